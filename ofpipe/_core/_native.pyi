@@ -1,0 +1,76 @@
+import enum
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Interpolation(enum.Enum):
+    nearest = 0
+    bilinear = 1
+    bicubic = 2
+
+class Color(enum.Enum):
+    RGB = 0
+    BGR = 1
+    GRAY = 2
+
+class Element(enum.Enum):
+    uint8 = 0
+    float32 = 1
+    float16 = 2
+    bfloat16 = 3
+
+class Resampling:
+    def __init__(self, interpolation: Interpolation, antialias: bool, tall_first: bool) -> None: ...
+
+class PixelFormat:
+    def __init__(
+        self,
+        color: Color,
+        element: Element,
+        channels_last: bool,
+        scale: Sequence[float],
+        bias: Sequence[float],
+        /,
+    ) -> None: ...
+
+class FileSet:
+    def __init__(self, paths: Sequence[bytes], open_limit: int, /) -> None: ...
+
+class Engine:
+    def __init__(self, threads: int, kernels: str) -> None: ...
+    def read(
+        self,
+        files: FileSet,
+        spans: NDArray[np.int64],
+        out: NDArray[np.uint8],
+        results: NDArray[np.int64],
+    ) -> None:
+        """Reads each (file, offset, length, place in `out`); gives (error, CRC-32C) for each.
+
+        The error is 0, an errno, or -1 where the file ends too soon.
+        """
+
+    def survey(
+        self, images: list[bytes | memoryview], bytes_per_point: int, results: NDArray[np.int32]
+    ) -> list[bytes]:
+        """Checks each scan and returns its seek points; gives (status, width, height, has APP1).
+
+        With `bytes_per_point` 0 it reads the headers only.
+        """
+
+    def decode(
+        self,
+        images: list[bytes | memoryview],
+        seek_points: list[bytes | memoryview],
+        plan: NDArray[np.int32],
+        resampling: Resampling,
+        format: PixelFormat,
+        out: NDArray[np.uint8],
+        offsets: NDArray[np.int64],
+        statuses: NDArray[np.int32],
+    ) -> None:
+        """Writes each image's crop to its offset in `out`."""
+
+def kernel_levels() -> list[str]:
+    """Those that can run here, the best last."""

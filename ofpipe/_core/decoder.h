@@ -1,0 +1,41 @@
+// All stages for one image at a time, with the memory that they reuse. One per thread.
+#pragma once
+
+#include "jpeg/walker.h"
+#include "pixels/resizer.h"
+
+namespace ofpipe {
+
+// A row of the plan (ofpipe/_plan/crops.py): take the window of the upright image, resize it,
+// keep the part at (left, top) that fills the output, and flip that.
+struct Crop {
+  int32_t x, y, width, height;
+  int32_t resized_width, resized_height;
+  int32_t left, top, out_width, out_height;
+  int32_t flip, orientation;
+};
+
+class Decoder {
+ public:
+  static constexpr int kMaxOutputSide = 1 << 16;
+
+  // Checks the whole scan and gives its seek points.
+  Status survey(const Header& header, size_t bytes_per_point, std::vector<uint64_t>& points);
+
+  // `out` has room for crop.out_width * crop.out_height pixels.
+  Status decode(const Kernels& kernels, Bytes file, Bytes seek_points, const Crop& crop,
+                Resampling resampling, const PixelFormat& format, uint8_t* out);
+
+ private:
+  LaneMemory memory_ = {};
+  HuffmanTables tables_{memory_.lookup};
+  ScanBits scan_;
+  ScanWalker walker_;
+  WindowDecoder window_decoder_{memory_};
+  WindowRows rows_;
+  FilterBuilder horizontal_, vertical_;
+  Resizer resizer_;
+  ImageWriter writer_;
+};
+
+}  // namespace ofpipe

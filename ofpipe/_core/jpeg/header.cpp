@@ -1,0 +1,189 @@
+#include "jpeg/header.h"
+
+namespace ofpipe {
+
+const uint8_t kNaturalOrder[64] = {0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,
+                                   12, 19, 26, 33, 40, 48, 41, 34, 27, 20, 13, 6,  7,  14, 21, 28,
+                                   35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23, 30, 37, 44, 51,
+                                   58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
+
+namespace {
+
+enum Marker {
+  kBaselineFrame = 0xC0,
+  kExtendedFrame = 0xC1,
+  kHuffmanTables = 0xC4,
+  kStartOfImage = 0xD8,
+  kStartOfScan = 0xDA,
+  kQuantizers = 0xDB,
+  kRestartInterval = 0xDD,
+  kApp0 = 0xE0,
+  kApp1 = 0xE1,
+  kApp14 = 0xEE,
+  kApp15 = 0xEF,
+  kComment = 0xFE,
+};
+
+constexpr int kMaxSide = 65500;  // libjpeg's limit
+
+int big_endian16(const uint8_t* bytes) { return bytes[0] << 8 | bytes[1]; }
+
+class Parser {
+ public:
+  explicit Parser(Header& header) : header_(header) {}
+
+  bool segment(int marker, Bytes body) {
+    switch (marker) {
+      case kBaselineFrame:
+      case kExtendedFrame:
+        return frame(body);
+      case kHuffmanTables:
+        return huffman_tables(body);
+      case kQuantizers:
+        return quantizers(body);
+      case kRestartInterval:
+        if (body.size != 2) return false;
+        header_.restart_interval = big_endian16(body.data);
+        return true;
+      case kStartOfScan:
+        return scan(body) && is_gray_or_ycbcr() && lay_out_mcu();
+      case kApp0:
+        has_jfif_ |= body.size >= 14 && std::memcmp(body.data, "JFIF", 5) == 0;
+        return true;
+      case kApp1:
+        header_.has_app1 = true;
+        return true;
+      case kApp14:
+        if (body.size >= 12 && std::memcmp(body.data, "Adobe", 5) == 0) {
+          adobe_transform_ = body.data[11];
+        }
+        return true;
+      default:
+        return marker == kComment || (marker >= kApp0 && marker <= kApp15);
+    }
+  }
+
+ private:
+  bool frame(Bytes body) {
+    if (header_.component_count != 0 || body.size < 6 || body.data[0] != 8) return false;
+    header_.height = big_endian16(body.data + 1);
+    header_.width = big_endian16(body.data + 3);
+    if (header_.height < 1 || header_.height > kMaxSide) return false;
+    if (header_.width < 1 || header_.width > kMaxSide) return false;
+    const size_t count = body.data[5];
+    if ((count != 1 && count != 3) || body.size != 6 + 3 * count) return false;
+    header_.component_count = static_cast<int>(count);
+    for (size_t c = 0; c < count; ++c) {
+      const uint8_t* entry = body.data + 6 + 3 * c;
+      const int wide = entry[1] >> 4, high = entry[1] & 15;
+      if (wide < 1 || wide > 4 || high < 1 || high > 4 || entry[2] > 3) return false;
+      ids_[c] = entry[0];
+      quantizer_slots_[c] = entry[2];
+      // A lone component is not interleaved: its MCU is one block, whatever it declares.
+      header_.components[c].blocks_wide = count == 1 ? 1 : wide;
+      header_.components[c].blocks_high = count == 1 ? 1 : high;
+    }
+    return count == 1 || (ids_[0] != ids_[1] && ids_[0] != ids_[2] && ids_[1] != ids_[2]);
+  }
+
+  bool huffman_tables(Bytes body) {
+    for (size_t at = 0; at < body.size;) {
+      if (body.size - at < 17) return false;
+      const int is_ac = body.data[at] >> 4, number = body.data[at] & 15;
+      size_t symbols = 0;
+      for (size_t length = 1; length <= 16; ++length) symbols += body.data[at + length];
+      if (is_ac > 1 || number > 3 || symbols > 256 || body.size - at - 17 < symbols) return false;
+      header_.huffman[4 * is_ac + number] = {body.data + at + 1, 16 + symbols};
+      at += 17 + symbols;
+    }
+    return true;
+  }
+
+  bool quantizers(Bytes body) {
+    for (size_t at = 0; at < body.size; at += 65) {
+      // A slot above 3 also covers 16-bit tables, whose products overflow the kernels.
+      if (body.size - at < 65 || body.data[at] > 3) return false;
+      quantizers_[body.data[at]] = body.data + at + 1;
+    }
+    return true;
+  }
+
+  bool scan(Bytes body) {
+    const size_t count = static_cast<size_t>(header_.component_count);
+    if (count == 0 || body.size != 4 + 2 * count || body.data[0] != count) return false;
+    for (size_t c = 0; c < count; ++c) {
+      const uint8_t* entry = body.data + 1 + 2 * c;
+      const int dc = entry[1] >> 4, ac = entry[1] & 15;
+      const uint8_t* quantizer = quantizers_[quantizer_slots_[c]];
+      if (entry[0] != ids_[c] || dc > 3 || ac > 3 || !quantizer) return false;
+      if (!header_.huffman[dc].data || !header_.huffman[4 + ac].data) return false;
+      Component& component = header_.components[c];
+      component.dc_slot = dc;
+      component.ac_slot = 4 + ac;
+      for (int i = 0; i < 64; ++i) component.quantizer[kNaturalOrder[i]] = quantizer[i];
+    }
+    return true;
+  }
+
+  // JPEG does not name its colour space; these are the hints that libjpeg goes by, in its order.
+  bool is_gray_or_ycbcr() const {
+    if (header_.component_count == 1 || has_jfif_) return true;
+    if (adobe_transform_ >= 0) return adobe_transform_ == 1;
+    return std::memcmp(ids_, "RGB", 3) != 0;
+  }
+
+  bool lay_out_mcu() {
+    const Component& luma = header_.components[0];
+    if (header_.component_count == 3) {
+      const Component &cb = header_.components[1], &cr = header_.components[2];
+      if (cb.blocks_wide != cr.blocks_wide || cb.blocks_high != cr.blocks_high) return false;
+      header_.chroma_shift_x = luma.blocks_wide != cb.blocks_wide;
+      header_.chroma_shift_y = luma.blocks_high != cb.blocks_high;
+      if (luma.blocks_wide != cb.blocks_wide << header_.chroma_shift_x) return false;
+      if (luma.blocks_high != cb.blocks_high << header_.chroma_shift_y) return false;
+    }
+    header_.mcus_wide = ceil_div(header_.width, 8 * luma.blocks_wide);
+    header_.mcus_high = ceil_div(header_.height, 8 * luma.blocks_high);
+    for (uint8_t c = 0; c < header_.component_count; ++c) {
+      for (uint8_t row = 0; row < header_.components[c].blocks_high; ++row) {
+        for (uint8_t column = 0; column < header_.components[c].blocks_wide; ++column) {
+          if (header_.blocks_per_mcu == kMaxBlocksPerMcu) return false;
+          header_.blocks[header_.blocks_per_mcu++] = {c, column, row};
+        }
+      }
+    }
+    return true;
+  }
+
+  Header& header_;
+  const uint8_t* quantizers_[4] = {};
+  uint8_t ids_[3] = {}, quantizer_slots_[3] = {};
+  bool has_jfif_ = false;
+  int adobe_transform_ = -1;
+};
+
+}  // namespace
+
+bool parse_header(Bytes file, Header& header) {
+  header = Header();
+  if (file.size < 2 || file.data[0] != 0xFF || file.data[1] != kStartOfImage) return false;
+  Parser parser(header);
+  for (size_t at = 2; file.size - at >= 4 && file.data[at] == 0xFF;) {
+    const int marker = file.data[at + 1];
+    if (marker == 0xFF) {  // a fill byte
+      ++at;
+      continue;
+    }
+    const size_t length = static_cast<size_t>(big_endian16(file.data + at + 2));
+    if (length < 2 || length > file.size - at - 2) return false;
+    if (!parser.segment(marker, {file.data + at + 4, length - 2})) return false;
+    at += 2 + length;
+    if (marker == kStartOfScan) {
+      header.scan = {file.data + at, file.size - at};
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace ofpipe

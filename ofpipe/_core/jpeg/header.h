@@ -1,0 +1,44 @@
+// The markers of a JPEG file, up to its first scan.
+#pragma once
+
+#include "memory.h"
+
+namespace ofpipe {
+
+constexpr int kMaxBlocksPerMcu = 10;
+constexpr int kHuffmanSlots = 8;  // four DC tables, then four AC tables
+
+// The natural (row-major) position of each coefficient in the order of the scan.
+extern const uint8_t kNaturalOrder[64];
+
+struct Component {
+  int blocks_wide = 1, blocks_high = 1;  // in one MCU
+  int dc_slot = 0, ac_slot = 0;
+  alignas(16) int16_t quantizer[64] = {};  // in natural order
+};
+
+struct McuBlock {
+  uint8_t component, column, row;
+};
+
+struct Header {
+  int width = 0, height = 0;
+  int component_count = 0;
+  Component components[3];
+  int chroma_shift_x = 0, chroma_shift_y = 0;  // 1 where chroma has half the samples
+  int mcus_wide = 0, mcus_high = 0;
+  int blocks_per_mcu = 0;
+  McuBlock blocks[kMaxBlocksPerMcu] = {};
+  int restart_interval = 0;      // in MCUs; 0 for none
+  Bytes huffman[kHuffmanSlots];  // 16 counts, then the symbols
+  bool has_app1 = false;         // where EXIF and XMP keep an orientation
+  Bytes scan;                    // from the first entropy-coded byte to the end of the file
+
+  int mcu_count() const { return mcus_wide * mcus_high; }
+};
+
+// True for 8-bit gray or YCbCr in one sequential Huffman scan, with chroma at full or half
+// resolution. Everything else, malformed headers included, is left to Pillow.
+bool parse_header(Bytes file, Header& header);
+
+}  // namespace ofpipe

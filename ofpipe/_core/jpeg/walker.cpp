@@ -1,0 +1,117 @@
+#include "jpeg/walker.h"
+
+#include <algorithm>
+
+#include "jpeg/seek_points.h"
+
+namespace ofpipe {
+
+const ScanWalker::Skip* ScanWalker::skips_for(const HuffmanTables& tables, int slot) {
+  SkipTable& table = skip_tables_[slot];
+  if (table.revision == tables.revision(slot)) return table.entries;
+  table.revision = tables.revision(slot);
+  const SymbolLookup& lookup = tables.lookup();
+  for (unsigned prefix = 0; prefix < 1 << kSkipBits; ++prefix) {
+    int used = 0, advance = 0;
+    while (used < kSkipBits && advance < kEndsBlock) {
+      const unsigned rest = (prefix << used) % (1 << kSkipBits);
+      const size_t entry = slot * kLookupSize + (rest >> (kSkipBits - kLookupBits));
+      // The value bits may reach past the prefix; the code may not.
+      if (lookup.bits[entry] == 0 || used + lookup.code_bits[entry] > kSkipBits) break;
+      const int step = lookup.fill[entry] ? kEndsBlock : lookup.advance[entry];
+      if ((advance + step) % kEndsBlock >= 63) break;
+      used += lookup.bits[entry];
+      advance += step;
+    }
+    table.entries[prefix] = {static_cast<uint8_t>(used),
+                             static_cast<uint8_t>(used ? advance : kUnknown)};
+  }
+  return table.entries;
+}
+
+inline bool ScanWalker::pass_ac(const HuffmanTables& tables, int slot, const Skip* skips,
+                                const uint8_t* scan, size_t& bit) {
+  for (int last = 0;;) {
+    uint64_t bits = peek_bits(scan, bit);
+    Skip skip = skips[bits >> (64 - kSkipBits)];
+    if (last + skip.advance < 63) {  // a skip takes at most 25 bits, so one peek serves two
+      last += skip.advance, bit += skip.bits, bits <<= skip.bits;
+      skip = skips[bits >> (64 - kSkipBits)];
+      if (last + skip.advance < 63) {
+        last += skip.advance, bit += skip.bits;
+        continue;
+      }
+    }
+    const int reached = last + skip.advance;
+    if (reached == 63 || (reached >= kEndsBlock && reached < kEndsBlock + 63)) {
+      bit += skip.bits;
+      return true;
+    }
+    // A long code, or the block ends among the skip's symbols.
+    const Symbol symbol = tables.decode(slot, bits);
+    bit += symbol.bits;
+    last = (last + symbol.advance) | symbol.fill;
+    if (symbol.bits == 0 || last >= 63) return last == 63;
+  }
+}
+
+Status ScanWalker::walk(const Header& header, const HuffmanTables& tables, const ScanBits& scan,
+                        size_t bytes_per_point, std::vector<uint64_t>& points) {
+  const int mcus = header.mcu_count();
+  const size_t wanted = std::clamp<size_t>(scan.bit_count() / 8 / bytes_per_point, 1, mcus);
+  const int point_count = ceil_div(mcus, seek_stride(mcus, static_cast<int>(wanted)));
+  const int stride = seek_stride(mcus, point_count);
+  points.clear();
+  points.reserve(point_count);
+
+  const Skip* skips[3] = {};
+  for (int c = 0; c < header.component_count; ++c) {
+    skips[c] = skips_for(tables, header.components[c].ac_slot);
+  }
+  const auto& restarts = scan.restarts();
+  size_t restarts_passed = 0;
+  const auto interval_end = [&] {
+    return restarts_passed < restarts.size() ? restarts[restarts_passed].position
+                                             : scan.bit_count();
+  };
+
+  size_t bit = 0, end = interval_end();
+  int16_t dc[3] = {};
+  int next_point = 0, next_restart = header.restart_interval ? header.restart_interval : mcus;
+  for (int mcu = 0; mcu < mcus; ++mcu) {
+    if (mcu == next_restart) {
+      bit = round_up<size_t>(bit, 8);
+      if (restarts_passed == restarts.size()) {
+        return bit == end ? Status::kTruncated : Status::kCorrupt;
+      }
+      if (restarts[restarts_passed].number != static_cast<int>(restarts_passed % 8)) {
+        return Status::kCorrupt;
+      }
+      if (bit != end) return Status::kUnsupported;  // spare bytes, which libjpeg passes over
+      ++restarts_passed;
+      end = interval_end();
+      dc[0] = dc[1] = dc[2] = 0;
+      next_restart += header.restart_interval;
+    }
+    if (mcu == next_point) {
+      const SeekPoint point = {bit, {dc[0], dc[1], dc[2]}};
+      if (!point.fits()) return Status::kUnsupported;
+      points.push_back(point.pack());
+      next_point += stride;
+    }
+    bool valid = true;
+    for (int b = 0; b < header.blocks_per_mcu && valid; ++b) {
+      const int c = header.blocks[b].component;
+      const Component& component = header.components[c];
+      const Symbol symbol = tables.decode(component.dc_slot, peek_bits(scan.data(), bit));
+      bit += symbol.bits;
+      dc[c] = static_cast<int16_t>(dc[c] + symbol.value);
+      valid = symbol.bits != 0 && pass_ac(tables, component.ac_slot, skips[c], scan.data(), bit);
+    }
+    if (bit > scan.bit_count()) return Status::kTruncated;
+    if (!valid || bit > end) return Status::kCorrupt;
+  }
+  return Status::kOk;
+}
+
+}  // namespace ofpipe

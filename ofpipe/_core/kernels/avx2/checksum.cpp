@@ -1,0 +1,58 @@
+// The CRC instruction takes three cycles but starts every cycle, so three stretches run at once.
+#include <cstring>
+
+#include "kernels/avx2/vectors.h"
+#include "kernels/crc_constants.h"
+#include "kernels/levels.h"
+
+namespace ofpipe::avx2 {
+namespace {
+
+constexpr size_t kStretch = 512;
+
+// Carries a register across one stretch of zeros. That is linear, so it splits into bytes.
+struct Carry {
+  uint32_t of_byte[4][256] = {};
+
+  constexpr Carry() {
+    for (int bit = 0; bit < 32; ++bit) {
+      const uint32_t carried = crc::shift_by_bits(1u << bit, 8 * kStretch);
+      for (int byte = 0; byte < 256; ++byte) {
+        if (byte >> (bit % 8) & 1) of_byte[bit / 8][byte] ^= carried;
+      }
+    }
+  }
+
+  uint64_t operator()(uint64_t state) const {
+    return of_byte[0][state & 0xFF] ^ of_byte[1][state >> 8 & 0xFF] ^
+           of_byte[2][state >> 16 & 0xFF] ^ of_byte[3][state >> 24 & 0xFF];
+  }
+};
+
+constexpr Carry kCarry;
+
+inline uint64_t add_word(uint64_t state, const uint8_t* data) {
+  uint64_t word;
+  std::memcpy(&word, data, sizeof word);
+  return _mm_crc32_u64(state, word);
+}
+
+}  // namespace
+
+uint32_t crc32c(const uint8_t* data, size_t size) {
+  uint64_t state = ~0u;
+  for (; size >= 3 * kStretch; data += 3 * kStretch, size -= 3 * kStretch) {
+    uint64_t second = 0, third = 0;
+    for (size_t i = 0; i < kStretch; i += 8) {
+      state = add_word(state, data + i);
+      second = add_word(second, data + kStretch + i);
+      third = add_word(third, data + 2 * kStretch + i);
+    }
+    state = kCarry(kCarry(state) ^ second) ^ third;
+  }
+  for (; size >= 8; data += 8, size -= 8) state = add_word(state, data);
+  for (; size > 0; ++data, --size) state = _mm_crc32_u8(static_cast<uint32_t>(state), *data);
+  return ~static_cast<uint32_t>(state);
+}
+
+}  // namespace ofpipe::avx2

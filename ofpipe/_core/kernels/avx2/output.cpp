@@ -1,0 +1,92 @@
+#include <cstring>
+
+#include "kernels/avx2/vectors.h"
+#include "kernels/levels.h"
+
+namespace ofpipe::avx2 {
+namespace {
+
+// For each 16 bytes of 48 interleaved ones and each plane: the pixels to take from that plane.
+struct InterleaveShuffles {
+  int8_t index[3][3][16] = {};
+
+  constexpr InterleaveShuffles() {
+    for (int byte = 0; byte < 48; ++byte) {
+      for (int plane = 0; plane < 3; ++plane) {
+        index[byte / 16][plane][byte % 16] = static_cast<int8_t>(byte % 3 == plane ? byte / 3 : -1);
+      }
+    }
+  }
+};
+
+inline __m128i to_bfloat16(__m256 values) {
+  const __m256i bits = _mm256_castps_si256(values);
+  const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+  const __m256i nudged = _mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7FFF));
+  const __m256i rounded = _mm256_srli_epi32(nudged, 16);
+  return _mm_packus_epi32(low_half(rounded), high_half(rounded));
+}
+
+// `store` writes eight values of kSize bytes each.
+template <size_t kSize, class Store>
+inline void normalize_with(const uint8_t* in, int count, const Affine& affine, void* target,
+                           Store store) {
+  auto* const out = static_cast<uint8_t*>(target);
+  // No fused multiply-add: it would round differently from the portable twin.
+  const auto values = [&](int i, int phase) {
+    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(in + i));
+    const __m256 samples = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
+    return _mm256_add_ps(_mm256_mul_ps(samples, _mm256_loadu_ps(affine.scale + phase)),
+                         _mm256_loadu_ps(affine.bias + phase));
+  };
+  int i = 0, phase = 0;
+  for (; i + Affine::kPeriod <= count; i += Affine::kPeriod) {
+    for (int j = 0; j < Affine::kPeriod; j += 8) store(out + (i + j) * kSize, values(i + j, j));
+  }
+  for (; i + 8 <= count; i += 8, phase += 8) store(out + i * kSize, values(i, phase));
+  if (i < count) {
+    alignas(32) uint8_t last[8 * kSize];
+    store(last, values(i, phase));
+    std::memcpy(out + i * kSize, last, (count - i) * kSize);
+  }
+}
+
+}  // namespace
+
+void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
+  static constexpr InterleaveShuffles kShuffles;
+  const uint8_t* const in[3] = {planes[0], planes[1], planes[2]};
+  int i = 0;
+  for (; i + 16 <= count; i += 16) {
+    const __m128i pixels[3] = {load16(in[0] + i), load16(in[1] + i), load16(in[2] + i)};
+    for (int third = 0; third < 3; ++third) {
+      const auto taken = [&](int plane) {
+        return _mm_shuffle_epi8(pixels[plane], load16(kShuffles.index[third][plane]));
+      };
+      store16(out + 3 * i + 16 * third, _mm_or_si128(_mm_or_si128(taken(0), taken(1)), taken(2)));
+    }
+  }
+  const uint8_t* const rest[3] = {in[0] + i, in[1] + i, in[2] + i};
+  if (i < count) portable::interleave(rest, count - i, out + 3 * i);
+}
+
+void normalize(const uint8_t* in, int count, const Affine& affine, Element element, void* out) {
+  switch (element) {
+    case Element::kUint8:
+      std::memcpy(out, in, count);
+      return;
+    case Element::kFloat32:
+      return normalize_with<4>(in, count, affine, out, [](void* to, __m256 values) {
+        _mm256_storeu_ps(static_cast<float*>(to), values);
+      });
+    case Element::kFloat16:
+      return normalize_with<2>(in, count, affine, out, [](void* to, __m256 values) {
+        store16(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+      });
+    case Element::kBfloat16:
+      return normalize_with<2>(in, count, affine, out,
+                               [](void* to, __m256 values) { store16(to, to_bfloat16(values)); });
+  }
+}
+
+}  // namespace ofpipe::avx2

@@ -1,0 +1,65 @@
+// The per-bit and per-pixel loops. Each exists once per level, and all levels give the same bytes.
+//
+// Kernels neither allocate nor throw. Rows of 8-bit samples lie in Scratch, so a kernel may read
+// and write them in whole vectors; only `interleave` and `normalize` write exact lengths.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ofpipe {
+
+struct LaneMemory;
+struct LaneCursor;
+struct Filter;
+
+// Evenly spaced blocks that share a quantizer.
+struct BlockRun {
+  const int16_t* coefficients;  // in natural order
+  ptrdiff_t coefficient_step;
+  const int16_t* quantizer;
+  uint8_t* out;
+  ptrdiff_t out_step, out_stride;
+  int count;
+};
+
+enum class Element : int32_t { kUint8, kFloat32, kFloat16, kBfloat16 };
+
+constexpr size_t element_size(Element element) {
+  return element == Element::kUint8 ? 1 : element == Element::kFloat32 ? 4 : 2;
+}
+
+// Sample i becomes sample * scale[i % kPeriod] + bias[i % kPeriod]: whole pixels, whole vectors.
+struct Affine {
+  static constexpr int kPeriod = 24;
+  float scale[kPeriod], bias[kPeriod];
+};
+
+struct Kernels {
+  const char* name;
+  int (*run_lanes)(LaneMemory& memory, const uint8_t* scan, LaneCursor* cursors, int active);
+  void (*inverse_dct)(const BlockRun& blocks);
+  // Chroma upsampling, from `count` samples. `near` is the row that the output lies in and `far`
+  // the next closest. The two that double the width also read the samples at -1 and `count`.
+  void (*upsample_wide)(const uint8_t* near, int count, uint8_t* out);
+  void (*upsample_high)(const uint8_t* near, const uint8_t* far, int rounding, int count,
+                        uint8_t* out);
+  void (*upsample_both)(const uint8_t* near, const uint8_t* far, int count, uint8_t* out);
+  void (*ycbcr_to_rgb)(const uint8_t* const* ycbcr, int count, uint8_t* const* rgb);
+  // One row of 1 or 3 planes through the filter.
+  void (*resize_row)(const Filter& filter, const uint8_t* const* in, int planes,
+                     uint8_t* const* out);
+  // The weighted sum of `taps` rows; `rows` and `weights` are padded to an even length.
+  void (*blend_rows)(const uint8_t* const* rows, const int16_t* weights, int taps, int shift,
+                     int count, uint8_t* out);
+  void (*interleave)(const uint8_t* const* planes, int count, uint8_t* out);
+  void (*normalize)(const uint8_t* in, int count, const Affine& affine, Element element, void* out);
+  uint32_t (*crc32c)(const uint8_t* data, size_t size);
+};
+
+const Kernels& portable_kernels();
+
+// Null unless both the build and this processor have them.
+const Kernels* avx2_kernels();
+
+}  // namespace ofpipe

@@ -1,0 +1,62 @@
+#include <cmath>
+
+#include "kernels/levels.h"
+#include "memory.h"
+
+namespace ofpipe::portable {
+namespace {
+
+// Drops the low `count` bits, rounding to nearest and ties to even.
+uint32_t round_off(uint32_t bits, int count) {
+  return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
+}
+
+uint16_t to_bfloat16(float value) {
+  return static_cast<uint16_t>(round_off(load<uint32_t>(&value), 16));
+}
+
+uint16_t to_float16(float value) {
+  const uint32_t sign = load<uint32_t>(&value) >> 16 & 0x8000;
+  const float size = std::fabs(value);
+  if (size >= 65520) return static_cast<uint16_t>(sign | 0x7C00);
+  if (size < 0x1p-14f) {
+    const float aligned = size + 0.5f;  // whose last place is 2^-24, the step of the subnormals
+    return static_cast<uint16_t>(sign | (load<uint32_t>(&aligned) & 0x7FF));
+  }
+  return static_cast<uint16_t>(sign | round_off(load<uint32_t>(&size) - ((127 - 15) << 23), 13));
+}
+
+template <class Convert>
+void normalize_as(const uint8_t* in, int count, const Affine& affine, void* out, Convert convert) {
+  for (int start = 0; start < count; start += Affine::kPeriod) {
+    const int length = count - start < Affine::kPeriod ? count - start : Affine::kPeriod;
+    auto* const to = static_cast<decltype(convert(0))*>(out) + start;
+    for (int i = 0; i < length; ++i)
+      to[i] = convert(in[start + i] * affine.scale[i] + affine.bias[i]);
+  }
+}
+
+}  // namespace
+
+void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
+  const uint8_t *first = planes[0], *second = planes[1], *third = planes[2];
+  for (int i = 0; i < count; ++i) {
+    out[3 * i] = first[i], out[3 * i + 1] = second[i], out[3 * i + 2] = third[i];
+  }
+}
+
+void normalize(const uint8_t* in, int count, const Affine& affine, Element element, void* out) {
+  switch (element) {
+    case Element::kUint8:
+      std::memcpy(out, in, count);
+      return;
+    case Element::kFloat32:
+      return normalize_as(in, count, affine, out, [](float value) { return value; });
+    case Element::kFloat16:
+      return normalize_as(in, count, affine, out, [](float value) { return to_float16(value); });
+    case Element::kBfloat16:
+      return normalize_as(in, count, affine, out, [](float value) { return to_bfloat16(value); });
+  }
+}
+
+}  // namespace ofpipe::portable

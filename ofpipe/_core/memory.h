@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <new>
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the core reads little-endian words");
+
+namespace ofpipe {
+
+struct Bytes {
+  const uint8_t* data = nullptr;
+  size_t size = 0;
+};
+
+template <class T>
+inline T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+constexpr T ceil_div(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class T>
+constexpr T round_up(T value, T multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+// Reusable working memory. Kernels work in whole vectors, so they may touch kMargin bytes on
+// either side of what was asked for.
+class Scratch {
+ public:
+  static constexpr size_t kMargin = 128;
+
+  // The content is unspecified after each call.
+  uint8_t* reserve(size_t size) {
+    const bool oversized = capacity_ > kKeptBytes && size < capacity_ / 16;
+    if (!memory_ || size > capacity_ || oversized || kExactFit) {
+      memory_.reset();
+      capacity_ = kExactFit ? size : size + size / 4;
+      memory_.reset(static_cast<uint8_t*>(std::calloc(capacity_ + 2 * kMargin, 1)));
+      if (!memory_) throw std::bad_alloc();
+    }
+    return memory_.get() + kMargin;
+  }
+
+ private:
+  struct Free {
+    void operator()(uint8_t* memory) const { std::free(memory); }
+  };
+  static constexpr size_t kKeptBytes = size_t{64} << 20;
+#ifdef OFPIPE_EXACT_SCRATCH  // spare capacity would hide overruns from the sanitizers
+  static constexpr bool kExactFit = true;
+#else
+  static constexpr bool kExactFit = false;
+#endif
+
+  std::unique_ptr<uint8_t, Free> memory_;
+  size_t capacity_ = 0;
+};
+
+}  // namespace ofpipe

@@ -1,0 +1,146 @@
+#include "pixels/filter.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "memory.h"
+
+namespace ofpipe {
+namespace {
+
+constexpr int kMostOverread = Scratch::kMargin / 2;
+
+double triangle(double distance) { return std::max(1 - distance, 0.0); }
+
+double cubic(double distance, double a) {
+  if (distance < 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * a : 0;
+}
+
+int floor_to_int(double value) {
+  const int truncated = static_cast<int>(value);
+  return truncated - (value < truncated);
+}
+
+}  // namespace
+
+const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool reversed,
+                                   bool with_shuffles) {
+  spans_.clear();
+  exact_.clear();
+  if (resampling.interpolation == Interpolation::kNearest || axis.source == axis.resized) {
+    nearest(axis);
+  } else {
+    weighted(axis, resampling);
+  }
+  filter_ = {};
+  quantize(axis.count, reversed);
+  if (with_shuffles) add_shuffles();
+  return filter_;
+}
+
+void FilterBuilder::nearest(Axis axis) {
+  const double step = static_cast<double>(axis.source) / axis.resized;
+  exact_.push_back(1);
+  double centre = step / 2;  // summed as Pillow sums it, so that ties fall the same way
+  for (int i = 0; i < axis.offset + axis.count; ++i, centre += step) {
+    if (i >= axis.offset)
+      spans_.push_back({std::min(static_cast<int>(centre), axis.source - 1), 1, 0});
+  }
+}
+
+void FilterBuilder::weighted(Axis axis, Resampling resampling) {
+  const bool is_cubic = resampling.interpolation == Interpolation::kBicubic;
+  const double step = static_cast<double>(axis.source) / axis.resized;
+  const double stretch = resampling.antialias ? std::max(step, 1.0) : 1.0, shrink = 1 / stretch;
+  const double support = (is_cubic ? 2 : 1) * stretch, a = resampling.antialias ? -0.5 : -0.75;
+  const size_t most_taps = std::min(static_cast<int>(2 * support) + 2, axis.source);
+  exact_.resize(most_taps * axis.count);
+  for (int i = 0; i < axis.count; ++i) {
+    const double centre = (axis.offset + i + 0.5) * step;
+    const int low = floor_to_int(centre - support + 0.5),
+              high = floor_to_int(centre + support + 0.5);
+    const int first = std::max(low, 0), last = std::min(high, axis.source) - 1;
+    double* const weights = exact_.data() + most_taps * i;
+    double sum = 0;
+    // Pillow drops the taps outside the image; torch gives them to the edge sample.
+    const int from = resampling.antialias ? first : low,
+              to = resampling.antialias ? last + 1 : high;
+    for (int x = from; x < to; ++x) {
+      const double distance = std::abs(x + 0.5 - centre) * shrink;
+      const double weight = is_cubic ? cubic(distance, a) : triangle(distance);
+      weights[std::clamp(x, first, last) - first] += weight;
+      sum += weight;
+    }
+    const double normalizer = 1 / sum;
+    for (int t = 0; t <= last - first; ++t) weights[t] *= normalizer;
+    spans_.push_back({first, last - first + 1, most_taps * i});
+  }
+}
+
+void FilterBuilder::quantize(int outputs, bool reversed) {
+  filter_.outputs = outputs;
+  filter_.begin = spans_.front().first;
+  for (const Span& span : spans_) {
+    filter_.end = std::max(filter_.end, span.first + span.taps);
+    filter_.max_taps = std::max(filter_.max_taps, span.taps);
+  }
+  double largest = 0;
+  for (const double weight : exact_) largest = weight > largest ? weight : largest;
+  // As many bits as 16-bit weights and 32-bit sums allow.
+  for (filter_.shift = 22; largest * (1 << filter_.shift) > 32000;) --filter_.shift;
+
+  const size_t padded = round_up(outputs, Filter::kGroup);
+  filter_.row_size = round_up(filter_.max_taps, 16);
+  first_.resize(padded);
+  taps_.assign(padded, 0);
+  weights_.assign(padded * filter_.row_size, 0);
+  const double one = 1 << filter_.shift;
+  for (int i = 0; i < outputs; ++i) {
+    const Span& span = spans_[reversed ? outputs - 1 - i : i];
+    // The last outputs have fewer taps. Where a full row would reach past the scratch margin,
+    // they start earlier, with zeros.
+    const int lead = std::max(span.first + filter_.max_taps - filter_.end - kMostOverread, 0);
+    first_[i] = span.first - lead - filter_.begin;
+    taps_[i] = lead + span.taps;
+    // Rounding the running sum keeps the total at exactly one, so flat areas keep their value.
+    int16_t* const weights = weights_.data() + static_cast<size_t>(i) * filter_.row_size + lead;
+    double sum = one + 0.5;  // offset to stay positive, where conversion rounds down
+    int given = 1 << filter_.shift;
+    for (int t = 0; t < span.taps; ++t) {
+      sum += exact_[span.weights + t] * one;
+      weights[t] = static_cast<int16_t>(static_cast<int>(sum) - given);
+      given = static_cast<int>(sum);
+    }
+  }
+  std::fill(first_.begin() + outputs, first_.end(), first_[outputs - 1]);
+  filter_.first = first_.data();
+  filter_.taps = taps_.data();
+  filter_.weights = weights_.data();
+}
+
+void FilterBuilder::add_shuffles() {
+  constexpr int kMaxShuffledTaps = 16;
+  if (filter_.max_taps > kMaxShuffledTaps) return;
+  const size_t padded = first_.size(), pairs = ceil_div(filter_.max_taps, 2);
+  quad_first_.resize(padded / 4);
+  quad_shuffle_.resize(padded * 4);
+  pair_weights_.resize(padded * pairs * 2);
+  for (size_t i = 0; i < padded; ++i) {
+    const int start = quad_first_[i / 4] = std::min(first_[i / 4 * 4], first_[i / 4 * 4 + 3]);
+    const int index = first_[i] - start;
+    if (index > 14) return;
+    const uint8_t widened_pair[4] = {static_cast<uint8_t>(index), 0x80,
+                                     static_cast<uint8_t>(index + 1), 0x80};
+    std::memcpy(&quad_shuffle_[4 * i], widened_pair, 4);
+    for (size_t pair = 0; pair < pairs; ++pair) {
+      const size_t slot = (i / Filter::kGroup * pairs + pair) * Filter::kGroup + i % Filter::kGroup;
+      std::memcpy(&pair_weights_[2 * slot], &weights_[i * filter_.row_size + 2 * pair], 4);
+    }
+  }
+  filter_.quad_first = quad_first_.data();
+  filter_.quad_shuffle = quad_shuffle_.data();
+  filter_.pair_weights = pair_weights_.data();
+}
+
+}  // namespace ofpipe

@@ -1,0 +1,66 @@
+// The weights that resize one axis.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace ofpipe {
+
+enum class Interpolation : int32_t { kNearest, kBilinear, kBicubic };
+
+// With `antialias` the weights are Pillow's; without, those of torch's interpolate.
+struct Resampling {
+  Interpolation interpolation;
+  bool antialias;
+  bool tall_first;  // the height goes first if it shrinks by over twice the pixels of the width
+};
+
+// `source` samples become `resized`, of which `count` from `offset` on are wanted.
+struct Axis {
+  int source, resized, offset, count;
+};
+
+// Output i is the sum of weights[i * row_size + t] * input[first[i] + t] over t < taps[i], shifted
+// down by `shift` and rounded. Outputs are padded with empty ones to a multiple of kGroup.
+struct Filter {
+  static constexpr int kGroup = 8;
+
+  int outputs;
+  int begin, end;                 // the source samples that it reads; first[] counts from `begin`
+  int max_taps, row_size, shift;  // kernels may read row_size samples from any first[i]
+  const int32_t* first;
+  const int32_t* taps;
+  const int16_t* weights;  // zero from taps[i] to row_size, a multiple of 16
+
+  // The same filter for byte shuffles, or null: each four outputs find a pair of taps in 16 bytes.
+  const int32_t* quad_first;    // where those bytes start, for the first pair
+  const uint8_t* quad_shuffle;  // 16 indices for each four outputs
+  const int16_t* pair_weights;  // by group, then pair of taps, then output
+};
+
+class FilterBuilder {
+ public:
+  // Valid until the next call. `reversed` flips the output.
+  const Filter& build(Axis axis, Resampling resampling, bool reversed, bool with_shuffles);
+
+ private:
+  void nearest(Axis axis);
+  void weighted(Axis axis, Resampling resampling);
+  void quantize(int outputs, bool reversed);
+  void add_shuffles();
+
+  struct Span {
+    int first, taps;
+    size_t weights;  // into exact_
+  };
+  std::vector<Span> spans_;
+  std::vector<double> exact_;
+
+  Filter filter_ = {};
+  std::vector<int32_t> first_, taps_, quad_first_;
+  std::vector<int16_t> weights_, pair_weights_;
+  std::vector<uint8_t> quad_shuffle_;
+};
+
+}  // namespace ofpipe

@@ -1,0 +1,52 @@
+#include "pixels/resizer.h"
+
+#include <algorithm>
+#include <array>
+
+namespace ofpipe {
+namespace {
+
+std::array<uint8_t*, 3> planes_of(uint8_t* row, int planes, int plane_size) {
+  std::array<uint8_t*, 3> pointers = {};
+  for (int c = 0; c < planes; ++c) pointers[c] = row + c * plane_size;
+  return pointers;
+}
+
+}  // namespace
+
+void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter& vertical,
+                  bool height_first, int planes, WindowRows& rows, ImageWriter& writer) {
+  // A ring of the rows that the vertical filter reads, each with its planes side by side. Then
+  // their blend, and that narrowed.
+  const int source_width = horizontal.end - horizontal.begin;
+  const int narrow_size = round_up(horizontal.outputs, Filter::kGroup);
+  const int plane_size = height_first ? source_width : narrow_size;
+  const size_t pitch = round_up(planes * plane_size, 32);
+  size_t ring_rows = 2;
+  while (ring_rows < static_cast<size_t>(vertical.max_taps)) ring_rows *= 2;
+  uint8_t* const ring = memory_.reserve((ring_rows + 1) * pitch + planes * narrow_size);
+  const auto slot = [=](int y) { return ring + (y & (ring_rows - 1)) * pitch; };
+  const auto blended = planes_of(ring + ring_rows * pitch, planes, plane_size);
+  const auto narrowed = planes_of(blended[0] + pitch, planes, narrow_size);
+  taps_.resize(vertical.max_taps + 1);
+
+  for (int y = 0, next = 0; y < vertical.outputs; ++y) {
+    const int first = vertical.first[y], taps = vertical.taps[y];
+    for (next = std::max(next, first); next < first + taps; ++next) {
+      const uint8_t* const* const source = rows.row(next);
+      const auto target = planes_of(slot(next), planes, plane_size);
+      if (height_first) {
+        for (int c = 0; c < planes; ++c) std::memcpy(target[c], source[c], source_width);
+      } else {
+        kernels.resize_row(horizontal, source, planes, target.data());
+      }
+    }
+    for (int t = 0; t <= taps; ++t) taps_[t] = slot(first + t);
+    kernels.blend_rows(taps_.data(), vertical.weights + static_cast<size_t>(y) * vertical.row_size,
+                       taps, vertical.shift, planes * plane_size, blended[0]);
+    if (height_first) kernels.resize_row(horizontal, blended.data(), planes, narrowed.data());
+    writer.write_row(y, height_first ? narrowed.data() : blended.data());
+  }
+}
+
+}  // namespace ofpipe

@@ -1,0 +1,39 @@
+// Rows of 8-bit planes into an output image: channel order, layout, type and normalization.
+#pragma once
+
+#include "kernels/kernels.h"
+#include "memory.h"
+
+namespace ofpipe {
+
+enum class Color : int32_t { kRgb, kBgr, kGray };
+
+struct PixelFormat {
+  Color color;
+  Element element;
+  bool channels_last;
+  float scale[3], bias[3];  // by output channel; unused for kUint8
+
+  int channels() const { return color == Color::kGray ? 1 : 3; }
+  size_t pixel_size() const { return channels() * element_size(element); }
+};
+
+class ImageWriter {
+ public:
+  // One plane stands for all three channels where the format has three.
+  void start(const Kernels& kernels, const PixelFormat& format, int planes, int width, int height,
+             uint8_t* out);
+  void write_row(int y, const uint8_t* const* planes);
+
+ private:
+  const Kernels* kernels_ = nullptr;
+  Element element_ = Element::kUint8;
+  bool interleaved_ = false;
+  int channels_ = 0, width_ = 0, height_ = 0;
+  int plane_of_[3] = {};
+  Affine affines_[3] = {};
+  uint8_t *out_ = nullptr, *row_ = nullptr;
+  Scratch row_memory_;
+};
+
+}  // namespace ofpipe
