@@ -1,0 +1,56 @@
+"""Fast image loading for PyTorch from OFRecord files.
+
+The names in `__all__` are the public interface. They load on first use, so that the command line
+starts without torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ofpipe._convert.indexing import build_index
+    from ofpipe._decode import decode_image
+    from ofpipe._errors import DataError
+    from ofpipe._limits import limits
+    from ofpipe._loader.image_loader import ImageLoader
+    from ofpipe._loader.views import View
+    from ofpipe._records.dataset import OFRecordDataset
+    from ofpipe._records.writer import OFRecordWriter
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DataError",
+    "ImageLoader",
+    "OFRecordDataset",
+    "OFRecordWriter",
+    "View",
+    "build_index",
+    "decode_image",
+    "limits",
+]
+
+_HOMES = {
+    "DataError": "_errors",
+    "ImageLoader": "_loader.image_loader",
+    "OFRecordDataset": "_records.dataset",
+    "OFRecordWriter": "_records.writer",
+    "View": "_loader.views",
+    "build_index": "_convert.indexing",
+    "decode_image": "_decode",
+    "limits": "_limits",
+}
+
+if not TYPE_CHECKING:  # type checkers should still report a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'ofpipe' has no attribute {name!r}")
+        if name not in _HOMES:  # a subpackage
+            return importlib.import_module(f"ofpipe.{name}")
+        value = globals()[name] = getattr(importlib.import_module(f"ofpipe.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from ofpipe._cli import main
+
+main()

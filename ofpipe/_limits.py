@@ -1,0 +1,34 @@
+"""Bounds on what a file may ask of us. Each is well above real data."""
+
+import os
+from dataclasses import dataclass, fields
+
+
+@dataclass(slots=True)
+class Limits:
+    """Set an attribute of `ofpipe.limits`, or the variable `OFPIPE_<NAME>` before importing."""
+
+    max_record_bytes: int = 1 << 30
+    max_image_pixels: int = 178_956_970  # where Pillow stops too
+    max_jpeg_scans: int = 256
+
+    def refusal(self, name: str, subject: str) -> str:
+        """The cause to report for `subject`, which passed the limit called `name`."""
+        return (
+            f"{subject}, above the limit of {getattr(self, name):,} "
+            f"(raise ofpipe.limits.{name} or OFPIPE_{name.upper()} if that is right)"
+        )
+
+
+def _from_environment() -> Limits:
+    result = Limits()
+    for field in fields(result):
+        variable = f"OFPIPE_{field.name.upper()}"
+        if text := os.environ.get(variable):
+            if not text.isdecimal():
+                raise ValueError(f"{variable} must be a whole number, not {text!r}")
+            setattr(result, field.name, int(text))
+    return result
+
+
+limits = _from_environment()

@@ -1,0 +1,1 @@
+"""Part files and their index: bytes and features, no pixels."""

@@ -1,0 +1,102 @@
+"""Where each record and its index entry lie: 16 bytes of memory a record."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import google_crc32c
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._errors import DataError, printable
+from ofpipe._records import framing, index
+from ofpipe._records.parts import Part
+
+Integers = NDArray[np.int64]
+
+
+@dataclass
+class _Layout:
+    image_key: str | None  # None without an index
+    record_sizes: NDArray[np.uint32]
+    entry_sizes: NDArray[np.uint32]
+    entries_start: int
+
+
+class Catalog:
+    """Files are numbered: part p is file 2p, and its index file 2p + 1."""
+
+    def __init__(self, parts: Sequence[Part], use_index: bool = True) -> None:
+        self.parts = list(parts)
+        self.names = [part.name for part in parts]
+        layouts = [_layout(part, use_index) for part in parts]
+        self.image_keys = [layout.image_key for layout in layouts]
+        counts = [len(layout.record_sizes) for layout in layouts]
+        self.first_records: Integers = np.cumsum([0, *counts], dtype=np.int64)
+        self.sizes_checksum = index.checksum(self.first_records.tobytes())
+        # Offsets as if all parts, and all entries, were laid end to end.
+        self._offsets = np.zeros((len(self) + 1, 2), np.int64)
+        for first, layout in zip(self.first_records.tolist(), layouts, strict=False):
+            self.sizes_checksum = google_crc32c.extend(
+                self.sizes_checksum, layout.record_sizes.tobytes()
+            )
+            sizes = np.stack([layout.record_sizes, layout.entry_sizes], axis=1)
+            ends = self._offsets[first] + np.cumsum(sizes, axis=0, dtype=np.int64)
+            self._offsets[first + 1 : first + 1 + len(sizes)] = ends
+        self._file_starts = self._offsets[self.first_records[:-1]]
+        self._file_starts[:, 1] -= [layout.entries_start for layout in layouts]
+
+    def __len__(self) -> int:
+        return int(self.first_records[-1])
+
+    def spans(self, indices: Integers) -> Integers:
+        """(file, offset, length) of each record and of its entry, in shape (records, 2, 3)."""
+        parts = self.first_records.searchsorted(indices, side="right") - 1
+        starts = self._offsets[indices]
+        spans = np.empty((len(indices), 2, 3), np.int64)
+        spans[:, :, 0] = 2 * parts[:, None] + (0, 1)
+        spans[:, :, 1] = starts - self._file_starts[parts]
+        spans[:, :, 2] = self._offsets[indices + 1] - starts
+        return spans
+
+    def place(self, record: int) -> tuple[str, int]:
+        """The part's name, and the record's number in it."""
+        part = int(self.first_records.searchsorted(record, side="right")) - 1
+        return self.names[part], record - int(self.first_records[part])
+
+
+def read_index_table(part: Part) -> index.IndexTable | None:
+    """None without an index. Raises DamagedIndexError, or DataError for a stale or newer one."""
+    if part.index_size is None:
+        return None
+
+    def read(start: int, end: int) -> bytes:
+        try:
+            return bytes(part.filesystem.cat_file(part.index_path, start=start, end=end))
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise index.DamagedIndexError(f"it cannot be read: {error.strerror}") from error
+
+    return index.read_table(read, part.index_size, part.size, part.name)
+
+
+def scan_part(part: Part) -> Integers:
+    """The size of each record, from the part itself."""
+    with open(part.path, "rb") if part.is_local else part.filesystem.open(part.path) as file:
+        return framing.scan(file, part.size, part.name)
+
+
+def _layout(part: Part, use_index: bool) -> _Layout:
+    try:
+        try:
+            table = read_index_table(part) if use_index else None
+        except index.DamagedIndexError as damage:
+            message = f"the index of {part.name} is damaged and not used ({damage})"
+            warnings.warn(f"{printable(message)}; {index.REBUILD}", stacklevel=2)
+            table = None
+        if table:
+            sizes = table.record_sizes.astype(np.uint32), table.entry_sizes.astype(np.uint32)
+            return _Layout(table.image_key, *sizes, table.entries_start)
+        record_sizes = scan_part(part).astype(np.uint32)
+        return _Layout(None, record_sizes, np.zeros_like(record_sizes), 0)
+    except OSError as error:
+        raise DataError(f"cannot be read: {error.strerror or error}", part=part.name) from error

@@ -1,0 +1,88 @@
+"""Between protobuf features and Python values."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._records.schema import OFRecord
+
+FeatureValue = NDArray[Any] | list[bytes]
+
+NUMERIC_KINDS: dict[str, type[np.number[Any]]] = {
+    "float_list": np.float32,
+    "double_list": np.float64,
+    "int32_list": np.int32,
+    "int64_list": np.int64,
+}
+_TEXT = (bytes, bytearray, memoryview, str)
+
+
+def kind_and_values(feature: Any) -> tuple[str | None, list[Any]]:
+    """The kind is a name such as "int32_list", or None for a feature that has none."""
+    kind = feature.WhichOneof("kind")
+    return kind, getattr(feature, kind).value[:] if kind else []
+
+
+def describe(kind: str | None, count: int) -> str:
+    name = f"{kind.removesuffix('_list')} " if kind else ""
+    return f"{count} {name}value{'' if count == 1 else 's'}"
+
+
+def to_value(kind: str | None, values: list[Any]) -> FeatureValue:
+    return np.array(values, NUMERIC_KINDS[kind]) if kind in NUMERIC_KINDS else values
+
+
+def serialize(record: Mapping[str, Any]) -> bytes:
+    """One OFRecord message. docs/records.md says which kind each value gets."""
+    if not isinstance(record, Mapping):
+        raise TypeError(f"a record must be a mapping, not {type(record).__name__}")
+    if not record:
+        raise ValueError("a record needs at least one feature")
+    message = OFRecord()
+    for key, value in record.items():
+        if not isinstance(key, str):
+            raise TypeError(f"a feature's key must be a str, not {key!r}")
+        feature = message.feature[key]
+        if value is not None:
+            kind, values = _classify(key, value)
+            getattr(feature, kind).SetInParent()  # so that an empty list keeps its kind
+            getattr(feature, kind).value.extend(values)
+    return bytes(message.SerializeToString(deterministic=True))
+
+
+def _classify(key: str, value: Any) -> tuple[str, list[Any]]:
+    items = [value] if isinstance(value, _TEXT) else value
+    if isinstance(items, np.ndarray) and items.dtype.kind in "SUO":
+        items = items.ravel().tolist()
+    if isinstance(items, list | tuple) and all(isinstance(item, _TEXT) for item in items):
+        return "bytes_list", [
+            item.encode(errors="surrogateescape") if isinstance(item, str) else bytes(item)
+            for item in items
+        ]
+    if not hasattr(items, "dtype"):
+        leaves = np.asarray(items, object).ravel().tolist()
+        if all(isinstance(leaf, int) for leaf in leaves):
+            return _integers(key, leaves, "int32_list")
+        if not all(isinstance(leaf, numbers.Real | np.bool_) for leaf in leaves):
+            raise _mixed(key, value)
+    array = np.asarray(items).ravel()
+    if array.dtype.kind in "bui":
+        narrow = np.can_cast(array.dtype, np.int32)
+        return _integers(key, array.tolist(), "int32_list" if narrow else "int64_list")
+    if array.dtype.kind == "f" and array.itemsize <= 8:
+        return "float_list" if array.itemsize <= 4 else "double_list", array.tolist()
+    raise _mixed(key, value)
+
+
+def _integers(key: str, values: list[int], kind: str) -> tuple[str, list[int]]:
+    low, high = min(values, default=0), max(values, default=0)
+    if low < -(2**63) or high >= 2**63:
+        raise ValueError(f"feature {key!r} does not fit in int64: it goes from {low} to {high}")
+    return kind if low >= -(2**31) and high < 2**31 else "int64_list", list(map(int, values))
+
+
+def _mixed(key: str, value: Any) -> TypeError:
+    return TypeError(f"feature {key!r} must hold only numbers or only bytes, not {value!r:.80}")

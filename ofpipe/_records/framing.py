@@ -1,0 +1,49 @@
+"""A part is a run of records, each a 64-bit length and then that many bytes."""
+
+import struct
+from array import array
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._errors import DataError
+from ofpipe._limits import limits
+
+LENGTH = struct.Struct("<q")
+
+
+def frame(payload: bytes) -> bytes:
+    if len(payload) > limits.max_record_bytes:
+        raise ValueError(too_long(len(payload)))
+    return LENGTH.pack(len(payload)) + payload
+
+
+def too_long(length: int) -> str:
+    return limits.refusal("max_record_bytes", f"the record has {length:,} bytes")
+
+
+def scan(file: BinaryIO, size: int, name: str) -> NDArray[np.int64]:
+    """The size of each record with its length field, from a part of `size` bytes."""
+    sizes = array("q")
+    offset = 0
+    while offset < size:
+        file.seek(offset)
+        field = file.read(LENGTH.size)
+        room = size - offset - LENGTH.size
+        if len(field) < LENGTH.size:
+            cause = f"truncated: the part ends inside the record's length, at byte {offset:,}"
+        elif (length := LENGTH.unpack(field)[0]) <= 0:
+            cause = f"the record's length is {length}, at byte {offset:,}; it must be above 0"
+        elif length > room:
+            cause = f"truncated: the record's length is {length:,}, but {room:,} bytes are left"
+        elif length > limits.max_record_bytes:
+            cause = too_long(length)
+        else:
+            sizes.append(LENGTH.size + length)
+            offset += sizes[-1]
+            continue
+        if not sizes:
+            cause += " (is this an OFRecord file?)"
+        raise DataError(cause, part=name, record=len(sizes))
+    return np.array(sizes, np.int64)

@@ -1,0 +1,111 @@
+"""The index file of one part. docs/formats.md describes it."""
+
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import google_crc32c
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._errors import DataError
+from ofpipe._records.framing import LENGTH
+
+MAGIC = b"OFPIPEIX"
+VERSION = 1
+_START = struct.Struct("<8sII")  # magic, version, checksum of all from here to the entries
+_COUNTS = struct.Struct("<QQI")  # records, the part's size, the image key's size
+_FIRST_READ = 1 << 15
+
+# The record's checksum; where the image's feature starts, and where its bytes start and end;
+# width, height, EXIF orientation. The seek points follow, then the entry's own checksum.
+ENTRY = struct.Struct("<7I")
+ENTRY_CHECKSUM = struct.Struct("<I")
+# The CRC-32C of any bytes that end in their own.
+SOUND_ENTRY = 0x48674BC7
+
+REBUILD = "`ofpipe index` rebuilds it"
+
+
+class DamagedIndexError(Exception):
+    """The index is unusable, which says nothing about its part."""
+
+
+class NewerIndexError(DataError):
+    """The index is from a later ofpipe."""
+
+
+@dataclass(frozen=True)
+class IndexTable:
+    image_key: str
+    record_sizes: NDArray[np.int64]
+    entry_sizes: NDArray[np.int64]
+    entries_start: int
+
+
+def checksum(data: bytes) -> int:
+    return int(google_crc32c.value(data))
+
+
+def pack_entry(
+    framed: bytes,
+    place: tuple[int, int, int] = (0, 0, 0),
+    size: tuple[int, int] = (0, 0),
+    orientation: int = 0,
+    seek_points: bytes = b"",
+) -> bytes:
+    """Zeros mean unknown: readers then find out for themselves."""
+    body = ENTRY.pack(checksum(framed), *place, *size, orientation) + seek_points
+    return body + ENTRY_CHECKSUM.pack(checksum(body))
+
+
+def pack_index(image_key: str, record_sizes: Sequence[int], entries: Sequence[bytes]) -> bytes:
+    key = image_key.encode()
+    table = np.array([record_sizes, [len(entry) for entry in entries]], "<u4")
+    head = _COUNTS.pack(len(entries), sum(record_sizes), len(key)) + key + table.tobytes()
+    return b"".join([_START.pack(MAGIC, VERSION, checksum(head)), head, *entries])
+
+
+def read_table(
+    read: Callable[[int, int], bytes], index_size: int, part_size: int, part: str
+) -> IndexTable:
+    """Reads all but the entries, through `read(start, end)`."""
+    data = read(0, min(index_size, _FIRST_READ)) if index_size else b""
+    key_start = _START.size + _COUNTS.size
+    if len(data) < key_start or not data.startswith(MAGIC):
+        raise DamagedIndexError("it does not start as an index does")
+    _, version, head_checksum = _START.unpack_from(data)
+    if version > VERSION:
+        raise NewerIndexError(
+            f"its index has format version {version}, and this ofpipe reads up to {VERSION}: "
+            "upgrade ofpipe, or run `ofpipe index --force`",
+            part=part,
+        )
+    count, indexed_size, key_size = _COUNTS.unpack_from(data, _START.size)
+    table_start = key_start + key_size
+    entries_start = table_start + 8 * count
+    if version < 1 or entries_start > index_size:
+        raise DamagedIndexError("its header does not fit the file")
+    if entries_start > len(data):
+        data += read(len(data), entries_start)
+    if len(data) < entries_start or checksum(data[_START.size : entries_start]) != head_checksum:
+        raise DamagedIndexError("its checksum is wrong")
+    table = np.frombuffer(data, "<u4", 2 * count, table_start).astype(np.int64)
+    record_sizes, entry_sizes = table.reshape(2, count)
+    if (
+        record_sizes.sum() != indexed_size
+        or entries_start + entry_sizes.sum() != index_size
+        or (record_sizes <= LENGTH.size).any()
+        or (entry_sizes < ENTRY.size + ENTRY_CHECKSUM.size).any()
+    ):
+        raise DamagedIndexError("its table does not fit the file")
+    if indexed_size != part_size:
+        # Reading on without the index could hide a part that was cut between two records.
+        raise DataError(
+            f"the part has {part_size:,} bytes, but its index was made for {indexed_size:,}: the "
+            "part is damaged or the index is stale. If the part is as it should be, run "
+            "`ofpipe index`",
+            part=part,
+        )
+    key = data[key_start:table_start].decode(errors="replace")
+    return IndexTable(key, record_sizes, entry_sizes, entries_start)

@@ -1,0 +1,208 @@
+"""Finds the part files that a folder, file, glob, URL or list of those stands for."""
+
+import glob
+import os
+import posixpath
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import fsspec
+
+from ofpipe._errors import DataError, printable
+
+Location = str | os.PathLike[str]
+Source = Location | Sequence[Location]
+
+INDEX_FOLDER = "ofpipe-index"
+INDEX_SUFFIX = ".idx"
+INCOMPLETE_MARKER = "ofpipe-incomplete"
+
+_PART_NAME = re.compile(r"(?P<prefix>[^.].*[-_]|part)(?P<number>[0-9]+)(\.ofrecords?)?", re.DOTALL)
+_URL = re.compile(r"[a-zA-Z][\w+.-]*(://|::.*://)")
+
+
+@dataclass(frozen=True)
+class Part:
+    filesystem: Any  # of fsspec
+    path: str
+    size: int
+    index_size: int | None  # None where it has no index
+
+    @property
+    def is_local(self) -> bool:
+        return _is_local(self.filesystem)
+
+    @property
+    def name(self) -> str:
+        return _shown(self.filesystem, self.path)
+
+    @property
+    def index_path(self) -> str:
+        folder, name = posixpath.split(self.path)
+        return posixpath.join(folder, INDEX_FOLDER, name + INDEX_SUFFIX)
+
+
+def part_name(number: int) -> str:
+    return f"part-{number:05d}"
+
+
+def is_part_name(name: str) -> bool:
+    match = _PART_NAME.fullmatch(name)
+    return match is not None and match["prefix"] == "part-"
+
+
+def find_parts(
+    data: Source, storage_options: dict[str, Any] | None = None, *, allow_missing: bool = False
+) -> list[Part]:
+    """In the order given, and in numeric order within a folder or glob.
+
+    A folder with an index for a part that is gone raises, unless `allow_missing`.
+    """
+    locations = [data] if isinstance(data, str | os.PathLike) else data
+    if not isinstance(locations, Sequence) or not all(
+        isinstance(location, str | os.PathLike) for location in locations
+    ):
+        raise TypeError(f"data must be a path, glob, URL or a list of those, not {data!r:.80}")
+    if not locations or "" in locations:
+        raise ValueError(f"data names no part: {data!r}")
+    finder = _Finder(storage_options or {}, allow_missing)
+    return [part for location in locations for part in finder.find(os.fspath(location))]
+
+
+class _Folder:
+    """One listing of a folder and of its index: on object storage each look is a request."""
+
+    def __init__(self, filesystem: Any, path: str) -> None:
+        self.filesystem, self.path = filesystem, path
+        self.name = _shown(filesystem, path)
+        self.entries = self._list(path)
+        if INCOMPLETE_MARKER in self.entries:
+            raise DataError(
+                f"the dataset is incomplete: its writing has not finished ({INCOMPLETE_MARKER} is "
+                "still there)",
+                part=self.name,
+            )
+        self.indexes = {}
+        if INDEX_FOLDER in self.entries:
+            self.indexes = self._list(posixpath.join(path, INDEX_FOLDER))
+
+    def _list(self, path: str) -> dict[str, dict[str, Any]]:
+        self.filesystem.invalidate_cache(path)
+        listing = self.filesystem.ls(path, detail=True)
+        return {posixpath.basename(entry["name"].rstrip("/")): entry for entry in listing}
+
+    def is_file(self, name: str) -> bool:
+        return name in self.entries and self.entries[name]["type"] != "directory"
+
+    def part(self, name: str) -> Part:
+        path = posixpath.join(self.path, name)
+        index = self.indexes.get(name + INDEX_SUFFIX)
+        return Part(
+            self.filesystem,
+            path,
+            self._size(self.entries[name]),
+            self._size(index) if index else None,
+        )
+
+    def _size(self, entry: dict[str, Any]) -> int:
+        if entry.get("islink") or entry["size"] is None:
+            return int(self.filesystem.size(entry["name"]))
+        return int(entry["size"])
+
+    def parts(self, allow_missing: bool) -> list[Part]:
+        matches = [m for name in self.entries if self.is_file(name) and (m := _match(name))]
+        matches = [match for match in matches if match["prefix"] == "part-"] or matches
+        if not allow_missing:
+            self._check_none_is_gone()
+        if not matches:
+            raise FileNotFoundError(
+                f"{printable(self.name)} has no part files (part-00000, ...); "
+                "`ofpipe convert` makes them from images"
+            )
+        prefixes = sorted({match["prefix"] for match in matches})
+        if len(prefixes) > 1:
+            raise ValueError(
+                printable(f"{self.name} holds several datasets ({', '.join(prefixes)}); ")
+                + f"choose one with a glob such as {prefixes[0] + '*'!r}"
+            )
+        numbers = Counter(int(match["number"]) for match in matches)
+        if twins := sorted(m.string for m in matches if numbers[int(m["number"])] > 1):
+            raise DataError(f"parts share a number: {', '.join(twins)}", part=self.name)
+        if max(numbers) - min(numbers) >= len(numbers):
+            gap = min(number + 1 for number in numbers if number + 1 not in numbers)
+            warnings.warn(f"{printable(self.name)} has no part number {gap}", stacklevel=2)
+        return [self.part(m.string) for m in sorted(matches, key=lambda m: int(m["number"]))]
+
+    def _check_none_is_gone(self) -> None:
+        for index in sorted(self.indexes):
+            name = index.removesuffix(INDEX_SUFFIX)
+            if index.endswith(INDEX_SUFFIX) and _match(name) and not self.is_file(name):
+                raise DataError(
+                    "the part is missing, though the index lists it; if it was removed on purpose, "
+                    "run `ofpipe index`",
+                    part=posixpath.join(self.name, name),
+                )
+
+
+class _Finder:
+    def __init__(self, storage_options: dict[str, Any], allow_missing: bool) -> None:
+        self._storage_options, self._allow_missing = storage_options, allow_missing
+        self._folders: dict[tuple[int, str], _Folder] = {}
+
+    def find(self, location: str) -> list[Part]:
+        if _URL.match(location):
+            filesystem, path = fsspec.url_to_fs(location, **self._storage_options)
+            pattern = path
+        else:
+            filesystem = fsspec.filesystem("file")
+            given = location if os.path.lexists(location) else os.path.expanduser(location)
+            path = os.path.join(os.getcwd(), given).rstrip("/") or "/"
+            pattern = os.path.join(glob.escape(os.getcwd()), given)
+        # A name that exists is taken as it is, brackets and stars included.
+        if filesystem.isdir(path):
+            return self._folder(filesystem, path).parts(self._allow_missing)
+        if filesystem.isfile(path):
+            return [self._file(filesystem, path)]
+        found = glob.glob(pattern) if _is_local(filesystem) else filesystem.glob(pattern)
+        parts: list[Part] = []
+        for match in sorted(found, key=_numeric_order):
+            folder, name = posixpath.split(match.rstrip("/"))
+            if name == INDEX_FOLDER or name.startswith("ofpipe-"):
+                continue
+            if self._folder(filesystem, folder).is_file(name):
+                parts.append(self._file(filesystem, match))
+            else:
+                parts += self._folder(filesystem, match.rstrip("/")).parts(self._allow_missing)
+        if not parts:
+            raise FileNotFoundError(f"no such file or folder: {printable(location)}")
+        return parts
+
+    def _folder(self, filesystem: Any, path: str) -> _Folder:
+        key = id(filesystem), path
+        if key not in self._folders:
+            self._folders[key] = _Folder(filesystem, path)
+        return self._folders[key]
+
+    def _file(self, filesystem: Any, path: str) -> Part:
+        folder, name = posixpath.split(path)
+        return self._folder(filesystem, folder).part(name)
+
+
+def _match(name: str) -> re.Match[str] | None:
+    return _PART_NAME.fullmatch(name)
+
+
+def _numeric_order(path: str) -> list[Any]:
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", path))]
+
+
+def _is_local(filesystem: Any) -> bool:
+    return bool(filesystem.local_file) and "file" in filesystem.protocol
+
+
+def _shown(filesystem: Any, path: str) -> str:
+    return path if _is_local(filesystem) else str(filesystem.unstrip_protocol(path))

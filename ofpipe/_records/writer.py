@@ -1,0 +1,111 @@
+"""OFRecordWriter: mappings into part files."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, BinaryIO
+
+from ofpipe import _checks
+from ofpipe._errors import printable
+from ofpipe._records import features, framing
+from ofpipe._records.parts import INCOMPLETE_MARKER, INDEX_FOLDER, is_part_name, part_name
+
+_MARKER_TEXT = "The writing of this dataset has not finished. Delete this file to open it anyway.\n"
+
+
+class OFRecordWriter:
+    """Writes records to `part-00000`, `part-00001`, ... in a folder that has no dataset yet.
+
+    The folder opens as a dataset only after `close()`, or a `with` block that raised nothing.
+
+    Args:
+        folder: Made if it does not exist.
+        part_bytes: A new part starts where a record would take the current one past this size.
+        part_records: ... or past this many records.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        part_bytes: int = 256 << 20,
+        part_records: int | None = None,
+    ) -> None:
+        self._part_bytes = _checks.integer("part_bytes", part_bytes, 1)
+        self._part_records = part_records
+        if part_records is not None:
+            _checks.integer("part_records", part_records, 1)
+        self._folder = Path(folder).absolute()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if holds_dataset(self._folder):
+            raise FileExistsError(f"{printable(str(folder))} already holds a dataset")
+        with open(self._folder / INCOMPLETE_MARKER, "x") as marker:
+            marker.write(_MARKER_TEXT)
+        self._part_count = 0
+        self._start_part()
+
+    def write(self, record: Mapping[str, Any]) -> None:
+        """Appends one record. A value that cannot be stored raises and writes nothing."""
+        if self._file.closed:
+            raise ValueError("the writer is closed")
+        framed = framing.frame(features.serialize(record))
+        full = self._bytes + len(framed) > self._part_bytes or self._records == self._part_records
+        try:
+            if full and self._records:
+                close_durably(self._file)
+                self._start_part()
+            self._file.write(framed)
+        except BaseException:
+            self._file.close()  # the part may now end inside a record
+            raise
+        self._bytes += len(framed)
+        self._records += 1
+
+    def close(self) -> None:
+        if not self._file.closed:
+            close_durably(self._file)
+            (self._folder / INCOMPLETE_MARKER).unlink()
+
+    def __enter__(self) -> "OFRecordWriter":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None:
+            self.close()
+        else:
+            self._file.close()
+
+    def _start_part(self) -> None:
+        self._file = open(self._folder / part_name(self._part_count), "xb")  # noqa: SIM115
+        self._part_count += 1
+        self._bytes = self._records = 0
+
+
+def holds_dataset(folder: Path) -> bool:
+    names = os.listdir(folder) if folder.exists() else []
+    return any(is_part_name(name) or name in (INDEX_FOLDER, INCOMPLETE_MARKER) for name in names)
+
+
+def close_durably(file: BinaryIO) -> None:
+    with file:
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never half of it."""
+    path.parent.mkdir(exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with open(temporary, "wb") as file:
+            file.write(content)
+            close_durably(file)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
