@@ -1,0 +1,1 @@
+"""Encoded images and their crops in; pixels and per-image failures out."""

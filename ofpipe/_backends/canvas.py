@@ -1,0 +1,125 @@
+"""The memory that a batch is decoded into."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._plan.crops import Sizes
+
+if TYPE_CHECKING:
+    import torch
+
+Pixels = NDArray[np.uint8]  # (height, width, 1 or 3)
+
+COLORS = ("RGB", "BGR", "GRAY")
+# NumPy has no bfloat16, so those bits travel as integers.
+_STORED_AS = {"uint8": "u1", "float32": "f4", "float16": "f2", "bfloat16": "i2"}
+DTYPES = tuple(_STORED_AS)
+
+
+@dataclass(frozen=True)
+class PixelFormat:
+    """Float values are sample * scale + bias, in float32; uint8 ones are the samples."""
+
+    color: str = "RGB"
+    dtype: str = "uint8"
+    channels_last: bool = True
+    scale: tuple[float, ...] = (1.0, 1.0, 1.0)
+    bias: tuple[float, ...] = (0.0, 0.0, 0.0)
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.color == "GRAY" else 3
+
+    def normalized(self, mean: Sequence[float], std: Sequence[float]) -> "PixelFormat":
+        """For (sample / 255 - mean) / std, with one value for all channels or one for each."""
+        means, stds = np.broadcast_to(mean, 3), np.broadcast_to(std, 3)
+        with np.errstate(all="ignore"):
+            scale, bias = np.array([1 / (255 * stds), -means / stds], np.float32).tolist()
+        if min(std) <= 0 or not all(map(math.isfinite, scale + bias)):
+            raise ValueError(f"std must be above 0, not {tuple(std)}")
+        return replace(self, scale=tuple(scale), bias=tuple(bias))
+
+    def shape(self, width: int, height: int) -> tuple[int, int, int]:
+        return (
+            (height, width, self.channels) if self.channels_last else (self.channels, height, width)
+        )
+
+
+class Canvas(ABC):
+    """Tensors are (H, W, C) where the format says channels_last, else (C, H, W)."""
+
+    def __init__(self, sizes: Sizes, pixel_format: PixelFormat) -> None:
+        self.sizes = sizes
+        self.format = pixel_format
+
+    @abstractmethod
+    def put(self, row: int, pixels: Pixels) -> None:
+        """Stores RGB or gray pixels in the canvas's format."""
+
+    @abstractmethod
+    def dense(self) -> "torch.Tensor":
+        """All images, which have one size, as one tensor."""
+
+    @abstractmethod
+    def ragged(self) -> list["torch.Tensor"]:
+        """A tensor per image."""
+
+
+class HostCanvas(Canvas):
+    def __init__(
+        self,
+        sizes: Sizes,
+        pixel_format: PixelFormat,
+        allocate: Callable[[int], NDArray[np.uint8]],
+    ) -> None:
+        super().__init__(sizes, pixel_format)
+        self._element = np.dtype(_STORED_AS[pixel_format.dtype])
+        pixel_size = pixel_format.channels * self._element.itemsize
+        self.offsets = np.zeros(len(sizes) + 1, np.int64)
+        self.offsets[1:] = (sizes[:, 0].astype(np.int64) * sizes[:, 1] * pixel_size).cumsum()
+        self.memory = allocate(int(self.offsets[-1]))
+
+    def put(self, row: int, pixels: Pixels) -> None:
+        image = self._image(row)
+        planes = image.transpose(2, 0, 1) if self.format.channels_last else image
+        source = pixels[:, :, ::-1] if self.format.color == "BGR" else pixels
+        if self.format.dtype == "uint8":
+            planes[...] = source.transpose(2, 0, 1)
+            return
+        for channel, table in enumerate(_value_tables(self.format)):
+            table.take(source[:, :, channel % source.shape[2]], out=planes[channel], mode="wrap")
+
+    def dense(self) -> "torch.Tensor":
+        shape = self.format.shape(*self.sizes[0].tolist())
+        return self._tensor(self.memory.view(self._element).reshape(len(self.sizes), *shape))
+
+    def ragged(self) -> list["torch.Tensor"]:
+        return [self._tensor(self._image(row)) for row in range(len(self.sizes))]
+
+    def _image(self, row: int) -> NDArray[Any]:
+        values = self.memory[self.offsets[row] : self.offsets[row + 1]].view(self._element)
+        return values.reshape(self.format.shape(*self.sizes[row].tolist()))
+
+    def _tensor(self, array: NDArray[Any]) -> "torch.Tensor":
+        import torch  # not above: conversion uses the back ends, and runs without it
+
+        tensor = torch.from_numpy(array)
+        return tensor.view(torch.bfloat16) if self.format.dtype == "bfloat16" else tensor
+
+
+@lru_cache(maxsize=16)
+def _value_tables(pixel_format: PixelFormat) -> NDArray[Any]:
+    """By channel and sample: the very values that the core computes."""
+    scale, bias = np.array([pixel_format.scale, pixel_format.bias], np.float32)[:, :, None]
+    values = (np.arange(256, dtype=np.float32) * scale + bias)[: pixel_format.channels]
+    if pixel_format.dtype != "bfloat16":
+        return np.asarray(values, _STORED_AS[pixel_format.dtype])
+    bits = values.view(np.uint32)
+    return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16).view(np.int16)

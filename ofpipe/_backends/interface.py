@@ -1,0 +1,85 @@
+"""What the loader and the modules know of a back end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._backends.canvas import Canvas, HostCanvas, PixelFormat
+from ofpipe._limits import limits
+from ofpipe._memory import BufferPool
+from ofpipe._plan.crops import Crops, Sizes
+from ofpipe._records.record import EncodedImage
+
+Failures = dict[int, str]  # the cause, by the image's position in the call
+
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """With `antialias` as Pillow resizes; without, as torch's interpolate does."""
+
+    interpolation: str = "bilinear"
+    antialias: bool = True
+
+
+@dataclass
+class Outcome:
+    failures: Failures = field(default_factory=dict)
+    fallbacks: int = 0  # images that went to Pillow
+
+
+class Backend(ABC):
+    """Draws no random number, and may be called from several threads at once."""
+
+    name: str
+
+    def __init__(self) -> None:
+        self._buffers = BufferPool(kept=16)
+
+    def inspect(self, images: Sequence[EncodedImage], with_orientation: bool) -> Failures:
+        """Fills in each image's size, and whatever else `decode` needs. Must come before it."""
+        failures = self._inspect(images, with_orientation)
+        most = limits.max_image_pixels
+        for i, image in enumerate(images):
+            if image.width * image.height > most:
+                subject = f"the image has {image.width:,} x {image.height:,} pixels"
+                failures[i] = limits.refusal("max_image_pixels", subject)
+        return failures
+
+    @abstractmethod
+    def _inspect(self, images: Sequence[EncodedImage], with_orientation: bool) -> Failures: ...
+
+    def canvas(self, sizes: Sizes, pixel_format: PixelFormat) -> Canvas:
+        """Room for one output image per row of (width, height)."""
+        return HostCanvas(sizes, pixel_format, self._buffers.take)
+
+    @abstractmethod
+    def decode(
+        self,
+        images: Sequence[EncodedImage],
+        crops: Crops,
+        resampling: Resampling,
+        canvas: Canvas,
+        rows: NDArray[np.int64],
+    ) -> Outcome:
+        """Writes crops[i] of images[i] to rows[i] of a canvas that this back end made."""
+
+
+def upright_sizes(
+    images: Sequence[EncodedImage], with_orientation: bool
+) -> tuple[Sizes, NDArray[np.int32]]:
+    """Each inspected image's (width, height) once it is turned, and the orientation to apply."""
+    facts = [(image.width, image.height, 1) for image in images]
+    if with_orientation:
+        facts = [
+            (image.height, image.width, image.orientation)
+            if image.orientation >= 5
+            else (image.width, image.height, image.orientation)
+            for image in images
+        ]
+    table = np.array(facts, np.int32).reshape(-1, 3)
+    return table[:, :2], table[:, 2]

@@ -1,0 +1,45 @@
+"""Walks a JPEG file's markers, to tell what libjpeg passes over in silence."""
+
+import re
+from dataclasses import dataclass, field
+
+END_OF_IMAGE = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_PROGRESSIVE_FRAMES = {0xC2, 0xC6, 0xCA, 0xCE}
+_START_OF_SCAN = 0xDA
+
+
+@dataclass
+class Structure:
+    scan_count: int = 0
+    last_scan_end: int = 0
+    has_end_marker: bool = False
+    is_arithmetic: bool = False
+    # (component, coefficient) for all that no scan has yet given in full
+    unfinished: set[tuple[int, int]] = field(default_factory=set)
+
+
+def read_structure(data: bytes, most_scans: int) -> Structure:
+    """Of the first picture in `data`. Stops counting one scan after `most_scans`."""
+    structure, progressive = Structure(), False
+    match = _MARKER.search(data, 2)
+    while match and structure.scan_count <= most_scans:
+        if match[0] == END_OF_IMAGE:
+            structure.has_end_marker = True
+            break
+        marker, start = match[0][1], match.end()
+        end = start + max(2, int.from_bytes(data[start : start + 2], "big"))
+        body = data[start + 2 : end]
+        match = _MARKER.search(data, end)
+        if marker in _FRAMES:
+            progressive, structure.is_arithmetic = marker in _PROGRESSIVE_FRAMES, marker >= 0xC9
+            structure.unfinished = {(c, k) for c in body[6:18:3] for k in range(64)}
+        elif marker == _START_OF_SCAN and len(body) >= 6 and end <= len(data):
+            structure.scan_count += 1
+            structure.last_scan_end = match.start() if match else len(data)
+            first, last, precision = body[-3:] if progressive else (0, 63, 0)
+            if precision & 15 == 0:
+                given = range(first, last + 1)
+                structure.unfinished -= {(c, k) for c in body[1:-3:2][:4] for k in given}
+    return structure

@@ -1,0 +1,60 @@
+"""What a back end does to each image, as one row of integers.
+
+Turn the image upright, take the window, resize that, keep the part at OFFSET that fills the
+output, and flip it. The columns are those of `Crop` in ofpipe/_core/decoder.h.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Crops = NDArray[np.int32]
+Sizes = NDArray[np.int32]  # rows of (width, height)
+
+WINDOW = slice(0, 4)  # x, y, width, height
+WINDOW_SIZE = slice(2, 4)
+RESIZED = slice(4, 6)  # width, height
+OFFSET = slice(6, 8)  # left, top
+OUTPUT = slice(8, 10)  # width, height
+FLIP = 10
+ORIENTATION = 11
+COLUMNS = 12
+
+
+def window_crops(windows: NDArray[np.int32], size: tuple[int, int] | None = None) -> Crops:
+    """Each window resized to `size` (height, width), or as it is."""
+    crops = np.zeros((len(windows), COLUMNS), np.int32)
+    crops[:, WINDOW] = windows
+    crops[:, RESIZED] = crops[:, OUTPUT] = windows[:, 2:] if size is None else size[::-1]
+    crops[:, ORIENTATION] = 1
+    return crops
+
+
+def whole_windows(sizes: Sizes) -> NDArray[np.int32]:
+    return np.concatenate([np.zeros_like(sizes), sizes], axis=1)
+
+
+def centre_crops(sizes: Sizes, size: tuple[int, int], cover: tuple[int, int]) -> Crops:
+    """Resized in proportion to just cover `cover`, then the centre; both are (height, width).
+
+    For a square these are the sizes and roundings of torchvision's Resize and CenterCrop.
+    """
+    crops = window_crops(whole_windows(sizes), size)
+    width, height = sizes.T.astype(np.int64)
+    by_height = cover[0] * width >= cover[1] * height
+    resized = np.where(
+        by_height,
+        [cover[0] * width // height, np.full_like(height, cover[0])],
+        [np.full_like(width, cover[1]), cover[1] * height // width],
+    ).T.clip(max=2**31 - 1)
+    crops[:, RESIZED] = resized
+    crops[:, OFFSET] = np.round((resized - size[::-1]) / 2)
+    return crops
+
+
+def visible_windows(crops: Crops) -> NDArray[np.float64]:
+    """(x, y, width, height) of the part of each upright image that its output shows."""
+    shown = crops[:, OFFSET.start : OUTPUT.stop].astype(np.int64)
+    # Multiplied first, so that whole numbers stay whole.
+    windows = shown * np.tile(crops[:, WINDOW_SIZE], 2) / np.tile(crops[:, RESIZED], 2)
+    windows[:, :2] += crops[:, :2]
+    return np.asarray(windows, np.float64)

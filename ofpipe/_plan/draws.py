@@ -1,0 +1,43 @@
+"""Random numbers as a hash of a key and a counter.
+
+Checkpoints rest on these exact values, so they must never change. NumPy's generators promise no
+such thing, and cannot jump to a position.
+"""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+Words = NDArray[np.uint64]
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = [
+    (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)),
+    (np.uint64(27), np.uint64(0x94D049BB133111EB)),
+]
+
+
+def derive_key(*parts: int | str) -> int:
+    """64 bits from a seed, a purpose, an epoch and so on."""
+    text = "/".join(map(str, parts))
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
+
+
+def words(key: int, counters: NDArray[np.integer]) -> Words:
+    """One 64-bit word per counter: that output of SplitMix64 seeded with `key`."""
+    return _mix(counters.astype(np.uint64) * _STEP + np.uint64(key))
+
+
+def uniforms(key: int, counters: NDArray[np.integer], count: int) -> NDArray[np.float64]:
+    """Shape (count, counters), in [0, 1). A row does not depend on `count`."""
+    steps = np.arange(1, count + 1, dtype=np.uint64)[:, None] * _STEP
+    return (_mix(words(key, counters) + steps) >> np.uint64(11)) * 2.0**-53
+
+
+def _mix(values: Words) -> Words:
+    for shift, factor in _ROUNDS:
+        values ^= values >> shift
+        values *= factor
+    values ^= values >> np.uint64(31)
+    return values

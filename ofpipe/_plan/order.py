@@ -1,0 +1,40 @@
+"""The order of an epoch: which record stands at each position, before any split over ranks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._plan.draws import uniforms
+from ofpipe._plan.permutation import permute
+
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Order:
+    length: int
+    records_at: Callable[[Integers], Integers]
+
+    def within(self, subset: Integers | None) -> "Order":
+        """The same order over the records of `subset`."""
+        if subset is None:
+            return self
+        return Order(self.length, lambda positions: subset[self.records_at(positions)])
+
+
+def in_sequence(length: int) -> Order:
+    return Order(length, lambda positions: positions)
+
+
+def shuffled(length: int, key: int) -> Order:
+    return Order(length, lambda positions: permute(key, length, positions))
+
+
+def weighted(length: int, key: int, cumulative_weights: NDArray[np.float64]) -> Order:
+    """Drawn with replacement. The weights sum to exactly 1."""
+    return Order(
+        length,
+        lambda positions: cumulative_weights.searchsorted(uniforms(key, positions, 1)[0], "right"),
+    )
