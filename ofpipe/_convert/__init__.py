@@ -1,0 +1,1 @@
+"""Makes datasets and their indexes. Nothing here imports torch."""

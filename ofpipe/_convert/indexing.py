@@ -1,0 +1,134 @@
+"""Adds the index to parts that exist."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from ofpipe._convert.checking import ImageChecker, index_entry
+from ofpipe._errors import DataError, printable
+from ofpipe._records import index
+from ofpipe._records.catalog import Catalog, read_index_table
+from ofpipe._records.parts import INDEX_SUFFIX, Part, Source, find_parts
+from ofpipe._records.reader import RecordReader, sound
+from ofpipe._records.record import NOT_PROTOBUF, EncodedImage, Record, locate_image
+from ofpipe._records.storage import local_storage
+from ofpipe._records.writer import replace_file
+
+Progress = Callable[[int, int], None]  # done, total
+
+
+@dataclass
+class IndexReport:
+    """What `build_index` did. The counts of images are of the parts that it indexed."""
+
+    records: int = 0
+    parts_indexed: int = 0
+    parts_kept: int = 0
+    images: int = 0
+    bad_images: list[DataError] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)  # why each old index had to go
+
+
+def build_index(
+    data: Source,
+    *,
+    image_key: str = "encoded",
+    force: bool = False,
+    num_threads: int | None = None,
+    progress: Progress | None = None,
+) -> IndexReport:
+    """Writes `ofpipe-index/` beside local parts, which it leaves untouched.
+
+    An index whose checksums all match its part is kept, unless `force`. A bad image is reported
+    and gets no seek points; a broken part raises DataError. `progress` gets bytes done and total.
+    """
+    parts = find_parts(data, allow_missing=True)
+    if remote := [part.name for part in parts if not part.is_local]:
+        raise ValueError(f"only local parts can be indexed, not {printable(remote[0])}")
+    checker, report = ImageChecker(num_threads), IndexReport()
+    total, done = sum(part.size for part in parts), 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        if progress:
+            progress(done, total)
+
+    for part in parts:
+        if not force and _keep_index(part, image_key, checker, report):
+            advance(part.size)
+        else:
+            _index_part(part, image_key, checker, report, advance)
+    for folder in {Path(part.index_path).parent for part in parts}:
+        for file in sorted(folder.glob(f"[!.]*{INDEX_SUFFIX}")):
+            if not (folder.parent / file.stem).exists():
+                file.unlink()
+                report.replaced.append(
+                    f"{printable(str(folder.parent / file.stem))}: the part is gone"
+                )
+    return report
+
+
+def _chunks(part: Part, use_index: bool, checker: ImageChecker) -> Iterator[list[Record]]:
+    catalog = Catalog([part], use_index)
+    reader = RecordReader(catalog, local_storage([part], checker.engine))
+    for start in range(0, len(catalog), 4096):
+        numbers = np.arange(start, min(start + 4096, len(catalog)))
+        for chunk in reader.read_chunks(numbers, checker.workers.count, chunk_bytes=16 << 20):
+            yield [sound(record) for record in chunk]
+
+
+def _keep_index(part: Part, image_key: str, checker: ImageChecker, report: IndexReport) -> bool:
+    try:
+        table = read_index_table(part)
+        if table is None or table.image_key != image_key:
+            return False
+        report.records += sum(map(len, _chunks(part, True, checker)))
+    except (index.DamagedIndexError, DataError) as error:
+        if isinstance(error, index.NewerIndexError):
+            raise
+        cause = (
+            error.cause.split(". ")[0]
+            if isinstance(error, DataError)
+            else f"damaged index: {error}"
+        )
+        report.replaced.append(printable(f"{part.name}: {cause}"))
+        return False
+    report.parts_kept += 1
+    return True
+
+
+def _index_part(
+    part: Part,
+    image_key: str,
+    checker: ImageChecker,
+    report: IndexReport,
+    advance: Callable[[int], None],
+) -> None:
+    sizes: list[int] = []
+    entries: list[bytes] = []
+    for records in _chunks(part, False, checker):
+        frames = [bytes(record.framed) for record in records]
+        images, places = {}, []
+        for i, framed in enumerate(frames):
+            try:
+                encoded, place = locate_image(framed, image_key)
+            except DecodeError as error:
+                raise records[i].error(NOT_PROTOBUF) from error
+            places.append(place)
+            if encoded is not None:
+                images[i] = EncodedImage(encoded)
+        numbers = list(images)
+        for position, cause in sorted(checker.check(list(images.values())).items()):
+            report.bad_images.append(records[numbers[position]].error(cause))
+            del images[numbers[position]]
+        entries += [index_entry(frames[i], places[i], images.get(i)) for i in range(len(frames))]
+        sizes += map(len, frames)
+        report.images += len(images)
+        advance(sum(map(len, frames)))
+    replace_file(Path(part.index_path), index.pack_index(image_key, sizes, entries))
+    report.records += len(sizes)
+    report.parts_indexed += 1

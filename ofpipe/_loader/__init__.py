@@ -1,0 +1,1 @@
+"""ImageLoader and its parts."""

@@ -1,0 +1,121 @@
+"""From the loader's sampling arguments to the order of an epoch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from ofpipe._plan import order
+from ofpipe._plan.draws import derive_key
+from ofpipe._plan.order import Integers, Order
+from ofpipe._records.index import checksum
+
+
+class Sampling:
+    """An order that is a pure function of seed and epoch, for all ranks together."""
+
+    is_per_rank = False
+
+    def __init__(self, record_count: int, shuffle: bool, subset: Any, weights: Any) -> None:
+        self._shuffle = shuffle
+        self._subset = None if subset is None else record_numbers("subset", subset, record_count)
+        self._length = record_count if self._subset is None else len(self._subset)
+        if self._length == 0:
+            raise ValueError("subset is empty")
+        self._weights = None if weights is None else _cumulative(weights, self._length)
+        self.is_random = shuffle or weights is not None
+        self._description = "shuffled" if shuffle else "in sequence"
+        if self._weights is not None:
+            self._description = f"weighted ({_digest(self._weights)})"
+        if self._subset is not None:
+            self._description += f", subset of {self._length} ({_digest(self._subset)})"
+
+    def __len__(self) -> int:
+        return self._length
+
+    def describe(self, seed: int, epoch: int) -> str:
+        """Equal for two loaders only if a position means the same to both."""
+        return self._description
+
+    def order(self, seed: int, epoch: int) -> Order:
+        key = derive_key(seed, "order", epoch)
+        if self._weights is not None:
+            return order.weighted(self._length, key, self._weights).within(self._subset)
+        if self._shuffle:
+            return order.shuffled(self._length, key).within(self._subset)
+        return order.in_sequence(self._length).within(self._subset)
+
+
+class SamplerSampling:
+    """A torch sampler. As with a DataLoader, it gives this rank's samples."""
+
+    is_per_rank = True
+    is_random = True
+
+    def __init__(self, record_count: int, sampler: Any, rank: int) -> None:
+        if not hasattr(sampler, "__iter__") or not hasattr(sampler, "__len__"):
+            raise TypeError(f"sampler must be iterable and have a length, not {sampler!r:.80}")
+        self._record_count, self._sampler, self._rank = record_count, sampler, rank
+        self._epoch_we_set = getattr(sampler, "epoch", None) and 0
+        self._drawn: tuple[Any, Integers, str] | None = None
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def describe(self, seed: int, epoch: int) -> str:
+        if self._drawn is None or self._drawn[0] != (seed, epoch):
+            self.order(seed, epoch)
+        assert self._drawn is not None
+        return self._drawn[2]
+
+    def order(self, seed: int, epoch: int) -> Order:
+        sampler = self._sampler
+        # Once users call the sampler's set_epoch themselves, it is left to them.
+        if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", None) == self._epoch_we_set:
+            sampler.set_epoch(epoch)
+            self._epoch_we_set = getattr(sampler, "epoch", None)
+        with _seeded(sampler, derive_key(seed, "sampler", epoch, self._rank)):
+            records = record_numbers("sampler", list(sampler), self._record_count)
+        self._drawn = (seed, epoch), records, f"a sampler's {len(records)} ({_digest(records)})"
+        return order.in_sequence(len(records)).within(records)
+
+
+@contextmanager
+def _seeded(sampler: Any, key: int) -> Iterator[None]:
+    """Makes torch's random samplers a function of the epoch, so that they resume."""
+    own = getattr(sampler, "generator", None)
+    generator = own if isinstance(own, torch.Generator) else torch.default_generator
+    state = generator.get_state()
+    generator.manual_seed(derive_key(key, generator.initial_seed()) if generator is own else key)
+    try:
+        yield
+    finally:
+        generator.set_state(state)
+
+
+def record_numbers(name: str, values: Any, record_count: int) -> Integers:
+    array = np.array(values.cpu().numpy() if isinstance(values, torch.Tensor) else values)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        found = f"{array.dtype} of shape {array.shape}"
+        raise TypeError(f"{name} must give single record numbers, not {found}")
+    if (outside := array[(array < 0) | (array >= record_count)]).size:
+        raise ValueError(f"{name} has record {outside[0]}, but the dataset has {record_count}")
+    return array.astype(np.int64, copy=False)
+
+
+def _cumulative(weights: Any, count: int) -> Any:
+    array = np.asarray(weights.cpu() if isinstance(weights, torch.Tensor) else weights, np.float64)
+    if array.shape != (count,):
+        raise ValueError(f"weights must have one number for each of {count} samples: {array.shape}")
+    if (bad := array[~np.isfinite(array) | (array < 0)]).size:
+        raise ValueError(f"weights must be finite and not negative, but one is {bad[0]}")
+    if not array.any():
+        raise ValueError("weights are all 0")
+    sums = (array / array.max()).cumsum()
+    return sums / sums[-1]
+
+
+def _digest(array: Any) -> str:
+    return f"{checksum(array.tobytes()):08x}"

@@ -1,0 +1,29 @@
+"""The list of bad samples that on_error="skip" has passed over."""
+
+import logging
+from collections.abc import Iterable
+
+from ofpipe._errors import DataError
+
+_log = logging.getLogger("ofpipe")
+
+
+class SkipList:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self.errors: dict[int, DataError] = {}  # by record
+
+    def add(self, skipped: Iterable[tuple[int, DataError]]) -> None:
+        for record, error in skipped:
+            if record in self.errors:
+                continue
+            if len(self.errors) >= self._limit:
+                raise DataError(
+                    f"{error.cause} (bad sample number {self._limit + 1}, past "
+                    f"max_skipped={self._limit})",
+                    part=error.part,
+                    record=error.record,
+                    filename=error.filename,
+                )
+            self.errors[record] = error
+            _log.warning("skipping a bad sample: %s", error)
