@@ -1,0 +1,132 @@
+"""Textured test images, and the reference that their pixels are held against."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+import ofpipe
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = ROOT / "tests/data"
+ONEFLOW = DATA / "oneflow"
+ODD = DATA / "odd"
+ODD_FILES = json.loads((ODD / "manifest.json").read_text())["files"]
+# Real photos, a folder per class. They may not be redistributed, so their tests can skip.
+SAMPLE_PHOTOS = Path(os.environ.get("OFPIPE_PHOTOS", ROOT / "../shared/images/imagenet-sample"))
+SUBSAMPLINGS = ["gray", "4:4:4", "4:2:2", "4:4:0", "4:2:0"]
+
+
+@cache
+def _photos():
+    return [Image.open(path).convert("RGB") for path in sorted(ROOT.glob("examples/photos/*.jpg"))]
+
+
+def texture(width, height, seed=0, noise=24):
+    """A piece of a photo with coloured noise, so that a wrong window or channel shows."""
+    rng = np.random.default_rng([seed, width, height])
+    photo = _photos()[seed % len(_photos())]
+    left, top = rng.integers(100, size=2)
+    pixels = np.asarray(photo.resize((width, height), box=(left, top, left + 300, top + 200)))
+    noisy = pixels + rng.integers(-noise, noise + 1, pixels.shape)
+    return Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
+
+
+def encode(image, format="JPEG", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def jpeg(width, height, seed=0, subsampling="4:2:0", noise=24, **options):
+    options.setdefault("quality", 90)
+    if subsampling == "gray":
+        return encode(texture(width, height, seed, noise).convert("L"), **options)
+    if subsampling != "4:4:0":
+        return encode(texture(width, height, seed, noise), subsampling=subsampling, **options)
+    # Pillow cannot write 4:4:0, but 4:2:2 with its sides and factors swapped is a valid one.
+    data = bytearray(jpeg(height, width, seed, "4:2:2", noise, **options))
+    frame = data.index(b"\xff\xc0\x00\x11")
+    data[frame + 5 : frame + 9] = height.to_bytes(2, "big") + width.to_bytes(2, "big")
+    data[frame + 11] = 0x12
+    return bytes(data)
+
+
+def pillow_image(data):
+    return Image.open(io.BytesIO(data)).convert("RGB")
+
+
+def mixed_images(count):
+    """Of varied size and subsampling; every seventh is no baseline JPEG."""
+    images = []
+    for i in range(count):
+        width, height = 40 + i * 37 % 150, 40 + i * 53 % 130
+        if i % 7 == 6:
+            options = {"format": "PNG"} if i % 2 else {"progressive": True}
+            images.append(encode(texture(width, height, i), **options))
+        else:
+            images.append(jpeg(width, height, i, SUBSAMPLINGS[i % 5]))
+    return images
+
+
+def label_of(number):
+    return 1000 + 3 * number
+
+
+def write_images(folder, images, index=True, part_records=16, extra=lambda number: {}):
+    with ofpipe.OFRecordWriter(folder, part_records=part_records) as writer:
+        for i, data in enumerate(images):
+            record = {"encoded": data, "class/label": label_of(i), "filename": f"photo{i}.jpg"}
+            writer.write(record | extra(i))
+    if index:
+        ofpipe.build_index(folder)
+    return folder
+
+
+def expected_crop(data, window, flip, size, method=Image.Resampling.BILINEAR):
+    """(3, H, W) from Pillow alone; `size` is (height, width)."""
+    x, y, width, height = map(int, window)
+    image = pillow_image(data).crop((x, y, x + width, y + height)).resize(size[::-1], method)
+    pixels = torch.from_numpy(np.array(image)).permute(2, 0, 1)
+    return pixels.flip(2) if flip else pixels
+
+
+def assert_close_levels(actual, expected, most=2, mean=0.3):
+    assert actual.shape == expected.shape
+    difference = (actual.float() - expected.float()).abs()
+    assert difference.max() <= most
+    assert difference.mean() < mean
+
+
+def assert_same_batches(actual, expected):
+    assert len(actual) == len(expected)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def run_python(code, *args, env=None, timeout=120):
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, args)]
+    environment = os.environ | (env or {})
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=timeout)
+
+
+def run_cli(*args, env=None):
+    command = [sys.executable, "-m", "ofpipe", *map(str, args)]
+    environment = os.environ | (env or {})
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=120)
+
+
+def distribution_distance(first, second):
+    """Kolmogorov-Smirnov: the largest gap between the two cumulative distributions."""
+    points = np.union1d(first, second)
+    shares = [
+        np.sort(sample).searchsorted(points, "right") / len(sample) for sample in (first, second)
+    ]
+    return np.abs(shares[0] - shares[1]).max()
