@@ -1,0 +1,47 @@
+# `make demo` and `make test` set up all that they need, in .venv.
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Passed through the environment, so that no shell reads a path as code.
+unexport DATA
+export OFPIPE_DATA := $(value DATA)
+
+CPP := $(shell find ofpipe tools -name '*.cpp' -o -name '*.h')
+INSTALL := .venv/bin/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/core
+
+.PHONY: demo test lint format dev bench
+
+demo: .venv/demo-packages .venv/ofpipe
+	.venv/bin/python examples/demo.py "$$OFPIPE_DATA"
+
+test: dev
+	.venv/bin/pytest -n 2
+
+lint: dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/clang-format --dry-run --Werror $(CPP)
+	OFPIPE_REQUIRE_CORE=1 .venv/bin/pip wheel --quiet --no-build-isolation --no-deps . \
+		--wheel-dir build/wheel -Cbuild-dir=build/strict -Ccmake.define.OFPIPE_WERROR=ON
+
+format: dev
+	.venv/bin/ruff check --fix .
+	.venv/bin/ruff format .
+	.venv/bin/clang-format -i $(CPP)
+
+bench: dev
+	.venv/bin/python benchmarks/loader.py "$$OFPIPE_DATA"
+
+dev: .venv/dev-packages .venv/ofpipe
+
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --upgrade 'pip>=25.1'
+
+.venv/%-packages: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --group $*
+	touch $@
+
+.venv/ofpipe: .venv/demo-packages CMakeLists.txt $(CPP)
+	$(INSTALL)
+	touch $@

@@ -1,0 +1,103 @@
+"""Measures contenders in turns, since a machine's speed drifts from minute to minute."""
+
+import argparse
+import gc
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# Yields the number of images in each batch, without end.
+Contender = Callable[[], Iterator[int]]
+Rates = dict[str, list[float]]
+
+# Few photos are listed several times, so that no contender is timed on starting epochs.
+_LEAST_EPOCH = 5000
+
+
+@dataclass(frozen=True)
+class Photos:
+    """The same photos in three forms, each repeated equally often."""
+
+    files: list[str]
+    labels: list[int]
+    indexed: list[Path]
+    unindexed: list[Path]
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("photos", type=Path, help="a folder per class of JPEG files")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--batch-size", type=int, default=50)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=3, help="for each contender and round")
+    return parser
+
+
+@contextmanager
+def prepared(folder: Path) -> Iterator[Photos]:
+    import ofpipe
+
+    with tempfile.TemporaryDirectory() as scratch:
+        indexed, unindexed = Path(scratch, "indexed"), Path(scratch, "unindexed")
+        command = [sys.executable, "-m", "ofpipe", "convert", str(folder), str(indexed)]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        unindexed.mkdir()
+        for part in indexed.glob("part-*"):
+            (unindexed / part.name).hardlink_to(part)
+        files, labels = [], []
+        for record in ofpipe.OFRecordDataset(indexed):
+            files.append(str(folder / record["filename"][0].decode(errors="surrogateescape")))
+            labels.append(int(record["class/label"][0]))
+        times = -(-_LEAST_EPOCH // len(files))
+        yield Photos(files * times, labels * times, [indexed] * times, [unindexed] * times)
+
+
+def endless(loader: Iterable[Any]) -> Iterator[int]:
+    while True:
+        for batch in loader:
+            yield len(batch[0])
+
+
+def rate(contender: Contender, seconds: float) -> float:
+    """Images a second, after a warm-up."""
+    batches = contender()
+    for _ in range(6):  # more than any contender prefetches
+        next(batches)
+    # A DataLoader's workers deliver in bursts, so the clock stops after an even number.
+    count, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds:
+        count += next(batches) + next(batches)
+    del batches
+    gc.collect()
+    time.sleep(0.3)  # lets prefetched work end before the next contender starts
+    return count / elapsed
+
+
+def alternate(contenders: Mapping[str, Contender], rounds: int, seconds: float) -> Rates:
+    rates: Rates = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            rates[name].append(rate(contender, seconds))
+    return rates
+
+
+def spread(values: list[float], form: str) -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}}-{max(values):{form}})"
+
+
+def print_table(rates: Rates, baselines: Mapping[str, str]) -> None:
+    """Medians with their range. Each ratio is taken within a round."""
+    print("| Contender | img/s | Ratio | To |\n|---|---|---|---|")
+    for name, values in rates.items():
+        ratio, baseline = "", baselines.get(name, "")
+        if baseline in rates:
+            ratio = spread([a / b for a, b in zip(values, rates[baseline], strict=True)], ".2f")
+        print(f"| {name} | {spread(values, ',.0f')} | {ratio} | {baseline} |", flush=True)

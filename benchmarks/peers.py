@@ -1,0 +1,96 @@
+"""Other loaders on the same recipe, set up as their own documentation advises."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from harness import Photos, endless
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+from torchvision import io, transforms
+from torchvision.transforms import v2
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def dali(
+    photos: Photos, batch_size: int, threads: int, train: bool = True, device_id: int | None = None
+) -> Iterator[int]:
+    """The pipeline of DALI's ResNet-50 example; on CPU operators unless `device_id` is given."""
+    from nvidia.dali import fn, pipeline_def, types
+
+    device = "cpu" if device_id is None else "mixed"
+
+    @pipeline_def(batch_size=batch_size, num_threads=threads, device_id=device_id, seed=1)
+    def graph() -> Any:
+        files, labels = fn.readers.file(
+            files=photos.files, labels=photos.labels, shuffle_after_epoch=train
+        )
+        if train:
+            images = fn.decoders.image_random_crop(
+                files, device=device, random_area=[0.08, 1.0], random_aspect_ratio=[0.75, 4 / 3]
+            )
+            images = fn.resize(images, size=[224, 224], interp_type=types.INTERP_TRIANGULAR)
+        else:
+            images = fn.decoders.image(files, device=device)
+            images = fn.resize(images, resize_shorter=256, interp_type=types.INTERP_TRIANGULAR)
+        images = fn.crop_mirror_normalize(
+            images,
+            crop=(224, 224),
+            mirror=fn.random.coin_flip() if train else 0,
+            mean=[255 * value for value in MEAN],
+            std=[255 * value for value in STD],
+            dtype=types.FLOAT,
+        )
+        return images, labels
+
+    pipeline = graph()
+    pipeline.build()
+    while True:
+        # Not even copied into torch, as DALI's own iterator would.
+        yield len(pipeline.run()[0])
+
+
+class _Files(Dataset[tuple[torch.Tensor, int]]):
+    def __init__(self, photos: Photos, load: Callable[[str], torch.Tensor]) -> None:
+        self._photos, self._load = photos, load
+
+    def __len__(self) -> int:
+        return len(self._photos.files)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        return self._load(self._photos.files[index]), self._photos.labels[index]
+
+
+def _data_loader(files: _Files, batch_size: int, workers: int) -> Iterator[int]:
+    return endless(
+        DataLoader(files, batch_size, shuffle=True, num_workers=workers, persistent_workers=True)
+    )
+
+
+def pillow_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterator[int]:
+    """What ImageFolder does in PyTorch's ImageNet example."""
+    steps = transforms.Compose(
+        [
+            transforms.RandomResizedCrop(224),
+            transforms.RandomHorizontalFlip(),
+            transforms.ToTensor(),
+            transforms.Normalize(MEAN, STD),
+        ]
+    )
+    files = _Files(photos, lambda path: steps(Image.open(path).convert("RGB")))
+    return _data_loader(files, batch_size, workers)
+
+
+def torchvision_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterator[int]:
+    """torchvision's advice for speed: its own decoder, and v2 transforms on uint8 tensors."""
+    steps = v2.Compose(
+        [
+            v2.RandomResizedCrop(224, antialias=True),
+            v2.RandomHorizontalFlip(),
+            v2.ToDtype(torch.float32, scale=True),
+            v2.Normalize(MEAN, STD),
+        ]
+    )
+    files = _Files(photos, lambda path: steps(io.decode_image(path, mode="RGB")))
+    return _data_loader(files, batch_size, workers)
