@@ -9,9 +9,11 @@ import numpy as np
 
 from ofpipe import _core
 from ofpipe._records.catalog import Catalog
+from ofpipe._records.description import read_classes
 from ofpipe._records.features import FeatureValue
 from ofpipe._records.parts import Source, find_parts
 from ofpipe._records.reader import RecordReader
+from ofpipe._records.record import Sample
 from ofpipe._records.storage import local_storage
 
 
@@ -34,6 +36,11 @@ class OFRecordDataset:
         """The paths of the part files, in the order of their records."""
         return list(self._catalog.names)
 
+    @cached_property
+    def classes(self) -> list[str] | None:
+        """The class names by label, if the dataset stores them."""
+        return read_classes(self._catalog.parts)
+
     def __len__(self) -> int:
         return len(self._catalog)
 
@@ -41,7 +48,7 @@ class OFRecordDataset:
         number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(f"record {number} is out of range: the dataset has {len(self)}")
-        return self._reader.read(np.array([number % len(self)]))[0].to_dict()
+        return Sample(self._reader.read(np.array([number % len(self)]))[0])
 
     def __iter__(self) -> Iterator[dict[str, FeatureValue]]:
         return (self[number] for number in range(len(self)))

@@ -81,9 +81,6 @@ class Record:
         keys = [*(self._features or self._parse()), *filter(None, [self._image_key])]
         return sorted(keys, key=str)
 
-    def to_dict(self) -> dict[str, features.FeatureValue]:
-        return {key: features.to_value(*self.values(key)) for key in self.keys()}
-
     def error(self, cause: str) -> DataError:
         part, number = self._catalog.place(self.index)
         return DataError(cause, part=part, record=number, filename=self._filename())
@@ -111,6 +108,18 @@ class Record:
         except DecodeError as error:
             raise self.error(NOT_PROTOBUF) from error
         return self._features
+
+
+class Sample(dict[str, features.FeatureValue]):
+    """A record's features. It keeps the record, whose name and seek points decoders can use."""
+
+    def __init__(self, record: Record) -> None:
+        keys = record.keys()
+        super().__init__({key: features.to_value(*record.values(key)) for key in keys})
+        self._record = record
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 def locate_image(framed: bytes, key: str) -> tuple[bytes | None, tuple[int, int, int]]:
