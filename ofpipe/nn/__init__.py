@@ -1,0 +1,1 @@
+"""OneFlow's data modules as torch modules."""

@@ -1,0 +1,94 @@
+"""What all modules share: the members that OneFlow's Module has beyond torch's, and a device."""
+
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NoReturn, ParamSpec, TypeVar
+
+import torch
+
+M = TypeVar("M", bound="DataModule")
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class DataModule(torch.nn.Module):
+    """A module without parameters or buffers that code written for OneFlow can call as it did."""
+
+    _grad_t = tuple[torch.Tensor, ...] | torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cpg: tuple[()] | None = None
+
+    def to_global(self: M, placement: Any = None, sbp: Any = None) -> M:
+        """Does nothing, as in OneFlow: there are no parameters to place."""
+        return self
+
+    def to_local(self: M) -> M:
+        """Does nothing, as in OneFlow."""
+        return self
+
+    def to_consistent(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raises, as in OneFlow."""
+        raise RuntimeError("to_consistent() no longer exists; call to_global() instead")
+
+    def to_memory_format(self, memory_format: torch.memory_format) -> None:
+        """Does nothing, as in OneFlow. A subclass may convert its own tensors here."""
+
+    def make_contiguous_params_group(self) -> None:
+        """Stores the group of parameters, which is empty, in `cpg`."""
+        self.cpg = ()
+
+    def to(self: M, *args: Any, **kwargs: Any) -> M:
+        """As in torch, and with a memory format as the only argument, as in OneFlow."""
+        if len(args) == 1 and not kwargs and isinstance(args[0], torch.memory_format):
+            return self._to_memory_format(args[0])
+        return super().to(*args, **kwargs)
+
+    def _to_memory_format(self: M, memory_format: torch.memory_format) -> M:
+        for child in self.children():
+            if isinstance(child, DataModule):
+                child._to_memory_format(memory_format)
+            else:
+                child.to(memory_format=memory_format)
+        self.to_memory_format(memory_format)
+        return self
+
+    def _shallow_repr(self) -> str:
+        return f"{self._get_name()}({self.extra_repr()})"
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
+        if self.cpg is not None:
+            warnings.warn("moving or casting a module drops its group `cpg`", stacklevel=3)
+            self.cpg = None
+        return super()._apply(fn, recurse)
+
+
+class SourceModule(DataModule):
+    """Makes tensors out of no tensors, on the device that `to`, `cuda` or `cpu` last chose."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._device = torch.device("cpu")
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
+        # A buffer would follow by itself, but DistributedDataParallel would broadcast it.
+        try:
+            self._device = fn(torch.empty(0, device=self._device)).device
+        except NotImplementedError:  # nothing can be copied out of "meta"
+            self._device = fn(torch.empty(0, device="cpu")).device
+        return super()._apply(fn, recurse)
+
+
+def never_compiled(forward: Callable[P, R]) -> Callable[P, R]:
+    """Keeps torch.compile out. torch.compiler.disable alone would cost every import a second."""
+
+    @wraps(forward)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if torch.compiler.is_compiling():
+            result: R = torch.compiler.disable(forward)(*args, **kwargs)
+            return result
+        return forward(*args, **kwargs)
+
+    return call

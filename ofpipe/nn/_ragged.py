@@ -1,0 +1,73 @@
+"""A batch of tensors that differ in shape: OneFlow's tensor_buffer."""
+
+from collections.abc import Iterable
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+
+class RaggedBatch(list[torch.Tensor]):
+    """A list of tensors, with the members of a tensor that OneFlow programs use on one."""
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> torch.Tensor: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "RaggedBatch": ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> "torch.Tensor | RaggedBatch":
+        if isinstance(index, slice):
+            return RaggedBatch(super().__getitem__(index))
+        return super().__getitem__(index)
+
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size([len(self)])
+
+    @property
+    def device(self) -> torch.device:
+        return self[0].device if self else torch.device("cpu")
+
+    def numpy(self) -> list[NDArray[Any]]:
+        return [tensor.numpy(force=True) for tensor in self]
+
+    def to(self, *args: Any, **kwargs: Any) -> "RaggedBatch":
+        return RaggedBatch(tensor.to(*args, **kwargs) for tensor in self)
+
+    def cpu(self) -> "RaggedBatch":
+        return self.to("cpu")
+
+    def cuda(self, *args: Any, **kwargs: Any) -> "RaggedBatch":
+        return RaggedBatch(tensor.cuda(*args, **kwargs) for tensor in self)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(str(tuple(tensor.shape)) for tensor in self[:4])
+        return f"RaggedBatch({len(self)} tensors: {shapes}{', ...' if len(self) > 4 else ''})"
+
+
+def images_of(batch: Iterable[Any], user: str) -> list[torch.Tensor]:
+    """The (H, W, C) images of a ragged batch, a list of tensors or arrays, or a dense batch."""
+    if not isinstance(batch, list | tuple | torch.Tensor | np.ndarray):
+        raise TypeError(f"{user} takes a batch of images, not {type(batch).__name__}")
+    images = [_from_array(image) if isinstance(image, np.ndarray) else image for image in batch]
+    for i, image in enumerate(images):
+        if not isinstance(image, torch.Tensor):
+            hint = "; pass only the images of a result" if isinstance(image, list) else ""
+            raise TypeError(f"{user} takes images, but item {i} is a {type(image).__name__}{hint}")
+        if image.ndim != 3 or not image.numel():
+            raise ValueError(
+                f"{user} takes images of shape (height, width, channels), "
+                f"but image {i} has {tuple(image.shape)}"
+            )
+        if (image.dtype, image.device) != (images[0].dtype, images[0].device):
+            raise ValueError(
+                f"{user} takes images of one type and device, but image {i} is {image.dtype} on "
+                f"{image.device} and image 0 is {images[0].dtype} on {images[0].device}"
+            )
+    return images
+
+
+def _from_array(array: NDArray[Any]) -> torch.Tensor:
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
