@@ -72,5 +72,32 @@ class Engine:
     ) -> None:
         """Writes each image's crop to its offset in `out`."""
 
+    def resample(
+        self,
+        images: list[NDArray[np.uint8]],
+        shapes: NDArray[np.int64],
+        across: list[bytes],
+        down: list[bytes],
+        roundings: NDArray[np.float32],
+        sizes: NDArray[np.int32],
+        out: NDArray[np.uint8],
+    ) -> None:
+        """Resizes (H, W, C) images to their (width, height), and lays them end to end in `out`.
+
+        Each image has a TapTable for either axis, and a Rounding: (fixed point, scale, bias).
+        """
+
+    def look_up(
+        self,
+        images: list[NDArray[np.uint8]],
+        shapes: NDArray[np.int64],
+        rows: NDArray[np.int32],
+        columns: NDArray[np.int32],
+        tables: NDArray[np.uint8],
+        channels_last: bool,
+        out: NDArray[np.uint8],
+    ) -> None:
+        """Picks rows and columns by image; a sample becomes the bytes tables[channel, sample]."""
+
 def kernel_levels() -> list[str]:
     """Those that can run here, the best last."""

@@ -10,6 +10,8 @@
    level::ycbcr_to_rgb,            \
    level::resize_row,              \
    level::blend_rows,              \
+   level::sum_pixels,              \
+   level::sum_rows,                \
    level::interleave,              \
    level::normalize,               \
    level::crc32c}

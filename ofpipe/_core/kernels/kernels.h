@@ -35,6 +35,29 @@ struct Affine {
   float scale[kPeriod], bias[kPeriod];
 };
 
+// A whole 8-bit image with its channels interleaved and no gaps.
+struct PixelGrid {
+  const uint8_t* pixels;
+  int width, height, channels;
+};
+
+// Each output pixel is a weighted sum of `count` neighbouring pixels, added from the left.
+struct PixelTaps {
+  static constexpr int kMostChannels = 4;
+
+  int outputs, count, channels;
+  const int32_t* starts;  // in bytes; padded to an even number of outputs
+  const float* weights;   // by pair of outputs, then tap, then output, kMostChannels times each
+};
+
+// How a weighted sum of rows becomes a sample: sum * scale + bias, rounded to even and clipped.
+// In `fixed_point`, the weights of both axes are whole numbers from 0 to 2048, and each term
+// loses bits as in OpenCV's bilinear resize.
+struct Rounding {
+  bool fixed_point;
+  float scale, bias;
+};
+
 struct Kernels {
   const char* name;
   int (*run_lanes)(LaneMemory& memory, const uint8_t* scan, LaneCursor* cursors, int active);
@@ -52,6 +75,10 @@ struct Kernels {
   // The weighted sum of `taps` rows; `rows` and `weights` are padded to an even length.
   void (*blend_rows)(const uint8_t* const* rows, const int16_t* weights, int taps, int shift,
                      int count, uint8_t* out);
+  // The two passes of Resampler. Its rows of floats have room for whole vectors too.
+  void (*sum_pixels)(const PixelTaps& taps, const uint8_t* in, float* out);
+  void (*sum_rows)(const float* const* rows, const float* weights, int taps, Rounding rounding,
+                   int count, uint8_t* out);
   void (*interleave)(const uint8_t* const* planes, int count, uint8_t* out);
   void (*normalize)(const uint8_t* in, int count, const Affine& affine, Element element, void* out);
   uint32_t (*crc32c)(const uint8_t* data, size_t size);

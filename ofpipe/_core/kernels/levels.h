@@ -15,6 +15,9 @@
                   uint8_t* const* out);                                                           \
   void blend_rows(const uint8_t* const* rows, const int16_t* weights, int taps, int shift,        \
                   int count, uint8_t* out);                                                       \
+  void sum_pixels(const PixelTaps& taps, const uint8_t* in, float* out);                          \
+  void sum_rows(const float* const* rows, const float* weights, int taps, Rounding rounding,      \
+                int count, uint8_t* out);                                                         \
   void interleave(const uint8_t* const* planes, int count, uint8_t* out);                         \
   void normalize(const uint8_t* in, int count, const Affine& affine, Element element, void* out); \
   uint32_t crc32c(const uint8_t* data, size_t size);
