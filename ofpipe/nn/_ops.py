@@ -1,0 +1,166 @@
+"""The functions of ofpipe.ops as modules."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ofpipe import _checks, ops
+from ofpipe._plan.draws import words
+from ofpipe.nn._module import DataModule
+from ofpipe.nn._ragged import images_of
+from ofpipe.nn._random import RandomModule
+from ofpipe.ops import _arguments
+from ofpipe.ops._arguments import Integers
+from ofpipe.ops._crop_and_resize import Boxes, checked_fill, checked_method
+from ofpipe.ops._library import define
+from ofpipe.ops._patches import pads_to_same
+from ofpipe.ops._random_crop import DRAW_LIMIT, crop_each
+
+
+class RandomCrop(RandomModule):
+    """TensorFlow's RandomCrop op: a uniformly placed window of an image, or of each of a batch.
+
+    Args:
+        size: (height, width), or one number for both.
+        seed, seed2: together they fix the sequence of windows. If both are 0, it is drawn from
+            torch's generator.
+        data_format: "NCHW" for CHW images and NCHW batches.
+    """
+
+    def __init__(
+        self, size: Integers | int, seed: int = 0, seed2: int = 0, *, data_format: str = "NHWC"
+    ) -> None:
+        sides = _arguments.height_and_width("size", size, 0)
+        seeds = _checks.integer("seed", seed), _checks.integer("seed2", seed2)
+        _arguments.channels_first(data_format)
+        super().__init__("RandomCrop", seeds if any(seeds) else None)
+        self.size, self.data_format = sides, data_format
+        self.seed, self.seed2 = seeds
+        # A compiled graph can pass on a tensor, but would be compiled anew for each Python number.
+        self._state = super().get_extra_state()
+
+    def forward(self, input: Tensor | Sequence[Tensor]) -> Tensor:
+        """One 3-D image gives one window. A dense or ragged batch gives a dense batch."""
+        is_chw = _arguments.channels_first(self.data_format)
+        if isinstance(input, Tensor):
+            if input.dim() not in (3, 4):
+                raise ValueError(
+                    f"RandomCrop takes a 3-D image or a batch of them, "
+                    f"not a tensor of shape {tuple(input.shape)}"
+                )
+            if input.dim() == 3:
+                return self._crop(input[None], 1, is_chw)[0]
+            return self._crop(input, input.shape[0], is_chw)
+        images = images_of(input, "RandomCrop")
+        channels = [image.shape[0 if is_chw else 2] for image in images]
+        if not images or any(count != channels[0] for count in channels):
+            raise ValueError(
+                f"RandomCrop takes one or more images with equally many channels, "
+                f"but these have {channels}"
+            )
+        return self._crop(images, len(images), is_chw)
+
+    def _crop(self, images: Tensor | list[Tensor], count: int, is_chw: bool) -> Tensor:
+        state, draws = _draw_corners(self._state, count)
+        windows = crop_each(images, self.size, draws, is_chw)
+        self._state = state  # only now, so that a refused batch uses no draws
+        return windows
+
+    def get_extra_state(self) -> Tensor:
+        return self._state.clone()
+
+    def set_extra_state(self, state: Any) -> None:
+        super().set_extra_state(state)
+        self._state = super().get_extra_state()
+
+    def extra_repr(self) -> str:
+        return _describe(self, "size", "seed", "seed2", "data_format")
+
+
+def _advance(state: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The next state of a RandomModule, and its draws for `count` windows."""
+    source = RandomModule("", 0)
+    source.set_extra_state(state)
+    draws = words(*source._next_draws(2 * count)) % np.uint64(DRAW_LIMIT)
+    return source.get_extra_state(), torch.from_numpy(draws.astype(np.int64).reshape(count, 2))
+
+
+def _advance_shape(state: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(state), state.new_empty(count, 2)
+
+
+_draw_corners = define("draw_corners", _advance, _advance_shape)
+
+
+class CropAndResize(DataModule):
+    """`ofpipe.ops.crop_and_resize` with fixed settings, called as (image, boxes, box_indices)."""
+
+    def __init__(
+        self,
+        crop_size: Integers | int,
+        method: str = "bilinear",
+        extrapolation_value: float = 0.0,
+        *,
+        data_format: str = "NHWC",
+    ) -> None:
+        super().__init__()
+        _arguments.channels_first(data_format)
+        self.crop_size = _arguments.height_and_width("crop_size", crop_size, 1)
+        self.method = checked_method(method)
+        self.extrapolation_value = checked_fill(extrapolation_value)
+        self.data_format = data_format
+
+    def forward(self, image: Tensor, boxes: Boxes, box_indices: Integers) -> Tensor:
+        return ops.crop_and_resize(
+            image,
+            boxes,
+            box_indices,
+            self.crop_size,
+            self.method,
+            self.extrapolation_value,
+            data_format=self.data_format,
+        )
+
+    def extra_repr(self) -> str:
+        return _describe(self, "crop_size", "method", "extrapolation_value", "data_format")
+
+
+class ExtractImagePatches(DataModule):
+    """`ofpipe.ops.extract_image_patches` with fixed settings."""
+
+    def __init__(
+        self,
+        ksizes: Integers | int,
+        strides: Integers | int,
+        rates: Integers | int,
+        padding: str | bool,
+        *,
+        data_format: str = "NHWC",
+    ) -> None:
+        super().__init__()
+        _arguments.channels_first(data_format)
+        self.ksizes = _arguments.rows_and_columns("ksizes", ksizes)
+        self.strides = _arguments.rows_and_columns("strides", strides)
+        self.rates = _arguments.rows_and_columns("rates", rates)
+        self.padding = "SAME" if pads_to_same(padding) else "VALID"
+        self.data_format = data_format
+
+    def forward(self, images: Tensor) -> Tensor:
+        return ops.extract_image_patches(
+            images,
+            self.ksizes,
+            self.strides,
+            self.rates,
+            self.padding,
+            data_format=self.data_format,
+        )
+
+    def extra_repr(self) -> str:
+        return _describe(self, "ksizes", "strides", "rates", "padding", "data_format")
+
+
+def _describe(module: torch.nn.Module, *names: str) -> str:
+    return ", ".join(f"{name}={getattr(module, name)!r}" for name in names)

@@ -1,0 +1,105 @@
+"""Boxes of a batch of images, each sampled on a grid of one size."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ofpipe import _checks
+from ofpipe.ops import _arguments, _operators
+from ofpipe.ops._arguments import Integers
+
+Boxes = Tensor | NDArray[Any] | Sequence[Sequence[float]]
+
+
+def crop_and_resize(
+    image: Tensor,
+    boxes: Boxes,
+    box_indices: Integers,
+    crop_size: Integers | int,
+    method: str = "bilinear",
+    extrapolation_value: float = 0.0,
+    *,
+    data_format: str = "NHWC",
+) -> Tensor:
+    """One crop per box, (B, height, width, C), with TensorFlow's numbers and gradients.
+
+    The result is float32, or float64 if both `image` and `boxes` are.
+
+    Args:
+        image: a batch of any real type.
+        boxes: (B, 4), as (y1, x1, y2, x2). 0 and 1 are the centres of the first and last pixel.
+            Reversed corners flip the crop.
+        box_indices: (B,), the image that each box is cut from.
+        crop_size: (height, width), or one number for both.
+        method: "bilinear" or "nearest".
+        extrapolation_value: what a sample outside the image becomes.
+        data_format: with "NCHW", the channels are axis 1 of both `image` and the result.
+    """
+    nhwc, planar = _arguments.nhwc_view("image", image, data_format)
+    if image.is_complex():
+        raise TypeError(f"image must be of a real type, not {image.dtype}")
+    if nhwc.shape[1] == 0 or nhwc.shape[2] == 0:
+        raise ValueError(f"image must have rows and columns, but has shape {tuple(image.shape)}")
+    corners = _corners(boxes, image)
+    indices = _indices(box_indices, corners)
+    height, width = _arguments.height_and_width("crop_size", crop_size, 1)
+    nearest = checked_method(method) == "nearest"
+    fill = checked_fill(extrapolation_value)
+    crops = _operators.crop(nhwc, corners, indices, height, width, nearest, fill, planar)
+    return _arguments.in_format(crops, data_format)
+
+
+def checked_method(method: Any) -> str:
+    name = method.lower() if isinstance(method, str) else method  # ND4J's are in capitals
+    return _checks.choice("method", name, ("bilinear", "nearest"))
+
+
+def checked_fill(value: Any) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"extrapolation_value must be a number, not {value!r}")
+    return float(value)
+
+
+def _corners(boxes: Any, image: Tensor) -> Tensor:
+    """On the image's device, in the type of the result."""
+    corners = _as_tensor("boxes", boxes, image)
+    if corners.shape == (0,):
+        corners = corners.reshape(0, 4)
+    if corners.dim() != 2 or corners.shape[1] != 4:
+        raise ValueError(f"boxes must have shape (boxes, 4), not {tuple(corners.shape)}")
+    if corners.is_complex() or corners.dtype == torch.bool:
+        raise TypeError(f"boxes must be real numbers, not {corners.dtype}")
+    is_double = image.dtype == torch.float64 and corners.dtype == torch.float64
+    return corners.to(image.device, torch.float64 if is_double else torch.float32)
+
+
+def _indices(box_indices: Any, corners: Tensor) -> Tensor:
+    indices = _as_tensor("box_indices", box_indices, corners)
+    if indices.dim() != 1 or indices.shape[0] != corners.shape[0]:
+        raise ValueError(
+            f"box_indices must have shape ({corners.shape[0]},), one for each box, "
+            f"not {tuple(indices.shape)}"
+        )
+    is_integer = not (
+        indices.is_floating_point() or indices.is_complex() or indices.dtype == torch.bool
+    )
+    if not is_integer and indices.numel():  # an empty list has no type of its own
+        raise TypeError(f"box_indices must be integers, not {indices.dtype}")
+    return indices.to(corners.device, torch.int64)
+
+
+def _as_tensor(name: str, values: Any, beside: Tensor) -> Tensor:
+    if isinstance(values, Tensor):
+        if values.is_meta and not beside.is_meta:
+            raise ValueError(f"{name} is on the meta device, but image is on {beside.device}")
+        return values
+    try:
+        # Arrays may be read-only or reversed, which a tensor cannot share.
+        return torch.as_tensor(values.copy() if isinstance(values, np.ndarray) else values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(f"{name} must be a tensor of numbers, not {values!r:.200}") from error

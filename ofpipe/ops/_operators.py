@@ -1,0 +1,142 @@
+"""crop_and_resize and its gradients as torch operators.
+
+A compiler treats them as opaque. So it cannot round a sample to the other side of an image's edge,
+and the checks of values still raise. Images and crops are indexed as NHWC.
+"""
+
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from ofpipe.ops import _native_kernels, _torch_kernels
+from ofpipe.ops._arguments import new_nhwc
+from ofpipe.ops._library import LIBRARY, define
+from ofpipe.ops._sampling import corner_gradient, place_samples
+
+
+def _kernels(boxes: Tensor) -> Any:
+    suits_native = boxes.is_cpu and boxes.dtype == torch.float32
+    return _native_kernels if suits_native and _native_kernels.is_built else _torch_kernels
+
+
+def _check_values(image: Tensor, boxes: Tensor, indices: Tensor) -> None:
+    finite = boxes.isfinite().all(1)
+    valid = finite & (indices >= 0) & (indices < len(image))
+    if valid.all():  # the one wait for a GPU
+        return
+    b = int((~valid).nonzero()[0])
+    if not finite[b]:
+        raise ValueError(f"boxes must be finite, but boxes[{b}] is {boxes[b].tolist()}")
+    raise ValueError(
+        f"box_indices must be in [0, {len(image)}), the batch of images, "
+        f"but box_indices[{b}] is {int(indices[b])}"
+    )
+
+
+def _crop(
+    image: Tensor,
+    boxes: Tensor,
+    indices: Tensor,
+    height: int,
+    width: int,
+    nearest: bool,
+    fill: float,
+    planar: bool,
+) -> Tensor:
+    _check_values(image, boxes, indices)
+    samples = place_samples(image, boxes, indices, height, width)
+    crops: Tensor = _kernels(boxes).sample(image, samples, nearest, fill, planar)
+    return crops
+
+
+def _image_gradient(
+    gradient: Tensor, image: Tensor, boxes: Tensor, indices: Tensor, nearest: bool, planar: bool
+) -> Tensor:
+    samples = place_samples(image, boxes, indices, *gradient.shape[1:3])
+    sums: Tensor = _kernels(boxes).image_gradient(gradient, image, samples, nearest, planar)
+    return sums.to(image.dtype)
+
+
+def _box_gradient(
+    gradient: Tensor, image: Tensor, boxes: Tensor, indices: Tensor, planar: bool
+) -> Tensor:
+    samples = place_samples(image, boxes, indices, *gradient.shape[1:3])
+    return corner_gradient(
+        image, *_kernels(boxes).position_gradients(gradient, image, samples, planar)
+    )
+
+
+def _crop_shape(image: Tensor, boxes: Tensor, indices: Tensor, *options: Any) -> Tensor:
+    height, width, _, _, planar = options
+    return new_nhwc(image, (boxes.shape[0], height, width, image.shape[3]), boxes.dtype, planar)
+
+
+def _image_gradient_shape(gradient: Tensor, image: Tensor, *rest: Any) -> Tensor:
+    return new_nhwc(gradient, image.shape, image.dtype, planar=rest[-1])
+
+
+def _box_gradient_shape(gradient: Tensor, image: Tensor, boxes: Tensor, *rest: Any) -> Tensor:
+    return boxes.new_empty(boxes.shape)
+
+
+_crop_op = define("crop_and_resize", _crop, _crop_shape)
+_image_gradient_op = define(
+    "crop_and_resize_image_gradient", _image_gradient, _image_gradient_shape
+)
+_box_gradient_op = define("crop_and_resize_box_gradient", _box_gradient, _box_gradient_shape)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    image, boxes, indices, _, _, ctx.nearest, _, ctx.planar = inputs
+    # Unless the boxes want a gradient, the pixels need not outlive the forward pass.
+    kept = image if ctx.needs_input_grad[1] else image.new_zeros(()).expand(image.shape)
+    ctx.save_for_backward(kept, boxes, indices)
+
+
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    image, boxes, indices = ctx.saved_tensors
+    wants_image, wants_boxes = ctx.needs_input_grad[:2]
+    by_image = by_boxes = None
+    if torch.is_grad_enabled():  # create_graph: autograd can differentiate plain torch again
+        samples = place_samples(image, boxes, indices, *gradient.shape[1:3])
+        if wants_image:
+            by_image = _torch_kernels.image_gradient(
+                gradient, image, samples, ctx.nearest, ctx.planar
+            )
+        if wants_boxes:
+            by_positions = _torch_kernels.position_gradients(gradient, image, samples, ctx.planar)
+            by_boxes = corner_gradient(image, *by_positions)
+    else:
+        if wants_image:
+            by_image = _image_gradient_op(gradient, image, boxes, indices, ctx.nearest, ctx.planar)
+        if wants_boxes:
+            by_boxes = _box_gradient_op(gradient, image, boxes, indices, ctx.planar)
+    return by_image, by_boxes, *[None] * 6
+
+
+torch.library.register_autograd(
+    "ofpipe::crop_and_resize", _backward, setup_context=_remember, lib=LIBRARY
+)
+
+
+class _EagerCrop(torch.autograd.Function):
+    """An operator's own autograd fails under torch.func, and gives zeros in forward mode."""
+
+    generate_vmap_rule = True
+    setup_context = staticmethod(_remember)
+    backward = staticmethod(_backward)
+
+    @staticmethod
+    def forward(*inputs: Any) -> Any:
+        return _crop_op(*inputs)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
+        raise NotImplementedError("crop_and_resize has gradients in reverse mode only")
+
+
+def crop(*inputs: Any) -> Tensor:
+    """Takes the arguments of `_crop`."""
+    crops: Tensor = (_crop_op if torch.compiler.is_compiling() else _EagerCrop.apply)(*inputs)
+    return crops

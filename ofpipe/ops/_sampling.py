@@ -1,0 +1,45 @@
+"""Where the samples of a box lie, in pixels. TensorFlow's order of operations is kept exactly."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Samples(NamedTuple):
+    """Crop `b` shows image `indices[b]` at the heights `ys[b]` and the widths `xs[b]`."""
+
+    indices: Tensor
+    ys: Tensor
+    xs: Tensor
+
+
+def place_samples(
+    image: Tensor, boxes: Tensor, indices: Tensor, height: int, width: int
+) -> Samples:
+    y1, x1, y2, x2 = boxes.split(1, dim=1)
+    ys = _positions(y1, y2, image.shape[1] - 1, height)
+    xs = _positions(x1, x2, image.shape[2] - 1, width)
+    return Samples(indices, ys, xs)
+
+
+def _positions(start: Tensor, end: Tensor, last_pixel: int, count: int) -> Tensor:
+    if count == 1:
+        return 0.5 * (start + end) * last_pixel
+    # Given a plain number, CUDA would multiply by its reciprocal, which rounds differently.
+    step = (end - start) * last_pixel / start.new_full((), count - 1)
+    return start * last_pixel + torch.arange(count, dtype=start.dtype, device=start.device) * step
+
+
+def corner_gradient(image: Tensor, by_y: Tensor, by_x: Tensor) -> Tensor:
+    """The gradient of the boxes, from those of `Samples.ys` and `Samples.xs`."""
+    y1, y2 = _end_gradients(by_y * (image.shape[1] - 1))
+    x1, x2 = _end_gradients(by_x * (image.shape[2] - 1))
+    return torch.stack([y1, x1, y2, x2], dim=1)
+
+
+def _end_gradients(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    count = gradient.shape[1]
+    first = 0.5 if count == 1 else 0.0
+    share = torch.linspace(first, 1, count, dtype=gradient.dtype, device=gradient.device)
+    return (gradient * (1 - share)).sum(1), (gradient * share).sum(1)

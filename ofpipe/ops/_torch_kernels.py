@@ -1,0 +1,123 @@
+"""crop_and_resize in plain torch: for every device and type, and the reference for the C++.
+
+Images, crops and gradients are indexed as NHWC, whatever their strides.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ofpipe.ops._arguments import new_nhwc
+from ofpipe.ops._sampling import Samples
+
+# Boxes go through in groups, since each needs several temporaries of its crop's size.
+_GROUPS = 16
+_LEAST_GROUP_ELEMENTS = 1 << 18
+
+
+class _Taps(NamedTuple):
+    """The two pixels around each sample, along one axis."""
+
+    low: Tensor
+    high: Tensor
+    weight: Tensor  # of `high`
+    inside: Tensor
+
+    @property
+    def nearest(self) -> Tensor:
+        return torch.where(self.weight >= 0.5, self.high, self.low)
+
+    def shares(self, nearest: bool) -> list[tuple[Tensor, Tensor]]:
+        if nearest:
+            return [(self.nearest, torch.ones_like(self.weight))]
+        return [(self.low, 1 - self.weight), (self.high, self.weight)]
+
+
+def _taps(positions: Tensor, side: int) -> _Taps:
+    inside = (positions >= 0) & (positions <= side - 1)
+    positions = torch.where(inside, positions, 0)
+    low = positions.floor()
+    # Past 2**24 pixels, `side - 1` may round up in float32.
+    pixels = [ends.long().clamp(max=side - 1) for ends in (low, positions.ceil())]
+    return _Taps(pixels[0], pixels[1], positions - low, inside)
+
+
+class _Group(NamedTuple):
+    """Some of the boxes. The tensors broadcast to (boxes, height, width)."""
+
+    boxes: slice
+    indices: Tensor
+    rows: _Taps
+    columns: _Taps
+
+    @property
+    def inside(self) -> Tensor:
+        return (self.rows.inside & self.columns.inside)[..., None]
+
+    def blend_across(self, image: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
+        """The image at `row` between the columns, and its slope there."""
+        weight = self.columns.weight[..., None]
+        left = image[self.indices, row, self.columns.low].to(weight.dtype)
+        slope = image[self.indices, row, self.columns.high].to(weight.dtype) - left
+        return left + slope * weight, slope
+
+
+def _groups(image: Tensor, samples: Samples) -> Iterator[_Group]:
+    indices, ys, xs = samples
+    crop_elements = max(1, ys.shape[1] * xs.shape[1] * image.shape[3])
+    step = max(1, len(indices) // _GROUPS, _LEAST_GROUP_ELEMENTS // crop_elements)
+    for first in range(0, max(1, len(indices)), step):
+        boxes = slice(first, first + step)
+        rows = _taps(ys[boxes, :, None], image.shape[1])
+        columns = _taps(xs[boxes, None, :], image.shape[2])
+        yield _Group(boxes, indices[boxes, None, None], rows, columns)
+
+
+def sample(image: Tensor, samples: Samples, nearest: bool, fill: float, planar: bool) -> Tensor:
+    indices, ys, xs = samples
+    shape = (len(indices), ys.shape[1], xs.shape[1], image.shape[3])
+    crops = new_nhwc(image, shape, ys.dtype, planar)
+    for group in _groups(image, samples):
+        if nearest:
+            values = image[group.indices, group.rows.nearest, group.columns.nearest].to(ys.dtype)
+        else:
+            top = group.blend_across(image, group.rows.low)[0]
+            bottom = group.blend_across(image, group.rows.high)[0]
+            # Not lerp, which rounds differently from TensorFlow.
+            values = bottom.sub_(top).mul_(group.rows.weight[..., None]).add_(top)
+        crops[group.boxes] = values.masked_fill_(~group.inside, fill)
+    return crops
+
+
+def image_gradient(
+    gradient: Tensor, image: Tensor, samples: Samples, nearest: bool, planar: bool
+) -> Tensor:
+    """In the type of `gradient`. Of `image`, only the shape counts."""
+    batch, height, width, channels = image.shape
+    sums = gradient.new_zeros(batch * height * width, channels)
+    for group in _groups(image, samples):
+        wanted = torch.where(group.inside, gradient[group.boxes], 0)
+        for row, row_share in group.rows.shares(nearest):
+            for column, column_share in group.columns.shares(nearest):
+                pixels = (group.indices * height + row) * width + column
+                parts = wanted * (row_share * column_share)[..., None]
+                sums.index_add_(0, pixels.flatten(), parts.flatten(0, 2))
+    sums = sums.view(image.shape)
+    return sums.movedim(3, 1).contiguous().movedim(1, 3) if planar else sums
+
+
+def position_gradients(
+    gradient: Tensor, image: Tensor, samples: Samples, planar: bool
+) -> tuple[Tensor, Tensor]:
+    """Of `samples.ys` and `samples.xs`, for bilinear sampling."""
+    by_y, by_x = [], []
+    for group in _groups(image, samples):
+        top, top_slope = group.blend_across(image, group.rows.low)
+        bottom, bottom_slope = group.blend_across(image, group.rows.high)
+        slope = torch.lerp(top_slope, bottom_slope, group.rows.weight[..., None])
+        wanted, inside = gradient[group.boxes], group.inside
+        by_y.append(torch.where(inside, wanted * (bottom - top), 0).sum((2, 3)))
+        by_x.append(torch.where(inside, wanted * slope, 0).sum((1, 3)))
+    return torch.cat(by_y), torch.cat(by_x)
