@@ -2,19 +2,44 @@
 
 import sys
 import warnings
+from collections.abc import Callable, Sequence
 
-from ofpipe._cli.commands import app
+import typer
+
+from ofpipe._cli import inspecting, making
 from ofpipe._cli.output import complain
 from ofpipe._errors import DataError
 
+app = typer.Typer(
+    help="Make OFRecord image datasets, and look inside them.",
+    epilog="Example: ofpipe convert photos/ data/",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+_EXAMPLES: list[tuple[Callable[..., None], str]] = [
+    (making.convert, "photos/ data/"),
+    (making.index, "data/"),
+    (inspecting.info, "data/ --json"),
+    (inspecting.verify, "data/"),
+    (inspecting.extract, "data/ photos-again/"),
+    (inspecting.preview, "data/ --output sheet.png"),
+    (inspecting.bench, "data/ --batch-size 256"),
+]
+for _command, _example in _EXAMPLES:
+    app.command(epilog=f"Example: ofpipe {_command.__name__} {_example}")(_command)
 
-def main() -> None:
-    warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
-    try:
-        app(prog_name="ofpipe")
-    except (DataError, OSError, ValueError, MemoryError) as error:
-        complain(f"error: {_explain(error)}")
-        sys.exit(1)
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+        try:
+            app(arguments, prog_name="ofpipe")
+        except (DataError, OSError, ValueError, MemoryError, ImportError, RuntimeError) as error:
+            complain(f"error: {_explain(error)}")
+            sys.exit(1)
 
 
 def _explain(error: Exception) -> str:

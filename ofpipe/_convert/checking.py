@@ -1,14 +1,36 @@
-"""Checks images whole, and finds what the index stores about them."""
+"""Checks images whole, and finds what the index and the records store about them."""
 
-from collections.abc import Sequence
+import io
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from PIL import Image, JpegImagePlugin
 
 from ofpipe import _checks, _core
 from ofpipe._backends.choice import choose
 from ofpipe._backends.interface import Failures
+from ofpipe._backends.native import survey
 from ofpipe._backends.pillow import PillowBackend
 from ofpipe._host import default_thread_count
 from ofpipe._records import index
 from ofpipe._records.record import EncodedImage
+from ofpipe._threads import Workers
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_COLOR_SPACES = {"1": "GRAY", "L": "GRAY", "I": "GRAY", "F": "GRAY", "P": "PALETTE"}
+_MOST_CHUNKS_AT_ONCE = 8
+
+
+class ImageKind(NamedTuple):
+    format: str
+    color_space: str
+    channels: int
+    is_baseline: bool  # a JPEG that the native core decodes
 
 
 class ImageChecker:
@@ -18,6 +40,7 @@ class ImageChecker:
         self.engine: _core.Engine | None = choice.engine
         self.workers = choice.workers
         self._backend, self._pillow = choice.backend, PillowBackend(choice.workers)
+        self._chunk_workers = Workers(min(threads + 1, _MOST_CHUNKS_AT_ONCE))
 
     def check(self, images: Sequence[EncodedImage]) -> Failures:
         """Fills in size, orientation and, for the native core's images, seek points."""
@@ -26,6 +49,41 @@ class ImageChecker:
             i for i, image in enumerate(images) if not image.seek_points and i not in failures
         ]
         return failures | self._pillow.check_whole(images, unwalked)
+
+    def read_headers(self, images: Sequence[EncodedImage]) -> Failures:
+        """Fills in size and orientation, and looks no further."""
+        return self._pillow.inspect(images, with_orientation=True)
+
+    def kind_of(self, image: EncodedImage) -> ImageKind:
+        """Of an image whose header is sound."""
+        with Image.open(io.BytesIO(image.data)) as opened:
+            if self.engine is None:  # as near as Pillow can tell
+                is_baseline = (
+                    isinstance(opened, JpegImagePlugin.JpegImageFile)
+                    and opened.mode != "CMYK"
+                    and not opened.info.get("progressive")
+                )
+            elif not (is_baseline := bool(image.seek_points)):
+                survey(self.engine, [probe := EncodedImage(image.data)], [0], bytes_per_point=0)
+                is_baseline = probe.width > 0
+            mode = opened.mode.partition(";")[0]
+            name = "JPEG" if opened.format == "MPO" else str(opened.format)
+            return ImageKind(
+                name, _COLOR_SPACES.get(mode, mode), len(opened.getbands()), is_baseline
+            )
+
+    def overlapped(self, work: Callable[[T], R], chunks: Iterable[T]) -> Generator[R, None, None]:
+        """The results in order. While one chunk is in Python, the core checks the others."""
+        running: deque[Future[R]] = deque()
+        try:
+            for chunk in chunks:
+                running.append(self._chunk_workers.submit(partial(work, chunk)))
+                if len(running) > self._chunk_workers.count:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            wait([future for future in running if not future.cancel()])
 
 
 def index_entry(framed: bytes, place: tuple[int, int, int], image: EncodedImage | None) -> bytes:

@@ -1,76 +1,235 @@
-"""Writes a folder of images as indexed parts."""
+"""ofpipe.convert: images from any source into indexed parts."""
 
-import shutil
-import tempfile
+import errno
+import json
+import os
 from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from ofpipe._convert.checking import ImageChecker, index_entry
-from ofpipe._convert.folders import ImageFile, list_class_folders
+import ofpipe
+from ofpipe import _checks
+from ofpipe._convert.checking import ImageChecker
+from ofpipe._convert.classes import Labeller, classes_of, load_classes
 from ofpipe._convert.indexing import Progress
+from ofpipe._convert.packing import Packer
+from ofpipe._convert.part_files import stopping, write_parts
+from ofpipe._convert.planning import PlannedPart, make_plan
+from ofpipe._convert.receipts import Receipt, total
+from ofpipe._convert.recoding import Recoding
+from ofpipe._convert.sources.interface import ImageSource, Keys
+from ofpipe._convert.sources.recognition import open_source
+from ofpipe._convert.spool import Spool
+from ofpipe._convert.staging import SKIPPED_FILE, Staging
+from ofpipe._convert.tables import csv_line
 from ofpipe._errors import DataError, printable
-from ofpipe._plan.draws import derive_key
-from ofpipe._plan.permutation import permute
-from ofpipe._records import features, framing, index
-from ofpipe._records.parts import INCOMPLETE_MARKER, INDEX_FOLDER, INDEX_SUFFIX, part_name
-from ofpipe._records.record import EncodedImage, locate_image
-from ofpipe._records.writer import close_durably, holds_dataset, replace_file
+from ofpipe._records.description import DESCRIPTION_FILE, pack_description
+from ofpipe._records.parts import Location, Source
 
-_IMAGES_PER_PART = 1024
-_IMAGES_AT_ONCE = 64
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def convert_folder(source: Path, dest: Path, seed: int, progress: Progress) -> tuple[int, int]:
-    """Returns the number of images and of classes."""
-    classes, files = list_class_folders(source)
-    if holds_dataset(dest):
-        raise FileExistsError(f"{printable(str(dest))} already holds a dataset")
-    order = permute(derive_key(seed, "convert"), len(files), np.arange(len(files)))
-    dest.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".ofpipe-", dir=dest))
-    try:
-        checker, done = ImageChecker(None), 0
-        for number, rows in enumerate(np.array_split(order, -(-len(files) // _IMAGES_PER_PART))):
-            sizes, entries = [], []
-            with open(staging / part_name(number), "wb") as part:
-                for start in range(0, len(rows), _IMAGES_AT_ONCE):
-                    chunk = [files[row] for row in rows[start : start + _IMAGES_AT_ONCE]]
-                    for framed, entry in _records(source, chunk, classes, checker):
-                        part.write(framed)
-                        sizes.append(len(framed))
-                        entries.append(entry)
-                    done += len(chunk)
-                    progress(done, len(files))
-                close_durably(part)
-            index_file = staging / INDEX_FOLDER / (part_name(number) + INDEX_SUFFIX)
-            replace_file(index_file, index.pack_index("encoded", sizes, entries))
-        (dest / INCOMPLETE_MARKER).touch()
-        for path in list(staging.iterdir()):
-            path.rename(dest / path.name)
-        (dest / INCOMPLETE_MARKER).unlink()
-    finally:
-        shutil.rmtree(staging)
-    return len(files), len(classes)
+@dataclass
+class ConversionReport:
+    """What `convert` did. While ranks are `waiting_for`, the counts are of this rank's parts."""
+
+    source_kind: str
+    images: int = 0
+    parts: int = 0
+    parts_reused: int = 0  # finished by an earlier run
+    size: int = 0  # of the parts, in bytes
+    classes: list[str] | None = None
+    has_labels: bool = False
+    reencoded: int = 0
+    slow: int = 0  # images that the native core leaves to Pillow
+    rotated: int = 0  # images whose EXIF orientation turns or mirrors them
+    skipped: list[DataError] = field(default_factory=list)
+    passed_over: dict[str, int] = field(default_factory=dict)  # by reason
+    waiting_for: list[int] = field(default_factory=list)
 
 
-def _records(
-    source: Path, files: Sequence[ImageFile], classes: list[str], checker: ImageChecker
-) -> list[tuple[bytes, bytes]]:
-    images = [EncodedImage((source / file.name).read_bytes()) for file in files]
-    for i, cause in sorted(checker.check(images).items()):
-        raise DataError(cause, filename=str(source / files[i].name))
-    records = []
-    for file, image in zip(files, images, strict=True):
-        record = {
-            "encoded": image.data,
-            "class/label": file.label,
-            "class/text": classes[file.label],
-            "filename": file.name,
-            "height": image.height,
-            "width": image.width,
+def convert(
+    source: Source,
+    dest: Location,
+    *,
+    classes: Location | Sequence[str] | None = None,
+    parts: int | None = None,
+    part_bytes: int | None = None,
+    max_side: int | None = None,
+    quality: int | None = None,
+    baseline: bool = False,
+    skip_bad: bool = False,
+    overwrite: bool = False,
+    seed: int = 0,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    num_threads: int | None = None,
+    rank: int = 0,
+    world_size: int = 1,
+    progress: Progress | None = None,
+) -> ConversionReport:
+    """Writes images as OFRecord parts with an index. docs/cli.md describes every argument.
+
+    `dest` opens only once it is whole. After a failure, the same call goes on from the finished
+    parts. `progress` gets the images done and their total.
+
+    Args:
+        source: A folder, a list of paths and labels, or tar, zip, TFRecord or Parquet files, as
+            a path, a glob or a list of those.
+        dest: The dataset's folder.
+
+    Raises:
+        DataError: An image is bad and `skip_bad` is not set, or the source is damaged or unclear.
+        FileExistsError: `dest` holds a dataset and `overwrite` is not set.
+    """
+    listed = [source] if isinstance(source, str | os.PathLike) else source
+    locations = [os.fspath(location) for location in listed]
+    if not locations or "" in [*locations, dest]:
+        raise ValueError("source and dest must each name a path")
+    if "://" in os.fspath(dest):
+        raise ValueError(f"dest must be a local folder, not {printable(os.fspath(dest))}")
+    if parts is not None and part_bytes is not None:
+        raise ValueError("give the number of parts or their size, not both")
+    parts, part_bytes = _optional("parts", parts), _optional("part_bytes", part_bytes)
+    recoding = Recoding(
+        _optional("max_side", max_side),
+        _optional("quality", quality, 100),
+        _checks.flag("baseline", baseline),
+    )
+    _checks.flag("skip_bad", skip_bad)
+    _checks.flag("overwrite", overwrite)
+    seed = _checks.integer("seed", seed)
+    world_size = _checks.integer("world_size", world_size, 1)
+    rank = _checks.integer("rank", rank, 0, world_size - 1)
+    given = None if classes is None else load_classes(classes)
+    checker, keys = ImageChecker(num_threads), Keys(image_key, label_key)
+
+    with Staging(Path(dest), overwrite, rank, world_size) as staging:
+        if not staging.is_committing():
+            staging.refuse_to_overwrite()  # before the listing, which can take long
+        with closing(open_source(locations, Path(dest), keys)) as images:
+            if not len(images):
+                raise ValueError(f"{printable(locations[0])} holds no images")
+            labeller = Labeller(images, given)
+            settings = repr((ofpipe.__version__, recoding, keys, given, bool(checker.engine)))
+            plan = make_plan(images, seed, parts, part_bytes, settings)
+            run = _Run(staging, images, labeller, skip_bad, plan.digest)
+            try:
+                if report := run.finish_earlier_commit():
+                    return report
+                run.write(plan.parts[rank::world_size], recoding, checker, progress)
+                with staging.exclusive():
+                    waiting, stems = staging.report_done(plan)
+                    if not waiting:
+                        return run.commit(stems)
+            except OSError as error:
+                if error.errno not in _OUT_OF_ROOM:
+                    raise
+                advice = f"{error.strerror}; with more room, the same command goes on from here"
+                raise OSError(error.errno, advice, os.fspath(dest)) from error
+            return run.report(total(run.receipts), len(run.receipts), waiting)
+
+
+def _optional(name: str, value: int | None, most: int | None = None) -> int | None:
+    return None if value is None else _checks.integer(name, value, 1, most)
+
+
+@dataclass
+class _Run:
+    staging: Staging
+    source: ImageSource
+    labeller: Labeller
+    skip_bad: bool
+    digest: str
+    reused: int = 0
+    receipts: list[Receipt] = field(default_factory=list)  # of this rank's parts
+
+    def finish_earlier_commit(self) -> ConversionReport | None:
+        """The report, if an earlier run of this same conversion died while it was committing."""
+        if not self.staging.is_committing():
+            return None
+        with self.staging.exclusive():
+            if not self.staging.is_committing():  # another rank was quicker
+                self.staging.refuse_to_overwrite()
+                return None
+            digest, parts, receipt = json.loads(self.staging.finish_commit(keep_folder=True))
+        if digest != self.digest:
+            self.staging.refuse_to_overwrite()
+            return None
+        self.reused = parts
+        return self.report(Receipt.from_json(receipt), parts)
+
+    def write(
+        self,
+        parts: Sequence[PlannedPart],
+        recoding: Recoding,
+        checker: ImageChecker,
+        progress: Progress | None,
+    ) -> None:
+        if self.source.faults and not self.skip_bad:
+            raise stopping(self.source.faults)
+        finished = {
+            part.stem
+            for part in parts
+            if (receipt := self.staging.receipt(part.stem))
+            and (self.skip_bad or not receipt.skipped)
         }
-        framed = framing.frame(features.serialize(record))
-        records.append((framed, index_entry(framed, locate_image(framed, "encoded")[1], image)))
-    return records
+        self.staging.remove_leftovers(kept=list(finished))
+        self.reused = len(finished)
+        left = [part for part in parts if part.stem not in finished]
+        count, done = sum(len(part.rows) for part in left), 0
+
+        def advance(images: int) -> None:
+            nonlocal done
+            done += images
+            if progress:
+                progress(done, count)
+
+        rows = {part.number: part.rows for part in left}
+        with closing(Spool(self.staging.folder, len(self.source), rows)) as spool:
+            self.source.fill(spool)
+            advance(0)
+            packer = Packer(self.source, self.labeller, recoding, checker, spool)
+            write_parts(left, packer, self.staging, self.skip_bad, advance)
+        self.receipts = self._receipts([part.stem for part in parts])
+
+    def commit(self, stems: Sequence[str]) -> ConversionReport:
+        receipts = self._receipts(stems)
+        whole = total(receipts)
+        if not whole.images:
+            raise DataError(f"every image is bad, such as {whole.skipped[min(whole.skipped)]}")
+        # OneFlow's reader aborts on an empty part.
+        filled = [stem for stem, receipt in zip(stems, receipts, strict=True) if receipt.images]
+        report = self.report(whole, len(filled))
+        files = {DESCRIPTION_FILE: pack_description(report.classes)}
+        if report.skipped:
+            rows = [(e.filename, e.part, e.record, e.cause) for e in report.skipped]
+            lines = map(csv_line, [("image", "source", "record", "cause"), *rows])
+            files[SKIPPED_FILE] = "".join(lines).encode()
+        self.staging.commit(filled, files, json.dumps([self.digest, len(filled), whole.to_json()]))
+        return report
+
+    def report(self, whole: Receipt, parts: int, waiting: Sequence[int] = ()) -> ConversionReport:
+        return ConversionReport(
+            source_kind=self.source.kind,
+            images=whole.images,
+            parts=parts,
+            parts_reused=self.reused,
+            size=whole.size,
+            classes=self.labeller.classes or classes_of(whole.labels),
+            has_labels=any(label.number is not None for label in whole.labels),
+            reencoded=whole.reencoded,
+            slow=whole.slow,
+            rotated=whole.rotated,
+            skipped=[whole.skipped[row] for row in sorted(whole.skipped)],
+            passed_over=dict(+self.source.passed_over),
+            waiting_for=list(waiting),
+        )
+
+    def _receipts(self, stems: Sequence[str]) -> list[Receipt]:
+        receipts = list(filter(None, map(self.staging.receipt, stems)))
+        if len(receipts) < len(stems):
+            cause = "finished parts have gone from it: run the same command again"
+            raise DataError(cause, part=str(self.staging.folder))
+        return receipts

@@ -15,21 +15,30 @@ def pack_description(classes: Sequence[str] | None) -> bytes:
     return json.dumps({"version": _VERSION, "classes": classes}, indent=1).encode() + b"\n"
 
 
+def unpack_description(content: bytes, name: str) -> list[str] | None:
+    """The class names. `name` is the file's, for errors."""
+    try:
+        stored = json.loads(content)
+        if stored["version"] > _VERSION:
+            raise DataError(f"it has format version {stored['version']}: upgrade ofpipe", part=name)
+        classes = stored["classes"]
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise DataError(f"corrupt: {type(error).__name__}: {error}", part=name) from error
+    if classes is None or (isinstance(classes, list) and all(isinstance(c, str) for c in classes)):
+        return classes
+    raise DataError("corrupt: its classes are no list of names", part=name)
+
+
 def read_classes(parts: Sequence[Part]) -> list[str] | None:
     """The class names by label, or None where no folder stores any."""
     found = None
     for folder, part in {posixpath.dirname(part.path): part for part in parts}.items():
         name = posixpath.join(posixpath.dirname(part.name), DESCRIPTION_FILE)
         try:
-            stored = json.loads(part.filesystem.cat_file(posixpath.join(folder, DESCRIPTION_FILE)))
-            if stored["version"] > _VERSION:
-                cause = f"it has format version {stored['version']}: upgrade ofpipe"
-                raise DataError(cause, part=name)
-            classes = stored["classes"]
+            content = part.filesystem.cat_file(posixpath.join(folder, DESCRIPTION_FILE))
         except FileNotFoundError:
             continue
-        except (ValueError, KeyError, TypeError) as error:
-            raise DataError(f"corrupt: {error!r}", part=name) from error
+        classes = unpack_description(content, name)
         if found and classes and classes != found:
             raise DataError("its classes differ from those of the other folders", part=name)
         found = classes or found

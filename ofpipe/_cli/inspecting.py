@@ -1,0 +1,150 @@
+"""The commands that look inside. Each imports its work late, so that --help is quick."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ofpipe._cli.options import Data, Evaluation, ImageKey, Size, Threads
+from ofpipe._cli.output import complain, counted, progress_display, say
+from ofpipe._cli.summary_text import summary_lines
+from ofpipe._errors import DataError
+
+_RECORDS_FOR_INFO = 50_000
+_RECORDS_FOR_ADVICE = 500
+
+
+def info(
+    data: Data,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    everything: Annotated[
+        bool,
+        typer.Option(
+            "--all", help=f"Read all records, not {_RECORDS_FOR_INFO:,}, and list all classes."
+        ),
+    ] = False,
+    image_key: ImageKey = "encoded",
+) -> None:
+    """Show records, parts, features, classes, images and the index's state."""
+    from ofpipe._inspect.summary import summarize
+
+    with progress_display("reading", "records", closing_line=False) as progress:
+        summary = summarize(data, image_key, None if everything else _RECORDS_FOR_INFO, progress)
+    if as_json:
+        print(json.dumps(summary, indent=1))
+    else:
+        for line in summary_lines(summary, everything):
+            say(line)
+
+
+def verify(data: Data, image_key: ImageKey = "encoded", threads: Threads = None) -> None:
+    """Check framing, checksums and every image whole.
+
+    Lists all faults, and exits with 1 if there is one.
+    """
+    from ofpipe._inspect import verification
+
+    with progress_display("verifying", "bytes") as progress:
+        verdict = verification.verify(
+            data, image_key, threads, lambda fault: say(str(fault)), progress
+        )
+    if verdict.records and not verdict.images and not verdict.faults:
+        complain(f"warning: no record has an image under {image_key!r}; see --image-key")
+    if unindexed := verdict.parts - verdict.parts_with_checksums:
+        say(f"No checksums for {counted(unindexed, 'part')} without a usable index")
+    say(
+        f"{counted(verdict.faults, 'fault') if verdict.faults else 'No faults'} in "
+        f"{counted(verdict.records, 'record')} of {counted(verdict.parts, 'part')}"
+    )
+    if verdict.faults:
+        raise typer.Exit(1)
+
+
+def extract(
+    data: Data,
+    dest: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    image_key: ImageKey = "encoded",
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Go on past damaged records, and name them.")
+    ] = False,
+) -> None:
+    """Write the images back to class folders, byte for byte."""
+    from ofpipe._inspect import extraction
+
+    def warn(error: DataError) -> None:
+        complain(f"warning: skipped {error}")
+
+    with progress_display("extracting", "images") as progress:
+        result = extraction.extract(data, dest, image_key, warn if skip_bad else None, progress)
+    say(f"Wrote {counted(result.images, 'image')} to {dest}, listed in {extraction.LABELS_FILE}")
+    if result.renamed:
+        say(f"  renamed, as the stored name was unsafe or taken: {result.renamed:,}")
+    if result.skipped:
+        say(f"  skipped as bad: {result.skipped:,}")
+
+
+def preview(
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")] = Path(
+        "preview.png"
+    ),
+    count: Annotated[int, typer.Option(min=1, max=256, help="The number of samples.")] = 8,
+    size: Size = 224,
+    evaluation: Evaluation = False,
+    seed: Annotated[int, typer.Option(help="The loader's seed.")] = 0,
+    apply_exif_orientation: Annotated[
+        bool, typer.Option("--apply-exif-orientation", help="Turn each image upright first.")
+    ] = False,
+    image_key: ImageKey = "encoded",
+) -> None:
+    """Draw originals with their windows, beside what the model will see."""
+    if output.suffix.lower() != ".png":
+        raise ValueError(f"--output must end in .png, not {output.name!r}")
+    from ofpipe._inspect.preview import make_sheet
+
+    sheet, shown = make_sheet(
+        data,
+        count=count,
+        size=size,
+        train=not evaluation,
+        seed=seed,
+        image_key=image_key,
+        apply_exif_orientation=apply_exif_orientation,
+    )
+    sheet.save(output, "PNG")
+    say(f"Wrote {counted(shown, 'sample')} to {output}")
+
+
+def bench(
+    data: Data,
+    batch_size: Annotated[int, typer.Option(min=1, help="Images a batch.")] = 64,
+    size: Size = 224,
+    evaluation: Evaluation = False,
+    seconds: Annotated[float, typer.Option(min=0, help="For each back end.")] = 3,
+    device: Annotated[
+        str | None, typer.Option(help="Where batches go; by default cuda for DALI, else cpu.")
+    ] = None,
+    threads: Threads = None,
+    image_key: ImageKey = "encoded",
+) -> None:
+    """Measure each back end on this data, and say what would raise the rate."""
+    from ofpipe._inspect import speed
+    from ofpipe._inspect.summary import summarize
+
+    summary = summarize(data, image_key, _RECORDS_FOR_ADVICE)
+    setup = speed.Setup(batch_size, size, not evaluation, threads, device, image_key, seconds)
+    recipe = "Evaluation" if evaluation else "Training"
+    say(f"{recipe} batches of {batch_size:,} at {size} x {size}, float32")
+    rates = []
+    for rate in speed.measure(data, setup):
+        rates.append(rate)
+        if rate.images_per_second is None:
+            say(f"  {rate.backend:<7} not available: {rate.note}")
+        else:
+            say(f"  {rate.backend:<7} {rate.images_per_second:,.0f} images/s ({rate.note})")
+    if not any(rate.images_per_second for rate in rates):
+        raise RuntimeError("no back end can run")
+    say("To raise it:")
+    for line in speed.advice(summary, rates, setup):
+        say(f"  - {line}")

@@ -1,0 +1,93 @@
+"""Gives each image its label's number and name, by the source's classes or another dataset's."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Label
+from ofpipe._convert.sources.list_rows import line_error, read_text
+from ofpipe._errors import DataError, printable
+from ofpipe._records.description import read_classes, unpack_description
+from ofpipe._records.parts import Location, find_parts
+
+_MOST_UNNAMED_CLASSES = 1_000_000
+
+
+def load_classes(given: Location | Sequence[str]) -> list[str]:
+    """From a dataset, its ofpipe-dataset.json, a .txt file with a name a line, or the names."""
+    if not isinstance(given, str | os.PathLike):
+        if not given or not all(isinstance(name, str) for name in given):
+            raise TypeError(f"classes must be a path or a list of names, not {given!r:.80}")
+        return list(given)
+    path = Path(given)
+    classes: list[str] | None
+    if path.suffix.lower() == ".txt" and path.is_file():
+        classes = [line.strip() for line in read_text(path).rstrip().splitlines()]
+        if "" in classes:
+            cause = "the line is blank, so the labels of the names below it are unclear"
+            raise line_error(path, classes.index("") + 1, cause)
+    elif path.suffix.lower() == ".json" and path.is_file():
+        classes = unpack_description(path.read_bytes(), str(path))
+    else:
+        classes = read_classes(find_parts(given))
+    if not classes:
+        raise ValueError(
+            f"{printable(os.fspath(given))} stores no class names; a .txt file with one name a "
+            "line can give them"
+        )
+    return classes
+
+
+class Labeller:
+    def __init__(self, source: ImageSource, given: list[str] | None) -> None:
+        self.classes = given or source.classes
+        self._given = given
+        self._numbers: dict[str, list[int]] = {}
+        for number, name in enumerate(given or []):
+            self._numbers.setdefault(_composed(name), []).append(number)
+        labels = dict.fromkeys(source.labels)
+        # Folders named 1, 10 and 2 have the labels 0, 1 and 2; a list means them by those names.
+        self._numbers_are_names = NO_LABEL not in labels and all(
+            str(label.number) in self._numbers for label in labels
+        )
+        for label in labels:
+            try:
+                self.resolve(label)
+            except DataError as error:
+                raise source.error(source.labels.index(label), error.cause) from error
+
+    def resolve(self, label: Label) -> Label:
+        number, name = label
+        if self._given is None or label == NO_LABEL:
+            if number is None and name is not None:
+                raise DataError(f"the label {name!r} is a name: --classes must give its number")
+            return label
+        if name is None and self._numbers_are_names:
+            name = str(number)
+        if name is None:
+            assert number is not None
+            if number >= len(self._given):
+                raise DataError(f"label {number} is beyond the {len(self._given):,} classes given")
+            return Label(number, self._given[number] if number >= 0 else None)
+        numbers = self._numbers.get(_composed(name), [])
+        if not numbers:
+            raise DataError(f"class {name!r} is not among the {len(self._given):,} classes given")
+        if len(numbers) > 1 and number not in numbers:
+            raise DataError(f"class {name!r} is among the classes given twice, as {numbers}")
+        return Label(number if number in numbers else numbers[0], name)
+
+
+def classes_of(labels: Iterable[Label]) -> list[str] | None:
+    """The names that came with numbers. A number without one is named by its digits."""
+    names: dict[int, str] = {}
+    for number, name in sorted(label for label in labels if None not in label):
+        if number is not None and name is not None and number >= 0:
+            names.setdefault(number, name)
+    if not names or max(names) >= len(names) + _MOST_UNNAMED_CLASSES:
+        return None
+    return [names.get(number, str(number)) for number in range(max(names) + 1)]
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)

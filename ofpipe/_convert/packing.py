@@ -1,0 +1,152 @@
+"""Turns rows of a source into checked records with their index entries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
+from ofpipe._convert.classes import Labeller
+from ofpipe._convert.receipts import Receipt
+from ofpipe._convert.recoding import Recoding
+from ofpipe._convert.sources.interface import ImageSource, Item, Label
+from ofpipe._convert.spool import Spool
+from ofpipe._errors import DataError
+from ofpipe._records import features, framing
+from ofpipe._records.record import EncodedImage
+from ofpipe._records.schema import OFRecord
+
+IMAGE_KEY = "encoded"
+_CHUNK_IMAGES = 64
+_CHUNK_BYTES = 8 << 20
+_INT32 = range(-(2**31), 2**31)
+
+
+@dataclass
+class Packed:
+    records: list[bytes] = field(default_factory=list)
+    entries: list[bytes] = field(default_factory=list)
+    receipt: Receipt = field(default_factory=Receipt)
+
+
+@dataclass
+class Packer:
+    source: ImageSource
+    labeller: Labeller
+    recoding: Recoding
+    checker: ImageChecker
+    spool: Spool
+
+    def chunks(self, rows: NDArray[np.int64]) -> Iterator[list[int]]:
+        chunk: list[int] = []
+        size = 0
+        for row in rows.tolist():
+            if len(chunk) == _CHUNK_IMAGES or size >= _CHUNK_BYTES:
+                yield chunk
+                chunk, size = [], 0
+            chunk.append(row)
+            size += self.source.sizes[row]
+        yield chunk
+
+    def pack(self, rows: Sequence[int]) -> Packed:
+        """Bad rows go on the receipt."""
+        packed = Packed()
+        receipt, items = packed.receipt, {}
+        for row in rows:
+            try:
+                if row in self.source.faults:
+                    raise self.source.faults[row]
+                items[row] = self.source.read(row, self.spool)
+            except DataError as error:
+                receipt.skipped[row] = error.with_traceback(None)
+
+        def refuse(row: int, cause: str) -> None:
+            error = receipt.skipped[row] = self.source.error(row, cause)
+            error.filename = error.filename or items[row].filename
+
+        def checked(images: dict[int, EncodedImage]) -> dict[int, tuple[EncodedImage, ImageKind]]:
+            failures = self.checker.check(list(images.values()))
+            for position, row in enumerate(images):
+                if position in failures:
+                    refuse(row, failures[position])
+            sound = {row: image for row, image in images.items() if row not in receipt.skipped}
+            return {row: (image, self.checker.kind_of(image)) for row, image in sound.items()}
+
+        images = checked({row: EncodedImage(item.data) for row, item in items.items()})
+        recoded = {}
+
+        def recode(row: int) -> None:
+            try:
+                if data := self.recoding.apply(*images[row]):
+                    recoded[row] = EncodedImage(data)
+            except BadImageError as error:
+                refuse(row, str(error))
+
+        if self.recoding != Recoding():
+            self.checker.workers.map(recode, list(images))
+            images |= checked(recoded)
+        for row, (image, kind) in images.items():
+            if row in receipt.skipped:
+                continue
+            label = self._label(row, items[row])
+            try:
+                framed, place = _record(row, items[row], label, image, kind)
+            except ValueError as error:  # it is above the limit
+                refuse(row, str(error))
+                continue
+            packed.records.append(framed)
+            packed.entries.append(index_entry(framed, place, image))
+            receipt.images += 1
+            receipt.size += len(framed)
+            receipt.reencoded += row in recoded
+            receipt.slow += not kind.is_baseline
+            receipt.rotated += image.orientation > 1
+            receipt.labels.add(label)
+        return packed
+
+    def _label(self, row: int, item: Item) -> Label:
+        try:
+            return self.labeller.resolve(item.label)
+        except DataError as error:  # the fault is the options', so it is never skipped
+            raise self.source.error(row, error.cause) from error
+
+
+def _record(
+    row: int, item: Item, label: Label, image: EncodedImage, kind: ImageKind
+) -> tuple[bytes, tuple[int, int, int]]:
+    """The framed record with the keys of OneFlow's ImageNet converter, and its image's place."""
+    known: dict[str, Any] = {
+        "channels": kind.channels,
+        "colorspace": kind.color_space,
+        "data_id": str(row),
+        "filename": item.filename,
+        "format": kind.format,
+        "height": image.height,
+        "width": image.width,
+    }
+    if label.number is not None:
+        known["class/label"] = label.number
+    if label.name is not None:
+        known |= {k: label.name for k in ("class/synset", "class/text") if k not in item.features}
+    others = {k: v for k, v in item.features.items() if k not in known and k != IMAGE_KEY}
+    # Messages that are laid end to end are one message.
+    first = features.serialize({IMAGE_KEY: image.data})
+    rest = features.serialize(others) if others else b""
+    end = framing.LENGTH.size + len(first)
+    place = framing.LENGTH.size, end - len(image.data), end
+    return framing.frame(b"".join([first, _serialize_scalars(known), rest])), place
+
+
+def _serialize_scalars(values: dict[str, int | str]) -> bytes:
+    """As features.serialize, which would take longer than all else that Python does here."""
+    message = OFRecord()
+    for key, value in values.items():
+        feature = message.feature[key]
+        if isinstance(value, str):
+            feature.bytes_list.value.append(value.encode(errors="surrogateescape"))
+        else:
+            (feature.int32_list if value in _INT32 else feature.int64_list).value.append(value)
+    return bytes(message.SerializeToString(deterministic=True))

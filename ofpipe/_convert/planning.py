@@ -1,0 +1,81 @@
+"""Decides which image goes where. The plan depends on the listing and the options alone."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._convert.sources.interface import ImageSource
+from ofpipe._plan.draws import derive_key
+from ofpipe._plan.permutation import permute
+
+_USUAL_PART_BYTES = 128 << 20
+# OneFlow's reader needs a part for each rank, and is balanced when the ranks divide the parts.
+_USUAL_RANKS = 8
+_FEWEST_IMAGES_A_PART = 100
+_RECORD_OVERHEAD = 320  # the features beside the image, without the names
+
+
+@dataclass(frozen=True)
+class PlannedPart:
+    number: int
+    rows: NDArray[np.int64]
+    stem: str  # names its staged files; changes with anything that would change their bytes
+
+
+@dataclass(frozen=True)
+class Plan:
+    parts: list[PlannedPart]
+    digest: str  # the same on all machines that see the same images
+
+
+def make_plan(
+    source: ImageSource, seed: int, part_count: int | None, part_bytes: int | None, settings: str
+) -> Plan:
+    """`settings` spells out all else that the records depend on."""
+    count = len(source)
+    order = permute(derive_key(seed, "convert"), count, np.arange(count)).astype(np.int64)
+    sizes, versions = np.array(source.sizes), np.array(source.versions)
+    if part_bytes is not None:
+        groups = _by_size(source, order, part_bytes)
+    elif part_count is not None and part_count > count:
+        raise ValueError(f"{count:,} images cannot fill {part_count:,} parts")
+    else:
+        groups = np.array_split(order, part_count or _usual_count(count, int(sizes.sum())))
+    whole, parts = hashlib.sha256(_encoded(settings)), []
+    start = whole.copy()
+    for number, rows in enumerate(groups):
+        digest = start.copy()
+        listed = [(row, source.names[row], *source.labels[row]) for row in rows.tolist()]
+        digest.update(_encoded(repr(listed)) + sizes[rows].tobytes())
+        whole.update(digest.digest())
+        digest.update(versions[rows].tobytes())
+        parts.append(PlannedPart(number, rows, f"{number}-{digest.hexdigest()[:24]}"))
+    return Plan(parts, whole.hexdigest())
+
+
+def _usual_count(images: int, size: int) -> int:
+    needed = -(-size // _USUAL_PART_BYTES)
+    if needed > _USUAL_RANKS:
+        return min(images, -(-needed // _USUAL_RANKS) * _USUAL_RANKS)
+    parts = _USUAL_RANKS
+    while parts > 1 and parts // 2 >= needed and images < parts * _FEWEST_IMAGES_A_PART:
+        parts //= 2
+    return min(images, parts)
+
+
+def _by_size(source: ImageSource, order: NDArray[np.int64], most: int) -> list[NDArray[np.int64]]:
+    starts, filled = [], 0
+    for position, row in enumerate(order.tolist()):
+        names = source.names[row] + 2 * (source.labels[row].name or "")
+        size = source.sizes[row] + _RECORD_OVERHEAD + len(_encoded(names))
+        if filled and filled + size > most:
+            starts.append(position)
+            filled = 0
+        filled += size
+    return np.split(order, starts)
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")

@@ -1,0 +1,69 @@
+"""Shrinks images and encodes them again as baseline JPEG, where the user asks for that."""
+
+import io
+from dataclasses import dataclass
+
+from PIL import ExifTags, Image
+
+from ofpipe._backends import pillow_files
+from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._convert.checking import ImageKind
+from ofpipe._records.record import EncodedImage
+
+_QUALITY = 90
+_QUALITY_AT_FULL_SIZE = 95
+_LONGEST_JPEG_SIDE = 65500
+
+
+@dataclass(frozen=True)
+class Recoding:
+    max_side: int | None = None
+    quality: int | None = None
+    baseline: bool = False
+
+    def apply(self, image: EncodedImage, kind: ImageKind) -> bytes | None:
+        """The new file for a checked image, or None where it stays as it is."""
+        longest = max(image.width, image.height)
+        if self.max_side and longest > self.max_side:
+            scale = self.max_side / longest
+            size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+            return _encode(_shrunk(image, size), image.orientation, self.quality or _QUALITY)
+        # OneFlow misreads gray JPEG, so that goes too.
+        if self.baseline and not (kind.is_baseline and kind.channels == 3):
+            quality = self.quality or _QUALITY_AT_FULL_SIZE
+            return _encode(pillow_files.decode(image.data), image.orientation, quality)
+        if self.quality and not (self.max_side or self.baseline) and longest <= _LONGEST_JPEG_SIDE:
+            data = _encode(pillow_files.decode(image.data), image.orientation, self.quality)
+            return data if len(data) < len(image.data) else None
+        return None
+
+
+def _shrunk(image: EncodedImage, size: tuple[int, int]) -> Image.Image:
+    if image.seek_points and image.width >= 4 * size[0]:
+        # The core has checked this JPEG, so libjpeg may decode it at a fraction of its size.
+        opened = Image.open(io.BytesIO(image.data))
+        scaled = opened.draft(None, (2 * size[0], 2 * size[1]))
+        try:
+            return opened.resize(size, Image.Resampling.LANCZOS, scaled[1] if scaled else None)
+        except OSError:
+            pass  # it has no end marker, which the decoder below puts up with
+    return pillow_files.decode(image.data).resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
+
+
+def _encode(pixels: Image.Image, orientation: int, quality: int) -> bytes:
+    if max(pixels.size) > _LONGEST_JPEG_SIDE:
+        raise BadImageError(f"a JPEG cannot be over {_LONGEST_JPEG_SIDE:,} pixels long")
+    # The pixels stay as stored and the tag with them, as in the images that are left untouched.
+    exif = Image.Exif()
+    if orientation > 1:
+        exif[ExifTags.Base.Orientation] = orientation
+    file = io.BytesIO()
+    pixels.convert("RGB").save(
+        file,
+        "JPEG",
+        quality=quality,
+        subsampling="4:4:4" if quality > _QUALITY else "4:2:0",
+        exif=exif.tobytes() if exif else b"",
+        comment=b"",
+    )
+    return file.getvalue()

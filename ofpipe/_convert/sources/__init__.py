@@ -1,0 +1,1 @@
+"""One module per kind of source. Each lists its images, and reads them in any order."""

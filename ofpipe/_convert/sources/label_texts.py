@@ -1,0 +1,55 @@
+"""Labels that are written as text: all numbers, or all names."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+from ofpipe._convert.sources.interface import Label
+from ofpipe._convert.sources.names import warn
+from ofpipe._errors import DataError
+
+# Spreadsheets write 3 as 3.0 or 3,00. 3.000 is left out: it may be three thousand.
+_WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]00?)?")
+_ANY_NUMBER = re.compile(r"[+-]?[0-9][0-9.,'\s]*([eE][+-]?[0-9]+)?")
+
+
+def whole_number(text: str) -> int | None:
+    match = _WHOLE.fullmatch(text)
+    return int(match[1]) if match else None
+
+
+def label_names(texts: Sequence[str]) -> tuple[list[str], list[Label]]:
+    """The classes in sorted order, and each row's label."""
+    # macOS spells an accented letter as two characters; they are one class.
+    spelling = {text: unicodedata.normalize("NFC", text) for text in set(texts)}
+    classes = sorted(set(spelling.values()))
+    seen: dict[str, str] = {}
+    for name in classes:
+        if (twin := seen.setdefault(name.casefold(), name)) != name:
+            warn(f"{twin!r} and {name!r} differ only in case, and are two classes")
+            break
+    labels = {name: Label(number, name) for number, name in enumerate(classes)}
+    return classes, [labels[spelling[text]] for text in texts]
+
+
+def parse_labels(
+    texts: Sequence[str], error: Callable[[int, str], DataError], remedy: str
+) -> tuple[list[str] | None, list[Label]]:
+    """`error(row, cause)` says where a row is, and `remedy` how to declare the labels names."""
+    distinct = list(dict.fromkeys(texts))
+    if "" in distinct:
+        raise error(texts.index(""), "the label is missing")
+    numbers = {text: Label(n) for text in distinct if (n := whole_number(text)) is not None}
+    if len(numbers) == len(distinct):
+        return None, [numbers[text] for text in texts]
+    others = [text for text in distinct if text not in numbers]
+    if all(map(_ANY_NUMBER.fullmatch, others)):
+        cause = f"the label {others[0]!r} is no plain whole number; {remedy}"
+        raise error(texts.index(others[0]), cause)
+    if numbers:
+        odd, usual = others[0], next(iter(numbers))
+        if 2 * sum(text in numbers for text in texts) < len(texts):
+            odd, usual = usual, odd
+        cause = f"the labels mix numbers and names: {odd!r} here, {usual!r} elsewhere; {remedy}"
+        raise error(texts.index(odd), cause)
+    return label_names(texts)

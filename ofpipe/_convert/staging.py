@@ -1,0 +1,209 @@
+"""Builds a dataset beside what DEST holds, and puts it in place only when it is whole.
+
+Finished parts wait in DEST/ofpipe-staging, named by what they were made from. Each rank reports
+there when it is done, and the last one commits: it writes down the renames, then does them behind
+the marker that keeps DEST from opening. A later run completes a commit that was cut short.
+"""
+
+import errno
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ofpipe._convert.planning import Plan
+from ofpipe._convert.receipts import Receipt
+from ofpipe._errors import printable
+from ofpipe._records.description import DESCRIPTION_FILE
+from ofpipe._records.parts import (
+    INCOMPLETE_MARKER,
+    INDEX_FOLDER,
+    INDEX_SUFFIX,
+    is_part_name,
+    part_name,
+)
+from ofpipe._records.writer import replace_file
+
+SKIPPED_FILE = "ofpipe-skipped.csv"
+_FOLDER = "ofpipe-staging"
+_MARKER_TEXT = "`ofpipe convert` has not finished here. Run the same command again to go on.\n"
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+
+class Staging:
+    """A context manager. Each rank has its own, over one shared folder."""
+
+    def __init__(self, dest: Path, overwrite: bool, rank: int, world_size: int) -> None:
+        self.dest, self.folder = dest, dest / _FOLDER
+        self._overwrite, self._rank, self._world_size = overwrite, rank, world_size
+        self._journal, self._spent_journal = self.folder / "commit", self.folder / "committed"
+        self._made_dest = False
+        self._locks = ExitStack()
+
+    def __enter__(self) -> "Staging":
+        if self.dest.exists() and not self.dest.is_dir():
+            raise NotADirectoryError(f"{printable(str(self.dest))} is a file, not a folder")
+        if not self.folder.exists():
+            self.refuse_to_overwrite()
+        self._made_dest = not self.dest.exists()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as locks:
+            locks.enter_context(self._locked(f"rank-{self._rank}.lock", wait=False))
+            with self.exclusive():
+                self._report_path(self._rank).unlink(missing_ok=True)
+                if not self._old_files():
+                    self._mark_incomplete()
+            self._locks = locks.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._locks, suppress(OSError):
+            # A run that has finished nothing leaves nothing behind.
+            is_worthless = not any(self.folder.glob("*.receipt")) and not self.is_committing()
+            if self._world_size == 1 and self.folder.exists() and is_worthless:
+                shutil.rmtree(self.folder)
+                if not self._old_files():
+                    (self.dest / INCOMPLETE_MARKER).unlink(missing_ok=True)
+                if self._made_dest:
+                    self.dest.rmdir()
+
+    def refuse_to_overwrite(self) -> None:
+        old = self._old_files()
+        if old and not self._overwrite:
+            raise FileExistsError(
+                f"{printable(str(self.dest))} already holds a dataset; --overwrite replaces it"
+            )
+        if folders := [name for name in old if is_part_name(name) and (self.dest / name).is_dir()]:
+            raise IsADirectoryError(printable(f"the folder {self.dest / folders[0]} is in the way"))
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with self._locked("ranks.lock", wait=True):
+            yield
+
+    def path(self, stem: str, suffix: str) -> Path:
+        return self.folder / f"{stem}{suffix}"
+
+    def receipt(self, stem: str) -> Receipt | None:
+        """None unless that part is finished."""
+        try:
+            receipt = Receipt.from_json(self.path(stem, ".receipt").read_text())
+            sizes = [self.path(stem, suffix).stat().st_size for suffix in (".part", INDEX_SUFFIX)]
+        except (FileNotFoundError, ValueError, TypeError, KeyError):
+            return None
+        return receipt if sizes == [receipt.size, receipt.index_size] else None
+
+    def remove_leftovers(self, kept: Sequence[str]) -> None:
+        """Frees the room of this rank's files from earlier runs, other than the `kept` stems."""
+        stems = set(kept)
+        for path in self.folder.glob("[0-9]*"):
+            number = int(path.stem.partition("-")[0])
+            if number % self._world_size == self._rank and path.stem not in stems:
+                path.unlink()
+
+    def report_done(self, plan: Plan) -> tuple[list[int], list[str]]:
+        """Gives the ranks that have yet to finish this plan, and the others' stems in order."""
+        mine = [part.stem for part in plan.parts[self._rank :: self._world_size]]
+        # An earlier launch's report must not count: its rank is about to start again.
+        run = [plan.digest, self._world_size, os.environ.get("TORCHELASTIC_RUN_ID")]
+        replace_file(self._report_path(self._rank), json.dumps([run, mine]).encode())
+        waiting: list[int] = []
+        stems: list[str] = []
+        for rank in range(self._world_size):
+            path = self._report_path(rank)
+            their_run, theirs = json.loads(path.read_text()) if path.exists() else (None, [])
+            stems += theirs
+            waiting += [] if their_run == run else [rank]
+        return waiting, sorted(stems, key=lambda stem: int(stem.partition("-")[0]))
+
+    def commit(self, stems: Sequence[str], files: Mapping[str, bytes], note: str) -> None:
+        """Makes the parts of `stems`, and `files`, the dataset. `finish_commit` gives `note`."""
+        self.refuse_to_overwrite()
+        (self.folder / "old").mkdir(exist_ok=True)
+        shutil.rmtree(self.folder / INDEX_FOLDER, ignore_errors=True)
+        (self.folder / INDEX_FOLDER).mkdir()
+        old = [*self._old_files(), DESCRIPTION_FILE, SKIPPED_FILE]
+        moves = [(name, f"{_FOLDER}/old/{name}") for name in old if self._exists(name)]
+        for number, stem in enumerate(stems):
+            index = f"{_FOLDER}/{INDEX_FOLDER}/{part_name(number)}{INDEX_SUFFIX}"
+            moves.append((f"{_FOLDER}/{stem}{INDEX_SUFFIX}", index))
+            moves.append((f"{_FOLDER}/{stem}.part", part_name(number)))
+        for name, content in files.items():
+            replace_file(self.folder / name, content)
+        moves += [(f"{_FOLDER}/{name}", name) for name in (INDEX_FOLDER, *files)]
+        replace_file(self._journal, json.dumps({"moves": moves, "note": note}).encode())
+        self.finish_commit()
+
+    def is_committing(self) -> bool:
+        return self._journal.exists() or self._spent_journal.exists()
+
+    def finish_commit(self, keep_folder: bool = False) -> str:
+        """Every step can be done twice."""
+        if self._journal.exists():
+            try:
+                self._mark_incomplete()
+            except OSError:
+                if not any((self.folder / "old").iterdir()) and self._old_files():
+                    self._journal.unlink()  # nothing has moved, so the old dataset stays
+                    (self.dest / INCOMPLETE_MARKER).unlink(missing_ok=True)
+                raise
+            for source, target in json.loads(self._journal.read_text())["moves"]:
+                if self._exists(source) and not self._exists(target):
+                    os.rename(self.dest / source, self.dest / target)
+            for folder in self.dest / INDEX_FOLDER, self.dest:
+                _sync(folder)
+            self._journal.rename(self._spent_journal)
+        note = str(json.loads(self._spent_journal.read_text())["note"])
+        (self.dest / INCOMPLETE_MARKER).unlink(missing_ok=True)
+        for path in self.folder.iterdir():
+            if path.is_dir():
+                shutil.rmtree(path)
+            elif path != self._spent_journal and not (path.suffix == ".lock" and keep_folder):
+                with suppress(OSError):  # NFS keeps a stand-in for each open file
+                    path.unlink()
+        self._spent_journal.unlink()
+        if not keep_folder:
+            self._locks.close()
+            shutil.rmtree(self.folder, ignore_errors=True)
+        return note
+
+    def _exists(self, name: str) -> bool:
+        return os.path.lexists(self.dest / name)
+
+    def _old_files(self) -> list[str]:
+        names = os.listdir(self.dest) if self.dest.exists() else []
+        return sorted(name for name in names if is_part_name(name) or name == INDEX_FOLDER)
+
+    def _mark_incomplete(self) -> None:
+        if not self._exists(INCOMPLETE_MARKER):
+            (self.dest / INCOMPLETE_MARKER).write_text(_MARKER_TEXT)
+            _sync(self.dest)
+
+    def _report_path(self, rank: int) -> Path:
+        return self.folder / f"rank-{rank}.done"
+
+    @contextmanager
+    def _locked(self, name: str, wait: bool) -> Iterator[None]:
+        """The system drops the lock when its process dies."""
+        with open(self.folder / name, "ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError as error:
+                message = f"another conversion is writing to {printable(str(self.dest))}"
+                raise BlockingIOError(message) from error
+            except OSError as error:
+                if error.errno not in _NO_LOCKS or self._world_size > 1:
+                    raise OSError(error.errno, f"no lock: {error.strerror}", file.name) from error
+            yield
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems cannot
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Looks inside datasets. Only `preview` and `speed` import torch."""

@@ -1,0 +1,86 @@
+"""Reads parts that a dataset would refuse to open, to tell what is wrong with them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe import _core
+from ofpipe._errors import DataError
+from ofpipe._records import index
+from ofpipe._records.catalog import Catalog, read_index_table
+from ofpipe._records.parts import Part
+from ofpipe._records.ranges import FileSystemRanges
+from ofpipe._records.reader import RecordReader
+from ofpipe._records.record import FILENAME_KEYS, Record
+from ofpipe._records.retry import DEFAULT_RETRIES
+from ofpipe._records.slow_storage import RangeStorage
+from ofpipe._records.storage import local_storage
+
+LABEL_KEY = "class/label"
+_RECORDS_AT_ONCE = 4096
+_CHUNK_BYTES = 8 << 20
+
+
+class IndexState(NamedTuple):
+    name: str  # ok, missing, damaged, stale or newer
+    part: Part  # without its index, unless that is ok
+    fault: DataError | None = None
+
+
+def index_state(part: Part) -> IndexState:
+    bare = replace(part, index_size=None)
+    try:
+        return IndexState("ok" if read_index_table(part) else "missing", part)
+    except index.DamagedIndexError as damage:
+        fault = DataError(f"its index is damaged ({damage}); {index.REBUILD}", part=part.name)
+        return IndexState("damaged", bare, fault)
+    except DataError as error:
+        name = "newer" if isinstance(error, index.NewerIndexError) else "stale"
+        return IndexState(name, bare, error)
+
+
+def open_parts(parts: Sequence[Part], engine: _core.Engine | None) -> RecordReader:
+    if all(part.is_local for part in parts):
+        return RecordReader(Catalog(parts), local_storage(parts, engine))
+    return RecordReader(Catalog(parts), RangeStorage(FileSystemRanges(parts, DEFAULT_RETRIES)))
+
+
+def chunks_of(
+    reader: RecordReader, numbers: NDArray[np.int64] | None = None
+) -> Iterator[list[Record | DataError]]:
+    """Those records, or all, in bounded memory."""
+    numbers = np.arange(len(reader.catalog)) if numbers is None else numbers
+    for start in range(0, len(numbers), _RECORDS_AT_ONCE):
+        some = numbers[start : start + _RECORDS_AT_ONCE]
+        yield from reader.read_chunks(some, chunk_bytes=_CHUNK_BYTES)
+
+
+def first_text(record: Record, keys: Sequence[str]) -> str | None:
+    present = record.keys()
+    for key in keys:
+        kind, values = record.values(key) if key in present else (None, [])
+        if kind == "bytes_list" and values and values[0]:
+            return str(values[0].decode(errors="surrogateescape"))
+    return None
+
+
+def filename_of(record: Record) -> str | None:
+    return first_text(record, FILENAME_KEYS)
+
+
+def label_of(record: Record) -> int | None:
+    present = record.keys()
+    for key in LABEL_KEY, f"image/{LABEL_KEY}":
+        kind, values = record.values(key) if key in present else (None, [])
+        if kind in ("int32_list", "int64_list") and len(values) == 1:
+            return int(values[0])
+    return None
+
+
+def class_name(record: Record, label: int | None, classes: Sequence[str] | None) -> str | None:
+    if classes and label is not None and 0 <= label < len(classes):
+        return classes[label]
+    return first_text(record, ["class/synset", "class/text"])

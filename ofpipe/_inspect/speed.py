@@ -1,0 +1,113 @@
+"""The rate of each back end on a user's own data, and what would raise it."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any
+
+import torch
+
+from ofpipe import _core
+from ofpipe._backends.choice import NAMES
+from ofpipe._host import default_thread_count
+from ofpipe._loader.image_loader import ImageLoader
+from ofpipe._records.dataset import OFRecordDataset
+
+_WARM_UP_BATCHES = 3  # more than are prefetched
+_LEAST_EPOCH_BATCHES = 50
+_LARGE_PHOTO = 3  # times the output's side
+
+
+@dataclass(frozen=True)
+class Rate:
+    backend: str
+    images_per_second: float | None  # None where it cannot run
+    note: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    batch_size: int
+    size: int
+    train: bool
+    num_threads: int | None
+    device: str | None  # None: the GPU for DALI, the CPU for the others
+    image_key: str
+    seconds: float
+
+
+def measure(data: list[str], setup: Setup) -> Iterator[Rate]:
+    dataset = OFRecordDataset(data)
+    # A small dataset is listed several times, or the starting of epochs would be timed.
+    times = -(-_LEAST_EPOCH_BATCHES * setup.batch_size // max(1, len(dataset)))
+    if times > 1:
+        dataset = OFRecordDataset(dataset.parts * min(times, 256))
+    for name in NAMES:
+        if name == "auto":
+            continue
+        device = setup.device or ("cuda" if name == "dali" else "cpu")
+        try:
+            loader = ImageLoader(
+                dataset,
+                setup.batch_size,
+                setup.size,
+                setup.train,
+                device=device,
+                backend=name,
+                num_threads=setup.num_threads,
+                seed=0,
+                image_key=setup.image_key,
+                fields=(),
+                rank=0,
+                world_size=1,
+            )
+        except RuntimeError as error:
+            yield Rate(name, None, str(error))
+        else:
+            rate = _rate(loader, setup.seconds)
+            yield Rate(name, rate, f"{loader.num_threads} threads, to {device}")
+
+
+def _rate(loader: ImageLoader, seconds: float) -> float:
+    batches = chain.from_iterable(repeat(loader))
+    for _ in range(_WARM_UP_BATCHES):
+        next(batches)
+    count, start = 0, time.perf_counter()
+    while not count or time.perf_counter() - start < seconds:
+        # Two batches are made side by side and arrive together.
+        first, second = next(batches)[0], next(batches)[0]
+        count += len(first) + len(second)
+    if second.is_cuda:
+        torch.cuda.synchronize(second.device)
+    return count / (time.perf_counter() - start)
+
+
+def advice(summary: dict[str, Any], rates: list[Rate], setup: Setup) -> Iterator[str]:
+    """From what `summarize` has found in the data."""
+    ran = {rate.backend for rate in rates if rate.images_per_second}
+    images = summary["images"]
+    if _core.missing_reason:
+        yield f"Get the native core, which is missing because {_core.missing_reason}."
+    elif _core.kernel_level() != _core.native.kernel_levels()[-1]:
+        yield "Unset OFPIPE_KERNELS, which forces slower kernels."
+    if summary["index"]["state"] != "ok":
+        yield "Run `ofpipe index`: with an index, only the window of each JPEG is decoded."
+    if images and images["slow"] > images["count"] / 100:
+        yield (
+            f"Convert with --baseline: {images['slow'] / images['count']:.0%} of the images are no "
+            "baseline JPEG, and go to Pillow."
+        )
+    if images:
+        width, height = images["width"]["median"], images["height"]["median"]
+        if min(width, height) > _LARGE_PHOTO * setup.size:
+            side = round(2 * setup.size * max(width, height) / min(width, height))
+            yield (
+                f"Convert with --max-side {side}: the usual image is {width} x {height}, far more "
+                f"than an output of {setup.size} needs."
+            )
+    if setup.num_threads and setup.num_threads < default_thread_count():
+        yield f"Use all {default_thread_count()} threads that this process may have."
+    if torch.cuda.is_available() and "dali" not in ran:
+        yield "Install DALI, to decode on the GPU."
+    yield "More cores raise the rate; so do a smaller `size`, and `dtype=torch.uint8` a little."

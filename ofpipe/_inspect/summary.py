@@ -1,0 +1,131 @@
+"""What a dataset holds."""
+
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ofpipe._convert.checking import ImageChecker
+from ofpipe._convert.indexing import Progress
+from ofpipe._errors import DataError
+from ofpipe._inspect import reading
+from ofpipe._records.description import read_classes
+from ofpipe._records.parts import Source, find_parts
+from ofpipe._records.reader import sound
+from ofpipe._records.record import EncodedImage, Record
+
+
+def summarize(
+    data: Source, image_key: str, sample: int | None, progress: Progress | None = None
+) -> dict[str, Any]:
+    """The object of `ofpipe info --json`. Reads at most `sample` records, or all for None."""
+    states = [reading.index_state(part) for part in find_parts(data)]
+    parts = [state.part for state in states]
+    checker = ImageChecker(None)
+    reader = reading.open_parts(parts, checker.engine)
+    numbers = np.arange(len(reader.catalog))
+    if sample is not None and sample < len(numbers):
+        numbers = np.sort(np.random.default_rng(0).choice(len(numbers), sample, replace=False))
+    tally, done = _Tally(image_key, read_classes(parts), checker), 0
+    for chunk in reading.chunks_of(reader, numbers):
+        for record in chunk:
+            try:
+                tally.add(sound(record))
+            except DataError:
+                tally.bad += 1
+        done += len(chunk)
+        if progress:
+            progress(done, len(numbers))
+    index_parts = Counter(state.name for state in states)
+    worst = next((name for name in ("stale", "damaged", "newer") if index_parts[name]), None)
+    return {
+        "records": len(reader.catalog),
+        "parts": len(parts),
+        "bytes": sum(part.size for part in parts),
+        "index": {
+            "state": worst or ("partial" if len(index_parts) > 1 else states[0].name),
+            "parts": dict(index_parts),
+            "bytes": sum(part.index_size or 0 for part in parts),
+        },
+        "records_read": len(numbers),
+        "bad_records": tally.bad,
+        "features": tally.features(),
+        "classes": tally.classes(),
+        "images": tally.images(),
+    }
+
+
+@dataclass
+class _Tally:
+    image_key: str
+    stored_classes: list[str] | None
+    checker: ImageChecker
+    bad: int = 0
+    slow: int = 0
+    rotated: int = 0
+    shapes: Counter[tuple[str, str, int]] = field(default_factory=Counter)  # key, kind, length
+    labels: Counter[int] = field(default_factory=Counter)
+    names: dict[int, str | None] = field(default_factory=dict)
+    formats: Counter[str] = field(default_factory=Counter)
+    color_spaces: Counter[str] = field(default_factory=Counter)
+    measures: "array[int]" = field(default_factory=lambda: array("q"))  # width, height, bytes
+
+    def add(self, record: Record) -> None:
+        keys = record.keys()
+        for key in keys:
+            kind, values = record.values(key)
+            self.shapes[str(key), (kind or "none").removesuffix("_list"), len(values)] += 1
+        if (label := reading.label_of(record)) is not None:
+            self.labels[label] += 1
+            if label not in self.names:
+                self.names[label] = reading.class_name(record, label, self.stored_classes)
+        if self.image_key in keys:
+            self._add_image(record.image(self.image_key))
+
+    def _add_image(self, image: EncodedImage) -> None:
+        if failures := self.checker.read_headers([image]):
+            raise DataError(failures[0])
+        kind = self.checker.kind_of(image)
+        self.formats[kind.format] += 1
+        self.color_spaces[kind.color_space] += 1
+        self.slow += not kind.is_baseline
+        self.rotated += image.orientation > 1
+        self.measures.extend([image.width, image.height, len(image.data)])
+
+    def features(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for (key, kind, length), count in sorted(self.shapes.items()):
+            feature = found.setdefault(
+                key, {"kinds": [], "records": 0, "min_length": length, "max_length": length}
+            )
+            feature["kinds"] += [] if kind in feature["kinds"] else [kind]
+            feature["records"] += count
+            feature["min_length"] = min(feature["min_length"], length)
+            feature["max_length"] = max(feature["max_length"], length)
+        return found
+
+    def classes(self) -> list[dict[str, Any]]:
+        names = dict(enumerate(self.stored_classes or [])) | self.names
+        return [
+            {"label": label, "name": names[label], "records": self.labels[label]}
+            for label in sorted(names)
+        ]
+
+    def images(self) -> dict[str, Any] | None:
+        if not self.measures:
+            return None
+        columns = np.array(self.measures).reshape(-1, 3).T
+        spreads = {
+            name: {"min": int(row.min()), "median": int(np.median(row)), "max": int(row.max())}
+            for name, row in zip(["width", "height", "bytes"], columns, strict=True)
+        }
+        return {
+            "count": columns.shape[1],
+            **spreads,
+            "formats": dict(self.formats.most_common()),
+            "color_spaces": dict(self.color_spaces.most_common()),
+            "slow": self.slow,
+            "rotated": self.rotated,
+        }

@@ -1,0 +1,160 @@
+"""Checks framing, checksums and every image whole, and finds all faults."""
+
+import posixpath
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from ofpipe._convert.checking import ImageChecker
+from ofpipe._convert.indexing import Progress
+from ofpipe._errors import DataError
+from ofpipe._inspect import reading
+from ofpipe._records.description import read_classes
+from ofpipe._records.framing import LENGTH
+from ofpipe._records.parts import Part, Source, find_parts
+from ofpipe._records.reader import sound
+from ofpipe._records.record import EncodedImage, Record
+
+_Chunk = list[Record | DataError]
+
+
+@dataclass
+class Verdict:
+    parts: int = 0
+    parts_with_checksums: int = 0
+    records: int = 0
+    images: int = 0
+    faults: int = 0
+
+
+@dataclass
+class _Checked:
+    faults: list[DataError]
+    imageless: list[DataError]
+    records: int
+    images: int
+    size: int
+
+
+def verify(
+    data: Source,
+    image_key: str,
+    num_threads: int | None,
+    report: Callable[[DataError], None],
+    progress: Progress,
+) -> Verdict:
+    """Gives each fault to `report`. A record without an image is one if other records have one."""
+    verdict, checker = Verdict(), ImageChecker(num_threads)
+
+    def fault(error: DataError) -> None:
+        verdict.faults += 1
+        report(error)
+
+    parts = _find_parts(data, fault)
+    verdict.parts = len(parts)
+    try:
+        read_classes(parts)
+    except DataError as error:
+        fault(error)
+
+    def chunks() -> Iterator[_Chunk | DataError]:
+        for part in parts:
+            state = reading.index_state(part)
+            verdict.parts_with_checksums += state.name == "ok"
+            if state.fault:
+                yield state.fault
+            yield from _chunks_of(state.part, checker)
+
+    def check(chunk: _Chunk | DataError) -> _Checked:
+        if isinstance(chunk, DataError):
+            return _Checked([chunk], [], 0, 0, 0)
+        return _check_records(chunk, image_key, checker)
+
+    size, done = sum(part.size for part in parts), 0
+    imageless: list[DataError] = []
+    for checked in checker.overlapped(check, chunks()):
+        verdict.records += checked.records
+        verdict.images += checked.images
+        imageless += checked.imageless
+        for found in checked.faults + (imageless if verdict.images else []):
+            fault(found)
+        # Data with no images at all is sound, and must not fill the memory with errors.
+        del imageless[0 if verdict.images else 100_000 :]
+        done += checked.size
+        progress(done, size)
+    return verdict
+
+
+def _find_parts(data: Source, fault: Callable[[DataError], None]) -> list[Part]:
+    with warnings.catch_warnings(record=True) as gaps:
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", ".* has no part number")
+        parts = find_parts(data, allow_missing=True)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            find_parts(data)
+    except DataError as first:  # a part that the index knows is gone; there may be more
+        assert first.part is not None
+        for name in _gone_beside(first.part, parts):
+            fault(DataError(first.cause, part=name))
+    else:
+        for gap in gaps:
+            fault(DataError(str(gap.message)))
+    return parts
+
+
+def _gone_beside(gone: str, parts: list[Part]) -> list[str]:
+    folder = posixpath.dirname(gone)
+    present = [part for part in parts if posixpath.dirname(part.name) == folder]
+    if not present:
+        return [gone]
+    indexes = present[0].filesystem.ls(posixpath.dirname(present[0].index_path), detail=False)
+    stems = [posixpath.splitext(posixpath.basename(path))[0] for path in indexes]
+    known = {posixpath.join(folder, stem) for stem in stems if not stem.startswith(".")}
+    return sorted(known - {part.name for part in present})
+
+
+def _chunks_of(part: Part, checker: ImageChecker) -> Iterator[_Chunk | DataError]:
+    broken = None
+    try:
+        reader = reading.open_parts([part], checker.engine)
+    except DataError as error:
+        if not error.record:
+            yield error
+            return
+        # Nothing can be found after a break in the framing, but what lies before it can.
+        broken = error
+        reader = reading.open_parts([_first_records(part, error.record)], checker.engine)
+    yield from reading.chunks_of(reader)
+    if broken:
+        yield broken
+
+
+def _first_records(part: Part, count: int) -> Part:
+    size = 0
+    with part.filesystem.open(part.path) as file:
+        for _ in range(count):
+            file.seek(size)
+            size += LENGTH.size + LENGTH.unpack(file.read(LENGTH.size))[0]
+    return replace(part, size=size)
+
+
+def _check_records(chunk: _Chunk, image_key: str, checker: ImageChecker) -> _Checked:
+    faults: list[DataError] = []
+    imageless, records, images, size = [], [], [], 0
+    for item in chunk:
+        try:
+            record = sound(item)
+            size += len(record.framed)
+            if image_key in (keys := record.keys()):
+                # Without what the index says about it, so that all of it is looked at.
+                images.append(EncodedImage(record.image(image_key).data))
+                records.append(record)
+            else:
+                imageless.append(record.error(f"no feature {image_key!r}; it has {keys}"))
+        except DataError as error:
+            faults.append(error.with_traceback(None))
+    faults += [records[i].error(cause) for i, cause in checker.check(images).items()]
+    faults.sort(key=lambda error: error.record or 0)
+    return _Checked(faults, imageless, len(chunk), len(images), size)
