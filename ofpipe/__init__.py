@@ -8,9 +8,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ofpipe import nn, ops
+    from ofpipe._backends.dali_options import DaliOptions
+    from ofpipe._convert.conversion import convert
     from ofpipe._convert.indexing import build_index
     from ofpipe._decode import decode_image
     from ofpipe._errors import DataError
+    from ofpipe._image_dataset import ImageDataset
     from ofpipe._limits import limits
     from ofpipe._loader.image_loader import ImageLoader
     from ofpipe._loader.views import View
@@ -20,23 +24,31 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "DaliOptions",
     "DataError",
+    "ImageDataset",
     "ImageLoader",
     "OFRecordDataset",
     "OFRecordWriter",
     "View",
     "build_index",
+    "convert",
     "decode_image",
     "limits",
+    "nn",
+    "ops",
 ]
 
 _HOMES = {
+    "DaliOptions": "_backends.dali_options",
     "DataError": "_errors",
+    "ImageDataset": "_image_dataset",
     "ImageLoader": "_loader.image_loader",
     "OFRecordDataset": "_records.dataset",
     "OFRecordWriter": "_records.writer",
     "View": "_loader.views",
     "build_index": "_convert.indexing",
+    "convert": "_convert.conversion",
     "decode_image": "_decode",
     "limits": "_limits",
 }

@@ -11,6 +11,8 @@ class Limits:
     max_record_bytes: int = 1 << 30
     max_image_pixels: int = 178_956_970  # where Pillow stops too
     max_jpeg_scans: int = 256
+    max_archive_member_bytes: int = 1 << 30
+    max_archive_members: int = 100_000_000
 
     def refusal(self, name: str, subject: str) -> str:
         """The cause to report for `subject`, which passed the limit called `name`."""

@@ -4,17 +4,19 @@ import atexit
 import os
 import queue
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, wait
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 _Inbox = queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
 
+_THREAD_NAME = "ofpipe"
 _exiting = threading.Event()
-_inbox_of: dict[threading.Thread, _Inbox] = {}
+_inbox_of: dict[threading.Thread, _Inbox] = {}  # of the threads that are awaited at exit
 os.register_at_fork(after_in_child=_inbox_of.clear)
 
 
@@ -23,7 +25,8 @@ class PerProcess(Generic[T]):
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
-        self._by_process: dict[int, T] = {}  # the parent's stays, since freeing it may hang
+        self._by_process: dict[int, T] = {}
+        _per_process_values.add(self)
 
     def get(self) -> T:
         process = os.getpid()
@@ -35,19 +38,26 @@ class PerProcess(Generic[T]):
         return type(self), (self._make,)
 
 
+_per_process_values: weakref.WeakSet[PerProcess[Any]] = weakref.WeakSet()
+_inherited: list[Any] = []  # never freed: that could wait for threads that the fork left behind
+os.register_at_fork(
+    after_in_child=lambda: _inherited.extend(value._by_process for value in _per_process_values)
+)
+
+
 class Workers:
     """A pool of `count` threads, which end when it is dropped. With none, the caller works.
 
     ThreadPoolExecutor would finish its whole queue before the interpreter may exit, and hangs
-    in a forked child.
+    in a forked child. Threads that only wait for the network need not be `awaited_at_exit`.
     """
 
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._crew = PerProcess(lambda: _Crew(count))
+    def __init__(self, count: int, awaited_at_exit: bool = True) -> None:
+        self.count, self._awaited_at_exit = count, awaited_at_exit
+        self._crew = PerProcess(lambda: _Crew(count, awaited_at_exit))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.count,)
+        return type(self), (self.count, self._awaited_at_exit)
 
     def submit(self, work: Callable[[], R]) -> Future[R]:
         future: Future[R] = Future()
@@ -77,7 +87,7 @@ class Workers:
         futures = [self.submit(drain) for _ in range(min(max(self.count, 1), len(items)))]
         try:
             for future in futures:
-                future.exception()
+                _wait_until_done(future)
         finally:
             waiting.clear()
         for future in futures:
@@ -87,17 +97,37 @@ class Workers:
 
 def stop_if_exiting() -> None:
     """Long background work calls this between its steps."""
-    if _exiting.is_set() and threading.current_thread() in _inbox_of:
+    if _exiting.is_set() and threading.current_thread().name == _THREAD_NAME:
         raise CancelledError
 
 
+def pause(seconds: float) -> None:
+    _exiting.wait(seconds)
+    stop_if_exiting()
+
+
+def wait_for(future: Future[R]) -> R:
+    """Its result. A background thread gives up waiting when the interpreter exits."""
+    _wait_until_done(future)
+    return future.result()
+
+
+def _wait_until_done(future: Future[Any]) -> None:
+    while not future.done():
+        wait([future], timeout=0.1)
+        stop_if_exiting()
+
+
 class _Crew:
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, awaited_at_exit: bool) -> None:
         self.inbox: _Inbox = queue.SimpleQueue()
         weakref.finalize(self, self.inbox.put, None).atexit = False
         for _ in range(count):
-            thread = threading.Thread(target=_serve, args=[self.inbox], name="ofpipe", daemon=True)
-            _inbox_of[thread] = self.inbox
+            thread = threading.Thread(
+                target=_serve, args=[self.inbox], name=_THREAD_NAME, daemon=True
+            )
+            if awaited_at_exit:
+                _inbox_of[thread] = self.inbox
             thread.start()
 
 
@@ -125,6 +155,7 @@ def _finish() -> None:
     threads = dict(_inbox_of)
     for inbox in threads.values():
         inbox.put(None)
+    deadline = time.monotonic() + 5  # only a user's transform can take that long
     for thread in threads:
         if thread.is_alive():
-            thread.join(0.5)
+            thread.join(max(deadline - time.monotonic(), 0))

@@ -1,7 +1,18 @@
+import importlib.util
+import os
+
 import pytest
+import torch
 from support import mixed_images, write_images
 
 from ofpipe import _core
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        if os.environ.get("OFPIPE_REQUIRE_GPU"):
+            pytest.fail("torch finds no CUDA device", pytrace=False)
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture(params=["avx2", "portable"])
@@ -15,7 +26,21 @@ def kernels(request, monkeypatch):
 
 @pytest.fixture(params=["native", "pillow"])
 def backend(request):
+    """The back ends that resize as Pillow does."""
     return request.param
+
+
+@pytest.fixture
+def dali():
+    if not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali")):
+        assert not os.environ.get("CI"), "CI must run the real DALI"
+        pytest.skip("DALI is not installed")
+    return "dali"
+
+
+@pytest.fixture(params=["native", "pillow", "dali"])
+def any_backend(request):
+    return request.getfixturevalue("dali") if request.param == "dali" else request.param
 
 
 @pytest.fixture(scope="session")

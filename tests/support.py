@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -130,3 +131,22 @@ def distribution_distance(first, second):
         np.sort(sample).searchsorted(points, "right") / len(sample) for sample in (first, second)
     ]
     return np.abs(shares[0] - shares[1]).max()
+
+
+def torchrun_command(ranks, *args):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    return [*launcher, "--master-addr=127.0.0.1", f"--master-port={port}", *map(str, args)]
+
+
+LOOPBACK_ONLY = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+
+
+def assert_like_pillow(actual, expected, backend):
+    """DALI weighs the pixels at a window's edge otherwise than Pillow."""
+    if backend == "dali":
+        assert_close_levels(actual, expected, most=60, mean=2)
+        actual, expected = actual[..., 3:-3, 3:-3], expected[..., 3:-3, 3:-3]
+    assert_close_levels(actual, expected, mean=0.4 if backend == "dali" else 0.3)

@@ -58,13 +58,13 @@ def test_any_window_of_any_baseline_jpeg(kernels, subsampling):
             assert_window(data, expected, random_window(rng, width, height), backend="native")
 
 
-@pytest.mark.filterwarnings("ignore:Corrupt EXIF", "ignore:Truncated File")
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF", "ignore:Truncated File", "error:DALI failed")
 @pytest.mark.parametrize("turn", [False, True])
-def test_odd_files_give_what_their_manifest_says(backend, turn):
+def test_odd_files_give_what_their_manifest_says(any_backend, turn):
     rng = np.random.default_rng(0)
     for entry in ODD_FILES:
         data = (ODD / entry["file"]).read_bytes()
-        options = {"backend": backend, "apply_exif_orientation": turn}
+        options = {"backend": any_backend, "apply_exif_orientation": turn}
         if entry["expected"] == "error":
             with pytest.raises(DataError, match=entry["cause"].split(":")[0]):
                 decode_image(data, **options)
@@ -76,7 +76,7 @@ def test_odd_files_give_what_their_manifest_says(backend, turn):
         prefix = "oriented_" if turn else ""
         assert expected.shape[:2] == (entry[prefix + "height"], entry[prefix + "width"])
         np.testing.assert_array_equal(decode_image(data, **options), expected, entry["file"])
-        for _ in range(3):
+        for _ in range(1 if any_backend == "dali" else 3):
             assert_window(data, expected, random_window(rng, *image.size), **options)
 
 

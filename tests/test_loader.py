@@ -84,9 +84,9 @@ def test_area_aspect_ratio_and_shuffle(tmp_path):
     assert ((width >= 2 * height) & (width <= 3 * height)).all()
 
 
-def test_memory_is_reused_only_when_no_view_of_it_is_left(data, backend):
+def test_memory_is_reused_only_when_no_view_of_it_is_left(data, any_backend):
     def load():
-        return ImageLoader(data, 4, 160, seed=1, backend=backend)
+        return ImageLoader(data, 4, 160, seed=1, backend=any_backend)
 
     expected = [images.clone() for images, _ in load()]
     assert_same_batches([images for images, _ in list(load())], expected)
@@ -105,15 +105,15 @@ def test_fallbacks_are_counted(data):
 @pytest.mark.parametrize(
     ("part", "cause"), [("cut_jpeg-0", "truncated"), ("not_an_image-0", "not an image")]
 )
-def test_oneflows_bad_images_are_named(backend, part, cause):
+def test_oneflows_bad_images_are_named(any_backend, part, cause):
     with pytest.raises(DataError, match=f"{part}, record 0: {cause}"):
-        list(ImageLoader(ONEFLOW / "unusual" / part, 1, fields=(), backend=backend))
+        list(ImageLoader(ONEFLOW / "unusual" / part, 1, fields=(), backend=any_backend))
 
 
 @pytest.mark.parametrize("index", [False, True])
-def test_a_bad_image_is_named_and_the_loader_lives_on(tmp_path, images, backend, index):
+def test_a_bad_image_is_named_and_the_loader_lives_on(tmp_path, images, any_backend, index):
     write_images(tmp_path, [*images[:18], images[18][:-200], *images[19:30]], index)
-    batches = iter(ImageLoader(tmp_path, 10, 16, False, backend=backend, with_index=True))
+    batches = iter(ImageLoader(tmp_path, 10, 16, False, backend=any_backend, with_index=True))
     next(batches)
     with pytest.raises(DataError, match="part-00001, record 2, photo18.jpg: truncated") as caught:
         next(batches)

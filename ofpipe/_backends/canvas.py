@@ -67,6 +67,9 @@ class Canvas(ABC):
     def dense(self) -> "torch.Tensor":
         """All images, which have one size, as one tensor."""
 
+    def dense_on_host(self) -> "torch.Tensor":
+        return self.dense().cpu()
+
     @abstractmethod
     def ragged(self) -> list["torch.Tensor"]:
         """A tensor per image."""

@@ -37,7 +37,8 @@ class Backend(ABC):
 
     name: str
 
-    def __init__(self) -> None:
+    def __init__(self, device: str = "cpu") -> None:
+        self._upload_to = None if device == "cpu" else device
         self._buffers = BufferPool(kept=16)
 
     def inspect(self, images: Sequence[EncodedImage], with_orientation: bool) -> Failures:
@@ -55,6 +56,10 @@ class Backend(ABC):
 
     def canvas(self, sizes: Sizes, pixel_format: PixelFormat) -> Canvas:
         """Room for one output image per row of (width, height)."""
+        if self._upload_to:
+            from ofpipe._backends.device_canvas import UploadCanvas  # imports torch
+
+            return UploadCanvas(sizes, pixel_format, self._upload_to)
         return HostCanvas(sizes, pixel_format, self._buffers.take)
 
     @abstractmethod

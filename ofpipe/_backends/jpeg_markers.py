@@ -15,14 +15,28 @@ class Structure:
     scan_count: int = 0
     last_scan_end: int = 0
     has_end_marker: bool = False
-    is_arithmetic: bool = False
+    frame_marker: int = 0
+    component_count: int = 0
     # (component, coefficient) for all that no scan has yet given in full
     unfinished: set[tuple[int, int]] = field(default_factory=set)
+
+    @property
+    def is_arithmetic(self) -> bool:
+        return self.frame_marker >= 0xC9
+
+
+def is_whole_baseline(data: bytes) -> bool:
+    """By its markers: gray or three components, in one baseline scan that an end marker closes."""
+    if not data.startswith(b"\xff\xd8"):
+        return False
+    found = read_structure(data, 1)
+    is_baseline = found.frame_marker == 0xC0 and found.component_count in (1, 3)
+    return is_baseline and found.has_end_marker and not found.unfinished
 
 
 def read_structure(data: bytes, most_scans: int) -> Structure:
     """Of the first picture in `data`. Stops counting one scan after `most_scans`."""
-    structure, progressive = Structure(), False
+    structure = Structure()
     match = _MARKER.search(data, 2)
     while match and structure.scan_count <= most_scans:
         if match[0] == END_OF_IMAGE:
@@ -33,11 +47,12 @@ def read_structure(data: bytes, most_scans: int) -> Structure:
         body = data[start + 2 : end]
         match = _MARKER.search(data, end)
         if marker in _FRAMES:
-            progressive, structure.is_arithmetic = marker in _PROGRESSIVE_FRAMES, marker >= 0xC9
+            structure.frame_marker, structure.component_count = marker, len(body[6::3])
             structure.unfinished = {(c, k) for c in body[6:18:3] for k in range(64)}
         elif marker == _START_OF_SCAN and len(body) >= 6 and end <= len(data):
             structure.scan_count += 1
             structure.last_scan_end = match.start() if match else len(data)
+            progressive = structure.frame_marker in _PROGRESSIVE_FRAMES
             first, last, precision = body[-3:] if progressive else (0, 63, 0)
             if precision & 15 == 0:
                 given = range(first, last + 1)

@@ -32,8 +32,8 @@ _CAUSES = {
 class NativeBackend(Backend):
     name = "native"
 
-    def __init__(self, engine: _core.Engine, fallback: PillowBackend) -> None:
-        super().__init__()
+    def __init__(self, engine: _core.Engine, fallback: PillowBackend, device: str = "cpu") -> None:
+        super().__init__(device)
         self._engine = engine
         self._fallback = fallback
 

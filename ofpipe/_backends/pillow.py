@@ -20,8 +20,8 @@ class PillowBackend(Backend):
 
     name = "pillow"
 
-    def __init__(self, workers: Workers) -> None:
-        super().__init__()
+    def __init__(self, workers: Workers, device: str = "cpu") -> None:
+        super().__init__(device)
         self._workers = workers
 
     def _inspect(self, images: Sequence[EncodedImage], with_orientation: bool) -> Failures:

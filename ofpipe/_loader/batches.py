@@ -13,6 +13,7 @@ from ofpipe._backends.canvas import Canvas, PixelFormat
 from ofpipe._backends.interface import Backend, Resampling, upright_sizes
 from ofpipe._errors import DataError
 from ofpipe._loader.fields import Field
+from ofpipe._loader.streams import Delivery
 from ofpipe._loader.views import ViewPlan
 from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key, words
@@ -31,8 +32,10 @@ class Recipe:
     """All that stays the same for an epoch's batches."""
 
     reader: RecordReader
+    lead: int  # positions to read ahead
     backend: Backend
     workers: Workers
+    delivery: Delivery
     image_key: str
     fields: Sequence[Field]
     views: Sequence[ViewPlan]
@@ -83,7 +86,12 @@ def make_batch(
     recipe: Recipe, order: Order, key: int, step: Step, cancelled: threading.Event
 ) -> Batch:
     """`key` seeds the epoch's crops."""
-    return _Assembly(recipe, key, step, cancelled).complete(order)
+    if recipe.lead:
+        ahead = step.positions + recipe.lead
+        recipe.reader.expect(step.records)
+        recipe.reader.expect(order.records_at(ahead[ahead < order.length]))
+    with recipe.delivery.side_stream():
+        return _Assembly(recipe, key, step, cancelled).complete(order)
 
 
 class _Assembly:
@@ -134,7 +142,9 @@ class _Assembly:
             for i, wanted in enumerate(self._recipe.fields)
         ]
         records = self._records[kept] if failures else self._records
-        return Batch(images, fields, records, crops, skipped, self._fallbacks)
+        return Batch(
+            images, self._recipe.delivery.moved(fields), records, crops, skipped, self._fallbacks
+        )
 
     def _fill(self, rows: Integers) -> dict[int, DataError]:
         recipe, failures = self._recipe, {}
@@ -190,7 +200,7 @@ class _Assembly:
         transform, recipe = output.view.transform, self._recipe
         if transform is None:
             return output.canvas.dense()
-        decoded = output.canvas.dense().cpu()
+        decoded = output.canvas.dense_on_host()
         canvas = recipe.backend.canvas(output.canvas.sizes, recipe.pixel_format)
 
         def apply(row: int) -> None:

@@ -11,7 +11,8 @@ import torch
 
 from ofpipe import _checks
 from ofpipe._backends.canvas import DTYPES, PixelFormat
-from ofpipe._backends.choice import choose
+from ofpipe._backends.choice import checked_device, choose
+from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.interface import INTERPOLATIONS, Resampling
 from ofpipe._errors import DataError
 from ofpipe._host import default_thread_count
@@ -19,9 +20,11 @@ from ofpipe._loader.batches import Batch, Recipe, make_batch
 from ofpipe._loader.fields import find_fields
 from ofpipe._loader.prefetch import Prefetcher
 from ofpipe._loader.progress import Progress, check_same
-from ofpipe._loader.sampling import SamplerSampling, Sampling
+from ofpipe._loader.reading import choose_reading
+from ofpipe._loader.sampling import Blocks, SamplerSampling, Sampling
 from ofpipe._loader.skipping import SkipList
 from ofpipe._loader.stats import LoaderStats
+from ofpipe._loader.streams import Delivery
 from ofpipe._loader.views import Transform, View, ViewPlan
 from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key
@@ -58,6 +61,7 @@ class ImageLoader:
         *,
         device: str | int | torch.device = "cpu",
         backend: str = "auto",
+        dali_options: DaliOptions | None = None,
         num_threads: int | None = None,
         prefetch: int = 2,
         seed: int | None = None,
@@ -79,7 +83,9 @@ class ImageLoader:
         interpolation: str = "bilinear",
         antialias: bool = True,
         apply_exif_orientation: bool = False,
-        shuffle: bool | None = None,
+        shuffle: bool | str | None = None,
+        block_size: int = 256,
+        mixed_blocks: int = 8,
         subset: Any = None,
         weights: Any = None,
         sampler: Any = None,
@@ -88,13 +94,12 @@ class ImageLoader:
         max_skipped: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         self._train = _checks.flag("train", train)
         self._with_index = _checks.flag("with_index", with_index)
         self._with_window = _checks.flag("with_window", with_window)
-        self._device = torch.device(device)
-        if self._device.type != "cpu":
-            raise ValueError(f"device must be 'cpu', not {device!r}")
+        device = checked_device(device)
         self._rank, self._world_size = rank_and_world_size(rank, world_size)
         self._view = View(
             size,
@@ -116,18 +121,31 @@ class ImageLoader:
             _checks.flag("antialias", antialias),
         )
         threads = default_thread_count() if num_threads is None else num_threads
-        self._choice = choose(backend, _checks.integer("num_threads", threads, 1, 1024))
+        self._choice = choose(
+            backend, _checks.integer("num_threads", threads, 1, 1024), device, dali_options
+        )
         self._prefetchers = Workers(_checks.integer("prefetch", prefetch, 1, 64))
         skip = _checks.choice("on_error", on_error, ["raise", "skip"]) == "skip"
         batch_size = _checks.integer("batch_size", batch_size, 1)
 
-        self._dataset = data if isinstance(data, OFRecordDataset) else OFRecordDataset(data)
+        if not isinstance(data, OFRecordDataset):
+            data = OFRecordDataset(data, storage_options=storage_options)
+        elif storage_options is not None:
+            raise ValueError("the dataset is already open: pass storage_options to OFRecordDataset")
+        self._dataset = data
         if len(self._dataset) == 0:
             raise DataError("the dataset is empty: it has no records", part=self._dataset.parts[0])
+        blocks = Blocks(
+            data._catalog.first_records,
+            _checks.integer("block_size", block_size, 1),
+            _checks.integer("mixed_blocks", mixed_blocks, 1),
+        )
         self._sampling: Sampling | SamplerSampling
         if sampler is None:
-            shuffle = train if shuffle is None else _checks.flag("shuffle", shuffle)
-            self._sampling = Sampling(len(self._dataset), shuffle, subset, weights)
+            _checks.choice("shuffle", shuffle, [None, True, False, "block"])
+            self._sampling = Sampling(
+                blocks, train if shuffle is None else shuffle, subset, weights
+            )
         elif shuffle or subset is not None or weights is not None:
             raise ValueError("a sampler decides the order alone: drop shuffle, subset and weights")
         else:
@@ -140,13 +158,17 @@ class ImageLoader:
                 f"batch_size={batch_size}, world_size={ranks[1]}, drop_last={drop_last}"
             )
 
-        reader = self._dataset._new_reader(self._choice.engine)
+        reading = choose_reading(
+            data, self._sampling, blocks, self._split, prefetch, self._choice.engine
+        )
         self._recipe = Recipe(
-            reader=reader,
+            reader=reading.reader,
+            lead=reading.lead,
             backend=self._choice.backend,
             workers=self._choice.workers,
+            delivery=Delivery(device),
             image_key=image_key,
-            fields=find_fields(reader, image_key, fields, ragged),
+            fields=find_fields(data._reader, image_key, fields, ragged),
             views=self._view_plans(),
             pixel_format=pixel_format,
             resampling=resampling,
@@ -156,7 +178,7 @@ class ImageLoader:
         )
         if max_skipped is None:
             max_skipped = max(100, len(self._dataset) // 100)
-        self._skipped = SkipList(_checks.integer("max_skipped", max_skipped, 0))
+        self._skipped = SkipList(_checks.integer("max_skipped", max_skipped, 0), len(data))
         self._stats = LoaderStats()
 
         if seed is None:
@@ -208,6 +230,10 @@ class ImageLoader:
     def backend_reason(self) -> str:
         """Why that back end was taken."""
         return self._choice.reason
+
+    @property
+    def device(self) -> torch.device:
+        return self._recipe.delivery.device
 
     @property
     def num_threads(self) -> int:
@@ -272,7 +298,9 @@ class ImageLoader:
         if self._progress.begun:
             self._progress = self._progress.next_epoch()
         progress = self._progress
-        order = self._sampling.order(progress.seed, progress.epoch)
+        if progress.position == 0:
+            progress.ranks = self._world_size
+        order = self._sampling.order(progress.seed, progress.epoch, progress.ranks)
         progress.begun = True
         # Positions are shared out among the ranks, unless each has a sampler of its own.
         rank = self._rank if self._sampling.is_per_rank else 0
@@ -287,6 +315,7 @@ class ImageLoader:
             return items[0] if self._views is None else items
 
         images = batch.images
+        self._recipe.delivery.claim([images, batch.fields])
         if self._recipe.pixel_format.channels_last:
             images = [tensor.permute(0, 3, 1, 2) for tensor in images]
         items = [per_view(images), *batch.fields]

@@ -8,7 +8,7 @@ from ofpipe import _checks
 
 _FORMAT = "ofpipe.ImageLoader"
 _VERSION = 1
-_KEYS = ("version", "dataset", "order", "seed", "epoch", "position")
+_KEYS = ("version", "dataset", "order", "seed", "epoch", "position", "ranks")
 
 
 @dataclass
@@ -16,13 +16,14 @@ class Progress:
     seed: int
     epoch: int = 0
     position: int = 0  # in the epoch's order: all ranks together have delivered those before it
+    ranks: int = 1  # how many the epoch began on, which the block shuffle depends on
     begun: bool = False  # an iteration has taken this epoch, so a new one takes the next
 
     def next_epoch(self) -> "Progress":
         return Progress(self.seed, self.epoch + 1)
 
     def to_state(self, dataset: str, order: str) -> dict[str, Any]:
-        values = _VERSION, dataset, order, self.seed, self.epoch, self.position
+        values = _VERSION, dataset, order, self.seed, self.epoch, self.position, self.ranks
         return {"format": _FORMAT, **dict(zip(_KEYS, values, strict=True))}
 
     @classmethod
@@ -41,6 +42,7 @@ class Progress:
             _checks.integer("the state's seed", state["seed"]),
             _checks.integer("the state's epoch", state["epoch"], 0),
             _checks.integer("the state's position", state["position"], 0),
+            _checks.integer("the state's ranks", state["ranks"], 1, 1 << 24),
         )
 
 

@@ -2,15 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from ofpipe._plan import order
+from ofpipe._plan.blocks import block_bounds, block_shuffled
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.order import Integers, Order
 from ofpipe._records.index import checksum
+
+
+@dataclass
+class Blocks:
+    first_records: Integers  # of the parts
+    size: int
+    mixed: int
+
+    @cached_property
+    def bounds(self) -> Integers:
+        return block_bounds(self.first_records, self.size)
 
 
 class Sampling:
@@ -18,15 +32,25 @@ class Sampling:
 
     is_per_rank = False
 
-    def __init__(self, record_count: int, shuffle: bool, subset: Any, weights: Any) -> None:
-        self._shuffle = shuffle
+    def __init__(self, blocks: Blocks, shuffle: bool | str, subset: Any, weights: Any) -> None:
+        record_count = int(blocks.first_records[-1])
+        self._blocks, self._shuffle = blocks, bool(shuffle)
         self._subset = None if subset is None else record_numbers("subset", subset, record_count)
         self._length = record_count if self._subset is None else len(self._subset)
         if self._length == 0:
             raise ValueError("subset is empty")
         self._weights = None if weights is None else _cumulative(weights, self._length)
-        self.is_random = shuffle or weights is not None
+        self.in_blocks = shuffle == "block"
+        self.is_random = self._shuffle or weights is not None
+        self.is_plain = not self.is_random and subset is None
         self._description = "shuffled" if shuffle else "in sequence"
+        if self.in_blocks:
+            if weights is not None:
+                raise ValueError(
+                    "weights draw from the whole dataset, which shuffle='block' cannot"
+                )
+            self._description = f"shuffled in blocks of {blocks.size}, {blocks.mixed} at a time"
+            self._subset = None if self._subset is None else np.sort(self._subset)
         if self._weights is not None:
             self._description = f"weighted ({_digest(self._weights)})"
         if self._subset is not None:
@@ -39,13 +63,21 @@ class Sampling:
         """Equal for two loaders only if a position means the same to both."""
         return self._description
 
-    def order(self, seed: int, epoch: int) -> Order:
+    def order(self, seed: int, epoch: int, streams: int) -> Order:
+        """`streams` is the number of ranks that the epoch began on."""
         key = derive_key(seed, "order", epoch)
         if self._weights is not None:
-            return order.weighted(self._length, key, self._weights).within(self._subset)
-        if self._shuffle:
-            return order.shuffled(self._length, key).within(self._subset)
-        return order.in_sequence(self._length).within(self._subset)
+            chosen = order.weighted(self._length, key, self._weights)
+        elif self.in_blocks:
+            bounds = self._blocks.bounds
+            if self._subset is not None:
+                bounds = np.unique(self._subset.searchsorted(bounds))
+            chosen = block_shuffled(bounds, key, self._blocks.mixed, streams)
+        elif self._shuffle:
+            chosen = order.shuffled(self._length, key)
+        else:
+            chosen = order.in_sequence(self._length)
+        return chosen.within(self._subset)
 
 
 class SamplerSampling:
@@ -59,7 +91,7 @@ class SamplerSampling:
             raise TypeError(f"sampler must be iterable and have a length, not {sampler!r:.80}")
         self._record_count, self._sampler, self._rank = record_count, sampler, rank
         self._epoch_we_set = getattr(sampler, "epoch", None) and 0
-        self._drawn: tuple[Any, Integers, str] | None = None
+        self._drawn: tuple[tuple[int, int], str] | None = None
 
     def __len__(self) -> int:
         return len(self._sampler)
@@ -68,9 +100,9 @@ class SamplerSampling:
         if self._drawn is None or self._drawn[0] != (seed, epoch):
             self.order(seed, epoch)
         assert self._drawn is not None
-        return self._drawn[2]
+        return self._drawn[1]
 
-    def order(self, seed: int, epoch: int) -> Order:
+    def order(self, seed: int, epoch: int, streams: int = 1) -> Order:
         sampler = self._sampler
         # Once users call the sampler's set_epoch themselves, it is left to them.
         if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", None) == self._epoch_we_set:
@@ -78,7 +110,7 @@ class SamplerSampling:
             self._epoch_we_set = getattr(sampler, "epoch", None)
         with _seeded(sampler, derive_key(seed, "sampler", epoch, self._rank)):
             records = record_numbers("sampler", list(sampler), self._record_count)
-        self._drawn = (seed, epoch), records, f"a sampler's {len(records)} ({_digest(records)})"
+        self._drawn = (seed, epoch), f"a sampler's {len(records)} ({_digest(records)})"
         return order.in_sequence(len(records)).within(records)
 
 

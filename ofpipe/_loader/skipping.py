@@ -9,8 +9,8 @@ _log = logging.getLogger("ofpipe")
 
 
 class SkipList:
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self, limit: int, record_count: int) -> None:
+        self._limit, self._record_count = limit, record_count
         self.errors: dict[int, DataError] = {}  # by record
 
     def add(self, skipped: Iterable[tuple[int, DataError]]) -> None:
@@ -27,3 +27,5 @@ class SkipList:
                 )
             self.errors[record] = error
             _log.warning("skipping a bad sample: %s", error)
+            if len(self.errors) == self._record_count:
+                raise DataError(f"the dataset has no good sample; the last was {error}")

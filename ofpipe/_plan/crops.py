@@ -19,6 +19,9 @@ FLIP = 10
 ORIENTATION = 11
 COLUMNS = 12
 
+# By EXIF orientation: whether the stored image is transposed, then mirrored in x, and in y.
+ORIENTATIONS = {n: (n >= 5, n in (2, 3, 6, 7), n in (3, 4, 7, 8)) for n in range(1, 9)}
+
 
 def window_crops(windows: NDArray[np.int32], size: tuple[int, int] | None = None) -> Crops:
     """Each window resized to `size` (height, width), or as it is."""
@@ -58,3 +61,18 @@ def visible_windows(crops: Crops) -> NDArray[np.float64]:
     windows = shown * np.tile(crops[:, WINDOW_SIZE], 2) / np.tile(crops[:, RESIZED], 2)
     windows[:, :2] += crops[:, :2]
     return np.asarray(windows, np.float64)
+
+
+def as_stored(crops: Crops, stored_sizes: Sizes, orientation: int) -> Crops:
+    """The crops of the stored images that give the same outputs once those are turned upright."""
+    transposed, *mirrored = ORIENTATIONS[orientation]
+    sizes = stored_sizes[:, ::-1] if transposed else stored_sizes
+    stored = crops.copy()
+    for axis in np.flatnonzero(mirrored):
+        stored[:, axis] = sizes[:, axis] - crops[:, axis] - crops[:, WINDOW_SIZE][:, axis]
+        hidden = crops[:, RESIZED] - crops[:, OUTPUT] - crops[:, OFFSET]
+        stored[:, OFFSET.start + axis] = hidden[:, axis]
+    if transposed:
+        stored[:, :FLIP] = stored[:, np.arange(FLIP) ^ 1]
+    stored[:, ORIENTATION] = 1
+    return stored

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from ofpipe._errors import DataError, printable
 from ofpipe._records import framing, index
 from ofpipe._records.parts import Part
+from ofpipe._records.retry import DEFAULT_RETRIES, with_retries
+from ofpipe._threads import Workers
 
 Integers = NDArray[np.int64]
 
@@ -26,10 +28,19 @@ class _Layout:
 class Catalog:
     """Files are numbered: part p is file 2p, and its index file 2p + 1."""
 
-    def __init__(self, parts: Sequence[Part], use_index: bool = True) -> None:
+    def __init__(
+        self, parts: Sequence[Part], use_index: bool = True, retries: int = DEFAULT_RETRIES
+    ) -> None:
         self.parts = list(parts)
         self.names = [part.name for part in parts]
-        layouts = [_layout(part, use_index) for part in parts]
+        workers = Workers(0 if all(part.is_local for part in parts) else 16, awaited_at_exit=False)
+        layouts = workers.map(lambda part: _layout(part, use_index, retries), parts)
+        if any(not part.is_local and part.size and part.index_size is None for part in parts):
+            warnings.warn(
+                "remote parts without an index are read whole just to open them: run `ofpipe "
+                "index` on a local copy, and upload ofpipe-index/ too",
+                stacklevel=3,
+            )
         self.image_keys = [layout.image_key for layout in layouts]
         counts = [len(layout.record_sizes) for layout in layouts]
         self.first_records: Integers = np.cumsum([0, *counts], dtype=np.int64)
@@ -85,18 +96,22 @@ def scan_part(part: Part) -> Integers:
         return framing.scan(file, part.size, part.name)
 
 
-def _layout(part: Part, use_index: bool) -> _Layout:
+def _layout(part: Part, use_index: bool, retries: int) -> _Layout:
     try:
-        try:
-            table = read_index_table(part) if use_index else None
-        except index.DamagedIndexError as damage:
-            message = f"the index of {part.name} is damaged and not used ({damage})"
-            warnings.warn(f"{printable(message)}; {index.REBUILD}", stacklevel=2)
-            table = None
-        if table:
-            sizes = table.record_sizes.astype(np.uint32), table.entry_sizes.astype(np.uint32)
-            return _Layout(table.image_key, *sizes, table.entries_start)
-        record_sizes = scan_part(part).astype(np.uint32)
-        return _Layout(None, record_sizes, np.zeros_like(record_sizes), 0)
+        if part.is_local:
+            return _read_layout(part, use_index)
+        return with_retries(lambda: _read_layout(part, use_index), retries, part.name)
     except OSError as error:
         raise DataError(f"cannot be read: {error.strerror or error}", part=part.name) from error
+
+
+def _read_layout(part: Part, use_index: bool) -> _Layout:
+    try:
+        if use_index and (table := read_index_table(part)):
+            sizes = table.record_sizes.astype(np.uint32), table.entry_sizes.astype(np.uint32)
+            return _Layout(table.image_key, *sizes, table.entries_start)
+    except index.DamagedIndexError as damage:
+        message = f"the index of {part.name} is damaged and not used ({damage})"
+        warnings.warn(f"{printable(message)}; {index.REBUILD}", stacklevel=2)
+    record_sizes = scan_part(part).astype(np.uint32)
+    return _Layout(None, record_sizes, np.zeros_like(record_sizes), 0)

@@ -1,20 +1,28 @@
 """OFRecordDataset: records by number."""
 
 import operator
+import os
 from collections.abc import Iterator
 from functools import cached_property
-from typing import SupportsIndex
+from pathlib import Path
+from typing import Any, SupportsIndex
 
 import numpy as np
 
-from ofpipe import _core
-from ofpipe._records.catalog import Catalog
+from ofpipe import _checks, _core
+from ofpipe._records.catalog import Catalog, Integers
 from ofpipe._records.description import read_classes
+from ofpipe._records.disk_cache import CachedRanges
 from ofpipe._records.features import FeatureValue
 from ofpipe._records.parts import Source, find_parts
-from ofpipe._records.reader import RecordReader
+from ofpipe._records.ranges import FileSystemRanges, RangeSource
+from ofpipe._records.reader import RecordReader, sound
 from ofpipe._records.record import Sample
+from ofpipe._records.retry import DEFAULT_RETRIES
+from ofpipe._records.slow_storage import BlockStorage, RangeStorage
 from ofpipe._records.storage import local_storage
+
+_READ_AT_ONCE = 1024
 
 
 class OFRecordDataset:
@@ -24,11 +32,31 @@ class OFRecordDataset:
     written, and no index is needed; where there is one, each record's checksum is checked.
 
     Args:
-        data: A folder of parts, a part file, a glob, or a list of those.
+        data: A folder of parts, a part file, a glob, an fsspec URL of any of those, or a list.
+        storage_options: For the URL's file system, such as credentials.
+        cache_dir: A local folder that keeps what was read, for later epochs and runs.
+        cache_bytes: The most that it holds.
+        retries: How often a failed remote request is tried again.
     """
 
-    def __init__(self, data: Source) -> None:
-        self._catalog = Catalog(find_parts(data))
+    def __init__(
+        self,
+        data: Source,
+        *,
+        storage_options: dict[str, Any] | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_bytes: int = 10 << 30,
+        retries: int = DEFAULT_RETRIES,
+    ) -> None:
+        _checks.integer("cache_bytes", cache_bytes, 1)
+        _checks.integer("retries", retries, 0)
+        parts = find_parts(data, storage_options, retries=retries)
+        self._catalog = Catalog(parts, retries=retries)
+        self._ranges: RangeSource = FileSystemRanges(parts, retries)
+        self._is_cached = cache_dir is not None
+        self._is_local = all(part.is_local for part in parts) and not self._is_cached
+        if cache_dir is not None:
+            self._ranges = CachedRanges(self._ranges, Path(cache_dir), cache_bytes)
         self._reader = self._new_reader(_core.new_engine(threads=0))
 
     @property
@@ -51,7 +79,13 @@ class OFRecordDataset:
         return Sample(self._reader.read(np.array([number % len(self)]))[0])
 
     def __iter__(self) -> Iterator[dict[str, FeatureValue]]:
-        return (self[number] for number in range(len(self)))
+        if self._is_local or type(self).__getitem__ is not OFRecordDataset.__getitem__:
+            yield from (self[number] for number in range(len(self)))
+            return
+        for start in range(0, len(self), _READ_AT_ONCE):
+            numbers = np.arange(start, min(start + _READ_AT_ONCE, len(self)))
+            for chunk in self._reader.read_chunks(numbers):
+                yield from (Sample(sound(record)) for record in chunk)
 
     def __repr__(self) -> str:
         return f"OFRecordDataset({len(self)} records in {len(self.parts)} parts)"
@@ -64,4 +98,11 @@ class OFRecordDataset:
         return f"{len(self)} records, fingerprint {self._catalog.sizes_checksum:08x}{contents}"
 
     def _new_reader(self, engine: _core.Engine | None) -> RecordReader:
-        return RecordReader(self._catalog, local_storage(self._catalog.parts, engine))
+        if self._is_local:
+            return RecordReader(self._catalog, local_storage(self._catalog.parts, engine))
+        return RecordReader(self._catalog, RangeStorage(self._ranges))
+
+    def _new_block_reader(self, bounds: Integers, capacity: int) -> RecordReader:
+        return RecordReader(
+            self._catalog, BlockStorage(self._ranges, self._catalog, bounds, capacity)
+        )

@@ -1,5 +1,6 @@
 """Finds the part files that a folder, file, glob, URL or list of those stands for."""
 
+import contextlib
 import glob
 import os
 import posixpath
@@ -8,11 +9,14 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from ofpipe._errors import DataError, printable
+from ofpipe._records.retry import DEFAULT_RETRIES, with_retries
 
 Location = str | os.PathLike[str]
 Source = Location | Sequence[Location]
@@ -22,6 +26,7 @@ INDEX_SUFFIX = ".idx"
 INCOMPLETE_MARKER = "ofpipe-incomplete"
 
 _PART_NAME = re.compile(r"(?P<prefix>[^.].*[-_]|part)(?P<number>[0-9]+)(\.ofrecords?)?", re.DOTALL)
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*(://|::.*://)")
 
 
@@ -31,6 +36,8 @@ class Part:
     path: str
     size: int
     index_size: int | None  # None where it has no index
+    version: str = ""  # changes when the file does
+    index_version: str = ""
 
     @property
     def is_local(self) -> bool:
@@ -42,8 +49,11 @@ class Part:
 
     @property
     def index_path(self) -> str:
-        folder, name = posixpath.split(self.path)
-        return posixpath.join(folder, INDEX_FOLDER, name + INDEX_SUFFIX)
+        return _index_path(self.path)
+
+    @property
+    def index_name(self) -> str:
+        return _shown(self.filesystem, self.index_path)
 
 
 def part_name(number: int) -> str:
@@ -56,7 +66,11 @@ def is_part_name(name: str) -> bool:
 
 
 def find_parts(
-    data: Source, storage_options: dict[str, Any] | None = None, *, allow_missing: bool = False
+    data: Source,
+    storage_options: dict[str, Any] | None = None,
+    *,
+    allow_missing: bool = False,
+    retries: int = DEFAULT_RETRIES,
 ) -> list[Part]:
     """In the order given, and in numeric order within a folder or glob.
 
@@ -69,7 +83,7 @@ def find_parts(
         raise TypeError(f"data must be a path, glob, URL or a list of those, not {data!r:.80}")
     if not locations or "" in locations:
         raise ValueError(f"data names no part: {data!r}")
-    finder = _Finder(storage_options or {}, allow_missing)
+    finder = _Finder(storage_options or {}, allow_missing, retries)
     return [part for location in locations for part in finder.find(os.fspath(location))]
 
 
@@ -99,19 +113,8 @@ class _Folder:
         return name in self.entries and self.entries[name]["type"] != "directory"
 
     def part(self, name: str) -> Part:
-        path = posixpath.join(self.path, name)
-        index = self.indexes.get(name + INDEX_SUFFIX)
-        return Part(
-            self.filesystem,
-            path,
-            self._size(self.entries[name]),
-            self._size(index) if index else None,
-        )
-
-    def _size(self, entry: dict[str, Any]) -> int:
-        if entry.get("islink") or entry["size"] is None:
-            return int(self.filesystem.size(entry["name"]))
-        return int(entry["size"])
+        path, index = posixpath.join(self.path, name), self.indexes.get(name + INDEX_SUFFIX)
+        return _part(self.filesystem, path, self.entries[name], index)
 
     def parts(self, allow_missing: bool) -> list[Part]:
         matches = [m for name in self.entries if self.is_file(name) and (m := _match(name))]
@@ -149,21 +152,27 @@ class _Folder:
 
 
 class _Finder:
-    def __init__(self, storage_options: dict[str, Any], allow_missing: bool) -> None:
+    def __init__(self, storage_options: dict[str, Any], allow_missing: bool, retries: int) -> None:
         self._storage_options, self._allow_missing = storage_options, allow_missing
+        self._retries = retries
         self._folders: dict[tuple[int, str], _Folder] = {}
 
     def find(self, location: str) -> list[Part]:
-        if _URL.match(location):
-            filesystem, path = fsspec.url_to_fs(location, **self._storage_options)
-            pattern = path
-        else:
-            filesystem = fsspec.filesystem("file")
+        if not _URL.match(location):
             given = location if os.path.lexists(location) else os.path.expanduser(location)
             path = os.path.join(os.getcwd(), given).rstrip("/") or "/"
             pattern = os.path.join(glob.escape(os.getcwd()), given)
-        # A name that exists is taken as it is, brackets and stars included.
-        if filesystem.isdir(path):
+            return self._find(fsspec.filesystem("file"), path, pattern, location)
+        filesystem, path = fsspec.url_to_fs(location, **self._storage_options)
+        look = partial(self._find, filesystem, path.rstrip("/") or path, path, location)
+        return with_retries(look, self._retries, location)
+
+    def _find(self, filesystem: Any, path: str, pattern: str, location: str) -> list[Part]:
+        # A name that exists is taken as it is, brackets and stars included. Over HTTP a file
+        # passes for a folder too, so a name like a part's is tried as a file first.
+        if not (_match(posixpath.basename(path)) and filesystem.isfile(path)) and filesystem.isdir(
+            path
+        ):
             return self._folder(filesystem, path).parts(self._allow_missing)
         if filesystem.isfile(path):
             return [self._file(filesystem, path)]
@@ -189,7 +198,28 @@ class _Finder:
 
     def _file(self, filesystem: Any, path: str) -> Part:
         folder, name = posixpath.split(path)
-        return self._folder(filesystem, folder).part(name)
+        with contextlib.suppress(FileNotFoundError, PermissionError, NotImplementedError, KeyError):
+            return self._folder(filesystem, folder).part(name)
+        index = None  # the folder cannot be listed, as on many web servers
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            index = filesystem.info(_index_path(path))
+        return _part(filesystem, path, filesystem.info(path), index)
+
+
+def _part(filesystem: Any, path: str, entry: dict[str, Any], index: dict[str, Any] | None) -> Part:
+    def size_and_version(listed: dict[str, Any]) -> tuple[int, str]:
+        if listed.get("islink") or listed["size"] is None:
+            listed = filesystem.info(listed["name"])
+        return int(listed["size"]), next((str(listed[k]) for k in _VERSION_KEYS if k in listed), "")
+
+    size, version = size_and_version(entry)
+    index_size, index_version = size_and_version(index) if index else (None, "")
+    return Part(filesystem, path, size, index_size, version, index_version)
+
+
+def _index_path(path: str) -> str:
+    folder, name = posixpath.split(path)
+    return posixpath.join(folder, INDEX_FOLDER, name + INDEX_SUFFIX)
 
 
 def _match(name: str) -> re.Match[str] | None:
@@ -201,7 +231,7 @@ def _numeric_order(path: str) -> list[Any]:
 
 
 def _is_local(filesystem: Any) -> bool:
-    return bool(filesystem.local_file) and "file" in filesystem.protocol
+    return isinstance(filesystem, LocalFileSystem)
 
 
 def _shown(filesystem: Any, path: str) -> str:

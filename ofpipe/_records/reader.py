@@ -29,6 +29,9 @@ class RecordReader:
         """Raises at the first bad record."""
         return [sound(item) for chunk in self.read_chunks(indices, len(indices)) for item in chunk]
 
+    def expect(self, indices: NDArray[np.int64]) -> None:
+        self.storage.expect(self.catalog.spans(indices).reshape(-1, 3))
+
     def read_chunks(
         self, indices: NDArray[np.int64], at_least: int = 1, chunk_bytes: int = 32 << 20
     ) -> Iterator[list[Record | DataError]]:

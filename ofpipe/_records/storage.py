@@ -2,9 +2,10 @@
 
 import os
 import resource
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +25,13 @@ class Fetched(NamedTuple):
     failures: dict[int, str]  # by position
 
 
-class Storage(Protocol):
+class Storage(ABC):
+    @abstractmethod
     def fetch(self, spans: NDArray[np.int64]) -> Fetched:
         """Reads rows of (file, offset, length)."""
+
+    def expect(self, spans: NDArray[np.int64]) -> None:  # noqa: B027
+        """A hint that these will be fetched soon."""
 
 
 def file_paths(parts: Sequence[Part]) -> list[str]:
@@ -37,7 +42,7 @@ def local_storage(parts: Sequence[Part], engine: _core.Engine | None) -> Storage
     return _NativeStorage(parts, engine) if engine else _PlainStorage(parts)
 
 
-class _NativeStorage:
+class _NativeStorage(Storage):
     """Reads and checksums a whole batch without the GIL."""
 
     def __init__(self, parts: Sequence[Part], engine: _core.Engine) -> None:
@@ -64,7 +69,7 @@ class _NativeStorage:
         return Fetched([view[start:end] for start, end in bounds], checksums, failures)
 
 
-class _PlainStorage:
+class _PlainStorage(Storage):
     def __init__(self, parts: Sequence[Part]) -> None:
         self._paths = file_paths(parts)
 

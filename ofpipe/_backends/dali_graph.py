@@ -1,0 +1,124 @@
+"""The DALI pipeline: the same graph for the GPU and for DALI's CPU operators."""
+
+import re
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+from nvidia.dali import Pipeline, fn, math, types
+
+from ofpipe._backends.canvas import PixelFormat
+from ofpipe._backends.dali_options import DaliOptions
+from ofpipe._backends.interface import Resampling
+from ofpipe._plan import crops as plan
+from ofpipe._records.record import Buffer
+
+_INTERPOLATIONS = {
+    "nearest": types.INTERP_NN,
+    "bilinear": types.INTERP_LINEAR,
+    "bicubic": types.INTERP_CUBIC,
+}
+# DALI has no bfloat16; the copy into torch's memory rounds to it.
+_DTYPES = {
+    "uint8": types.UINT8,
+    "float32": types.FLOAT,
+    "float16": types.FLOAT16,
+    "bfloat16": types.FLOAT,
+}
+
+
+@dataclass(frozen=True)
+class Graph:
+    pixel_format: PixelFormat
+    resampling: Resampling | None  # None: windows keep their size
+    options: DaliOptions
+    on_gpu: bool
+
+    def define(self, batch_size: int, threads: int, device_id: int | None) -> Any:
+        """One batch at a time: prefetching, epochs and resuming stay with us."""
+        pipeline = Pipeline(
+            batch_size, threads, device_id, prefetch_queue_depth=1, exec_dynamic=True
+        )
+        with pipeline:
+            pipeline.set_outputs(self._normalized(self._resized(self._decoded())))
+        return pipeline
+
+    def inputs(self, files: list[Buffer], crops: plan.Crops) -> dict[str, Any]:
+        """NumPy only: for a torch tensor DALI asks for a CUDA stream, even on the CPU."""
+        inputs: dict[str, Any] = {
+            "file": [np.frombuffer(file, np.uint8) for file in files],
+            "corner": np.ascontiguousarray(crops[:, 1::-1], np.int64),  # DALI's order is y, x
+            "extent": np.ascontiguousarray(crops[:, plan.WINDOW_SIZE][:, ::-1], np.int64),
+            "mirror": np.ascontiguousarray(crops[:, plan.FLIP], np.int32),
+        }
+        if self.resampling:
+            shown = plan.visible_windows(crops)
+            start = shown[:, :2] - crops[:, :2]
+            pairs: dict[str, Any] = {
+                "size": crops[:, plan.OUTPUT],
+                "start": start,
+                "end": start + shown[:, 2:],
+            }
+            for name, values in pairs.items():
+                inputs[name] = np.ascontiguousarray(np.flip(values, 1), np.float32)
+        return inputs
+
+    def _decoded(self) -> Any:
+        file = fn.external_source(name="file", dtype=types.UINT8, ndim=1, no_copy=True)
+        # A bad header or window can kill the process from inside the decoder's threads. This
+        # makes the decoder wait for a parse that raises instead, and keeps the window inside.
+        sides = fn.peek_image_shape(file, adjust_orientation=False, dtype=types.INT64)[:2]
+        corner = math.min(fn.external_source(name="corner", dtype=types.INT64), sides - 1)
+        extent = math.min(fn.external_source(name="extent", dtype=types.INT64), sides - corner)
+        options = asdict(self.options)
+        if options["jpeg_fancy_upsampling"] is None:
+            options["jpeg_fancy_upsampling"] = not self.on_gpu or nvjpeg_version() >= (13, 2)
+        return fn.decoders.image_slice(
+            file,
+            corner,
+            extent,
+            axes=[0, 1],
+            device="mixed" if self.on_gpu else "cpu",
+            output_type=getattr(types, self.pixel_format.color),
+            adjust_orientation=False,
+            **options,
+        )
+
+    def _resized(self, images: Any) -> Any:
+        if not self.resampling:
+            return images
+        size, start, end = (fn.external_source(name=name) for name in ("size", "start", "end"))
+        return fn.resize(
+            images,
+            size=size,
+            roi_start=start,
+            roi_end=end,
+            interp_type=_INTERPOLATIONS[self.resampling.interpolation],
+            antialias=self.resampling.antialias and self.resampling.interpolation != "nearest",
+        )
+
+    def _normalized(self, images: Any) -> Any:
+        form = self.pixel_format
+        pairs = list(zip(form.scale, form.bias, strict=True))[: form.channels]
+        if form.dtype == "uint8":
+            pairs = [(1.0, 0.0)]
+        return fn.crop_mirror_normalize(
+            images,
+            mirror=fn.external_source(name="mirror"),
+            mean=[-bias / scale for scale, bias in pairs],
+            std=[1 / scale for scale, _ in pairs],
+            dtype=_DTYPES[form.dtype],
+            output_layout="HWC" if form.channels_last else "CHW",
+        )
+
+
+def nvjpeg_version() -> tuple[int, ...]:
+    """Before 13.2 nvJPEG hands smoothed windows of subsampled files back to the CPU.
+
+    DALI's own query always gives -1. CUDA 12's package has another name, and is older anyway.
+    """
+    try:
+        return tuple(map(int, re.findall(r"\d+", metadata.version("nvidia-nvjpeg"))[:2]))
+    except metadata.PackageNotFoundError:
+        return (0,)

@@ -1,0 +1,45 @@
+"""The block shuffle: random enough for training, and local enough for slow storage."""
+
+import numpy as np
+
+from ofpipe._plan.draws import derive_key
+from ofpipe._plan.order import Integers, Order
+from ofpipe._plan.permutation import permute
+
+
+def block_bounds(first_records: Integers, block_size: int) -> Integers:
+    """Cuts each part into equal blocks of at least `block_size` records, if it has that many."""
+    starts = [
+        np.linspace(first, end, max((end - first) // block_size, 1), endpoint=False, dtype=np.int64)
+        for first, end in zip(first_records[:-1].tolist(), first_records[1:].tolist(), strict=True)
+        if end > first
+    ]
+    return np.concatenate([*starts, first_records[-1:]])
+
+
+def block_shuffled(bounds: Integers, key: int, mixed_blocks: int, streams: int) -> Order:
+    """Lines the blocks up at random, then shuffles within each group of `mixed_blocks`.
+
+    The line is cut into `streams` equal stretches, and positions go round them in turn. With as
+    many ranks as streams, each rank therefore reads blocks of its own.
+    """
+    length, block_count = int(bounds[-1]), len(bounds) - 1
+    blocks = permute(derive_key(key, "blocks"), block_count, np.arange(block_count))
+    line = np.concatenate([[0], np.diff(bounds)[blocks].cumsum()])
+    numbers = np.arange(streams)
+    stream_starts = numbers * (length // streams) + np.minimum(numbers, length % streams)
+    groups = np.unique(np.concatenate([line[::mixed_blocks], stream_starts, [length]]))
+
+    def records_at(positions: Integers) -> Integers:
+        places = stream_starts[positions % streams] + positions // streams
+        group_of = groups.searchsorted(places, "right") - 1
+        for group in np.unique(group_of).tolist():
+            start, end = groups[group : group + 2].tolist()
+            chosen = group_of == group
+            places[chosen] = start + permute(
+                derive_key(key, group), end - start, places[chosen] - start
+            )
+        in_line = line.searchsorted(places, "right") - 1
+        return np.asarray(bounds[blocks[in_line]] + places - line[in_line], np.int64)
+
+    return Order(length, records_at)
