@@ -1,0 +1,138 @@
+"""Breaks, exits, interrupts and forks."""
+
+import gc
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+import weakref
+
+import pytest
+import torch
+from support import assert_same_batches, run_python
+
+from ofpipe import ImageLoader
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
+
+
+def resources():
+    return len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
+
+
+def eventually(condition):
+    for _ in range(1200):
+        if condition():
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def at_most(limits):
+    return lambda: all(now <= most for now, most in zip(resources(), limits, strict=True))
+
+
+def test_abandoned_iterations_leave_nothing_behind(data, any_backend):
+    loader = ImageLoader(data, 2, 8, backend=any_backend, num_threads=2)
+    list(loader)
+    before = resources()
+    gc.disable()  # a cycle would keep batches for as long as the collector pleases
+    try:
+        batches = [weakref.ref(next(iter(loader))[0]) for _ in range(1000)]
+        assert eventually(lambda: not any(batch() is not None for batch in batches))
+    finally:
+        gc.enable()
+    assert eventually(at_most(before))
+    assert loader.epoch == 1000
+
+
+def test_a_dropped_loader_ends_its_threads_and_closes_its_files(data, any_backend):
+    list(ImageLoader(data, 8, 8, backend=any_backend))  # libraries start threads of their own once
+    gc.collect()
+    before = resources()
+    for _ in range(5):
+        for _ in ImageLoader(data, 8, 8, backend=any_backend, num_threads=8):
+            break
+    assert eventually(at_most(before))
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+def test_exit_does_not_wait_for_prefetched_work(data, any_backend, interrupt):
+    # With the transform, the batch in flight would take minutes.
+    code = """
+        import itertools, sys, time, ofpipe
+        calls = itertools.count()
+        def slow(image):
+            time.sleep(0 if next(calls) < 900 else 0.2)
+            return image
+        options = dict(backend=sys.argv[2], transform=slow, prefetch=1, num_threads=1)
+        loader = ofpipe.ImageLoader([sys.argv[1]] * 60, 900, 8, **options)
+        batches = iter(loader)
+        next(batches)
+        print("ready", flush=True)
+        if sys.argv[3] == "True":
+            next(batches)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code), data, any_backend, str(interrupt)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as child:
+        try:
+            assert child.stdout.readline() == "ready\n"
+            if interrupt:
+                child.send_signal(signal.SIGINT)
+            errors = child.communicate(timeout=40)[1]
+        finally:
+            child.kill()
+    assert child.returncode == (-signal.SIGINT if interrupt else 0), errors
+    assert errors.endswith("KeyboardInterrupt\n") if interrupt else errors == ""
+
+
+def test_after_a_fork_a_new_iteration_works_and_an_old_one_raises(data, any_backend):
+    code = """
+        import os, sys, ofpipe
+        def load(): return ofpipe.ImageLoader(sys.argv[1], 4, 8, seed=1, backend=sys.argv[2])
+        def content(loader): return [images.numpy().tobytes() for images, _ in loader]
+        reference, loader = load(), load()
+        reference.set_epoch(1)
+        expected, old = content(reference), iter(loader)
+        next(old)
+        if (child := os.fork()) == 0:
+            try:
+                next(old)
+            except RuntimeError as error:
+                print(error)
+            del old, reference
+            print(content(loader) == expected, flush=True)
+            os._exit(0)
+        print(os.waitpid(child, 0)[1], len(list(old)))
+    """
+    lines = run_python(code, data, any_backend).stdout.splitlines()
+    assert "before a fork" in lines[0]
+    assert lines[1:] == ["True", "0 11"]
+
+
+def test_a_loader_can_be_pickled_for_a_spawned_process(data, any_backend):
+    loader = ImageLoader(data, 8, 8, backend=any_backend)
+    list(loader)
+    assert_same_batches(list(pickle.loads(pickle.dumps(loader))), list(loader))
+
+
+def test_two_iterations_at_once_are_two_epochs(data):
+    loader = ImageLoader(data, 45, 8, seed=1)
+    ((first, second),) = zip(loader, loader, strict=True)
+    assert not torch.equal(first[1], second[1])
+    assert loader.epoch == 2
+
+
+def test_stats_separate_waiting_from_the_loops_own_time(data):
+    loader = ImageLoader(data, 15, 8)
+    for _ in loader:
+        time.sleep(0.05)
+    stats = loader.stats
+    assert stats.wait_seconds > 0
+    assert stats.seconds >= stats.wait_seconds + 0.1
+    assert stats.images_per_second == 45 / stats.seconds

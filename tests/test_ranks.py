@@ -1,0 +1,109 @@
+import json
+import os
+import subprocess
+
+import pytest
+import torch
+from support import LOOPBACK_ONLY, ROOT, torchrun_command, write_images
+
+from ofpipe import ImageLoader
+from ofpipe._host import cgroup_cpus, default_thread_count
+
+
+def flat(batches):
+    return [number for batch in batches for number in batch]
+
+
+def test_real_ranks_share_one_part(tmp_path, images, dali):
+    data = write_images(tmp_path / "data", images[:44], part_records=100)
+    bad = {1, 4, 5}
+    damaged = write_images(
+        tmp_path / "damaged", [b"" if i in bad else images[i] for i in range(12)]
+    )
+    backends = ["native", "pillow", dali]
+    command = torchrun_command(
+        3, ROOT / "tests/ranks_script.py", data, damaged, tmp_path, *backends
+    )
+    subprocess.run(command, check=True, env=os.environ | LOOPBACK_ONLY, timeout=150)
+    for backend in backends:
+        ranks = [json.loads((tmp_path / f"{r}.json").read_text())[backend] for r in range(3)]
+        left_out = set()
+        for epoch in range(4):
+            numbers = [number for rank in ranks for number in flat(rank["train"][epoch])]
+            assert len(set(numbers)) == len(numbers) == 42
+            left_out.add(frozenset(range(44)) - set(numbers))
+        assert len(left_out) > 2
+        assert sorted(flat(flat(rank["eval"] for rank in ranks))) == list(range(44))
+        for rank in ranks:
+            assert list(map(len, rank["skip"])) == [1] * 4
+            assert not bad & set(flat(rank["skip"]))
+        assert sorted(flat(flat(r["skip_eval"] for r in ranks))) == sorted(set(range(12)) - bad)
+
+
+@pytest.mark.parametrize("world_size", [2, 7, 44])
+@pytest.mark.parametrize("shuffle", [True, False, "block"])
+def test_any_split_is_even_in_training_and_exact_in_evaluation(data, world_size, shuffle):
+    def numbers(train):
+        options = {
+            "with_index": True,
+            "world_size": world_size,
+            "shuffle": shuffle,
+            "block_size": 3,
+        }
+        loaders = [ImageLoader(data, 4, 2, train, rank=r, **options) for r in range(world_size)]
+        return [torch.cat([batch[2] for batch in loader]).tolist() for loader in loaders]
+
+    training = numbers(True)
+    assert {len(rank) for rank in training} == {45 // world_size}
+    assert len(set(flat(training))) == 45 - 45 % world_size
+    assert sorted(flat(numbers(False))) == list(range(45))
+
+
+def test_more_ranks_than_samples(data):
+    assert list(ImageLoader(data, 4, train=False, rank=50, world_size=64)) == []
+    with pytest.raises(ValueError, match="no batch.*world_size=64"):
+        ImageLoader(data, 4, rank=50, world_size=64)
+
+
+def test_torchruns_variables_count_before_the_group_is_up(data, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    ((*_, numbers),) = ImageLoader(data, 45, 2, train=False, with_index=True)
+    assert numbers.tolist() == list(range(1, 45, 3))
+    assert len(ImageLoader(data, 15, 2, world_size=1)) == 3
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity here")
+def test_threads_respect_affinity_and_the_hosts_ranks(monkeypatch):
+    alone, allowed = default_thread_count(), os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, [min(allowed)])
+        assert default_thread_count() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert default_thread_count() == max(alone // 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cpus"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2.5),
+        ("0::/", {"cpu.max": "max 100000"}, float("inf")),
+        (
+            "3:memory:/x\n2:cpu,cpuacct:/docker/1",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            4,
+        ),
+        (
+            "2:cpu:/",
+            {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"},
+            float("inf"),
+        ),
+    ],
+)
+def test_cgroup_quotas(tmp_path, membership, files, cpus):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cgroup_cpus(tmp_path / "membership", tmp_path) == cpus
