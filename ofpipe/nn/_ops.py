@@ -12,7 +12,7 @@ from ofpipe._plan.draws import words
 from ofpipe.nn._module import DataModule
 from ofpipe.nn._ragged import images_of
 from ofpipe.nn._random import RandomModule
-from ofpipe.ops import _arguments
+from ofpipe.ops import _arguments, _layout
 from ofpipe.ops._arguments import Integers
 from ofpipe.ops._crop_and_resize import Boxes, checked_fill, checked_method
 from ofpipe.ops._library import define
@@ -35,7 +35,7 @@ class RandomCrop(RandomModule):
     ) -> None:
         sides = _arguments.height_and_width("size", size, 0)
         seeds = _checks.integer("seed", seed), _checks.integer("seed2", seed2)
-        _arguments.channels_first(data_format)
+        _layout.channels_first(data_format)
         super().__init__("RandomCrop", seeds if any(seeds) else None)
         self.size, self.data_format = sides, data_format
         self.seed, self.seed2 = seeds
@@ -44,7 +44,7 @@ class RandomCrop(RandomModule):
 
     def forward(self, input: Tensor | Sequence[Tensor]) -> Tensor:
         """One 3-D image gives one window. A dense or ragged batch gives a dense batch."""
-        is_chw = _arguments.channels_first(self.data_format)
+        is_chw = _layout.channels_first(self.data_format)
         if isinstance(input, Tensor):
             if input.dim() not in (3, 4):
                 raise ValueError(
@@ -107,7 +107,7 @@ class CropAndResize(DataModule):
         data_format: str = "NHWC",
     ) -> None:
         super().__init__()
-        _arguments.channels_first(data_format)
+        _layout.channels_first(data_format)
         self.crop_size = _arguments.height_and_width("crop_size", crop_size, 1)
         self.method = checked_method(method)
         self.extrapolation_value = checked_fill(extrapolation_value)
@@ -141,7 +141,7 @@ class ExtractImagePatches(DataModule):
         data_format: str = "NHWC",
     ) -> None:
         super().__init__()
-        _arguments.channels_first(data_format)
+        _layout.channels_first(data_format)
         self.ksizes = _arguments.rows_and_columns("ksizes", ksizes)
         self.strides = _arguments.rows_and_columns("strides", strides)
         self.rates = _arguments.rows_and_columns("rates", rates)

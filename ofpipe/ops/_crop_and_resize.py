@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ofpipe import _checks
-from ofpipe.ops import _arguments, _operators
+from ofpipe.ops import _arguments, _layout, _operators
 from ofpipe.ops._arguments import Integers
 
 Boxes = Tensor | NDArray[Any] | Sequence[Sequence[float]]
@@ -40,7 +40,7 @@ def crop_and_resize(
         extrapolation_value: what a sample outside the image becomes.
         data_format: with "NCHW", the channels are axis 1 of both `image` and the result.
     """
-    nhwc, planar = _arguments.nhwc_view("image", image, data_format)
+    nhwc, planar = _layout.nhwc_view("image", image, data_format)
     if image.is_complex():
         raise TypeError(f"image must be of a real type, not {image.dtype}")
     if nhwc.shape[1] == 0 or nhwc.shape[2] == 0:
@@ -50,8 +50,10 @@ def crop_and_resize(
     height, width = _arguments.height_and_width("crop_size", crop_size, 1)
     nearest = checked_method(method) == "nearest"
     fill = checked_fill(extrapolation_value)
+    if image.dtype in (torch.uint16, torch.uint32, torch.uint64):  # not every torch can index them
+        nhwc = nhwc.float()
     crops = _operators.crop(nhwc, corners, indices, height, width, nearest, fill, planar)
-    return _arguments.in_format(crops, data_format)
+    return _layout.in_format(crops, data_format)
 
 
 def checked_method(method: Any) -> str:

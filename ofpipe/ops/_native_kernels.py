@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ofpipe.ops._arguments import new_nhwc
+from ofpipe.ops._layout import as_planes, new_nhwc
 from ofpipe.ops._sampling import Samples
 
 try:
@@ -18,7 +18,7 @@ def sample(image: Tensor, samples: Samples, nearest: bool, fill: float, planar: 
     shape = (*samples.ys.shape, samples.xs.shape[1], image.shape[3])
     crops = new_nhwc(image, shape, torch.float32, planar)
     _ops.sample(
-        _pixels(image, planar),
+        _pixels(image, _works_on_planes(image, crops, planar)),
         *_parts(samples),
         nearest,
         fill,
@@ -31,15 +31,16 @@ def sample(image: Tensor, samples: Samples, nearest: bool, fill: float, planar: 
 def image_gradient(
     gradient: Tensor, image: Tensor, samples: Samples, nearest: bool, planar: bool
 ) -> Tensor:
-    result = new_nhwc(gradient, image.shape, torch.float32, planar)
+    on_planes = _works_on_planes(image, gradient, planar)
+    result = new_nhwc(gradient, image.shape, torch.float32, on_planes)
     _ops.image_gradient(
         _batch(gradient, planar),
         *_parts(samples),
         nearest,
-        _batch(result, planar),
+        _batch(result, on_planes),
         torch.get_num_threads(),
     )
-    return result
+    return as_planes(result) if planar else result
 
 
 def position_gradients(
@@ -48,13 +49,19 @@ def position_gradients(
     by_y, by_x = samples.ys.new_empty(samples.ys.shape), samples.xs.new_empty(samples.xs.shape)
     _ops.position_gradients(
         _batch(gradient, planar),
-        _pixels(image, planar),
+        _pixels(image, _works_on_planes(image, gradient, planar)),
         *_parts(samples),
         by_y,
         by_x,
         torch.get_num_threads(),
     )
     return by_y, by_x
+
+
+def _works_on_planes(image: Tensor, crops: Tensor, planar: bool) -> bool:
+    """Many short rows are quicker with their channels side by side, even if that takes a copy."""
+    pays_to_copy = image.shape[3] >= 16 and crops.shape[2] <= 32 and image.numel() <= crops.numel()
+    return planar and not pays_to_copy
 
 
 def _pixels(image: Tensor, planar: bool) -> Tensor:

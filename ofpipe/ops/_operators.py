@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from ofpipe.ops import _native_kernels, _torch_kernels
-from ofpipe.ops._arguments import new_nhwc
+from ofpipe.ops._layout import new_nhwc
 from ofpipe.ops._library import LIBRARY, define
 from ofpipe.ops._sampling import corner_gradient, place_samples
 
 
-def _kernels(boxes: Tensor) -> Any:
-    suits_native = boxes.is_cpu and boxes.dtype == torch.float32
+def _kernels(boxes: Tensor, watched: bool = False) -> Any:
+    """Autograd cannot follow the C++, so work that it has `watched` takes plain torch."""
+    suits_native = boxes.is_cpu and boxes.dtype == torch.float32 and not watched
     return _native_kernels if suits_native and _native_kernels.is_built else _torch_kernels
 
 
@@ -45,7 +46,7 @@ def _crop(
     planar: bool,
 ) -> Tensor:
     _check_values(image, boxes, indices)
-    samples = place_samples(image, boxes, indices, height, width)
+    samples = place_samples(image, boxes, indices, (height, width))
     crops: Tensor = _kernels(boxes).sample(image, samples, nearest, fill, planar)
     return crops
 
@@ -53,18 +54,19 @@ def _crop(
 def _image_gradient(
     gradient: Tensor, image: Tensor, boxes: Tensor, indices: Tensor, nearest: bool, planar: bool
 ) -> Tensor:
-    samples = place_samples(image, boxes, indices, *gradient.shape[1:3])
-    sums: Tensor = _kernels(boxes).image_gradient(gradient, image, samples, nearest, planar)
+    samples = place_samples(image, boxes, indices, gradient.shape[1:3])
+    kernels = _kernels(boxes, torch.is_grad_enabled())
+    sums: Tensor = kernels.image_gradient(gradient, image, samples, nearest, planar)
     return sums.to(image.dtype)
 
 
 def _box_gradient(
     gradient: Tensor, image: Tensor, boxes: Tensor, indices: Tensor, planar: bool
 ) -> Tensor:
-    samples = place_samples(image, boxes, indices, *gradient.shape[1:3])
-    return corner_gradient(
-        image, *_kernels(boxes).position_gradients(gradient, image, samples, planar)
-    )
+    samples = place_samples(image, boxes, indices, gradient.shape[1:3], divide_first=True)
+    kernels = _kernels(boxes, torch.is_grad_enabled())
+    by_y, by_x = kernels.position_gradients(gradient, image, samples, planar)
+    return corner_gradient(image, by_y, by_x)
 
 
 def _crop_shape(image: Tensor, boxes: Tensor, indices: Tensor, *options: Any) -> Tensor:
@@ -97,21 +99,15 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     image, boxes, indices = ctx.saved_tensors
     wants_image, wants_boxes = ctx.needs_input_grad[:2]
-    by_image = by_boxes = None
-    if torch.is_grad_enabled():  # create_graph: autograd can differentiate plain torch again
-        samples = place_samples(image, boxes, indices, *gradient.shape[1:3])
-        if wants_image:
-            by_image = _torch_kernels.image_gradient(
-                gradient, image, samples, ctx.nearest, ctx.planar
-            )
-        if wants_boxes:
-            by_positions = _torch_kernels.position_gradients(gradient, image, samples, ctx.planar)
-            by_boxes = corner_gradient(image, *by_positions)
-    else:
-        if wants_image:
-            by_image = _image_gradient_op(gradient, image, boxes, indices, ctx.nearest, ctx.planar)
-        if wants_boxes:
-            by_boxes = _box_gradient_op(gradient, image, boxes, indices, ctx.planar)
+    # With create_graph, autograd must see the steps, so that it can differentiate them again.
+    to_image, to_boxes = (
+        (_image_gradient, _box_gradient)
+        if torch.is_grad_enabled()
+        else (_image_gradient_op, _box_gradient_op)
+    )
+    inputs = gradient, image, boxes, indices
+    by_image = to_image(*inputs, ctx.nearest, ctx.planar) if wants_image else None
+    by_boxes = to_boxes(*inputs, ctx.planar) if wants_boxes else None
     return by_image, by_boxes, *[None] * 6
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ofpipe.ops import _arguments
+from ofpipe.ops import _arguments, _layout
 from ofpipe.ops._arguments import Integers
 
 
@@ -32,7 +32,7 @@ def extract_image_patches(
         padding: "VALID" or False for whole patches only, "SAME" or True to pad with zeros.
         data_format: with "NCHW", the channels are axis 1 of both `images` and the result.
     """
-    nhwc, planar = _arguments.nhwc_view("images", images, data_format)
+    nhwc, planar = _layout.nhwc_view("images", images, data_format)
     size = _arguments.rows_and_columns("ksizes", ksizes)
     stride = _arguments.rows_and_columns("strides", strides)
     rate = _arguments.rows_and_columns("rates", rates)
@@ -48,7 +48,7 @@ def extract_image_patches(
     patches = _Extract.apply(nhwc, grid) if by_hand else _extract(nhwc, grid)
     if planar:
         return patches.flatten(1, 3)
-    return _arguments.in_format(patches.flatten(3), data_format)
+    return _layout.in_format(patches.flatten(3), data_format)
 
 
 def pads_to_same(padding: Any) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ofpipe.ops import _arguments
+from ofpipe.ops import _arguments, _layout
 from ofpipe.ops._arguments import Integers, Pair
 
 # So far above any side that a remainder by one is uniform.
@@ -29,7 +29,7 @@ def random_crop(
     """
     shape = _arguments.tensor("input", input).shape
     sizes = _arguments.integers("size", size, 0)
-    is_chw = _arguments.channels_first(data_format)
+    is_chw = _layout.channels_first(data_format)
     if generator is not None and not isinstance(generator, torch.Generator):
         raise TypeError(f"generator must be a torch.Generator, not {generator!r}")
     if len(shape) == 3 and len(sizes) == 2:

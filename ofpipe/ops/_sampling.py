@@ -1,5 +1,6 @@
 """Where the samples of a box lie, in pixels. TensorFlow's order of operations is kept exactly."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -15,20 +16,25 @@ class Samples(NamedTuple):
 
 
 def place_samples(
-    image: Tensor, boxes: Tensor, indices: Tensor, height: int, width: int
+    image: Tensor, boxes: Tensor, indices: Tensor, size: Sequence[int], divide_first: bool = False
 ) -> Samples:
+    """TensorFlow divides first for the gradient of the boxes, and only there.
+
+    That changes the last bit, which decides the slope of a sample next to a pixel.
+    """
     y1, x1, y2, x2 = boxes.split(1, dim=1)
-    ys = _positions(y1, y2, image.shape[1] - 1, height)
-    xs = _positions(x1, x2, image.shape[2] - 1, width)
+    ys = _positions(y1, y2, image.shape[1] - 1, size[0], divide_first)
+    xs = _positions(x1, x2, image.shape[2] - 1, size[1], divide_first)
     return Samples(indices, ys, xs)
 
 
-def _positions(start: Tensor, end: Tensor, last_pixel: int, count: int) -> Tensor:
+def _positions(start: Tensor, end: Tensor, last: int, count: int, divide_first: bool) -> Tensor:
     if count == 1:
-        return 0.5 * (start + end) * last_pixel
-    # Given a plain number, CUDA would multiply by its reciprocal, which rounds differently.
-    step = (end - start) * last_pixel / start.new_full((), count - 1)
-    return start * last_pixel + torch.arange(count, dtype=start.dtype, device=start.device) * step
+        return 0.5 * (start + end) * last
+    # With a plain number on either side, torch may multiply by a reciprocal, which rounds twice.
+    span, gaps = start.new_full((), last), start.new_full((), count - 1)
+    step = (end - start) * (span / gaps) if divide_first else (end - start) * span / gaps
+    return start * span + torch.arange(count, dtype=start.dtype, device=start.device) * step
 
 
 def corner_gradient(image: Tensor, by_y: Tensor, by_x: Tensor) -> Tensor:

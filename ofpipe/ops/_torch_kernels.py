@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ofpipe.ops._arguments import new_nhwc
+from ofpipe.ops._layout import as_planes, new_nhwc
 from ofpipe.ops._sampling import Samples
 
 # Boxes go through in groups, since each needs several temporaries of its crop's size.
@@ -105,7 +105,7 @@ def image_gradient(
                 parts = wanted * (row_share * column_share)[..., None]
                 sums.index_add_(0, pixels.flatten(), parts.flatten(0, 2))
     sums = sums.view(image.shape)
-    return sums.movedim(3, 1).contiguous().movedim(1, 3) if planar else sums
+    return as_planes(sums) if planar else sums
 
 
 def position_gradients(

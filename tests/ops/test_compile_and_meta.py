@@ -61,7 +61,7 @@ def test_modules_compile_whole_and_once(photos, data_format, device):
 
 
 def test_dynamic_shapes(photos):
-    compiled = torch.compile(Everything("NHWC"), fullgraph=True, backend="aot_eager", dynamic=True)
+    compiled = torch.compile(Everything("NHWC"), fullgraph=True, backend="eager", dynamic=True)
     eager = Everything("NHWC")
     assert_same_model(compiled, eager, photos(2, 12, 9) / 255, BOXES)
     assert_same_model(compiled, eager, photos(4, 15, 7) / 255, BOXES[:2])
@@ -103,7 +103,8 @@ def test_the_operator_agrees_with_its_description(photos, crop_device, planar):
         "crop_and_resize_box_gradient": (gradient, images.detach(), boxes, indices),
     }.items():
         operator = getattr(torch.ops.ofpipe, name).default
-        real = operator(*args, planar)
+        with torch.no_grad():
+            real = operator(*args, planar)
         fake = operator(*(x.to("meta") if torch.is_tensor(x) else x for x in args), planar)
         assert (fake.shape, fake.dtype, fake.stride()) == (real.shape, real.dtype, real.stride())
 

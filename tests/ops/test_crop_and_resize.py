@@ -41,6 +41,18 @@ def test_bilinear_gradients_are_the_true_ones(photos, size, device):
     assert gradgradcheck(crop, (image, boxes), fast_mode=True, nondet_tol=1e-12)
 
 
+# From TensorFlow 2.22. In these, its forward pass and its box gradient round a sample differently.
+@pytest.mark.parametrize(
+    ("height", "rows", "expected"),
+    [(5, 8, [26.8571, 73.1429]), (5, 14, [52.3077, 119.6923]), (7, 22, [193.1428, 412.8572])],
+)
+def test_box_gradient_next_to_a_pixel_is_tensorflows(crop_device, height, rows, expected):
+    image = torch.arange(height, device=crop_device).square().view(1, height, 1, 1)
+    box = torch.tensor([[0, 0, 0.75, 0]], requires_grad=True)
+    ops.crop_and_resize(image, box, [0], (rows, 1)).sum().backward()
+    assert box.grad[0, ::2].tolist() == pytest.approx(expected, rel=1e-5)
+
+
 def test_nearest_has_the_true_gradient_to_the_image(photos):
     image = photos(2, 5, 6, 2).double().requires_grad_()
     assert gradcheck(lambda x: ops.crop_and_resize(x, BOXES.double(), INDICES, 4, "nearest"), image)
@@ -65,12 +77,12 @@ def test_native_equals_plain_torch(photos, monkeypatch, channels, boxes, size, m
         assert_close(ours, expected, rtol=0, atol=1e-3 * expected.abs().max().item())
 
 
-@pytest.mark.parametrize("channels", [3, 20])
+@pytest.mark.parametrize(("channels", "size"), [(3, (330, 290)), (20, (500, 29))])
 @pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
-def test_threads_change_no_bit(photos, channels, data_format):
+def test_threads_change_no_bit(photos, channels, size, data_format):
     image = photos(2, 61, 47, channels)
     image = image.movedim(3, 1).contiguous() if data_format == "NCHW" else image
-    args = (image, *random_boxes(5, 2), (1000 // channels, 290))
+    args = (image, *random_boxes(5, 2), size)
     before = torch.get_num_threads()
     try:
         results = []

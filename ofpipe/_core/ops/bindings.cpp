@@ -29,9 +29,11 @@ bool has_shape(const Array& array, size_t rows, size_t columns) {
 template <class Images, class Crops>
 Samples checked_samples(const Images& images, const Crops& crops, const Indices& indices,
                         const Positions& ys, const Positions& xs, bool nearest) {
-  bool fits = images.height > 0 && images.width > 0 && images.planes == crops.planes &&
-              images.depth == crops.depth && indices.shape(0) == crops.count &&
-              has_shape(ys, crops.count, crops.height) && has_shape(xs, crops.count, crops.width);
+  const bool same_layout = images.planes == crops.planes && images.depth == crops.depth;
+  const bool into_planes = images.planes == 1 && images.depth == crops.planes && crops.depth == 1;
+  bool fits = images.height > 0 && images.width > 0 && (same_layout || into_planes) &&
+              indices.shape(0) == crops.count && has_shape(ys, crops.count, crops.height) &&
+              has_shape(xs, crops.count, crops.width);
   for (size_t b = 0; fits && b < crops.count; ++b) {
     fits = static_cast<uint64_t>(indices(b)) < images.count;
   }

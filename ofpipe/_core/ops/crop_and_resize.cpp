@@ -104,24 +104,58 @@ class RowReader {
   size_t plane_ = 0;
 };
 
+// The rows of one crop, laid out as the images' are, even if only the crops have planes.
+template <class T>
+class CropRows {
+ public:
+  CropRows(const Batch<T>& crops, size_t b, size_t image_depth)
+      : crops_(crops), b_(b), mixed_(crops.depth == image_depth ? 0 : crops.width * image_depth) {}
+
+  const float* read(size_t plane, size_t i) {
+    if (mixed_.empty()) return crops_.row(b_, plane, i);
+    for (size_t c = 0; c < crops_.planes; ++c) {
+      const float* row = crops_.row(b_, c, i);
+      for (size_t j = 0; j < crops_.width; ++j) mixed_[j * crops_.planes + c] = row[j];
+    }
+    return mixed_.data();
+  }
+
+  // compute(begin, end) must fill the row.
+  template <class Compute>
+  void write(size_t plane, size_t i, Compute compute) {
+    if (mixed_.empty()) return compute(crops_.row(b_, plane, i), crops_.row(b_, plane, i + 1));
+    compute(mixed_.data(), mixed_.data() + mixed_.size());
+    for (size_t c = 0; c < crops_.planes; ++c) {
+      float* row = crops_.row(b_, c, i);
+      for (size_t j = 0; j < crops_.width; ++j) row[j] = mixed_[j * crops_.planes + c];
+    }
+  }
+
+ private:
+  const Batch<T>& crops_;
+  size_t b_;
+  std::vector<float> mixed_;
+};
+
 template <class Pixel, class Combine>
 void sample_band(const Batch<const Pixel>& images, const Box& box, Combine combine, float fill,
                  const Batch<float>& crops, size_t b, Band band) {
   RowReader reader(images, box, combine);
+  CropRows rows(crops, b, images.depth);
   for (size_t plane = 0; plane < images.planes; ++plane) {
     reader.start_plane(plane);
     for (size_t i = band.begin; i < band.end; ++i) {
-      float* row = crops.row(b, plane, i);
-      if (i < box.rows.first || i - box.rows.first >= box.rows.taps.size()) {
-        std::fill_n(row, crops.row_size(), fill);
-        continue;
-      }
-      const Tap tap = box.rows.taps[i - box.rows.first];
-      const float* top = reader[tap.low];
-      const float* bottom = reader[tap.high];
-      float* __restrict inside = std::fill_n(row, box.skipped, fill);
-      for (size_t k = 0; k < box.size; ++k) inside[k] = combine(top[k], bottom[k], tap.weight);
-      std::fill(row + box.skipped + box.size, row + crops.row_size(), fill);
+      rows.write(plane, i, [&, fill](float* begin, float* end) {
+        if (i < box.rows.first || i - box.rows.first >= box.rows.taps.size()) {
+          return std::fill(begin, end, fill);
+        }
+        const Tap tap = box.rows.taps[i - box.rows.first];
+        const float* top = reader[tap.low];
+        const float* bottom = reader[tap.high];
+        float* __restrict inside = std::fill_n(begin, box.skipped, fill);
+        for (size_t k = 0; k < box.size; ++k) inside[k] = combine(top[k], bottom[k], tap.weight);
+        std::fill(inside + box.size, end, fill);
+      });
     }
   }
 }
@@ -129,6 +163,7 @@ void sample_band(const Batch<const Pixel>& images, const Box& box, Combine combi
 // Sums the crop rows that touch an image row first, so that each image row is scattered once.
 void add_box_to_band(const Batch<const float>& crop_gradient, size_t b, const Box& box,
                      const Batch<float>& result, Band band) {
+  CropRows rows(crop_gradient, b, result.depth);
   RowPair sums(box.size);
   for (size_t plane = 0; plane < result.planes; ++plane) {
     const auto flush = [&](float* values, size_t y) {
@@ -138,7 +173,9 @@ void add_box_to_band(const Batch<const float>& crop_gradient, size_t b, const Bo
     };
     size_t i = box.rows.first;
     for (const Tap tap : box.rows.taps) {
-      const float* wanted = crop_gradient.row(b, plane, i++) + box.skipped;
+      const size_t row = i++;
+      if (!band.contains(tap.low) && !band.contains(tap.high)) continue;
+      const float* wanted = rows.read(plane, row) + box.skipped;
       if (band.contains(tap.low)) {
         add_scaled(wanted, 1 - tap.weight, box.size, sums.get(tap.low, flush));
       }
@@ -154,6 +191,7 @@ template <class Pixel>
 void add_position_gradients(const Batch<const float>& crop_gradient, size_t b,
                             const Batch<const Pixel>& images, const Box& box, float* by_y,
                             float* by_x) {
+  CropRows rows(crop_gradient, b, images.depth);
   RowReader values(images, box, kBlend);
   RowReader slopes(images, box, kSlope);
   std::vector<float> sums(box.size);  // for by_x, with the channels still apart
@@ -162,7 +200,7 @@ void add_position_gradients(const Batch<const float>& crop_gradient, size_t b,
     slopes.start_plane(plane);
     size_t i = box.rows.first;
     for (const Tap tap : box.rows.taps) {
-      const float* wanted = crop_gradient.row(b, plane, i) + box.skipped;
+      const float* wanted = rows.read(plane, i) + box.skipped;
       by_y[i++] += weighted_difference(wanted, values[tap.low], values[tap.high], box.size);
       const float* top = slopes[tap.low];
       const float* bottom = slopes[tap.high];

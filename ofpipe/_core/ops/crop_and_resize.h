@@ -8,6 +8,7 @@
 namespace ofpipe::ops {
 
 // Dense (count, planes, height, width, depth). NHWC has one plane, and NCHW a depth of one.
+// Crops have the layout of their images, or are NCHW.
 template <class T>
 struct Batch {
   T* data;
