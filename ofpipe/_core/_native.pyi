@@ -87,17 +87,18 @@ class Engine:
         Each image has a TapTable for either axis, and a Rounding: (fixed point, scale, bias).
         """
 
-    def look_up(
+    def standardize(
         self,
         images: list[NDArray[np.uint8]],
         shapes: NDArray[np.int64],
         rows: NDArray[np.int32],
         columns: NDArray[np.int32],
-        tables: NDArray[np.uint8],
+        mean: Sequence[float],
+        scale: Sequence[float],
         channels_last: bool,
-        out: NDArray[np.uint8],
+        out: NDArray[np.float32],
     ) -> None:
-        """Picks rows and columns by image; a sample becomes the bytes tables[channel, sample]."""
+        """Picks each image's rows and columns, and writes (sample - mean) * scale."""
 
 def kernel_levels() -> list[str]:
     """Those that can run here, the best last."""

@@ -8,7 +8,6 @@
 #include <algorithm>
 
 #include "decoder.h"
-#include "pixels/lookup.h"
 #include "pixels/resampler.h"
 #include "system/file_set.h"
 #include "system/thread_pool.h"
@@ -217,28 +216,28 @@ class Engine {
     if (out_of_memory) throw std::bad_alloc();
   }
 
-  void look_up(const nb::list& images, Shapes shapes, Indices rows, Indices columns,
-               Array<const uint8_t, nb::shape<-1, 256, -1>> tables, bool channels_last,
-               Array<uint8_t> out) {
+  void standardize(const nb::list& images, Shapes shapes, Indices rows, Indices columns,
+                   std::array<float, 3> mean, std::array<float, 3> scale, bool channels_last,
+                   Array<float> out) {
     const HeldBuffers pixels(images);
     const std::vector<PixelGrid> grids = checked_grids(pixels, shapes);
-    const size_t count = grids.size(), channels = tables.shape(0), value_size = tables.shape(2);
-    const size_t image_size = rows.shape(1) * columns.shape(1) * channels * value_size;
+    const size_t count = grids.size(), channels = count ? grids[0].channels : 0;
+    const size_t image_size = rows.shape(1) * columns.shape(1) * channels;
+    require(image_size > 0 && channels <= 3, "the output's shape is out of range");
     require(rows.shape(0) == count && columns.shape(0) == count && out.size() == count * image_size,
             "the arguments differ in length");
-    require((channels == 1 || channels == 3) && (value_size == 2 || value_size == 4),
-            "the tables have the wrong shape");
     std::vector<Selection> selections;
     for (size_t i = 0; i < count; ++i) {
-      require(grids[i].channels == static_cast<int>(channels), "an image has other channels");
+      require(grids[i].channels == grids[0].channels, "the images differ in their channels");
       selections.push_back({checked_indices(rows, i, grids[i].height),
                             checked_indices(columns, i, grids[i].width),
                             static_cast<int>(rows.shape(1)), static_cast<int>(columns.shape(1))});
     }
+    const Standardization how = {
+        {mean[0], mean[1], mean[2]}, {scale[0], scale[1], scale[2]}, channels_last};
     const nb::gil_scoped_release released;
     pool_.for_each(count, [&](size_t i) {
-      ofpipe::look_up(grids[i], selections[i], tables.data(), value_size, channels_last,
-                      out.data() + i * image_size);
+      kernels_.standardize(grids[i], selections[i], how, out.data() + i * image_size);
     });
   }
 
@@ -300,8 +299,8 @@ NB_MODULE(_native, module) {
            "format"_a, "out"_a.noconvert(), "offsets"_a, "statuses"_a.noconvert())
       .def("resample", &Engine::resample, "images"_a, "shapes"_a, "across"_a, "down"_a,
            "roundings"_a, "sizes"_a, "out"_a.noconvert())
-      .def("look_up", &Engine::look_up, "images"_a, "shapes"_a, "rows"_a, "columns"_a, "tables"_a,
-           "channels_last"_a, "out"_a.noconvert());
+      .def("standardize", &Engine::standardize, "images"_a, "shapes"_a, "rows"_a, "columns"_a,
+           "mean"_a, "scale"_a, "channels_last"_a, "out"_a.noconvert());
 
   module.def("kernel_levels", [] {
     std::vector<std::string> names = {portable_kernels().name};

@@ -14,6 +14,7 @@
    level::sum_rows,                \
    level::interleave,              \
    level::normalize,               \
+   level::standardize,             \
    level::crc32c}
 
 namespace ofpipe {

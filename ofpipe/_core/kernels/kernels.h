@@ -1,7 +1,8 @@
 // The per-bit and per-pixel loops. Each exists once per level, and all levels give the same bytes.
 //
 // Kernels neither allocate nor throw. Rows of 8-bit samples lie in Scratch, so a kernel may read
-// and write them in whole vectors; only `interleave` and `normalize` write exact lengths.
+// and write them in whole vectors; only `interleave`, `normalize` and `standardize` write exact
+// lengths.
 #pragma once
 
 #include <cstddef>
@@ -58,6 +59,18 @@ struct Rounding {
   float scale, bias;
 };
 
+// Rows and columns of an image. Columns either all rise or all fall.
+struct Selection {
+  const int32_t *rows, *columns;
+  int height, width;
+};
+
+// A sample becomes (sample - mean) * scale, which rounds otherwise than an Affine.
+struct Standardization {
+  float mean[3], scale[3];
+  bool channels_last;
+};
+
 struct Kernels {
   const char* name;
   int (*run_lanes)(LaneMemory& memory, const uint8_t* scan, LaneCursor* cursors, int active);
@@ -81,6 +94,9 @@ struct Kernels {
                    int count, uint8_t* out);
   void (*interleave)(const uint8_t* const* planes, int count, uint8_t* out);
   void (*normalize)(const uint8_t* in, int count, const Affine& affine, Element element, void* out);
+  // A whole image of 1 or 3 channels. It reads exact lengths, too.
+  void (*standardize)(const PixelGrid& image, const Selection& selection,
+                      const Standardization& how, float* out);
   uint32_t (*crc32c)(const uint8_t* data, size_t size);
 };
 

@@ -3,23 +3,25 @@
 
 #include "kernels/kernels.h"
 
-#define OFPIPE_DECLARE_KERNELS                                                                    \
-  int run_lanes(LaneMemory& memory, const uint8_t* scan, LaneCursor* cursors, int active);        \
-  void inverse_dct(const BlockRun& blocks);                                                       \
-  void upsample_wide(const uint8_t* near, int count, uint8_t* out);                               \
-  void upsample_high(const uint8_t* near, const uint8_t* far, int rounding, int count,            \
-                     uint8_t* out);                                                               \
-  void upsample_both(const uint8_t* near, const uint8_t* far, int count, uint8_t* out);           \
-  void ycbcr_to_rgb(const uint8_t* const* ycbcr, int count, uint8_t* const* rgb);                 \
-  void resize_row(const Filter& filter, const uint8_t* const* in, int planes,                     \
-                  uint8_t* const* out);                                                           \
-  void blend_rows(const uint8_t* const* rows, const int16_t* weights, int taps, int shift,        \
-                  int count, uint8_t* out);                                                       \
-  void sum_pixels(const PixelTaps& taps, const uint8_t* in, float* out);                          \
-  void sum_rows(const float* const* rows, const float* weights, int taps, Rounding rounding,      \
-                int count, uint8_t* out);                                                         \
-  void interleave(const uint8_t* const* planes, int count, uint8_t* out);                         \
-  void normalize(const uint8_t* in, int count, const Affine& affine, Element element, void* out); \
+#define OFPIPE_DECLARE_KERNELS                                                                     \
+  int run_lanes(LaneMemory& memory, const uint8_t* scan, LaneCursor* cursors, int active);         \
+  void inverse_dct(const BlockRun& blocks);                                                        \
+  void upsample_wide(const uint8_t* near, int count, uint8_t* out);                                \
+  void upsample_high(const uint8_t* near, const uint8_t* far, int rounding, int count,             \
+                     uint8_t* out);                                                                \
+  void upsample_both(const uint8_t* near, const uint8_t* far, int count, uint8_t* out);            \
+  void ycbcr_to_rgb(const uint8_t* const* ycbcr, int count, uint8_t* const* rgb);                  \
+  void resize_row(const Filter& filter, const uint8_t* const* in, int planes,                      \
+                  uint8_t* const* out);                                                            \
+  void blend_rows(const uint8_t* const* rows, const int16_t* weights, int taps, int shift,         \
+                  int count, uint8_t* out);                                                        \
+  void sum_pixels(const PixelTaps& taps, const uint8_t* in, float* out);                           \
+  void sum_rows(const float* const* rows, const float* weights, int taps, Rounding rounding,       \
+                int count, uint8_t* out);                                                          \
+  void interleave(const uint8_t* const* planes, int count, uint8_t* out);                          \
+  void normalize(const uint8_t* in, int count, const Affine& affine, Element element, void* out);  \
+  void standardize(const PixelGrid& image, const Selection& selection, const Standardization& how, \
+                   float* out);                                                                    \
   uint32_t crc32c(const uint8_t* data, size_t size);
 
 namespace ofpipe::portable {
