@@ -56,13 +56,13 @@ class DataModule(torch.nn.Module):
         return self
 
     def _shallow_repr(self) -> str:
-        return f"{self._get_name()}({self.extra_repr()})"
+        return f"{type(self).__name__}({self.extra_repr()})"
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
         if self.cpg is not None:
             warnings.warn("moving or casting a module drops its group `cpg`", stacklevel=3)
             self.cpg = None
-        return super()._apply(fn, recurse)
+        return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
 
 
 class SourceModule(DataModule):

@@ -1,11 +1,13 @@
 """A batch of tensors that differ in shape: OneFlow's tensor_buffer."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils.data import get_worker_info
 
 
 class RaggedBatch(list[torch.Tensor]):
@@ -42,20 +44,39 @@ class RaggedBatch(list[torch.Tensor]):
     def cuda(self, *args: Any, **kwargs: Any) -> "RaggedBatch":
         return RaggedBatch(tensor.cuda(*args, **kwargs) for tensor in self)
 
+    def __copy__(self) -> "RaggedBatch":
+        return RaggedBatch(self)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        # A DataLoader's worker needs a file descriptor for each tensor that it sends.
+        if get_worker_info() and len({(item.dtype, item.device) for item in self}) == 1:
+            flat = torch.cat([item.flatten() for item in self])
+            return unflatten, (flat, [tuple(item.shape) for item in self])
+        return RaggedBatch, (list(self),)
+
     def __repr__(self) -> str:
         shapes = ", ".join(str(tuple(tensor.shape)) for tensor in self[:4])
         return f"RaggedBatch({len(self)} tensors: {shapes}{', ...' if len(self) > 4 else ''})"
+
+
+def unflatten(flat: torch.Tensor, shapes: Sequence[tuple[int, ...]]) -> RaggedBatch:
+    """Views of tensors that lie end to end."""
+    pieces = flat.split([math.prod(shape) for shape in shapes])
+    return RaggedBatch(piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True))
 
 
 def images_of(batch: Iterable[Any], user: str) -> list[torch.Tensor]:
     """The (H, W, C) images of a ragged batch, a list of tensors or arrays, or a dense batch."""
     if not isinstance(batch, list | tuple | torch.Tensor | np.ndarray):
         raise TypeError(f"{user} takes a batch of images, not {type(batch).__name__}")
+    if not len(batch):
+        raise ValueError(f"{user} takes one or more images, but got an empty batch")
+    if isinstance(batch, tuple) and len(batch) == 3 and getattr(batch[1], "shape", ())[1:] == (2,):
+        raise TypeError(f"{user} got all that image.Resize returns: take its first element")
     images = [_from_array(image) if isinstance(image, np.ndarray) else image for image in batch]
     for i, image in enumerate(images):
         if not isinstance(image, torch.Tensor):
-            hint = "; pass only the images of a result" if isinstance(image, list) else ""
-            raise TypeError(f"{user} takes images, but item {i} is a {type(image).__name__}{hint}")
+            raise TypeError(f"{user} takes images, but item {i} is a {type(image).__name__}")
         if image.ndim != 3 or not image.numel():
             raise ValueError(
                 f"{user} takes images of shape (height, width, channels), "

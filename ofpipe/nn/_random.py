@@ -51,7 +51,7 @@ class RandomModule(DataModule):
         return torch.tensor(numbers, dtype=torch.int64, device="cpu")
 
     def set_extra_state(self, state: Any) -> None:
-        subject = f"the state of {self._get_name()}"
+        subject = f"the state of {type(self).__name__}"
         if not isinstance(state, torch.Tensor) or (state.dtype, state.ndim) != (torch.int64, 1):
             raise ValueError(f"{subject} must be a 1-D int64 tensor, not {state!r:.100}")
         numbers = state.tolist()

@@ -1,0 +1,147 @@
+"""CropMirrorNormalize: the last step, from uint8 images to a batch for a model."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ofpipe import _checks
+from ofpipe.nn import _arguments
+from ofpipe.nn._module import DataModule, never_compiled
+from ofpipe.nn._ragged import images_of
+from ofpipe.nn._resources import PixelWork, host_arrays
+
+Indices = NDArray[np.int32]  # by image, the source row or column of each output
+
+_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+
+class CropMirrorNormalize(DataModule):
+    """Crops uint8 images, mirrors those that `mirror` marks, and gives `(x - mean) * (1 / std)`.
+
+    Called as `(input, mirror=None)`, with a dense NHWC or a ragged batch. The result is dense.
+
+    Args:
+        color_space: Only sets the number of channels; they are never swapped.
+        output_layout: "NCHW" or "NHWC". ONEFLOW_ENABLE_NHWC=1 at construction forces the latter.
+        crop_h, crop_w: A ragged batch needs both. A dense one is not cropped if either is 0, and
+            a side above the image's is reduced to it.
+        crop_pos_y, crop_pos_x: From 0, the top or left, to 1.
+        mean, std: One value or one per channel, for pixels from 0 to 255.
+        output_dtype: float32, float16 or bfloat16.
+        num_threads: By default this rank's share of the CPUs.
+    """
+
+    def __init__(
+        self,
+        color_space: str = "BGR",
+        output_layout: str = "NCHW",
+        crop_h: int = 0,
+        crop_w: int = 0,
+        crop_pos_y: float = 0.5,
+        crop_pos_x: float = 0.5,
+        mean: Sequence[float] = [0.0],
+        std: Sequence[float] = [1.0],
+        output_dtype: torch.dtype = torch.float32,
+        *,
+        num_threads: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.mean, self.std = _arguments.mean_and_std(
+            mean, std, (1, _arguments.channels_of(color_space))
+        )
+        self.color_space = color_space
+        self.output_layout = _checks.choice("output_layout", output_layout, ("NCHW", "NHWC"))
+        if os.environ.get("ONEFLOW_ENABLE_NHWC") == "1":
+            self.output_layout = "NHWC"
+        self.crop_h = _checks.integer("crop_h", crop_h, 0)
+        self.crop_w = _checks.integer("crop_w", crop_w, 0)
+        self.crop_pos_y = _fraction("crop_pos_y", crop_pos_y)
+        self.crop_pos_x = _fraction("crop_pos_x", crop_pos_x)
+        self.output_dtype = _checks.choice("output_dtype", output_dtype, _DTYPES)
+        self._work = PixelWork(num_threads)
+
+    @never_compiled
+    def forward(self, input: Any, mirror: Any = None) -> torch.Tensor:
+        images = images_of(input, "CropMirrorNormalize")
+        if images[0].dtype != torch.uint8:
+            raise NotImplementedError(f"CropMirrorNormalize takes uint8, not {images[0].dtype}")
+        if mirror is not None:
+            mirror = _arguments.one_per_image("mirror", mirror, len(images)) != 0
+        shapes = np.array([image.shape for image in images], np.int64)
+        height, width = self._crop_size(shapes, isinstance(input, torch.Tensor | np.ndarray))
+        rows = _indices(shapes[:, 0], height, self.crop_pos_y)
+        columns = _indices(shapes[:, 1], width, self.crop_pos_x)
+        engine = self._work.engine_for(images[0])
+        if engine is None:
+            if isinstance(input, torch.Tensor):
+                return self._with_torch(_cropped(input, rows[0], columns[0]), mirror)
+            return self._with_torch(torch.stack([*map(_cropped, images, rows, columns)]), mirror)
+
+        if mirror is not None:
+            columns = np.where(mirror.numpy(force=True)[:, None], columns[:, ::-1], columns)
+        channels, channels_last = int(shapes[0, 2]), self.output_layout == "NHWC"
+        count = len(images) * height * width * channels
+        out = self._work.buffers.take(4 * count).view(np.float32)
+        mean, scale = (np.resize(values, 3).tolist() for values in self._mean_and_scale())
+        engine.standardize(
+            host_arrays(images), shapes, rows, columns, mean, scale, channels_last, out
+        )
+        result = torch.from_numpy(out)
+        if self.output_dtype != torch.float32:
+            halves = torch.from_numpy(self._work.buffers.take(2 * count)).view(self.output_dtype)
+            result = halves.copy_(result)
+        shape = (height, width, channels) if channels_last else (channels, height, width)
+        return result.view(len(images), *shape)
+
+    def _crop_size(self, shapes: NDArray[np.int64], is_dense: bool) -> tuple[int, int]:
+        size, channels = (self.crop_h, self.crop_w), _arguments.channels_of(self.color_space)
+        if is_dense:
+            height, width = shapes[0, :2].tolist()
+            size = (min(size[0], height), min(size[1], width)) if all(size) else (height, width)
+        elif not all(size):
+            raise ValueError(f"a ragged batch needs both crop_h and crop_w, but they are {size}")
+        for row, shape in enumerate(shapes.tolist()):
+            if shape[2] != channels or shape[0] < size[0] or shape[1] < size[1]:
+                raise ValueError(
+                    f"image {row} has shape {tuple(shape)}, but the crop (crop_h, crop_w) is "
+                    f"{size} and color_space={self.color_space!r} means {channels} channels"
+                )
+        return size
+
+    def _with_torch(self, batch: torch.Tensor, mirror: torch.Tensor | None) -> torch.Tensor:
+        if mirror is not None:
+            batch = torch.where(mirror.to(batch.device)[:, None, None, None], batch.flip(2), batch)
+        mean, scale = (
+            torch.from_numpy(values).to(batch.device) for values in self._mean_and_scale()
+        )
+        result = (batch - mean).mul_(scale).to(self.output_dtype)
+        return (result if self.output_layout == "NHWC" else result.permute(0, 3, 1, 2)).contiguous()
+
+    def _mean_and_scale(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        return np.array(self.mean, np.float32), np.float32(1) / np.array(self.std, np.float32)
+
+
+def _fraction(name: str, value: Any) -> float:
+    (number,) = _checks.finite_numbers(name, value, [1])
+    if not 0 <= number <= 1:
+        raise ValueError(f"{name} must be from 0 to 1, not {value!r}")
+    return number
+
+
+def _indices(lengths: NDArray[np.int64], count: int, position: float) -> Indices:
+    """In OneFlow's float32, where a start just under a whole number can round up part way."""
+    starts = (lengths - count).astype(np.float32) * np.float32(position)
+    return (starts[:, None] + np.arange(count, dtype=np.float32)).astype(np.int32)
+
+
+def _cropped(pixels: torch.Tensor, rows: Indices, columns: Indices) -> torch.Tensor:
+    for axis, indices in (-3, rows), (-2, columns):
+        if indices[-1] - indices[0] == len(indices) - 1:
+            pixels = pixels.narrow(axis, int(indices[0]), len(indices))
+        else:
+            pixels = pixels.index_select(axis, torch.from_numpy(indices).to(pixels.device))
+    return pixels

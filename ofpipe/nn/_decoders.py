@@ -1,0 +1,187 @@
+"""The modules that decode images. Images are (height, width, channels)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ofpipe import _checks
+from ofpipe._backends.canvas import COLORS
+from ofpipe._plan.crops import Sizes, window_crops
+from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
+from ofpipe.nn import _arguments
+from ofpipe.nn._decoding import Decoding
+from ofpipe.nn._module import SourceModule, never_compiled
+from ofpipe.nn._ragged import RaggedBatch
+from ofpipe.nn._random import RandomModule
+from ofpipe.nn._record_batch import records_of, records_of_files
+
+
+class OFRecordImageDecoder(SourceModule):
+    """Records to a ragged batch of whole uint8 images. EXIF orientation is ignored.
+
+    Args:
+        blob_name: The key of the feature that holds the image file.
+        color_space: "BGR", "RGB" or "GRAY".
+        backend, num_threads: As for ImageLoader.
+    """
+
+    def __init__(
+        self,
+        blob_name: str,
+        color_space: str = "BGR",
+        *,
+        backend: str = "auto",
+        num_threads: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.blob_name = _arguments.feature_key("blob_name", blob_name)
+        self.color_space = _checks.choice("color_space", color_space, COLORS)
+        self._decoding = Decoding(backend, num_threads)
+
+    @never_compiled
+    def forward(self, input: Any) -> RaggedBatch:
+        records = records_of(input, type(self).__name__)
+        return self._decoding.inspect(records, self.blob_name, self._device).whole(self.color_space)
+
+
+class ImageDecode(SourceModule):
+    """Image files as ragged bytes to a ragged batch of images, turned upright by their EXIF.
+
+    Args:
+        dtype: uint8, or float32 with the same values.
+        color_space: "BGR", "RGB" or "GRAY".
+        backend, num_threads: As for ImageLoader.
+    """
+
+    def __init__(
+        self,
+        dtype: torch.dtype = torch.uint8,
+        color_space: str = "BGR",
+        *,
+        backend: str = "auto",
+        num_threads: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.dtype = _checks.choice("dtype", dtype, (torch.uint8, torch.float32))
+        self.color_space = _checks.choice("color_space", color_space, COLORS)
+        self._decoding = Decoding(backend, num_threads, upright=True)
+
+    @never_compiled
+    def forward(self, input: Any) -> RaggedBatch:
+        records, key = records_of_files(input, "image.decode")
+        images = self._decoding.inspect(records, key, self._device)
+        return images.whole(self.color_space, self.dtype)
+
+
+class _WindowDecoder(RandomModule, SourceModule):
+    def __init__(
+        self,
+        seed: int | None,
+        num_attempts: int,
+        random_area: Sequence[float],
+        random_aspect_ratio: Sequence[float],
+        decoding: Decoding,
+    ) -> None:
+        super().__init__("windows", seed)
+        self.seed, self.has_seed = -1 if seed is None else seed, seed is not None
+        self.num_attempts = _checks.integer("num_attempts", num_attempts, 1)
+        self.random_area = list(_checks.positive_range("random_area", random_area))
+        self.random_aspect_ratio = list(
+            _checks.positive_range("random_aspect_ratio", random_aspect_ratio)
+        )
+        self.last_windows: torch.Tensor | None = None
+        self._decoding = decoding
+
+    def _draw_windows(self, sizes: Sizes) -> NDArray[np.int32]:
+        rules = RandomWindows(
+            _checks.positive_range("random_area", self.random_area),
+            _checks.positive_range("random_aspect_ratio", self.random_aspect_ratio),
+            self.num_attempts,
+        )
+        windows = rules.draw(*self._next_draws(len(sizes)), sizes)
+        self.last_windows = torch.from_numpy(windows.astype(np.int64, order="C"))
+        return windows
+
+
+class OFRecordImageDecoderRandomCrop(_WindowDecoder):
+    """Records to a ragged batch with one random uint8 window of each image, not resized.
+
+    Only the window is decoded. EXIF orientation is ignored.
+
+    Args:
+        blob_name: The key of the feature that holds the image file.
+        color_space: "BGR", "RGB" or "GRAY".
+        num_attempts: Draws of a window before one is made to fit.
+        random_seed: None draws one from torch's generator.
+        random_area: The range of the window's share of the image.
+        random_aspect_ratio: The range of its width over its height.
+        backend, num_threads: As for ImageLoader.
+
+    Attributes:
+        last_windows: (x, y, width, height) of the last call's windows, int64 (N, 4) on the CPU.
+    """
+
+    def __init__(
+        self,
+        blob_name: str,
+        color_space: str = "BGR",
+        num_attempts: int = 10,
+        random_seed: int | None = None,
+        random_area: Sequence[float] = [*DEFAULT_AREA],
+        random_aspect_ratio: Sequence[float] = [*DEFAULT_ASPECT_RATIO],
+        *,
+        backend: str = "auto",
+        num_threads: int | None = None,
+    ) -> None:
+        seed = _arguments.optional_seed("random_seed", random_seed)
+        decoding = Decoding(backend, num_threads)
+        super().__init__(seed, num_attempts, random_area, random_aspect_ratio, decoding)
+        self.blob_name = _arguments.feature_key("blob_name", blob_name)
+        self.color_space = _checks.choice("color_space", color_space, COLORS)
+
+    @never_compiled
+    def forward(self, input: Any) -> RaggedBatch:
+        records = records_of(input, type(self).__name__)
+        images = self._decoding.inspect(records, self.blob_name, self._device)
+        return images.ragged(window_crops(self._draw_windows(images.sizes)), self.color_space)
+
+
+class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
+    """Ragged bytes to random windows, resized bilinearly: uint8 RGB (N, height, width, 3).
+
+    It works on the CPU until it is moved. `num_workers`, `warmup_size` and `max_num_pixels` size
+    OneFlow's own buffers, and have no effect. The other arguments and `last_windows` are those of
+    OFRecordImageDecoderRandomCrop.
+    """
+
+    def __init__(
+        self,
+        target_width: int,
+        target_height: int,
+        num_attempts: int = 10,
+        seed: int | None = 0,
+        random_area: Sequence[float] = [*DEFAULT_AREA],
+        random_aspect_ratio: Sequence[float] = [*DEFAULT_ASPECT_RATIO],
+        num_workers: int = 3,
+        warmup_size: int = 6400,
+        max_num_pixels: int = 67108864,
+        *,
+        backend: str = "auto",
+        num_threads: int | None = None,
+    ) -> None:
+        seed, decoding = _arguments.optional_seed("seed", seed), Decoding(backend, num_threads)
+        super().__init__(seed, num_attempts, random_area, random_aspect_ratio, decoding)
+        self.target_height, self.target_width = _checks.height_and_width(
+            "each of target_width and target_height", (target_height, target_width)
+        )
+        self.num_workers, self.warmup_size = num_workers, warmup_size
+        self.max_num_pixels = max_num_pixels
+
+    @never_compiled
+    def forward(self, input: Any) -> torch.Tensor:
+        images = self._decoding.inspect(*records_of_files(input, type(self).__name__), self._device)
+        size = self.target_height, self.target_width
+        return images.dense(window_crops(self._draw_windows(images.sizes), size))

@@ -1,0 +1,107 @@
+"""Decoders of features that are no images."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ofpipe import _checks
+from ofpipe._records.features import describe
+from ofpipe.nn import _arguments
+from ofpipe.nn._module import DataModule, SourceModule, never_compiled
+from ofpipe.nn._ragged import RaggedBatch
+from ofpipe.nn._record_batch import AnyRecord, BytesBatch, records_of
+
+_GATHERED_AS = {
+    torch.float32: np.float32,
+    torch.float64: np.float64,
+    torch.float16: np.float32,
+    torch.bfloat16: np.float32,
+    **dict.fromkeys([torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64], np.int64),
+}
+
+
+class OFRecordRawDecoder(SourceModule):
+    """Records to one feature as a dense tensor `(N, *shape)`.
+
+    Floats become integers toward zero, integers wrap, and each byte is one signed number.
+
+    Args:
+        blob_name: The feature's key.
+        shape: Of one record's values; `()` for one number.
+        dim1_varying_length: Pads a short list with zeros.
+        truncate: Pads a short list with zeros, and cuts a long one.
+        auto_zero_padding: An older name for `truncate`.
+    """
+
+    def __init__(
+        self,
+        blob_name: str,
+        shape: Sequence[int],
+        dtype: torch.dtype,
+        dim1_varying_length: bool = False,
+        truncate: bool = False,
+        auto_zero_padding: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        _arguments.ignore_name(name)
+        self.blob_name = _arguments.feature_key("blob_name", blob_name)
+        self.shape = _arguments.sides("shape", shape, 0)
+        self.dtype = _checks.choice("dtype", dtype, _GATHERED_AS)
+        self.dim1_varying_length = _checks.flag("dim1_varying_length", dim1_varying_length)
+        self.auto_zero_padding = _checks.flag("auto_zero_padding", auto_zero_padding)
+        self.truncate = _checks.flag("truncate", truncate) or self.auto_zero_padding
+
+    @never_compiled
+    def forward(self, input: Any) -> torch.Tensor:
+        records = records_of(input, type(self).__name__)
+        table: NDArray[Any] = np.zeros(
+            (len(records), math.prod(self.shape)), _GATHERED_AS[self.dtype]
+        )
+        with np.errstate(over="ignore"):  # a double beyond float32 becomes infinite
+            for row, record in enumerate(records):
+                values = self._values(record, table.shape[1])
+                table[row, : len(values)] = values
+        return (
+            torch.from_numpy(table).reshape(len(records), *self.shape).to(self._device, self.dtype)
+        )
+
+    def _values(self, record: AnyRecord, count: int) -> Any:
+        kind, values = record.values(self.blob_name)
+        may_be_longer = self.truncate
+        if kind is None:
+            raise record.error(f"feature {self.blob_name!r} has no kind, and so no values")
+        if kind == "bytes_list":
+            values, may_be_longer = np.frombuffer(record.image(self.blob_name).data, np.int8), True
+        may_be_shorter = self.truncate or self.dim1_varying_length
+        if len(values) != count and not (may_be_longer if len(values) > count else may_be_shorter):
+            found = f"{len(values)} bytes" if kind == "bytes_list" else describe(None, len(values))
+            raise record.error(
+                f"feature {self.blob_name!r} has {found}, but shape {self.shape} takes {count}; "
+                "truncate=True cuts or pads it"
+            )
+        values = values[:count]
+        if kind in ("float_list", "double_list") and not self.dtype.is_floating_point:
+            values = np.asarray(values, np.float64)
+            if (unfit := ~(np.abs(values) < 2.0**63)).any():
+                cause = f"feature {self.blob_name!r} holds {values[unfit][0]}, which is no integer"
+                raise record.error(f"{cause} of {self.dtype}")
+        # As an array, a large integer is rounded once on its way to float32, and not twice.
+        return np.asarray(values) if self.dtype.is_floating_point else values
+
+
+class OFRecordBytesDecoder(DataModule):
+    """Records to one bytes feature, as a ragged batch of 1-D uint8 tensors in host memory."""
+
+    def __init__(self, blob_name: str, name: str | None = None) -> None:
+        super().__init__()
+        _arguments.ignore_name(name)
+        self.blob_name = _arguments.feature_key("blob_name", blob_name)
+
+    @never_compiled
+    def forward(self, input: Any) -> RaggedBatch:
+        return BytesBatch(records_of(input, type(self).__name__), self.blob_name)

@@ -1,0 +1,80 @@
+"""The small steps on decoded images: image.flip, image.normalize and image.batch_align."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ofpipe import _checks
+from ofpipe.nn import _arguments
+from ofpipe.nn._module import DataModule, never_compiled
+from ofpipe.nn._ragged import RaggedBatch, images_of
+
+_FLIPPED_AXES: dict[int, list[int]] = {0: [], 1: [1], 2: [0], 3: [0, 1]}
+
+
+class ImageFlip(DataModule):
+    """Called as `(images, flip_code)`, a code per image: 1 left-right, 2 top-bottom, 3 both."""
+
+    @never_compiled
+    def forward(self, images: Any, flip_code: Any) -> RaggedBatch:
+        images = images_of(images, "image.flip")
+        codes = _arguments.one_per_image("flip_code", flip_code, len(images)).tolist()
+        return RaggedBatch(
+            image.flip(_FLIPPED_AXES[_checks.choice("each flip_code", code, _FLIPPED_AXES)])
+            for image, code in zip(images, codes, strict=True)
+        )
+
+
+class ImageNormalize(DataModule):
+    """Gives ragged float32 `(x - mean) / std`, by one value or one per channel. `std` is first."""
+
+    def __init__(self, std: Sequence[float], mean: Sequence[float]) -> None:
+        super().__init__()
+        self.mean, self.std = _arguments.mean_and_std(mean, std, (1, 2, 3, 4))
+
+    @never_compiled
+    def forward(self, input: Any) -> RaggedBatch:
+        images = images_of(input, "image.normalize")
+        for row, image in enumerate(images):
+            if not {len(self.mean), len(self.std)} <= {1, image.shape[2]}:
+                raise ValueError(
+                    f"image {row} has {image.shape[2]} channels, but mean is {self.mean} "
+                    f"and std is {self.std}"
+                )
+        mean = torch.tensor(self.mean, dtype=torch.float32, device=images[0].device)
+        std = torch.tensor(self.std, dtype=torch.float32, device=images[0].device)
+        return RaggedBatch((image - mean) / std for image in images)
+
+
+class ImageBatchAlign(DataModule):
+    """Lays images at the top left of a dense batch of zeros, `(N, *shape)`.
+
+    Args:
+        shape: (height, width, channels). Every image must fit.
+        dtype: uint8 or float32. Floats become uint8 toward zero, clipped.
+        alignment: At least 1. It changes nothing, since `shape` fixes the result's size.
+    """
+
+    def __init__(self, shape: Sequence[int], dtype: torch.dtype, alignment: int) -> None:
+        super().__init__()
+        self.shape = _arguments.sides("shape", shape, 1)
+        if len(self.shape) != 3:
+            raise ValueError(f"shape must be (height, width, channels), not {shape!r}")
+        self.dtype = _checks.choice("dtype", dtype, (torch.uint8, torch.float32))
+        self.alignment = _checks.integer("alignment", alignment, 1)
+
+    @never_compiled
+    def forward(self, input: Any) -> torch.Tensor:
+        images = images_of(input, "image.batch_align")
+        batch = images[0].new_zeros((len(images), *self.shape), dtype=self.dtype)
+        for row, image in enumerate(images):
+            height, width, channels = image.shape
+            if height > self.shape[0] or width > self.shape[1] or channels != self.shape[2]:
+                raise ValueError(
+                    f"image {row} has shape {tuple(image.shape)}, which does not fit in "
+                    f"shape={self.shape}"
+                )
+            narrows = self.dtype == torch.uint8 and image.dtype != torch.uint8
+            batch[row, :height, :width] = image.clamp(0, 255) if narrows else image
+        return batch

@@ -1,0 +1,174 @@
+"""OFRecordReader: an endless stream of batches of records."""
+
+import os
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import get_worker_info
+
+from ofpipe import _checks, _ranks
+from ofpipe._errors import DataError
+from ofpipe._records.dataset import OFRecordDataset
+from ofpipe._records.parts import Location, Part, find_parts
+from ofpipe._records.reader import RecordReader
+from ofpipe.nn import _arguments
+from ofpipe.nn._module import never_compiled
+from ofpipe.nn._random import RandomModule
+from ofpipe.nn._record_batch import RecordBatch
+from ofpipe.nn._resources import Threads, Transient
+from ofpipe.nn._stream import Passes, ShuffleBuffer, share
+
+
+class _Opened(NamedTuple):
+    reader: RecordReader
+    passes: Passes
+    data_bytes: int
+
+
+class OFRecordReader(RandomModule):
+    """Each call returns the next `batch_size` records of this rank's parts, without end.
+
+    Args:
+        ofrecord_dir: The folder of the parts. They are opened at the first call.
+        batch_size: Per rank.
+        data_part_num: Parts 0 to `data_part_num - 1` are read.
+        part_name_prefix: A part's name is this and its number.
+        part_name_suffix_length: The number's digits; 5 for what `ofpipe convert` writes.
+        random_shuffle: Mixes records through a buffer of `shuffle_buffer_size`.
+        shuffle_after_epoch: Reorders whole parts for each pass after the first.
+        random_seed: For the buffer. -1 or None draws one from torch's generator.
+        device: Has no effect, since records stay in host memory.
+        rank, world_size: By default torch.distributed's.
+        num_threads: By default this rank's share of the CPUs.
+    """
+
+    def __init__(
+        self,
+        ofrecord_dir: Location,
+        batch_size: int = 1,
+        data_part_num: int = 1,
+        part_name_prefix: str = "part-",
+        part_name_suffix_length: int = -1,
+        random_shuffle: bool = False,
+        shuffle_buffer_size: int = 1024,
+        shuffle_after_epoch: bool = False,
+        random_seed: int | None = -1,
+        device: torch.device | str | None = None,
+        placement: None = None,
+        sbp: None = None,
+        name: str | None = None,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        num_threads: int | None = None,
+    ) -> None:
+        _arguments.refuse_placement(placement, sbp)
+        _arguments.ignore_name(name)
+        seed = _arguments.optional_seed("random_seed", random_seed)
+        seed = None if seed == -1 else seed
+        random_shuffle = _checks.flag("random_shuffle", random_shuffle)
+        # A reader that draws nothing leaves torch's generator alone.
+        super().__init__("reader", seed if random_shuffle else 0)
+        self.seed, self.has_seed = -1 if seed is None else seed, seed is not None
+        self.ofrecord_dir = os.fspath(ofrecord_dir)
+        self.batch_size = _checks.integer("batch_size", batch_size, 1)
+        self.data_part_num = _checks.integer("data_part_num", data_part_num, 1)
+        self.part_name_prefix = part_name_prefix
+        self.part_name_suffix_length = _checks.integer(
+            "part_name_suffix_length", part_name_suffix_length
+        )
+        self.random_shuffle = random_shuffle
+        self.shuffle_buffer_size = _checks.integer(
+            "shuffle_buffer_size", shuffle_buffer_size, 1 if random_shuffle else None
+        )
+        self.shuffle_after_epoch = _checks.flag("shuffle_after_epoch", shuffle_after_epoch)
+        self.device = torch.device(device or "cpu")
+        self._given_ranks = rank, world_size
+        _ranks.rank_and_world_size(rank, world_size)
+        self._threads = Threads(num_threads)
+        self._opened: Transient[_Opened] = Transient()
+        self._buffer: Transient[ShuffleBuffer] = Transient()
+        self._read_with = 0, 0  # the readers and the bytes of data behind the position, if known
+
+    @never_compiled
+    def forward(self) -> RecordBatch:
+        rank, readers = self._place()
+        where = rank, readers, self._threads.count()
+        opened = self._opened.get(where, lambda: self._open(rank, readers))
+        self._note_origin(readers, opened.data_bytes)
+        key, positions = self._next_draws(self.batch_size)
+        if self.random_shuffle:
+            size = self.shuffle_buffer_size
+            buffer = self._buffer.get((size, key), lambda: ShuffleBuffer(size, key))
+            positions = buffer.take(positions)
+        return RecordBatch(opened.reader.read(opened.passes.records_at(positions)))
+
+    def _place(self) -> tuple[int, int]:
+        """This reader's number, and how many there are: one per rank and DataLoader worker."""
+        rank, world_size = _ranks.rank_and_world_size(*self._given_ranks)
+        if worker := get_worker_info():
+            return rank * worker.num_workers + worker.id, world_size * worker.num_workers
+        return rank, world_size
+
+    def _open(self, rank: int, readers: int) -> _Opened:
+        parts = [part for part in self._find_parts() if part.size]
+        data_bytes = sum(part.size for part in parts)
+        if not parts:
+            cause = f"no records: {self._part_name(0)} is empty"
+            raise DataError(
+                cause + ", as are all others" * (self.data_part_num > 1), part=self.ofrecord_dir
+            )
+        if len(parts) >= readers and not self.shuffle_after_epoch:  # the others need no scan
+            parts, rank, readers = parts[share(len(parts), rank, readers)], 0, 1
+        dataset = OFRecordDataset([part.name for part in parts])
+        if len(dataset) < readers:
+            cause = f"{len(dataset)} records are too few to split over {readers} ranks or workers"
+            raise DataError(cause, part=self.ofrecord_dir)
+        reader = dataset._new_reader(self._threads.engine())
+        counts = np.diff(reader.catalog.first_records).tolist()
+        return _Opened(reader, Passes(counts, self.shuffle_after_epoch, rank, readers), data_bytes)
+
+    def _part_name(self, number: int) -> str:
+        return f"{self.part_name_prefix}{str(number).zfill(self.part_name_suffix_length)}"
+
+    def _find_parts(self) -> list[Part]:
+        names = map(self._part_name, range(self.data_part_num))
+        try:
+            return find_parts([os.path.join(self.ofrecord_dir, name) for name in names])
+        except FileNotFoundError as error:
+            raise FileNotFoundError(
+                f"{error}; check data_part_num={self.data_part_num}, "
+                f"part_name_prefix={self.part_name_prefix!r} and "
+                f"part_name_suffix_length={self.part_name_suffix_length} (5 for part-00000)"
+            ) from None
+
+    def _note_origin(self, readers: int, data_bytes: int) -> None:
+        if self._read_with == (readers, data_bytes):
+            return
+        # No error: a model that holds its reader must load on other machines and for other data.
+        if self._position and self._read_with != (0, 0):
+            warnings.warn(
+                f"the reader's position comes from {self._read_with[0]} ranks or workers on "
+                f"{self._read_with[1]:,} bytes of data, but now there are {readers} on "
+                f"{data_bytes:,}; this pass will repeat some records and miss others",
+                stacklevel=2,
+            )
+        self._read_with = readers, data_bytes
+
+    def _settings(self) -> list[int]:
+        buffer_size = self.shuffle_buffer_size if self.random_shuffle else 0
+        return [buffer_size, int(self.shuffle_after_epoch), *self._read_with]
+
+    def _check_settings(self, saved: list[int]) -> None:
+        def described(settings: list[Any]) -> str:
+            buffer = f"shuffle_buffer_size={settings[0]}" if settings[0] else "random_shuffle=False"
+            return f"{buffer} and shuffle_after_epoch={bool(settings[1])}"
+
+        if saved[:2] != self._settings()[:2]:
+            raise ValueError(
+                f"the state is from a reader with {described(saved)}, "
+                f"but this one has {described(self._settings())}"
+            )
+        self._read_with = saved[2], saved[3]

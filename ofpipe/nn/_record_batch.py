@@ -1,0 +1,145 @@
+"""What passes from a reader or a DataLoader to the decoders: records, and ragged bytes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+import torch
+
+from ofpipe._errors import DataError
+from ofpipe._records import features
+from ofpipe._records.record import FILENAME_KEYS, Buffer, EncodedImage, Record, Sample, to_buffer
+from ofpipe.nn._ragged import RaggedBatch
+
+
+class RecordBatch(Sequence[Mapping[str, features.FeatureValue]]):
+    """What OFRecordReader returns. An item is a dict, as from OFRecordDataset."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self._records = records
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    @overload
+    def __getitem__(self, index: int) -> Sample: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "RecordBatch": ...
+
+    def __getitem__(self, index: int | slice) -> "Sample | RecordBatch":
+        if isinstance(index, slice):
+            return RecordBatch(self._records[index])
+        return Sample(self._records[index])
+
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size([len(self)])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, ([dict(sample) for sample in self],)
+
+    def __repr__(self) -> str:
+        return f"RecordBatch({len(self)} records)"
+
+
+class LooseRecord:
+    """Features that a user may have made or changed, behind the methods of a Record."""
+
+    def __init__(self, mapping: Mapping[str, Any], row: int, origin: "AnyRecord | None") -> None:
+        self._mapping, self._row, self._origin = mapping, row, origin
+
+    def values(self, key: str) -> tuple[str | None, Any]:
+        if key not in self._mapping:
+            raise self.error(f"no feature {key!r}; it has {', '.join(map(repr, self._mapping))}")
+        value = self._mapping[key]
+        items = [value] if isinstance(value, bytes | bytearray | memoryview) else value
+        if isinstance(items, list | tuple) and items and all(map(_is_bytes, items)):
+            return "bytes_list", items
+        try:
+            array = (
+                items.numpy(force=True) if isinstance(items, torch.Tensor) else np.asarray(items)
+            )
+        except ValueError:
+            array = np.asarray(None)
+        if array.dtype.kind not in "buif":
+            raise self.error(f"feature {key!r} must hold numbers or bytes, not {value!r:.80}")
+        return "double_list" if array.dtype.kind == "f" else "int64_list", array.ravel()
+
+    def image(self, key: str) -> EncodedImage:
+        kind, values = self.values(key)
+        if kind != "bytes_list" or len(values) != 1:
+            found = f"{len(values)} {'bytes values' if kind == 'bytes_list' else 'numbers'}"
+            raise self.error(f"feature {key!r} must hold one bytes value, but has {found}")
+        data = bytes(values[0])
+        try:
+            known = self._origin.image(key) if self._origin else None
+        except DataError:  # the user has added this feature
+            known = None
+        # Only the very same bytes may use the index's seek points. == is slow on a memoryview.
+        if known and len(data) == len(known.data) and data.startswith(known.data):
+            return known
+        return EncodedImage(data)
+
+    def error(self, cause: str) -> DataError:
+        if self._origin:
+            return self._origin.error(cause)
+        name = next((self._mapping[key] for key in FILENAME_KEYS if key in self._mapping), None)
+        name = name[0] if isinstance(name, list) and name else name
+        name = name.decode(errors="backslashreplace") if isinstance(name, bytes) else name
+        filename = name if isinstance(name, str) else None
+        return DataError(f"item {self._row} of the batch: {cause}", filename=filename)
+
+
+AnyRecord = Record | LooseRecord
+
+
+class BytesBatch(RaggedBatch):
+    """One bytes feature. It keeps the records, whose names and seek points decoders can use."""
+
+    def __init__(self, records: Sequence[AnyRecord], key: str) -> None:
+        files = (np.frombuffer(record.image(key).data, np.uint8) for record in records)
+        super().__init__(torch.from_numpy(file.copy()) for file in files)
+        self._key = key
+        # By identity, since the list can be reordered. Holding a tensor keeps its id in use.
+        self._origins = {
+            id(item): (item, record) for item, record in zip(self, records, strict=True)
+        }
+
+
+def records_of(batch: Any, user: str) -> Sequence[AnyRecord]:
+    """The records of a reader's batch, or of the list that a collate_fn gets."""
+    _check_batch(batch, user, "records from a reader, or a list of them as a collate_fn gets it")
+    if isinstance(batch, RecordBatch):
+        return batch._records
+    for row, item in enumerate(batch):
+        if not isinstance(item, Mapping):
+            raise TypeError(f"{user} takes records, but item {row} is a {type(item).__name__}")
+    return [
+        LooseRecord(item, row, item._record if isinstance(item, Sample) else None)
+        for row, item in enumerate(batch)
+    ]
+
+
+def records_of_files(batch: Any, user: str) -> tuple[Sequence[AnyRecord], str]:
+    """A batch of image files as records of one feature, and its key."""
+    _check_batch(batch, user, "a list of image files, each bytes or 1-D uint8")
+    key, origins = (batch._key, batch._origins) if isinstance(batch, BytesBatch) else ("", {})
+    records = []
+    for row, item in enumerate(batch):
+        if isinstance(item, Mapping):
+            raise TypeError(f"{user} takes bytes, not records: call OFRecordBytesDecoder first")
+        file: Buffer = to_buffer(item)
+        records.append(LooseRecord({key: file}, row, origins.get(id(item), (None, None))[1]))
+    return records, key
+
+
+def _check_batch(batch: Any, user: str, wanted: str) -> None:
+    if not isinstance(batch, list | tuple | RecordBatch):
+        raise TypeError(f"{user} takes {wanted}, not {type(batch).__name__}")
+    if not batch:
+        raise ValueError(f"{user} got an empty batch")
+
+
+def _is_bytes(value: Any) -> bool:
+    return isinstance(value, bytes | bytearray | memoryview)

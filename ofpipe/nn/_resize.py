@@ -1,0 +1,163 @@
+"""image.Resize: its arguments, and the size that each image gets."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ofpipe import _checks
+from ofpipe._limits import limits
+from ofpipe._plan.crops import Sizes
+from ofpipe.nn import _arguments
+from ofpipe.nn._module import DataModule, never_compiled
+from ofpipe.nn._ragged import images_of, unflatten
+from ofpipe.nn._resampling import resample, to_uint8
+from ofpipe.nn._resources import PixelWork
+
+_METHODS = {
+    "auto": "auto",
+    "bilinear": "bilinear",
+    "nearest_neighbor": "nearest",
+    "nn": "nearest",
+    "bicubic": "bicubic",
+    "area": "area",
+}
+_OLDER_METHODS = {"Linear": "bilinear", "NN": "nearest_neighbor", "Cubic": "bicubic"}
+_DTYPES = (torch.uint8, torch.float32)
+
+
+class ImageResize(DataModule):
+    """Resizes uint8 or float32 images as OpenCV does. Returns `(images, scale, new_size)`.
+
+    `scale` is new over old, float32 (N, 2). It and `new_size` are (width, height).
+
+    Args:
+        target_size: (width, height), for a dense batch of `dtype` (uint8 by default) with
+            `channels`; `new_size` is then None. With `keep_aspect_ratio`, one number.
+        keep_aspect_ratio: Gives `resize_side`, "shorter" or "longer", the target size. The
+            result is ragged and of the input's type.
+        min_size: The least shorter side, for "longer".
+        max_size: The largest longer side, for "shorter".
+        interpolation_type: "bilinear", "bicubic", "area", "nearest_neighbor" or "nn". "auto" is
+            "area" for an image that loses pixels, and else "bilinear".
+        color_space, interp_type, resize_shorter, resize_x, resize_y: Older arguments, which warn
+            and take precedence.
+        num_threads: By default this rank's share of the CPUs.
+    """
+
+    def __init__(
+        self,
+        target_size: int | Sequence[int] | None = None,
+        min_size: int | None = None,
+        max_size: int | None = None,
+        keep_aspect_ratio: bool = False,
+        resize_side: str = "shorter",
+        channels: int = 3,
+        dtype: torch.dtype | None = None,
+        interpolation_type: str = "auto",
+        name: str | None = None,
+        color_space: str | None = None,
+        interp_type: str | None = None,
+        resize_shorter: int = 0,
+        resize_x: int = 0,
+        resize_y: int = 0,
+        *,
+        num_threads: int | None = None,
+    ) -> None:
+        super().__init__()
+        _arguments.ignore_name(name)
+        if color_space is not None:
+            _warn_of_older("color_space", "channels")
+            channels = _arguments.channels_of(color_space.upper())
+        if interp_type is not None:
+            _warn_of_older("interp_type", "interpolation_type")
+            interpolation_type = _OLDER_METHODS[
+                _checks.choice("interp_type", interp_type, _OLDER_METHODS)
+            ]
+        if resize_x > 0 and resize_y > 0:
+            _warn_of_older("resize_x with resize_y", "target_size")
+            target_size, keep_aspect_ratio = (resize_x, resize_y), False
+        if resize_shorter > 0:
+            _warn_of_older("resize_shorter", "target_size with keep_aspect_ratio")
+            target_size, keep_aspect_ratio, resize_side = resize_shorter, True, "shorter"
+        self.keep_aspect_ratio = _checks.flag("keep_aspect_ratio", keep_aspect_ratio)
+        self.target_size = _checked_target(target_size, self.keep_aspect_ratio)
+        self.min_size = _checks.integer("min_size", min_size or 0, 0)
+        self.max_size = _checks.integer("max_size", max_size or 0, 0)
+        if self.keep_aspect_ratio and not (
+            self.min_size <= self.target_size <= (self.max_size or self.target_size)
+        ):
+            raise ValueError(
+                f"min_size <= target_size <= max_size must hold, but they are {min_size}, "
+                f"{target_size} and {max_size}"
+            )
+        self.resize_side = _checks.choice("resize_side", resize_side, ("shorter", "longer"))
+        self.channels = _checks.integer("channels", channels, 1)
+        self.dtype = _checks.choice("dtype", torch.uint8 if dtype is None else dtype, _DTYPES)
+        self.interpolation_type = _checks.choice("interpolation_type", interpolation_type, _METHODS)
+        self._work = PixelWork(num_threads)
+
+    @never_compiled
+    def forward(self, input: Any) -> tuple[Any, torch.Tensor, torch.Tensor | None]:
+        images = images_of(input, "image.Resize")
+        _checks.choice("the type of the images for image.Resize", images[0].dtype, _DTYPES)
+        shapes = np.array([image.shape for image in images], np.int64)
+        old, channels = shapes[:, 1::-1], shapes[:, 2]
+        if not self.keep_aspect_ratio and (wrong := np.flatnonzero(channels != self.channels)).size:
+            raise ValueError(
+                f"image.Resize has channels={self.channels}, "
+                f"but image {wrong[0]} has shape {tuple(images[wrong[0]].shape)}"
+            )
+        new = self._new_sizes(old)
+        flat = resample(images, new, _METHODS[self.interpolation_type], self._work)
+        scale = torch.from_numpy((new / old).astype(np.float32, order="C")).to(flat.device)
+        if self.keep_aspect_ratio:
+            ragged = unflatten(flat, np.column_stack([new[:, ::-1], channels]).tolist())
+            return ragged, scale, torch.from_numpy(new).to(flat.device)
+        if flat.dtype != self.dtype:
+            flat = to_uint8(flat) if self.dtype == torch.uint8 else flat.float()
+        return flat.view(len(images), *self.target_size[::-1], self.channels), scale, None
+
+    def _new_sizes(self, old: NDArray[np.int64]) -> Sizes:
+        if not self.keep_aspect_ratio:
+            new = np.tile(np.array(self.target_size, np.float64), (len(old), 1))
+        else:
+            ratio, target = old.min(axis=1) / old.max(axis=1), np.full(len(old), self.target_size)
+            if self.resize_side == "shorter":
+                sides = np.rint([target, target / ratio])
+                if bound := self.max_size:
+                    bounded = np.rint([bound * ratio, np.full_like(ratio, bound)])
+                    sides = np.where(sides[1] > bound, bounded, sides)
+            else:
+                sides = np.rint([target * ratio, target])
+                bounded = np.rint([np.full_like(ratio, self.min_size), self.min_size / ratio])
+                sides = np.where(sides[0] < self.min_size, bounded, sides)
+            new = np.maximum(np.where(old[:, 0] < old[:, 1], sides, sides[::-1]).T, 1)
+        if new[row := new.prod(axis=1).argmax()].prod() > limits.max_image_pixels:
+            subject = (
+                f"image {row} would be resized to {new[row, 0]:,.0f} x {new[row, 1]:,.0f} pixels"
+            )
+            raise ValueError(limits.refusal("max_image_pixels", subject))
+        return new.astype(np.int32, order="C")
+
+
+def _checked_target(size: Any, keep_aspect_ratio: bool) -> Any:
+    sides = [size] if keep_aspect_ratio else size
+    if not (
+        isinstance(sides, list | tuple)
+        and len(sides) == (1 if keep_aspect_ratio else 2)
+        and all(isinstance(side, int | np.integer) and side > 0 for side in sides)
+    ):
+        wanted = "one integer" if keep_aspect_ratio else "(width, height), two integers"
+        raise ValueError(
+            f"with keep_aspect_ratio={keep_aspect_ratio}, target_size must be {wanted} above 0, "
+            f"not {size!r}"
+        )
+    return int(size) if keep_aspect_ratio else (int(size[0]), int(size[1]))
+
+
+def _warn_of_older(older: str, newer: str) -> None:
+    warnings.warn(f"{older} is an older form of {newer}, and takes precedence", stacklevel=3)

@@ -1,0 +1,70 @@
+"""Threads, buffers and open files: made on first use, and left out of a module's copies."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.data import get_worker_info
+
+from ofpipe import _checks, _core
+from ofpipe._host import default_thread_count
+from ofpipe._memory import BufferPool
+
+T = TypeVar("T")
+
+
+class Transient(Generic[T]):
+    """Holds a value for as long as it is asked for with the same key. A copy starts empty."""
+
+    def __init__(self) -> None:
+        self._held: tuple[Hashable, T] | None = None
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        held = self._held
+        if held is None or held[0] != key:
+            held = self._held = key, make()
+        return held[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+
+class Threads:
+    """The `num_threads` of a module, and the core with that many."""
+
+    def __init__(self, num_threads: int | None) -> None:
+        self._wanted = num_threads
+        if num_threads is not None:
+            self._wanted = _checks.integer("num_threads", num_threads, 1, 1024)
+        self._default: Transient[int] = Transient()
+        self._engine: Transient[_core.Engine | None] = Transient()
+
+    def count(self) -> int:
+        """The size of the pool. A pool of one would only keep the caller waiting, so that is 0."""
+        count = self._wanted
+        if count is None:  # a DataLoader's workers share the CPUs already
+            count = 1 if get_worker_info() else self._default.get((), default_thread_count)
+        return count if count > 1 else 0
+
+    def engine(self) -> _core.Engine | None:
+        count = self.count()
+        return self._engine.get(count, lambda: _core.new_engine(count))
+
+
+class PixelWork:
+    """What a module needs to hand decoded images to the core."""
+
+    def __init__(self, num_threads: int | None) -> None:
+        self._threads = Threads(num_threads)
+        self.buffers = BufferPool(kept=4)
+
+    def engine_for(self, image: torch.Tensor) -> "_core.native.Engine | None":
+        """None where torch has to do the work."""
+        engine = self._threads.engine() if image.is_cpu and image.dtype == torch.uint8 else None
+        return engine.get() if engine else None
+
+
+def host_arrays(images: list[torch.Tensor]) -> list[NDArray[np.uint8]]:
+    return [image.contiguous().numpy() for image in images]

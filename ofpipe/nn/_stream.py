@@ -1,0 +1,102 @@
+"""The endless order of OFRecordReader: a function of position, so one integer resumes it."""
+
+from array import array
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from ofpipe._plan.draws import derive_key, words
+from ofpipe._plan.order import Integers
+from ofpipe._plan.permutation import permute
+
+
+def share(total: int, rank: int, world_size: int) -> slice:
+    """One contiguous run per rank; the first ones are longer where they cannot all be equal."""
+    least, longer = divmod(total, world_size)
+    return slice(rank * least + min(rank, longer), (rank + 1) * least + min(rank + 1, longer))
+
+
+class Passes:
+    """One rank's passes over the parts, end to end. Every part and every rank has a record."""
+
+    def __init__(self, counts: Sequence[int], reorder: bool, rank: int, world_size: int) -> None:
+        self._counts = np.array(counts, np.int64)
+        self._firsts = self._counts.cumsum() - self._counts
+        self._reorder = reorder and len(counts) > 1
+        self._rank, self._world_size = rank, world_size
+        self._layout = lru_cache(maxsize=64)(self._lay_out)  # a buffer can span many passes
+        # Whole parts of different sizes move between ranks, so a rank's passes differ in length.
+        self._is_uneven = reorder and 1 < world_size <= len(counts)
+        self._starts = array("q", [0, len(self._layout(0)[2])])
+
+    def records_at(self, positions: Integers) -> Integers:
+        if self._is_uneven:
+            while self._starts[-1] <= positions.max():
+                self._starts.append(self._starts[-1] + len(self._layout(len(self._starts) - 1)[2]))
+            starts = np.frombuffer(self._starts, np.int64)
+            numbers = starts.searchsorted(positions, "right") - 1
+            offsets = positions - starts[numbers]
+        else:
+            numbers, offsets = np.divmod(positions, self._starts[1])
+        numbers = numbers if self._reorder else np.zeros_like(numbers)
+        records = np.empty_like(positions)
+        for number in set(numbers.tolist()):
+            order, ends, mine = self._layout(number)
+            places = offsets[numbers == number] + mine.start
+            run = ends.searchsorted(places, "right")
+            part = order[run]
+            records[numbers == number] = (
+                self._firsts[part] + self._counts[part] - ends[run] + places
+            )
+        return records
+
+    def _lay_out(self, number: int) -> tuple[Integers, Integers, range]:
+        """A pass's order of parts, where each ends, and the places that are this rank's."""
+        order = _part_order(len(self._counts), number)
+        ends = self._counts[order].cumsum()
+        if len(order) < self._world_size:
+            return order, ends, range(ends[-1])[share(ends[-1], self._rank, self._world_size)]
+        run = share(len(order), self._rank, self._world_size)
+        return order, ends, range(ends[run.start - 1] if run.start else 0, ends[run.stop - 1])
+
+
+def _part_order(count: int, pass_number: int) -> Integers:
+    """Takes no seed, since all ranks must agree."""
+    in_order = np.arange(count, dtype=np.int64)
+    return permute(derive_key("parts", pass_number), count, in_order) if pass_number else in_order
+
+
+class ShuffleBuffer:
+    """Step s empties a random slot, and puts position `size + s` of the stream into it.
+
+    It holds positions and no records, and what it holds at any step follows from the key.
+    """
+
+    def __init__(self, size: int, key: int) -> None:
+        self._size, self._key = size, key
+        self._slots: list[int] = []
+        self._step = -1
+
+    def take(self, steps: Integers) -> Integers:
+        """The positions that come out at these steps, which are consecutive."""
+        if steps[0] != self._step:
+            self._slots = self._contents_before(int(steps[0]))
+        self._step, taken = -1, []  # an interrupt must not leave half a batch applied
+        for slot, step in zip(self._slots_at(steps).tolist(), steps.tolist(), strict=True):
+            taken.append(self._slots[slot])
+            self._slots[slot] = self._size + step
+        self._step = int(steps[-1]) + 1
+        return np.array(taken, np.int64)
+
+    def _slots_at(self, steps: Integers) -> Integers:
+        return (words(self._key, steps) % np.uint64(self._size)).astype(np.int64)
+
+    def _contents_before(self, end: int) -> list[int]:
+        """Looks back until each slot's last filling is found: about size * ln(size) steps."""
+        contents = np.arange(self._size, dtype=np.int64)
+        while end > 0 and contents.min() < self._size:
+            steps = np.arange(max(end - 2 * self._size, 0), end, dtype=np.int64)
+            np.maximum.at(contents, self._slots_at(steps), self._size + steps)
+            end = int(steps[0])
+        return [int(position) for position in contents.tolist()]

@@ -1,0 +1,138 @@
+"""OFRecordReader over ranks and through checkpoints."""
+
+import json
+from collections import Counter
+
+import pytest
+import torch
+from support import ONEFLOW, run_python
+
+import ofpipe
+from ofpipe import nn
+
+IDS = nn.OFRecordRawDecoder("id", (), torch.int64)
+PARTS = [range(4), range(4, 11), range(11, 12), range(12, 17), range(17, 20)]
+
+
+def reader(batch_size, parts=5, **options):
+    return nn.OFRecordReader(ONEFLOW / "ids", batch_size, parts, num_threads=1, **options)
+
+
+def ids(module):
+    return IDS(module()).tolist()
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [range(12), range(12, 20)],
+        [range(11), range(11, 17), range(17, 20)],
+        PARTS,
+        [range(start, min(start + 3, 20)) for start in range(0, 20, 3)],  # more ranks than parts
+    ],
+)
+def test_each_rank_repeats_its_own_run(runs):
+    for rank, run in enumerate(runs):
+        assert ids(reader(3 * len(run), rank=rank, world_size=len(runs))) == [*run] * 3
+
+
+@pytest.mark.parametrize("world_size", [2, 3, 5, 10])
+def test_ranks_share_each_reordered_pass(world_size):
+    whole = reader(20, shuffle_after_epoch=True)
+    ranks = [
+        iter(ids(reader(200, shuffle_after_epoch=True, rank=rank, world_size=world_size)))
+        for rank in range(world_size)
+    ]
+    for _ in range(8):
+        order = ids(whole)
+        sizes = [len(part) for i in order for part in PARTS if part[0] == i]
+        runs = torch.tensor(sizes if world_size <= 5 else [1] * 20).tensor_split(world_size)
+        assert order == [
+            next(r) for r, run in zip(ranks, runs, strict=True) for _ in range(run.sum())
+        ]
+
+
+def test_too_few_records_for_the_ranks():
+    with pytest.raises(ofpipe.DataError, match="4 records are too few to split over 5 ranks"):
+        reader(1, parts=1, rank=0, world_size=5)()
+
+
+def test_the_buffer_empties_its_slots_evenly():
+    firsts = Counter(
+        ids(reader(1, 2, random_shuffle=True, shuffle_buffer_size=4, random_seed=seed))[0]
+        for seed in range(200)
+    )
+    assert sorted(firsts) == [0, 1, 2, 3]
+    assert min(firsts.values()) > 30
+
+
+@pytest.mark.parametrize("buffer_size", [1, 7, 300])
+@pytest.mark.parametrize("before", [5, 4000])
+def test_resuming_restores_the_shuffle_buffer(buffer_size, before):
+    options = {"random_shuffle": True, "shuffle_buffer_size": buffer_size}
+    options |= {"shuffle_after_epoch": True, "rank": 1, "world_size": 2}
+    first, second = reader(before, **options), reader(1500, **options)
+    first()
+    second.load_state_dict(first.state_dict())
+    first.batch_size = 1500
+    assert ids(second) == ids(first)
+
+
+def test_a_state_from_another_setup():
+    first = reader(3)
+    first()
+    with pytest.raises(ValueError, match="random_shuffle=False.*this one.*buffer_size=1024"):
+        reader(3, random_shuffle=True).load_state_dict(first.state_dict())
+    for other, message in (
+        (reader(3, rank=0, world_size=2), "now there are 2"),
+        (reader(3, 2), "bytes"),
+    ):
+        other.load_state_dict(first.state_dict())
+        with pytest.warns(UserWarning, match=message):
+            assert ids(other) == [3, 4, 5]
+
+
+def test_distributed_data_parallel_leaves_each_rank_its_state(tmp_path):
+    code = """
+        import copy, json, os, sys, torch, torch.distributed as dist
+        from ofpipe import nn
+        folder, store = sys.argv[1:]
+
+        class Model(torch.nn.Module):
+            def __init__(self, seed):
+                super().__init__()
+                self.reader = nn.OFRecordReader(folder + "/imagenet", 4, 3, "part-", 5)
+                self.decoder = nn.OFRecordImageDecoderRandomCrop("encoded", random_seed=seed)
+                self.coin = nn.CoinFlip(32)
+                self.norm = torch.nn.BatchNorm1d(4)
+
+            def forward(self):
+                records = self.reader()
+                self.decoder(records)
+                names = [record["filename"][0].decode() for record in records]
+                drawn = names, self.decoder.last_windows.tolist(), self.coin().tolist()
+                return self.norm(self.decoder.last_windows.float()).sum(), drawn
+
+        import torch._dynamo  # before the fork, so that it loads once
+        rank = int(os.fork() == 0)
+        torch.manual_seed(0)
+        model = Model(seed=rank)
+        alone = copy.deepcopy(model)
+        dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+        wrapped = torch.nn.parallel.DistributedDataParallel(model)
+        for _ in range(2):
+            loss, drawn = wrapped()
+            loss.backward()
+            assert drawn == alone()[1]
+        everyone = [None, None]
+        dist.all_gather_object(everyone, drawn)
+        if not rank:
+            print(json.dumps(everyone), flush=True)
+            os.wait()
+        os._exit(0)
+    """
+    result = run_python(code, ONEFLOW, tmp_path / "store", env={"GLOO_SOCKET_IFNAME": "lo"})
+    assert result.returncode == 0, result.stderr
+    (names, _, flips), (other_names, _, other_flips) = json.loads(result.stdout)
+    assert not {*names} & {*other_names}
+    assert flips != other_flips
