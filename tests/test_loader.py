@@ -13,6 +13,7 @@ from support import (
 
 import ofpipe
 from ofpipe import DataError, ImageLoader
+from ofpipe._memory import BufferPool
 
 
 def order(loader):
@@ -84,7 +85,7 @@ def test_area_aspect_ratio_and_shuffle(tmp_path):
     assert ((width >= 2 * height) & (width <= 3 * height)).all()
 
 
-def test_memory_is_reused_only_when_no_view_of_it_is_left(data, any_backend):
+def test_no_batch_or_view_of_one_is_overwritten(data, any_backend):
     def load():
         return ImageLoader(data, 4, 160, seed=1, backend=any_backend)
 
@@ -93,7 +94,14 @@ def test_memory_is_reused_only_when_no_view_of_it_is_left(data, any_backend):
     views = [images[1:, :, 5].numpy()[0] for images, _ in load() if len(images) > 1]
     for view, images in zip(views, expected, strict=False):
         assert (view == images[1, :, 5].numpy()).all()
-    assert len({images.data_ptr() for images, _ in load()}) <= 6
+
+
+def test_a_buffer_comes_back_with_its_last_tensor():
+    pool, size = BufferPool(kept=2), 2 << 20
+    corner = torch.from_numpy(pool.take(size).reshape(2, -1)[1])[-5:].fill_(7)
+    assert pool.take(size)[-1] == 0
+    del corner
+    assert pool.take(size)[-1] == 7
 
 
 def test_fallbacks_are_counted(data):

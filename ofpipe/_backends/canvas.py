@@ -21,6 +21,7 @@ COLORS = ("RGB", "BGR", "GRAY")
 # NumPy has no bfloat16, so those bits travel as integers.
 _STORED_AS = {"uint8": "u1", "float32": "f4", "float16": "f2", "bfloat16": "i2"}
 DTYPES = tuple(_STORED_AS)
+ALL_ROWS = slice(None)
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,8 @@ class Canvas(ABC):
         """Stores RGB or gray pixels in the canvas's format."""
 
     @abstractmethod
-    def dense(self) -> "torch.Tensor":
-        """All images, which have one size, as one tensor."""
+    def dense(self, rows: slice = ALL_ROWS) -> "torch.Tensor":
+        """A run of the images, which all have one size, as one tensor."""
 
     def dense_on_host(self) -> "torch.Tensor":
         return self.dense().cpu()
@@ -99,9 +100,9 @@ class HostCanvas(Canvas):
         for channel, table in enumerate(_value_tables(self.format)):
             table.take(source[:, :, channel % source.shape[2]], out=planes[channel], mode="wrap")
 
-    def dense(self) -> "torch.Tensor":
+    def dense(self, rows: slice = ALL_ROWS) -> "torch.Tensor":
         shape = self.format.shape(*self.sizes[0].tolist())
-        return self._tensor(self.memory.view(self._element).reshape(len(self.sizes), *shape))
+        return self._tensor(self.memory.view(self._element).reshape(len(self.sizes), *shape)[rows])
 
     def ragged(self) -> list["torch.Tensor"]:
         return [self._tensor(self._image(row)) for row in range(len(self.sizes))]

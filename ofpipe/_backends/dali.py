@@ -92,7 +92,7 @@ class DaliBackend(Backend):
             if not self._run(files, stored, resampling, canvas, rows[group], turn):
                 others += group
         failures = self._fallback.decode_some(images, others, crops, resampling, canvas, rows)
-        return Outcome(failures, len(others))
+        return Outcome(failures, others)
 
     def _takes(self, image: EncodedImage) -> bool:
         width, height = image.width, image.height

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ofpipe._backends.canvas import Canvas, HostCanvas, PixelFormat, Pixels
+from ofpipe._backends.canvas import ALL_ROWS, Canvas, HostCanvas, PixelFormat, Pixels
 from ofpipe._plan.crops import Sizes
 
 
@@ -56,8 +56,8 @@ class TensorCanvas(Canvas):
         single.put(0, pixels)
         self.write(np.array([row]), single.dense())
 
-    def dense(self) -> torch.Tensor:
-        return self._values.view(len(self.sizes), *self._shape(0))
+    def dense(self, rows: slice = ALL_ROWS) -> torch.Tensor:
+        return self._values.view(len(self.sizes), *self._shape(0))[rows]
 
     def ragged(self) -> list[torch.Tensor]:
         return _split(self._values, self.sizes, self.format)
@@ -82,20 +82,21 @@ class UploadCanvas(HostCanvas):
         self._pinned = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
         return self._pinned.numpy()
 
-    def dense(self) -> torch.Tensor:
+    def dense(self, rows: slice = ALL_ROWS) -> torch.Tensor:
         shape = self.format.shape(*self.sizes[0].tolist())
-        return self._normalized(self._uploaded().view(len(self.sizes), *shape))
+        return self._normalized(self._uploaded(self._pinned.view(len(self.sizes), *shape)[rows]))
 
     def dense_on_host(self) -> torch.Tensor:
         return super().dense() if self._wanted.dtype == "uint8" else self.dense().cpu()
 
     def ragged(self) -> list[torch.Tensor]:
         return [
-            self._normalized(image) for image in _split(self._uploaded(), self.sizes, self.format)
+            self._normalized(image)
+            for image in _split(self._uploaded(self._pinned), self.sizes, self.format)
         ]
 
-    def _uploaded(self) -> torch.Tensor:
-        return self._pinned.to(self._device, non_blocking=True)
+    def _uploaded(self, pinned: torch.Tensor) -> torch.Tensor:
+        return pinned.to(self._device, non_blocking=True)
 
     def _normalized(self, images: torch.Tensor) -> torch.Tensor:
         wanted = self._wanted

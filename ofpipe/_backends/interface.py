@@ -29,7 +29,7 @@ class Resampling:
 @dataclass
 class Outcome:
     failures: Failures = field(default_factory=dict)
-    fallbacks: int = 0  # images that went to Pillow
+    fallbacks: list[int] = field(default_factory=list)  # the images that went to Pillow
 
 
 class Backend(ABC):

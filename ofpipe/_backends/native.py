@@ -57,7 +57,7 @@ class NativeBackend(Backend):
         assert isinstance(canvas, HostCanvas)
         native, form = _core.native, canvas.format
         ours = [i for i, image in enumerate(images) if image.seek_points]
-        others = [i for i, image in enumerate(images) if not image.seek_points]
+        others = [] if len(ours) == len(images) else sorted(set(range(len(images))) - set(ours))
         statuses = np.empty(len(ours), np.int32)
         self._engine.get().decode(
             [images[i].data for i in ours],
@@ -80,14 +80,14 @@ class NativeBackend(Backend):
             statuses,
         )
         failures = {}
-        for i, status in zip(ours, statuses.tolist(), strict=True):
-            if status == _UNSUPPORTED:
-                others.append(i)
-            elif status:
-                failures[i] = _CAUSES[status]
+        for position in statuses.nonzero()[0].tolist():
+            if statuses[position] == _UNSUPPORTED:
+                others.append(ours[position])
+            else:
+                failures[ours[position]] = _CAUSES[int(statuses[position])]
         if others:
             failures |= self._fallback.decode_some(images, others, crops, resampling, canvas, rows)
-        return Outcome(failures, len(others))
+        return Outcome(failures, others)
 
 
 def survey(

@@ -71,7 +71,9 @@ def _loaded(image: ImageFile.ImageFile, size: int, gray: bool) -> ImageFile.Imag
 def _decode_jpeg(data: bytes, gray: bool) -> Image.Image:
     opened = _open(data)
     structure = None
-    if opened.info.get("progressive") or not data.endswith(jpeg_markers.END_OF_IMAGE):
+    if data.count(b"\xff\xda") > limits.max_jpeg_scans or not data.endswith(
+        jpeg_markers.END_OF_IMAGE
+    ):
         structure = _checked_structure(data)
     if structure and not structure.has_end_marker:
         if structure.unfinished:

@@ -1,9 +1,10 @@
-"""Makes one batch: read, plan, decode, collate. Runs in a background thread."""
+"""Makes batches: read, plan, decode, collate. Runs in a background thread."""
 
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,17 @@ from ofpipe._backends.interface import Backend, Resampling, upright_sizes
 from ofpipe._errors import DataError
 from ofpipe._loader.fields import Field
 from ofpipe._loader.streams import Delivery
-from ofpipe._loader.views import ViewPlan
+from ofpipe._loader.views import Transform, ViewPlan
 from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers, Order
 from ofpipe._plan.split import Step
-from ofpipe._records.reader import RecordReader
+from ofpipe._records.reader import CHUNK_BYTES, RecordReader
 from ofpipe._records.record import EncodedImage, Record
 from ofpipe._threads import Workers, stop_if_exiting
 
 _MOST_SUBSTITUTES = 200
+_GROUP_SAMPLES, _GROUP_PIXELS = 256, 256 * 224 * 224
 _PLAIN_PIXELS = PixelFormat(channels_last=False)
 
 
@@ -61,7 +63,7 @@ class Batch:
 @dataclass
 class _Output:
     view: ViewPlan
-    canvas: Canvas  # copy c of sample i is in row c * batch size + i
+    canvas: Canvas  # copy c of sample i is in row c * samples + i
     crops: plan.Crops
 
 
@@ -82,25 +84,55 @@ class _Samples:
         )
 
 
-def make_batch(
-    recipe: Recipe, order: Order, key: int, step: Step, cancelled: threading.Event
-) -> Batch:
-    """`key` seeds the epoch's crops."""
+def group_size(recipe: Recipe, batch_size: int) -> int:
+    """How many batches to make in one pass.
+
+    A pass costs a millisecond or two of Python whatever its size, which is as much as the native
+    core needs for a few images. Groups also give many threads enough to share.
+    """
+    is_slow_anyway = recipe.backend.name != "native" or not recipe.reader.storage.is_quick
+    if is_slow_anyway or any(view.transform for view in recipe.views):
+        return 1
+    pixels = sum(view.count * view.size[0] * view.size[1] for view in recipe.views)
+    catalog = recipe.reader.catalog
+    samples = min(
+        _GROUP_SAMPLES, _GROUP_PIXELS // pixels, CHUNK_BYTES * len(catalog) // catalog.size
+    )
+    return max(samples // batch_size, 1)
+
+
+def make_batches(
+    recipe: Recipe, order: Order, key: int, steps: Sequence[Step], cancelled: threading.Event
+) -> list[Batch | DataError]:
+    """One result per step, made in one pass. `key` seeds the epoch's crops."""
+    positions = np.concatenate([step.positions for step in steps])
+    records = np.concatenate([step.records for step in steps])
     if recipe.lead:
-        ahead = step.positions + recipe.lead
-        recipe.reader.expect(step.records)
+        ahead = positions + recipe.lead
+        recipe.reader.expect(records)
         recipe.reader.expect(order.records_at(ahead[ahead < order.length]))
     with recipe.delivery.side_stream():
-        return _Assembly(recipe, key, step, cancelled).complete(order)
+        assembly = _Assembly(recipe, key, positions, records, cancelled)
+        assembly.fill(order)
+        ends = accumulate((len(step.records) for step in steps), initial=0)
+        return [assembly.batch(start, end) for start, end in pairwise(ends)]
 
 
 class _Assembly:
-    def __init__(self, recipe: Recipe, key: int, step: Step, cancelled: threading.Event) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        key: int,
+        positions: Integers,
+        records: Integers,
+        cancelled: threading.Event,
+    ) -> None:
         self._recipe, self._key, self._cancelled = recipe, key, cancelled
-        self._positions, self._records = step.positions, step.records.copy()
-        self._size = len(step.records)
-        self._values: list[Any] = [None] * self._size
-        self._fallbacks = 0
+        self._positions, self._records, self._size = positions, records, len(records)
+        self._values: list[list[Any]] = [[None] * self._size for _ in recipe.fields]
+        self._failures: dict[int, DataError] = {}  # of the rows that have no image
+        self._skipped: list[tuple[int, int, DataError]] = []  # row, record, error
+        self._fallback_rows: set[int] = set()
         self._outputs = []
         for view in recipe.views:
             crops = np.zeros((view.count * self._size, plan.COLUMNS), np.int32)
@@ -109,46 +141,64 @@ class _Assembly:
             canvas = recipe.backend.canvas(crops[:, plan.OUTPUT], pixel_format)
             self._outputs.append(_Output(view, canvas, crops))
 
-    def complete(self, order: Order) -> Batch:
-        failures = self._fill(np.arange(self._size))
-        skipped = []
+    def fill(self, order: Order) -> None:
+        self._failures = self._fill(np.arange(self._size))
         for attempt in range(_MOST_SUBSTITUTES + 1):
-            rows = np.array(sorted(failures), np.int64)
-            if failures and not self._recipe.skip:
-                raise failures[rows[0]]
-            skipped += [(int(self._records[row]), failures[row]) for row in rows]
-            if not failures or not self._recipe.substitute:
+            if not self._failures or not self._recipe.skip:
+                break
+            rows = sorted(self._failures)
+            self._skipped += [(row, int(self._records[row]), self._failures[row]) for row in rows]
+            if not self._recipe.substitute:
                 break
             if attempt == _MOST_SUBSTITUTES:
-                raise DataError(f"found no good sample to stand in for {skipped[0][1]}")
+                raise DataError(f"found no good sample to stand in for {self._skipped[0][2]}")
             # Drawn by position, so that a resumed run makes the same choice.
             draws = words(derive_key(self._key, "substitute", attempt), self._positions[rows])
             self._records[rows] = order.records_at(
                 (draws % np.uint64(order.length)).astype(np.int64)
             )
-            failures = self._fill(rows)
-        kept = [row for row in range(self._size) if row not in failures]
+            self._failures = self._fill(np.array(rows))
+        for output in self._outputs:
+            if output.view.transform:
+                output.canvas = self._transformed(output.canvas, output.view.transform)
+
+    def batch(self, start: int, end: int) -> Batch | DataError:
+        failed = sorted(row for row in self._failures if start <= row < end)
+        if failed and not self._recipe.skip:
+            return self._failures[failed[0]]
+
+        def kept(items: Any) -> Any:
+            if not failed:
+                return items
+            rows = [row - start for row in range(start, end) if row not in self._failures]
+            return [items[row] for row in rows] if isinstance(items, list) else items[rows]
+
         images, crops = [], []
         for output in self._outputs:
-            for copy, rows_of_copy in zip(
-                self._finish(output, kept).split(self._size),
-                np.split(output.crops, output.view.count),
-                strict=True,
-            ):
-                images.append(copy[kept] if failures else copy)
-                crops.append(rows_of_copy[kept] if failures else rows_of_copy)
+            for first in range(0, len(output.crops), self._size):
+                rows = slice(first + start, first + end)
+                images.append(kept(output.canvas.dense(rows)))
+                crops.append(kept(output.crops[rows]))
         fields = [
-            wanted.collate([self._values[row][i] for row in kept])
-            for i, wanted in enumerate(self._recipe.fields)
+            wanted.collate(kept(values[start:end]))
+            for wanted, values in zip(self._recipe.fields, self._values, strict=True)
         ]
-        records = self._records[kept] if failures else self._records
         return Batch(
-            images, self._recipe.delivery.moved(fields), records, crops, skipped, self._fallbacks
+            images,
+            self._recipe.delivery.moved(fields),
+            kept(self._records[start:end].copy()),
+            crops,
+            [(record, error) for row, record, error in self._skipped if start <= row < end],
+            sum(start <= row < end for row in self._fallback_rows),
         )
 
     def _fill(self, rows: Integers) -> dict[int, DataError]:
         recipe, failures = self._recipe, {}
         remaining = iter(rows.tolist())
+        readers = [
+            (wanted.read, values)
+            for wanted, values in zip(recipe.fields, self._values, strict=True)
+        ]
         for chunk in recipe.reader.read_chunks(self._records[rows], 2 * recipe.workers.count):
             stop_if_exiting()
             if self._cancelled.is_set():
@@ -159,14 +209,14 @@ class _Assembly:
                     failures[row] = record
                     continue
                 try:
-                    image = record.image(recipe.image_key)
-                    self._values[row] = [wanted.read(record) for wanted in recipe.fields]
+                    for read, values in readers:
+                        values[row] = read(record)
+                    samples.images.append(record.image(recipe.image_key))
                 except DataError as error:
                     failures[row] = _bare(error)
                     continue
                 samples.rows.append(row)
                 samples.records.append(record)
-                samples.images.append(image)
             failures |= self._decode(samples)
         return failures
 
@@ -180,7 +230,6 @@ class _Assembly:
             return failures
         rows = np.array(samples.rows)
         sizes, orientations = upright_sizes(samples.images, recipe.apply_exif_orientation)
-        fallbacks = 0
         for number, output in enumerate(self._outputs):
             count = output.view.count
             crops = output.view.crops(derive_key(self._key, number), self._positions[rows], sizes)
@@ -190,18 +239,14 @@ class _Assembly:
             outcome = recipe.backend.decode(
                 samples.images * count, crops, recipe.resampling, output.canvas, targets
             )
-            fallbacks = max(fallbacks, outcome.fallbacks // count)
+            self._fallback_rows.update(samples.rows[i % len(rows)] for i in outcome.fallbacks)
             for i, cause in outcome.failures.items():
                 failures[samples.rows[i % len(rows)]] = samples.records[i % len(rows)].error(cause)
-        self._fallbacks += fallbacks
         return failures
 
-    def _finish(self, output: _Output, kept: list[int]) -> torch.Tensor:
-        transform, recipe = output.view.transform, self._recipe
-        if transform is None:
-            return output.canvas.dense()
-        decoded = output.canvas.dense_on_host()
-        canvas = recipe.backend.canvas(output.canvas.sizes, recipe.pixel_format)
+    def _transformed(self, plain: Canvas, transform: Transform) -> Canvas:
+        decoded = plain.dense_on_host()
+        canvas = self._recipe.backend.canvas(plain.sizes, self._recipe.pixel_format)
 
         def apply(row: int) -> None:
             if self._cancelled.is_set():
@@ -213,9 +258,9 @@ class _Assembly:
                 raise TypeError(f"transform must return what it gets, {wanted}, not {found}")
             canvas.put(row, result.permute(1, 2, 0).numpy())
 
-        copies = range(0, len(decoded), self._size)
-        recipe.workers.map(apply, [first + row for first in copies for row in kept])
-        return canvas.dense()
+        rows = [row for row in range(len(decoded)) if row % self._size not in self._failures]
+        self._recipe.workers.map(apply, rows)
+        return canvas
 
 
 def _bare(error: DataError) -> DataError:

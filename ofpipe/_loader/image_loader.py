@@ -16,7 +16,7 @@ from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.interface import INTERPOLATIONS, Resampling
 from ofpipe._errors import DataError
 from ofpipe._host import default_thread_count
-from ofpipe._loader.batches import Batch, Recipe, make_batch
+from ofpipe._loader.batches import Batch, Recipe, group_size, make_batches
 from ofpipe._loader.fields import find_fields
 from ofpipe._loader.prefetch import Prefetcher
 from ofpipe._loader.progress import Progress, check_same
@@ -305,10 +305,11 @@ class ImageLoader:
         # Positions are shared out among the ranks, unless each has a sampler of its own.
         rank = self._rank if self._sampling.is_per_rank else 0
         key = derive_key(progress.seed, "crops", progress.epoch, rank)
-        make = partial(make_batch, replace(self._recipe, views=self._view_plans()), order, key)
-        return progress, Prefetcher(
-            self._split.steps(order, progress.position), make, self._prefetchers
-        )
+        recipe = replace(self._recipe, views=self._view_plans())
+        steps = self._split.steps(order, progress.position)
+        group = group_size(recipe, self.batch_size)
+        make = partial(make_batches, recipe, order, key)
+        return progress, Prefetcher(steps, make, self._prefetchers, group)
 
     def _present(self, batch: Batch) -> tuple[Any, ...]:
         def per_view(items: list[Any]) -> Any:

@@ -1,30 +1,38 @@
 """Keeps a few batches in the making, and hands them over in order."""
 
+import copy
 import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 from itertools import islice
 
+from ofpipe._errors import DataError
 from ofpipe._loader.batches import Batch
 from ofpipe._plan.split import Step
 from ofpipe._threads import Workers
 
+_Results = list[Batch | DataError]
+_Pending = deque[tuple[list[Step], Future[_Results]]]
+
 
 class Prefetcher:
-    """Its work stops when it is dropped, as by a `break`."""
+    """Each worker makes up to `group` batches in one pass. Work stops when this is dropped."""
 
     def __init__(
         self,
         steps: Iterator[Step],
-        make: Callable[[Step, threading.Event], Batch],
+        make: Callable[[Sequence[Step], threading.Event], _Results],
         workers: Workers,
+        group: int,
     ) -> None:
-        self._steps, self._make, self._workers = steps, make, workers
-        self._pending: deque[tuple[Step, Future[Batch]]] = deque()
+        self._steps, self._make, self._workers, self._group = steps, make, workers, group
+        self._scheduled = 0
+        self._pending: _Pending = deque()
+        self._ready: deque[tuple[Step, Batch | DataError]] = deque()
         self._process = os.getpid()
         self._cancelled = threading.Event()
         weakref.finalize(self, _cancel, self._process, self._cancelled, self._pending)
@@ -33,26 +41,32 @@ class Prefetcher:
         """None after the last. A batch that fails raises, and the next call goes on after it."""
         if os.getpid() != self._process:
             raise RuntimeError("this iteration began before a fork; start a new one in the child")
-        self._top_up()
-        if not self._pending:
-            return None
-        self._pending[0][1].exception()  # waits; after Ctrl-C here the batch is still in line
-        step, future = self._pending.popleft()
-        self._top_up()
-        try:
-            return step, future.result()
-        finally:
-            del future  # else its error's traceback and this frame would hold each other
+        if not self._ready:
+            self._top_up()
+            if not self._pending:
+                return None
+            self._pending[0][1].exception()  # waits; after Ctrl-C here the batch is still in line
+            self._ready.extend(
+                zip(self._pending[0][0], self._pending.popleft()[1].result(), strict=True)
+            )
+            self._top_up()
+        step, batch = self._ready.popleft()
+        if isinstance(batch, DataError):
+            raise copy.copy(batch)  # the original and this frame would keep each other alive
+        return step, batch
 
     def _top_up(self) -> None:
-        for step in islice(self._steps, self._workers.count - len(self._pending)):
-            future = self._workers.submit(partial(self._make, step, self._cancelled))
-            self._pending.append((step, future))
+        while len(self._pending) < self._workers.count:
+            # Groups start small, so that the first batches come soon and a `break` wastes little.
+            steps = list(islice(self._steps, min(max(self._scheduled, 1), self._group)))
+            if not steps:
+                return
+            self._scheduled += len(steps)
+            future = self._workers.submit(partial(self._make, steps, self._cancelled))
+            self._pending.append((steps, future))
 
 
-def _cancel(
-    process: int, cancelled: threading.Event, pending: deque[tuple[Step, Future[Batch]]]
-) -> None:
+def _cancel(process: int, cancelled: threading.Event, pending: _Pending) -> None:
     if os.getpid() == process:  # in a forked child these locks may be held for good
         cancelled.set()
         for _, future in pending:

@@ -27,7 +27,7 @@ def choose_reading(
 ) -> Reading:
     in_blocks = isinstance(sampling, Sampling) and sampling.in_blocks
     if not dataset._is_local and not in_blocks:
-        if sum(part.size for part in dataset._catalog.parts) <= _FITS_IN_MEMORY:
+        if dataset._catalog.size <= _FITS_IN_MEMORY:
             return Reading(dataset._new_block_reader(blocks.bounds, len(blocks.bounds)), 0)
         in_blocks = isinstance(sampling, Sampling) and sampling.is_plain and split.world_size == 1
         if sampling.is_random and not dataset._is_cached:

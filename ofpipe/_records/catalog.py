@@ -60,6 +60,11 @@ class Catalog:
     def __len__(self) -> int:
         return int(self.first_records[-1])
 
+    @property
+    def size(self) -> int:
+        """Of all parts, in bytes."""
+        return int(self._offsets[-1, 0])
+
     def spans(self, indices: Integers) -> Integers:
         """(file, offset, length) of each record and of its entry, in shape (records, 2, 3)."""
         parts = self.first_records.searchsorted(indices, side="right") - 1

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._errors import DataError
+from ofpipe._records.features import kind_and_values
 from ofpipe._records.framing import LENGTH
+from ofpipe._records.schema import OFRecord
 
 MAGIC = b"OFPIPEIX"
 VERSION = 1
@@ -18,8 +20,12 @@ _COUNTS = struct.Struct("<QQI")  # records, the part's size, the image key's siz
 _FIRST_READ = 1 << 15
 
 # The record's checksum; where the image's feature starts, and where its bytes start and end;
-# width, height, EXIF orientation. The seek points follow, then the entry's own checksum.
-ENTRY = struct.Struct("<7I")
+# width, height, EXIF orientation; the label's kind and value. The seek points follow, then the
+# entry's own checksum.
+ENTRY = struct.Struct("<6I2Hi")
+# The label is there so that the usual batch needs no protobuf parsing, which holds the GIL.
+LABEL_KEY = "class/label"
+LABEL_KINDS = (None, "int32_list", "int64_list")
 ENTRY_CHECKSUM = struct.Struct("<I")
 # The CRC-32C of any bytes that end in their own.
 SOUND_ENTRY = 0x48674BC7
@@ -55,8 +61,16 @@ def pack_entry(
     seek_points: bytes = b"",
 ) -> bytes:
     """Zeros mean unknown: readers then find out for themselves."""
-    body = ENTRY.pack(checksum(framed), *place, *size, orientation) + seek_points
+    label = _label(framed[LENGTH.size : place[0]] + framed[place[2] :]) if place[2] else (0, 0)
+    body = ENTRY.pack(checksum(framed), *place, *size, orientation, *label) + seek_points
     return body + ENTRY_CHECKSUM.pack(checksum(body))
+
+
+def _label(message: bytes) -> tuple[int, int]:
+    kind, values = kind_and_values(OFRecord.FromString(message).feature[LABEL_KEY])
+    if kind in LABEL_KINDS and len(values) == 1 and -(2**31) <= values[0] < 2**31:
+        return LABEL_KINDS.index(kind), values[0]
+    return 0, 0
 
 
 def pack_index(image_key: str, record_sizes: Sequence[int], entries: Sequence[bytes]) -> bytes:

@@ -12,6 +12,8 @@ from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
 from ofpipe._records.storage import Fetched, Storage
 
+CHUNK_BYTES = 32 << 20
+
 _DAMAGED_ENTRY = f"corrupt: the record's entry in the index is damaged; {index.REBUILD}"
 _WRONG_CHECKSUM = (
     "corrupt: the record's checksum is not the one in the index, so the part is damaged or the "
@@ -33,7 +35,7 @@ class RecordReader:
         self.storage.expect(self.catalog.spans(indices).reshape(-1, 3))
 
     def read_chunks(
-        self, indices: NDArray[np.int64], at_least: int = 1, chunk_bytes: int = 32 << 20
+        self, indices: NDArray[np.int64], at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
     ) -> Iterator[list[Record | DataError]]:
         """The records in order, about `chunk_bytes` or `at_least` records at a time."""
         spans = self.catalog.spans(indices)

@@ -10,11 +10,12 @@ from ofpipe._errors import DataError
 from ofpipe._records import features
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.framing import LENGTH
-from ofpipe._records.index import ENTRY, ENTRY_CHECKSUM
+from ofpipe._records.index import ENTRY, ENTRY_CHECKSUM, LABEL_KEY, LABEL_KINDS
 from ofpipe._records.schema import OFRecord
 
 Buffer = bytes | memoryview
 NOT_PROTOBUF = "corrupt: the record is no valid OFRecord protobuf message"
+_SEEK_POINTS = slice(ENTRY.size, -ENTRY_CHECKSUM.size)
 FILENAME_KEYS = ("filename", "image/filename")
 
 
@@ -51,13 +52,15 @@ class Record:
         self._entry = entry
         self._image_key = self._image = None
         if entry and entry[3]:
-            _, _, start, end, width, height, orientation = entry
+            _, _, start, end, width, height, orientation, _, _ = entry
             self._image_key = image_key
-            points = entry_bytes[ENTRY.size : -ENTRY_CHECKSUM.size]
+            points = entry_bytes[_SEEK_POINTS]
             self._image = EncodedImage(framed[start:end], width, height, orientation, points)
 
     def values(self, key: str) -> tuple[str | None, list[Any]]:
         """The feature's kind and its values."""
+        if key == LABEL_KEY and self._entry and self._entry[7] in (1, 2):
+            return LABEL_KINDS[self._entry[7]], [self._entry[8]]
         if key == self._image_key and self._image:
             return "bytes_list", [bytes(self._image.data)]
         feature = (self._features or self._parse()).get(key)

@@ -26,6 +26,8 @@ class Fetched(NamedTuple):
 
 
 class Storage(ABC):
+    is_quick = False  # local files, read without the GIL
+
     @abstractmethod
     def fetch(self, spans: NDArray[np.int64]) -> Fetched:
         """Reads rows of (file, offset, length)."""
@@ -44,6 +46,8 @@ def local_storage(parts: Sequence[Part], engine: _core.Engine | None) -> Storage
 
 class _NativeStorage(Storage):
     """Reads and checksums a whole batch without the GIL."""
+
+    is_quick = True
 
     def __init__(self, parts: Sequence[Part], engine: _core.Engine) -> None:
         self._engine = engine
