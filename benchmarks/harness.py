@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import re
 import statistics
 import subprocess
 import sys
@@ -87,6 +88,13 @@ def alternate(contenders: Mapping[str, Contender], rounds: int, seconds: float) 
         for name, contender in contenders.items():
             rates[name].append(rate(contender, seconds))
     return rates
+
+
+def megabytes(field: str) -> float:
+    """Of this process, from a line of Linux's status file such as VmRSS."""
+    found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    assert found
+    return int(found[1]) * 1024 / 1e6
 
 
 def spread(values: list[float], form: str) -> str:

@@ -1,8 +1,6 @@
 """Resident memory above `import torch` over 20 epochs at batch 256, on Linux."""
 
-import re
 import time
-from pathlib import Path
 
 import harness
 import torch  # noqa: F401
@@ -10,18 +8,12 @@ import torch  # noqa: F401
 import ofpipe
 
 
-def megabytes(field: str) -> float:
-    found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
-    assert found
-    return int(found[1]) * 1024 / 1e6
-
-
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--backend", default="native")
     parser.set_defaults(batch_size=256)
     args = parser.parse_args()
-    base = megabytes("VmRSS")
+    base = harness.megabytes("VmRSS")
     with harness.prepared(args.photos) as photos:
         loader = ofpipe.ImageLoader(
             photos.indexed, args.batch_size, backend=args.backend, num_threads=args.threads
@@ -30,7 +22,7 @@ def main() -> None:
             for step, _ in enumerate(loader):
                 if step % 8 == 4:
                     time.sleep(0.3)  # a slow training step, so that the prefetch queue fills
-            now, peak = megabytes("VmRSS") - base, megabytes("VmHWM") - base
+            now, peak = harness.megabytes("VmRSS") - base, harness.megabytes("VmHWM") - base
             print(f"epoch {epoch}: {now:.0f} MB, peak {peak:.0f} MB", flush=True)
 
 

@@ -7,8 +7,6 @@ import torch
 from harness import Photos, endless
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
-from torchvision import io, transforms
-from torchvision.transforms import v2
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -70,6 +68,8 @@ def _data_loader(files: _Files, batch_size: int, workers: int) -> Iterator[int]:
 
 def pillow_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterator[int]:
     """What ImageFolder does in PyTorch's ImageNet example."""
+    from torchvision import transforms
+
     steps = transforms.Compose(
         [
             transforms.RandomResizedCrop(224),
@@ -84,7 +84,36 @@ def pillow_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterato
 
 def torchvision_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterator[int]:
     """torchvision's advice for speed: its own decoder, and v2 transforms on uint8 tensors."""
-    steps = v2.Compose(
+    from torchvision import io
+
+    steps = _v2_steps()
+    files = _Files(photos, lambda path: steps(io.decode_image(path, mode="RGB")))
+    return _data_loader(files, batch_size, workers)
+
+
+def torchvision_batches(photos: Photos, batch_size: int, device: str) -> Iterator[int]:
+    """Workers read the files; one decode_jpeg call takes a whole batch, as its docs advise."""
+    from torchvision import io
+
+    steps, files = _v2_steps(), _Files(photos, io.read_file)
+    loader = DataLoader(
+        files, batch_size, shuffle=True, num_workers=2, persistent_workers=True, collate_fn=list
+    )
+    while True:
+        for samples in loader:
+            images = io.decode_jpeg(
+                [file for file, _ in samples], io.ImageReadMode.RGB, device=device
+            )
+            batch = torch.stack([steps(image) for image in images])
+            if batch.is_cuda:
+                torch.cuda.synchronize()
+            yield len(batch)
+
+
+def _v2_steps() -> Callable[[torch.Tensor], torch.Tensor]:
+    from torchvision.transforms import v2
+
+    return v2.Compose(
         [
             v2.RandomResizedCrop(224, antialias=True),
             v2.RandomHorizontalFlip(),
@@ -92,5 +121,3 @@ def torchvision_data_loader(photos: Photos, batch_size: int, workers: int) -> It
             v2.Normalize(MEAN, STD),
         ]
     )
-    files = _Files(photos, lambda path: steps(io.decode_image(path, mode="RGB")))
-    return _data_loader(files, batch_size, workers)

@@ -3,28 +3,14 @@
 python examples/demo.py [PHOTOS]    # a folder per class; by default cuts of examples/photos
 """
 
-import random
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from PIL import Image
+from make_photos import make_photos
 
 import ofpipe
-
-
-def make_photos(folder: Path, per_class: int = 128) -> None:
-    """Different cuts of each free photo, of about ImageNet's size."""
-    rng = random.Random(0)
-    for path in sorted((Path(__file__).parent / "photos").glob("*.jpg")):
-        photo = Image.open(path)
-        (folder / path.stem).mkdir(parents=True)
-        for number in range(per_class):
-            left, top = rng.randrange(photo.width // 4), rng.randrange(photo.height // 4)
-            box = (left, top, left + photo.width * 3 // 4, top + photo.height * 3 // 4)
-            cut = photo.resize((500, 375), box=box)
-            cut.save(folder / path.stem / f"{number}.jpg", quality=95, subsampling=0)
 
 
 def main(photos: str | None) -> int:

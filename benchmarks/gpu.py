@@ -1,0 +1,50 @@
+"""Each back end delivering on a device, beside a plain DALI pipeline and torchvision's nvJPEG."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import harness
+import peers
+import torch
+
+import ofpipe
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.set_defaults(threads=None, batch_size=None, rounds=3, seconds=1.5)
+    args = parser.parse_args()
+    on_gpu = args.device != "cpu"
+    threads, batch_size = (
+        args.threads or (16 if on_gpu else 2),
+        args.batch_size or (256 if on_gpu else 50),
+    )
+    print(torch.cuda.get_device_name() if on_gpu else "CPU", f"with {threads} threads")
+
+    with harness.prepared(args.photos) as photos:
+
+        def ours(backend: str) -> Iterator[int]:
+            options = {"backend": backend, "device": args.device, "num_threads": threads}
+            return harness.endless(ofpipe.ImageLoader(photos.indexed, batch_size, **options))
+
+        setup = photos, batch_size, threads
+        contenders: dict[str, harness.Contender] = {
+            "plain DALI": lambda: peers.dali(*setup, device_id=0 if on_gpu else None),
+            **{f"ofpipe, {name}": partial(ours, name) for name in ("dali", "native", "pillow")},
+            "torchvision's decode_jpeg": lambda: peers.torchvision_batches(
+                photos, batch_size, args.device
+            ),
+        }
+        for name, contender in list(contenders.items()):
+            try:
+                next(contender())
+            except (ImportError, RuntimeError) as error:
+                print(f"{name} is left out: {error}")
+                del contenders[name]
+        baselines = dict.fromkeys(contenders.keys() - {"plain DALI"}, "plain DALI")
+        harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Batches on a CUDA device. tools/gpu_check.py runs these."""
+
+import pytest
+import torch
+from support import assert_close_levels, assert_same_batches, write_images
+
+from ofpipe import DataError, ImageLoader, View, nn
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:DALI failed")]
+OPTIONS = {"size": (40, 56), "seed": 2, "with_window": True}
+
+
+def on_host(batches):
+    return [[item.cpu() for item in batch] for batch in batches]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_cpu_back_ends_deliver_the_same_bits_on_the_device(data, backend, dtype, channels_last):
+    options = OPTIONS | {"backend": backend, "dtype": dtype, "channels_last": channels_last}
+    batches = list(ImageLoader(data, 8, device="cuda", **options))
+    assert all(batch[0].is_cuda and batch[1].is_cuda for batch in batches)
+    assert_same_batches(on_host(batches), list(ImageLoader(data, 8, **options)))
+
+
+@pytest.mark.parametrize("train", [True, False])
+def test_dali_is_chosen_and_gives_the_same_samples(data, dali, train):
+    options = OPTIONS | {"train": train, "dtype": torch.uint8}
+    loader = ImageLoader(data, 8, device="cuda", **options)
+    assert loader.backend == dali, loader.backend_reason
+    for actual, expected in zip(on_host(loader), ImageLoader(data, 8, **options), strict=True):
+        assert_same_batches(actual[1:], expected[1:])
+        # Wide enough for unsmoothed chroma; a wrong window or flip is off by tens of levels.
+        assert_close_levels(actual[0], expected[0], most=100, mean=3)
+
+
+@pytest.mark.parametrize("side_stream", [False, True])
+def test_a_dropped_batch_stays_intact_while_a_slow_kernel_reads_it(data, any_backend, side_stream):
+    def load():
+        return ImageLoader(data, 3, 224, seed=1, device="cuda", backend=any_backend)
+
+    expected = [(images.cpu(), labels.cpu()) for images, labels in load()]
+    copies = []
+    with torch.cuda.stream(torch.cuda.Stream() if side_stream else None):
+        for images, labels in load():
+            torch.cuda._sleep(100_000_000)
+            copies.append((images.clone(), labels.clone()))
+    torch.cuda.synchronize()
+    assert_same_batches(on_host(copies), expected)
+
+
+def test_bad_samples_raise_or_are_skipped_and_the_loader_lives_on(tmp_path, images, any_backend):
+    write_images(tmp_path, [*images[:3], images[3][:-200], b"junk", *images[5:16]], index=False)
+    options = {
+        "size": 16,
+        "train": False,
+        "device": "cuda",
+        "backend": any_backend,
+        "with_index": True,
+    }
+    batches = iter(ImageLoader(tmp_path, 8, **options))
+    with pytest.raises(DataError, match="photo3.jpg: truncated"):
+        next(batches)
+    assert next(batches)[2].tolist() == list(range(8, 16))
+    pixels, _, numbers = next(iter(ImageLoader(tmp_path, 8, on_error="skip", **options)))
+    assert (len(pixels), numbers.tolist()) == (6, [0, 1, 2, 5, 6, 7])
+
+
+def test_views_transforms_and_resume(data, any_backend):
+    def load():
+        views = [View(24, count=2), View(8, transform=lambda image: 255 - image)]
+        return ImageLoader(data, 8, views=views, seed=1, device="cuda", backend=any_backend)
+
+    loader, restored = load(), load()
+    batches = iter(loader)
+    assert all(view.is_cuda for view in next(batches)[0])
+    restored.load_state_dict(loader.state_dict())
+    assert_same_batches(list(restored), list(batches))
+
+
+def test_modules_decode_to_the_device(data, any_backend):
+    records = nn.OFRecordReader(data, 16, part_name_suffix_length=5)()
+    decoder = nn.OFRecordImageDecoderRandomCrop(
+        "encoded", random_seed=1, backend=any_backend
+    ).cuda()
+    expected = nn.OFRecordImageDecoderRandomCrop("encoded", random_seed=1)(records)
+    for actual, wanted in zip(decoder(records), expected, strict=True):
+        assert actual.is_cuda
+        assert_close_levels(actual.cpu(), wanted, most=100, mean=5)
