@@ -41,6 +41,15 @@ def test_bilinear_gradients_are_the_true_ones(photos, size, device):
     assert gradgradcheck(crop, (image, boxes), fast_mode=True, nondet_tol=1e-12)
 
 
+def test_positions_have_tensorflows_last_bit(crop_device):
+    boxes = random_boxes(50, 1)[0].clamp(0, 0.99)
+    ramp = torch.arange(38.0, device=crop_device).view(1, 38, 1, 1)  # its value is the position
+    crops = ops.crop_and_resize(ramp, boxes, [0] * 50, (12, 1))
+    y1, y2 = boxes[:, :1].numpy(), boxes[:, 2:3].numpy()
+    expected = y1 * 37 + np.arange(12, dtype=np.float32) * ((y2 - y1) * 37 / 11)
+    np.testing.assert_array_equal(crops.cpu().view(50, 12), expected)
+
+
 # From TensorFlow 2.22. In these, its forward pass and its box gradient round a sample differently.
 @pytest.mark.parametrize(
     ("height", "rows", "expected"),
