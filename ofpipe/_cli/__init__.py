@@ -35,6 +35,7 @@ for _command, _example in _EXAMPLES:
 def main(arguments: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # they name no file
         try:
             app(arguments, prog_name="ofpipe")
         except (DataError, OSError, ValueError, MemoryError, ImportError, RuntimeError) as error:

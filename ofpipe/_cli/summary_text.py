@@ -44,7 +44,8 @@ def summary_lines(summary: dict[str, Any], all_classes: bool) -> Iterator[str]:
         shown = classes if all_classes else classes[:_CLASSES_SHOWN]
         yield "  label   records  name"
         for entry in shown:
-            yield f"  {entry['label']:>5} {entry['records']:>9,}  {entry['name'] or ''}".rstrip()
+            name = f"  {entry['name']}" if entry["name"] else ""
+            yield f"  {entry['label']:>5} {entry['records']:>9,}{name}"
         if len(shown) < len(classes):
             yield f"  and {len(classes) - len(shown):,} more; --all or --json lists them"
 

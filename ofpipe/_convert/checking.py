@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
 from ofpipe import _checks, _core
 from ofpipe._backends.choice import choose
@@ -16,7 +16,7 @@ from ofpipe._backends.native import survey
 from ofpipe._backends.pillow import PillowBackend
 from ofpipe._host import default_thread_count
 from ofpipe._records import index
-from ofpipe._records.record import EncodedImage
+from ofpipe._records.record import Buffer, EncodedImage
 from ofpipe._threads import Workers
 
 T = TypeVar("T")
@@ -56,18 +56,18 @@ class ImageChecker:
 
     def kind_of(self, image: EncodedImage) -> ImageKind:
         """Of an image whose header is sound."""
+        probe = EncodedImage(image.data)
+        if self.engine and not image.seek_points:
+            survey(self.engine, [probe], [0], bytes_per_point=0)
+        if image.seek_points or probe.width:
+            channels = _component_count(image.data)
+            return ImageKind("JPEG", "GRAY" if channels == 1 else "RGB", channels, True)
         with Image.open(io.BytesIO(image.data)) as opened:
-            if self.engine is None:  # as near as Pillow can tell
-                is_baseline = (
-                    isinstance(opened, JpegImagePlugin.JpegImageFile)
-                    and opened.mode != "CMYK"
-                    and not opened.info.get("progressive")
-                )
-            elif not (is_baseline := bool(image.seek_points)):
-                survey(self.engine, [probe := EncodedImage(image.data)], [0], bytes_per_point=0)
-                is_baseline = probe.width > 0
             mode = opened.mode.partition(";")[0]
             name = "JPEG" if opened.format == "MPO" else str(opened.format)
+            # Without the core, this is as near as Pillow can tell.
+            is_plain = name == "JPEG" and mode != "CMYK" and not opened.info.get("progressive")
+            is_baseline = is_plain and self.engine is None
             return ImageKind(
                 name, _COLOR_SPACES.get(mode, mode), len(opened.getbands()), is_baseline
             )
@@ -84,6 +84,14 @@ class ImageChecker:
                 yield running.popleft().result()
         finally:
             wait([future for future in running if not future.cancel()])
+
+
+def _component_count(jpeg: Buffer) -> int:
+    """Of a JPEG that the core accepts. Pillow is slower at this, and refuses some of them."""
+    at = 2
+    while jpeg[at + 1] not in (0xC0, 0xC1):
+        at += 1 if jpeg[at + 1] == 0xFF else 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
+    return jpeg[at + 9]
 
 
 def index_entry(framed: bytes, place: tuple[int, int, int], image: EncodedImage | None) -> bytes:

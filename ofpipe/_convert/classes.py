@@ -1,11 +1,11 @@
 """Gives each image its label's number and name, by the source's classes or another dataset's."""
 
 import os
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Label
+from ofpipe._convert.sources.label_texts import composed
 from ofpipe._convert.sources.list_rows import line_error, read_text
 from ofpipe._errors import DataError, printable
 from ofpipe._records.description import read_classes, unpack_description
@@ -45,7 +45,7 @@ class Labeller:
         self._given = given
         self._numbers: dict[str, list[int]] = {}
         for number, name in enumerate(given or []):
-            self._numbers.setdefault(_composed(name), []).append(number)
+            self._numbers.setdefault(composed(name), []).append(number)
         labels = dict.fromkeys(source.labels)
         # Folders named 1, 10 and 2 have the labels 0, 1 and 2; a list means them by those names.
         self._numbers_are_names = NO_LABEL not in labels and all(
@@ -70,7 +70,7 @@ class Labeller:
             if number >= len(self._given):
                 raise DataError(f"label {number} is beyond the {len(self._given):,} classes given")
             return Label(number, self._given[number] if number >= 0 else None)
-        numbers = self._numbers.get(_composed(name), [])
+        numbers = self._numbers.get(composed(name), [])
         if not numbers:
             raise DataError(f"class {name!r} is not among the {len(self._given):,} classes given")
         if len(numbers) > 1 and number not in numbers:
@@ -87,7 +87,3 @@ def classes_of(labels: Iterable[Label]) -> list[str] | None:
     if not names or max(names) >= len(names) + _MOST_UNNAMED_CLASSES:
         return None
     return [names.get(number, str(number)) for number in range(max(names) + 1)]
-
-
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)

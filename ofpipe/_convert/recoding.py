@@ -1,6 +1,7 @@
 """Shrinks images and encodes them again as baseline JPEG, where the user asks for that."""
 
 import io
+from contextlib import suppress
 from dataclasses import dataclass
 
 from PIL import ExifTags, Image
@@ -41,12 +42,11 @@ class Recoding:
 def _shrunk(image: EncodedImage, size: tuple[int, int]) -> Image.Image:
     if image.seek_points and image.width >= 4 * size[0]:
         # The core has checked this JPEG, so libjpeg may decode it at a fraction of its size.
-        opened = Image.open(io.BytesIO(image.data))
-        scaled = opened.draft(None, (2 * size[0], 2 * size[1]))
-        try:
+        # Where Pillow objects, the decoder below either copes or gives the cause.
+        with suppress(OSError, Image.DecompressionBombError):
+            opened = Image.open(io.BytesIO(image.data))
+            scaled = opened.draft(None, (2 * size[0], 2 * size[1]))
             return opened.resize(size, Image.Resampling.LANCZOS, scaled[1] if scaled else None)
-        except OSError:
-            pass  # it has no end marker, which the decoder below puts up with
     return pillow_files.decode(image.data).resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
 
 

@@ -53,9 +53,9 @@ class Staging:
         with ExitStack() as locks:
             locks.enter_context(self._locked(f"rank-{self._rank}.lock", wait=False))
             with self.exclusive():
-                self._report_path(self._rank).unlink(missing_ok=True)
                 if not self._old_files():
                     self._mark_incomplete()
+                self._report_path(self._rank).unlink(missing_ok=True)
             self._locks = locks.pop_all()
         return self
 

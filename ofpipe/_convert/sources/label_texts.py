@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 
 from ofpipe._convert.sources.interface import Label
 from ofpipe._convert.sources.names import warn
@@ -10,23 +11,33 @@ from ofpipe._errors import DataError
 
 # Spreadsheets write 3 as 3.0 or 3,00. 3.000 is left out: it may be three thousand.
 _WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]00?)?")
+_SCIENTIFIC = re.compile(r"-?[0-9](?:\.([0-9]{1,30}))?[eE]\+0?([0-9])")
 _ANY_NUMBER = re.compile(r"[+-]?[0-9][0-9.,'\s]*([eE][+-]?[0-9]+)?")
 
 
 def whole_number(text: str) -> int | None:
-    match = _WHOLE.fullmatch(text)
-    return int(match[1]) if match else None
+    if match := _WHOLE.fullmatch(text):
+        return int(match[1])
+    # NumPy writes 3.000e+00. 1.23E+05 is left out: it has been rounded.
+    if (match := _SCIENTIFIC.fullmatch(text)) and len(match[1] or "") >= int(match[2]):
+        return int(value) if (value := Decimal(text)) == int(value) else None
+    return None
+
+
+def composed(name: str) -> str:
+    """macOS spells an accented letter as two characters; it is the same name."""
+    return unicodedata.normalize("NFC", name)
 
 
 def label_names(texts: Sequence[str]) -> tuple[list[str], list[Label]]:
     """The classes in sorted order, and each row's label."""
-    # macOS spells an accented letter as two characters; they are one class.
-    spelling = {text: unicodedata.normalize("NFC", text) for text in set(texts)}
+    spelling = {text: composed(text) for text in set(texts)}
     classes = sorted(set(spelling.values()))
     seen: dict[str, str] = {}
     for name in classes:
-        if (twin := seen.setdefault(name.casefold(), name)) != name:
-            warn(f"{twin!r} and {name!r} differ only in case, and are two classes")
+        letters = re.sub(r"\W", "", unicodedata.normalize("NFKC", name).casefold())
+        if (twin := seen.setdefault(letters or name, name)) != name:
+            warn(f"{twin!r} and {name!r} look alike, but are two classes")
             break
     labels = {name: Label(number, name) for number, name in enumerate(classes)}
     return classes, [labels[spelling[text]] for text in texts]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ofpipe._convert.sources.files import FileSource
 from ofpipe._convert.sources.interface import NO_LABEL, Keys, Label
-from ofpipe._convert.sources.label_texts import label_names, parse_labels, whole_number
+from ofpipe._convert.sources.label_texts import composed, label_names, parse_labels, whole_number
 from ofpipe._convert.sources.list_rows import Row, find_file, is_path, line_error, read_rows
 from ofpipe._convert.sources.names import warn
 from ofpipe._errors import DataError
@@ -21,6 +21,7 @@ _LABELS = ("label", "labels", "classlabel", "classid", "labelid", "classindex", 
 _EITHER = ("class", "category")
 _NAMES = ("classname", "labelname", "categoryname", "synset", "name")
 _NO_LABELS = ("", "id", "index", "width", "height", "size", "split")
+_PATH_LIKE = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{1,4}")
 _AS_NAMES = "if they all are names, head their column 'class_name'"
 
 
@@ -65,11 +66,12 @@ class ListSource(FileSource):
         for i, row in reversed(list(enumerate(above))):
             if len(row.cells) >= min(2, len(below[0].cells)) and known & {*_headings(row)}:
                 return row, i + 1
-        # A row whose path is mistyped must not pass for a title: it gives itself away by its label.
+        # A row whose path is mistyped must not pass for a title.
         values = {cell for row in below for cell in row.cells}
         for i, row in enumerate(above):
-            if len(row.cells) == len(below[0].cells) > 1 and any(
-                cell in values or whole_number(cell) is not None for cell in filter(None, row.cells)
+            if len(row.cells) == len(below[0].cells) and any(
+                cell in values or whole_number(cell) is not None or _PATH_LIKE.fullmatch(cell)
+                for cell in filter(None, row.cells)
             ):
                 return None, i
         is_header = above and len(above[-1].cells) >= max(2, len(below[0].cells))
@@ -134,6 +136,8 @@ class ListSource(FileSource):
         if column is None:
             column = self._only_column(others) if names is None else names
         if column is None or not any(texts := self._column(column)):
+            if others:
+                warn(f"{self._path}: no column holds labels; --label-key can name one")
             return [NO_LABEL] * len(self._rows)
         if column == names and all(texts):
             self.classes, labels = label_names(texts)
@@ -167,7 +171,8 @@ class ListSource(FileSource):
 
     def _named(self, labels: list[Label], column: int) -> list[Label]:
         named: dict[Label, Label] = {}
-        for row, (label, name) in enumerate(zip(labels, self._column(column), strict=True)):
+        names = map(composed, self._column(column))
+        for row, (label, name) in enumerate(zip(labels, names, strict=True)):
             if name and (known := named.setdefault(label, Label(label.number, name))).name != name:
                 cause = f"label {label.number} is {name!r} here, but {known.name!r} above"
                 warn(f"{self.error(row, cause)}; so no class names are stored")
