@@ -5,10 +5,11 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport DATA
 export OFPIPE_DATA := $(value DATA)
 
-CPP := $(shell find ofpipe tools -name '*.cpp' -o -name '*.h')
+CPP := $(shell find ofpipe -name '*.cpp' -o -name '*.h')
+ALL_CPP := $(CPP) $(wildcard tools/fuzz/*.cpp tools/fuzz/*.h benchmarks/*.cpp)
 INSTALL := .venv/bin/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/core
 
-.PHONY: demo test lint format dev bench
+.PHONY: demo test lint format sanitize check-wheel dev bench
 
 demo: .venv/demo-packages .venv/ofpipe
 	.venv/bin/python examples/demo.py "$$OFPIPE_DATA"
@@ -20,14 +21,20 @@ lint: dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	.venv/bin/clang-format --dry-run --Werror $(CPP)
+	.venv/bin/clang-format --dry-run --Werror $(ALL_CPP)
 	OFPIPE_REQUIRE_CORE=1 .venv/bin/pip wheel --quiet --no-build-isolation --no-deps . \
 		--wheel-dir build/wheel -Cbuild-dir=build/strict -Ccmake.define.OFPIPE_WERROR=ON
 
 format: dev
 	.venv/bin/ruff check --fix .
 	.venv/bin/ruff format .
-	.venv/bin/clang-format -i $(CPP)
+	.venv/bin/clang-format -i $(ALL_CPP)
+
+sanitize: dev
+	.venv/bin/python tools/fuzz/run.py quick
+
+check-wheel: dev
+	.venv/bin/python tools/check_install.py wheel --torch torch==2.13.0
 
 bench: dev
 	.venv/bin/python benchmarks/loader.py "$$OFPIPE_DATA"

@@ -7,7 +7,7 @@ from support import ONEFLOW, assert_same_batches, jpeg, write_images
 
 import ofpipe
 from ofpipe import DataError
-from ofpipe._records import features, framing
+from ofpipe._records import features, framing, index
 
 INDEX = "ofpipe-index/part-00000.idx"
 
@@ -103,6 +103,23 @@ def test_no_damaged_byte_of_an_index_gives_a_wrong_batch(tmp_path):
             outcomes.add("refused")
         flip_byte(tmp_path / INDEX, offset)
     assert outcomes == {"right", "refused"}
+
+
+@pytest.mark.parametrize("lie", [{4: 2**31, 5: 0}, {5: 0}, {6: 9}, {2: 10**6}])
+def test_an_entry_that_lies_under_a_right_checksum_does_no_harm(tmp_path, any_backend, lie):
+    write_images(tmp_path, [jpeg(48, 40)])
+    options = {"backend": any_backend, "apply_exif_orientation": True}
+    expected, content = batches(tmp_path, **options), (tmp_path / INDEX).read_bytes()
+    start = 36 + len("encoded") + 8
+    fields = [lie.get(i, value) for i, value in enumerate(index.ENTRY.unpack_from(content, start))]
+    body = index.ENTRY.pack(*fields) + content[start + index.ENTRY.size : -4]
+    (tmp_path / INDEX).write_bytes(content[:start] + body + struct.pack("<I", index.checksum(body)))
+    try:
+        actual = batches(tmp_path, **options)
+    except DataError as error:
+        assert error.record == 0
+    else:
+        assert_same_batches(actual, expected)
 
 
 def test_a_cut_index_is_passed_over_with_a_warning(copy, data):

@@ -183,6 +183,13 @@ def test_an_empty_part_among_good_ones_is_no_error():
         ofpipe.ImageLoader(ONEFLOW / "damaged/empty-0", 1)
 
 
+def test_a_key_that_is_no_text_is_named(tmp_path):
+    part = (ONEFLOW / "ids/part-0").read_bytes()
+    (tmp_path / "part-0").write_bytes(part.replace(b"id", b"\x8bd", 1))
+    with pytest.raises(DataError, match=r"record 0: .*key b'\\x8bd' is not UTF-8"):
+        ids(tmp_path)
+
+
 def test_an_absurd_length_is_refused(tmp_path):
     (tmp_path / "part-0").write_bytes(struct.pack("<q", 2**60) + b"x" * 20)
     with pytest.raises(DataError, match="1,152,921,504,606,846,976"):

@@ -55,7 +55,10 @@ class Record:
             _, _, start, end, width, height, orientation, _, _ = entry
             self._image_key = image_key
             points = entry_bytes[_SEEK_POINTS]
-            self._image = EncodedImage(framed[start:end], width, height, orientation, points)
+            if 0 < width * height < 1 << 31 and 0 < orientation < 9:
+                self._image = EncodedImage(framed[start:end], width, height, orientation, points)
+            else:
+                self._image = EncodedImage(framed[start:end])
 
     def values(self, key: str) -> tuple[str | None, list[Any]]:
         """The feature's kind and its values."""
@@ -82,7 +85,10 @@ class Record:
 
     def keys(self) -> list[str]:
         keys = [*(self._features or self._parse()), *filter(None, [self._image_key])]
-        return sorted(keys, key=str)
+        for key in keys:
+            if isinstance(key, bytes):  # proto2 lets it through
+                raise self.error(f"corrupt: the feature key {key[:80]!r} is not UTF-8")
+        return sorted(keys)
 
     def error(self, cause: str) -> DataError:
         part, number = self._catalog.place(self.index)

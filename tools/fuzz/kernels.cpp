@@ -1,0 +1,94 @@
+// The kernels on input that no JPEG would give them, and those that the modules use.
+#include <algorithm>
+
+#include "harness.h"
+#include "pixels/resampler.h"
+
+using namespace ofpipe;
+using namespace ofpipe::fuzz;
+
+namespace {
+
+void transform_blocks(Choices& choose) {
+  const int count = 1 + choose.below(3);
+  std::vector<int16_t> values(64 * (count + 1));
+  for (int16_t& value : values) value = static_cast<int16_t>(choose.below(65536));
+  at_every_level([&](const Kernels& kernels) {
+    std::vector<uint8_t> out(64 * count);
+    kernels.inverse_dct({values.data() + 64, 64, values.data(), out.data(), 8, 8 * count, count});
+    return out;
+  });
+}
+
+struct Taps {
+  std::vector<uint8_t> rows;
+  TapTable table;
+
+  Taps(Choices& choose, int length, bool fixed_point) {
+    const int outputs = 1 + choose.below(40), taps = fixed_point ? 2 : 1 + choose.below(7);
+    const auto append = [&](auto value) {
+      rows.resize(rows.size() + sizeof value);
+      std::memcpy(&rows[rows.size() - sizeof value], &value, sizeof value);
+    };
+    for (int i = 0; i < outputs; ++i) {
+      append(int32_t{choose.below(length + taps + 1) - taps});
+      const int share = choose.below(2049);
+      for (int t = 0; t < taps; ++t) {
+        append(fixed_point ? static_cast<float>(t ? share : 2048 - share)
+                           : (choose.below(256) - 32) / 300.f);
+      }
+    }
+    table = {rows.data(), outputs, taps};
+  }
+};
+
+void resample(Choices& choose, const PixelGrid& image) {
+  static Resampler resampler;
+  const bool fixed_point = choose.below(2);
+  const Taps across(choose, image.width, fixed_point), down(choose, image.height, fixed_point);
+  at_every_level([&](const Kernels& kernels) {
+    std::vector<uint8_t> out(across.table.outputs * down.table.outputs * image.channels);
+    resampler.run(kernels, image, across.table, down.table,
+                  {fixed_point, fixed_point ? 0.25f : 1.f, 0.f}, out.data());
+    return out;
+  });
+}
+
+void standardize(Choices& choose, const PixelGrid& image) {
+  const auto run_in = [&](int length) {
+    const int first = choose.below(length);
+    std::vector<int32_t> indices(1 + choose.below(length - first));
+    for (size_t i = 0; i < indices.size(); ++i) indices[i] = first + static_cast<int>(i);
+    if (choose.below(2)) std::reverse(indices.begin(), indices.end());
+    return indices;
+  };
+  const auto rows = run_in(image.height), columns = run_in(image.width);
+  const Selection selection = {rows.data(), columns.data(), static_cast<int>(rows.size()),
+                               static_cast<int>(columns.size())};
+  const Standardization how = {{1.5f, 100, -3}, {0.017f, 2, 1e-3f}, choose.below(2) == 0};
+  at_every_level([&](const Kernels& kernels) {
+    std::vector<float> out(rows.size() * columns.size() * image.channels);
+    kernels.standardize(image, selection, how, out.data());
+    const Bytes bytes = bytes_of(out);
+    return std::vector<uint8_t>(bytes.data, bytes.data + bytes.size);
+  });
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  at_every_level([&](const Kernels& kernels) {
+    const uint32_t sum = kernels.crc32c(data, size);
+    return std::vector<uint8_t>{uint8_t(sum), uint8_t(sum >> 8), uint8_t(sum >> 16),
+                                uint8_t(sum >> 24)};
+  });
+  Choices choose(data, size);
+  const int width = 1 + choose.below(70), height = 1 + choose.below(20),
+            channels = choose.below(2) ? 3 : 1;
+  std::vector<uint8_t> pixels(width * height * channels);
+  for (size_t i = 0; i < pixels.size() && size > 0; ++i) pixels[i] = data[i % size];
+  standardize(choose, {pixels.data(), width, height, channels});
+  resample(choose, {pixels.data(), width, height, channels});
+  transform_blocks(choose);
+  return 0;
+}

@@ -1,0 +1,23 @@
+// Any scan that the walk passes decodes, to the same pixels with many seek points or with one.
+#include "harness.h"
+
+using namespace ofpipe;
+using namespace ofpipe::fuzz;
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  Choices choose(data, size);
+  const auto seed = choose.bytes(kRequestBytes), file = choose.rest();
+  Header header;
+  std::vector<uint64_t> points;
+  if (!parse_header(bytes_of(file), header)) return 0;
+  if (decoder().survey(header, 1 + size % 40, points) != Status::kOk || !is_small(header)) return 0;
+  const Request request(seed, header);
+  const auto pixels = request.decode(bytes_of(file), bytes_of(points));
+  check(!pixels.empty(), "a scan that was passed decodes");
+  if (header.mcu_count() * header.mcus_high < 4000) {  // from the top, each row walks all before it
+    points.resize(1);
+    check(request.decode(bytes_of(file), bytes_of(points)) == pixels,
+          "seek points change no pixel");
+  }
+  return 0;
+}

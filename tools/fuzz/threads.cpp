@@ -1,0 +1,56 @@
+// For ThreadSanitizer: several callers share one pool and one set of files.  threads FILE...
+#include <sys/stat.h>
+
+#include "harness.h"
+#include "system/file_set.h"
+#include "system/thread_pool.h"
+
+using namespace ofpipe;
+using namespace ofpipe::fuzz;
+
+namespace {
+
+uint32_t read_and_decode(FileSet& files, size_t file, size_t size) {
+  thread_local const auto own = std::make_unique<Decoder>();
+  const Kernels& kernels = avx2_kernels() ? *avx2_kernels() : portable_kernels();
+  std::vector<uint8_t> bytes(size), out(24 * 24 * 3);
+  check(files.read(file, 0, size, bytes.data()) == 0, "the file is read");
+  Header header;
+  std::vector<uint64_t> points;
+  if (parse_header(bytes_of(bytes), header) && own->survey(header, 64, points) == Status::kOk) {
+    own->decode(kernels, bytes_of(bytes), bytes_of(points),
+                {0, 0, header.width, header.height, 24, 24, 0, 0, 24, 24, 0, 1},
+                {Interpolation::kBilinear, true, true}, {}, out.data());
+  }
+  return kernels.crc32c(out.data(), out.size());
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  const std::vector<std::string> paths(arguments + 1, arguments + count);
+  std::vector<size_t> sizes;
+  std::vector<uint32_t> expected;
+  FileSet alone(paths, 0);
+  for (size_t i = 0; i < paths.size(); ++i) {
+    struct stat status = {};
+    stat(paths[i].c_str(), &status);
+    sizes.push_back(status.st_size);
+    expected.push_back(read_and_decode(alone, i, sizes[i]));
+  }
+  for (int round = 0; round < 12; ++round) {
+    FileSet files(paths, 8);
+    ThreadPool pool(1 + round % 6);
+    const auto call = [&](size_t caller) {
+      for (const size_t tasks : {paths.size(), size_t{0}, size_t{1}, caller + 2}) {
+        std::vector<uint32_t> results(tasks);
+        pool.for_each(tasks, [&](size_t i) { results[i] = read_and_decode(files, i, sizes[i]); });
+        check(std::equal(results.begin(), results.end(), expected.begin()),
+              "threads change no pixel");
+      }
+    };
+    std::thread callers[] = {std::thread(call, 0), std::thread(call, 1), std::thread(call, 2)};
+    for (std::thread& caller : callers) caller.join();
+  }
+  std::printf("%zu files gave the same on every pool\n", paths.size());
+}
