@@ -43,7 +43,10 @@ def main() -> None:
                 print(f"{name} is left out: {error}")
                 del contenders[name]
         baselines = dict.fromkeys(contenders.keys() - {"plain DALI"}, "plain DALI")
-        harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)
+        harness.print_table(
+            harness.alternate(contenders, args.rounds, args.seconds, burst=2 if on_gpu else 10),
+            baselines,
+        )
 
 
 if __name__ == "__main__":

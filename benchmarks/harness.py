@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import itertools
 import re
 import statistics
 import subprocess
@@ -43,13 +44,13 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 
 @contextmanager
-def prepared(folder: Path) -> Iterator[Photos]:
+def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
     import ofpipe
 
     with tempfile.TemporaryDirectory() as scratch:
         indexed, unindexed = Path(scratch, "indexed"), Path(scratch, "unindexed")
         command = [sys.executable, "-m", "ofpipe", "convert", str(folder), str(indexed)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, capture_output=True)
         unindexed.mkdir()
         for part in indexed.glob("part-*"):
             (unindexed / part.name).hardlink_to(part)
@@ -57,8 +58,25 @@ def prepared(folder: Path) -> Iterator[Photos]:
         for record in ofpipe.OFRecordDataset(indexed):
             files.append(str(folder / record["filename"][0].decode(errors="surrogateescape")))
             labels.append(int(record["class/label"][0]))
-        times = -(-_LEAST_EPOCH // len(files))
+        times = -(-least_epoch // len(files))
         yield Photos(files * times, labels * times, [indexed] * times, [unindexed] * times)
+
+
+@contextmanager
+def mosaics(photos: Photos, size: tuple[int, int], count: int) -> Iterator[Photos]:
+    """Large 4:2:0 files, tiled from the photos at their own scale to keep their detail."""
+    from PIL import Image
+
+    tiles = itertools.cycle(sorted(set(photos.files)))
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "mosaics").mkdir()
+        for number in range(count):
+            mosaic = Image.new("RGB", size)
+            for corner in itertools.product(range(0, size[0], 400), range(0, size[1], 300)):
+                mosaic.paste(Image.open(next(tiles)), corner)
+            mosaic.save(Path(scratch, f"mosaics/{number}.jpg"), quality=90, subsampling="4:2:0")
+        with prepared(Path(scratch), least_epoch=1000) as large:
+            yield large
 
 
 def endless(loader: Iterable[Any]) -> Iterator[int]:
@@ -67,26 +85,30 @@ def endless(loader: Iterable[Any]) -> Iterator[int]:
             yield len(batch[0])
 
 
-def rate(contender: Contender, seconds: float) -> float:
-    """Images a second, after a warm-up."""
+def rate(contender: Contender, seconds: float, burst: int = 10) -> float:
+    """Images a second, after a warm-up.
+
+    Loaders deliver several batches at once, so the clock runs over multiples of `burst` batches.
+    """
     batches = contender()
-    for _ in range(6):  # more than any contender prefetches
+    for _ in range(burst + 3):
         next(batches)
-    # A DataLoader's workers deliver in bursts, so the clock stops after an even number.
     count, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
-        count += next(batches) + next(batches)
+        count += sum(next(batches) for _ in range(burst))
     del batches
     gc.collect()
     time.sleep(0.3)  # lets prefetched work end before the next contender starts
     return count / elapsed
 
 
-def alternate(contenders: Mapping[str, Contender], rounds: int, seconds: float) -> Rates:
+def alternate(
+    contenders: Mapping[str, Contender], rounds: int, seconds: float, burst: int = 10
+) -> Rates:
     rates: Rates = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, contender in contenders.items():
-            rates[name].append(rate(contender, seconds))
+            rates[name].append(rate(contender, seconds, burst))
     return rates
 
 
