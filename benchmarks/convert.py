@@ -18,6 +18,7 @@ from typing import NamedTuple
 import harness
 import peers
 
+_PHOTOS_A_CLASS = 250
 # A child's ru_maxrss starts at its parent's, so the command reports its own peak.
 _COMMAND = """
 import atexit, pathlib, sys
@@ -44,11 +45,14 @@ def run(*arguments: object) -> Cost:
 
 
 def link_photos(photos: harness.Photos, folder: Path, count: int) -> Path:
-    for number in range(count):
-        at = number % len(photos.files)
-        link = folder / str(photos.labels[at]) / f"{number}.jpg"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(os.path.abspath(photos.files[at]))
+    """Each class is a link to one folder of links, since a link per image is slow to clean up."""
+    pool = folder.with_suffix(".pool")
+    pool.mkdir()
+    folder.mkdir()
+    for number, file in enumerate(photos.files[:_PHOTOS_A_CLASS]):
+        (pool / f"{number}.jpg").symlink_to(os.path.abspath(file))
+    for label in range(count // _PHOTOS_A_CLASS):
+        (folder / str(label)).symlink_to(pool)
     return folder
 
 
@@ -67,7 +71,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, nargs=2, default=[10_000, 100_000])
     parser.set_defaults(rounds=3)
     args = parser.parse_args()
-    few, many = args.images
+    few, many = (max(1, count // _PHOTOS_A_CLASS) * _PHOTOS_A_CLASS for count in args.images)
     with harness.prepared(args.photos) as photos, tempfile.TemporaryDirectory() as scratch:
         source = link_photos(photos, Path(scratch, "few"), few)
         rates: harness.Rates = {"DALI CPU": []}

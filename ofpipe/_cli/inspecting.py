@@ -26,7 +26,7 @@ def info(
     ] = False,
     image_key: ImageKey = "encoded",
 ) -> None:
-    """Show records, parts, features, classes, images and the index's state."""
+    """Show records, features, classes, images and the index."""
     from ofpipe._inspect.summary import summarize
 
     with progress_display("reading", "records", closing_line=False) as progress:
@@ -98,7 +98,7 @@ def preview(
     ] = False,
     image_key: ImageKey = "encoded",
 ) -> None:
-    """Draw originals with their windows, beside what the model will see."""
+    """Draw originals with their windows, beside the crops."""
     if output.suffix.lower() != ".png":
         raise ValueError(f"--output must end in .png, not {output.name!r}")
     from ofpipe._inspect.preview import make_sheet
@@ -128,7 +128,7 @@ def bench(
     threads: Threads = None,
     image_key: ImageKey = "encoded",
 ) -> None:
-    """Measure each back end on this data, and say what would raise the rate."""
+    """Measure each back end, and say what would make it faster."""
     from ofpipe._inspect import speed
     from ofpipe._inspect.summary import summarize
 

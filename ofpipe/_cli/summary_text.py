@@ -40,7 +40,8 @@ def summary_lines(summary: dict[str, Any], all_classes: bool) -> Iterator[str]:
         yield f"  {key:<{width}}  {' or '.join(feature['kinds'])}, {lengths}{where}"
     if classes := summary["classes"]:
         counts = [entry["records"] for entry in classes]
-        yield f"classes   {len(classes):,}, with {min(counts):,} to {max(counts):,} records each"
+        least = f"{min(counts):,} to " if min(counts) < max(counts) else ""
+        yield f"classes   {len(classes):,}, with {least}{counted(max(counts), 'record')} each"
         shown = classes if all_classes else classes[:_CLASSES_SHOWN]
         yield "  label   records  name"
         for entry in shown:

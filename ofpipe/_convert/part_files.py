@@ -1,9 +1,11 @@
 """Writes planned parts, with their indexes and receipts, to the staging folder."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import wait
+from contextlib import closing
+from functools import partial
 from itertools import groupby
-from pathlib import Path
 
 from ofpipe._convert.packing import IMAGE_KEY, Packed, Packer
 from ofpipe._convert.planning import PlannedPart
@@ -12,7 +14,8 @@ from ofpipe._convert.staging import Staging
 from ofpipe._errors import DataError
 from ofpipe._records import index
 from ofpipe._records.parts import INDEX_SUFFIX
-from ofpipe._records.writer import close_durably, replace_file
+from ofpipe._records.writer import replace_file
+from ofpipe._threads import Workers
 
 
 def write_parts(
@@ -25,29 +28,51 @@ def write_parts(
     def pack(job: tuple[int, list[int]]) -> tuple[int, Packed]:
         return job[0], packer.pack(job[1])
 
-    # One stream of chunks over all parts keeps the threads busy while a part goes to disk.
+    def write(part: PlannedPart, chunks: Iterable[Packed]) -> Callable[[], None]:
+        """Gives what is left to do once the records are written."""
+        receipt = Receipt()
+        sizes: list[int] = []
+        entries: list[bytes] = []
+        with open(staging.path(part.stem, ".part"), "wb") as file:
+            for packed in chunks:
+                if packed.receipt.skipped and not skip_bad:
+                    raise stopping(packed.receipt.skipped)
+                file.writelines(packed.records)
+                sizes += map(len, packed.records)
+                entries += packed.entries
+                receipt.add(packed.receipt)
+                advance(len(packed.records) + len(packed.receipt.skipped))
+                if receipt.images + len(receipt.skipped) == len(part.rows):
+                    break  # or a failure in the next part would take this one with it
+        packer.spool.drop(part.number)
+        table = index.pack_index(IMAGE_KEY, sizes, entries)
+        return partial(_finish, staging, part.stem, table, receipt)
+
+    # The threads stay busy: chunks run on across parts, and a part goes to disk during the next.
     jobs = ((i, rows) for i, part in enumerate(parts) for rows in packer.chunks(part.rows))
-    with closing(packer.checker.overlapped(pack, jobs)) as results:
-        for i, group in groupby(results, lambda result: result[0]):
-            stem, receipt = parts[i].stem, Receipt()
-            sizes: list[int] = []
-            entries: list[bytes] = []
-            with _new_file(staging.path(stem, ".part")) as write:
-                for _, packed in group:
-                    if packed.receipt.skipped and not skip_bad:
-                        raise stopping(packed.receipt.skipped)
-                    write(packed.records)
-                    sizes += map(len, packed.records)
-                    entries += packed.entries
-                    receipt.add(packed.receipt)
-                    advance(len(packed.records) + len(packed.receipt.skipped))
-                    if receipt.images + len(receipt.skipped) == len(parts[i].rows):
-                        break  # or a failure in the next part would take this one with it
-            table = index.pack_index(IMAGE_KEY, sizes, entries)
-            receipt.index_size = len(table)
-            replace_file(staging.path(stem, INDEX_SUFFIX), table)
-            replace_file(staging.path(stem, ".receipt"), receipt.to_json().encode())
-            packer.spool.drop(parts[i].number)
+    finisher = Workers(1)
+    finishing = finisher.submit(lambda: None)
+    try:
+        with closing(packer.checker.overlapped(pack, jobs)) as results:
+            for i, group in groupby(results, lambda result: result[0]):
+                try:
+                    rest = write(parts[i], (packed for _, packed in group))
+                except BaseException:
+                    staging.path(parts[i].stem, ".part").unlink(missing_ok=True)
+                    raise
+                finishing.result()
+                finishing = finisher.submit(rest)
+    finally:
+        wait([finishing])
+    finishing.result()
+
+
+def _finish(staging: Staging, stem: str, table: bytes, receipt: Receipt) -> None:
+    with open(staging.path(stem, ".part"), "ab") as file:
+        os.fsync(file.fileno())
+    receipt.index_size = len(table)
+    replace_file(staging.path(stem, INDEX_SUFFIX), table)
+    replace_file(staging.path(stem, ".receipt"), receipt.to_json().encode())
 
 
 def stopping(bad: dict[int, DataError]) -> DataError:
@@ -55,14 +80,3 @@ def stopping(bad: dict[int, DataError]) -> DataError:
     error = bad[min(bad)]
     cause = f"{error.cause} (--skip-bad goes on without it)"
     return DataError(cause, part=error.part, record=error.record, filename=error.filename)
-
-
-@contextmanager
-def _new_file(path: Path) -> Iterator[Callable[[list[bytes]], None]]:
-    try:
-        with open(path, "wb") as file:
-            yield file.writelines
-            close_durably(file)
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise
