@@ -59,6 +59,17 @@ def test_any_split_is_even_in_training_and_exact_in_evaluation(data, world_size,
     assert sorted(flat(numbers(False))) == list(range(45))
 
 
+def test_without_a_shuffle_the_samples_left_out_still_change(data):
+    options = {"shuffle": False, "with_index": True, "world_size": 7}
+    loaders = [ImageLoader(data, 6, 2, rank=rank, **options) for rank in range(7)]
+    left_out = set()
+    for _ in range(15):
+        numbers = torch.stack([next(iter(loader))[2] for loader in loaders], 1).ravel().tolist()
+        assert numbers == sorted(set(numbers))
+        left_out |= set(range(45)) - set(numbers)
+    assert len(left_out) >= 43
+
+
 def test_more_ranks_than_samples(data):
     assert list(ImageLoader(data, 4, train=False, rank=50, world_size=64)) == []
     with pytest.raises(ValueError, match="no batch.*world_size=64"):

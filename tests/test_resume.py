@@ -114,6 +114,8 @@ def test_set_epoch_keeps_a_restored_position(data):
     restored.load_state_dict(loader.state_dict())
     restored.set_epoch(5)
     assert_same_batches(list(restored), list(batches))
+    restored.sampler.set_epoch(9)
+    assert (restored.epoch, restored.state_dict()["position"]) == (9, 0)
 
 
 def test_the_state_is_small_and_plain(data, unindexed_data):

@@ -53,6 +53,11 @@ def test_a_shuffle_is_a_permutation(size):
     np.testing.assert_array_equal(np.sort(values), np.arange(size))
 
 
+def test_the_large_shuffle_never_changes():
+    # Stored checkpoints rest on it, and tests/data/formats is too small to show it.
+    assert permute(1, 1_281_167, np.arange(4)).tolist() == [16014, 538117, 1256690, 722447]
+
+
 def test_a_large_shuffle_keeps_no_trace_of_the_order():
     size = 200_000
     values, others = (permute(key, size, np.arange(size)) for key in (1, 2))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -144,7 +145,7 @@ class ImageLoader:
         if sampler is None:
             _checks.choice("shuffle", shuffle, [None, True, False, "block"])
             self._sampling = Sampling(
-                blocks, train if shuffle is None else shuffle, subset, weights
+                blocks, train if shuffle is None else shuffle, subset, weights, train
             )
         elif shuffle or subset is not None or weights is not None:
             raise ValueError("a sampler decides the order alone: drop shuffle, subset and weights")
@@ -247,6 +248,11 @@ class ImageLoader:
     def epoch(self) -> int:
         """The epoch in progress, or between epochs the next one."""
         return self._progress.epoch
+
+    @property
+    def sampler(self) -> SimpleNamespace:
+        """Has only `set_epoch`: loops written for a DataLoader, and Lightning, look for it here."""
+        return SimpleNamespace(set_epoch=self.set_epoch)
 
     @property
     def skipped(self) -> list[DataError]:

@@ -16,7 +16,7 @@ class Progress:
     seed: int
     epoch: int = 0
     position: int = 0  # in the epoch's order: all ranks together have delivered those before it
-    ranks: int = 1  # how many the epoch began on, which the block shuffle depends on
+    ranks: int = 1  # how many the epoch began on, which some orders depend on
     begun: bool = False  # an iteration has taken this epoch, so a new one takes the next
 
     def next_epoch(self) -> "Progress":

@@ -32,7 +32,9 @@ class Sampling:
 
     is_per_rank = False
 
-    def __init__(self, blocks: Blocks, shuffle: bool | str, subset: Any, weights: Any) -> None:
+    def __init__(
+        self, blocks: Blocks, shuffle: bool | str, subset: Any, weights: Any, train: bool
+    ) -> None:
         record_count = int(blocks.first_records[-1])
         self._blocks, self._shuffle = blocks, bool(shuffle)
         self._subset = None if subset is None else record_numbers("subset", subset, record_count)
@@ -40,10 +42,11 @@ class Sampling:
         if self._length == 0:
             raise ValueError("subset is empty")
         self._weights = None if weights is None else _cumulative(weights, self._length)
+        self._train = train
         self.in_blocks = shuffle == "block"
         self.is_random = self._shuffle or weights is not None
         self.is_plain = not self.is_random and subset is None
-        self._description = "shuffled" if shuffle else "in sequence"
+        self._description = "shuffled" if shuffle else f"in sequence{' for training' * train}"
         if self.in_blocks:
             if weights is not None:
                 raise ValueError(
@@ -75,6 +78,8 @@ class Sampling:
             chosen = block_shuffled(bounds, key, self._blocks.mixed, streams)
         elif self._shuffle:
             chosen = order.shuffled(self._length, key)
+        elif self._train:  # the ranks leave the last few out
+            chosen = order.in_sequence_less(self._length, self._length % streams, epoch)
         else:
             chosen = order.in_sequence(self._length)
         return chosen.within(self._subset)

@@ -28,6 +28,19 @@ def in_sequence(length: int) -> Order:
     return Order(length, lambda positions: positions)
 
 
+def in_sequence_less(length: int, spare: int, epoch: int) -> Order:
+    """In sequence, but with `spare` records, other ones each epoch, moved to the end."""
+    kept = length - spare
+    gap = epoch * spare % (kept + 1)
+
+    def records_at(positions: Integers) -> Integers:
+        return np.where(
+            positions < kept, positions + spare * (positions >= gap), positions - kept + gap
+        )
+
+    return Order(length, records_at)
+
+
 def shuffled(length: int, key: int) -> Order:
     return Order(length, lambda positions: permute(key, length, positions))
 

@@ -67,7 +67,7 @@ def unflatten(flat: torch.Tensor, shapes: Sequence[tuple[int, ...]]) -> RaggedBa
 
 def images_of(batch: Iterable[Any], user: str) -> list[torch.Tensor]:
     """The (H, W, C) images of a ragged batch, a list of tensors or arrays, or a dense batch."""
-    if not isinstance(batch, list | tuple | torch.Tensor | np.ndarray):
+    if not isinstance(batch, (list, tuple, torch.Tensor, np.ndarray)):  # torch 2.6 traces no `|`
         raise TypeError(f"{user} takes a batch of images, not {type(batch).__name__}")
     if not len(batch):
         raise ValueError(f"{user} takes one or more images, but got an empty batch")

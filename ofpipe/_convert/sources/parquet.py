@@ -22,7 +22,7 @@ try:
     import pyarrow as pa
     import pyarrow.parquet as pq
 except ImportError as error:
-    raise ImportError("reading Parquet needs pyarrow: pip install 'ofpipe[parquet]'") from error
+    raise ImportError("reading Parquet needs pyarrow: pip install pyarrow") from error
 
 _IMAGE_COLUMNS = ("image", "img", "jpg", "png")
 _LABEL_COLUMNS = ("label", "labels", "class", "cls", "target")
