@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 
 
@@ -10,16 +11,24 @@ def default_thread_count() -> int:
     machine = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
     quota = cgroup_cpus(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
-    return max(1, math.floor(min(allowed, quota) / _local_ranks()))
+    ranks, are_pinned = _local_ranks()
+    shared = machine if are_pinned else allowed
+    return max(1, math.floor(min(allowed, min(shared, quota) / ranks)))
 
 
-def _local_ranks() -> int:
+def _local_ranks() -> tuple[int, bool]:
+    """How many, and whether their launcher may have given each CPUs of its own."""
     for name in ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"):
-        if (text := os.environ.get(name, "")).isdecimal():
-            # Slurm already gives each task CPUs of its own when it is told how many.
-            pinned = name.startswith("SLURM") and "SLURM_CPUS_PER_TASK" in os.environ
-            return 1 if pinned else max(1, int(text))
-    return 1
+        if (text := os.environ.get(name, "")).isdecimal() and int(text) > 0:
+            return int(text), name != "LOCAL_WORLD_SIZE"
+    # Lightning's launcher and mp.spawn do not say; they start a rank per GPU.
+    torch = sys.modules.get("torch")
+    if torch and torch.distributed.is_available() and torch.distributed.is_initialized():
+        world_size = torch.distributed.get_world_size()
+    else:
+        world_size = int(text) if (text := os.environ.get("WORLD_SIZE", "")).isdecimal() else 1
+    gpus = torch.cuda.device_count() if torch and world_size > 1 else 0
+    return max(1, min(world_size, gpus or world_size)), False
 
 
 def cgroup_cpus(membership: Path, root: Path) -> float:

@@ -92,8 +92,10 @@ def test_threads_respect_affinity_and_the_hosts_ranks(monkeypatch):
         assert default_thread_count() == 1
     finally:
         os.sched_setaffinity(0, allowed)
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
-    assert default_thread_count() == max(alone // 2, 1)
+    for name in "LOCAL_WORLD_SIZE", *["WORLD_SIZE"] * (torch.cuda.device_count() != 1):
+        with monkeypatch.context() as patch:
+            patch.setenv(name, "2")
+            assert default_thread_count() == max(alone // 2, 1)
 
 
 @pytest.mark.parametrize(

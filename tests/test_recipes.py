@@ -110,6 +110,25 @@ def test_a_field_that_turns_ragged_late_says_what_to_do(tmp_path, images):
     assert ids[69].tolist() == [7, 7]
 
 
+def test_a_field_that_is_empty_in_the_first_records(tmp_path, images):
+    write_images(tmp_path, images[:1] * 70, extra=lambda i: {"boxes": [0.1, 2] if i == 69 else []})
+    ((_, boxes),) = ImageLoader(tmp_path, 70, 2, False, fields=["boxes"])
+    assert [row.tolist() for row in boxes[68:]] == [[], [0.1, 2]]
+
+
+def test_ranks_that_share_out_one_random_order_stay_disjoint(data):
+    class Shard(list):
+        def __iter__(self):
+            return iter(torch.randperm(45, generator=self.generator)[self[0] :: 3].tolist())
+
+    found = []
+    for rank in range(3):
+        sampler = Shard([rank] * 15)
+        sampler.generator = torch.Generator().manual_seed(4)
+        found += numbers(data, sampler=sampler, rank=rank, world_size=3)
+    assert sorted(found) == list(range(45))
+
+
 def test_several_views(data, images, any_backend):
     views = [
         View(32, count=2, area=(0.4, 1)),

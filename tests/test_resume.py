@@ -118,6 +118,14 @@ def test_set_epoch_keeps_a_restored_position(data):
     assert (restored.epoch, restored.state_dict()["position"]) == (9, 0)
 
 
+def test_at_step_0_after_a_break(data):
+    loader, restored = ImageLoader(data, 8, **DETAILS), ImageLoader(data, 8, **DETAILS)
+    next(iter(loader))
+    batches = iter(loader)
+    restored.load_state_dict(loader.state_dict())
+    assert_same_batches(list(restored), list(batches))
+
+
 def test_the_state_is_small_and_plain(data, unindexed_data):
     loader = ImageLoader(data, 8, subset=range(40), weights=range(40))
     next(iter(loader))

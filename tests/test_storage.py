@@ -135,6 +135,17 @@ def test_blocks_take_few_requests(s3, local, large, options):
     assert sorted(torch.cat([batch[2] for batch in batches]).tolist()) == list(range(RECORDS))
 
 
+def test_a_sparse_subset_fetches_each_block_once(s3, large):
+    options = {
+        "shuffle": "block",
+        "block_size": 50,
+        "mixed_blocks": 2,
+        "subset": range(0, RECORDS, 10),
+    }
+    loader = ImageLoader(remote(s3), 2, **OPTIONS | options)
+    assert requests_for(s3, lambda: list(loader))[0] == 2 * RECORDS // 50
+
+
 def test_each_rank_fetches_blocks_of_its_own(s3, large):
     loaders = [
         ImageLoader(

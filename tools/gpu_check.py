@@ -52,6 +52,7 @@ def is_installed(package: str) -> bool:
 class Steps:
     def __init__(self, search_path: Path) -> None:
         self.results: dict[str, str] = {}
+        self._folder = search_path  # in the tree's root, `python -m` would import it without a core
         self._deadline = time.monotonic() + BUDGET_SECONDS
         paths = [search_path, ROOT / "benchmarks", ROOT / "tests", os.environ.get("PYTHONPATH", "")]
         self._environment = os.environ | {
@@ -70,7 +71,9 @@ class Steps:
         else:
             command = [sys.executable, *map(str, arguments)]
             try:
-                status = subprocess.run(command, env=self._environment, timeout=seconds).returncode
+                status = subprocess.run(
+                    command, cwd=self._folder, env=self._environment, timeout=seconds
+                ).returncode
                 result = f"FAILED with status {status}" if status else "ok"
             except subprocess.TimeoutExpired:
                 result = f"FAILED: still running after {seconds:.0f} s"
@@ -97,7 +100,7 @@ def main() -> int:
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        steps, photos = Steps(Path(scratch)), args.photos or Path(scratch, "photos")
+        steps, photos = Steps(Path(scratch)), (args.photos or Path(scratch, "photos")).resolve()
         provide_ofpipe(steps, Path(scratch))
         if not args.photos:
             steps.run("make photos", ["PIL"], 30, ROOT / "examples/make_photos.py", photos)

@@ -2,7 +2,7 @@
 made, so they follow torch's usual rules; on the CPU they run the same code without streams."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -29,7 +29,7 @@ class TensorCanvas(Canvas):
         self._starts = _starts(sizes, pixel_format)
         dtype = getattr(torch, pixel_format.dtype)
         self._stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
-        if self._stream:
+        if self._stream is not None:
             self._values = torch.empty(self._starts[-1], dtype=dtype, device=device)
         else:
             memory = allocate_on_host(self._starts[-1] * dtype.itemsize)
@@ -48,7 +48,7 @@ class TensorCanvas(Canvas):
                 _copy(target.view(images[low:high].shape), images[low:high])
 
     def finish_writes(self) -> None:
-        if self._stream:
+        if self._stream is not None:
             self._stream.synchronize()
 
     def put(self, row: int, pixels: Pixels) -> None:
@@ -65,8 +65,14 @@ class TensorCanvas(Canvas):
     def _shape(self, row: Any) -> tuple[int, int, int]:
         return self.format.shape(*self.sizes[row].tolist())
 
-    def _on_stream(self) -> Any:  # Pillow's threads have another current stream
-        return torch.cuda.stream(self._stream) if self._stream else contextlib.nullcontext()
+    @contextlib.contextmanager
+    def _on_stream(self) -> Iterator[None]:
+        """Worker threads have another current stream, and their current device is 0."""
+        if self._stream is None:
+            yield
+            return
+        with torch.cuda.device(self._stream.device), torch.cuda.stream(self._stream):
+            yield
 
 
 class UploadCanvas(HostCanvas):

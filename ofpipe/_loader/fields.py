@@ -29,12 +29,12 @@ class Field:
     """The form is fixed before the first batch, so that it never depends on a batch's luck."""
 
     key: str
-    kind: str
+    kind: str | None  # None: the first records had no value to tell by
     length: int | None  # None: ragged
 
     def read(self, record: Record) -> list[Any]:
         kind, values = record.values(self.key)
-        if kind != self.kind and values and not {kind, self.kind} <= _INTEGERS:
+        if kind != self.kind and self.kind and values and not {kind, self.kind} <= _INTEGERS:
             found, wanted = features.describe(kind, len(values)), self.kind.removesuffix("_list")
             raise record.error(f"feature {self.key!r} has {found}; other records have {wanted}")
         if len(values) != self.length and self.length is not None:
@@ -45,6 +45,8 @@ class Field:
         return values
 
     def collate(self, rows: list[list[Any]]) -> Any:
+        if self.kind is None:
+            return [_by_its_values(values) for values in rows]
         if self.kind == "bytes_list":
             return [values[0] for values in rows] if self.length == 1 else rows
         dtype = _DTYPES[self.kind]
@@ -52,6 +54,10 @@ class Field:
             return [torch.from_numpy(np.array(values, dtype)) for values in rows]
         shape = (len(rows),) if self.length == 1 else (len(rows), self.length)
         return torch.from_numpy(np.array(rows, dtype).reshape(shape))
+
+
+def _by_its_values(values: list[Any]) -> Any:
+    return values if values and isinstance(values[0], bytes) else torch.from_numpy(np.array(values))
 
 
 def find_fields(
@@ -89,8 +95,9 @@ def _values_found(key: str, records: Sequence[Record]) -> list[tuple[str | None,
 def _infer_field(key: str, ragged: bool, records: Sequence[Record]) -> Field:
     found = _values_found(key, records)
     kinds = Counter(kind for kind, length in found if kind and length)
-    kinds = kinds or Counter(kind for kind, _ in found if kind)
-    kind = kinds.most_common(1)[0][0] if kinds else "int64_list"
+    # An empty list of numbers has a kind; an empty Python list is merely stored as bytes.
+    kinds = kinds or Counter(kind for kind, _ in found if kind in _DTYPES)
+    kind = kinds.most_common(1)[0][0] if kinds else None if found else "int64_list"
     lengths = {length for _, length in found} or {1}
     if key == "class/label" and not ragged and 1 in lengths:
         lengths = {1}  # a record with no label or with two is a fault, not a shape

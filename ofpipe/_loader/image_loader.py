@@ -53,6 +53,8 @@ class ImageLoader:
         train: Shuffle, crop at random and flip; else in order, resized and cropped in the centre.
     """
 
+    batch_sampler = None  # Lightning reads it from whatever has a `sampler`
+
     def __init__(
         self,
         data: Source | OFRecordDataset,
@@ -269,6 +271,7 @@ class ImageLoader:
         return self._split.step_count(len(self._sampling))
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        self._leave_begun_epoch()
         return _Iteration(self)
 
     def __repr__(self) -> str:
@@ -300,9 +303,12 @@ class ImageLoader:
     def _view_plans(self) -> list[ViewPlan]:
         return [ViewPlan(view, self._train) for view in self._views or [self._view]]
 
-    def _begin_epoch(self) -> tuple[Progress, Prefetcher]:
+    def _leave_begun_epoch(self) -> None:
         if self._progress.begun:
             self._progress = self._progress.next_epoch()
+
+    def _begin_epoch(self) -> tuple[Progress, Prefetcher]:
+        self._leave_begun_epoch()  # another iterator may have taken it meanwhile
         progress = self._progress
         if progress.position == 0:
             progress.ranks = self._world_size

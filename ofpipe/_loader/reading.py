@@ -36,10 +36,11 @@ def choose_reading(
                 "shuffle='block', or an OFRecordDataset with a cache_dir",
                 stacklevel=3,
             )
-    if not in_blocks:
+    if not in_blocks or not isinstance(sampling, Sampling):
         return Reading(dataset._new_reader(engine), 0)
-    samples_ahead = max(blocks.size * blocks.mixed, split.batch_size * (prefetch + 1))
+    per_block = min(blocks.size, len(sampling) // (len(sampling.block_bounds) - 1))
+    samples_ahead = max(per_block * blocks.mixed, split.batch_size * (prefetch + 1))
     # The group in use, the one before it for batches still under way, and all that lies ahead.
-    capacity = 2 * blocks.mixed + 2 * -(-samples_ahead // blocks.size)
+    capacity = 2 * blocks.mixed + 2 * -(-samples_ahead // per_block)
     reader = dataset._new_block_reader(blocks.bounds, capacity)
     return Reading(reader, samples_ahead * split.world_size)

@@ -62,6 +62,13 @@ class Sampling:
     def __len__(self) -> int:
         return self._length
 
+    @cached_property
+    def block_bounds(self) -> Integers:
+        """Of the blocks that hold samples, counted in samples."""
+        if self._subset is None:
+            return self._blocks.bounds
+        return np.unique(self._subset.searchsorted(self._blocks.bounds))
+
     def describe(self, seed: int, epoch: int) -> str:
         """Equal for two loaders only if a position means the same to both."""
         return self._description
@@ -72,10 +79,7 @@ class Sampling:
         if self._weights is not None:
             chosen = order.weighted(self._length, key, self._weights)
         elif self.in_blocks:
-            bounds = self._blocks.bounds
-            if self._subset is not None:
-                bounds = np.unique(self._subset.searchsorted(bounds))
-            chosen = block_shuffled(bounds, key, self._blocks.mixed, streams)
+            chosen = block_shuffled(self.block_bounds, key, self._blocks.mixed, streams)
         elif self._shuffle:
             chosen = order.shuffled(self._length, key)
         elif self._train:  # the ranks leave the last few out
@@ -113,19 +117,20 @@ class SamplerSampling:
         if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", None) == self._epoch_we_set:
             sampler.set_epoch(epoch)
             self._epoch_we_set = getattr(sampler, "epoch", None)
-        with _seeded(sampler, derive_key(seed, "sampler", epoch, self._rank)):
+        with _seeded(sampler, derive_key(seed, "sampler", epoch), self._rank):
             records = record_numbers("sampler", list(sampler), self._record_count)
         self._drawn = (seed, epoch), f"a sampler's {len(records)} ({_digest(records)})"
         return order.in_sequence(len(records)).within(records)
 
 
 @contextmanager
-def _seeded(sampler: Any, key: int) -> Iterator[None]:
+def _seeded(sampler: Any, key: int, rank: int) -> Iterator[None]:
     """Makes torch's random samplers a function of the epoch, so that they resume."""
     own = getattr(sampler, "generator", None)
     generator = own if isinstance(own, torch.Generator) else torch.default_generator
     state = generator.get_state()
-    generator.manual_seed(derive_key(key, generator.initial_seed()) if generator is own else key)
+    # Ranks whose own generators agree must still agree: they may be sharing out one order.
+    generator.manual_seed(derive_key(key, generator.initial_seed() if generator is own else rank))
     try:
         yield
     finally:

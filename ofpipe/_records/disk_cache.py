@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import hashlib
+import math
 import os
 import threading
 from collections.abc import Iterator
@@ -42,10 +43,9 @@ class CachedRanges:
         self._page_size = min(max(capacity // 16, 4096), _LARGEST_PAGE)
         self._state = PerProcess(_State)
         self._folder.mkdir(parents=True, exist_ok=True)
-        with self._locked() as lock_file:
-            lock_file.touch()  # the time by the file system's own clock
-            self._opened = lock_file.stat().st_mtime_ns
-            self._make_room(0, older_than=None)
+        with self._locked() as ledger:
+            ledger.write_text(str(self._shrink_to(capacity, older_than=math.inf)))
+            self._opened = ledger.stat().st_mtime_ns  # the time by the file system's own clock
 
     def read(self, file: int, start: int, end: int) -> bytes:
         size, state = self._page_size, self._state.get()
@@ -119,8 +119,15 @@ class CachedRanges:
     def _store(self, page: Page, data: bytes) -> bool:
         content = data + ENTRY_CHECKSUM.pack(checksum(data))
         # A full or lost disk makes loading slower, not wrong.
-        with contextlib.suppress(OSError), self._locked():
-            if self._make_room(len(content), older_than=self._opened):
+        with contextlib.suppress(OSError), self._locked() as ledger:
+            noted = ledger.read_text()
+            used = int(noted) if noted.isdecimal() else self._capacity
+            if used + len(content) > self._capacity:
+                # Listing the folder is slow, so one listing makes room for many pages.
+                used = self._shrink_to(self._capacity * 7 // 8, older_than=self._opened)
+            fits = used + len(content) <= self._capacity
+            ledger.write_text(str(used + fits * len(content)))
+            if fits:
                 incoming = self._folder / f"incoming{_SUFFIX}"
                 incoming.write_bytes(content)
                 incoming.replace(self._path(page))
@@ -128,18 +135,20 @@ class CachedRanges:
         self._state.get().is_full = True
         return False
 
-    def _make_room(self, size: int, older_than: int | None) -> bool:
+    def _shrink_to(self, size: int, older_than: float) -> int:
+        """Drops the pages unused for longest, and returns the bytes that are left."""
         pages = [(path.stat(), path) for path in self._folder.glob(f"*{_SUFFIX}")]
-        excess = sum(status.st_size for status, _ in pages) + size - self._capacity
+        used = sum(status.st_size for status, _ in pages)
         for status, path in sorted(pages, key=lambda page: page[0].st_mtime_ns):
-            if excess <= 0 or (older_than is not None and status.st_mtime_ns >= older_than):
+            if used <= size or status.st_mtime_ns >= older_than:
                 break
             path.unlink()
-            excess -= status.st_size
-        return excess <= 0
+            used -= status.st_size
+        return used
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[Path]:
+        """Gives the lock file, which also holds how many bytes the pages take."""
         path = self._folder / "ofpipe-cache.lock"
         with open(path, "a") as file:
             fcntl.flock(file, fcntl.LOCK_EX)

@@ -78,6 +78,6 @@ def test_a_cut_file_and_a_missing_pyarrow(run, tmp_path, dest, monkeypatch):
     run("convert", path, dest).assert_error("a.parquet", "cannot be read as Parquet")
     monkeypatch.delitem(sys.modules, "ofpipe._convert.sources.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    run("convert", path, dest).assert_error("ofpipe[parquet]")
+    run("convert", path, dest).assert_error("pip install pyarrow")
     with pytest.raises(ImportError):
         ofpipe.convert(path, dest)

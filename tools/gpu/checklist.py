@@ -186,6 +186,7 @@ def devices(photos: Path, device: str) -> None:
 import sys, ofpipe, torch
 rank, device = int(sys.argv[1]), sys.argv[2]
 options = dict(backend="dali", device=device, rank=rank, world_size=2)
+options["transform"] = lambda image: image  # so that Python's worker threads write too
 loader = ofpipe.ImageLoader(sys.argv[3:], 64, **options)
 batches = iter(loader)
 assert next(batches)[0].device == torch.device(device)
