@@ -21,6 +21,7 @@ namespace {
 template <class T, class Shape = nb::shape<-1>>
 using Array = nb::ndarray<T, Shape, nb::c_contig, nb::device::cpu>;
 
+constexpr bool kUrgent = true;
 constexpr size_t kCropColumns = sizeof(Crop) / sizeof(int32_t);
 
 void require(bool condition, const char* message) {
@@ -122,11 +123,14 @@ class Engine {
       require(lies_in(out, spans(i, 3), spans(i, 2)), "a span lies outside the buffer");
     }
     const nb::gil_scoped_release released;
-    pool_.for_each(spans.shape(0), [&](size_t i) {
-      uint8_t* const target = out.data() + spans(i, 3);
-      results(i, 0) = files.read(spans(i, 0), spans(i, 1), spans(i, 2), target);
-      results(i, 1) = kernels_.crc32c(target, spans(i, 2));
-    });
+    pool_.for_each(
+        spans.shape(0),
+        [&](size_t i) {
+          uint8_t* const target = out.data() + spans(i, 3);
+          results(i, 0) = files.read(spans(i, 0), spans(i, 1), spans(i, 2), target);
+          results(i, 1) = kernels_.crc32c(target, spans(i, 2));
+        },
+        kUrgent);
   }
 
   nb::list survey(const nb::list& images, size_t bytes_per_point,
@@ -136,15 +140,19 @@ class Engine {
     std::vector<std::vector<uint64_t>> points(files.size());
     {
       const nb::gil_scoped_release released;
-      pool_.for_each(files.size(), [&](size_t i) {
-        Header header;
-        results(i, 0) = with_decoder([&](Decoder& decoder) {
-          if (!parse_header(files[i], header)) return Status::kUnsupported;
-          return bytes_per_point ? decoder.survey(header, bytes_per_point, points[i]) : Status::kOk;
-        });
-        results(i, 1) = header.width, results(i, 2) = header.height,
-                   results(i, 3) = header.has_app1;
-      });
+      pool_.for_each(
+          files.size(),
+          [&](size_t i) {
+            Header header;
+            results(i, 0) = with_decoder([&](Decoder& decoder) {
+              if (!parse_header(files[i], header)) return Status::kUnsupported;
+              return bytes_per_point ? decoder.survey(header, bytes_per_point, points[i])
+                                     : Status::kOk;
+            });
+            results(i, 1) = header.width, results(i, 2) = header.height,
+                       results(i, 3) = header.has_app1;
+          },
+          kUrgent);
     }
     nb::list packed;
     for (size_t i = 0; i < files.size(); ++i) {

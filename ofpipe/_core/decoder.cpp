@@ -14,6 +14,18 @@ bool fits(const Crop& crop, int width, int height) {
          crop.out_width <= Decoder::kMaxOutputSide && crop.out_height <= Decoder::kMaxOutputSide;
 }
 
+bool goes_height_first(const Crop& crop, Resampling resampling) {
+  // It is the quicker order for a strong reduction. A triangle has no overshoot to clip, and the
+  // rounding between the passes averages out over so many taps.
+  const bool is_triangle =
+      resampling.antialias && resampling.interpolation == Interpolation::kBilinear;
+  if (is_triangle && crop.width / 4 >= crop.resized_width && crop.height / 4 >= crop.resized_height)
+    return true;
+  const int64_t height_lost = int64_t{crop.height} - crop.resized_height;
+  const int64_t width_lost = int64_t{crop.width} - crop.resized_width;
+  return resampling.tall_first && height_lost > 0 && height_lost > 2 * width_lost;
+}
+
 }  // namespace
 
 Status Decoder::survey(const Header& header, size_t bytes_per_point,
@@ -55,11 +67,8 @@ Status Decoder::decode(const Kernels& kernels, Bytes file, Bytes seek_points, co
   rows_.start(kernels, header, window_decoder_.planes(), stored, components, orientation);
   writer_.start(kernels, format, components, crop.out_width, crop.out_height, out);
   if (horizontal) {
-    const int64_t height_lost = crop.height - crop.resized_height;
-    const int64_t width_lost = crop.width - crop.resized_width;
-    const bool height_first =
-        resampling.tall_first && height_lost > 0 && height_lost > 2 * width_lost;
-    resizer_.run(kernels, *horizontal, *vertical, height_first, components, rows_, writer_);
+    resizer_.run(kernels, *horizontal, *vertical, goes_height_first(crop, resampling), components,
+                 rows_, writer_);
   } else {
     for (int y = 0; y < crop.out_height; ++y) writer_.write_row(y, rows_.row(y));
   }

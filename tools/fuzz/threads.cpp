@@ -44,7 +44,9 @@ int main(int count, char** arguments) {
     const auto call = [&](size_t caller) {
       for (const size_t tasks : {paths.size(), size_t{0}, size_t{1}, caller + 2}) {
         std::vector<uint32_t> results(tasks);
-        pool.for_each(tasks, [&](size_t i) { results[i] = read_and_decode(files, i, sizes[i]); });
+        pool.for_each(
+            tasks, [&](size_t i) { results[i] = read_and_decode(files, i, sizes[i]); },
+            (caller + tasks) % 2);
         check(std::equal(results.begin(), results.end(), expected.begin()),
               "threads change no pixel");
       }

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace ofpipe {
 
 ThreadPool::ThreadPool(int thread_count) : shared_(new Shared), process_(getpid()) {
@@ -30,7 +32,7 @@ void ThreadPool::stop() {
   for (std::thread& thread : shared_->threads) thread.join();
 }
 
-void ThreadPool::for_each(size_t count, const std::function<void(size_t)>& task) {
+void ThreadPool::for_each(size_t count, const std::function<void(size_t)>& task, bool urgent) {
   if (count == 0 || shared_->threads.empty() || getpid() != process_) {
     for (size_t i = 0; i < count; ++i) task(i);
     return;
@@ -38,8 +40,10 @@ void ThreadPool::for_each(size_t count, const std::function<void(size_t)>& task)
   const auto job = std::make_shared<Job>();
   job->task = &task;
   job->count = count;
+  job->urgent = urgent;
   std::unique_lock lock(shared_->mutex);
-  shared_->jobs.push_back(job);
+  auto& jobs = shared_->jobs;
+  jobs.insert(urgent ? jobs.begin() + shared_->urgent_jobs++ : jobs.end(), job);
   shared_->work_arrived.notify_all();
   job->finished.wait(lock, [&] { return job->done == count; });
 }
@@ -53,11 +57,17 @@ void ThreadPool::work(Shared& shared) {
     const std::shared_ptr<Job> job = shared.jobs.front();
     lock.unlock();
     size_t done = 0;
-    for (size_t i; (i = job->next.fetch_add(1, std::memory_order_relaxed)) < job->count; ++done) {
+    for (; job->urgent || shared.urgent_jobs.load(std::memory_order_relaxed) == 0; ++done) {
+      const size_t i = job->next.fetch_add(1, std::memory_order_relaxed);
+      if (i >= job->count) break;
       (*job->task)(i);
     }
     lock.lock();
-    if (!shared.jobs.empty() && shared.jobs.front() == job) shared.jobs.pop_front();
+    const auto place = std::find(shared.jobs.begin(), shared.jobs.end(), job);
+    if (job->next >= job->count && place != shared.jobs.end()) {
+      shared.jobs.erase(place);
+      shared.urgent_jobs -= job->urgent;
+    }
     job->done += done;
     if (job->done == job->count) job->finished.notify_one();
   }

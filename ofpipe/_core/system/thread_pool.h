@@ -19,13 +19,15 @@ class ThreadPool {
   ~ThreadPool();
 
   // Calls task(0) to task(count - 1), which must not throw, and returns when all are done.
-  // Calls from several threads are served in order of arrival.
-  void for_each(size_t count, const std::function<void(size_t)>& task);
+  // Calls from several threads are served in order of arrival, except that urgent ones interrupt
+  // the others: the next batch is read and planned while this one keeps the threads busy.
+  void for_each(size_t count, const std::function<void(size_t)>& task, bool urgent = false);
 
  private:
   struct Job {
     const std::function<void(size_t)>* task;
     size_t count;
+    bool urgent;
     std::atomic<size_t> next{0};
     size_t done = 0;
     std::condition_variable finished;
@@ -35,7 +37,8 @@ class ThreadPool {
   struct Shared {
     std::mutex mutex;
     std::condition_variable work_arrived;
-    std::deque<std::shared_ptr<Job>> jobs;
+    std::deque<std::shared_ptr<Job>> jobs;  // the urgent ones first
+    std::atomic<size_t> urgent_jobs{0};
     std::vector<std::thread> threads;
     bool stopping = false;
   };
