@@ -152,16 +152,14 @@ class DaliBackend(Backend):
                 message = f"DALI failed on a batch, so Pillow decodes it: {' '.join(reason)}"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
                 return False
-            if (crops[:, plan.OUTPUT] == crops[0, plan.OUTPUT]).all():
-                pieces = [(rows, from_dlpack(outputs.as_tensor()))]
-            else:
-                pieces = [
-                    (rows[i : i + 1], from_dlpack(outputs[i])[None]) for i in range(len(rows))
-                ]
-            for targets, decoded in pieces:
-                canvas.write(targets, _turned(decoded, turn, canvas.format.channels_last))
-            canvas.finish_writes()  # only then may DALI have its memory back
-            idle.append(pipeline)
+            idle.append(pipeline)  # its next run leaves these outputs alone
+        if (crops[:, plan.OUTPUT] == crops[0, plan.OUTPUT]).all():
+            pieces = [(rows, from_dlpack(outputs.as_tensor()))]
+        else:
+            pieces = [(rows[i : i + 1], from_dlpack(outputs[i])[None]) for i in range(len(rows))]
+        for targets, decoded in pieces:
+            canvas.write(targets, _turned(decoded, turn, canvas.format.channels_last))
+        canvas.finish_writes()  # only then may DALI have its memory back
         return True
 
 

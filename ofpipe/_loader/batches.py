@@ -25,7 +25,7 @@ from ofpipe._records.record import EncodedImage, Record
 from ofpipe._threads import Workers, stop_if_exiting
 
 _MOST_SUBSTITUTES = 200
-_GROUP_SAMPLES, _GROUP_PIXELS = 256, 256 * 224 * 224
+_GROUP_SAMPLES, _GROUP_PIXELS = 128, 128 * 224 * 224
 _PLAIN_PIXELS = PixelFormat(channels_last=False)
 
 
@@ -88,7 +88,8 @@ def group_size(recipe: Recipe, batch_size: int) -> int:
     """How many batches to make in one pass.
 
     A pass costs a millisecond or two of Python whatever its size, which is as much as the native
-    core needs for a few images. Groups also give many threads enough to share.
+    core needs for a few images. Groups also give many threads enough to share. Larger ones cost
+    more in first touches of their memory than they save.
     """
     is_slow_anyway = recipe.backend.name != "native" or not recipe.reader.storage.is_quick
     if is_slow_anyway or any(view.transform for view in recipe.views):
