@@ -33,11 +33,12 @@ format: dev
 sanitize: dev
 	.venv/bin/python tools/fuzz/run.py quick
 
+# With another torch than the tests have.
 check-wheel: dev
 	.venv/bin/python tools/check_install.py wheel --torch torch==2.13.0
 
 bench: dev
-	.venv/bin/python benchmarks/loader.py "$$OFPIPE_DATA"
+	.venv/bin/python benchmarks/loader.py "$${OFPIPE_DATA:?name a folder of photos with DATA=}"
 
 dev: .venv/dev-packages .venv/ofpipe
 

@@ -20,7 +20,7 @@ from ofpipe._backends.interface import Backend, Failures, Outcome, Resampling
 from ofpipe._backends.pillow import PillowBackend
 from ofpipe._plan import crops as plan
 from ofpipe._records.record import Buffer, EncodedImage
-from ofpipe._threads import PerProcess
+from ofpipe._threads import PerProcess, stop_if_exiting
 
 # Larger images would make DALI grow buffers that it never gives back.
 _MOST_PIXELS, _LONGEST_SIDE = 64_000_000, 16384
@@ -82,7 +82,14 @@ class DaliBackend(Backend):
                 groups.setdefault((orientation, flip if orientation >= 5 else 0), []).append(i)
             else:
                 others.append(i)
-        for (orientation, late_flip), group in groups.items():
+        # A run cannot be interrupted, and on a CPU a long one would hold up the interpreter's exit.
+        most = max(len(images), 1) if self._on_gpu else 32 * self._threads
+        runs = [
+            (key, whole[i : i + most])
+            for key, whole in groups.items()
+            for i in range(0, len(whole), most)
+        ]
+        for (orientation, late_flip), group in runs:
             sizes = np.array([(images[i].width, images[i].height) for i in group], np.int32)
             stored = plan.as_stored(crops[group], sizes, orientation)
             stored[:, plan.FLIP] -= late_flip
@@ -136,6 +143,7 @@ class DaliBackend(Backend):
         graph = self._graph(canvas.format, None if keeps_size else resampling)
         pipelines = self._pipelines.get()
         with pipelines.turns:
+            stop_if_exiting()
             idle = pipelines.idle.setdefault(graph, [])
             try:
                 pipeline = idle.pop()
