@@ -44,7 +44,7 @@ def main() -> None:
                 del contenders[name]
         baselines = dict.fromkeys(contenders.keys() - {"plain DALI"}, "plain DALI")
         harness.print_table(
-            harness.alternate(contenders, args.rounds, args.seconds, burst=2 if on_gpu else 10),
+            harness.alternate(contenders, args.rounds, args.seconds, burst=2),
             baselines,
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from harness import Photos, endless
 from PIL import Image
@@ -49,14 +50,14 @@ def dali(
         yield len(pipeline.run()[0])
 
 
-class _Files(Dataset[tuple[torch.Tensor, int]]):
-    def __init__(self, photos: Photos, load: Callable[[str], torch.Tensor]) -> None:
+class _Files(Dataset[tuple[Any, int]]):
+    def __init__(self, photos: Photos, load: Callable[[str], Any]) -> None:
         self._photos, self._load = photos, load
 
     def __len__(self) -> int:
         return len(self._photos.files)
 
-    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+    def __getitem__(self, index: int) -> tuple[Any, int]:
         return self._load(self._photos.files[index]), self._photos.labels[index]
 
 
@@ -95,14 +96,15 @@ def torchvision_batches(photos: Photos, batch_size: int, device: str) -> Iterato
     """Workers read the files; one decode_jpeg call takes a whole batch, as its docs advise."""
     from torchvision import io
 
-    steps, files = _v2_steps(), _Files(photos, io.read_file)
+    # As arrays: a tensor would cost a shared-memory file each.
+    steps, files = _v2_steps(), _Files(photos, lambda path: np.fromfile(path, np.uint8))
     loader = DataLoader(
         files, batch_size, shuffle=True, num_workers=2, persistent_workers=True, collate_fn=list
     )
     while True:
         for samples in loader:
             images = io.decode_jpeg(
-                [file for file, _ in samples], io.ImageReadMode.RGB, device=device
+                [torch.from_numpy(file) for file, _ in samples], io.ImageReadMode.RGB, device=device
             )
             batch = torch.stack([steps(image) for image in images])
             if batch.is_cuda:

@@ -149,7 +149,7 @@ def _serve(inbox: _Inbox) -> None:
 
 
 @atexit.register
-def _finish() -> None:
+def finish_background_work() -> None:
     # A daemon thread that is still in native code when the interpreter goes can abort the process.
     _exiting.set()
     threads = dict(_inbox_of)

@@ -162,3 +162,16 @@ def test_a_device_that_is_not_there_is_refused(data):
         ImageLoader(data, 8, device="cuda:99")
     with pytest.raises(ValueError, match="device"):
         ImageLoader(data, 8, device="gpu")
+
+
+def test_exit_is_clean_while_dali_is_at_work(dali, tmp_path):
+    write_images(tmp_path, [jpeg(500, 400)])
+    code = """
+        import sys, ofpipe
+        options = dict(backend="dali", num_threads=1, subset=[0] * 900)
+        loader = ofpipe.ImageLoader(sys.argv[1], 100, **options)
+        batches = iter(loader)
+        next(batches)
+    """
+    result = run_python(code, tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")

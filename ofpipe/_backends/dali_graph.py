@@ -1,5 +1,6 @@
 """The DALI pipeline: the same graph for the GPU and for DALI's CPU operators."""
 
+import atexit
 import re
 from dataclasses import asdict, dataclass
 from importlib import metadata
@@ -13,6 +14,10 @@ from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.interface import Resampling
 from ofpipe._plan import crops as plan
 from ofpipe._records.record import Buffer
+from ofpipe._threads import finish_background_work
+
+# Once more, so that it runs before DALI's own handler pulls the pipelines from under our threads.
+atexit.register(finish_background_work)
 
 _INTERPOLATIONS = {
     "nearest": types.INTERP_NN,
