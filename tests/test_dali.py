@@ -167,7 +167,9 @@ def test_a_device_that_is_not_there_is_refused(data):
 def test_exit_is_clean_while_dali_is_at_work(dali, tmp_path):
     write_images(tmp_path, [jpeg(500, 400)])
     code = """
-        import sys, ofpipe
+        import atexit, sys, time, ofpipe
+        ofpipe.OFRecordDataset(sys.argv[1])
+        atexit.register(time.sleep, 1)  # after DALI's handler, and before ofpipe's first one
         options = dict(backend="dali", num_threads=1, subset=[0] * 900)
         loader = ofpipe.ImageLoader(sys.argv[1], 100, **options)
         batches = iter(loader)
