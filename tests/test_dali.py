@@ -170,10 +170,11 @@ def test_exit_is_clean_while_dali_is_at_work(dali, tmp_path):
         import atexit, sys, time, ofpipe
         ofpipe.OFRecordDataset(sys.argv[1])
         atexit.register(time.sleep, 1)  # after DALI's handler, and before ofpipe's first one
-        options = dict(backend="dali", num_threads=1, subset=[0] * 900)
-        loader = ofpipe.ImageLoader(sys.argv[1], 100, **options)
+        options = dict(backend="dali", num_threads=1, subset=[0] * 2000)
+        loader = ofpipe.ImageLoader(sys.argv[1], 290, **options)
         batches = iter(loader)
         next(batches)
+        time.sleep(0.1)  # until the next batch is past the point where it can be cancelled
     """
     result = run_python(code, tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
