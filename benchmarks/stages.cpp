@@ -59,6 +59,7 @@ void measure(std::vector<Variant>& variants, std::vector<Image>& images) {
 }  // namespace
 
 int main(int count, char** arguments) {
+  Kernels kernels = avx2_kernels() ? *avx2_kernels() : portable_kernels();
   const auto decoder = std::make_unique<Decoder>();
   const std::vector<uint8_t> plan = read_file(arguments[1]);
   std::vector<Image> images;
@@ -68,7 +69,8 @@ int main(int count, char** arguments) {
     image.file = read_file(arguments[i]);
     image.crop = load<Crop>(&plan.at((i - 2) * sizeof(Crop)));
     if (!parse_header({image.file.data(), image.file.size()}, image.header) ||
-        decoder->survey(image.header, 256, image.points) != Status::kOk) {
+        !decoder->open(kernels, {image.file.data(), image.file.size()}) ||
+        decoder->survey(256, image.points) != Status::kOk) {
       images.pop_back();
     }
   }
@@ -81,13 +83,12 @@ int main(int count, char** arguments) {
   uint8_t* const out =
       batches.reserve(200 * image_size);  // as in a loader, too large for the cache
   size_t slot = 0;
-  Kernels kernels = avx2_kernels() ? *avx2_kernels() : portable_kernels();
   const auto decoding = [&] {
     return [&, kernels](Image& image) {
       const Bytes points = {reinterpret_cast<const uint8_t*>(image.points.data()),
                             8 * image.points.size()};
-      decoder->decode(kernels, {image.file.data(), image.file.size()}, points, image.crop,
-                      {Interpolation::kBilinear, true, true}, format,
+      decoder->open(kernels, {image.file.data(), image.file.size()});
+      decoder->decode(points, image.crop, {Interpolation::kBilinear, true, true}, format,
                       out + slot++ % 200 * image_size);
     };
   };
@@ -109,7 +110,7 @@ int main(int count, char** arguments) {
   kernels.inverse_dct = [](const BlockRun&) {};
   variants.push_back({"Huffman decoding, with header and tables", decoding()});
   variants.push_back(
-      {"removing byte stuffing", [&](Image& image) { scan.assign(image.header.scan); }});
+      {"removing byte stuffing", [&](Image& image) { scan.assign(kernels, image.header.scan); }});
   variants.push_back(
       {"resize weights", [&](Image& image) {
          const Crop& c = image.crop;
@@ -119,8 +120,10 @@ int main(int count, char** arguments) {
        }});
   variants.push_back(
       {"checksum", [&](Image& image) { crc32c(image.file.data(), image.file.size()); }});
-  variants.push_back({"without an index: walking the scan",
-                      [&](Image& image) { decoder->survey(image.header, 256, image.points); }});
+  variants.push_back({"without an index: walking the scan", [&](Image& image) {
+                        decoder->open(kernels, {image.file.data(), image.file.size()});
+                        decoder->survey(256, image.points);
+                      }});
   measure(variants, images);
 
   std::printf("| Stage, %s kernels | Microseconds an image |\n|---|---|\n", kernels.name);

@@ -5,6 +5,17 @@ import os
 import sys
 from pathlib import Path
 
+from ofpipe import _checks
+
+_MOST_THREADS = 1024
+
+
+def thread_count(num_threads: int | None) -> int:
+    """A user's `num_threads`, checked, or else the default."""
+    if num_threads is None:
+        return min(default_thread_count(), _MOST_THREADS)
+    return _checks.integer("num_threads", num_threads, 1, _MOST_THREADS)
+
 
 def default_thread_count() -> int:
     """The CPUs that affinity and cgroups allow, shared among the ranks on this host."""

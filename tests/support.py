@@ -48,15 +48,20 @@ def encode(image, format="JPEG", **options):
 
 
 def jpeg(width, height, seed=0, subsampling="4:2:0", noise=24, **options):
+    size = (height, width) if subsampling == "4:4:0" else (width, height)
+    return jpeg_of(texture(*size, seed, noise), subsampling, **options)
+
+
+def jpeg_of(image, subsampling, **options):
     options.setdefault("quality", 90)
     if subsampling == "gray":
-        return encode(texture(width, height, seed, noise).convert("L"), **options)
+        return encode(image.convert("L"), **options)
     if subsampling != "4:4:0":
-        return encode(texture(width, height, seed, noise), subsampling=subsampling, **options)
+        return encode(image, subsampling=subsampling, **options)
     # Pillow cannot write 4:4:0, but 4:2:2 with its sides and factors swapped is a valid one.
-    data = bytearray(jpeg(height, width, seed, "4:2:2", noise, **options))
+    data = bytearray(jpeg_of(image, "4:2:2", **options))
     frame = data.index(b"\xff\xc0\x00\x11")
-    data[frame + 5 : frame + 9] = height.to_bytes(2, "big") + width.to_bytes(2, "big")
+    data[frame + 5 : frame + 9] = image.width.to_bytes(2, "big") + image.height.to_bytes(2, "big")
     data[frame + 11] = 0x12
     return bytes(data)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageFile, ImageOps
-from support import ODD, ODD_FILES, SUBSAMPLINGS, encode, jpeg, pillow_image, texture
+from support import ODD, ODD_FILES, SUBSAMPLINGS, encode, jpeg, jpeg_of, pillow_image, texture
 
 import ofpipe
 from ofpipe import DataError, decode_image
@@ -56,6 +56,19 @@ def test_any_window_of_any_baseline_jpeg(kernels, subsampling):
         assert_window(data, expected, (0, 0, width, height), backend="native")
         for _ in range(6):
             assert_window(data, expected, random_window(rng, width, height), backend="native")
+
+
+@pytest.mark.parametrize("subsampling", SUBSAMPLINGS)
+def test_windows_much_larger_than_the_rows_that_are_kept(kernels, subsampling):
+    rng = np.random.default_rng(0)
+    # Flat parts beside noisy ones make some lanes far quicker than others.
+    for (width, height), quality in ((2500, 300), 95), ((70, 2600), 95), ((1500, 900), 5):
+        image = texture(width, height, noise=255)
+        image.paste((200, 30, 90), (width // 5, height // 9, width, height // 2))
+        data = jpeg_of(image, subsampling, quality=quality)
+        expected = np.asarray(pillow_image(data))
+        for window in (0, 0, *expected.shape[1::-1]), random_window(rng, *expected.shape[1::-1]):
+            assert_window(data, expected, window, backend="native")
 
 
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF", "ignore:Truncated File", "error:DALI failed")

@@ -5,13 +5,14 @@ import io
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from support import (
     ODD,
     SAMPLE_PHOTOS,
     SUBSAMPLINGS,
     assert_close_levels,
     assert_same_batches,
+    encode,
     expected_crop,
     jpeg,
     label_of,
@@ -101,6 +102,33 @@ def test_exif_orientation_comes_before_the_crop(tmp_path, backend, train):
         )
         assert_close_levels(actual[0], expected[0])
         assert_same_batches(actual[1:], expected[1:])
+
+
+@pytest.mark.parametrize("interpolation", METHODS)
+@pytest.mark.parametrize("size", [(9, 14), (75, 61), (200, 30)])
+def test_every_orientation_at_every_scale(tmp_path, kernels, interpolation, size):
+    files = [turned_jpeg(150 + 11 * i, 420 - 9 * i, i) for i in range(24)]
+    options = {"interpolation": interpolation, "apply_exif_orientation": True, **DETAILS}
+    loader = ofpipe.ImageLoader(write_images(tmp_path, files), 8, size, **options)
+    for pixels, _, number, window, flip in samples(loader):
+        upright = encode(ImageOps.exif_transpose(pillow_image(files[number])), "BMP")
+        expected = expected_crop(upright, window, flip, size, METHODS[interpolation])
+        assert_close_levels(pixels, expected, most=0 if interpolation == "nearest" else 2)
+
+
+def test_every_orientation_flipped_without_resizing(tmp_path, kernels):
+    files = [turned_jpeg(*((45, 27) if i % 8 < 4 else (27, 45)), i) for i in range(16)]
+    options = {"crop_fraction": 1, "flip": 1.0, "apply_exif_orientation": True, **DETAILS}
+    loader = ofpipe.ImageLoader(write_images(tmp_path, files), 8, (27, 40), False, **options)
+    for (pixels, *_), data in zip(samples(loader), files, strict=True):
+        upright = np.array(ImageOps.exif_transpose(pillow_image(data)))
+        assert np.array_equal(pixels.permute(1, 2, 0), upright[:, 41:1:-1])
+
+
+def turned_jpeg(width, height, number):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 1 + number % 8
+    return jpeg(width, height, number, ["4:2:0", "gray", "4:4:4"][number % 3], noise=90, exif=exif)
 
 
 @pytest.mark.filterwarnings("ignore:overflow")

@@ -78,13 +78,13 @@ def upright_sizes(
     images: Sequence[EncodedImage], with_orientation: bool
 ) -> tuple[Sizes, NDArray[np.int32]]:
     """Each inspected image's (width, height) once it is turned, and the orientation to apply."""
-    facts = [(image.width, image.height, 1) for image in images]
-    if with_orientation:
-        facts = [
-            (image.height, image.width, image.orientation)
-            if image.orientation >= 5
-            else (image.width, image.height, image.orientation)
-            for image in images
-        ]
+    facts = [
+        (image.width, image.height, image.orientation if with_orientation else 1)
+        for image in images
+    ]
     table = np.array(facts, np.int32).reshape(-1, 3)
-    return table[:, :2], table[:, 2]
+    return turn_sizes(table[:, :2], table[:, 2]), table[:, 2]
+
+
+def turn_sizes(sizes: Sizes, orientations: NDArray[np.int32]) -> Sizes:
+    return np.where(orientations[:, None] >= 5, sizes[:, ::-1], sizes)

@@ -1,12 +1,13 @@
 """The native back end: baseline JPEG in our core, every other image through Pillow."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe import _core
-from ofpipe._backends.canvas import Canvas, HostCanvas
+from ofpipe._backends.canvas import Canvas, HostCanvas, PixelFormat
 from ofpipe._backends.interface import Backend, Failures, Outcome, Resampling
 from ofpipe._backends.pillow import PillowBackend
 from ofpipe._backends.pillow_files import TRUNCATED_SCAN
@@ -55,28 +56,13 @@ class NativeBackend(Backend):
         rows: NDArray[np.int64],
     ) -> Outcome:
         assert isinstance(canvas, HostCanvas)
-        native, form = _core.native, canvas.format
         ours = [i for i, image in enumerate(images) if image.seek_points]
         others = [] if len(ours) == len(images) else sorted(set(range(len(images))) - set(ours))
         statuses = np.empty(len(ours), np.int32)
         self._engine.get().decode(
             [images[i].data for i in ours],
             [images[i].seek_points for i in ours],
-            crops[ours] if others else crops,
-            native.Resampling(
-                native.Interpolation[resampling.interpolation],
-                resampling.antialias,
-                resampling.antialias and RESIZES_TALL_FIRST,
-            ),
-            native.PixelFormat(
-                native.Color[form.color],
-                native.Element[form.dtype],
-                form.channels_last,
-                form.scale,
-                form.bias,
-            ),
-            canvas.memory,
-            canvas.offsets[rows[ours] if others else rows],
+            _target(crops[ours], resampling, canvas, canvas.offsets[rows[ours]]),
             statuses,
         )
         failures = {}
@@ -88,6 +74,49 @@ class NativeBackend(Backend):
         if others:
             failures |= self._fallback.decode_some(images, others, crops, resampling, canvas, rows)
         return Outcome(failures, others)
+
+    def read_and_decode(
+        self,
+        files: "_core.native.FileSet",
+        table: NDArray[np.int64],
+        entries: NDArray[np.uint8],
+        resampling: Resampling,
+        outputs: Sequence[tuple[Crops, Canvas, slice]],
+    ) -> list[int]:
+        """Takes rows of a StoredImages table, and returns those that it has not decoded.
+
+        An output's crops have shape (copies, rows, columns). Its canvas holds one copy after the
+        other, and its slice says where in each the rows go.
+        """
+        targets = []
+        for crops, canvas, places in outputs:
+            assert isinstance(canvas, HostCanvas)
+            offsets = canvas.offsets[:-1].reshape(len(crops), -1)[:, places].ravel()
+            targets.append(_target(crops.reshape(len(offsets), -1), resampling, canvas, offsets))
+        statuses = np.empty(len(table), np.int32)
+        self._engine.get().read_and_decode(files, table, entries, targets, statuses)
+        left: list[int] = statuses.nonzero()[0].tolist()
+        return left
+
+
+def _target(
+    crops: Crops, resampling: Resampling, canvas: HostCanvas, offsets: NDArray[np.int64]
+) -> "_core.native.Target":
+    how = _native_settings(resampling, canvas.format)
+    return _core.native.Target(np.ascontiguousarray(crops), *how, canvas.memory, offsets)
+
+
+@lru_cache(maxsize=16)
+def _native_settings(
+    resampling: Resampling, form: PixelFormat
+) -> "tuple[_core.native.Resampling, _core.native.PixelFormat]":
+    native = _core.native
+    interpolation, antialias = native.Interpolation[resampling.interpolation], resampling.antialias
+    color, element = native.Color[form.color], native.Element[form.dtype]
+    return (
+        native.Resampling(interpolation, antialias, antialias and RESIZES_TALL_FIRST),
+        native.PixelFormat(color, element, form.channels_last, form.scale, form.bias),
+    )
 
 
 def survey(

@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeVar
 
 from PIL import Image
 
-from ofpipe import _checks, _core
+from ofpipe import _core
 from ofpipe._backends.choice import choose
 from ofpipe._backends.interface import Failures
 from ofpipe._backends.native import survey
 from ofpipe._backends.pillow import PillowBackend
-from ofpipe._host import default_thread_count
+from ofpipe._host import thread_count
 from ofpipe._records import index
 from ofpipe._records.record import Buffer, EncodedImage
 from ofpipe._threads import Workers
@@ -35,12 +35,11 @@ class ImageKind(NamedTuple):
 
 class ImageChecker:
     def __init__(self, num_threads: int | None) -> None:
-        threads = default_thread_count() if num_threads is None else num_threads
-        choice = choose("auto", _checks.integer("num_threads", threads, 1, 1024))
+        choice = choose("auto", thread_count(num_threads))
         self.engine: _core.Engine | None = choice.engine
         self.workers = choice.workers
         self._backend, self._pillow = choice.backend, PillowBackend(choice.workers)
-        self._chunk_workers = Workers(min(threads + 1, _MOST_CHUNKS_AT_ONCE))
+        self._chunk_workers = Workers(min(self.workers.count + 1, _MOST_CHUNKS_AT_ONCE))
 
     def check(self, images: Sequence[EncodedImage]) -> Failures:
         """Fills in size, orientation and, for the native core's images, seek points."""

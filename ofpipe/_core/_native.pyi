@@ -34,6 +34,18 @@ class PixelFormat:
         /,
     ) -> None: ...
 
+class Target:
+    """Each crop goes to its offset in `out`. Of n images, image i gets crops i, i + n and so on."""
+
+    def __init__(
+        self,
+        plan: NDArray[np.int32],
+        resampling: Resampling,
+        format: PixelFormat,
+        out: NDArray[np.uint8],
+        offsets: NDArray[np.int64],
+    ) -> None: ...
+
 class FileSet:
     def __init__(self, paths: Sequence[bytes], open_limit: int, /) -> None: ...
 
@@ -63,14 +75,18 @@ class Engine:
         self,
         images: list[bytes | memoryview],
         seek_points: list[bytes | memoryview],
-        plan: NDArray[np.int32],
-        resampling: Resampling,
-        format: PixelFormat,
-        out: NDArray[np.uint8],
-        offsets: NDArray[np.int64],
+        target: Target,
+        statuses: NDArray[np.int32],
+    ) -> None: ...
+    def read_and_decode(
+        self,
+        files: FileSet,
+        table: NDArray[np.int64],
+        seek_points: NDArray[np.uint8],
+        targets: list[Target],
         statuses: NDArray[np.int32],
     ) -> None:
-        """Writes each image's crop to its offset in `out`."""
+        """Reads, checks and decodes each row of a StoredImages table, all in one thread."""
 
     def resample(
         self,

@@ -1,5 +1,7 @@
 #include "decoder.h"
 
+#include <utility>
+
 namespace ofpipe {
 namespace {
 
@@ -14,65 +16,91 @@ bool fits(const Crop& crop, int width, int height) {
          crop.out_width <= Decoder::kMaxOutputSide && crop.out_height <= Decoder::kMaxOutputSide;
 }
 
+// There the stored height first is the quicker order. A triangle has no overshoot to clip, and the
+// rounding between the passes averages out over so many taps.
+bool is_strong_reduction(const Crop& crop, Resampling resampling) {
+  return resampling.antialias && resampling.interpolation == Interpolation::kBilinear &&
+         crop.width / 4 >= crop.resized_width && crop.height / 4 >= crop.resized_height;
+}
+
+// Pillow's order, in the upright image.
 bool goes_height_first(const Crop& crop, Resampling resampling) {
-  // It is the quicker order for a strong reduction. A triangle has no overshoot to clip, and the
-  // rounding between the passes averages out over so many taps.
-  const bool is_triangle =
-      resampling.antialias && resampling.interpolation == Interpolation::kBilinear;
-  if (is_triangle && crop.width / 4 >= crop.resized_width && crop.height / 4 >= crop.resized_height)
-    return true;
   const int64_t height_lost = int64_t{crop.height} - crop.resized_height;
   const int64_t width_lost = int64_t{crop.width} - crop.resized_width;
   return resampling.tall_first && height_lost > 0 && height_lost > 2 * width_lost;
 }
 
+// One direction of a crop of the upright image.
+struct Side {
+  int start, image_length;
+  Axis axis;
+
+  int stored_start() const { return axis.mirrored ? image_length - start - axis.source : start; }
+
+  // Where the output lies if nothing is resized.
+  int stored_output_start() const {
+    return stored_start() + (axis.mirrored ? axis.source - axis.offset - axis.count : axis.offset);
+  }
+};
+
 }  // namespace
 
-Status Decoder::survey(const Header& header, size_t bytes_per_point,
-                       std::vector<uint64_t>& points) {
-  if (!tables_.assign(header)) return Status::kUnsupported;
-  scan_.assign(header.scan);
-  return walker_.walk(header, tables_, scan_, bytes_per_point, points);
+bool Decoder::open(const Kernels& kernels, Bytes file) {
+  kernels_ = &kernels;
+  if (!parse_header(file, header_) || !tables_.assign(header_)) return false;
+  scan_.assign(kernels, header_.scan);
+  return true;
 }
 
-Status Decoder::decode(const Kernels& kernels, Bytes file, Bytes seek_points, const Crop& crop,
-                       Resampling resampling, const PixelFormat& format, uint8_t* out) {
-  Header header;
-  if (!parse_header(file, header) || !tables_.assign(header)) return Status::kUnsupported;
-  const Orientation orientation(crop.orientation);
-  const int width = orientation.transposed ? header.height : header.width;
-  const int height = orientation.transposed ? header.width : header.height;
+Status Decoder::survey(size_t bytes_per_point, std::vector<uint64_t>& points) {
+  return walker_.walk(header_, tables_, scan_, bytes_per_point, points);
+}
+
+Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resampling,
+                       const PixelFormat& format, uint8_t* out) {
+  const Kernels& kernels = *kernels_;
+  Orientation orientation = Orientation::of_exif(crop.orientation);
+  const int width = orientation.transposed ? header_.height : header_.width;
+  const int height = orientation.transposed ? header_.width : header_.height;
   if (!fits(crop, width, height)) return Status::kBadCrop;
+  Side across = {crop.x,
+                 width,
+                 {crop.width, crop.resized_width, crop.left, crop.out_width, orientation.mirror_x}};
+  Side down = {crop.y,
+               height,
+               {crop.height, crop.resized_height, crop.top, crop.out_height, orientation.mirror_y}};
+  if (orientation.transposed) std::swap(across, down);
+  orientation.mirror_x ^= crop.flip != 0;
 
   // Only what the filters read is decoded.
-  Rect needed;
+  Rect window;
   const Filter *horizontal = nullptr, *vertical = nullptr;
-  if (crop.resized_width != crop.width || crop.resized_height != crop.height || crop.flip) {
-    horizontal = &horizontal_.build({crop.width, crop.resized_width, crop.left, crop.out_width},
-                                    resampling, crop.flip, true);
-    vertical = &vertical_.build({crop.height, crop.resized_height, crop.top, crop.out_height},
-                                resampling, false, false);
-    needed = {crop.x + horizontal->begin, crop.y + vertical->begin,
+  if (crop.resized_width != crop.width || crop.resized_height != crop.height) {
+    // A filter mirrors its output for nothing.
+    const bool reversed = !orientation.transposed && std::exchange(orientation.mirror_x, false);
+    horizontal = &horizontal_.build(across.axis, resampling, reversed, true);
+    vertical = &vertical_.build(down.axis, resampling, false, false);
+    window = {across.stored_start() + horizontal->begin, down.stored_start() + vertical->begin,
               horizontal->end - horizontal->begin, vertical->end - vertical->begin};
   } else {
-    needed = {crop.x + crop.left, crop.y + crop.top, crop.out_width, crop.out_height};
+    window = {across.stored_output_start(), down.stored_output_start(), across.axis.count,
+              down.axis.count};
   }
-  const Rect stored = orientation.to_stored(needed, width, height);
-  const int components = format.color == Color::kGray ? 1 : header.component_count;
-  scan_.assign(header.scan);
+  const int components = format.color == Color::kGray ? 1 : header_.component_count;
   const Status status =
-      window_decoder_.decode(kernels, header, tables_, scan_, seek_points, stored, components);
+      window_decoder_.start(kernels, {&header_, &tables_, &scan_, seek_points}, window, components);
   if (status != Status::kOk) return status;
 
-  rows_.start(kernels, header, window_decoder_.planes(), stored, components, orientation);
-  writer_.start(kernels, format, components, crop.out_width, crop.out_height, out);
+  rows_.start(kernels, header_, window_decoder_, window, components);
+  writer_.start(kernels, format, orientation, components, crop.out_width, crop.out_height, out);
   if (horizontal) {
-    resizer_.run(kernels, *horizontal, *vertical, goes_height_first(crop, resampling), components,
-                 rows_, writer_);
+    const bool height_first = is_strong_reduction(crop, resampling) ||
+                              goes_height_first(crop, resampling) != orientation.transposed;
+    resizer_.run(kernels, *horizontal, *vertical, height_first, components, rows_, writer_);
   } else {
-    for (int y = 0; y < crop.out_height; ++y) writer_.write_row(y, rows_.row(y));
+    for (int y = 0; y < window.height; ++y) writer_.write_row(y, rows_.row(y));
   }
-  return Status::kOk;
+  return window_decoder_.status();
 }
 
 }  // namespace ofpipe

@@ -19,19 +19,23 @@ class Decoder {
  public:
   static constexpr int kMaxOutputSide = 1 << 16;
 
+  // False for a file that is left to Pillow. Else the other calls work on this one from now on.
+  bool open(const Kernels& kernels, Bytes file);
+
   // Checks the whole scan and gives its seek points.
-  Status survey(const Header& header, size_t bytes_per_point, std::vector<uint64_t>& points);
+  Status survey(size_t bytes_per_point, std::vector<uint64_t>& points);
 
   // `out` has room for crop.out_width * crop.out_height pixels.
-  Status decode(const Kernels& kernels, Bytes file, Bytes seek_points, const Crop& crop,
-                Resampling resampling, const PixelFormat& format, uint8_t* out);
+  Status decode(Bytes seek_points, const Crop& crop, Resampling resampling,
+                const PixelFormat& format, uint8_t* out);
 
  private:
-  LaneMemory memory_ = {};
-  HuffmanTables tables_{memory_.lookup};
+  const Kernels* kernels_ = nullptr;
+  Header header_;
+  HuffmanTables tables_;
   ScanBits scan_;
   ScanWalker walker_;
-  WindowDecoder window_decoder_{memory_};
+  WindowDecoder window_decoder_;
   WindowRows rows_;
   FilterBuilder horizontal_, vertical_;
   Resizer resizer_;

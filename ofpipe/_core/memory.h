@@ -17,7 +17,7 @@ struct Bytes {
 };
 
 template <class T>
-inline T load(const void* from) {
+[[gnu::always_inline]] inline T load(const void* from) {
   T value;
   std::memcpy(&value, from, sizeof value);
   return value;
@@ -31,6 +31,12 @@ constexpr T ceil_div(T value, T divisor) {
 template <class T>
 constexpr T round_up(T value, T multiple) {
   return ceil_div(value, multiple) * multiple;
+}
+
+constexpr int power_of_two_from(int least) {
+  int power = 1;
+  while (power < least) power *= 2;
+  return power;
 }
 
 // Reusable working memory. Kernels work in whole vectors, so they may touch kMargin bytes on

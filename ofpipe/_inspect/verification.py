@@ -11,7 +11,7 @@ from ofpipe._errors import DataError
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
 from ofpipe._records.framing import LENGTH
-from ofpipe._records.parts import Part, Source, find_parts
+from ofpipe._records.parts import Part, PartGapWarning, Source, find_parts
 from ofpipe._records.reader import sound
 from ofpipe._records.record import EncodedImage, Record
 
@@ -88,7 +88,7 @@ def verify(
 def _find_parts(data: Source, fault: Callable[[DataError], None]) -> list[Part]:
     with warnings.catch_warnings(record=True) as gaps:
         warnings.simplefilter("ignore")
-        warnings.filterwarnings("always", ".* has no part number")
+        warnings.simplefilter("always", PartGapWarning)
         parts = find_parts(data, allow_missing=True)
     try:
         with warnings.catch_warnings():

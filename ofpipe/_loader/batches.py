@@ -1,7 +1,6 @@
 """Makes batches: read, plan, decode, collate. Runs in a background thread."""
 
 import threading
-from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
@@ -11,41 +10,20 @@ import numpy as np
 import torch
 
 from ofpipe._backends.canvas import Canvas, PixelFormat
-from ofpipe._backends.interface import Backend, Resampling, upright_sizes
+from ofpipe._backends.interface import upright_sizes
 from ofpipe._errors import DataError
-from ofpipe._loader.fields import Field
-from ofpipe._loader.streams import Delivery
+from ofpipe._loader.lookahead import Lookahead
+from ofpipe._loader.passes import Pass
+from ofpipe._loader.recipe import Recipe
 from ofpipe._loader.views import Transform, ViewPlan
 from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers, Order
-from ofpipe._plan.split import Step
-from ofpipe._records.reader import CHUNK_BYTES, RecordReader
 from ofpipe._records.record import EncodedImage, Record
-from ofpipe._threads import Workers, stop_if_exiting
+from ofpipe._threads import stop_if_exiting
 
 _MOST_SUBSTITUTES = 200
-_GROUP_SAMPLES, _GROUP_PIXELS = 128, 128 * 224 * 224
 _PLAIN_PIXELS = PixelFormat(channels_last=False)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """All that stays the same for an epoch's batches."""
-
-    reader: RecordReader
-    lead: int  # positions to read ahead
-    backend: Backend
-    workers: Workers
-    delivery: Delivery
-    image_key: str
-    fields: Sequence[Field]
-    views: Sequence[ViewPlan]
-    pixel_format: PixelFormat
-    resampling: Resampling
-    apply_exif_orientation: bool
-    skip: bool
-    substitute: bool  # for what is skipped; else the batch gets smaller
 
 
 @dataclass
@@ -84,28 +62,11 @@ class _Samples:
         )
 
 
-def group_size(recipe: Recipe, batch_size: int) -> int:
-    """How many batches to make in one pass.
-
-    A pass costs a millisecond or two of Python whatever its size, which is as much as the native
-    core needs for a few images. Groups also give many threads enough to share. Larger ones cost
-    more in first touches of their memory than they save.
-    """
-    is_slow_anyway = recipe.backend.name != "native" or not recipe.reader.storage.is_quick
-    if is_slow_anyway or any(view.transform for view in recipe.views):
-        return 1
-    pixels = sum(view.count * view.size[0] * view.size[1] for view in recipe.views)
-    catalog = recipe.reader.catalog
-    samples = min(
-        _GROUP_SAMPLES, _GROUP_PIXELS // pixels, CHUNK_BYTES * len(catalog) // catalog.size
-    )
-    return max(samples // batch_size, 1)
-
-
 def make_batches(
-    recipe: Recipe, order: Order, key: int, steps: Sequence[Step], cancelled: threading.Event
+    recipe: Recipe, order: Order, key: int, work: Pass, cancelled: threading.Event
 ) -> list[Batch | DataError]:
-    """One result per step, made in one pass. `key` seeds the epoch's crops."""
+    """One result per step. `key` seeds the epoch's crops."""
+    steps = work.steps
     positions = np.concatenate([step.positions for step in steps])
     records = np.concatenate([step.records for step in steps])
     if recipe.lead:
@@ -114,7 +75,10 @@ def make_batches(
         recipe.reader.expect(order.records_at(ahead[ahead < order.length]))
     with recipe.delivery.side_stream():
         assembly = _Assembly(recipe, key, positions, records, cancelled)
-        assembly.fill(order)
+        rows = list(range(len(records)))
+        if work.lookahead:
+            rows = assembly.fill_the_short_way(work.lookahead, work.rows)
+        assembly.finish(rows, order)
         ends = accumulate((len(step.records) for step in steps), initial=0)
         return [assembly.batch(start, end) for start, end in pairwise(ends)]
 
@@ -130,7 +94,7 @@ class _Assembly:
     ) -> None:
         self._recipe, self._key, self._cancelled = recipe, key, cancelled
         self._positions, self._records, self._size = positions, records, len(records)
-        self._values: list[list[Any]] = [[None] * self._size for _ in recipe.fields]
+        self._values: list[Any] = [[None] * self._size for _ in recipe.fields]
         self._failures: dict[int, DataError] = {}  # of the rows that have no image
         self._skipped: list[tuple[int, int, DataError]] = []  # row, record, error
         self._fallback_rows: set[int] = set()
@@ -142,8 +106,22 @@ class _Assembly:
             canvas = recipe.backend.canvas(crops[:, plan.OUTPUT], pixel_format)
             self._outputs.append(_Output(view, canvas, crops))
 
-    def fill(self, order: Order) -> None:
-        self._failures = self._fill(np.arange(self._size))
+    def fill_the_short_way(self, lookahead: Lookahead, rows: slice) -> list[int]:
+        """Returns the rows that are left."""
+        self._values = [lookahead.labels(rows) for _ in self._values]
+        for number, output in enumerate(self._outputs):
+            output.crops = lookahead.crops(number, rows)
+        left = []
+        self._stop_if_cancelled()
+        for chunk in lookahead.decode(rows, [output.canvas for output in self._outputs]):
+            self._stop_if_cancelled()
+            left += chunk
+        return left
+
+    def finish(self, rows: list[int], order: Order) -> None:
+        """Fills these rows, finds substitutes for bad samples, and applies the transforms."""
+        if rows:
+            self._failures = self._fill(np.array(rows))
         for attempt in range(_MOST_SUBSTITUTES + 1):
             if not self._failures or not self._recipe.skip:
                 break
@@ -201,9 +179,7 @@ class _Assembly:
             for wanted, values in zip(recipe.fields, self._values, strict=True)
         ]
         for chunk in recipe.reader.read_chunks(self._records[rows], 2 * recipe.workers.count):
-            stop_if_exiting()
-            if self._cancelled.is_set():
-                raise CancelledError
+            self._stop_if_cancelled()
             samples = _Samples()
             for record, row in zip(chunk, remaining, strict=False):
                 if isinstance(record, DataError):
@@ -233,8 +209,9 @@ class _Assembly:
         sizes, orientations = upright_sizes(samples.images, recipe.apply_exif_orientation)
         for number, output in enumerate(self._outputs):
             count = output.view.count
-            crops = output.view.crops(derive_key(self._key, number), self._positions[rows], sizes)
-            crops.reshape(count, len(rows), -1)[:, :, plan.ORIENTATION] = orientations
+            crops = output.view.upright_crops(
+                self._key, number, self._positions[rows], sizes, orientations
+            ).reshape(-1, plan.COLUMNS)
             targets = (rows + self._size * np.arange(count)[:, None]).ravel()
             output.crops[targets] = crops
             outcome = recipe.backend.decode(
@@ -245,13 +222,17 @@ class _Assembly:
                 failures[samples.rows[i % len(rows)]] = samples.records[i % len(rows)].error(cause)
         return failures
 
+    def _stop_if_cancelled(self) -> None:
+        stop_if_exiting()
+        if self._cancelled.is_set():
+            raise CancelledError
+
     def _transformed(self, plain: Canvas, transform: Transform) -> Canvas:
         decoded = plain.dense_on_host()
         canvas = self._recipe.backend.canvas(plain.sizes, self._recipe.pixel_format)
 
         def apply(row: int) -> None:
-            if self._cancelled.is_set():
-                raise CancelledError
+            self._stop_if_cancelled()
             result = transform(decoded[row])
             wanted = decoded.dtype, decoded.shape[1:]
             if not isinstance(result, torch.Tensor) or (result.dtype, result.shape) != wanted:

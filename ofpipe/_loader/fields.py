@@ -10,6 +10,7 @@ import torch
 
 from ofpipe._errors import DataError
 from ofpipe._records import features
+from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.reader import RecordReader
 from ofpipe._records.record import Record
 
@@ -32,6 +33,10 @@ class Field:
     kind: str | None  # None: the first records had no value to tell by
     length: int | None  # None: ragged
 
+    @property
+    def is_in_index(self) -> bool:
+        return self.key == LABEL_KEY and self.kind in _INTEGERS and self.length == 1
+
     def read(self, record: Record) -> list[Any]:
         kind, values = record.values(self.key)
         if kind != self.kind and self.kind and values and not {kind, self.kind} <= _INTEGERS:
@@ -44,7 +49,8 @@ class Field:
             )
         return values
 
-    def collate(self, rows: list[list[Any]]) -> Any:
+    def collate(self, rows: Any) -> Any:
+        """`rows` hold what `read` gave, in a list or an array."""
         if self.kind is None:
             return [_by_its_values(values) for values in rows]
         if self.kind == "bytes_list":

@@ -16,12 +16,14 @@ from ofpipe._backends.choice import checked_device, choose
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.interface import INTERPOLATIONS, Resampling
 from ofpipe._errors import DataError
-from ofpipe._host import default_thread_count
-from ofpipe._loader.batches import Batch, Recipe, group_size, make_batches
+from ofpipe._host import thread_count
+from ofpipe._loader.batches import Batch, make_batches
 from ofpipe._loader.fields import find_fields
+from ofpipe._loader.passes import passes
 from ofpipe._loader.prefetch import Prefetcher
 from ofpipe._loader.progress import Progress, check_same
 from ofpipe._loader.reading import choose_reading
+from ofpipe._loader.recipe import Recipe
 from ofpipe._loader.sampling import Blocks, SamplerSampling, Sampling
 from ofpipe._loader.skipping import SkipList
 from ofpipe._loader.stats import LoaderStats
@@ -123,10 +125,7 @@ class ImageLoader:
             _checks.choice("interpolation", interpolation, INTERPOLATIONS),
             _checks.flag("antialias", antialias),
         )
-        threads = default_thread_count() if num_threads is None else num_threads
-        self._choice = choose(
-            backend, _checks.integer("num_threads", threads, 1, 1024), device, dali_options
-        )
+        self._choice = choose(backend, thread_count(num_threads), device, dali_options)
         self._prefetchers = Workers(_checks.integer("prefetch", prefetch, 1, 64))
         skip = _checks.choice("on_error", on_error, ["raise", "skip"]) == "skip"
         batch_size = _checks.integer("batch_size", batch_size, 1)
@@ -319,9 +318,9 @@ class ImageLoader:
         key = derive_key(progress.seed, "crops", progress.epoch, rank)
         recipe = replace(self._recipe, views=self._view_plans())
         steps = self._split.steps(order, progress.position)
-        group = group_size(recipe, self.batch_size)
+        work = passes(recipe, key, steps, self.batch_size)
         make = partial(make_batches, recipe, order, key)
-        return progress, Prefetcher(steps, make, self._prefetchers, group)
+        return progress, Prefetcher(work, make, self._prefetchers)
 
     def _present(self, batch: Batch) -> tuple[Any, ...]:
         def per_view(items: list[Any]) -> Any:

@@ -5,13 +5,13 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
-from itertools import islice
 
 from ofpipe._errors import DataError
 from ofpipe._loader.batches import Batch
+from ofpipe._loader.passes import Pass
 from ofpipe._plan.split import Step
 from ofpipe._threads import Workers
 
@@ -20,17 +20,15 @@ _Pending = deque[tuple[list[Step], Future[_Results]]]
 
 
 class Prefetcher:
-    """Each worker makes up to `group` batches in one pass. Work stops when this is dropped."""
+    """Each worker sees one pass through at a time. Work stops when this is dropped."""
 
     def __init__(
         self,
-        steps: Iterator[Step],
-        make: Callable[[Sequence[Step], threading.Event], _Results],
+        passes: Iterator[Pass],
+        make: Callable[[Pass, threading.Event], _Results],
         workers: Workers,
-        group: int,
     ) -> None:
-        self._steps, self._make, self._workers, self._group = steps, make, workers, group
-        self._scheduled = 0
+        self._passes, self._make, self._workers = passes, make, workers
         self._pending: _Pending = deque()
         self._ready: deque[tuple[Step, Batch | DataError]] = deque()
         self._process = os.getpid()
@@ -56,14 +54,9 @@ class Prefetcher:
         return step, batch
 
     def _top_up(self) -> None:
-        while len(self._pending) < self._workers.count:
-            # Groups start small, so that the first batches come soon and a `break` wastes little.
-            steps = list(islice(self._steps, min(max(self._scheduled, 1), self._group)))
-            if not steps:
-                return
-            self._scheduled += len(steps)
-            future = self._workers.submit(partial(self._make, steps, self._cancelled))
-            self._pending.append((steps, future))
+        while len(self._pending) < self._workers.count and (work := next(self._passes, None)):
+            future = self._workers.submit(partial(self._make, work, self._cancelled))
+            self._pending.append((work.steps, future))
 
 
 def _cancel(process: int, cancelled: threading.Event, pending: _Pending) -> None:

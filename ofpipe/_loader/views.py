@@ -59,6 +59,20 @@ class ViewPlan:
             raise ValueError(f"crop_fraction must be from 0.01 to 1, not {view.crop_fraction!r}")
         self._cover = round(self.size[0] / fraction), round(self.size[1] / fraction)
 
+    def upright_crops(
+        self,
+        epoch_key: int,
+        number: int,
+        positions: NDArray[np.int64],
+        sizes: plan.Sizes,
+        orientations: NDArray[np.int32],
+    ) -> plan.Crops:
+        """As a loader's view `number`, in shape (copies, samples, columns)."""
+        crops = self.crops(derive_key(epoch_key, number), positions, sizes)
+        crops = crops.reshape(self.count, len(positions), plan.COLUMNS)
+        crops[:, :, plan.ORIENTATION] = orientations
+        return crops
+
     def crops(self, key: int, positions: NDArray[np.int64], sizes: plan.Sizes) -> plan.Crops:
         """All first copies, then all second ones, and so on."""
         counters = positions

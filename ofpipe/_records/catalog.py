@@ -75,6 +75,9 @@ class Catalog:
         spans[:, :, 2] = self._offsets[indices + 1] - starts
         return spans
 
+    def parts_indexed_for(self, image_key: str) -> NDArray[np.bool_]:
+        return np.array([key == image_key for key in self.image_keys])
+
     def place(self, record: int) -> tuple[str, int]:
         """The part's name, and the record's number in it."""
         part = int(self.first_records.searchsorted(record, side="right")) - 1

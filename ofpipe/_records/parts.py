@@ -30,6 +30,10 @@ _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_mo
 _URL = re.compile(r"[a-zA-Z][\w+.-]*(://|::.*://)")
 
 
+class PartGapWarning(UserWarning):
+    """A folder's part numbers leave one out."""
+
+
 @dataclass(frozen=True)
 class Part:
     filesystem: Any  # of fsspec
@@ -137,7 +141,8 @@ class _Folder:
             raise DataError(f"parts share a number: {', '.join(twins)}", part=self.name)
         if max(numbers) - min(numbers) >= len(numbers):
             gap = min(number + 1 for number in numbers if number + 1 not in numbers)
-            warnings.warn(f"{printable(self.name)} has no part number {gap}", stacklevel=2)
+            message = f"{printable(self.name)} has no part number {gap}"
+            warnings.warn(message, PartGapWarning, stacklevel=2)
         return [self.part(m.string) for m in sorted(matches, key=lambda m: int(m["number"]))]
 
     def _check_none_is_gone(self) -> None:

@@ -26,8 +26,6 @@ class Fetched(NamedTuple):
 
 
 class Storage(ABC):
-    is_quick = False  # local files, read without the GIL
-
     @abstractmethod
     def fetch(self, spans: NDArray[np.int64]) -> Fetched:
         """Reads rows of (file, offset, length)."""
@@ -41,27 +39,36 @@ def file_paths(parts: Sequence[Part]) -> list[str]:
 
 
 def local_storage(parts: Sequence[Part], engine: _core.Engine | None) -> Storage:
-    return _NativeStorage(parts, engine) if engine else _PlainStorage(parts)
+    return NativeStorage(parts, engine) if engine else _PlainStorage(parts)
 
 
-class _NativeStorage(Storage):
+class NativeStorage(Storage):
     """Reads and checksums a whole batch without the GIL."""
-
-    is_quick = True
 
     def __init__(self, parts: Sequence[Part], engine: _core.Engine) -> None:
         self._engine = engine
         self._files = PerProcess(partial(_open_files, file_paths(parts)))
         self._buffers = BufferPool(kept=4)
 
-    def fetch(self, spans: NDArray[np.int64]) -> Fetched:
+    @property
+    def files(self) -> "_core.native.FileSet":
+        return self._files.get()
+
+    def read(
+        self, spans: NDArray[np.int64], spare: int = 0
+    ) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]:
+        """The spans end to end before `spare` more bytes; their starts; their (error, checksum)."""
         table = np.empty((len(spans), 4), np.int64)
         table[:, :3] = spans
         ends = spans[:, 2].cumsum()
         table[:, 3] = ends - spans[:, 2]
-        memory = self._buffers.take(int(ends[-1]))
+        memory = self._buffers.take(int(ends[-1]) + spare)
         results = np.empty((len(spans), 2), np.int64)
-        self._engine.get().read(self._files.get(), table, memory, results)
+        self._engine.get().read(self.files, table, memory, results)
+        return memory, table[:, 3], results
+
+    def fetch(self, spans: NDArray[np.int64]) -> Fetched:
+        memory, starts, results = self.read(spans)
         errors, checksums = results.T.tolist()
         failures = {
             i: ENDS_EARLY if error < 0 else _unreadable(error)
@@ -69,7 +76,7 @@ class _NativeStorage(Storage):
             if error
         }
         view = memory.data
-        bounds = zip(table[:, 3].tolist(), ends.tolist(), strict=True)
+        bounds = zip(starts.tolist(), (starts + spans[:, 2]).tolist(), strict=True)
         return Fetched([view[start:end] for start, end in bounds], checksums, failures)
 
 

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import get_worker_info
 
-from ofpipe import _checks, _core
-from ofpipe._host import default_thread_count
+from ofpipe import _core
+from ofpipe._host import default_thread_count, thread_count
 from ofpipe._memory import BufferPool
 
 T = TypeVar("T")
@@ -35,9 +35,7 @@ class Threads:
     """The `num_threads` of a module, and the core with that many."""
 
     def __init__(self, num_threads: int | None) -> None:
-        self._wanted = num_threads
-        if num_threads is not None:
-            self._wanted = _checks.integer("num_threads", num_threads, 1, 1024)
+        self._wanted = None if num_threads is None else thread_count(num_threads)
         self._default: Transient[int] = Transient()
         self._engine: Transient[_core.Engine | None] = Transient()
 

@@ -87,7 +87,7 @@ struct Request {
       offset = kind < 6 ? 0 : choose.below(resized);
       count = resized - offset - (kind < 6 ? 0 : choose.below(resized - offset));
     };
-    const bool turned = Orientation(orientation).transposed;
+    const bool turned = Orientation::of_exif(orientation).transposed;
     axis(turned ? header.height : header.width, crop.x, crop.width, crop.resized_width, crop.left,
          crop.out_width);
     axis(turned ? header.width : header.height, crop.y, crop.height, crop.resized_height, crop.top,
@@ -106,8 +106,8 @@ struct Request {
   std::vector<uint8_t> decode(Bytes file, Bytes points) const {
     return at_every_level([&](const Kernels& kernels) {
       std::vector<uint8_t> out(format.pixel_size() * crop.out_width * crop.out_height);
-      const Status status =
-          decoder().decode(kernels, file, points, crop, resampling, format, out.data());
+      check(decoder().open(kernels, file), "a file that was opened opens again");
+      const Status status = decoder().decode(points, crop, resampling, format, out.data());
       return status == Status::kOk ? out : std::vector<uint8_t>();
     });
   }

@@ -5,8 +5,7 @@ using namespace ofpipe;
 using fuzz::check;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static SymbolLookup lookup;
-  static HuffmanTables tables(lookup);
+  static HuffmanTables tables;
   Header header;
   if (!parse_header({data, size}, header)) return 0;
   check(header.scan.data >= data && header.scan.data + header.scan.size == data + size,
@@ -22,9 +21,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       const Component& component = header.components[at % header.component_count];
       const Symbol symbol = tables.decode(at % 2 ? component.ac_slot : component.dc_slot,
                                           peek_bits(data, 8 * (size - 8 - at)));
-      check(symbol.bits <= 31 && symbol.advance <= 16,
-            "a symbol stays within the padding's bounds");
-      check(symbol.bits == 0 || symbol.advance >= 1, "a symbol advances");
+      if (symbol.bits != Symbol::kUnknown) {
+        check(symbol.bits >= 1 && symbol.bits <= 31, "a symbol stays within the padding's bounds");
+        check(symbol.advance >= 1 && symbol.advance <= 64, "a symbol advances, by a block at most");
+      }
       lengths.push_back(static_cast<uint8_t>(symbol.bits));
     }
     return lengths;

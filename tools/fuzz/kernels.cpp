@@ -82,6 +82,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     return std::vector<uint8_t>{uint8_t(sum), uint8_t(sum >> 8), uint8_t(sum >> 16),
                                 uint8_t(sum >> 24)};
   });
+  at_every_level([&](const Kernels& kernels) {
+    static ScanBits scan;
+    scan.assign(kernels, {data, size});
+    std::vector<uint8_t> out(scan.data(), scan.data() + scan.bit_count() / 8);
+    for (const auto restart : scan.restarts()) out.push_back(uint8_t(restart.position / 8));
+    return out;
+  });
   Choices choose(data, size);
   const int width = 1 + choose.below(70), height = 1 + choose.below(20),
             channels = choose.below(2) ? 3 : 1;

@@ -9,8 +9,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto seed = choose.bytes(kRequestBytes), file = choose.rest();
   Header header;
   std::vector<uint64_t> points;
-  if (!parse_header(bytes_of(file), header)) return 0;
-  if (decoder().survey(header, 1 + size % 40, points) != Status::kOk || !is_small(header)) return 0;
+  if (!parse_header(bytes_of(file), header) || !decoder().open(portable_kernels(), bytes_of(file)))
+    return 0;
+  if (decoder().survey(1 + size % 40, points) != Status::kOk || !is_small(header)) return 0;
   const Request request(seed, header);
   const auto pixels = request.decode(bytes_of(file), bytes_of(points));
   check(!pixels.empty(), "a scan that was passed decodes");

@@ -17,9 +17,9 @@ uint32_t read_and_decode(FileSet& files, size_t file, size_t size) {
   check(files.read(file, 0, size, bytes.data()) == 0, "the file is read");
   Header header;
   std::vector<uint64_t> points;
-  if (parse_header(bytes_of(bytes), header) && own->survey(header, 64, points) == Status::kOk) {
-    own->decode(kernels, bytes_of(bytes), bytes_of(points),
-                {0, 0, header.width, header.height, 24, 24, 0, 0, 24, 24, 0, 1},
+  if (parse_header(bytes_of(bytes), header) && own->open(kernels, bytes_of(bytes)) &&
+      own->survey(64, points) == Status::kOk) {
+    own->decode(bytes_of(points), {0, 0, header.width, header.height, 24, 24, 0, 0, 24, 24, 0, 1},
                 {Interpolation::kBilinear, true, true}, {}, out.data());
   }
   return kernels.crc32c(out.data(), out.size());

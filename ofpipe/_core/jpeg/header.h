@@ -9,7 +9,10 @@ constexpr int kMaxBlocksPerMcu = 10;
 constexpr int kHuffmanSlots = 8;  // four DC tables, then four AC tables
 
 // The natural (row-major) position of each coefficient in the order of the scan.
-extern const uint8_t kNaturalOrder[64];
+inline constexpr uint8_t kNaturalOrder[64] = {
+    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
+    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
+    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
 
 struct Component {
   int blocks_wide = 1, blocks_high = 1;  // in one MCU

@@ -7,14 +7,33 @@ namespace {
 
 bool is_dc(int slot) { return slot < kHuffmanSlots / 2; }
 
-// All but the value. A DC symbol is below 16, so it reads as a run of none.
-Symbol describe(int slot, int code_length, int symbol) {
-  const int run = symbol >> 4, value_bits = symbol & 15;
-  const bool ends_block = !is_dc(slot) && value_bits == 0 && run != 15;
-  return {code_length + value_bits, ends_block ? 1 : run + 1, ends_block ? 63 : 0, 0};
+int all_ones(int count) { return (1 << count) - 1; }
+
+Symbol as_positive(Symbol symbol, int code_length) {
+  symbol.bias = static_cast<uint16_t>(symbol.bias + all_ones(symbol.bits - code_length));
+  return symbol;
+}
+
+// The header has made sure that the counts add up to the symbols.
+bool is_valid(int slot, Bytes definition) {
+  for (int length = 1, code = 0; length <= 16; ++length, code <<= 1) {
+    code += definition.data[length - 1];
+    if (code > all_ones(length)) return false;  // the code of all ones is reserved
+  }
+  return !is_dc(slot) || std::all_of(definition.data + 16, definition.data + definition.size,
+                                     [](uint8_t meaning) { return meaning < 16; });
 }
 
 }  // namespace
+
+// A DC symbol is below 16, so it reads as a run of none.
+Symbol HuffmanTables::describe(int slot, int code, int length, int meaning) {
+  const int run = meaning >> 4, value_bits = meaning & 15;
+  const bool ends_block = !is_dc(slot) && value_bits == 0 && run != 15;
+  return {static_cast<uint8_t>(length + value_bits),
+          static_cast<uint8_t>(ends_block ? Symbol::kEndsBlock : run + 1),
+          static_cast<uint16_t>((all_ones(length) - code) << value_bits)};
+}
 
 bool HuffmanTables::assign(const Header& header) {
   for (int c = 0; c < header.component_count; ++c) {
@@ -29,56 +48,40 @@ bool HuffmanTables::assign(const Header& header) {
 }
 
 bool HuffmanTables::build(int slot, Bytes definition) {
-  Slot& table = slots_[slot];
-  table.definition_size = 0;
-  ++table.revision;
-  std::memcpy(table.definition, definition.data, definition.size);
-  std::memset(lookup_.bits + slot * kLookupSize, 0, kLookupSize);
-  int code = 0, number = 0;
-  for (int length = 1; length <= 16; ++length, code <<= 1) {
-    const int count = table.definition[length - 1];
-    // The code of all ones is reserved.
-    if (code + count >= 1 << length || number + count > 256) return false;
-    table.symbol_offset[length] = number - code;
-    for (int i = 0; i < count; ++i) {
-      const int symbol = table.definition[16 + number++];
-      if (is_dc(slot) && symbol > 15) return false;
-      enter(slot, code++, length, symbol);
+  if (!is_valid(slot, definition)) return false;
+  std::memcpy(slots_[slot].definition, definition.data, definition.size);
+  slots_[slot].definition_size = definition.size;
+  ++slots_[slot].revision;
+  // Codes rise, so their indices fall, and without a gap.
+  Symbol* const table = entries_ + slot * kTableSize;
+  int end = kTableSize;
+  for_each_code(slot, [&](int code, int length, Symbol symbol) {
+    const int inverted = all_ones(length) - code;
+    const int start = table_index(inverted << (kIndexedBits - length)), half = (end - start) / 2;
+    if (inverted < 128) {
+      std::fill_n(table + start, half, as_positive(symbol, length));
+      std::fill_n(table + start + half, half, symbol);
+    } else {  // the index has no room for the sign
+      std::fill(table + start, table + end, Symbol());
     }
-    table.code_end[length] = code;
-  }
-  table.definition_size = definition.size;
+    end = start;
+  });
+  std::fill(table, table + end, Symbol());
   return true;
 }
 
-void HuffmanTables::enter(int slot, int code, int length, int symbol) {
-  if (length >= kLookupBits) return;
-  const Symbol meaning = describe(slot, length, symbol);
-  const int value_bits = meaning.bits - length;
-  const int count = 1 << (kLookupBits - length), first = slot * kLookupSize + code * count;
-  std::memset(lookup_.bits + first, meaning.bits, count);
-  std::memset(lookup_.advance + first, meaning.advance, count);
-  std::memset(lookup_.fill + first, meaning.fill, count);
-  std::memset(lookup_.code_bits + first, length, count);
-  const int positive = -(code << value_bits), negative = positive - ((1 << value_bits) - 1);
-  std::fill_n(lookup_.bias + first, count / 2, static_cast<uint16_t>(negative));
-  std::fill_n(lookup_.bias + first + count / 2, count / 2, static_cast<uint16_t>(positive));
-}
-
-Symbol HuffmanTables::decode_long(int slot, uint64_t bits) const {
-  const Slot& table = slots_[slot];
-  const int top = static_cast<int>(bits >> 48);
-  int length = kLookupBits;  // counted without branches: the length is as good as random
-  for (int tried = kLookupBits; tried <= 16; ++tried) {
-    length += top >> (16 - tried) >= table.code_end[tried];
+Symbol HuffmanTables::search(int slot, uint64_t bits) const {
+  const uint8_t* const counts = slots_[slot].definition;
+  const uint8_t* meanings = counts + 16;
+  for (int length = 1, first_code = 0; length <= 16; ++length, first_code <<= 1) {
+    const int code = static_cast<int>(bits >> (64 - length)), count = counts[length - 1];
+    if (code - first_code < count) {
+      const Symbol symbol = describe(slot, code, length, meanings[code - first_code]);
+      return bits << length >> 63 ? as_positive(symbol, length) : symbol;
+    }
+    first_code += count, meanings += count;
   }
-  if (length > 16) return {};
-  const int number = (top >> (16 - length)) + table.symbol_offset[length];
-  Symbol symbol = describe(slot, length, table.definition[16 + number]);
-  const int mask = (1 << (symbol.bits - length)) - 1;
-  const int raw = static_cast<int>(bits >> (64 - symbol.bits)) & mask;
-  symbol.value = static_cast<int16_t>(2 * raw > mask ? raw : raw - mask);
-  return symbol;
+  return {};
 }
 
 }  // namespace ofpipe

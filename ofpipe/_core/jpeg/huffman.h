@@ -5,48 +5,63 @@
 
 namespace ofpipe {
 
-constexpr int kLookupBits = 10;
-constexpr int kLookupSize = 1 << kLookupBits;
-constexpr int kStopSlot = kHuffmanSlots;  // a table that knows no code, and so ends a run
+// A table is indexed by how many ones the next bits start with, and the seven bits after their
+// first zero. Long JPEG codes are long in their ones, so one look-up serves codes of all lengths.
+// Those two numbers are the exponent and the top of the mantissa of the inverted bits as a float.
+constexpr int kIndexedBits = 18;  // a code, a sign, and a last one that keeps the float above zero
+constexpr int kTableSize = kIndexedBits << 7;
+constexpr int kFirstIndex = 127 << 7;  // the top half of the float 1
 
-// One code with its value bits. With `last` the position of the coefficient before it, its own
-// position is (last + advance) | fill, so the end of a block needs no branch: it is a zero at 63.
+inline int32_t indexed_bits(uint64_t next_bits) {
+  return static_cast<int32_t>(~next_bits >> (64 - kIndexedBits)) | 1;
+}
+
+inline int table_index(int32_t indexed) {
+  const float number = static_cast<float>(indexed);
+  uint32_t word;
+  std::memcpy(&word, &number, sizeof word);
+  return static_cast<int>(word >> 16) - kFirstIndex;
+}
+
+// One code with its value bits.
 struct Symbol {
-  int bits = 0;  // 0: no such code
-  int advance = 0;
-  int fill = 0;
-  int16_t value = 0;
-};
+  static constexpr uint8_t kUnknown = 0xFF, kEndsBlock = 64;
 
-// Symbols by slot * kLookupSize + the next kLookupBits of the scan. An entry exists where the
-// code and the first value bit, which is the sign, both fit. The value is then the top `bits` of
-// the scan plus `bias`: that takes the code away and extends the sign in one addition.
-struct SymbolLookup {
-  static constexpr int kEntries = (kHuffmanSlots + 1) * kLookupSize;
-  uint8_t bits[kEntries];  // 0: ask HuffmanTables::decode
-  uint8_t advance[kEntries];
-  uint8_t fill[kEntries];
-  uint16_t bias[kEntries];
-  uint8_t code_bits[kEntries];
+  uint8_t bits = kUnknown;
+  uint8_t advance = 0;  // in coefficients, but never past the block's end
+  // Less the symbol's inverted bits, this is its value: the code goes and the sign is extended.
+  uint16_t bias = 0;
+
+  int16_t value(uint64_t next_bits) const {
+    return static_cast<int16_t>(bias - (~next_bits >> (64 - bits)));
+  }
 };
 
 class HuffmanTables {
  public:
-  explicit HuffmanTables(SymbolLookup& lookup) : lookup_(lookup) {}
-
   // Builds the tables that the scan uses, unless they are the last file's. False if one is invalid.
   bool assign(const Header& header);
 
-  // The symbol at the top of `bits`, whatever its length.
+  // All slots' tables, end to end.
+  const Symbol* entries() const { return entries_; }
+
+  // The symbol at the top of `bits`; unknown if there is no such code.
   Symbol decode(int slot, uint64_t bits) const {
-    const size_t entry = slot * kLookupSize + (bits >> (64 - kLookupBits));
-    const int length = lookup_.bits[entry];
-    if (length == 0) return decode_long(slot, bits);
-    const auto value = static_cast<int16_t>((bits >> (64 - length)) + lookup_.bias[entry]);
-    return {length, lookup_.advance[entry], lookup_.fill[entry], value};
+    const Symbol symbol = entries_[slot * kTableSize + table_index(indexed_bits(bits))];
+    return symbol.bits == Symbol::kUnknown ? search(slot, bits) : symbol;
   }
 
-  const SymbolLookup& lookup() const { return lookup_; }
+  // Calls visit(code, length, symbol) from the shortest code on. The bias is a negative value's.
+  template <class Visit>
+  void for_each_code(int slot, Visit visit) const {
+    const uint8_t* const definition = slots_[slot].definition;
+    const uint8_t* meaning = definition + 16;
+    for (int length = 1, code = 0; length <= 16; ++length, code <<= 1) {
+      for (int i = 0; i < definition[length - 1]; ++i, ++code) {
+        visit(code, length, describe(slot, code, length, *meaning++));
+      }
+    }
+  }
 
   // Changes whenever the slot's table does.
   uint64_t revision(int slot) const { return slots_[slot].revision; }
@@ -56,15 +71,13 @@ class HuffmanTables {
     uint8_t definition[16 + 256];
     size_t definition_size = 0;
     uint64_t revision = 0;
-    int code_end[17];       // by length: one past the last code
-    int symbol_offset[17];  // by length: added to a code, gives its symbol's number
   };
 
+  static Symbol describe(int slot, int code, int length, int meaning);
   bool build(int slot, Bytes definition);
-  void enter(int slot, int code, int length, int symbol);
-  Symbol decode_long(int slot, uint64_t bits) const;
+  Symbol search(int slot, uint64_t bits) const;
 
-  SymbolLookup& lookup_;
+  alignas(64) Symbol entries_[kHuffmanSlots * kTableSize];
   Slot slots_[kHuffmanSlots] = {};
 };
 

@@ -2,31 +2,27 @@
 
 namespace ofpipe {
 
-void ScanBits::assign(Bytes scan) {
-  uint8_t* const out = scratch_.reserve(scan.size + kPadding);
-  size_t written = 0;
+void ScanBits::assign(const Kernels& kernels, Bytes scan) {
+  uint8_t* const start = scratch_.reserve(scan.size + kPadding);
+  uint8_t* out = start;
   restarts_.clear();
   const uint8_t* const end = scan.data + scan.size;
   for (const uint8_t* in = scan.data; in < end;) {
-    const auto* escape = static_cast<const uint8_t*>(std::memchr(in, 0xFF, end - in));
-    const size_t plain = (escape ? escape : end) - in;
-    std::memcpy(out + written, in, plain);
-    written += plain;
-    in += plain;
+    kernels.unstuff(in, end, out);
     while (in < end && *in == 0xFF) ++in;
     if (in == end) break;
     const int code = *in++;
     if (code == 0) {
-      out[written++] = 0xFF;
+      *out++ = 0xFF;
     } else if (code >= 0xD0 && code <= 0xD7) {
-      restarts_.push_back({8 * written, code & 7});
+      restarts_.push_back({size_t{8} * (out - start), code & 7});
     } else {
       break;
     }
   }
-  std::memset(out + written, 0, kPadding);
-  data_ = out;
-  bit_count_ = 8 * written;
+  std::memset(out, 0, kPadding);
+  data_ = start;
+  bit_count_ = size_t{8} * (out - start);
 }
 
 }  // namespace ofpipe

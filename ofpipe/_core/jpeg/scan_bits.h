@@ -3,7 +3,8 @@
 
 #include <vector>
 
-#include "memory.h"
+#include "jpeg/header.h"
+#include "kernels/kernels.h"
 
 namespace ofpipe {
 
@@ -11,9 +12,6 @@ namespace ofpipe {
 inline uint64_t peek_bits(const uint8_t* bits, size_t position) {
   return __builtin_bswap64(load<uint64_t>(bits + (position >> 3))) << (position & 7);
 }
-
-// Decoders check their position once per this many blocks at the most, not per symbol.
-constexpr int kMaxUncheckedBlocks = 36;
 
 class ScanBits {
  public:
@@ -23,15 +21,16 @@ class ScanBits {
   };
 
   // Takes everything before the first marker that is no restart.
-  void assign(Bytes scan);
+  void assign(const Kernels& kernels, Bytes scan);
 
   const uint8_t* data() const { return data_; }
   size_t bit_count() const { return bit_count_; }
   const std::vector<Restart>& restarts() const { return restarts_; }
 
  private:
-  // A block has at most 64 symbols, of at most 16 code bits and 15 value bits.
-  static constexpr size_t kPadding = kMaxUncheckedBlocks * 64 * 4 + 16;
+  // The walk checks its position once per MCU. A block has at most 64 symbols, of at most 16 code
+  // bits and 15 value bits.
+  static constexpr size_t kPadding = kMaxBlocksPerMcu * 64 * 4 + 16;
 
   Scratch scratch_;
   const uint8_t* data_ = nullptr;

@@ -10,18 +10,23 @@ const ScanWalker::Skip* ScanWalker::skips_for(const HuffmanTables& tables, int s
   SkipTable& table = skip_tables_[slot];
   if (table.revision == tables.revision(slot)) return table.entries;
   table.revision = tables.revision(slot);
-  const SymbolLookup& lookup = tables.lookup();
+  struct Code {
+    uint8_t length = kSkipBits + 1, bits = 0, advance = 0, unused = 0;
+  } codes[1 << kSkipBits];
+  tables.for_each_code(slot, [&](int code, int length, Symbol symbol) {
+    if (length > kSkipBits) return;
+    const uint8_t advance = symbol.advance == Symbol::kEndsBlock ? kEndsBlock : symbol.advance;
+    std::fill_n(codes + (code << (kSkipBits - length)), 1 << (kSkipBits - length),
+                Code{static_cast<uint8_t>(length), symbol.bits, advance});
+  });
   for (unsigned prefix = 0; prefix < 1 << kSkipBits; ++prefix) {
     int used = 0, advance = 0;
     while (used < kSkipBits && advance < kEndsBlock) {
-      const unsigned rest = (prefix << used) % (1 << kSkipBits);
-      const size_t entry = slot * kLookupSize + (rest >> (kSkipBits - kLookupBits));
+      const Code code = codes[(prefix << used) % (1 << kSkipBits)];
       // The value bits may reach past the prefix; the code may not.
-      if (lookup.bits[entry] == 0 || used + lookup.code_bits[entry] > kSkipBits) break;
-      const int step = lookup.fill[entry] ? kEndsBlock : lookup.advance[entry];
-      if ((advance + step) % kEndsBlock >= 63) break;
-      used += lookup.bits[entry];
-      advance += step;
+      if (used + code.length > kSkipBits || (advance + code.advance) % kEndsBlock >= 63) break;
+      used += code.bits;
+      advance += code.advance;
     }
     table.entries[prefix] = {static_cast<uint8_t>(used),
                              static_cast<uint8_t>(used ? advance : kUnknown)};
@@ -34,7 +39,7 @@ inline bool ScanWalker::pass_ac(const HuffmanTables& tables, int slot, const Ski
   for (int last = 0;;) {
     uint64_t bits = peek_bits(scan, bit);
     Skip skip = skips[bits >> (64 - kSkipBits)];
-    if (last + skip.advance < 63) {  // a skip takes at most 25 bits, so one peek serves two
+    if (last + skip.advance < 63) {  // a skip takes at most 26 bits, so one peek serves two
       last += skip.advance, bit += skip.bits, bits <<= skip.bits;
       skip = skips[bits >> (64 - kSkipBits)];
       if (last + skip.advance < 63) {
@@ -49,9 +54,10 @@ inline bool ScanWalker::pass_ac(const HuffmanTables& tables, int slot, const Ski
     }
     // A long code, or the block ends among the skip's symbols.
     const Symbol symbol = tables.decode(slot, bits);
+    if (symbol.bits == Symbol::kUnknown) return false;
     bit += symbol.bits;
-    last = (last + symbol.advance) | symbol.fill;
-    if (symbol.bits == 0 || last >= 63) return last == 63;
+    last = symbol.advance == Symbol::kEndsBlock ? 63 : last + symbol.advance;
+    if (last >= 63) return last == 63;
   }
 }
 
@@ -103,10 +109,13 @@ Status ScanWalker::walk(const Header& header, const HuffmanTables& tables, const
     for (int b = 0; b < header.blocks_per_mcu && valid; ++b) {
       const int c = header.blocks[b].component;
       const Component& component = header.components[c];
-      const Symbol symbol = tables.decode(component.dc_slot, peek_bits(scan.data(), bit));
+      const uint64_t bits = peek_bits(scan.data(), bit);
+      const Symbol symbol = tables.decode(component.dc_slot, bits);
+      valid = symbol.bits != Symbol::kUnknown;
+      if (!valid) break;
       bit += symbol.bits;
-      dc[c] = static_cast<int16_t>(dc[c] + symbol.value);
-      valid = symbol.bits != 0 && pass_ac(tables, component.ac_slot, skips[c], scan.data(), bit);
+      dc[c] = static_cast<int16_t>(dc[c] + symbol.value(bits));
+      valid = pass_ac(tables, component.ac_slot, skips[c], scan.data(), bit);
     }
     if (bit > scan.bit_count()) return Status::kTruncated;
     if (!valid || bit > end) return Status::kCorrupt;

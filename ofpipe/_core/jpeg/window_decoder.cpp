@@ -6,167 +6,187 @@
 
 namespace ofpipe {
 
-WindowDecoder::WindowDecoder(LaneMemory& memory) : memory_(memory) {
-  for (int position = 0; position < kPiecePositions; ++position) {
-    memory_.natural_position[position] =
-        static_cast<uint16_t>(position / 64 * 64 + kNaturalOrder[position % 64]);
-  }
-  std::fill(memory_.table_at + kPieceEnd, std::end(memory_.table_at), kStopSlot * kLookupSize);
-}
+constexpr uint32_t kAllLanes = (1u << kLanes) - 1;
 
-Status WindowDecoder::decode(const Kernels& kernels, const Header& header,
-                             const HuffmanTables& tables, const ScanBits& scan, Bytes seek_points,
-                             Rect window, int components) {
-  const size_t point_count = seek_points.size / 8;
+Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect window, int components) {
+  const Header& header = *scan.header;
+  const size_t point_count = scan.seek_points.size / 8;
   if (point_count == 0 || point_count > static_cast<size_t>(header.mcu_count())) {
     return Status::kBadSeekPoints;
   }
-  kernels_ = &kernels, header_ = &header, tables_ = &tables, scan_ = &scan;
-  seek_points_ = seek_points;
+  if (scan.bits->bit_count() >= SeekPoint::kPositionLimit) return Status::kUnsupported;
+  kernels_ = &kernels, scan_ = scan, components_ = components;
   stride_ = seek_stride(header.mcu_count(), static_cast<int>(point_count));
-  components_ = components;
-  lay_out_planes(window);
+  most_piece_mcus_ = kPieceBlocks / header.blocks_per_mcu;
+  stretch_mcus_ = std::max(most_piece_mcus_ / stride_, 1) * stride_;
+  find_mcus(window);
+  lay_out_planes();
   choose_tables();
-  const Status status = run();
-  if (status != Status::kOk) std::memset(memory_.coefficients, 0, sizeof memory_.coefficients);
-  return status;
+
+  lanes_.scan = scan.bits->data();
+  lanes_.bit_count = static_cast<uint32_t>(scan.bits->bit_count());
+  for (int lane = 0; lane < kLanes; ++lane) lanes_.last[lane] = lanes_.end[lane] = 0;
+  busy_ = 0;
+  next_row_ = unfinished_row_ = mcus_.y, next_mcu_ = row_start(mcus_.y);
+  mcus_left_.assign(mcus_.height, mcus_.width);
+  return status_ = Status::kOk;
 }
 
-void WindowDecoder::lay_out_planes(Rect window) {
-  const Header& header = *header_;
+void WindowDecoder::find_mcus(Rect window) {
+  const Header& header = *scan_.header;
   const int mcu_width = 8 * header.components[0].blocks_wide;
-  const int mcu_height = 8 * header.components[0].blocks_high;
+  mcu_height_ = 8 * header.components[0].blocks_high;
   // A pixel blends with the chroma sample of the pixel beside it.
   const int reach_x = header.chroma_shift_x, reach_y = header.chroma_shift_y;
   mcus_.x = std::max(window.x - reach_x, 0) / mcu_width;
-  mcus_.y = std::max(window.y - reach_y, 0) / mcu_height;
+  mcus_.y = std::max(window.y - reach_y, 0) / mcu_height_;
   const int right = std::min(window.x + window.width + reach_x, header.width);
   const int bottom = std::min(window.y + window.height + reach_y, header.height);
   mcus_.width = ceil_div(right, mcu_width) - mcus_.x;
-  mcus_.height = ceil_div(bottom, mcu_height) - mcus_.y;
+  mcus_.height = ceil_div(bottom, mcu_height_) - mcus_.y;
+}
 
+void WindowDecoder::lay_out_planes() {
+  // The two rows that are being read, and enough work for the others while one lane is slow.
+  const int wanted = 2 + ceil_div(2 * kLanes, ceil_div(mcus_.width, stretch_mcus_));
+  ring_rows_ = power_of_two_from(wanted);
   size_t offsets[3] = {}, total = 0;
   for (int c = 0; c < components_; ++c) {
-    const int wide = 8 * header.components[c].blocks_wide;
-    const int high = 8 * header.components[c].blocks_high;
+    const int wide = 8 * scan_.header->components[c].blocks_wide;
+    const int high = 8 * scan_.header->components[c].blocks_high;
     // Spare columns take the repeated edge samples; an odd number of cache lines spreads a
     // block's rows over the cache's sets.
     const int stride = round_up(mcus_.width * wide + 2, 64) | 64;
-    planes_[c] = {nullptr, stride, mcus_.x * wide, mcus_.y * high};
+    const int rows = power_of_two_from(ring_rows_ * high);
+    planes_[c] = {nullptr, stride, mcus_.x * wide, mcus_.y * high, rows - 1};
     offsets[c] = total + 64;
-    total = offsets[c] + static_cast<size_t>(stride) * mcus_.height * high;
+    total = offsets[c] + static_cast<size_t>(stride) * std::min(rows, mcus_.height * high);
   }
   uint8_t* const samples = samples_.reserve(total);
   for (int c = 0; c < components_; ++c) planes_[c].data = samples + offsets[c];
 }
 
 void WindowDecoder::choose_tables() {
-  const int per_mcu = header_->blocks_per_mcu;
-  for (int block = 0; block < kPieceBlocks; ++block) {
-    const int from_end = (kPieceBlocks - 1 - block) % per_mcu;
-    const Component& component =
-        header_->components[header_->blocks[per_mcu - 1 - from_end].component];
-    uint16_t* const tables = memory_.table_at + 64 * block;
-    std::fill_n(tables, 64, static_cast<uint16_t>(component.ac_slot * kLookupSize));
-    tables[0] = static_cast<uint16_t>(component.dc_slot * kLookupSize);
+  const Header& header = *scan_.header;
+  lanes_.tables = scan_.tables->entries();
+  TableChoice& choice = lanes_.choice;
+  choice.turn = static_cast<uint16_t>(ceil_div(1 << 16, header.blocks_per_mcu));
+  for (int block = 0; block < header.blocks_per_mcu; ++block) {
+    const Component& component = header.components[header.blocks[block].component];
+    constexpr int kUnits = kTableSize / TableChoice::kUnit;
+    choice.after_block[choice.place_of(block - 1)] =
+        static_cast<uint8_t>(component.dc_slot * kUnits);
+    choice.within_block[choice.place_of(block)] = static_cast<uint8_t>(component.ac_slot * kUnits);
   }
 }
 
-void WindowDecoder::start_row(int lane, int number) {
-  const int first = number * header_->mcus_wide + mcus_.x;
-  const size_t point_number = first / stride_;
-  const SeekPoint point = SeekPoint::unpack(load<uint64_t>(seek_points_.data + 8 * point_number));
-  rows_[lane] = {number, first - first % stride_, 0,
-                 first,  first + mcus_.width,     {point.dc[0], point.dc[1], point.dc[2]}};
-  cursors_[lane].bit = point.bit;
-}
-
-bool WindowDecoder::start_piece(int lane) {
-  Row& row = rows_[lane];
-  LaneCursor& cursor = cursors_[lane];
-  row.piece_mcus = std::min(kPieceBlocks / header_->blocks_per_mcu, row.end - row.mcu);
-  if (const int interval = header_->restart_interval) {
-    if (row.mcu % interval == 0) {
-      cursor.bit = round_up<size_t>(cursor.bit, 8);
-      row.dc[0] = row.dc[1] = row.dc[2] = 0;
+void WindowDecoder::reach(int y) {
+  const int reach_y = scan_.header->chroma_shift_y, end_row = mcus_.y + mcus_.height;
+  while (unfinished_row_ < end_row && unfinished_row_ * mcu_height_ <= y + reach_y &&
+         status_ == Status::kOk) {
+    const int oldest_row = std::min(std::max(y - reach_y, 0) / mcu_height_, unfinished_row_);
+    fill_idle_lanes(std::min(oldest_row + ring_rows_, end_row));
+    for (uint32_t stopped = kernels_->run_lanes(lanes_, busy_); stopped; stopped &= stopped - 1) {
+      // The walk that gave the points passed this scan, so a fault means that they are not its own.
+      if (!serve(__builtin_ctz(stopped))) status_ = Status::kBadSeekPoints;
     }
-    row.piece_mcus = std::min(row.piece_mcus, interval - row.mcu % interval);
+    while (unfinished_row_ < end_row && mcus_left_[unfinished_row_ - mcus_.y] == 0) {
+      ++unfinished_row_;
+    }
   }
-  cursor.last = kPieceEnd - 64 * row.piece_mcus * header_->blocks_per_mcu - 1;
-  return cursor.bit <= scan_->bit_count();
+}
+
+void WindowDecoder::fill_idle_lanes(int end_row) {
+  while (busy_ != kAllLanes && next_row_ < end_row) {
+    const int lane = __builtin_ctz(~busy_);
+    busy_ |= 1u << lane;
+    start_stretch(lane);
+    start_piece(lane);
+  }
+}
+
+void WindowDecoder::start_stretch(int lane) {
+  const int number = next_mcu_ / stride_, first = number * stride_;
+  const SeekPoint point =
+      SeekPoint::unpack(load<uint64_t>(scan_.seek_points.data + size_t{8} * number));
+  const int row_end = row_start(next_row_) + mcus_.width;
+  const int end = std::min(first + stretch_mcus_, row_end);
+  stretches_[lane] = {next_row_, first, 0, next_mcu_, end, {point.dc[0], point.dc[1], point.dc[2]}};
+  lanes_.bit(lane) = static_cast<uint32_t>(point.bit);
+  // Stretches are too short for the processor to see them coming.
+  const size_t byte = std::min<size_t>(point.bit, lanes_.bit_count) / 8;
+  for (int line = 0; line < 12; ++line) __builtin_prefetch(lanes_.scan + byte + 64 * line);
+  next_mcu_ = end == row_end ? row_start(++next_row_) : end;
+}
+
+void WindowDecoder::start_piece(int lane) {
+  Stretch& stretch = stretches_[lane];
+  stretch.piece_mcus = std::min(most_piece_mcus_, stretch.end - stretch.mcu);
+  if (const int interval = scan_.header->restart_interval) {
+    if (stretch.mcu % interval == 0) {
+      lanes_.bit(lane) = round_up(lanes_.bit(lane), 8u);
+      stretch.dc[0] = stretch.dc[1] = stretch.dc[2] = 0;
+    }
+    stretch.piece_mcus = std::min(stretch.piece_mcus, interval - stretch.mcu % interval);
+  }
+  lanes_.last[lane] = -1, lanes_.count[lane] = 0;
+  lanes_.end[lane] =
+      static_cast<int16_t>(64 * stretch.piece_mcus * scan_.header->blocks_per_mcu - 1);
+}
+
+bool WindowDecoder::serve(int lane) {
+  if (lanes_.bit(lane) > lanes_.bit_count) return false;
+  if (lanes_.last[lane] < lanes_.end[lane]) {  // a code that has no entry
+    const uint64_t bits = peek_bits(lanes_.scan, lanes_.bit(lane));
+    const Symbol symbol = scan_.tables->decode(lanes_.table_start(lane) / kTableSize, bits);
+    if (symbol.bits == Symbol::kUnknown) return false;
+    lanes_.take(lane, symbol, bits);
+    if (lanes_.last[lane] < lanes_.end[lane]) return true;
+    if (lanes_.bit(lane) > lanes_.bit_count) return false;
+  }
+  finish_piece(lane);
+  const Stretch& stretch = stretches_[lane];
+  if (stretch.mcu < stretch.end) {
+    start_piece(lane);
+  } else {
+    busy_ &= ~(1u << lane);
+    mcus_left_[stretch.row - mcus_.y] -= stretch.end - stretch.first_wanted;
+  }
+  return true;
 }
 
 void WindowDecoder::finish_piece(int lane) {
-  Row& row = rows_[lane];
-  const int per_mcu = header_->blocks_per_mcu;
-  const int positions = 64 * row.piece_mcus * per_mcu;
-  int16_t* const piece = memory_.coefficients[lane] + kPieceEnd - positions;
-  const int passed = std::clamp(row.first_wanted - row.mcu, 0, row.piece_mcus);
+  const Header& header = *scan_.header;
+  Stretch& stretch = stretches_[lane];
+  const int per_mcu = header.blocks_per_mcu, block_count = stretch.piece_mcus * per_mcu;
+  kernels_->place_coefficients(lanes_.lists[lane], lanes_.count[lane], blocks_);
 
-  for (int b = 0; b < row.piece_mcus * per_mcu;) {
-    for (int in_mcu = 0; in_mcu < per_mcu; ++in_mcu, ++b) {
-      int& dc = row.dc[header_->blocks[in_mcu].component];
-      dc = piece[64 * b] = static_cast<int16_t>(dc + piece[64 * b]);
-    }
-  }
-  if (passed < row.piece_mcus) {
-    const int column = mcus_.x + row.mcu + passed - row.first_wanted;
-    for (int in_mcu = 0; in_mcu < per_mcu; ++in_mcu) {
-      const McuBlock block = header_->blocks[in_mcu];
-      if (block.component >= components_) break;
-      const Component& component = header_->components[block.component];
-      const Plane& plane = planes_[block.component];
-      uint8_t* const out = plane.at(8 * (column * component.blocks_wide + block.column),
-                                    8 * (row.number * component.blocks_high + block.row));
-      kernels_->inverse_dct({piece + 64 * (passed * per_mcu + in_mcu), 64 * per_mcu,
-                             component.quantizer, out, 8 * component.blocks_wide, plane.stride,
-                             row.piece_mcus - passed});
-    }
-  }
-  std::memset(piece, 0, positions * sizeof *piece);
-  row.mcu += row.piece_mcus;
-}
-
-void WindowDecoder::move_lane(int from, int to) {
-  if (from == to) return;
-  rows_[to] = rows_[from];
-  cursors_[to] = cursors_[from];
-  std::memcpy(memory_.coefficients[to], memory_.coefficients[from], sizeof *memory_.coefficients);
-  std::memset(memory_.coefficients[from], 0, sizeof *memory_.coefficients);
-}
-
-Status WindowDecoder::run() {
-  int next_row = mcus_.y, active = 0;
-  const int end_row = mcus_.y + mcus_.height;
-  for (; active < kLanes && next_row < end_row; ++active) {
-    start_row(active, next_row++);
-    if (!start_piece(active)) return Status::kBadSeekPoints;
-  }
-  while (active > 0) {
-    const int lane = kernels_->run_lanes(memory_, scan_->data(), cursors_, active);
-    LaneCursor& cursor = cursors_[lane];
-    if (cursor.last < kPieceEnd - 1) {  // a long code
-      const int slot = memory_.table_at[cursor.last + 1] / kLookupSize;
-      const Symbol symbol = tables_->decode(slot, peek_bits(scan_->data(), cursor.bit));
-      if (symbol.bits == 0) return Status::kBadSeekPoints;
-      cursor.bit += symbol.bits;
-      cursor.last = (cursor.last + symbol.advance) | symbol.fill;
-      memory_.coefficients[lane][memory_.natural_position[cursor.last]] = symbol.value;
-      continue;
-    }
-    // The walk that gave the points passed this scan, so a fault means that they are not its own.
-    if (cursor.last >= kPieceEnd || cursor.bit > scan_->bit_count()) return Status::kBadSeekPoints;
-    finish_piece(lane);
-    if (rows_[lane].mcu == rows_[lane].end) {
-      if (next_row == end_row) {
-        move_lane(--active, lane);
-        continue;
+  for (int c = 0, first = 0; c < components_; ++c) {
+    const int count = header.components[c].blocks_wide * header.components[c].blocks_high;
+    int dc = stretch.dc[c];
+    for (int mcu = first; mcu < block_count; mcu += per_mcu) {
+      for (int b = mcu; b < mcu + count; ++b) {
+        dc = blocks_[64 * b] = static_cast<int16_t>(dc + blocks_[64 * b]);
       }
-      start_row(lane, next_row++);
     }
-    if (!start_piece(lane)) return Status::kBadSeekPoints;
+    stretch.dc[c] = dc, first += count;
   }
-  return Status::kOk;
+
+  const int passed = std::max(stretch.first_wanted - stretch.mcu, 0);
+  const int column = mcus_.x + stretch.mcu + passed - row_start(stretch.row);
+  for (int in_mcu = 0; in_mcu < per_mcu && passed < stretch.piece_mcus; ++in_mcu) {
+    const McuBlock block = header.blocks[in_mcu];
+    if (block.component >= components_) break;
+    const Component& component = header.components[block.component];
+    const Plane& plane = planes_[block.component];
+    uint8_t* const out = plane.at(8 * (column * component.blocks_wide + block.column),
+                                  8 * (stretch.row * component.blocks_high + block.row));
+    kernels_->inverse_dct({blocks_ + 64 * (passed * per_mcu + in_mcu), 64 * per_mcu,
+                           component.quantizer, out, 8 * component.blocks_wide, plane.stride,
+                           stretch.piece_mcus - passed});
+  }
+  std::memset(blocks_, 0, 64 * block_count * sizeof *blocks_);
+  stretch.mcu += stretch.piece_mcus;
 }
 
 }  // namespace ofpipe

@@ -1,68 +1,73 @@
-// From seek points to the samples of one window, still in YCbCr and subsampled.
+// From seek points to the samples of one window, a few rows of MCUs ahead of their reader.
 #pragma once
 
+#include <vector>
+
 #include "jpeg/lanes.h"
+#include "jpeg/planes.h"
+#include "jpeg/scan_bits.h"
 #include "kernels/kernels.h"
 #include "status.h"
 
 namespace ofpipe {
 
-struct Rect {
-  int x, y, width, height;
-};
-
-// Part of one component, addressed in that component's own coordinates.
-struct Plane {
-  uint8_t* data;
-  ptrdiff_t stride;
-  int x, y;  // of data[0]
-
-  uint8_t* at(int column, int row) const { return data + (row - y) * stride + (column - x); }
+struct Scan {
+  const Header* header;
+  const HuffmanTables* tables;
+  const ScanBits* bits;
+  Bytes seek_points;
 };
 
 class WindowDecoder {
  public:
-  explicit WindowDecoder(LaneMemory& memory);
+  // Prepares for the first `components` components of a window that lies in the image.
+  Status start(const Kernels& kernels, const Scan& scan, Rect window, int components);
 
-  // Fills planes() with the first `components` components of a window that lies in the image,
-  // and the one chroma sample around it that smooth upsampling needs.
-  Status decode(const Kernels& kernels, const Header& header, const HuffmanTables& tables,
-                const ScanBits& scan, Bytes seek_points, Rect window, int components);
+  // Puts the image's row `y` into planes(), with the one chroma sample around it that smooth
+  // upsampling needs. Rows above it may be gone. After a fault it does nothing.
+  void reach(int y);
 
   const Plane* planes() const { return planes_; }
+  Status status() const { return status_; }
 
  private:
-  // A row of MCUs on its way through a lane. MCUs are numbered through the whole image.
-  struct Row {
-    int number;
+  // What a lane decodes from one seek point on, piece by piece. It ends within one row of MCUs.
+  // MCUs are numbered through the whole image.
+  struct Stretch {
+    int row;
     int mcu;         // the first of the current piece
     int piece_mcus;  // the length of the current piece
     int first_wanted, end;
     int dc[3];
   };
 
-  void lay_out_planes(Rect window);
+  void find_mcus(Rect window);
+  void lay_out_planes();
   void choose_tables();
-  void start_row(int lane, int number);
-  bool start_piece(int lane);
+  void fill_idle_lanes(int end_row);
+  void start_stretch(int lane);
+  void start_piece(int lane);
+  bool serve(int lane);
   void finish_piece(int lane);
-  void move_lane(int from, int to);
-  Status run();
+  int row_start(int row) const { return row * scan_.header->mcus_wide + mcus_.x; }
 
-  LaneMemory& memory_;
+  Lanes lanes_ = {};
+  Stretch stretches_[kLanes] = {};
+  alignas(64) int16_t blocks_[kPiecePositions] = {};  // zeros between pieces
   Scratch samples_;
   Plane planes_[3] = {};
-  Row rows_[kLanes] = {};
-  LaneCursor cursors_[kLanes] = {};
 
-  // The call in progress.
+  // The window in progress. Rows are rows of MCUs.
   const Kernels* kernels_ = nullptr;
-  const Header* header_ = nullptr;
-  const HuffmanTables* tables_ = nullptr;
-  const ScanBits* scan_ = nullptr;
-  Bytes seek_points_;
-  int stride_ = 0, components_ = 0;
+  Scan scan_ = {};
+  Status status_ = Status::kOk;
   Rect mcus_ = {};
+  int components_ = 0, mcu_height_ = 0;
+  int stride_ = 0, most_piece_mcus_ = 0, stretch_mcus_ = 0, ring_rows_ = 0;
+  uint32_t busy_ = 0;                // a bit for each lane
+  int next_row_ = 0, next_mcu_ = 0;  // that no lane has taken yet
+  int unfinished_row_ = 0;           // the first
+  std::vector<int> mcus_left_;       // by row, from the window's top
 };
 
 }  // namespace ofpipe

@@ -2,7 +2,9 @@
 
 #define OFPIPE_KERNEL_TABLE(level) \
   {#level,                         \
+   level::unstuff,                 \
    level::run_lanes,               \
+   level::place_coefficients,      \
    level::inverse_dct,             \
    level::upsample_wide,           \
    level::upsample_high,           \

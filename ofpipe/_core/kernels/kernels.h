@@ -10,8 +10,8 @@
 
 namespace ofpipe {
 
-struct LaneMemory;
-struct LaneCursor;
+struct Lanes;
+struct CoefficientList;
 struct Filter;
 
 // Evenly spaced blocks that share a quantizer.
@@ -73,7 +73,14 @@ struct Standardization {
 
 struct Kernels {
   const char* name;
-  int (*run_lanes)(LaneMemory& memory, const uint8_t* scan, LaneCursor* cursors, int active);
+  // Copies a scan without its stuffed zeros, and moves both pointers on. It stops at the end, or at
+  // a 0xFF that no zero follows.
+  void (*unstuff)(const uint8_t*& in, const uint8_t* end, uint8_t*& out);
+  // Runs the lanes until some that have a bit in `busy` reach their end, or a code that has no
+  // entry, and returns their bits. The others are at their end already.
+  uint32_t (*run_lanes)(Lanes& lanes, uint32_t busy);
+  // Into blocks of zeros in natural order. The list is not empty, and is used up.
+  void (*place_coefficients)(CoefficientList& list, int count, int16_t* blocks);
   void (*inverse_dct)(const BlockRun& blocks);
   // Chroma upsampling, from `count` samples. `near` is the row that the output lies in and `far`
   // the next closest. The two that double the width also read the samples at -1 and `count`.

@@ -4,7 +4,9 @@
 #include "kernels/kernels.h"
 
 #define OFPIPE_DECLARE_KERNELS                                                                     \
-  int run_lanes(LaneMemory& memory, const uint8_t* scan, LaneCursor* cursors, int active);         \
+  void unstuff(const uint8_t*& in, const uint8_t* end, uint8_t*& out);                             \
+  uint32_t run_lanes(Lanes& lanes, uint32_t busy);                                                 \
+  void place_coefficients(CoefficientList& list, int count, int16_t* blocks);                      \
   void inverse_dct(const BlockRun& blocks);                                                        \
   void upsample_wide(const uint8_t* near, int count, uint8_t* out);                                \
   void upsample_high(const uint8_t* near, const uint8_t* far, int rounding, int count,             \

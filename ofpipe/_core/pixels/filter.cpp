@@ -33,6 +33,7 @@ const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool revers
   } else {
     weighted(axis, resampling);
   }
+  if (axis.mirrored) mirror(axis);
   filter_ = {};
   quantize(axis.count, reversed);
   if (with_shuffles) add_shuffles();
@@ -75,6 +76,14 @@ void FilterBuilder::weighted(Axis axis, Resampling resampling) {
     const double normalizer = 1 / sum;
     for (int t = 0; t <= last - first; ++t) weights[t] *= normalizer;
     spans_.push_back({first, last - first + 1, most_taps * i});
+  }
+}
+
+void FilterBuilder::mirror(Axis axis) {
+  std::reverse(spans_.begin(), spans_.end());
+  for (Span& span : spans_) {
+    span.first = axis.source - span.first - span.taps;
+    std::reverse(exact_.data() + span.weights, exact_.data() + span.weights + span.taps);
   }
 }
 

@@ -16,9 +16,11 @@ struct Resampling {
   bool tall_first;  // the height goes first if it shrinks by over twice the pixels of the width
 };
 
-// `source` samples become `resized`, of which `count` from `offset` on are wanted.
+// `source` samples become `resized`, of which `count` from `offset` on are wanted. A `mirrored`
+// source is stored from its last sample on; its filter counts samples and outputs in that order.
 struct Axis {
   int source, resized, offset, count;
+  bool mirrored;
 };
 
 // Output i is the sum of weights[i * row_size + t] * input[first[i] + t] over t < taps[i], shifted
@@ -47,6 +49,7 @@ class FilterBuilder {
  private:
   void nearest(Axis axis);
   void weighted(Axis axis, Resampling resampling);
+  void mirror(Axis axis);
   void quantize(int outputs, bool reversed);
   void add_shuffles();
 

@@ -20,12 +20,13 @@ void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter
   // their blend, and that narrowed.
   const int source_width = horizontal.end - horizontal.begin;
   const int narrow_size = round_up(horizontal.outputs, Filter::kGroup);
-  const int plane_size = height_first ? source_width : narrow_size;
-  const size_t pitch = round_up(planes * plane_size, 32);
-  size_t ring_rows = 2;
-  while (ring_rows < static_cast<size_t>(vertical.max_taps)) ring_rows *= 2;
+  const int plane_size = height_first ? round_up(source_width, 32) : narrow_size;
+  const size_t pitch = round_up(planes * plane_size, 64) | 64;
+  const size_t ring_rows = vertical.max_taps;
   uint8_t* const ring = memory_.reserve((ring_rows + 1) * pitch + planes * narrow_size);
-  const auto slot = [=](int y) { return ring + (y & (ring_rows - 1)) * pitch; };
+  const auto slot = [=](int y) {
+    return ring + static_cast<unsigned>(y) % vertical.max_taps * pitch;
+  };
   const auto blended = planes_of(ring + ring_rows * pitch, planes, plane_size);
   const auto narrowed = planes_of(blended[0] + pitch, planes, narrow_size);
   taps_.resize(vertical.max_taps + 1);
@@ -33,15 +34,17 @@ void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter
   for (int y = 0, next = 0; y < vertical.outputs; ++y) {
     const int first = vertical.first[y], taps = vertical.taps[y];
     for (next = std::max(next, first); next < first + taps; ++next) {
-      const uint8_t* const* const source = rows.row(next);
       const auto target = planes_of(slot(next), planes, plane_size);
       if (height_first) {
-        for (int c = 0; c < planes; ++c) std::memcpy(target[c], source[c], source_width);
+        rows.write_row(next, target.data());
       } else {
-        kernels.resize_row(horizontal, source, planes, target.data());
+        kernels.resize_row(horizontal, rows.row(next), planes, target.data());
       }
     }
-    for (int t = 0; t <= taps; ++t) taps_[t] = slot(first + t);
+    taps_[0] = slot(first);
+    for (int t = 0; t < taps; ++t) {
+      taps_[t + 1] = taps_[t] + pitch == blended[0] ? ring : taps_[t] + pitch;
+    }
     kernels.blend_rows(taps_.data(), vertical.weights + static_cast<size_t>(y) * vertical.row_size,
                        taps, vertical.shift, planes * plane_size, blended[0]);
     if (height_first) kernels.resize_row(horizontal, blended.data(), planes, narrowed.data());

@@ -1,13 +1,47 @@
 #include "pixels/writer.h"
 
-namespace ofpipe {
+#include <algorithm>
 
-void ImageWriter::start(const Kernels& kernels, const PixelFormat& format, int planes, int width,
-                        int height, uint8_t* out) {
+namespace ofpipe {
+namespace {
+
+constexpr int kTile = sizeof(uint64_t);
+
+// In whole words, as kernels work in whole vectors.
+void reverse(const uint8_t* in, int count, uint8_t* out) {
+  for (int i = 0; i < count; i += kTile) {
+    const uint64_t word = __builtin_bswap64(load<uint64_t>(in + count - kTile - i));
+    std::memcpy(out + i, &word, kTile);
+  }
+}
+
+// Swaps the off-diagonal quarters of the tile, then those of each quarter, and so on.
+void transpose_tile(const uint8_t* in, size_t in_pitch, uint8_t* out, size_t out_pitch) {
+  uint64_t rows[kTile], left = 0xFFFFFFFF;
+  for (int i = 0; i < kTile; ++i) rows[i] = load<uint64_t>(in + i * in_pitch);
+  for (int half = kTile / 2; half > 0; half /= 2, left ^= left << 8 * half) {
+    for (int i = 0; i < kTile; ++i) {
+      if (i & half) continue;
+      const uint64_t difference = (rows[i] >> 8 * half ^ rows[i + half]) & left;
+      rows[i] ^= difference << 8 * half, rows[i + half] ^= difference;
+    }
+  }
+  for (int i = 0; i < kTile; ++i) std::memcpy(out + i * out_pitch, &rows[i], kTile);
+}
+
+}  // namespace
+
+size_t ImageWriter::padded_width() const { return round_up(width_, kTile); }
+
+void ImageWriter::start(const Kernels& kernels, const PixelFormat& format, Orientation orientation,
+                        int planes, int width, int height, uint8_t* out) {
   kernels_ = &kernels, element_ = format.element, channels_ = format.channels();
   width_ = width, height_ = height, out_ = out;
+  orientation_ = orientation, planes_ = planes;
   interleaved_ = format.channels_last && channels_ == 3;
-  row_ = row_memory_.reserve(3 * static_cast<size_t>(width));
+  row_ = row_memory_.reserve(3 * (1 + kTile) * padded_width());
+  turned_ = row_ + 3 * padded_width();
+  columns_ = column_memory_.reserve(orientation.transposed ? planes * padded_width() * height : 0);
   for (int c = 0; c < channels_; ++c) {
     plane_of_[c] = planes == 1 ? 0 : format.color == Color::kBgr ? 2 - c : c;
     for (int i = 0; i < Affine::kPeriod; ++i) {
@@ -18,6 +52,38 @@ void ImageWriter::start(const Kernels& kernels, const PixelFormat& format, int p
 }
 
 void ImageWriter::write_row(int y, const uint8_t* const* planes) {
+  const size_t width = width_, height = height_;
+  if (orientation_.transposed) {
+    const size_t x = orientation_.mirror_x ? width - 1 - y : y;
+    for (int c = 0; c < planes_; ++c) {
+      std::memcpy(columns_ + (c * padded_width() + x) * height, planes[c], height);
+    }
+    if (y == width_ - 1) write_columns();
+  } else if (orientation_.mirror_x) {
+    uint8_t* const mirrored[3] = {turned_, turned_ + padded_width(), turned_ + 2 * padded_width()};
+    for (int c = 0; c < planes_; ++c) reverse(planes[c], width_, mirrored[c]);
+    write_turned(y, mirrored);
+  } else {
+    write_turned(y, planes);
+  }
+}
+
+void ImageWriter::write_columns() {
+  const size_t pitch = planes_ * padded_width();
+  for (int top = 0; top < height_; top += kTile) {
+    for (size_t x = 0; x < pitch; x += kTile) {
+      transpose_tile(columns_ + x * height_ + top, height_, turned_ + x, pitch);
+    }
+    for (int y = top; y < std::min(top + kTile, height_); ++y) {
+      const uint8_t* const row = turned_ + (y - top) * pitch;
+      const uint8_t* const planes[3] = {row, row + padded_width(), row + 2 * padded_width()};
+      write_turned(y, planes);
+    }
+  }
+}
+
+void ImageWriter::write_turned(int y, const uint8_t* const* planes) {
+  if (orientation_.mirror_y) y = height_ - 1 - y;
   const size_t row_size = width_ * element_size(element_);
   if (!interleaved_) {
     for (size_t c = 0; c < static_cast<size_t>(channels_); ++c) {

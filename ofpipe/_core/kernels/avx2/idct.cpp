@@ -58,15 +58,6 @@ template <int kShift>
   butterfly(2, difference - even1, weigh(in53, kOdd2) + shared15);
 }
 
-// Three perfect shuffles of eight registers transpose them.
-[[gnu::always_inline]] inline void transpose(__m256i (&v)[8]) {
-  for (int round = 0; round < 3; ++round) {
-    const Wide pairs[4] = {pair_up(v[0], v[4]), pair_up(v[1], v[5]), pair_up(v[2], v[6]),
-                           pair_up(v[3], v[7])};
-    for (int i = 0; i < 4; ++i) v[2 * i] = pairs[i].low, v[2 * i + 1] = pairs[i].high;
-  }
-}
-
 // From columns of 16-bit values to bytes; rows[i] gets rows 2i and 2i + 1 of each block.
 [[gnu::always_inline]] inline void to_rows(const __m256i (&columns)[8], __m256i (&rows)[4]) {
   for (int i = 0; i < 4; ++i) {
@@ -99,7 +90,7 @@ void inverse_dct(const BlockRun& run) {
                                 _mm256_broadcastsi128_si256(load16(blocks.quantizer + 8 * y)));
     }
     transform<kColumnShift>(v);
-    transpose(v);
+    transpose_words(v);
     transform<kRowShift>(v);
     to_rows(v, rows);
     for (int i = 0; i < 4; ++i) {

@@ -37,6 +37,17 @@ inline __m128i low_half(__m256i value) { return _mm256_castsi256_si128(value); }
 
 inline __m128i high_half(__m256i value) { return _mm256_extracti128_si256(value, 1); }
 
+// Of eight by eight 16-bit words in each half: three perfect shuffles.
+[[gnu::always_inline]] inline void transpose_words(__m256i (&v)[8]) {
+  for (int round = 0; round < 3; ++round) {
+    const __m256i old[8] = {v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]};
+    for (int i = 0; i < 4; ++i) {
+      v[2 * i] = _mm256_unpacklo_epi16(old[i], old[i + 4]);
+      v[2 * i + 1] = _mm256_unpackhi_epi16(old[i], old[i + 4]);
+    }
+  }
+}
+
 // The two factors of _mm256_madd_epi16, in every lane.
 inline __m256i factor_pair(int16_t first, int16_t second) {
   return _mm256_unpacklo_epi16(_mm256_set1_epi16(first), _mm256_set1_epi16(second));

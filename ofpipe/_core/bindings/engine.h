@@ -1,0 +1,63 @@
+// What the bindings share. Each checks its arguments, drops the GIL and runs a batch.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "memory.h"
+#include "system/thread_pool.h"
+
+namespace ofpipe {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+struct Engine {
+  const Kernels& kernels;
+  ThreadPool pool;
+};
+
+void bind_decoding(nb::module_& module, nb::class_<Engine>& engine);
+void bind_image_steps(nb::class_<Engine>& engine);
+
+template <class T, class Shape = nb::shape<-1>>
+using Array = nb::ndarray<T, Shape, nb::c_contig, nb::device::cpu>;
+
+inline void require(bool condition, const char* message) {
+  if (!condition) throw nb::value_error(message);
+}
+
+inline bool lies_in(size_t size, int64_t start, int64_t length) {
+  return start >= 0 && length >= 0 && length <= static_cast<int64_t>(size) - start;
+}
+
+// Holds the memory of a list of bytes-like objects, so that it can be read without the GIL.
+class HeldBuffers {
+ public:
+  explicit HeldBuffers(const nb::list& objects) : views_(objects.size()) {
+    for (size_t i = 0; i < views_.size(); ++i) {
+      if (PyObject_GetBuffer(objects[i].ptr(), &views_[i].view, PyBUF_SIMPLE) != 0) {
+        throw nb::python_error();
+      }
+    }
+  }
+
+  size_t size() const { return views_.size(); }
+
+  Bytes operator[](size_t i) const {
+    const Py_buffer& view = views_[i].view;
+    return {static_cast<const uint8_t*>(view.buf), static_cast<size_t>(view.len)};
+  }
+
+ private:
+  struct Held {
+    Py_buffer view = {};
+    ~Held() { PyBuffer_Release(&view); }
+  };
+  std::vector<Held> views_;
+};
+
+}  // namespace ofpipe
