@@ -76,12 +76,13 @@ int main(int count, char** arguments) {
   }
   if (images.empty()) return std::puts("none of these is a baseline JPEG"), 1;
 
-  const PixelFormat format = {Color::kRgb, Element::kFloat32, false, {1, 1, 1}, {}};
+  const PixelFormat format = {Color::kRgb, Element::kFloat32, false, {1, 1, 1}, {}, true};
   const size_t image_size =
       images[0].crop.out_width * images[0].crop.out_height * format.pixel_size();
   Scratch batches;
   uint8_t* const out =
-      batches.reserve(200 * image_size);  // as in a loader, too large for the cache
+      batches.reserve(200 * image_size + 64);  // as in a loader, too large for the cache
+  const size_t to_line = -reinterpret_cast<uintptr_t>(out) % 64;
   size_t slot = 0;
   const auto decoding = [&] {
     return [&, kernels](Image& image) {
@@ -89,7 +90,7 @@ int main(int count, char** arguments) {
                             8 * image.points.size()};
       decoder->open(kernels, {image.file.data(), image.file.size()});
       decoder->decode(points, image.crop, {Interpolation::kBilinear, true, true}, format,
-                      out + slot++ % 200 * image_size);
+                      out + to_line + slot++ % 200 * image_size);
     };
   };
   const auto nothing = [](auto...) {};
@@ -99,7 +100,7 @@ int main(int count, char** arguments) {
 
   // Each of the first five leaves out the stage that the one before it is named for.
   std::vector<Variant> variants = {{"normalize and write", decoding()}};
-  kernels.normalize = [](const uint8_t*, int, const Affine&, Element, void*) {};
+  kernels.normalize = [](const uint8_t*, int, const Affine&, Element, bool, void*) {};
   variants.push_back({"resize", decoding()});
   kernels.resize_row = [](const Filter&, const uint8_t* const*, int, uint8_t* const*) {};
   kernels.blend_rows = nothing;

@@ -86,9 +86,9 @@ class HostCanvas(Canvas):
         super().__init__(sizes, pixel_format)
         self._element = np.dtype(_STORED_AS[pixel_format.dtype])
         pixel_size = pixel_format.channels * self._element.itemsize
-        self.offsets = np.zeros(len(sizes) + 1, np.int64)
-        self.offsets[1:] = (sizes[:, 0].astype(np.int64) * sizes[:, 1] * pixel_size).cumsum()
+        self.offsets = _offsets(sizes.astype(np.int32, copy=False).tobytes(), pixel_size)
         self.memory = allocate(int(self.offsets[-1]))
+        self._dense: NDArray[Any] | None = None
 
     def put(self, row: int, pixels: Pixels) -> None:
         image = self._image(row)
@@ -101,8 +101,10 @@ class HostCanvas(Canvas):
             table.take(source[:, :, channel % source.shape[2]], out=planes[channel], mode="wrap")
 
     def dense(self, rows: slice = ALL_ROWS) -> "torch.Tensor":
-        shape = self.format.shape(*self.sizes[0].tolist())
-        return self._tensor(self.memory.view(self._element).reshape(len(self.sizes), *shape)[rows])
+        if self._dense is None:
+            shape = self.format.shape(*self.sizes[0].tolist())
+            self._dense = np.ndarray((len(self.sizes), *shape), self._element, self.memory)
+        return self._tensor(self._dense[rows])
 
     def ragged(self) -> list["torch.Tensor"]:
         return [self._tensor(self._image(row)) for row in range(len(self.sizes))]
@@ -116,6 +118,13 @@ class HostCanvas(Canvas):
 
         tensor = torch.from_numpy(array)
         return tensor.view(torch.bfloat16) if self.format.dtype == "bfloat16" else tensor
+
+
+@lru_cache(maxsize=16)
+def _offsets(sizes: bytes, pixel_size: int) -> NDArray[np.int64]:
+    """Cached, since a loader's batches all have the same."""
+    widths, heights = np.frombuffer(sizes, np.int32).reshape(-1, 2).T.astype(np.int64)
+    return np.concatenate([[0], (widths * heights * pixel_size).cumsum()])
 
 
 @lru_cache(maxsize=16)

@@ -93,10 +93,7 @@ class NativeBackend(Backend):
             assert isinstance(canvas, HostCanvas)
             offsets = canvas.offsets[:-1].reshape(len(crops), -1)[:, places].ravel()
             targets.append(_target(crops.reshape(len(offsets), -1), resampling, canvas, offsets))
-        statuses = np.empty(len(table), np.int32)
-        self._engine.get().read_and_decode(files, table, entries, targets, statuses)
-        left: list[int] = statuses.nonzero()[0].tolist()
-        return left
+        return self._engine.get().read_and_decode(files, table, entries, targets)
 
 
 def _target(

@@ -84,9 +84,8 @@ class Engine:
         table: NDArray[np.int64],
         seek_points: NDArray[np.uint8],
         targets: list[Target],
-        statuses: NDArray[np.int32],
-    ) -> None:
-        """Reads, checks and decodes each row of a StoredImages table, all in one thread."""
+    ) -> list[int]:
+        """Reads, checks and decodes the rows of a StoredImages table. Returns those that fail."""
 
     def resample(
         self,

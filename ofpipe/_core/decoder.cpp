@@ -100,6 +100,7 @@ Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resamplin
   } else {
     for (int y = 0; y < window.height; ++y) writer_.write_row(y, rows_.row(y));
   }
+  writer_.finish();
   return window_decoder_.status();
 }
 

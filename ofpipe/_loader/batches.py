@@ -1,6 +1,7 @@
 """Makes batches: read, plan, decode, collate. Runs in a background thread."""
 
 import threading
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
@@ -66,19 +67,20 @@ def make_batches(
     recipe: Recipe, order: Order, key: int, work: Pass, cancelled: threading.Event
 ) -> list[Batch | DataError]:
     """One result per step. `key` seeds the epoch's crops."""
-    steps = work.steps
-    positions = np.concatenate([step.positions for step in steps])
-    records = np.concatenate([step.records for step in steps])
+    steps, positions, records, lookahead, span = work
     if recipe.lead:
         ahead = positions + recipe.lead
         recipe.reader.expect(records)
         recipe.reader.expect(order.records_at(ahead[ahead < order.length]))
     with recipe.delivery.side_stream():
-        assembly = _Assembly(recipe, key, positions, records, cancelled)
-        rows = list(range(len(records)))
-        if work.lookahead:
-            rows = assembly.fill_the_short_way(work.lookahead, work.rows)
-        assembly.finish(rows, order)
+        crops = (
+            lookahead.crops(span)
+            if lookahead
+            else [view.blank_crops(len(records)) for view in recipe.views]
+        )
+        assembly = _Assembly(recipe, key, positions, records, crops, cancelled)
+        left = assembly.fill_the_short_way(lookahead, span) if lookahead else range(len(records))
+        assembly.finish(left, order)
         ends = accumulate((len(step.records) for step in steps), initial=0)
         return [assembly.batch(start, end) for start, end in pairwise(ends)]
 
@@ -90,6 +92,7 @@ class _Assembly:
         key: int,
         positions: Integers,
         records: Integers,
+        view_crops: list[plan.Crops],
         cancelled: threading.Event,
     ) -> None:
         self._recipe, self._key, self._cancelled = recipe, key, cancelled
@@ -99,9 +102,7 @@ class _Assembly:
         self._skipped: list[tuple[int, int, DataError]] = []  # row, record, error
         self._fallback_rows: set[int] = set()
         self._outputs = []
-        for view in recipe.views:
-            crops = np.zeros((view.count * self._size, plan.COLUMNS), np.int32)
-            crops[:, plan.OUTPUT] = view.size[::-1]
+        for view, crops in zip(recipe.views, view_crops, strict=True):
             pixel_format = _PLAIN_PIXELS if view.transform else recipe.pixel_format
             canvas = recipe.backend.canvas(crops[:, plan.OUTPUT], pixel_format)
             self._outputs.append(_Output(view, canvas, crops))
@@ -109,8 +110,6 @@ class _Assembly:
     def fill_the_short_way(self, lookahead: Lookahead, rows: slice) -> list[int]:
         """Returns the rows that are left."""
         self._values = [lookahead.labels(rows) for _ in self._values]
-        for number, output in enumerate(self._outputs):
-            output.crops = lookahead.crops(number, rows)
         left = []
         self._stop_if_cancelled()
         for chunk in lookahead.decode(rows, [output.canvas for output in self._outputs]):
@@ -118,7 +117,7 @@ class _Assembly:
             left += chunk
         return left
 
-    def finish(self, rows: list[int], order: Order) -> None:
+    def finish(self, rows: Sequence[int], order: Order) -> None:
         """Fills these rows, finds substitutes for bad samples, and applies the transforms."""
         if rows:
             self._failures = self._fill(np.array(rows))
@@ -165,7 +164,7 @@ class _Assembly:
         return Batch(
             images,
             self._recipe.delivery.moved(fields),
-            kept(self._records[start:end].copy()),
+            kept(self._records[start:end]),
             crops,
             [(record, error) for row, record, error in self._skipped if start <= row < end],
             sum(start <= row < end for row in self._fallback_rows),

@@ -39,10 +39,11 @@ def can_look_ahead(recipe: Recipe) -> bool:
 class _Plan(NamedTuple):
     images: StoredImages
     crops: list[Crops]  # by view, in shape (copies, samples, columns)
+    chunk_samples: int  # so few that exit need not wait long
 
 
 class Lookahead:
-    """The first pass that needs the plan makes it. Methods take the rows of one pass."""
+    """The first pass that needs the plan makes it. Methods take one pass's rows, which it owns."""
 
     def __init__(self, recipe: Recipe, key: int, positions: Integers, records: Integers) -> None:
         backend, storage = recipe.backend, recipe.reader.storage
@@ -54,20 +55,17 @@ class Lookahead:
         self._made: _Plan | None = None
 
     def labels(self, rows: slice) -> Integers:
-        return self._plan().images.labels[rows, None].copy()
+        return self._plan().images.labels[rows, None]
 
-    def crops(self, view: int, rows: slice) -> Crops:
-        """All first copies, then all second ones, and so on."""
-        return self._plan().crops[view][:, rows].copy().reshape(-1, COLUMNS)
+    def crops(self, rows: slice) -> list[Crops]:
+        """By view: all first copies, then all second ones, and so on."""
+        return [crops[:, rows].reshape(-1, COLUMNS) for crops in self._plan().crops]
 
     def decode(self, rows: slice, canvases: Sequence[Canvas]) -> Iterator[list[int]]:
         """Fills a canvas per view, chunk by chunk. Yields the samples that each chunk has left."""
-        images, all_crops = self._plan()
+        images, all_crops, step = self._plan()
         table = images.table[rows]
-        count = len(table)
-        fitting = count * CHUNK_BYTES // max(int(table[:, RECORD_BYTES].sum()), 1)
-        step = max(fitting, 2 * self._recipe.workers.count)
-        for first in range(0, count, step):
+        for first in range(0, len(table), step):
             chunk = slice(first, first + step)
             outputs = [
                 (crops[:, rows][:, chunk], canvas, chunk)
@@ -97,10 +95,12 @@ class Lookahead:
         if not recipe.apply_exif_orientation:
             orientations = np.ones_like(orientations)
         sizes = turn_sizes(images.sizes, orientations)
+        fitting = len(sizes) * CHUNK_BYTES // max(int(images.table[:, RECORD_BYTES].sum()), 1)
         return _Plan(
             images,
             [
                 view.upright_crops(self._key, number, self._positions, sizes, orientations)
                 for number, view in enumerate(recipe.views)
             ],
+            max(fitting, 2 * recipe.workers.count),
         )

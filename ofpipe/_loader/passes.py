@@ -8,6 +8,7 @@ import numpy as np
 
 from ofpipe._loader.lookahead import Lookahead, can_look_ahead, reads_in_the_core
 from ofpipe._loader.recipe import Recipe
+from ofpipe._plan.order import Integers
 from ofpipe._plan.split import Step
 from ofpipe._records.reader import CHUNK_BYTES
 
@@ -21,6 +22,8 @@ _LOOKAHEAD_SAMPLES, _LOOKAHEAD_BYTES = 2048, 32 * (8 << 20)
 
 class Pass(NamedTuple):
     steps: list[Step]
+    positions: Integers
+    records: Integers
     lookahead: Lookahead | None
     rows: slice  # of the lookahead
 
@@ -37,14 +40,16 @@ def passes(recipe: Recipe, key: int, steps: Iterator[Step], batch_size: int) -> 
     done = 0
     while run := list(islice(steps, min(max(done, 1), most))):
         done += len(run)
-        lookahead = None
-        if looks_ahead:
-            positions = np.concatenate([step.positions for step in run])
-            records = np.concatenate([step.records for step in run])
-            lookahead = Lookahead(recipe, key, positions, records)
+        positions = np.concatenate([step.positions for step in run])
+        records = np.concatenate([step.records for step in run])
+        lookahead = Lookahead(recipe, key, positions, records) if looks_ahead else None
+        cut = []  # in one go, while this code is in the processor's cache
         for first in range(0, len(run), per_pass):
             rows = slice(first * batch_size, (first + per_pass) * batch_size)
-            yield Pass(run[first : first + per_pass], lookahead, rows)
+            cut.append(
+                Pass(run[first : first + per_pass], positions[rows], records[rows], lookahead, rows)
+            )
+        yield from cut
 
 
 def _batches_per_pass(recipe: Recipe, batch_size: int, record_bytes: int) -> int:
@@ -52,4 +57,4 @@ def _batches_per_pass(recipe: Recipe, batch_size: int, record_bytes: int) -> int
         return 1  # slow anyway
     pixels = sum(view.count * view.size[0] * view.size[1] for view in recipe.views)
     samples = min(_PASS_SAMPLES, _PASS_PIXELS // pixels, CHUNK_BYTES // record_bytes)
-    return max(samples // batch_size, 1)
+    return max(round(samples / batch_size), 1)

@@ -15,12 +15,13 @@ class Delivery:
 
     def __init__(self, device: str) -> None:
         self.device = torch.device(device)
+        self._on_gpu = self.device.type == "cuda"
         self._per_thread = PerProcess(threading.local)
 
     @contextlib.contextmanager
     def side_stream(self) -> Iterator[None]:
         """Work inside runs beside the model's, and has finished when the block ends."""
-        if self.device.type != "cuda":
+        if not self._on_gpu:
             yield
             return
         own = self._per_thread.get()
@@ -35,7 +36,7 @@ class Delivery:
 
     def moved(self, items: Any) -> Any:
         """The tensors among nested lists, on the device."""
-        if self.device.type != "cuda":
+        if not self._on_gpu:
             return items
         if isinstance(items, list):
             return [self.moved(item) for item in items]
@@ -43,7 +44,7 @@ class Delivery:
 
     def claim(self, items: Any) -> None:
         """Keeps the side stream from reusing their memory while the caller's kernels read it."""
-        if self.device.type != "cuda":
+        if not self._on_gpu:
             return
         if isinstance(items, list):
             for item in items:

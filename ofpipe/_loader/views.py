@@ -59,6 +59,12 @@ class ViewPlan:
             raise ValueError(f"crop_fraction must be from 0.01 to 1, not {view.crop_fraction!r}")
         self._cover = round(self.size[0] / fraction), round(self.size[1] / fraction)
 
+    def blank_crops(self, samples: int) -> plan.Crops:
+        """With nothing but their output size."""
+        crops = np.zeros((self.count * samples, plan.COLUMNS), np.int32)
+        crops[:, plan.OUTPUT] = self.size[::-1]
+        return crops
+
     def upright_crops(
         self,
         epoch_key: int,

@@ -10,6 +10,7 @@ namespace ofpipe {
 namespace {
 
 constexpr bool kUrgent = true;
+constexpr size_t kMostCachedBytes = 8 << 20;
 constexpr size_t kCropColumns = sizeof(Crop) / sizeof(int32_t);
 
 template <class Work>
@@ -29,6 +30,7 @@ class Target {
   Target(Array<const int32_t, nb::shape<-1, kCropColumns>> plan, const Resampling& resampling,
          const PixelFormat& format, Array<uint8_t> out, Array<const int64_t> offsets)
       : resampling_(resampling), format_(format), out_(out) {
+    format_.past_cache = out.size() > kMostCachedBytes;
     require(offsets.size() == plan.shape(0), "plan and offsets differ in length");
     for (size_t i = 0; i < offsets.size(); ++i) {
       const Crop crop = load<Crop>(&plan(i, 0));
@@ -134,12 +136,12 @@ struct StoredImage {
   int64_t points_start, points_size;
 };
 
-void read_and_decode(Engine& engine, FileSet& files,
-                     Array<const int64_t, nb::shape<-1, sizeof(StoredImage) / 8>> table,
-                     Array<const uint8_t> seek_points, const std::vector<const Target*>& targets,
-                     Array<int32_t> statuses) {
+std::vector<size_t> read_and_decode(
+    Engine& engine, FileSet& files,
+    Array<const int64_t, nb::shape<-1, sizeof(StoredImage) / 8>> table,
+    Array<const uint8_t> seek_points, const std::vector<const Target*>& targets) {
   const size_t count = table.shape(0);
-  require(statuses.size() == count, "the arguments differ in length");
+  std::vector<int32_t> statuses(count);
   std::vector<StoredImage> images;
   for (size_t i = 0; i < count; ++i) {
     const StoredImage& image = images.emplace_back(load<StoredImage>(&table(i, 0)));
@@ -155,7 +157,7 @@ void read_and_decode(Engine& engine, FileSet& files,
   }
   const nb::gil_scoped_release released;
   engine.pool.for_each(count, [&](size_t i) {
-    statuses(i) = with_decoder([&](Decoder& decoder) {
+    statuses[i] = with_decoder([&](Decoder& decoder) {
       thread_local Scratch memory;
       const StoredImage& image = images[i];
       uint8_t* const record = memory.reserve(image.length);
@@ -175,6 +177,11 @@ void read_and_decode(Engine& engine, FileSet& files,
       return Status::kOk;
     });
   });
+  std::vector<size_t> left;
+  for (size_t i = 0; i < count; ++i) {
+    if (statuses[i] != 0) left.push_back(i);
+  }
+  return left;
 }
 
 }  // namespace
@@ -221,8 +228,7 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
   engine.def("read", read, "files"_a, "spans"_a, "out"_a.noconvert(), "results"_a.noconvert())
       .def("survey", survey, "images"_a, "bytes_per_point"_a, "results"_a.noconvert())
       .def("decode", decode, "images"_a, "seek_points"_a, "target"_a, "statuses"_a.noconvert())
-      .def("read_and_decode", read_and_decode, "files"_a, "table"_a, "seek_points"_a, "targets"_a,
-           "statuses"_a.noconvert());
+      .def("read_and_decode", read_and_decode, "files"_a, "table"_a, "seek_points"_a, "targets"_a);
 }
 
 }  // namespace ofpipe

@@ -16,6 +16,7 @@
    level::sum_rows,                \
    level::interleave,              \
    level::normalize,               \
+   level::finish_writes,           \
    level::standardize,             \
    level::crc32c}
 

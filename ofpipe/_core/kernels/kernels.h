@@ -100,7 +100,11 @@ struct Kernels {
   void (*sum_rows)(const float* const* rows, const float* weights, int taps, Rounding rounding,
                    int count, uint8_t* out);
   void (*interleave)(const uint8_t* const* planes, int count, uint8_t* out);
-  void (*normalize)(const uint8_t* in, int count, const Affine& affine, Element element, void* out);
+  // It may write `past_cache`, which spares reading the memory first. Other threads see such
+  // writes only after finish_writes.
+  void (*normalize)(const uint8_t* in, int count, const Affine& affine, Element element,
+                    bool past_cache, void* out);
+  void (*finish_writes)();
   // A whole image of 1 or 3 channels. It reads exact lengths, too.
   void (*standardize)(const PixelGrid& image, const Selection& selection,
                       const Standardization& how, float* out);

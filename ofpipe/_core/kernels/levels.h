@@ -21,7 +21,9 @@
   void sum_rows(const float* const* rows, const float* weights, int taps, Rounding rounding,       \
                 int count, uint8_t* out);                                                          \
   void interleave(const uint8_t* const* planes, int count, uint8_t* out);                          \
-  void normalize(const uint8_t* in, int count, const Affine& affine, Element element, void* out);  \
+  void normalize(const uint8_t* in, int count, const Affine& affine, Element element,              \
+                 bool past_cache, void* out);                                                      \
+  void finish_writes();                                                                            \
   void standardize(const PixelGrid& image, const Selection& selection, const Standardization& how, \
                    float* out);                                                                    \
   uint32_t crc32c(const uint8_t* data, size_t size);

@@ -37,7 +37,7 @@ void ImageWriter::start(const Kernels& kernels, const PixelFormat& format, Orien
                         int planes, int width, int height, uint8_t* out) {
   kernels_ = &kernels, element_ = format.element, channels_ = format.channels();
   width_ = width, height_ = height, out_ = out;
-  orientation_ = orientation, planes_ = planes;
+  orientation_ = orientation, planes_ = planes, past_cache_ = format.past_cache;
   interleaved_ = format.channels_last && channels_ == 3;
   row_ = row_memory_.reserve(3 * (1 + kTile) * padded_width());
   turned_ = row_ + 3 * padded_width();
@@ -87,7 +87,7 @@ void ImageWriter::write_turned(int y, const uint8_t* const* planes) {
   const size_t row_size = width_ * element_size(element_);
   if (!interleaved_) {
     for (size_t c = 0; c < static_cast<size_t>(channels_); ++c) {
-      kernels_->normalize(planes[plane_of_[c]], width_, affines_[c], element_,
+      kernels_->normalize(planes[plane_of_[c]], width_, affines_[c], element_, past_cache_,
                           out_ + (c * height_ + y) * row_size);
     }
     return;
@@ -97,7 +97,7 @@ void ImageWriter::write_turned(int y, const uint8_t* const* planes) {
   uint8_t* const out = out_ + 3 * row_size * y;
   if (element_ == Element::kUint8) return kernels_->interleave(ordered, width_, out);
   kernels_->interleave(ordered, width_, row_);
-  kernels_->normalize(row_, 3 * width_, affines_[0], element_, out);
+  kernels_->normalize(row_, 3 * width_, affines_[0], element_, past_cache_, out);
 }
 
 }  // namespace ofpipe

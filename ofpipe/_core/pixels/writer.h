@@ -15,6 +15,7 @@ struct PixelFormat {
   Element element;
   bool channels_last;
   float scale[3], bias[3];  // by output channel; unused for kUint8
+  bool past_cache = false;  // for a batch that the cache cannot hold anyway
 
   int channels() const { return color == Color::kGray ? 1 : 3; }
   size_t pixel_size() const { return channels() * element_size(element); }
@@ -27,6 +28,7 @@ class ImageWriter {
              int width, int height, uint8_t* out);
   // Takes the rows before they are turned, from the top.
   void write_row(int y, const uint8_t* const* planes);
+  void finish() const { kernels_->finish_writes(); }
 
  private:
   size_t padded_width() const;
@@ -36,7 +38,7 @@ class ImageWriter {
   Orientation orientation_ = {};
   const Kernels* kernels_ = nullptr;
   Element element_ = Element::kUint8;
-  bool interleaved_ = false;
+  bool interleaved_ = false, past_cache_ = false;
   int planes_ = 0, channels_ = 0, width_ = 0, height_ = 0;
   int plane_of_[3] = {};
   Affine affines_[3] = {};

@@ -51,6 +51,26 @@ inline void normalize_with(const uint8_t* in, int count, const Affine& affine, v
   }
 }
 
+template <bool kStreams>
+void normalize_to(const uint8_t* in, int count, const Affine& affine, Element element, void* out) {
+  const auto store_halves = [](void* to, __m128i values) {
+    kStreams ? _mm_stream_si128(static_cast<__m128i*>(to), values) : store16(to, values);
+  };
+  if (element == Element::kFloat32) {
+    normalize_with<4>(in, count, affine, out, [](void* to, __m256 values) {
+      float* const floats = static_cast<float*>(to);
+      kStreams ? _mm256_stream_ps(floats, values) : _mm256_storeu_ps(floats, values);
+    });
+  } else if (element == Element::kFloat16) {
+    normalize_with<2>(in, count, affine, out, [&](void* to, __m256 values) {
+      store_halves(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+    });
+  } else {
+    normalize_with<2>(in, count, affine, out,
+                      [&](void* to, __m256 values) { store_halves(to, to_bfloat16(values)); });
+  }
+}
+
 }  // namespace
 
 void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
@@ -70,23 +90,18 @@ void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
   if (i < count) portable::interleave(rest, count - i, out + 3 * i);
 }
 
-void normalize(const uint8_t* in, int count, const Affine& affine, Element element, void* out) {
-  switch (element) {
-    case Element::kUint8:
-      std::memcpy(out, in, count);
-      return;
-    case Element::kFloat32:
-      return normalize_with<4>(in, count, affine, out, [](void* to, __m256 values) {
-        _mm256_storeu_ps(static_cast<float*>(to), values);
-      });
-    case Element::kFloat16:
-      return normalize_with<2>(in, count, affine, out, [](void* to, __m256 values) {
-        store16(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
-      });
-    case Element::kBfloat16:
-      return normalize_with<2>(in, count, affine, out,
-                               [](void* to, __m256 values) { store16(to, to_bfloat16(values)); });
+void normalize(const uint8_t* in, int count, const Affine& affine, Element element, bool past_cache,
+               void* out) {
+  if (element == Element::kUint8) {
+    std::memcpy(out, in, count);
+    return;
   }
+  // Only whole cache lines go past the cache at a profit.
+  const size_t size = static_cast<size_t>(count) * (element == Element::kFloat32 ? 4 : 2);
+  const bool streams = past_cache && (reinterpret_cast<uintptr_t>(out) | size) % 64 == 0;
+  (streams ? normalize_to<true> : normalize_to<false>)(in, count, affine, element, out);
 }
+
+void finish_writes() { _mm_sfence(); }
 
 }  // namespace ofpipe::avx2

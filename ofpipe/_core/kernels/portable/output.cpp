@@ -45,7 +45,8 @@ void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
   }
 }
 
-void normalize(const uint8_t* in, int count, const Affine& affine, Element element, void* out) {
+void normalize(const uint8_t* in, int count, const Affine& affine, Element element, bool,
+               void* out) {
   switch (element) {
     case Element::kUint8:
       std::memcpy(out, in, count);
@@ -58,5 +59,7 @@ void normalize(const uint8_t* in, int count, const Affine& affine, Element eleme
       return normalize_as(in, count, affine, out, [](float value) { return to_bfloat16(value); });
   }
 }
+
+void finish_writes() {}
 
 }  // namespace ofpipe::portable
