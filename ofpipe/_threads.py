@@ -8,11 +8,12 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, wait
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-_Inbox = queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
+_Inbox = queue.SimpleQueue[Callable[[], None] | None]
 
 _THREAD_NAME = "ofpipe"
 _exiting = threading.Event()
@@ -61,11 +62,15 @@ class Workers:
 
     def submit(self, work: Callable[[], R]) -> Future[R]:
         future: Future[R] = Future()
-        if self.count == 0 or _exiting.is_set():
-            _run(future, work)
-        else:
-            self._crew.get().inbox.put((future, work))
+        self.post(partial(_run, future, work))
         return future
+
+    def post(self, work: Callable[[], None]) -> None:
+        """For work that raises nothing, and hands over its result by itself."""
+        if self.count == 0 or _exiting.is_set():
+            work()
+        else:
+            self._crew.get().inbox.put(work)
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """The results in order. The first exception stops the rest and is raised."""
@@ -142,7 +147,7 @@ def _run(future: Future[R], work: Callable[[], R]) -> None:
 
 def _serve(inbox: _Inbox) -> None:
     while (task := inbox.get()) is not None:
-        _run(*task)
+        task()
         del task  # or an idle thread would keep its last batch alive
     inbox.put(None)  # for the next thread
     _inbox_of.pop(threading.current_thread(), None)

@@ -64,3 +64,11 @@ def test_a_large_shuffle_keeps_no_trace_of_the_order():
     for first, second in (values[:-1], values[1:]), (values, np.arange(size)), (values, others):
         counts, *_ = np.histogram2d(first, second, 20)
         assert 0.75 < counts.var() / counts.mean() < 1.1  # independent pairs give about 0.9
+
+
+@pytest.mark.parametrize("attempts", [1, 3, 10])
+def test_a_window_does_not_depend_on_how_many_are_drawn_with_it(attempts):
+    sizes = np.exp(np.random.default_rng(0).uniform(0, 8, (3000, 2))).astype(np.int32)
+    windows, counters = RandomWindows(attempts=attempts), np.arange(3000)
+    few = [windows.draw(5, counters[i : i + 50], sizes[i : i + 50]) for i in range(0, 3000, 50)]
+    np.testing.assert_array_equal(windows.draw(5, counters, sizes), np.concatenate(few))

@@ -141,34 +141,27 @@ class _Assembly:
                 output.canvas = self._transformed(output.canvas, output.view.transform)
 
     def batch(self, start: int, end: int) -> Batch | DataError:
-        failed = sorted(row for row in self._failures if start <= row < end)
-        if failed and not self._recipe.skip:
-            return self._failures[failed[0]]
-
-        def kept(items: Any) -> Any:
-            if not failed:
-                return items
-            rows = [row - start for row in range(start, end) if row not in self._failures]
-            return [items[row] for row in rows] if isinstance(items, list) else items[rows]
-
-        images, crops = [], []
+        rows, good = slice(start, end), None
+        if self._failures and (failed := self._failures.keys() & range(start, end)):
+            if not self._recipe.skip:
+                return self._failures[min(failed)]
+            good = [row - start for row in range(start, end) if row not in failed]
+        batch = Batch([], [], _kept(self._records[rows], good), [], [], 0)
         for output in self._outputs:
             for first in range(0, len(output.crops), self._size):
-                rows = slice(first + start, first + end)
-                images.append(kept(output.canvas.dense(rows)))
-                crops.append(kept(output.crops[rows]))
-        fields = [
-            wanted.collate(kept(values[start:end]))
-            for wanted, values in zip(self._recipe.fields, self._values, strict=True)
-        ]
-        return Batch(
-            images,
-            self._recipe.delivery.moved(fields),
-            kept(self._records[start:end]),
-            crops,
-            [(record, error) for row, record, error in self._skipped if start <= row < end],
-            sum(start <= row < end for row in self._fallback_rows),
-        )
+                copy = slice(first + start, first + end)
+                batch.images.append(_kept(output.canvas.dense(copy), good))
+                batch.crops.append(_kept(output.crops[copy], good))
+        for wanted, values in zip(self._recipe.fields, self._values, strict=True):
+            batch.fields.append(
+                self._recipe.delivery.moved(wanted.collate(_kept(values[rows], good)))
+            )
+        if self._skipped or self._fallback_rows:
+            batch.skipped = [
+                (record, why) for row, record, why in self._skipped if start <= row < end
+            ]
+            batch.fallbacks = sum(start <= row < end for row in self._fallback_rows)
+        return batch
 
     def _fill(self, rows: Integers) -> dict[int, DataError]:
         recipe, failures = self._recipe, {}
@@ -242,6 +235,12 @@ class _Assembly:
         rows = [row for row in range(len(decoded)) if row % self._size not in self._failures]
         self._recipe.workers.map(apply, rows)
         return canvas
+
+
+def _kept(items: Any, rows: list[int] | None) -> Any:
+    if rows is None:
+        return items
+    return [items[row] for row in rows] if isinstance(items, list) else items[rows]
 
 
 def _bare(error: DataError) -> DataError:

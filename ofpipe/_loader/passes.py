@@ -12,9 +12,9 @@ from ofpipe._plan.order import Integers
 from ofpipe._plan.split import Step
 from ofpipe._records.reader import CHUNK_BYTES
 
-# A pass costs Python as much as the core needs for an image or two, whatever its size, and gives
-# many threads enough to share. Larger ones cost more in first touches of memory than they save.
-_PASS_SAMPLES, _PASS_PIXELS = 128, 128 * 224 * 224
+# A pass costs Python as much as the core needs for an image or two, whatever its size. Larger ones
+# cost more in first touches of memory than they save, unless there are more threads to feed.
+_PASS_SAMPLES, _PASS_PIXELS, _PASS_THREADS = 128, 128 * 224 * 224, 16
 # Planning takes some 200 NumPy calls for any number of samples. Their index entries are held
 # meanwhile, which are up to a 32nd of their records.
 _LOOKAHEAD_SAMPLES, _LOOKAHEAD_BYTES = 2048, 32 * (8 << 20)
@@ -56,5 +56,6 @@ def _batches_per_pass(recipe: Recipe, batch_size: int, record_bytes: int) -> int
     if not reads_in_the_core(recipe) or any(view.transform for view in recipe.views):
         return 1  # slow anyway
     pixels = sum(view.count * view.size[0] * view.size[1] for view in recipe.views)
-    samples = min(_PASS_SAMPLES, _PASS_PIXELS // pixels, CHUNK_BYTES // record_bytes)
+    scale = max(recipe.workers.count // _PASS_THREADS, 1)
+    samples = scale * min(_PASS_SAMPLES, _PASS_PIXELS // pixels, CHUNK_BYTES // record_bytes)
     return max(round(samples / batch_size), 1)

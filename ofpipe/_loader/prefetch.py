@@ -2,11 +2,11 @@
 
 import copy
 import os
+import queue
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from functools import partial
 
 from ofpipe._errors import DataError
@@ -16,24 +16,36 @@ from ofpipe._plan.split import Step
 from ofpipe._threads import Workers
 
 _Results = list[Batch | DataError]
-_Pending = deque[tuple[list[Step], Future[_Results]]]
+_Make = Callable[[Pass, threading.Event], _Results]
+
+
+class _Job:
+    """One pass in the making. A Future would do, but costs a tenth of the loader's Python time."""
+
+    def __init__(self, work: Pass) -> None:
+        self.work = work
+        self.outcome: _Results | BaseException | None = None
+        self.done: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def run(self, make: _Make, cancelled: threading.Event) -> None:
+        try:
+            self.outcome = [] if cancelled.is_set() else make(self.work, cancelled)
+        except BaseException as error:
+            self.outcome = error
+        self.done.put(None)
+        del self  # an error's traceback holds this frame
 
 
 class Prefetcher:
     """Each worker sees one pass through at a time. Work stops when this is dropped."""
 
-    def __init__(
-        self,
-        passes: Iterator[Pass],
-        make: Callable[[Pass, threading.Event], _Results],
-        workers: Workers,
-    ) -> None:
+    def __init__(self, passes: Iterator[Pass], make: _Make, workers: Workers) -> None:
         self._passes, self._make, self._workers = passes, make, workers
-        self._pending: _Pending = deque()
+        self._pending: deque[_Job] = deque()
         self._ready: deque[tuple[Step, Batch | DataError]] = deque()
         self._process = os.getpid()
         self._cancelled = threading.Event()
-        weakref.finalize(self, _cancel, self._process, self._cancelled, self._pending)
+        weakref.finalize(self, _cancel, self._process, self._cancelled)
 
     def next(self) -> tuple[Step, Batch] | None:
         """None after the last. A batch that fails raises, and the next call goes on after it."""
@@ -43,24 +55,31 @@ class Prefetcher:
             self._top_up()
             if not self._pending:
                 return None
-            self._pending[0][1].exception()  # waits; after Ctrl-C here the batch is still in line
-            self._ready.extend(
-                zip(self._pending[0][0], self._pending.popleft()[1].result(), strict=True)
-            )
+            if self._pending[0].outcome is None:
+                self._pending[0].done.get()  # after Ctrl-C here the pass is still in line
+            self._take_first()
             self._top_up()
         step, batch = self._ready.popleft()
         if isinstance(batch, DataError):
             raise copy.copy(batch)  # the original and this frame would keep each other alive
         return step, batch
 
+    def _take_first(self) -> None:
+        job = self._pending.popleft()
+        try:
+            if isinstance(job.outcome, BaseException):
+                raise job.outcome
+            self._ready.extend(zip(job.work.steps, job.outcome or (), strict=True))
+        finally:
+            del job  # likewise
+
     def _top_up(self) -> None:
         while len(self._pending) < self._workers.count and (work := next(self._passes, None)):
-            future = self._workers.submit(partial(self._make, work, self._cancelled))
-            self._pending.append((work.steps, future))
+            job = _Job(work)
+            self._workers.post(partial(job.run, self._make, self._cancelled))
+            self._pending.append(job)
 
 
-def _cancel(process: int, cancelled: threading.Event, pending: _Pending) -> None:
-    if os.getpid() == process:  # in a forked child these locks may be held for good
+def _cancel(process: int, cancelled: threading.Event) -> None:
+    if os.getpid() == process:  # in a forked child its lock may be held for good
         cancelled.set()
-        for _, future in pending:
-            future.cancel()

@@ -12,6 +12,8 @@ Floats = NDArray[np.float32]
 
 DEFAULT_AREA = (0.08, 1.0)
 DEFAULT_ASPECT_RATIO = (0.75, 1.333333)
+# The first attempts settle most windows. For more than a few, it pays to make the others apart.
+_EARLY_ATTEMPTS, _FEW = 2, 400
 
 
 @dataclass(frozen=True)
@@ -24,46 +26,57 @@ class RandomWindows:
         self, key: int, counters: NDArray[np.int64], sizes: NDArray[np.int32]
     ) -> NDArray[np.int32]:
         """Rows of (x, y, width, height) for `sizes`, which are rows of (width, height)."""
-        draws = uniforms(key, counters, 2 + 2 * self.attempts)
-        width, height = sizes.T.astype(np.float32)
-        chosen = self._sides(draws[2::2], draws[3::2], width, height).astype(np.int32)
+        early = min(self.attempts, _EARLY_ATTEMPTS) if len(counters) > _FEW else self.attempts
+        draws = uniforms(key, counters, 2 + 2 * early)
+        full = sizes.T.astype(np.float32)
+        sides, found = self._try(draws[2:], *full)
+        if (rest := np.flatnonzero(~found)).size:
+            sides[:, rest] = self._fallback(*full[:, rest])
+            if early < self.attempts:
+                all_draws = uniforms(key, counters[rest], 2 + 2 * self.attempts)[2:]
+                tried, found = self._try(all_draws, *full[:, rest])
+                sides[:, rest[found]] = tried[:, found]
+        # An image too slim for any window of the least area gets its largest one.
+        least = np.float32(self.area[0]) * (full[0] * full[1])
+        for slim in self._tall_and_wide(*full):
+            sides = np.where(slim[0] * slim[1] < least, slim, sides)
+        chosen = np.minimum(sides, full).astype(np.int32)
         corner = (draws[:2] * (sizes.T - chosen + 1)).astype(np.int32)
         return np.concatenate([corner, chosen]).T
 
-    def _sides(
-        self,
-        area_draws: NDArray[np.float64],
-        ratio_draws: NDArray[np.float64],
-        width: Floats,
-        height: Floats,
-    ) -> Floats:
+    def _try(
+        self, draws: NDArray[np.float64], width: Floats, height: Floats
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """The sides of the first attempt that fits, and whether one did."""
         least_area, most_area = np.float32(self.area[0]), np.float32(self.area[1])
         least_ratio, most_ratio = np.float32(self.aspect_ratio[0]), np.float32(self.aspect_ratio[1])
-        whole = width * height
-
-        fraction = (least_area + area_draws * (most_area - least_area)).astype(np.float32)
+        fraction = (least_area + draws[::2] * (most_area - least_area)).astype(np.float32)
         # In float64, so that the last bit does not depend on the processor's exp.
         low, high = math.log(least_ratio), math.log(most_ratio)
-        ratio = np.exp(low + ratio_draws * (high - low)).astype(np.float32)
-        area = fraction * whole
+        ratio = np.exp(low + draws[1::2] * (high - low)).astype(np.float32)
+        area = fraction * (width * height)
         tried = _at_least_one(np.sqrt(np.stack([area * ratio, area / ratio])) + np.float32(0.5))
         rounded_ratio = tried[0] / tried[1]
         fits = (tried[0] <= width) & (tried[1] <= height)
         fits &= (rounded_ratio >= least_ratio) & (rounded_ratio <= most_ratio)
-        sides = tried[:, fits.argmax(axis=0), np.arange(len(whole))]
+        return tried[:, fits.argmax(axis=0), np.arange(len(width))], fits.any(axis=0)
 
-        wide = np.stack([_at_least_one(height * most_ratio), height])
-        tall = np.stack([width, _at_least_one(width * (1 / least_ratio))])
-        shape = width / height
-        full = np.stack([width, height])
-        fallback = np.where(shape > most_ratio, wide, np.where(shape < least_ratio, tall, full))
-        shrink = np.sqrt(np.minimum(most_area * whole / (fallback[0] * fallback[1]), np.float32(1)))
-        sides = np.where(fits.any(axis=0), sides, _at_least_one(fallback * shrink))
+    def _tall_and_wide(self, width: Floats, height: Floats) -> tuple[Floats, Floats]:
+        least_ratio, most_ratio = np.float32(self.aspect_ratio[0]), np.float32(self.aspect_ratio[1])
+        return (
+            np.stack([width, _at_least_one(width * (1 / least_ratio))]),
+            np.stack([_at_least_one(height * most_ratio), height]),
+        )
 
-        # An image too slim for any window of the least area gets its largest one.
-        for slim in (tall, wide):
-            sides = np.where(slim[0] * slim[1] < least_area * whole, slim, sides)
-        return np.minimum(sides, full)
+    def _fallback(self, width: Floats, height: Floats) -> Floats:
+        least_ratio, most_ratio = np.float32(self.aspect_ratio[0]), np.float32(self.aspect_ratio[1])
+        tall, wide = self._tall_and_wide(width, height)
+        shape, full = width / height, np.stack([width, height])
+        sides = np.where(shape > most_ratio, wide, np.where(shape < least_ratio, tall, full))
+        most = np.float32(self.area[1]) * (width * height)
+        return _at_least_one(
+            sides * np.sqrt(np.minimum(most / (sides[0] * sides[1]), np.float32(1)))
+        )
 
 
 def _at_least_one(values: Floats) -> Floats:

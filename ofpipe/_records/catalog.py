@@ -68,12 +68,11 @@ class Catalog:
     def spans(self, indices: Integers) -> Integers:
         """(file, offset, length) of each record and of its entry, in shape (records, 2, 3)."""
         parts = self.first_records.searchsorted(indices, side="right") - 1
-        starts = self._offsets[indices]
-        spans = np.empty((len(indices), 2, 3), np.int64)
-        spans[:, :, 0] = 2 * parts[:, None] + (0, 1)
-        spans[:, :, 1] = starts - self._file_starts[parts]
-        spans[:, :, 2] = self._offsets[indices + 1] - starts
-        return spans
+        starts = self._offsets.take(indices, axis=0)  # several times quicker than indexing
+        files = np.stack([2 * parts, 2 * parts + 1], axis=1)
+        offsets = starts - self._file_starts.take(parts, axis=0)
+        lengths = self._offsets.take(indices + 1, axis=0) - starts
+        return np.stack([files, offsets, lengths], axis=2)
 
     def parts_indexed_for(self, image_key: str) -> NDArray[np.bool_]:
         return np.array([key == image_key for key in self.image_keys])

@@ -40,7 +40,7 @@ def find_stored_images(
     start, end = heads["image_start"].astype(np.int64), heads["image_end"]
     points_size = entries[:, 2] - index.ENTRY.size - index.ENTRY_CHECKSUM.size
     pixels = heads["size"][:, 0].astype(np.uint64) * heads["size"][:, 1]
-    is_plain &= (results == (0, index.SOUND_ENTRY)).all(axis=1) & (points_size > 0)
+    is_plain &= (results[:, 0] == 0) & (results[:, 1] == index.SOUND_ENTRY) & (points_size > 0)
     is_plain &= (start < end) & (end <= records[:, 2])
     is_plain &= (pixels > 0) & (pixels <= min(limits.max_image_pixels, 2**31 - 1))
     is_plain &= (heads["orientation"] >= 1) & (heads["orientation"] <= 8)
@@ -48,10 +48,14 @@ def find_stored_images(
         is_plain &= (heads["label_kind"] >= 1) & (heads["label_kind"] < len(index.LABEL_KINDS))
 
     places = heads["checksum"], start, end - start, starts + index.ENTRY.size, points_size
+    table = np.ascontiguousarray(np.column_stack([records, *places]))
+    sizes, orientations = heads["size"].astype(np.int32), heads["orientation"].astype(np.int32)
+    unusual = np.flatnonzero(~is_plain)
+    table[unusual], sizes[unusual], orientations[unusual] = 0, 1, 1
     return StoredImages(
-        np.ascontiguousarray(np.column_stack([records, *places]) * is_plain[:, None]),
+        table,
         memory,
-        np.where(is_plain[:, None], heads["size"], 1).astype(np.int32),
-        np.where(is_plain, heads["orientation"], 1).astype(np.int32),
+        sizes,
+        orientations,
         heads["label"].astype(np.int64),
     )

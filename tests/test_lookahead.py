@@ -1,0 +1,109 @@
+"""The short way for indexed baseline JPEGs gives what the long way gives, faults included."""
+
+import numpy as np
+import pytest
+import torch
+from support import SUBSAMPLINGS, assert_same_batches, jpeg, label_of, write_images
+
+import ofpipe
+from ofpipe import DataError, View
+from ofpipe._loader import lookahead
+from ofpipe._records.index import ENTRY_FIELDS
+from ofpipe._records.reader import RecordReader
+
+DETAILS = {"seed": 1, "dtype": torch.uint8, "with_index": True, "with_window": True}
+
+
+@pytest.fixture(scope="module")
+def baseline():
+    return [jpeg(20 + 7 * i, 90 - 3 * i, i, SUBSAMPLINGS[i % 5]) for i in range(23)]
+
+
+@pytest.fixture
+def long_way(monkeypatch):
+    """The numbers of the records that are read one by one from now on."""
+    numbers, read_chunks = [], RecordReader.read_chunks
+
+    def spy(self, indices, *args, **options):
+        numbers.extend(indices.tolist())
+        return read_chunks(self, indices, *args, **options)
+
+    monkeypatch.setattr(RecordReader, "read_chunks", spy)
+    return numbers
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": 12},
+        {"size": 12, "train": False, "fields": ()},
+        {"views": [View(9, count=3), View((5, 14))]},
+    ],
+)
+@pytest.mark.parametrize("chunk_bytes", [1, lookahead.CHUNK_BYTES])
+def test_both_ways_give_the_same(tmp_path, baseline, long_way, monkeypatch, options, chunk_bytes):
+    monkeypatch.setattr(lookahead, "CHUNK_BYTES", chunk_bytes)
+    short, long = (
+        ofpipe.ImageLoader(
+            [write_images(tmp_path / str(index), baseline, index)] * 50, 37, **options, **DETAILS
+        )
+        for index in (True, False)
+    )
+    long_way.clear()
+    actual = list(short)
+    assert long_way == []
+    assert_same_batches(actual, list(long))
+    assert len(long_way) == 1150
+
+
+def test_only_unusual_samples_go_the_long_way(tmp_path, baseline, long_way):
+    images = [*baseline[:5], jpeg(30, 30, progressive=True), *baseline[5:]]
+    indexed = write_images(
+        tmp_path / "a", images, extra=lambda number: {"class/label": 2**40} if number == 9 else {}
+    )
+    unindexed = write_images(tmp_path / "b", baseline[:2], index=False)
+    loader = ofpipe.ImageLoader([indexed, unindexed], 8, 12, False)
+    long_way.clear()
+    labels = torch.cat([labels for _, labels in loader]).tolist()
+    assert sorted(long_way) == [5, 9, 24, 25]
+    assert labels == [2**40 if i == 9 else label_of(i % 24) for i in range(26)]
+
+
+def test_an_index_for_another_key_is_not_taken_for_this_ones(tmp_path, baseline):
+    def extra(number):
+        return {"other": baseline[-1 - number]}
+
+    folders = [write_images(tmp_path / name, baseline, False, extra=extra) for name in "ab"]
+    options = {"size": 12, "image_key": "other", **DETAILS}
+    expected = list(ofpipe.ImageLoader(folders, 8, **options))
+    ofpipe.build_index(folders[0])
+    ofpipe.build_index(folders[1], image_key="other")
+    assert_same_batches(list(ofpipe.ImageLoader(folders, 8, **options)), expected)
+
+
+@pytest.mark.parametrize("field", [*ENTRY_FIELDS.names, "the record"])
+def test_damage_is_named(tmp_path, baseline, field):
+    loader = ofpipe.ImageLoader(write_images(tmp_path, baseline), 8, 12, False)
+    record, entry = loader.dataset._catalog.spans(np.array([11]))[0, :, 1]
+    path, offset = tmp_path / "part-00000", record + 800
+    if field != "the record":
+        path, offset = (
+            tmp_path / "ofpipe-index/part-00000.idx",
+            entry + ENTRY_FIELDS.fields[field][1],
+        )
+    damaged = bytearray(path.read_bytes())
+    damaged[offset] ^= 2
+    path.write_bytes(damaged)
+    with pytest.raises(DataError, match="corrupt") as raised:
+        list(loader)
+    assert (raised.value.record, raised.value.filename) == (11, "photo11.jpg")
+
+
+@pytest.mark.parametrize(
+    ("limit", "value"), [("max_image_pixels", 4500), ("max_record_bytes", 3000)]
+)
+def test_the_limits_hold(tmp_path, baseline, monkeypatch, limit, value):
+    loader = ofpipe.ImageLoader(write_images(tmp_path, baseline), 8, 12)
+    monkeypatch.setattr(ofpipe.limits, limit, value)
+    with pytest.raises(DataError, match=limit):
+        list(loader)
