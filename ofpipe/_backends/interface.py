@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from ofpipe import _checks
 from ofpipe._backends.canvas import Canvas, HostCanvas, PixelFormat
 from ofpipe._limits import limits
 from ofpipe._memory import BufferPool
@@ -24,6 +25,23 @@ class Resampling:
 
     interpolation: str = "bilinear"
     antialias: bool = True
+    reducing_gap: float | None = None  # a back end may decode smaller, down to this many outputs
+
+
+def checked_resampling(
+    interpolation: str, antialias: bool, reducing_gap: float | None
+) -> Resampling:
+    _checks.choice("interpolation", interpolation, INTERPOLATIONS)
+    antialias = _checks.flag("antialias", antialias)
+    if reducing_gap is not None:
+        (reducing_gap,) = _checks.finite_numbers("reducing_gap", reducing_gap, [1])
+        if reducing_gap < 1:
+            raise ValueError(f"reducing_gap must be None or at least 1, not {reducing_gap}")
+        if interpolation == "nearest" or not antialias:
+            raise ValueError(
+                "reducing_gap smooths, so it needs antialias=True, and bilinear or bicubic"
+            )
+    return Resampling(interpolation, antialias, reducing_gap)
 
 
 @dataclass

@@ -111,7 +111,9 @@ def _native_settings(
     interpolation, antialias = native.Interpolation[resampling.interpolation], resampling.antialias
     color, element = native.Color[form.color], native.Element[form.dtype]
     return (
-        native.Resampling(interpolation, antialias, antialias and RESIZES_TALL_FIRST),
+        native.Resampling(
+            interpolation, antialias, antialias and RESIZES_TALL_FIRST, resampling.reducing_gap or 0
+        ),
         native.PixelFormat(color, element, form.channels_last, form.scale, form.bias),
     )
 

@@ -21,7 +21,14 @@ class Element(enum.Enum):
     bfloat16 = 3
 
 class Resampling:
-    def __init__(self, interpolation: Interpolation, antialias: bool, tall_first: bool) -> None: ...
+    def __init__(
+        self,
+        interpolation: Interpolation,
+        antialias: bool,
+        tall_first: bool,
+        reducing_gap: float,
+        /,
+    ) -> None: ...
 
 class PixelFormat:
     def __init__(

@@ -1,6 +1,9 @@
 #include "decoder.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "jpeg/reduction.h"
 
 namespace ofpipe {
 namespace {
@@ -18,9 +21,9 @@ bool fits(const Crop& crop, int width, int height) {
 
 // There the stored height first is the quicker order. A triangle has no overshoot to clip, and the
 // rounding between the passes averages out over so many taps.
-bool is_strong_reduction(const Crop& crop, Resampling resampling) {
+bool shrinks_strongly(Axis across, Axis down, Resampling resampling) {
   return resampling.antialias && resampling.interpolation == Interpolation::kBilinear &&
-         crop.width / 4 >= crop.resized_width && crop.height / 4 >= crop.resized_height;
+         across.source / 4 >= across.resized && down.source / 4 >= down.resized;
 }
 
 // Pillow's order, in the upright image.
@@ -30,16 +33,32 @@ bool goes_height_first(const Crop& crop, Resampling resampling) {
   return resampling.tall_first && height_lost > 0 && height_lost > 2 * width_lost;
 }
 
-// One direction of a crop of the upright image.
+int reduction_for(const Crop& crop, Resampling resampling) {
+  const double shrinkage = std::min(static_cast<double>(crop.width) / crop.resized_width,
+                                    static_cast<double>(crop.height) / crop.resized_height);
+  int factor = resampling.reducing_gap >= 1 ? kMostReduction : 1;
+  while (factor > 1 && shrinkage < factor * resampling.reducing_gap) factor /= 2;
+  return factor;
+}
+
+// One direction of a crop, among the samples as they are stored and decoded.
 struct Side {
-  int start, image_length;
+  int start;
   Axis axis;
 
-  int stored_start() const { return axis.mirrored ? image_length - start - axis.source : start; }
+  Side(int upright_start, int image_length, Axis upright, int reduction) : axis(upright) {
+    const int first = axis.mirrored ? image_length - upright_start - axis.source : upright_start;
+    const int end = first + axis.source;
+    start = first / reduction;
+    axis.source = ceil_div(end, reduction) - start;
+    axis.spare_before = static_cast<double>(first % reduction) / reduction;
+    axis.spare_after = static_cast<double>(round_up(end, reduction) - end) / reduction;
+    if (axis.mirrored) std::swap(axis.spare_before, axis.spare_after);
+  }
 
   // Where the output lies if nothing is resized.
-  int stored_output_start() const {
-    return stored_start() + (axis.mirrored ? axis.source - axis.offset - axis.count : axis.offset);
+  int output_start() const {
+    return start + (axis.mirrored ? axis.source - axis.offset - axis.count : axis.offset);
   }
 };
 
@@ -63,12 +82,14 @@ Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resamplin
   const int width = orientation.transposed ? header_.height : header_.width;
   const int height = orientation.transposed ? header_.width : header_.height;
   if (!fits(crop, width, height)) return Status::kBadCrop;
-  Side across = {crop.x,
-                 width,
-                 {crop.width, crop.resized_width, crop.left, crop.out_width, orientation.mirror_x}};
-  Side down = {crop.y,
-               height,
-               {crop.height, crop.resized_height, crop.top, crop.out_height, orientation.mirror_y}};
+  const int reduction = reduction_for(crop, resampling);
+  const Header header = reduction > 1 ? reduced(header_, reduction) : header_;
+  Side across(crop.x, width,
+              {crop.width, crop.resized_width, crop.left, crop.out_width, orientation.mirror_x},
+              reduction);
+  Side down(crop.y, height,
+            {crop.height, crop.resized_height, crop.top, crop.out_height, orientation.mirror_y},
+            reduction);
   if (orientation.transposed) std::swap(across, down);
   orientation.mirror_x ^= crop.flip != 0;
 
@@ -80,21 +101,20 @@ Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resamplin
     const bool reversed = !orientation.transposed && std::exchange(orientation.mirror_x, false);
     horizontal = &horizontal_.build(across.axis, resampling, reversed, true);
     vertical = &vertical_.build(down.axis, resampling, false, false);
-    window = {across.stored_start() + horizontal->begin, down.stored_start() + vertical->begin,
+    window = {across.start + horizontal->begin, down.start + vertical->begin,
               horizontal->end - horizontal->begin, vertical->end - vertical->begin};
   } else {
-    window = {across.stored_output_start(), down.stored_output_start(), across.axis.count,
-              down.axis.count};
+    window = {across.output_start(), down.output_start(), across.axis.count, down.axis.count};
   }
   const int components = format.color == Color::kGray ? 1 : header_.component_count;
   const Status status =
-      window_decoder_.start(kernels, {&header_, &tables_, &scan_, seek_points}, window, components);
+      window_decoder_.start(kernels, {&header, &tables_, &scan_, seek_points}, window, components);
   if (status != Status::kOk) return status;
 
-  rows_.start(kernels, header_, window_decoder_, window, components);
+  rows_.start(kernels, header, window_decoder_, window, components);
   writer_.start(kernels, format, orientation, components, crop.out_width, crop.out_height, out);
   if (horizontal) {
-    const bool height_first = is_strong_reduction(crop, resampling) ||
+    const bool height_first = shrinks_strongly(across.axis, down.axis, resampling) ||
                               goes_height_first(crop, resampling) != orientation.transposed;
     resizer_.run(kernels, *horizontal, *vertical, height_first, components, rows_, writer_);
   } else {

@@ -14,7 +14,7 @@ from ofpipe import _checks
 from ofpipe._backends.canvas import DTYPES, PixelFormat
 from ofpipe._backends.choice import checked_device, choose
 from ofpipe._backends.dali_options import DaliOptions
-from ofpipe._backends.interface import INTERPOLATIONS, Resampling
+from ofpipe._backends.interface import checked_resampling
 from ofpipe._errors import DataError
 from ofpipe._host import thread_count
 from ofpipe._loader.batches import Batch, make_batches
@@ -87,6 +87,7 @@ class ImageLoader:
         views: Sequence[View] | None = None,
         interpolation: str = "bilinear",
         antialias: bool = True,
+        reducing_gap: float | None = None,
         apply_exif_orientation: bool = False,
         shuffle: bool | str | None = None,
         block_size: int = 256,
@@ -121,10 +122,7 @@ class ImageLoader:
         ).normalized(
             _checks.finite_numbers("mean", mean, [1, 3]), _checks.finite_numbers("std", std, [1, 3])
         )
-        resampling = Resampling(
-            _checks.choice("interpolation", interpolation, INTERPOLATIONS),
-            _checks.flag("antialias", antialias),
-        )
+        resampling = checked_resampling(interpolation, antialias, reducing_gap)
         self._choice = choose(backend, thread_count(num_threads), device, dali_options)
         self._prefetchers = Workers(_checks.integer("prefetch", prefetch, 1, 64))
         skip = _checks.choice("on_error", on_error, ["raise", "skip"]) == "skip"

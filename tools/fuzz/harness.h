@@ -94,7 +94,7 @@ struct Request {
          crop.out_height);
     crop.flip = choose.below(2), crop.orientation = orientation;
     resampling = {static_cast<Interpolation>(choose.below(3)), choose.below(2) == 0,
-                  choose.below(2) == 0};
+                  choose.below(2) == 0, 0.5f * choose.below(4)};
     format = {static_cast<Color>(choose.below(3)),
               static_cast<Element>(choose.below(4)),
               choose.below(2) == 0,

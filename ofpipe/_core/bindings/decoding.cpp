@@ -201,8 +201,7 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
       .value("float16", Element::kFloat16)
       .value("bfloat16", Element::kBfloat16);
 
-  nb::class_<Resampling>(module, "Resampling")
-      .def(nb::init<Interpolation, bool, bool>(), "interpolation"_a, "antialias"_a, "tall_first"_a);
+  nb::class_<Resampling>(module, "Resampling").def(nb::init<Interpolation, bool, bool, float>());
   nb::class_<PixelFormat>(module, "PixelFormat")
       .def("__init__", [](PixelFormat* self, Color color, Element element, bool channels_last,
                           std::array<float, 3> scale, std::array<float, 3> bias) {

@@ -15,9 +15,13 @@ inline constexpr uint8_t kNaturalOrder[64] = {
     30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
 
 struct Component {
-  int blocks_wide = 1, blocks_high = 1;  // in one MCU
+  int blocks_wide = 1, blocks_high = 1;   // in one MCU
+  int block_width = 8, block_height = 8;  // in decoded samples; see reduction.h
   int dc_slot = 0, ac_slot = 0;
   alignas(16) int16_t quantizer[64] = {};  // in natural order
+
+  int mcu_width() const { return blocks_wide * block_width; }
+  int mcu_height() const { return blocks_high * block_height; }
 };
 
 struct McuBlock {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "jpeg/reduction.h"
 #include "jpeg/seek_points.h"
 
 namespace ofpipe {
@@ -34,8 +35,8 @@ Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect windo
 
 void WindowDecoder::find_mcus(Rect window) {
   const Header& header = *scan_.header;
-  const int mcu_width = 8 * header.components[0].blocks_wide;
-  mcu_height_ = 8 * header.components[0].blocks_high;
+  const int mcu_width = header.components[0].mcu_width();
+  mcu_height_ = header.components[0].mcu_height();
   // A pixel blends with the chroma sample of the pixel beside it.
   const int reach_x = header.chroma_shift_x, reach_y = header.chroma_shift_y;
   mcus_.x = std::max(window.x - reach_x, 0) / mcu_width;
@@ -52,8 +53,8 @@ void WindowDecoder::lay_out_planes() {
   ring_rows_ = power_of_two_from(wanted);
   size_t offsets[3] = {}, total = 0;
   for (int c = 0; c < components_; ++c) {
-    const int wide = 8 * scan_.header->components[c].blocks_wide;
-    const int high = 8 * scan_.header->components[c].blocks_high;
+    const int wide = scan_.header->components[c].mcu_width();
+    const int high = scan_.header->components[c].mcu_height();
     // Spare columns take the repeated edge samples; an odd number of cache lines spreads a
     // block's rows over the cache's sets.
     const int stride = round_up(mcus_.width * wide + 2, 64) | 64;
@@ -179,11 +180,17 @@ void WindowDecoder::finish_piece(int lane) {
     if (block.component >= components_) break;
     const Component& component = header.components[block.component];
     const Plane& plane = planes_[block.component];
-    uint8_t* const out = plane.at(8 * (column * component.blocks_wide + block.column),
-                                  8 * (stretch.row * component.blocks_high + block.row));
-    kernels_->inverse_dct({blocks_ + 64 * (passed * per_mcu + in_mcu), 64 * per_mcu,
-                           component.quantizer, out, 8 * component.blocks_wide, plane.stride,
-                           stretch.piece_mcus - passed});
+    const int wide = component.block_width, high = component.block_height;
+    uint8_t* const out = plane.at(column * component.mcu_width() + block.column * wide,
+                                  stretch.row * component.mcu_height() + block.row * high);
+    const BlockRun run = {blocks_ + 64 * (passed * per_mcu + in_mcu),
+                          64 * per_mcu,
+                          component.quantizer,
+                          out,
+                          component.mcu_width(),
+                          plane.stride,
+                          stretch.piece_mcus - passed};
+    wide* high == 64 ? kernels_->inverse_dct(run) : reduced_inverse_dct(run, wide, high);
   }
   std::memset(blocks_, 0, 64 * block_count * sizeof *blocks_);
   stretch.mcu += stretch.piece_mcus;

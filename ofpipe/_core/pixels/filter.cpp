@@ -28,7 +28,8 @@ const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool revers
                                    bool with_shuffles) {
   spans_.clear();
   exact_.clear();
-  if (resampling.interpolation == Interpolation::kNearest || axis.source == axis.resized) {
+  const bool is_copy = axis.source == axis.resized && axis.spare_before + axis.spare_after == 0;
+  if (resampling.interpolation == Interpolation::kNearest || is_copy) {
     nearest(axis);
   } else {
     weighted(axis, resampling);
@@ -52,13 +53,13 @@ void FilterBuilder::nearest(Axis axis) {
 
 void FilterBuilder::weighted(Axis axis, Resampling resampling) {
   const bool is_cubic = resampling.interpolation == Interpolation::kBicubic;
-  const double step = static_cast<double>(axis.source) / axis.resized;
+  const double step = (axis.source - axis.spare_before - axis.spare_after) / axis.resized;
   const double stretch = resampling.antialias ? std::max(step, 1.0) : 1.0, shrink = 1 / stretch;
   const double support = (is_cubic ? 2 : 1) * stretch, a = resampling.antialias ? -0.5 : -0.75;
   const size_t most_taps = std::min(static_cast<int>(2 * support) + 2, axis.source);
   exact_.resize(most_taps * axis.count);
   for (int i = 0; i < axis.count; ++i) {
-    const double centre = (axis.offset + i + 0.5) * step;
+    const double centre = axis.spare_before + (axis.offset + i + 0.5) * step;
     const int low = floor_to_int(centre - support + 0.5),
               high = floor_to_int(centre + support + 0.5);
     const int first = std::max(low, 0), last = std::min(high, axis.source) - 1;

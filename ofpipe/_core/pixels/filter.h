@@ -14,13 +14,16 @@ struct Resampling {
   Interpolation interpolation;
   bool antialias;
   bool tall_first;  // the height goes first if it shrinks by over twice the pixels of the width
+  float reducing_gap =
+      0;  // from 1 on: decode smaller, while that leaves this many samples an output
 };
 
 // `source` samples become `resized`, of which `count` from `offset` on are wanted. A `mirrored`
 // source is stored from its last sample on; its filter counts samples and outputs in that order.
 struct Axis {
   int source, resized, offset, count;
-  bool mirrored;
+  bool mirrored = false;
+  double spare_before = 0, spare_after = 0;  // how much of the first and last sample is left out
 };
 
 // Output i is the sum of weights[i * row_size + t] * input[first[i] + t] over t < taps[i], shifted
