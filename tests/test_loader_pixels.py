@@ -150,6 +150,15 @@ def test_types_and_layouts(data, backend, kernels, dtype, channels_last):
     assert actual.is_contiguous(memory_format=layout)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("width", [224, 200])  # rows of whole cache lines, or not
+def test_batches_that_are_written_past_the_cache(data, dtype, channels_last, width):
+    options = {"size": (224, width), "dtype": dtype, "channels_last": channels_last, "seed": 1}
+    ((large, _),) = ofpipe.ImageLoader(data, 45, **options)
+    assert torch.equal(large[:2], next(iter(ofpipe.ImageLoader(data, 2, **options)))[0])
+
+
 def test_the_default_normalization_is_imagenets(data):
     ((plain, _),) = ofpipe.ImageLoader(data, 45, 16, False, dtype=torch.uint8)
     ((actual, labels),) = ofpipe.ImageLoader(data, 45, 16, False)

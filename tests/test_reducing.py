@@ -19,7 +19,13 @@ def large(tmp_path_factory):
 
 
 def load(data, size, **options):
-    options = {"seed": 0, "shuffle": False, "area": (0.7, 1), "apply_exif_orientation": True, **options}
+    options = {
+        "seed": 0,
+        "shuffle": False,
+        "area": (0.7, 1),
+        "apply_exif_orientation": True,
+        **options,
+    }
     (batch,) = ofpipe.ImageLoader(data, 16, size, dtype=torch.uint8, with_window=True, **options)
     return batch
 

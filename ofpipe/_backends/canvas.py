@@ -91,7 +91,7 @@ class HostCanvas(Canvas):
         self._dense: NDArray[Any] | None = None
 
     def put(self, row: int, pixels: Pixels) -> None:
-        image = self._image(row)
+        image = self._array(self.format.shape(*self.sizes[row].tolist()), int(self.offsets[row]))
         planes = image.transpose(2, 0, 1) if self.format.channels_last else image
         source = pixels[:, :, ::-1] if self.format.color == "BGR" else pixels
         if self.format.dtype == "uint8":
@@ -103,21 +103,23 @@ class HostCanvas(Canvas):
     def dense(self, rows: slice = ALL_ROWS) -> "torch.Tensor":
         if self._dense is None:
             shape = self.format.shape(*self.sizes[0].tolist())
-            self._dense = np.ndarray((len(self.sizes), *shape), self._element, self.memory)
-        return self._tensor(self._dense[rows])
+            self._dense = self._array((len(self.sizes), *shape), 0)
+        return self._tensors([self._dense[rows]])[0]
 
     def ragged(self) -> list["torch.Tensor"]:
-        return [self._tensor(self._image(row)) for row in range(len(self.sizes))]
+        places = zip(self.sizes.tolist(), self.offsets.tolist(), strict=False)
+        return self._tensors([self._array(self.format.shape(*size), at) for size, at in places])
 
-    def _image(self, row: int) -> NDArray[Any]:
-        values = self.memory[self.offsets[row] : self.offsets[row + 1]].view(self._element)
-        return values.reshape(self.format.shape(*self.sizes[row].tolist()))
+    def _array(self, shape: tuple[int, ...], offset: int) -> NDArray[Any]:
+        return np.ndarray(shape, self._element, self.memory, offset)
 
-    def _tensor(self, array: NDArray[Any]) -> "torch.Tensor":
+    def _tensors(self, arrays: list[NDArray[Any]]) -> list["torch.Tensor"]:
         import torch  # not above: conversion uses the back ends, and runs without it
 
-        tensor = torch.from_numpy(array)
-        return tensor.view(torch.bfloat16) if self.format.dtype == "bfloat16" else tensor
+        tensors = list(map(torch.from_numpy, arrays))
+        if self.format.dtype == "bfloat16":
+            return [tensor.view(torch.bfloat16) for tensor in tensors]
+        return tensors
 
 
 @lru_cache(maxsize=16)

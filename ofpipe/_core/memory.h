@@ -33,6 +33,13 @@ constexpr T round_up(T value, T multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+// For memory that is needed soon and that the processor would not see coming. It may lie anywhere.
+[[gnu::always_inline]] inline void prefetch(const void* base, ptrdiff_t offset, size_t size) {
+  const uintptr_t start = reinterpret_cast<uintptr_t>(base) + offset;
+  for (size_t i = 0; i < size; i += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + i));
+}
+
 constexpr int power_of_two_from(int least) {
   int power = 1;
   while (power < least) power *= 2;

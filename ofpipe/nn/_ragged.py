@@ -73,6 +73,8 @@ def images_of(batch: Iterable[Any], user: str) -> list[torch.Tensor]:
         raise ValueError(f"{user} takes one or more images, but got an empty batch")
     if isinstance(batch, tuple) and len(batch) == 3 and getattr(batch[1], "shape", ())[1:] == (2,):
         raise TypeError(f"{user} got all that image.Resize returns: take its first element")
+    if isinstance(batch, torch.Tensor) and batch.ndim == 4 and batch.numel():
+        return list(batch.unbind())
     images = [_from_array(image) if isinstance(image, np.ndarray) else image for image in batch]
     for i, image in enumerate(images):
         if not isinstance(image, torch.Tensor):

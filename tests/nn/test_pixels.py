@@ -58,6 +58,16 @@ def test_the_core_normalizes_exactly_as_torch_does(kernels, dtype, layout, monke
     with_and_without_the_core(run, monkeypatch)
 
 
+@pytest.mark.parametrize("width", [224, 200])  # rows of whole cache lines, or not
+def test_a_batch_that_is_written_past_the_cache(width):
+    batch = torch.stack([textured(width, 224, 3)] * 20)
+    normalize = nn.CropMirrorNormalize("RGB", mean=[123.7, 116.8, 103.9], std=[58.4])
+    mirror = torch.arange(20) % 2
+    assert torch.equal(
+        normalize(batch, mirror), normalize(batch[:2], mirror[:2]).repeat(10, 1, 1, 1)
+    )
+
+
 @pytest.mark.parametrize("missing_reason", [None, "this test hides it"])
 def test_a_crop_follows_float32_where_it_skips_a_column(missing_reason, monkeypatch):
     monkeypatch.setattr(_core, "missing_reason", missing_reason)

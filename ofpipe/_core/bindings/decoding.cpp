@@ -10,7 +10,6 @@ namespace ofpipe {
 namespace {
 
 constexpr bool kUrgent = true;
-constexpr size_t kMostCachedBytes = 8 << 20;
 constexpr size_t kCropColumns = sizeof(Crop) / sizeof(int32_t);
 
 template <class Work>

@@ -15,6 +15,8 @@ namespace ofpipe {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+constexpr size_t kMostCachedBytes = 8 << 20;  // a larger output is written past the cache
+
 struct Engine {
   const Kernels& kernels;
   ThreadPool pool;

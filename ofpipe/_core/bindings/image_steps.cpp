@@ -98,11 +98,14 @@ void standardize(Engine& engine, const nb::list& images, Shapes shapes, Indices 
                           checked_indices(columns, i, grids[i].width),
                           static_cast<int>(rows.shape(1)), static_cast<int>(columns.shape(1))});
   }
-  const Standardization how = {
-      {mean[0], mean[1], mean[2]}, {scale[0], scale[1], scale[2]}, channels_last};
+  const Standardization how = {{mean[0], mean[1], mean[2]},
+                               {scale[0], scale[1], scale[2]},
+                               channels_last,
+                               out.nbytes() > kMostCachedBytes};
   const nb::gil_scoped_release released;
   engine.pool.for_each(count, [&](size_t i) {
     engine.kernels.standardize(grids[i], selections[i], how, out.data() + i * image_size);
+    engine.kernels.finish_writes();
   });
 }
 

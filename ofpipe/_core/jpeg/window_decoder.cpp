@@ -114,9 +114,7 @@ void WindowDecoder::start_stretch(int lane) {
   const int end = std::min(first + stretch_mcus_, row_end);
   stretches_[lane] = {next_row_, first, 0, next_mcu_, end, {point.dc[0], point.dc[1], point.dc[2]}};
   lanes_.bit(lane) = static_cast<uint32_t>(point.bit);
-  // Stretches are too short for the processor to see them coming.
-  const size_t byte = std::min<size_t>(point.bit, lanes_.bit_count) / 8;
-  for (int line = 0; line < 12; ++line) __builtin_prefetch(lanes_.scan + byte + 64 * line);
+  prefetch(lanes_.scan, point.bit / 8, 768);  // a usual stretch
   next_mcu_ = end == row_end ? row_start(++next_row_) : end;
 }
 

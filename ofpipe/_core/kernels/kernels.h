@@ -69,6 +69,7 @@ struct Selection {
 struct Standardization {
   float mean[3], scale[3];
   bool channels_last;
+  bool past_cache = false;  // as for `normalize`
 };
 
 struct Kernels {

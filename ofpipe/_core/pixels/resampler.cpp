@@ -9,6 +9,7 @@ namespace {
 void pad_row(const PixelGrid& image, int y, int before, int after, uint8_t* out) {
   const ptrdiff_t channels = image.channels, size = image.width * channels;
   std::memcpy(out, image.pixels + y * size, size);
+  prefetch(image.pixels, (y + 1) * size, size);
   for (ptrdiff_t i = -1; i >= -before * channels; --i) out[i] = out[i + channels];
   for (ptrdiff_t i = size; i < size + after * channels; ++i) out[i] = out[i - channels];
 }
@@ -69,6 +70,7 @@ void Resampler::run(const Kernels& kernels, const PixelGrid& image, const TapTab
     }
     kernels.sum_rows(rows_.data(), row_weights_.data(), used, rounding, count, result);
     std::memcpy(out, result, count);
+    prefetch(out, count, count);
   }
 }
 

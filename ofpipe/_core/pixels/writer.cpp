@@ -95,7 +95,10 @@ void ImageWriter::write_turned(int y, const uint8_t* const* planes) {
   const uint8_t* const ordered[3] = {planes[plane_of_[0]], planes[plane_of_[1]],
                                      planes[plane_of_[2]]};
   uint8_t* const out = out_ + 3 * row_size * y;
-  if (element_ == Element::kUint8) return kernels_->interleave(ordered, width_, out);
+  if (element_ == Element::kUint8) {
+    kernels_->interleave(ordered, width_, out);
+    return prefetch(out, 3 * row_size, 3 * row_size);
+  }
   kernels_->interleave(ordered, width_, row_);
   kernels_->normalize(row_, 3 * width_, affines_[0], element_, past_cache_, out);
 }

@@ -76,8 +76,9 @@ void normalize_to(const uint8_t* in, int count, const Affine& affine, Element el
 void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
   static constexpr InterleaveShuffles kShuffles;
   const uint8_t* const in[3] = {planes[0], planes[1], planes[2]};
-  int i = 0;
-  for (; i + 16 <= count; i += 16) {
+  if (count < 16) return portable::interleave(planes, count, out);
+  for (int next = 0; next < count; next += 16) {
+    const int i = next + 16 <= count ? next : count - 16;  // the last may overlap the one before
     const __m128i pixels[3] = {load16(in[0] + i), load16(in[1] + i), load16(in[2] + i)};
     for (int third = 0; third < 3; ++third) {
       const auto taken = [&](int plane) {
@@ -86,8 +87,6 @@ void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
       store16(out + 3 * i + 16 * third, _mm_or_si128(_mm_or_si128(taken(0), taken(1)), taken(2)));
     }
   }
-  const uint8_t* const rest[3] = {in[0] + i, in[1] + i, in[2] + i};
-  if (i < count) portable::interleave(rest, count - i, out + 3 * i);
 }
 
 void normalize(const uint8_t* in, int count, const Affine& affine, Element element, bool past_cache,

@@ -1,5 +1,6 @@
 #include "kernels/avx2/vectors.h"
 #include "kernels/levels.h"
+#include "memory.h"
 
 namespace ofpipe::avx2 {
 namespace {
@@ -44,17 +45,21 @@ void standardize(const PixelGrid& image, const Selection& selection, const Stand
   const ptrdiff_t pixel_step = how.channels_last ? 3 : 1;
   const ptrdiff_t third_step = how.channels_last ? 8 : width * selection.height;
   const ptrdiff_t first_group = span < 0 ? first - (kGroup - 1) : first;
+  const bool streams = how.past_cache && !how.channels_last &&
+                       (reinterpret_cast<uintptr_t>(out) | 4 * width) % 64 == 0;
   for (int y = 0; y < selection.height; ++y, out += width * pixel_step) {
     const uint8_t* const row =
         image.pixels + 3 * (ptrdiff_t{selection.rows[y]} * image.width + first_group);
+    prefetch(row, 3 * (2 * ptrdiff_t{image.width} - (span < 0 ? width : 0)), 3 * width);
     for (int third = 0; third < 3; ++third) {
       const Third plan = thirds[third];
       const auto write_group = [&](ptrdiff_t x) {
         const uint8_t* const group = row + 3 * direction * x;
         const __m256i bytes = load_halves(group + plan.starts[0], group + plan.starts[1]);
         const __m256 samples = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, plan.shuffle));
-        _mm256_storeu_ps(out + third * third_step + x * pixel_step,
-                         _mm256_mul_ps(_mm256_sub_ps(samples, plan.mean), plan.scale));
+        const __m256 values = _mm256_mul_ps(_mm256_sub_ps(samples, plan.mean), plan.scale);
+        float* const to = out + third * third_step + x * pixel_step;
+        streams ? _mm256_stream_ps(to, values) : _mm256_storeu_ps(to, values);
       };
       for (ptrdiff_t x = 0; x < width - kGroup; x += kGroup) write_group(x);
       write_group(width - kGroup);  // may overlap the one before
