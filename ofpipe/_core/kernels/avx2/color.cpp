@@ -52,14 +52,25 @@ void upsample_high(const uint8_t* near, const uint8_t* far, int rounding, int co
   }
 }
 
+// Each output weighs two neighbouring bytes of both rows. A 16-bit lane makes four outputs.
 void upsample_both(const uint8_t* near, const uint8_t* far, int count, uint8_t* out) {
-  const auto column = [=](int i) {
-    return add(triple(load_widened(near + i)), load_widened(far + i));
+  const auto weigh = [=](int at, int left, int right) {
+    const auto weights = static_cast<int16_t>(left + 256 * right);
+    return add(_mm256_maddubs_epi16(load32(near + at),
+                                    _mm256_set1_epi16(static_cast<int16_t>(3 * weights))),
+               _mm256_maddubs_epi16(load32(far + at), _mm256_set1_epi16(weights)));
   };
-  for (int i = 0; i < count; i += 16) {
-    const __m256i centre = triple(column(i));
-    store_alternating<4>(out + 2 * i, add(add(centre, column(i - 1)), 8),
-                         add(add(centre, column(i + 1)), 7));
+  const auto around = [=](int at) {
+    const __m256i even = _mm256_mulhrs_epi16(weigh(at - 1, 1, 3), _mm256_set1_epi16(1 << 11));
+    const __m256i odd = _mm256_slli_epi16(add(weigh(at, 3, 1), 7), 4);
+    return _mm256_or_si256(even, _mm256_and_si256(odd, _mm256_set1_epi16(-256)));
+  };
+  for (int i = 0; i < count; i += 32) {
+    const __m256i first = around(i), second = around(i + 1);
+    const __m256i a = _mm256_unpacklo_epi16(first, second),
+                  b = _mm256_unpackhi_epi16(first, second);
+    store32(out + 2 * i, _mm256_permute2x128_si256(a, b, 0x20));
+    store32(out + 2 * i + 32, _mm256_permute2x128_si256(a, b, 0x31));
   }
 }
 

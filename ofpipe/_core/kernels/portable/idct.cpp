@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/dct_constants.h"
 #include "kernels/levels.h"
@@ -10,6 +11,7 @@ using namespace dct;
 
 // Unsigned, so that absurd coefficients wrap as they do in a vector register.
 using Wide = uint32_t;
+using Block = int16_t[64];
 
 Wide weigh(int16_t a, int16_t b, Factors factors) {
   return static_cast<Wide>(a * factors.first + b * factors.second);
@@ -24,23 +26,32 @@ int16_t narrow(Wide value) {
 
 // Transforms each column of `in`.
 template <int kShift>
-void transform(const int16_t (&in)[8][8], int16_t (&out)[8][8]) {
+void transform(const Block& in, Block& out) {
   constexpr Wide kHalf = 1 << (kShift - 1);
   for (int x = 0; x < 8; ++x) {
-    const Wide sum = (static_cast<Wide>(wrap(in[0][x] + in[4][x])) << kPrecision) + kHalf;
-    const Wide difference = (static_cast<Wide>(wrap(in[0][x] - in[4][x])) << kPrecision) + kHalf;
-    const Wide even0 = weigh(in[2][x], in[6][x], kEven0), even1 = weigh(in[2][x], in[6][x], kEven1);
+    const auto at = [&](int y) { return in[8 * y + x]; };
+    const Wide sum = (static_cast<Wide>(wrap(at(0) + at(4))) << kPrecision) + kHalf;
+    const Wide difference = (static_cast<Wide>(wrap(at(0) - at(4))) << kPrecision) + kHalf;
+    const Wide even0 = weigh(at(2), at(6), kEven0), even1 = weigh(at(2), at(6), kEven1);
     const Wide even[4] = {sum + even0, difference + even1, difference - even1, sum - even0};
 
-    const int16_t sum37 = wrap(in[3][x] + in[7][x]), sum15 = wrap(in[1][x] + in[5][x]);
+    const int16_t sum37 = wrap(at(3) + at(7)), sum15 = wrap(at(1) + at(5));
     const Wide shared37 = weigh(sum37, sum15, kShared37), shared15 = weigh(sum37, sum15, kShared15);
     const Wide odd[4] = {
-        weigh(in[7][x], in[1][x], kOdd0) + shared15, weigh(in[5][x], in[3][x], kOdd1) + shared37,
-        weigh(in[5][x], in[3][x], kOdd2) + shared15, weigh(in[7][x], in[1][x], kOdd3) + shared37};
+        weigh(at(7), at(1), kOdd0) + shared15, weigh(at(5), at(3), kOdd1) + shared37,
+        weigh(at(5), at(3), kOdd2) + shared15, weigh(at(7), at(1), kOdd3) + shared37};
     for (int i = 0; i < 4; ++i) {
-      out[i][x] = narrow<kShift>(even[i] + odd[i]);
-      out[7 - i][x] = narrow<kShift>(even[i] - odd[i]);
+      out[8 * i + x] = narrow<kShift>(even[i] + odd[i]);
+      out[8 * (7 - i) + x] = narrow<kShift>(even[i] - odd[i]);
     }
+  }
+}
+
+// As a gather with a fixed stride, which compilers turn into shuffles.
+void transpose(const Block& in, Block& out) {
+#pragma GCC unroll 1
+  for (int y = 0; y < 8; ++y) {
+    for (int x = 0; x < 8; ++x) out[8 * x + y] = in[8 * y + x];
   }
 }
 
@@ -50,19 +61,16 @@ void inverse_dct(const BlockRun& blocks) {
   for (int block = 0; block < blocks.count; ++block) {
     const int16_t* const coefficients = blocks.coefficients + block * blocks.coefficient_step;
     uint8_t* const out = blocks.out + block * blocks.out_step;
-    int16_t in[8][8], result[8][8];
-    for (int i = 0; i < 64; ++i) in[i / 8][i % 8] = wrap(coefficients[i] * blocks.quantizer[i]);
+    Block in, result;
+    for (int i = 0; i < 64; ++i) in[i] = wrap(coefficients[i] * blocks.quantizer[i]);
     transform<kColumnShift>(in, result);
-    for (int y = 0; y < 8; ++y) {
-      for (int x = 0; x < 8; ++x) in[x][y] = result[y][x];
-    }
+    transpose(result, in);
     transform<kRowShift>(in, result);
-    for (int y = 0; y < 8; ++y) {
-      for (int x = 0; x < 8; ++x) {
-        out[y * blocks.out_stride + x] =
-            static_cast<uint8_t>(std::clamp(result[x][y] + 128, 0, 255));
-      }
-    }
+    transpose(result, in);
+    uint8_t samples[64];
+    for (int i = 0; i < 64; ++i)
+      samples[i] = static_cast<uint8_t>(std::clamp<int16_t>(in[i], -128, 127) + 128);
+    for (int y = 0; y < 8; ++y) std::memcpy(out + y * blocks.out_stride, samples + 8 * y, 8);
   }
 }
 

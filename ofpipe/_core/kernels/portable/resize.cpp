@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "kernels/levels.h"
+#include "memory.h"
 #include "pixels/filter.h"
 
 namespace ofpipe::portable {
@@ -10,20 +11,35 @@ uint8_t to_sample(int sum, int shift) {
   return static_cast<uint8_t>(std::clamp((sum + (1 << (shift - 1))) >> shift, 0, 255));
 }
 
-}  // namespace
-
-void resize_row(const Filter& shared_filter, const uint8_t* const* in, int planes,
-                uint8_t* const* out) {
-  const Filter filter = shared_filter;  // a copy, which the byte stores below cannot alias
-  for (int plane = 0; plane < planes; ++plane) {
-    for (int i = 0; i < filter.outputs; ++i) {
-      const uint8_t* const samples = in[plane] + filter.first[i];
+// Weights are zero past an output's own taps, so all take the same kTaps at a time: a loop of
+// varying length would be mispredicted, and could not be vectorized.
+template <int kTaps>
+void resize_plane(const Filter filter, const uint8_t* in, uint8_t* out) {
+  constexpr int kRun = 32;
+  const int taps = kTaps < 8 ? kTaps : filter.max_taps;
+  for (int start = 0; start < filter.outputs; start += kRun) {
+    int sums[kRun] = {};
+    for (int i = start; i < std::min(start + kRun, filter.outputs); ++i) {
+      const uint8_t* const samples = in + filter.first[i];
       const int16_t* const weights = filter.weights + static_cast<ptrdiff_t>(i) * filter.row_size;
       int sum = 0;
-      for (int t = 0; t < filter.taps[i]; ++t) sum += samples[t] * weights[t];
-      out[plane][i] = to_sample(sum, filter.shift);
+      for (int t = 0; t < round_up(taps, kTaps); ++t) sum += samples[t] * weights[t];
+      sums[i - start] = sum;
     }
+    uint8_t bytes[kRun];
+    for (int i = 0; i < kRun; ++i) bytes[i] = to_sample(sums[i], filter.shift);
+    std::memcpy(out + start, bytes, std::min(kRun, filter.outputs - start));
   }
+}
+
+}  // namespace
+
+void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint8_t* const* out) {
+  constexpr decltype(&resize_plane<2>) kByTaps[] = {resize_plane<2>, resize_plane<2>,
+                                                    resize_plane<3>, resize_plane<4>,
+                                                    resize_plane<5>, resize_plane<6>};
+  const auto resize = filter.max_taps <= 6 ? kByTaps[filter.max_taps - 1] : resize_plane<16>;
+  for (int plane = 0; plane < planes; ++plane) resize(filter, in[plane], out[plane]);
 }
 
 void blend_rows(const uint8_t* const* rows, const int16_t* weights, int taps, int shift, int count,
