@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import itertools
 import re
 import statistics
 import subprocess
@@ -62,36 +61,19 @@ def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
         yield Photos(files * times, labels * times, [indexed] * times, [unindexed] * times)
 
 
-@contextmanager
-def mosaics(photos: Photos, size: tuple[int, int], count: int) -> Iterator[Photos]:
-    """Large 4:2:0 files, tiled from the photos at their own scale to keep their detail."""
-    from PIL import Image
-
-    tiles = itertools.cycle(sorted(set(photos.files)))
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "mosaics").mkdir()
-        for number in range(count):
-            mosaic = Image.new("RGB", size)
-            for corner in itertools.product(range(0, size[0], 400), range(0, size[1], 300)):
-                mosaic.paste(Image.open(next(tiles)), corner)
-            mosaic.save(Path(scratch, f"mosaics/{number}.jpg"), quality=90, subsampling="4:2:0")
-        with prepared(Path(scratch), least_epoch=1000) as large:
-            yield large
-
-
 def endless(loader: Iterable[Any]) -> Iterator[int]:
     while True:
         for batch in loader:
             yield len(batch[0])
 
 
-def rate(contender: Contender, seconds: float, burst: int = 10) -> float:
+def rate(contender: Contender, seconds: float, burst: int = 6) -> float:
     """Images a second, after a warm-up.
 
     Loaders deliver several batches at once, so the clock runs over multiples of `burst` batches.
     """
     batches = contender()
-    for _ in range(burst + 3):
+    for _ in range(3 * burst - 2):
         next(batches)
     count, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
@@ -103,7 +85,7 @@ def rate(contender: Contender, seconds: float, burst: int = 10) -> float:
 
 
 def alternate(
-    contenders: Mapping[str, Contender], rounds: int, seconds: float, burst: int = 10
+    contenders: Mapping[str, Contender], rounds: int, seconds: float, burst: int = 6
 ) -> Rates:
     rates: Rates = {name: [] for name in contenders}
     for _ in range(rounds):

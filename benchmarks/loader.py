@@ -1,20 +1,24 @@
 """ImageLoader beside DALI's CPU operators and DataLoaders, then its time per stage."""
 
 import argparse
+import statistics
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import harness
+import large_photos
+import nn_chain
 import peers
-import PIL
 from scaling import print_scaling
-from stages import print_stages
+from stages import ROOT, print_stages
 
 import ofpipe
 
 DALI = "DALI CPU"
-PILLOW = "pillow-simd" if ".post" in PIL.__version__ else "Pillow"
+PILLOW = "pillow-simd" if peers.IS_PILLOW_SIMD else "Pillow"
+PILLOW_SIMD_FOLDER = ROOT / "build/pillow-simd"
 
 
 def ours(data: list[Path], args: argparse.Namespace, **options: Any) -> Iterator[int]:
@@ -34,6 +38,9 @@ def training(photos: harness.Photos, args: argparse.Namespace) -> None:
         f"ofpipe, {PILLOW} back end": lambda: ours(photos.indexed, args, backend="pillow"),
         f"DataLoader, {PILLOW}": lambda: peers.pillow_data_loader(*setup),
     }
+    if PILLOW_SIMD_FOLDER.is_dir():
+        simd = partial(peers.pillow_simd_data_loader, *setup, PILLOW_SIMD_FOLDER)
+        contenders["DataLoader, pillow-simd"] = simd
     baselines = dict.fromkeys(contenders.keys() - {DALI}, DALI)
     baselines[f"ofpipe, {PILLOW} back end"] = f"DataLoader, {PILLOW}"
     rates = harness.alternate(contenders, args.rounds, args.seconds)
@@ -44,24 +51,40 @@ def training(photos: harness.Photos, args: argparse.Namespace) -> None:
         draw_rates(rates, args.chart)
 
 
-def against_dali(photos: harness.Photos, args: argparse.Namespace, train: bool, burst: int) -> None:
+def evaluation(photos: harness.Photos, args: argparse.Namespace) -> None:
     contenders = {
-        "ofpipe": lambda: ours(photos.indexed, args, backend="native", train=train),
-        DALI: lambda: peers.dali(photos, args.batch_size, args.threads, train),
+        "ofpipe": lambda: ours(photos.indexed, args, backend="native", train=False),
+        DALI: lambda: peers.dali(photos, args.batch_size, args.threads, train=False),
     }
-    harness.print_table(
-        harness.alternate(contenders, args.rounds, args.seconds, burst), {"ofpipe": DALI}
-    )
+    harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), {"ofpipe": DALI})
 
 
 def large(photos: harness.Photos, args: argparse.Namespace) -> None:
-    with harness.mosaics(photos, (4000, 3000), 16) as mosaics:
-        against_dali(mosaics, args, train=True, burst=1)
+    for make in large_photos.mosaic, large_photos.enlargement:
+        with large_photos.made(make, photos) as made:
+            size = statistics.mean(Path(file).stat().st_size for file in made.files)
+            print(f"### {make.__name__}s of {size / 1e6:.1f} MB\n")
+            contenders = {
+                "ofpipe": partial(ours, made.indexed, args, backend="native"),
+                DALI: partial(peers.dali, made, args.batch_size, args.threads),
+            }
+            for gap in large_photos.GAPS:
+                contenders[f"ofpipe, reducing_gap={gap}"] = partial(
+                    contenders["ofpipe"], reducing_gap=gap
+                )
+            rates = harness.alternate(contenders, args.rounds, args.seconds, burst=2)
+            harness.print_table(rates, dict.fromkeys(contenders.keys() - {DALI}, DALI))
+            print()
+            large_photos.print_reducing_errors(made)
+            print(flush=True)
+            print_stages(sorted(set(made.files)))
+            print()
 
 
 SECTIONS = {
     "training": training,
-    "evaluation": lambda photos, args: against_dali(photos, args, train=False, burst=10),
+    "evaluation": evaluation,
+    "nn": nn_chain.print_chain,
     "12-megapixel": large,
     "scaling": lambda photos, args: print_scaling(
         photos, args.batch_size, args.rounds, args.seconds

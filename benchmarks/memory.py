@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import harness
+import large_photos
 import torch  # noqa: F401
 
 import ofpipe
@@ -30,7 +31,9 @@ def main() -> None:
     with contextlib.ExitStack() as stack:
         photos = stack.enter_context(harness.prepared(args.photos))
         if args.huge:
-            photos = stack.enter_context(harness.mosaics(photos, (8660, 5774), 2))
+            photos = stack.enter_context(
+                large_photos.made(large_photos.mosaic, photos, (8660, 5774), 2)
+            )
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of making the data
         loader = ofpipe.ImageLoader(
             photos.indexed,

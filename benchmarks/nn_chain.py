@@ -1,5 +1,6 @@
-"""OneFlow's ImageNet training chain in ofpipe.nn, beside DALI's CPU operators and ImageLoader."""
+"""OneFlow's ImageNet training chain in ofpipe.nn, beside DALI's CPU operators."""
 
+import argparse
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +11,6 @@ import harness
 import peers
 import torch
 
-import ofpipe
 from ofpipe import nn
 
 
@@ -62,22 +62,13 @@ def print_modules(data: Path, batch_size: int, threads: int) -> None:
     print()
 
 
-def main() -> None:
-    args = harness.arguments(__doc__).parse_args()
+def print_chain(photos: harness.Photos, args: argparse.Namespace) -> None:
     setup = args.batch_size, args.threads
-    with harness.prepared(args.photos) as photos:
-        print_modules(photos.indexed[0], *setup)
-        contenders = {
-            "ofpipe.nn, indexed": lambda: chain(photos.indexed[0], *setup),
-            "DALI CPU": lambda: peers.dali(photos, *setup),
-            "ofpipe.nn, no index": lambda: chain(photos.unindexed[0], *setup),
-            "ImageLoader, indexed": lambda: harness.endless(
-                ofpipe.ImageLoader(photos.indexed, args.batch_size, num_threads=args.threads)
-            ),
-        }
-        baselines = dict.fromkeys(contenders.keys() - {"DALI CPU"}, "DALI CPU")
-        harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)
-
-
-if __name__ == "__main__":
-    main()
+    print_modules(photos.indexed[0], *setup)
+    contenders = {
+        "ofpipe.nn, indexed": lambda: chain(photos.indexed[0], *setup),
+        "DALI CPU": lambda: peers.dali(photos, *setup),
+        "ofpipe.nn, no index": lambda: chain(photos.unindexed[0], *setup),
+    }
+    baselines = dict.fromkeys(contenders.keys() - {"DALI CPU"}, "DALI CPU")
+    harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)

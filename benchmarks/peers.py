@@ -1,15 +1,20 @@
 """Other loaders on the same recipe, set up as their own documentation advises."""
 
+import itertools
+import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL
 import torch
 from harness import Photos, endless
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IS_PILLOW_SIMD = ".post" in PIL.__version__
 
 
 def dali(
@@ -61,26 +66,51 @@ class _Files(Dataset[tuple[Any, int]]):
         return self._load(self._photos.files[index]), self._photos.labels[index]
 
 
-def _data_loader(files: _Files, batch_size: int, workers: int) -> Iterator[int]:
+def _data_loader(files: _Files, batch_size: int, workers: int, **options: Any) -> Iterator[int]:
     return endless(
-        DataLoader(files, batch_size, shuffle=True, num_workers=workers, persistent_workers=True)
+        DataLoader(files, batch_size, True, num_workers=workers, persistent_workers=True, **options)
     )
 
 
 def pillow_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterator[int]:
+    return _data_loader(_pillow_files(photos), batch_size, workers)
+
+
+def pillow_simd_data_loader(
+    photos: Photos, batch_size: int, workers: int, installed_in: Path
+) -> Iterator[int]:
+    """It cannot share a process with Pillow, so its workers are spawned with it on their path."""
+    options = {"multiprocessing_context": "spawn", "worker_init_fn": _require_pillow_simd}
+    batches = _data_loader(_pillow_files(photos), batch_size, workers, **options)
+    sys.path.insert(0, str(installed_in))
+    try:
+        first = next(batches)
+    finally:
+        sys.path.pop(0)
+    return itertools.chain([first], batches)
+
+
+def _require_pillow_simd(_worker: int) -> None:
+    if not IS_PILLOW_SIMD:
+        raise ImportError(f"{PIL.__file__} is not pillow-simd")
+
+
+def _pillow_files(photos: Photos) -> _Files:
     """What ImageFolder does in PyTorch's ImageNet example."""
     from torchvision import transforms
 
-    steps = transforms.Compose(
-        [
-            transforms.RandomResizedCrop(224),
-            transforms.RandomHorizontalFlip(),
-            transforms.ToTensor(),
-            transforms.Normalize(MEAN, STD),
-        ]
-    )
-    files = _Files(photos, lambda path: steps(Image.open(path).convert("RGB")))
-    return _data_loader(files, batch_size, workers)
+    steps = [
+        _open_as_rgb,
+        transforms.RandomResizedCrop(224),
+        transforms.RandomHorizontalFlip(),
+        transforms.ToTensor(),
+        transforms.Normalize(MEAN, STD),
+    ]
+    return _Files(photos, transforms.Compose(steps))
+
+
+def _open_as_rgb(path: str) -> Image.Image:
+    return Image.open(path).convert("RGB")
 
 
 def torchvision_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterator[int]:

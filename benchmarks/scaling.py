@@ -9,6 +9,8 @@ import harness
 
 import ofpipe
 
+_WARM_UP_IMAGES = 4096  # until then the loader plans for fewer batches at a time
+
 
 def python_microseconds(data: list[Path], batch_size: int, threads: int, seconds: float) -> float:
     """The CPU time of all Python threads, per image. They cannot hold the GIL for longer."""
@@ -19,7 +21,7 @@ def python_microseconds(data: list[Path], batch_size: int, threads: int, seconds
 
     batches = harness.endless(ofpipe.ImageLoader(data, batch_size, num_threads=threads))
     time.sleep(0.3)  # for the threads of earlier loaders to end
-    for _ in range(13):
+    for _ in range(_WARM_UP_IMAGES // batch_size):
         next(batches)
     count, before, end = 0, used(), time.perf_counter() + seconds
     while time.perf_counter() < end:
@@ -45,5 +47,5 @@ def print_scaling(photos: harness.Photos, batch_size: int, rounds: int, seconds:
     rates = harness.alternate(contenders, rounds, seconds)
     harness.print_table(rates, {"2 threads": "1 thread", busy: "1 thread"})
     for size in sorted({batch_size, 256}):
-        times = [python_microseconds(photos.indexed, size, 2, seconds / 2) for _ in range(rounds)]
+        times = [python_microseconds(photos.indexed, size, 2, seconds) for _ in range(rounds)]
         print(f"Under the GIL, batch {size}: {harness.spread(times, '.1f')} microseconds an image")

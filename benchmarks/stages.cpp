@@ -1,15 +1,18 @@
 // Time per stage of the native core, for benchmarks/stages.py:  stages PLAN FILE...
 //
 // PLAN holds a Crop for each file. A kernel's time is what decoding saves when that kernel does
-// nothing. Each image's quickest run counts, which leaves out most of a busy machine's noise.
+// nothing.
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <fstream>
 #include <functional>
 #include <iterator>
+#include <map>
 
 #include "decoder.h"
+#include "system/file_set.h"
 
 using namespace ofpipe;
 
@@ -23,37 +26,51 @@ std::vector<uint8_t> read_file(const char* path) {
 }
 
 struct Image {
+  size_t number;
   std::vector<uint8_t> file;
   Header header;
   std::vector<uint64_t> points;
   Crop crop;
+
+  Bytes bytes() const { return {file.data(), file.size()}; }
 };
 
-struct Variant {
-  const char* name;
-  std::function<void(Image&)> run;
-  std::vector<double> best = {};
+using Works = std::vector<std::pair<std::string, std::function<void(Image&)>>>;
+using Times = std::array<double, kRounds>;  // in microseconds an image
 
-  double mean() const {
-    double sum = 0;
-    for (const double time : best) sum += time;
-    return sum / best.size();
-  }
-};
-
-void measure(std::vector<Variant>& variants, std::vector<Image>& images) {
-  for (int round = 0; round < kRounds; ++round) {
-    for (Variant& variant : variants) {
-      variant.best.resize(images.size(), 1e30);
-      for (size_t i = 0; i < images.size(); ++i) {
+// The kinds of work take turns every megabyte of files, so that they share the machine's moods.
+std::map<std::string, Times> measure(const Works& works, std::vector<Image>& images) {
+  std::map<std::string, Times> times;
+  for (int round = -1; round < kRounds; ++round) {
+    for (size_t first = 0, end = 0; first < images.size(); first = end) {
+      for (size_t size = 0; end < images.size() && size < 1 << 20;)
+        size += images[end++].file.size();
+      for (const auto& [name, work] : works) {
         const auto start = std::chrono::steady_clock::now();
-        variant.run(images[i]);
+        for (size_t i = first; i < end; ++i) work(images[i]);
         const std::chrono::duration<double, std::micro> time =
             std::chrono::steady_clock::now() - start;
-        variant.best[i] = std::min(variant.best[i], time.count());
+        if (round >= 0) times[name][round] += time.count() / images.size();
       }
     }
   }
+  return times;
+}
+
+Times operator+(Times a, const Times& b) {
+  for (int i = 0; i < kRounds; ++i) a[i] += b[i];
+  return a;
+}
+
+Times operator-(Times a, const Times& b) {
+  for (int i = 0; i < kRounds; ++i) a[i] -= b[i];
+  return a;
+}
+
+void print(const char* stage, Times times) {
+  std::sort(times.begin(), times.end());
+  std::printf("| %s | %.0f (%.0f-%.0f) |\n", stage, times[kRounds / 2], times.front(),
+              times.back());
 }
 
 }  // namespace
@@ -66,10 +83,10 @@ int main(int count, char** arguments) {
   images.reserve(count);
   for (int i = 2; i < count; ++i) {
     Image& image = images.emplace_back();
+    image.number = i - 2;
     image.file = read_file(arguments[i]);
     image.crop = load<Crop>(&plan.at((i - 2) * sizeof(Crop)));
-    if (!parse_header({image.file.data(), image.file.size()}, image.header) ||
-        !decoder->open(kernels, {image.file.data(), image.file.size()}) ||
+    if (!parse_header(image.bytes(), image.header) || !decoder->open(kernels, image.bytes()) ||
         decoder->survey(256, image.points) != Status::kOk) {
       images.pop_back();
     }
@@ -82,59 +99,67 @@ int main(int count, char** arguments) {
   Scratch batches;
   uint8_t* const out =
       batches.reserve(200 * image_size + 64);  // as in a loader, too large for the cache
+  std::memset(out, 1, 200 * image_size);
   const size_t to_line = -reinterpret_cast<uintptr_t>(out) % 64;
   size_t slot = 0;
+  constexpr Resampling kHow = {Interpolation::kBilinear, true, true};
   const auto decoding = [&] {
     return [&, kernels](Image& image) {
       const Bytes points = {reinterpret_cast<const uint8_t*>(image.points.data()),
                             8 * image.points.size()};
-      decoder->open(kernels, {image.file.data(), image.file.size()});
-      decoder->decode(points, image.crop, {Interpolation::kBilinear, true, true}, format,
-                      out + to_line + slot++ % 200 * image_size);
+      decoder->open(kernels, image.bytes());
+      decoder->decode(points, image.crop, kHow, format, out + to_line + slot++ % 200 * image_size);
     };
   };
-  const auto nothing = [](auto...) {};
-  const auto crc32c = kernels.crc32c;
+  FileSet files({arguments + 2, arguments + count}, 512);
+  Scratch record;
   ScanBits scan;
   FilterBuilder filters;
 
-  // Each of the first five leaves out the stage that the one before it is named for.
-  std::vector<Variant> variants = {{"normalize and write", decoding()}};
+  Works works;
+  const auto checksum = [&](Image& image) { kernels.crc32c(image.file.data(), image.file.size()); };
+  works.emplace_back("into the cache", checksum);  // where reading leaves a file
+  works.emplace_back("checksum", checksum);
+  works.emplace_back("unstuff", [&](Image& image) { scan.assign(kernels, image.header.scan); });
+  works.emplace_back("walk", [&](Image& image) {
+    decoder->open(kernels, image.bytes()), decoder->survey(256, image.points);
+  });
+  works.emplace_back("weights", [&](Image& image) {
+    const Crop& c = image.crop;
+    filters.build({c.width, c.resized_width, c.left, c.out_width}, kHow, c.flip, true);
+    filters.build({c.height, c.resized_height, c.top, c.out_height}, kHow, false, false);
+  });
+  works.emplace_back("read", [&](Image& image) {
+    files.read(image.number, 0, image.file.size(), record.reserve(image.file.size()));
+  });
+  const auto nothing = [](auto...) {};
+  works.emplace_back("decode", decoding());
   kernels.normalize = [](const uint8_t*, int, const Affine&, Element, bool, void*) {};
-  variants.push_back({"resize", decoding()});
+  works.emplace_back("to resize", decoding());
   kernels.resize_row = [](const Filter&, const uint8_t* const*, int, uint8_t* const*) {};
   kernels.blend_rows = nothing;
-  variants.push_back({"upsampling and colour", decoding()});
+  works.emplace_back("to colour", decoding());
   kernels.upsample_wide = nothing, kernels.upsample_high = nothing;
   kernels.upsample_both = nothing, kernels.ycbcr_to_rgb = nothing;
-  variants.push_back({"inverse DCT", decoding()});
+  works.emplace_back("to DCT", decoding());
   kernels.inverse_dct = [](const BlockRun&) {};
-  variants.push_back({"Huffman decoding, with header and tables", decoding()});
-  variants.push_back(
-      {"removing byte stuffing", [&](Image& image) { scan.assign(kernels, image.header.scan); }});
-  variants.push_back(
-      {"resize weights", [&](Image& image) {
-         const Crop& c = image.crop;
-         const Resampling how = {Interpolation::kBilinear, true, true};
-         filters.build({c.width, c.resized_width, c.left, c.out_width}, how, c.flip, true);
-         filters.build({c.height, c.resized_height, c.top, c.out_height}, how, false, false);
-       }});
-  variants.push_back(
-      {"checksum", [&](Image& image) { crc32c(image.file.data(), image.file.size()); }});
-  variants.push_back({"without an index: walking the scan", [&](Image& image) {
-                        decoder->open(kernels, {image.file.data(), image.file.size()});
-                        decoder->survey(256, image.points);
-                      }});
-  measure(variants, images);
+  works.emplace_back("to placing", decoding());
+  kernels.place_coefficients = [](CoefficientList&, int, int16_t*) {};
+  works.emplace_back("to Huffman", decoding());
+  auto times = measure(works, images);
 
   std::printf("| Stage, %s kernels | Microseconds an image |\n|---|---|\n", kernels.name);
-  const auto print = [&](size_t i, double less) {
-    std::printf("| %s | %.0f |\n", variants[i].name, variants[i].mean() - less);
-  };
-  print(7, 0), print(5, 0), print(4, variants[5].mean() + variants[6].mean());
-  for (const size_t i : {3, 2}) print(i, variants[i + 1].mean());
-  print(6, 0);
-  for (const size_t i : {1, 0}) print(i, variants[i + 1].mean());
-  std::printf("| **all** | **%.0f** |\n", variants[0].mean() + variants[7].mean());
-  print(8, 0);
+  print("reading from the page cache", times["read"]);
+  print("checksum", times["checksum"]);
+  print("removing byte stuffing", times["unstuff"]);
+  print("Huffman decoding, with header and tables",
+        times["to Huffman"] - times["unstuff"] - times["weights"]);
+  print("placing coefficients", times["to placing"] - times["to Huffman"]);
+  print("inverse DCT", times["to DCT"] - times["to placing"]);
+  print("upsampling and colour", times["to colour"] - times["to DCT"]);
+  print("resize weights", times["weights"]);
+  print("resize", times["to resize"] - times["to colour"]);
+  print("normalize and write", times["decode"] - times["to resize"]);
+  print("**all**", times["read"] + times["checksum"] + times["decode"]);
+  print("without an index: walking the scan", times["walk"] - times["unstuff"]);
 }
