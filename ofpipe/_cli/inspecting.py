@@ -70,6 +70,7 @@ def extract(
     ] = False,
 ) -> None:
     """Write the images back to class folders, byte for byte."""
+    from ofpipe._convert.tables import LABELS_FILE
     from ofpipe._inspect import extraction
 
     def warn(error: DataError) -> None:
@@ -77,7 +78,7 @@ def extract(
 
     with progress_display("extracting", "images") as progress:
         result = extraction.extract(data, dest, image_key, warn if skip_bad else None, progress)
-    say(f"Wrote {counted(result.images, 'image')} to {dest}, listed in {extraction.LABELS_FILE}")
+    say(f"Wrote {counted(result.images, 'image')} to {dest}, listed in {LABELS_FILE}")
     if result.renamed:
         say(f"  renamed, as the stored name was unsafe or taken: {result.renamed:,}")
     if result.skipped:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Label
 from ofpipe._convert.sources.label_texts import composed
 from ofpipe._convert.sources.list_rows import line_error, read_text
+from ofpipe._convert.sources.names import warn
 from ofpipe._errors import DataError, printable
 from ofpipe._records.description import read_classes, unpack_description
 from ofpipe._records.parts import Location, find_parts
@@ -27,6 +28,8 @@ def load_classes(given: Location | Sequence[str]) -> list[str]:
         if "" in classes:
             cause = "the line is blank, so the labels of the names below it are unclear"
             raise line_error(path, classes.index("") + 1, cause)
+        if marked := [i for i, name in enumerate(classes) if name.startswith("#")]:
+            warn(str(line_error(path, marked[0] + 1, "this is a class too, not a comment")))
     elif path.suffix.lower() == ".json" and path.is_file():
         classes = unpack_description(path.read_bytes(), str(path))
     else:
@@ -48,14 +51,26 @@ class Labeller:
             self._numbers.setdefault(composed(name), []).append(number)
         labels = dict.fromkeys(source.labels)
         # Folders named 1, 10 and 2 have the labels 0, 1 and 2; a list means them by those names.
+        self._texts = {n: text for n, text in source.number_texts.items() if text in self._numbers}
+        numbers = [label.number for label in labels]
         self._numbers_are_names = NO_LABEL not in labels and all(
-            str(label.number) in self._numbers for label in labels
+            self._as_name(number) in self._numbers for number in numbers
         )
         for label in labels:
             try:
                 self.resolve(label)
             except DataError as error:
                 raise source.error(source.labels.index(label), error.cause) from error
+        for label in labels:
+            if label.name is None and (resolved := self.resolve(label)).number != label.number:
+                warn(
+                    f"the source's numbers all are names among the classes given, and are taken as "
+                    f"such: {resolved.name} gets the label {resolved.number}"
+                )
+                break
+
+    def _as_name(self, number: int | None) -> str:
+        return str(number) if number is None else self._texts.get(number, str(number))
 
     def resolve(self, label: Label) -> Label:
         number, name = label
@@ -64,7 +79,7 @@ class Labeller:
                 raise DataError(f"the label {name!r} is a name: --classes must give its number")
             return label
         if name is None and self._numbers_are_names:
-            name = str(number)
+            name = self._as_name(number)
         if name is None:
             assert number is not None
             if number >= len(self._given):

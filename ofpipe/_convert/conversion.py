@@ -18,7 +18,8 @@ from ofpipe._convert.part_files import stopping, write_parts
 from ofpipe._convert.planning import PlannedPart, make_plan
 from ofpipe._convert.receipts import Receipt, total
 from ofpipe._convert.recoding import Recoding
-from ofpipe._convert.sources.interface import ImageSource, Keys
+from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Keys
+from ofpipe._convert.sources.names import warn
 from ofpipe._convert.sources.recognition import open_source
 from ofpipe._convert.spool import Spool
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
@@ -199,6 +200,8 @@ class _Run:
         whole = total(receipts)
         if not whole.images:
             raise DataError(f"every image is bad, such as {whole.skipped[min(whole.skipped)]}")
+        if NO_LABEL in whole.labels and len(whole.labels) > 1:
+            warn("some images have no label while others have; the loader will refuse those")
         # OneFlow's reader aborts on an empty part.
         filled = [stem for stem, receipt in zip(stems, receipts, strict=True) if receipt.images]
         report = self.report(whole, len(filled))

@@ -5,24 +5,25 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from PIL import Image
 
 from ofpipe import _core
 from ofpipe._convert.indexing import Progress
 from ofpipe._convert.sources.names import IMAGE_SUFFIXES, is_hidden, is_image_name
-from ofpipe._convert.tables import could_be_formula, csv_line
+from ofpipe._convert.tables import LABELS_FILE, could_be_formula, csv_line
 from ofpipe._errors import DataError, printable
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
-from ofpipe._records.parts import Source, find_parts
+from ofpipe._records.parts import Part, Source, find_parts
 from ofpipe._records.reader import sound
 from ofpipe._records.record import Record
 
-LABELS_FILE = "ofpipe-labels.csv"
 _LONGEST_NAME = 240  # in bytes; file systems allow 255, and a number may have to be added
 _MOST_FOLDERS = 3  # for paths so long that the system could refuse them
 _LONGEST_PATH = 900
@@ -45,16 +46,16 @@ def extract(
 ) -> Extracted:
     """A bad record raises, unless `on_bad` takes it. The images themselves are not checked."""
     parts = find_parts(data)
-    reader = reading.open_parts(parts, _core.new_engine(threads=0))
+    chunks, count = _open(parts, salvage=on_bad is not None)
     classes = read_classes(parts)
     # An empty folder holds no file to write over, and no link to lead out of it.
     if dest.exists() and os.listdir(dest):
         raise FileExistsError(f"{printable(str(dest))} is not empty: choose a new folder")
     dest.mkdir(parents=True, exist_ok=True)
     result, files = Extracted(), _Files(dest)
-    with open(dest / LABELS_FILE, "x", encoding="utf-8") as listing:
+    with _new_listing(dest) as listing:
         listing.write(csv_line(["path", "label", "class_name"]))
-        for chunk in reading.chunks_of(reader):
+        for chunk in chunks:
             for item in chunk:
                 try:
                     record = sound(item)
@@ -67,19 +68,52 @@ def extract(
                     continue
                 name = reading.class_name(record, label, classes)
                 folder = None if label is None else files.class_folder(label, name or str(label))
-                wanted = _wanted_path(record, bytes(image), name if folder else None)
+                wanted = _wanted_path(
+                    record, result.images + result.skipped, bytes(image), name if folder else None
+                )
                 path = files.write(folder, wanted, image)
                 result.images += 1
                 result.renamed += path != posixpath.join(name or folder or "", wanted)
                 shown = f"./{path}" if could_be_formula(path) else path
                 listing.write(csv_line([shown, label, name]))
-            progress(result.images + result.skipped, len(reader.catalog))
+            progress(done := result.images + result.skipped, max(count, done))
     return result
 
 
-def _wanted_path(record: Record, image: bytes, class_name: str | None) -> str:
+def _open(parts: list[Part], salvage: bool) -> tuple[Iterator[list[Record | DataError]], int]:
+    """The records, and how many there are if that is known."""
+    engine = _core.new_engine(threads=0)
+
+    def part_by_part() -> Iterator[list[Record | DataError]]:
+        for state in map(reading.index_state, parts):
+            if state.fault:
+                yield [state.fault]
+            for chunk in reading.salvaged_chunks(state.part, engine):
+                yield [chunk] if isinstance(chunk, DataError) else chunk
+
+    try:
+        reader = reading.open_parts(parts, engine)
+    except DataError:
+        if not salvage:
+            raise
+        return part_by_part(), 0
+    return reading.chunks_of(reader), len(reader.catalog)
+
+
+@contextmanager
+def _new_listing(dest: Path) -> Iterator[TextIO]:
+    try:
+        with open(dest / LABELS_FILE, "x", encoding="utf-8") as listing:
+            yield listing
+    except DataError:
+        if os.listdir(dest) == [LABELS_FILE]:  # or it would be in the next attempt's way
+            (dest / LABELS_FILE).unlink()
+        raise
+
+
+def _wanted_path(record: Record, number: int, image: bytes, class_name: str | None) -> str:
     """Within the class folder."""
-    path = reading.filename_of(record) or f"{record.index:08d}"
+    path = reading.filename_of(record) or f"{number:08d}"
     if class_name:
         path = path.removeprefix(f"{class_name}/")
     return path if is_image_name(path) else path + _suffix(image)

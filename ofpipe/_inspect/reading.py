@@ -11,6 +11,7 @@ from ofpipe import _core
 from ofpipe._errors import DataError
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
+from ofpipe._records.framing import LENGTH
 from ofpipe._records.parts import Part
 from ofpipe._records.ranges import FileSystemRanges
 from ofpipe._records.reader import RecordReader
@@ -56,6 +57,34 @@ def chunks_of(
     for start in range(0, len(numbers), _RECORDS_AT_ONCE):
         some = numbers[start : start + _RECORDS_AT_ONCE]
         yield from reader.read_chunks(some, chunk_bytes=_CHUNK_BYTES)
+
+
+def salvaged_chunks(
+    part: Part, engine: _core.Engine | None
+) -> Iterator[list[Record | DataError] | DataError]:
+    """All that can be read of a part, and then what stops the reading."""
+    broken = None
+    try:
+        reader = open_parts([part], engine)
+    except DataError as error:
+        if not error.record:
+            yield error
+            return
+        # Nothing can be found after a break in the framing, but what lies before it can.
+        broken = error
+        reader = open_parts([_first_records(part, error.record)], engine)
+    yield from chunks_of(reader)
+    if broken:
+        yield broken
+
+
+def _first_records(part: Part, count: int) -> Part:
+    size = 0
+    with part.filesystem.open(part.path) as file:
+        for _ in range(count):
+            file.seek(size)
+            size += LENGTH.size + LENGTH.unpack(file.read(LENGTH.size))[0]
+    return replace(part, size=size)
 
 
 def first_text(record: Record, keys: Sequence[str]) -> str | None:

@@ -3,14 +3,13 @@
 import posixpath
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
 from ofpipe._errors import DataError
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
-from ofpipe._records.framing import LENGTH
 from ofpipe._records.parts import Part, PartGapWarning, Source, find_parts
 from ofpipe._records.reader import sound
 from ofpipe._records.record import EncodedImage, Record
@@ -63,7 +62,7 @@ def verify(
             verdict.parts_with_checksums += state.name == "ok"
             if state.fault:
                 yield state.fault
-            yield from _chunks_of(state.part, checker)
+            yield from reading.salvaged_chunks(state.part, checker.engine)
 
     def check(chunk: _Chunk | DataError) -> _Checked:
         if isinstance(chunk, DataError):
@@ -113,31 +112,6 @@ def _gone_beside(gone: str, parts: list[Part]) -> list[str]:
     stems = [posixpath.splitext(posixpath.basename(path))[0] for path in indexes]
     known = {posixpath.join(folder, stem) for stem in stems if not stem.startswith(".")}
     return sorted(known - {part.name for part in present})
-
-
-def _chunks_of(part: Part, checker: ImageChecker) -> Iterator[_Chunk | DataError]:
-    broken = None
-    try:
-        reader = reading.open_parts([part], checker.engine)
-    except DataError as error:
-        if not error.record:
-            yield error
-            return
-        # Nothing can be found after a break in the framing, but what lies before it can.
-        broken = error
-        reader = reading.open_parts([_first_records(part, error.record)], checker.engine)
-    yield from reading.chunks_of(reader)
-    if broken:
-        yield broken
-
-
-def _first_records(part: Part, count: int) -> Part:
-    size = 0
-    with part.filesystem.open(part.path) as file:
-        for _ in range(count):
-            file.seek(size)
-            size += LENGTH.size + LENGTH.unpack(file.read(LENGTH.size))[0]
-    return replace(part, size=size)
 
 
 def _check_records(chunk: _Chunk, image_key: str, checker: ImageChecker) -> _Checked:

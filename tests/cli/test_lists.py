@@ -82,6 +82,7 @@ def test_paths_alone_have_no_labels(convert):
     assert ["class/label" in record for record in dataset] == [False] * 3
 
 
+@pytest.mark.filterwarnings("ignore:the source's numbers all are names")
 def test_numbers_mean_the_class_folders_of_that_name(convert):
     assert set(labels_in(convert(NUMBERS, classes=["12", "5", "0"])).items()) == {
         (path, 0 if number else 2) for path, number, _ in ROWS

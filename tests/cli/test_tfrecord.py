@@ -63,6 +63,16 @@ def test_other_keys_can_be_named(run, tmp_path, dest):
     assert labels_in(dest) == {"own-0": 7}
 
 
+def test_a_record_without_a_label_among_others_is_pointed_out(tmp_path, dest):
+    example = MESSAGES["ofpipe.tf.Example"]()
+    example.features.feature["image"].bytes_list.value.append(jpeg(20, 10))
+    data = example.SerializeToString()
+    framed = with_checksum(struct.pack("<Q", len(data))) + with_checksum(data)
+    (tmp_path / "mixed").write_bytes(CONTENT + framed)
+    with pytest.warns(UserWarning, match="some images have no label"):
+        ofpipe.convert(tmp_path / "mixed", dest)
+
+
 def test_a_wrong_checksum_names_its_record(run, tmp_path, dest):
     (tmp_path / "a.tfrecord").write_bytes(CONTENT.replace(b"coffee.JPEG", b"toffee.JPEG"))
     run("convert", "a.tfrecord", dest).assert_error("a.tfrecord, record 2", "checksum")

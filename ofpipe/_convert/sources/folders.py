@@ -60,7 +60,7 @@ def walk(root: Path, dest: Path) -> Tree:
 
 
 def _refuse_images_in(dest: Path) -> None:
-    if any(map(names.is_image_name, os.listdir(dest))):
+    if any(names.is_image_name(name) for _, _, files in os.walk(dest) for name in files):
         raise ValueError(printable(f"{dest} holds images of the source: choose another folder"))
 
 

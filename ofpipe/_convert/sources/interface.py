@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 from ofpipe._convert.spool import Spool
 from ofpipe._errors import DataError
 
+# What every record gets from the conversion itself.
+OWN_KEYS = ("encoded", "channels", "colorspace", "data_id", "filename", "format", "height", "width")
+
 
 class Label(NamedTuple):
     number: int | None = None
@@ -44,6 +47,7 @@ class ImageSource(ABC):
         self.sizes = array("q")
         self.versions = array("q")  # modification times, so that a changed file is read again
         self.classes: list[str] | None = None
+        self.number_texts: dict[int, str] = {}  # how labels were written, such as 01
         self.faults: dict[int, DataError] = {}  # rows that are bad without being read
         self.passed_over: Counter[str] = Counter()  # by reason
 

@@ -12,6 +12,7 @@ from ofpipe._errors import DataError
 # Spreadsheets write 3 as 3.0 or 3,00. 3.000 is left out: it may be three thousand.
 _WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]00?)?")
 _SCIENTIFIC = re.compile(r"-?[0-9](?:\.([0-9]{1,30}))?[eE]\+0?([0-9])")
+_REMARK = re.compile(r"\s#\s|^#(N/A|[A-Z/0]+[!?])$")
 _ANY_NUMBER = re.compile(r"[+-]?[0-9][0-9.,'\s]*([eE][+-]?[0-9]+)?")
 
 
@@ -22,6 +23,12 @@ def whole_number(text: str) -> int | None:
     if (match := _SCIENTIFIC.fullmatch(text)) and len(match[1] or "") >= int(match[2]):
         return int(value) if (value := Decimal(text)) == int(value) else None
     return None
+
+
+def number_texts(texts: Sequence[str]) -> dict[int, str]:
+    """How each number is first written."""
+    numbers = ((whole_number(text), text) for text in reversed(dict.fromkeys(texts)))
+    return {number: text for number, text in numbers if number is not None}
 
 
 def composed(name: str) -> str:
@@ -39,6 +46,8 @@ def label_names(texts: Sequence[str]) -> tuple[list[str], list[Label]]:
         if (twin := seen.setdefault(letters or name, name)) != name:
             warn(f"{twin!r} and {name!r} look alike, but are two classes")
             break
+    if marked := [name for name in classes if _REMARK.search(name)]:
+        warn(f"{marked[0]!r} is taken for a class name, not for a comment or a spreadsheet's error")
     labels = {name: Label(number, name) for number, name in enumerate(classes)}
     return classes, [labels[spelling[text]] for text in texts]
 

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ _ROWS_TO_JUDGE_BY = 100
 _PATH_FIRST = re.compile(
     rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\"?)\s+(.*)", re.IGNORECASE
 )
+_NUMBER_THEN_NAME = re.compile(r"[0-9]+\s+[^\s0-9+-]")
+_LABEL_HEADING = re.compile(r"(label|class|category|target)s?(_\w+)?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -59,7 +61,7 @@ def read_rows(path: Path) -> list[Row]:
     text = read_text(path)
     readers: list[Callable[[], Iterator[Row]]] = [
         *(partial(_delimited, path, text, delimiter) for delimiter in "\t,;|"),
-        partial(_by_line, text, _path_then_label),
+        partial(_by_spaces, text),
         partial(_by_line, text, lambda line: line.split(None, 1)),
     ]
     paths_only = partial(_by_line, text, lambda line: [line])
@@ -92,13 +94,39 @@ def _delimited(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            if any("\n" in cell and is_image_name(cell.split(delimiter)[0]) for cell in cells):
+            if any("\n" in cell and _holds_rows(path.parent, cell, delimiter) for cell in cells):
                 raise line_error(path, line, "a quotation mark is not closed")
             if cells := _tidy(cells):
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise line_error(path, line, f"no valid CSV: {error}") from error
+
+
+def _holds_rows(folder: Path, cell: str, delimiter: str) -> bool:
+    """Unlike a note of several lines."""
+    later = [line.split(delimiter) for line in cell.splitlines()[1:] if delimiter in line]
+    fields = [field.strip(' "') for row in later for field in row]
+    return is_image_name(cell.split(delimiter)[0]) or any(is_path(folder, f) for f in fields)
+
+
+def _by_spaces(text: str) -> Iterator[Row]:
+    """All after the path is one label, unless the header or a leading number says otherwise."""
+    rows = list(_by_line(text, _path_then_label))
+    is_data = [is_image_name(row.cells[0]) and not row.cells[0].startswith("#") for row in rows]
+    rests = [" ".join(row.cells[1:]) for row in compress(rows, is_data)]
+    above = is_data.index(True) - 1 if rests else -1
+    headings = " ".join(rows[above].cells).lstrip("# ").split() if above >= 0 else []
+    if any(map(_LABEL_HEADING.fullmatch, headings)):
+        width = len(headings) if all(len(r.split()) >= len(headings) - 1 for r in rests) else 2
+    else:
+        headings, width = [], 3 if rests and all(map(_NUMBER_THEN_NAME.match, rests)) else 2
+    for number, (line, cells) in enumerate(rows):
+        if width > 2 and is_data[number]:
+            cells = [cells[0], *map(_unquoted, cells[1].split(None, width - 2))]
+        elif width > 2 and number == above and headings:
+            cells = headings
+        yield Row(line, cells)
 
 
 def _by_line(text: str, cut: Callable[[str], list[str]]) -> Iterator[Row]:

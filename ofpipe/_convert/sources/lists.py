@@ -6,9 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ofpipe._convert import tables
 from ofpipe._convert.sources.files import FileSource
 from ofpipe._convert.sources.interface import NO_LABEL, Keys, Label
-from ofpipe._convert.sources.label_texts import composed, label_names, parse_labels, whole_number
+from ofpipe._convert.sources.label_texts import (
+    composed,
+    label_names,
+    number_texts,
+    parse_labels,
+    whole_number,
+)
 from ofpipe._convert.sources.list_rows import Row, find_file, is_path, line_error, read_rows
 from ofpipe._convert.sources.names import warn
 from ofpipe._errors import DataError
@@ -22,6 +29,7 @@ _EITHER = ("class", "category")
 _NAMES = ("classname", "labelname", "categoryname", "synset", "name")
 _NO_LABELS = ("", "id", "index", "width", "height", "size", "split")
 _PATH_LIKE = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{1,4}")
+_NUMBERING = re.compile("label|class|cat|target")
 _AS_NAMES = "if they all are names, head their column 'class_name'"
 
 
@@ -32,6 +40,8 @@ class ListSource(FileSource):
         super().__init__(path.parent)
         self._path = path
         rows = read_rows(path)
+        if path.name == tables.LABELS_FILE:
+            rows = [Row(line, list(map(tables.original_text, cells))) for line, cells in rows]
         start = next((i for i, row in enumerate(rows) if self._path_columns(row)), None)
         if start is None:
             cause = "no line names an image file; paths count from the list's own folder"
@@ -63,7 +73,9 @@ class ListSource(FileSource):
     ) -> tuple[Row | None, int]:
         """The header among the rows above the first image, and where the data starts."""
         known = {*_PATHS, *_LABELS, *_EITHER, *_NAMES, *map(_heading, filter(None, keys))}
-        for i, row in reversed(list(enumerate(above))):
+        # The last heading counts, but one that is commented out only if there is no other.
+        last_first = reversed(list(enumerate(above)))
+        for i, row in sorted(last_first, key=lambda pair: pair[1].cells[0].startswith("#")):
             if len(row.cells) >= min(2, len(below[0].cells)) and known & {*_headings(row)}:
                 return row, i + 1
         # A row whose path is mistyped must not pass for a title.
@@ -79,6 +91,9 @@ class ListSource(FileSource):
 
     def _is_remark(self, row: Row) -> bool:
         if row.cells[0].startswith("#") and not self._path_columns(row):
+            if any(find_file(self._path.parent, cell) for cell in row.cells[1:]):
+                cause = "it names an image, but is left out as a comment"
+                warn(str(line_error(self._path, row.line, cause)))
             return True
         return self._header is not None and row.cells == self._header.cells
 
@@ -141,13 +156,37 @@ class ListSource(FileSource):
             return [NO_LABEL] * len(self._rows)
         if column == names and all(texts):
             self.classes, labels = label_names(texts)
+        else:
+            self.classes, labels = parse_labels(texts, self.error, _AS_NAMES)
+        if self.classes:
+            if key is None:
+                self._point_out_own_numbers(labels, others)
             return labels
-        self.classes, labels = parse_labels(texts, self.error, _AS_NAMES)
+        self.number_texts = number_texts(texts)
         if names is None:
             names = self._headed(_EITHER, [i for i in others if i != column])
         if names is None and not self._header and len(used := self._used(others)) == 2:
             names = sum(used) - column
-        return labels if self.classes or names is None else self._named(labels, names)
+        return labels if names is None else self._named(labels, names)
+
+    def _point_out_own_numbers(self, labels: list[Label], columns: Sequence[int]) -> None:
+        if not self._header or len(set(labels)) < 2:
+            return
+        for column in self._used(columns):
+            texts = set(zip(labels, self._column(column), strict=True))
+            pairs = {(label.number, whole_number(text)) for label, text in texts}
+            own = {number for _, number in pairs}
+            is_one_to_one = None not in own and len(own) == len(pairs) == len(set(labels))
+            heading = self._header.cells[column]
+            if (
+                is_one_to_one
+                and any(a != b for a, b in pairs)
+                and _NUMBERING.search(_heading(heading))
+            ):
+                warn(
+                    f"{self._path}: the classes are numbered in sorted order, not as in column "
+                    f"{heading!r}; --label-key can name that"
+                )
 
     def _used(self, columns: Sequence[int]) -> list[int]:
         headings = _headings(self._header) if self._header else None

@@ -4,6 +4,7 @@ import posixpath
 import tarfile
 import zipfile
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -84,10 +85,24 @@ class TarArchives(Archives):
                     yield Member(name, piece), partial(stream.read, info.size)
                 else:
                     yield Member(name, Piece(file, 0, 0), "it is no regular file"), bytes
-        for name, target in links:
+        for name, target in self._files_behind(file, links, sorted(pieces)):
             piece = pieces.get(target, Piece(file, 0, 0))
             fault = None if target in pieces else f"it links to {target}, no file of the archive"
             yield Member(name, piece, fault), partial(self._read_alone, piece)
+
+    def _files_behind(
+        self, file: int, links: list[tuple[str, str]], files: list[str]
+    ) -> Iterator[tuple[str, str]]:
+        """A link to a folder stands for a link to each file in it, unless it is a loop."""
+        count = len(files)
+        for name, target in links:
+            inside = files[bisect_left(files, f"{target}/") : bisect_left(files, f"{target}0")]
+            if inside and not name.startswith(f"{target}/"):
+                count += len(inside)
+                self._check_limits(file, count, name, 0)
+                yield from ((name + path.removeprefix(target), path) for path in inside)
+            else:
+                yield name, target
 
     def _read_alone(self, piece: Piece) -> bytes:
         with self._files.opened(piece.file) as stream:

@@ -50,8 +50,23 @@ def label_by_folder(
         warn(f"{len(empty):,} folders have no image but still get a label, such as {empty[0]}")
     if len(classes) > 1 and all(_SPLIT.fullmatch(name.lower()) for name in classes):
         warn(f"the classes are {', '.join(classes)}; if those are splits, convert each by itself")
+    elif shared := _shared_subfolders(names):
+        warn(
+            f"the classes are the top folders, such as {classes[0]}, though each holds "
+            f"{shared[0]} and {shared[1]}"
+        )
     labels: dict[str | None, Label] = {name: Label(i, name) for i, name in enumerate(classes)}
     return classes, [labels.get(top) for top in tops]
+
+
+def _shared_subfolders(names: Sequence[str]) -> list[str]:
+    """Those that all of several top folders have, if two or more: they may be the true classes."""
+    inside: dict[str, set[str]] = {}
+    for folder in {name.rpartition("/")[0] for name in names} - {""}:
+        top, *rest = folder.split("/")
+        inside.setdefault(top, set()).update(rest[:1])
+    shared = sorted(set.intersection(*inside.values())) if len(inside) > 1 else []
+    return shared if len(shared) > 1 else []
 
 
 def warn(message: str) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Item, Keys, Label
-from ofpipe._convert.sources.label_texts import label_names
+from ofpipe._convert.sources.interface import NO_LABEL, OWN_KEYS, ImageSource, Item, Keys, Label
+from ofpipe._convert.sources.label_texts import label_names, whole_number
 from ofpipe._convert.sources.names import warn
 from ofpipe._convert.spool import Spool
 from ofpipe._errors import DataError
@@ -66,9 +66,17 @@ class ParquetSource(ImageSource):
                 self.add(f"{path.stem}-{len(self) - first}", size, version)
 
     def _set_labels(self, values: list[Any]) -> None:
+        values = [None if value == "" else value for value in values]
         present = [value for value in values if value is not None]
         if all(isinstance(value, str) for value in present):
             self.classes, labels = label_names(present)
+            if any(
+                whole_number(name) not in (None, i) for i, name in enumerate(self.classes)
+            ) and all(map(str.isdecimal, self.classes)):
+                warn(
+                    f"column {self._label!r} holds text, so its numbers are class names, "
+                    "labelled in sorted order"
+                )
             known = dict(zip(present, labels, strict=True))
         elif all(isinstance(value, int) for value in present):
             names = dict(enumerate(self.classes or []))
@@ -83,6 +91,7 @@ class ParquetSource(ImageSource):
 
     def fill(self, spool: Spool) -> None:
         left_out: set[str] = set()
+        with_gaps: set[str] = set()
         for row, batch in self._batches(spool):
             images = batch.column(self._image).to_pylist()
             columns = _flat_columns(batch, [self._image, self._label], left_out)
@@ -94,11 +103,18 @@ class ParquetSource(ImageSource):
                 if cell["bytes"] is None:
                     self.faults[row + i] = self.error(row + i, "the row holds no image bytes")
                     continue
-                others = {name: _feature(column[i]) for name, column in columns.items()}
+                others = {
+                    name: _feature(column[i], name, with_gaps) for name, column in columns.items()
+                }
                 spool.put(row + i, (row + i, "image"), cell["bytes"])
                 spool.put(row + i, row + i, features.serialize(others) if others else b"")
         if left_out:
             warn(f"these columns fit no kind of feature and are left out: {sorted(left_out)}")
+        if with_gaps:
+            warn(
+                f"nulls in these columns' lists are left out, so later values move up: "
+                f"{sorted(with_gaps)}"
+            )
 
     def _batches(self, spool: Spool) -> Iterator[tuple[int, Any]]:
         """Each with its first row."""
@@ -163,8 +179,9 @@ def _image_column(schema: Any, key: str | None) -> str:
 def _label_column(schema: Any, key: str | None) -> str | None:
     if key is not None and key not in schema.names:
         raise DataError(f"no column {key!r}; it has {schema.names}")
-    usual = [name for name in (key, *_LABEL_COLUMNS) if name in schema.names][:1]
-    found = usual or list(_class_names(schema))
+    declared = list(_class_names(schema))
+    likeliest_first = key, "label", *declared * (len(declared) == 1), *_LABEL_COLUMNS
+    found = [name for name in likeliest_first if name in schema.names][:1] or declared
     if len(found) > 1:
         raise DataError(f"choose the column of labels with --label-key: one of {found}")
     return found[0] if found else None
@@ -203,7 +220,7 @@ def _flat_columns(batch: Any, taken: list[str | None], left_out: set[str]) -> di
             fields = zip(column.type, column.flatten(), strict=True)
             waiting += [(f"{name}/{field.name}", values) for field, values in fields]
         elif _is_number(leaf) or _is_bytes(leaf) or leaf in (pa.string(), pa.large_string()):
-            flat[name] = column
+            flat[f"source/{name}" if name in OWN_KEYS else name] = column
         else:
             left_out.add(name)
     return flat
@@ -215,10 +232,14 @@ def _is_number(kind: Any) -> bool:
     return bool(is_integer or types.is_floating(kind) or types.is_boolean(kind))
 
 
-def _feature(cell: Any) -> Any:
+def _feature(cell: Any, name: str, with_gaps: set[str]) -> Any:
     values = pa.repeat(cell, 1)
     while _is_list(values.type):
         values = values.flatten()
+    if values.null_count and _is_list(cell.type):
+        if pa.types.is_floating(values.type):
+            return values.to_numpy(zero_copy_only=False)  # with NaN
+        with_gaps.add(name)
     values = values.drop_null()
     if _is_number(values.type):
         return np.asarray(values.to_numpy(zero_copy_only=False))

@@ -24,6 +24,7 @@ _BY_NAME = {
     "Parquet": re.compile(r"\.parquet$"),
     "TFRecord": re.compile(r"(\.tfrec(ords?)?|-[0-9]+-of-[0-9]+)(\.gz)?$"),
 }
+_NUMBERED = re.compile(r"(.*-)([0-9]+)-of-([0-9]+)")
 _KINDS = "a folder, a .csv, .tsv or .txt list, tar, zip, TFRecord or Parquet"
 
 
@@ -82,6 +83,7 @@ def _open_shards(kinds: dict[Path, str | None], keys: Keys) -> ImageSource:
     if others := [path for path in paths if kinds[path] != kind]:
         mix = f"{paths[0]} is {kind}, but {others[0]} is {kinds[others[0]]}"
         raise ValueError(f"{printable(mix)}: choose one kind with a glob")
+    _point_out_missing_shards(paths)
     if kind == "Parquet":
         from ofpipe._convert.sources.parquet import ParquetSource  # pyarrow is an extra
 
@@ -89,6 +91,16 @@ def _open_shards(kinds: dict[Path, str | None], keys: Keys) -> ImageSource:
     if kind == "TFRecord":
         return TFRecordSource(paths, keys)
     return ArchiveSource(TarArchives(paths) if kind == "tar" else ZipArchives(paths), keys)
+
+
+def _point_out_missing_shards(paths: Sequence[Path]) -> None:
+    sets: dict[tuple[Path, int], set[int]] = {}
+    for path in paths:
+        if match := _NUMBERED.match(path.name):
+            sets.setdefault((path.parent / match[1], int(match[3])), set()).add(int(match[2]))
+    for (stem, total), numbers in sets.items():
+        if len(numbers) < total:
+            names.warn(f"only {len(numbers):,} of the {total:,} shards {stem}* are converted")
 
 
 def _kind_of(path: Path) -> str | None:
