@@ -107,3 +107,10 @@ def test_the_limits_hold(tmp_path, baseline, monkeypatch, limit, value):
     monkeypatch.setattr(ofpipe.limits, limit, value)
     with pytest.raises(DataError, match=limit):
         list(loader)
+
+
+def test_a_field_that_is_named_twice_is_two_tensors(tmp_path, baseline):
+    loader = ofpipe.ImageLoader(write_images(tmp_path, baseline), 8, 12, fields=["class/label"] * 2)
+    _, first, second = next(iter(loader))
+    first.zero_()
+    assert second.min() >= label_of(0)

@@ -1,6 +1,7 @@
 """A restored loader goes on exactly as the saved one would have."""
 
 import io
+import itertools
 import json
 from itertools import islice
 
@@ -10,6 +11,8 @@ from support import assert_same_batches, write_images
 from torch.utils import data as samplers
 
 from ofpipe import ImageLoader
+from ofpipe._loader import passes
+from ofpipe._loader.lookahead import Lookahead
 
 DETAILS = {"size": 12, "with_index": True, "with_window": True}
 
@@ -164,3 +167,22 @@ def test_a_sampler_that_cannot_repeat_its_order_is_refused(data):
     next(iter(loader))
     with pytest.raises(ValueError, match="another order"):
         ImageLoader(data, 8, sampler=list(range(45))[::-1]).load_state_dict(loader.state_dict())
+
+
+@pytest.mark.parametrize("interrupted_call", [1, 2, 5])
+def test_an_interrupt_while_passes_are_cut_loses_no_batch(data, monkeypatch, interrupted_call):
+    def loader():
+        return ImageLoader(data, 2, 8, seed=1, with_index=True)
+
+    expected, calls = list(loader()), itertools.count(1)
+
+    def interrupted(*arguments):
+        if next(calls) == interrupted_call:
+            raise KeyboardInterrupt
+        return Lookahead(*arguments)
+
+    monkeypatch.setattr(passes, "Lookahead", interrupted)
+    batches, actual = iter(loader()), []
+    with pytest.raises(KeyboardInterrupt):
+        actual.extend(batches)
+    assert_same_batches([*actual, *batches], expected)

@@ -59,7 +59,7 @@ class Field:
         if self.length is None:
             return [torch.from_numpy(np.array(values, dtype)) for values in rows]
         shape = (len(rows),) if self.length == 1 else (len(rows), self.length)
-        return torch.from_numpy(np.asarray(rows, dtype).reshape(shape))
+        return torch.from_numpy(np.array(rows, dtype).reshape(shape))
 
 
 def _by_its_values(values: list[Any]) -> Any:

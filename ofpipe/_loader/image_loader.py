@@ -1,7 +1,7 @@
 """ImageLoader: its arguments, its epochs and its state."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -304,7 +304,8 @@ class ImageLoader:
         if self._progress.begun:
             self._progress = self._progress.next_epoch()
 
-    def _begin_epoch(self) -> tuple[Progress, Prefetcher]:
+    def _begin_epoch(self) -> tuple[Progress, Callable[[], Prefetcher]]:
+        """The second starts making batches from wherever the first stands then."""
         self._leave_begun_epoch()  # another iterator may have taken it meanwhile
         progress = self._progress
         if progress.position == 0:
@@ -315,10 +316,13 @@ class ImageLoader:
         rank = self._rank if self._sampling.is_per_rank else 0
         key = derive_key(progress.seed, "crops", progress.epoch, rank)
         recipe = replace(self._recipe, views=self._view_plans())
-        steps = self._split.steps(order, progress.position)
-        work = passes(recipe, key, steps, self.batch_size)
-        make = partial(make_batches, recipe, order, key)
-        return progress, Prefetcher(work, make, self._prefetchers)
+        split, workers = self._split, self._prefetchers
+
+        def start() -> Prefetcher:
+            work = passes(recipe, key, split.steps(order, progress.position), split.batch_size)
+            return Prefetcher(work, partial(make_batches, recipe, order, key), workers)
+
+        return progress, start
 
     def _present(self, batch: Batch) -> tuple[Any, ...]:
         def per_view(items: list[Any]) -> Any:
@@ -344,7 +348,8 @@ class _Iteration:
 
     def __init__(self, loader: ImageLoader) -> None:
         self._loader = loader
-        self._epoch: tuple[Progress, Prefetcher] | None = None
+        self._epoch: tuple[Progress, Callable[[], Prefetcher]] | None = None
+        self._prefetcher: Prefetcher | None = None
         self._last_return = 0.0
 
     def __iter__(self) -> "_Iteration":
@@ -354,8 +359,10 @@ class _Iteration:
         loader, called = self._loader, time.perf_counter()
         if self._epoch is None:
             self._epoch, self._last_return = loader._begin_epoch(), called
-        progress, prefetcher = self._epoch
-        while made := prefetcher.next():
+        progress, start = self._epoch
+        if self._prefetcher is None or not self._prefetcher.is_intact:
+            self._prefetcher = start()
+        while made := self._prefetcher.next():
             step, batch = made
             loader._skipped.add(batch.skipped)
             progress.position = step.end

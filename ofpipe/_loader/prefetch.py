@@ -43,6 +43,7 @@ class Prefetcher:
         self._passes, self._make, self._workers = passes, make, workers
         self._pending: deque[_Job] = deque()
         self._ready: deque[tuple[Step, Batch | DataError]] = deque()
+        self.is_intact = True  # else an interrupt came at a moment that may have lost passes
         self._process = os.getpid()
         self._cancelled = threading.Event()
         weakref.finalize(self, _cancel, self._process, self._cancelled)
@@ -65,19 +66,24 @@ class Prefetcher:
         return step, batch
 
     def _take_first(self) -> None:
+        self.is_intact = False
         job = self._pending.popleft()
+        if isinstance(job.outcome, list):
+            self._ready.extend(zip(job.work.steps, job.outcome, strict=True))
+        self.is_intact = True
         try:
             if isinstance(job.outcome, BaseException):
                 raise job.outcome
-            self._ready.extend(zip(job.work.steps, job.outcome or (), strict=True))
         finally:
             del job  # likewise
 
     def _top_up(self) -> None:
+        self.is_intact = False
         while len(self._pending) < self._workers.count and (work := next(self._passes, None)):
             job = _Job(work)
             self._workers.post(partial(job.run, self._make, self._cancelled))
             self._pending.append(job)
+        self.is_intact = True
 
 
 def _cancel(process: int, cancelled: threading.Event) -> None:
