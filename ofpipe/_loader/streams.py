@@ -18,12 +18,12 @@ class Delivery:
         self._on_gpu = self.device.type == "cuda"
         self._per_thread = PerProcess(threading.local)
 
-    @contextlib.contextmanager
-    def side_stream(self) -> Iterator[None]:
+    def side_stream(self) -> contextlib.AbstractContextManager[None]:
         """Work inside runs beside the model's, and has finished when the block ends."""
-        if not self._on_gpu:
-            yield
-            return
+        return self._own_stream() if self._on_gpu else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def _own_stream(self) -> Iterator[None]:
         own = self._per_thread.get()
         with torch.cuda.device(self.device):  # a new thread starts out on device 0
             if not hasattr(own, "stream"):

@@ -8,6 +8,8 @@ namespace ofpipe {
 constexpr int kMaxBlocksPerMcu = 10;
 constexpr int kHuffmanSlots = 8;  // four DC tables, then four AC tables
 
+constexpr bool is_dc(int slot) { return slot < kHuffmanSlots / 2; }
+
 // The natural (row-major) position of each coefficient in the order of the scan.
 inline constexpr uint8_t kNaturalOrder[64] = {
     0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,

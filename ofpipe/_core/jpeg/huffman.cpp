@@ -5,8 +5,6 @@
 namespace ofpipe {
 namespace {
 
-bool is_dc(int slot) { return slot < kHuffmanSlots / 2; }
-
 int all_ones(int count) { return (1 << count) - 1; }
 
 Symbol as_positive(Symbol symbol, int code_length) {

@@ -13,6 +13,29 @@ inline uint64_t peek_bits(const uint8_t* bits, size_t position) {
   return __builtin_bswap64(load<uint64_t>(bits + (position >> 3))) << (position & 7);
 }
 
+// For one stream, where each step waits for the last: the address of a refill is known a step
+// early.
+class BitReader {
+ public:
+  BitReader(const uint8_t* bits, size_t byte) : start_(bits), next_(bits + byte) { refill(); }
+
+  // After it, at least 56 of bits() are valid.
+  void refill() {
+    bits_ |= __builtin_bswap64(load<uint64_t>(next_)) >> count_;
+    next_ += (63 - count_) >> 3;
+    count_ |= 56;
+  }
+
+  uint64_t bits() const { return bits_; }
+  void skip(unsigned count) { bits_ <<= count, count_ -= count; }
+  size_t position() const { return size_t{8} * (next_ - start_) - count_; }
+
+ private:
+  const uint8_t *start_, *next_;
+  uint64_t bits_ = 0;
+  unsigned count_ = 0;
+};
+
 class ScanBits {
  public:
   struct Restart {
@@ -30,7 +53,7 @@ class ScanBits {
  private:
   // The walk checks its position once per MCU. A block has at most 64 symbols, of at most 16 code
   // bits and 15 value bits.
-  static constexpr size_t kPadding = kMaxBlocksPerMcu * 64 * 4 + 16;
+  static constexpr size_t kPadding = kMaxBlocksPerMcu * 64 * 4 + 32;
 
   Scratch scratch_;
   const uint8_t* data_ = nullptr;

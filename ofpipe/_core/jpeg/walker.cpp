@@ -11,7 +11,7 @@ const ScanWalker::Skip* ScanWalker::skips_for(const HuffmanTables& tables, int s
   if (table.revision == tables.revision(slot)) return table.entries;
   table.revision = tables.revision(slot);
   struct Code {
-    uint8_t length = kSkipBits + 1, bits = 0, advance = 0, unused = 0;
+    uint8_t length = kSkipBits + 1, bits = 0, advance = 0, padding = 0;
   } codes[1 << kSkipBits];
   tables.for_each_code(slot, [&](int code, int length, Symbol symbol) {
     if (length > kSkipBits) return;
@@ -19,6 +19,11 @@ const ScanWalker::Skip* ScanWalker::skips_for(const HuffmanTables& tables, int s
     std::fill_n(codes + (code << (kSkipBits - length)), 1 << (kSkipBits - length),
                 Code{static_cast<uint8_t>(length), symbol.bits, advance});
   });
+  if (is_dc(slot)) {
+    for (int prefix = 0; prefix < 1 << kSkipBits; ++prefix)
+      table.entries[prefix] = {codes[prefix].bits, 1};
+    return table.entries;
+  }
   for (unsigned prefix = 0; prefix < 1 << kSkipBits; ++prefix) {
     int used = 0, advance = 0;
     while (used < kSkipBits && advance < kEndsBlock) {
@@ -34,28 +39,25 @@ const ScanWalker::Skip* ScanWalker::skips_for(const HuffmanTables& tables, int s
   return table.entries;
 }
 
-inline bool ScanWalker::pass_ac(const HuffmanTables& tables, int slot, const Skip* skips,
-                                const uint8_t* scan, size_t& bit) {
+// A symbol takes at most 31 of the 56 bits of a refill, which leaves enough for the next look-up.
+[[gnu::always_inline]] inline bool ScanWalker::pass_ac(const HuffmanTables& tables, int slot,
+                                                       const Skip* skips, BitReader& reader) {
   for (int last = 0;;) {
-    uint64_t bits = peek_bits(scan, bit);
-    Skip skip = skips[bits >> (64 - kSkipBits)];
-    if (last + skip.advance < 63) {  // a skip takes at most 26 bits, so one peek serves two
-      last += skip.advance, bit += skip.bits, bits <<= skip.bits;
-      skip = skips[bits >> (64 - kSkipBits)];
-      if (last + skip.advance < 63) {
-        last += skip.advance, bit += skip.bits;
-        continue;
-      }
+    Skip skip = skips[reader.bits() >> (64 - kSkipBits)];
+    reader.refill();
+    if (last + skip.advance < 63) {
+      last += skip.advance, reader.skip(skip.bits);
+      continue;
     }
     const int reached = last + skip.advance;
     if (reached == 63 || (reached >= kEndsBlock && reached < kEndsBlock + 63)) {
-      bit += skip.bits;
+      reader.skip(skip.bits);
       return true;
     }
     // A long code, or the block ends among the skip's symbols.
-    const Symbol symbol = tables.decode(slot, bits);
+    const Symbol symbol = tables.decode(slot, reader.bits());
     if (symbol.bits == Symbol::kUnknown) return false;
-    bit += symbol.bits;
+    reader.skip(symbol.bits);
     last = symbol.advance == Symbol::kEndsBlock ? 63 : last + symbol.advance;
     if (last >= 63) return last == 63;
   }
@@ -70,8 +72,9 @@ Status ScanWalker::walk(const Header& header, const HuffmanTables& tables, const
   points.clear();
   points.reserve(point_count);
 
-  const Skip* skips[3] = {};
+  const Skip *skips[3] = {}, *dc_skips[3] = {};
   for (int c = 0; c < header.component_count; ++c) {
+    dc_skips[c] = skips_for(tables, header.components[c].dc_slot);
     skips[c] = skips_for(tables, header.components[c].ac_slot);
   }
   const auto& restarts = scan.restarts();
@@ -81,6 +84,7 @@ Status ScanWalker::walk(const Header& header, const HuffmanTables& tables, const
                                              : scan.bit_count();
   };
 
+  BitReader reader(scan.data(), 0);
   size_t bit = 0, end = interval_end();
   int16_t dc[3] = {};
   int next_point = 0, next_restart = header.restart_interval ? header.restart_interval : mcus;
@@ -94,6 +98,7 @@ Status ScanWalker::walk(const Header& header, const HuffmanTables& tables, const
         return Status::kCorrupt;
       }
       if (bit != end) return Status::kUnsupported;  // spare bytes, which libjpeg passes over
+      reader = BitReader(scan.data(), bit / 8);
       ++restarts_passed;
       end = interval_end();
       dc[0] = dc[1] = dc[2] = 0;
@@ -109,14 +114,18 @@ Status ScanWalker::walk(const Header& header, const HuffmanTables& tables, const
     for (int b = 0; b < header.blocks_per_mcu && valid; ++b) {
       const int c = header.blocks[b].component;
       const Component& component = header.components[c];
-      const uint64_t bits = peek_bits(scan.data(), bit);
+      const unsigned quick_bits = dc_skips[c][reader.bits() >> (64 - kSkipBits)].bits;
+      reader.refill();
+      const uint64_t bits = reader.bits();
       const Symbol symbol = tables.decode(component.dc_slot, bits);
       valid = symbol.bits != Symbol::kUnknown;
       if (!valid) break;
-      bit += symbol.bits;
+      // The same number, but known sooner.
+      __builtin_expect(quick_bits != 0, 1) ? reader.skip(quick_bits) : reader.skip(symbol.bits);
       dc[c] = static_cast<int16_t>(dc[c] + symbol.value(bits));
-      valid = pass_ac(tables, component.ac_slot, skips[c], scan.data(), bit);
+      valid = pass_ac(tables, component.ac_slot, skips[c], reader);
     }
+    bit = reader.position();
     if (bit > scan.bit_count()) return Status::kTruncated;
     if (!valid || bit > end) return Status::kCorrupt;
   }

@@ -16,7 +16,8 @@ class ScanWalker {
               size_t bytes_per_point, std::vector<uint64_t>& points);
 
  private:
-  // As many AC symbols as the next kSkipBits of the scan tell, passed in one step.
+  // As many AC symbols as the next kSkipBits of the scan tell, passed in one step; or one DC
+  // symbol, whose value counts.
   struct Skip {
     uint8_t bits;
     uint8_t advance;  // plus kEndsBlock; kUnknown if not even one symbol fits
@@ -29,8 +30,7 @@ class ScanWalker {
   };
 
   const Skip* skips_for(const HuffmanTables& tables, int slot);
-  static bool pass_ac(const HuffmanTables& tables, int slot, const Skip* skips, const uint8_t* scan,
-                      size_t& bit);
+  static bool pass_ac(const HuffmanTables& tables, int slot, const Skip* skips, BitReader& reader);
 
   SkipTable skip_tables_[kHuffmanSlots] = {};
 };
