@@ -14,7 +14,7 @@ from ofpipe._records.reader import CHUNK_BYTES
 
 # A pass costs Python as much as the core needs for an image or two, whatever its size. Larger ones
 # cost more in first touches of memory than they save, unless there are more threads to feed.
-_PASS_SAMPLES, _PASS_PIXELS, _PASS_THREADS = 128, 128 * 224 * 224, 16
+_PASS_SAMPLES, _PASS_PIXELS, _PASS_THREADS = 192, 192 * 224 * 224, 16
 # Planning takes some 200 NumPy calls for any number of samples. Their index entries are held
 # meanwhile, which are up to a 32nd of their records.
 _LOOKAHEAD_SAMPLES, _LOOKAHEAD_BYTES = 2048, 32 * (8 << 20)

@@ -8,35 +8,45 @@ namespace ofpipe {
 
 const ScanWalker::Skip* ScanWalker::skips_for(const HuffmanTables& tables, int slot) {
   SkipTable& table = skip_tables_[slot];
-  if (table.revision == tables.revision(slot)) return table.entries;
-  table.revision = tables.revision(slot);
-  struct Code {
-    uint8_t length = kSkipBits + 1, bits = 0, advance = 0, padding = 0;
-  } codes[1 << kSkipBits];
-  tables.for_each_code(slot, [&](int code, int length, Symbol symbol) {
-    if (length > kSkipBits) return;
-    const uint8_t advance = symbol.advance == Symbol::kEndsBlock ? kEndsBlock : symbol.advance;
-    std::fill_n(codes + (code << (kSkipBits - length)), 1 << (kSkipBits - length),
-                Code{static_cast<uint8_t>(length), symbol.bits, advance});
-  });
-  if (is_dc(slot)) {
-    for (int prefix = 0; prefix < 1 << kSkipBits; ++prefix)
-      table.entries[prefix] = {codes[prefix].bits, 1};
-    return table.entries;
+  if (table.revision != tables.revision(slot)) {
+    table.revision = tables.revision(slot);
+    is_dc(slot) ? build_dc_skips(tables, slot, table) : build_ac_skips(tables, slot, table);
   }
+  return table.entries;
+}
+
+void ScanWalker::build_dc_skips(const HuffmanTables& tables, int slot, SkipTable& table) {
+  std::memset(table.entries, 0, sizeof table.entries);
+  tables.for_each_code(slot, [&](int code, int length, Symbol symbol) {
+    const int spare = kSkipBits - length;
+    if (spare >= 0) std::fill_n(table.entries + (code << spare), 1 << spare, Skip{symbol.bits, 1});
+  });
+}
+
+void ScanWalker::build_ac_skips(const HuffmanTables& tables, int slot, SkipTable& table) {
+  // By prefix, its first symbol. Plain arrays, since those are filled quickest.
+  uint8_t lengths[1 << kSkipBits], bits[1 << kSkipBits], advances[1 << kSkipBits];
+  std::memset(lengths, kSkipBits + 1, sizeof lengths);
+  tables.for_each_code(slot, [&](int code, int length, Symbol symbol) {
+    const int spare = kSkipBits - length;
+    if (spare < 0) return;
+    const int advance = symbol.advance == Symbol::kEndsBlock ? kEndsBlock : symbol.advance;
+    std::memset(lengths + (code << spare), length, 1 << spare);
+    std::memset(bits + (code << spare), symbol.bits, 1 << spare);
+    std::memset(advances + (code << spare), advance, 1 << spare);
+  });
   for (unsigned prefix = 0; prefix < 1 << kSkipBits; ++prefix) {
     int used = 0, advance = 0;
     while (used < kSkipBits && advance < kEndsBlock) {
-      const Code code = codes[(prefix << used) % (1 << kSkipBits)];
+      const unsigned rest = (prefix << used) % (1 << kSkipBits);
       // The value bits may reach past the prefix; the code may not.
-      if (used + code.length > kSkipBits || (advance + code.advance) % kEndsBlock >= 63) break;
-      used += code.bits;
-      advance += code.advance;
+      if (used + lengths[rest] > kSkipBits || (advance + advances[rest]) % kEndsBlock >= 63) break;
+      used += bits[rest];
+      advance += advances[rest];
     }
     table.entries[prefix] = {static_cast<uint8_t>(used),
                              static_cast<uint8_t>(used ? advance : kUnknown)};
   }
-  return table.entries;
 }
 
 // A symbol takes at most 31 of the 56 bits of a refill, which leaves enough for the next look-up.

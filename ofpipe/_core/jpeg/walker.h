@@ -30,6 +30,8 @@ class ScanWalker {
   };
 
   const Skip* skips_for(const HuffmanTables& tables, int slot);
+  static void build_dc_skips(const HuffmanTables& tables, int slot, SkipTable& table);
+  static void build_ac_skips(const HuffmanTables& tables, int slot, SkipTable& table);
   static bool pass_ac(const HuffmanTables& tables, int slot, const Skip* skips, BitReader& reader);
 
   SkipTable skip_tables_[kHuffmanSlots] = {};
