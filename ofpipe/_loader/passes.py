@@ -29,7 +29,7 @@ class Pass(NamedTuple):
 
 
 def passes(recipe: Recipe, key: int, steps: Iterator[Step], batch_size: int) -> Iterator[Pass]:
-    """They start small, so that the first batches come soon and a `break` wastes little."""
+    """The first is one batch, and is planned alone, so that it comes soon."""
     catalog = recipe.reader.catalog
     record_bytes = catalog.size // len(catalog)
     per_pass = _batches_per_pass(recipe, batch_size, record_bytes)
@@ -38,7 +38,7 @@ def passes(recipe: Recipe, key: int, steps: Iterator[Step], batch_size: int) -> 
         samples = min(_LOOKAHEAD_SAMPLES, _LOOKAHEAD_BYTES // record_bytes)
         most *= max(samples // (per_pass * batch_size), 1)
     done = 0
-    while run := list(islice(steps, min(max(done, 1), most))):
+    while run := list(islice(steps, min(max(8 * done, 1), most))):
         done += len(run)
         positions = np.concatenate([step.positions for step in run])
         records = np.concatenate([step.records for step in run])
