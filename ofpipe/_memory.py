@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import weakref
 from collections import deque
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ _SMALLEST_POOLED = 1 << 20
 _HUGE_PAGE = 2 << 20
 
 
+class _Block(mmap.mmap):
+    watch: object  # a weak reference calls back only while it lives itself
+
+
 class BufferPool:
     """Writing a batch to fresh memory costs as much in page faults as decoding it."""
 
     def __init__(self, kept: int) -> None:
-        self._free: deque[mmap.mmap] = deque(maxlen=kept)
+        self._free: deque[_Block] = deque(maxlen=kept)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._free.maxlen,)
@@ -29,10 +34,11 @@ class BufferPool:
         block = self._reuse(size) or _new_block(size)
         # Its base is no array, so NumPy makes `lease` itself the base of every view.
         lease = np.frombuffer(block, np.uint8, size)
-        weakref.finalize(lease, self._free.append, block).atexit = False
+        # The callback runs no Python code: a Ctrl-C that landed in it would be swallowed.
+        block.watch = weakref.ref(lease, partial(next, map(self._free.append, [block])))
         return lease
 
-    def _reuse(self, size: int) -> mmap.mmap | None:
+    def _reuse(self, size: int) -> _Block | None:
         for block in reversed(self._free.copy()):
             if size <= len(block) <= 4 * size:
                 with contextlib.suppress(ValueError, IndexError):  # another thread was quicker
@@ -41,10 +47,10 @@ class BufferPool:
         return None
 
 
-def _new_block(size: int) -> mmap.mmap:
+def _new_block(size: int) -> _Block:
     roomy = size + size // 4  # pages cost nothing until they are touched
     try:
-        block = mmap.mmap(-1, -(-roomy // _HUGE_PAGE) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        block = _Block(-1, -(-roomy // _HUGE_PAGE) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {size:,} bytes") from error
     with contextlib.suppress(AttributeError, OSError):

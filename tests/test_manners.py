@@ -15,6 +15,7 @@ import torch
 from support import assert_same_batches, run_python
 
 from ofpipe import ImageLoader
+from ofpipe._memory import BufferPool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
 
@@ -136,3 +137,14 @@ def test_stats_separate_waiting_from_the_loops_own_time(data):
     assert stats.wait_seconds > 0
     assert stats.seconds >= stats.wait_seconds + 0.1
     assert stats.images_per_second == 45 / stats.seconds
+
+
+def test_dropping_a_batch_runs_no_python_that_could_swallow_ctrl_c():
+    pool, calls = BufferPool(kept=1), []
+    buffer = pool.take(1 << 20)
+    address = buffer.ctypes.data
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    del buffer
+    sys.setprofile(None)
+    assert calls == []
+    assert [len(pool._free), pool.take(1 << 20).ctypes.data] == [1, address]
