@@ -17,6 +17,7 @@ _Inbox = queue.SimpleQueue[Callable[[], None] | None]
 
 _THREAD_NAME = "ofpipe"
 _exiting = threading.Event()
+exit_flag = bytearray(1)  # the same, for the core's threads
 _inbox_of: dict[threading.Thread, _Inbox] = {}  # of the threads that are awaited at exit
 os.register_at_fork(after_in_child=_inbox_of.clear)
 
@@ -157,6 +158,7 @@ def _serve(inbox: _Inbox) -> None:
 def finish_background_work() -> None:
     # A daemon thread that is still in native code when the interpreter goes can abort the process.
     _exiting.set()
+    exit_flag[0] = 1
     threads = dict(_inbox_of)
     for inbox in threads.values():
         inbox.put(None)

@@ -10,6 +10,7 @@ from ofpipe import DataError, View
 from ofpipe._loader import lookahead
 from ofpipe._records.index import ENTRY_FIELDS
 from ofpipe._records.reader import RecordReader
+from ofpipe._threads import exit_flag
 
 DETAILS = {"seed": 1, "dtype": torch.uint8, "with_index": True, "with_window": True}
 
@@ -67,6 +68,19 @@ def test_only_unusual_samples_go_the_long_way(tmp_path, baseline, long_way):
     labels = torch.cat([labels for _, labels in loader]).tolist()
     assert sorted(long_way) == [5, 9, 24, 25]
     assert labels == [2**40 if i == 9 else label_of(i % 24) for i in range(26)]
+
+
+def test_the_core_stops_at_exit_but_a_late_caller_is_still_served(tmp_path, baseline, long_way):
+    loaders = [ofpipe.ImageLoader(write_images(tmp_path, baseline), 8, 12, **DETAILS)]
+    loaders.append(ofpipe.ImageLoader(tmp_path, 8, 12, **DETAILS))
+    expected = list(loaders[0])
+    long_way.clear()
+    exit_flag[0] = 1
+    try:
+        assert_same_batches(list(loaders[1]), expected)
+    finally:
+        exit_flag[0] = 0
+    assert len(long_way) == 23
 
 
 def test_an_index_for_another_key_is_not_taken_for_this_ones(tmp_path, baseline):

@@ -15,6 +15,7 @@ from ofpipe._backends.pillow_resize import RESIZES_TALL_FIRST
 from ofpipe._plan.crops import Crops
 from ofpipe._records.index import REBUILD
 from ofpipe._records.record import EncodedImage
+from ofpipe._threads import exit_flag
 
 # A point takes 8 bytes, so they cost 3.1% of the scan at the most, whatever its quality.
 _SCAN_BYTES_PER_POINT = 256
@@ -93,7 +94,7 @@ class NativeBackend(Backend):
             assert isinstance(canvas, HostCanvas)
             offsets = canvas.offsets[:-1].reshape(len(crops), -1)[:, places].ravel()
             targets.append(_target(crops.reshape(len(offsets), -1), resampling, canvas, offsets))
-        return self._engine.get().read_and_decode(files, table, entries, targets)
+        return self._engine.get().read_and_decode(files, table, entries, targets, exit_flag)
 
 
 def _target(

@@ -91,8 +91,12 @@ class Engine:
         table: NDArray[np.int64],
         seek_points: NDArray[np.uint8],
         targets: list[Target],
+        stop: bytearray,
     ) -> list[int]:
-        """Reads, checks and decodes the rows of a StoredImages table. Returns those that fail."""
+        """Reads, checks and decodes the rows of a StoredImages table. Returns those that fail.
+
+        Once the byte of `stop` is set, all that have not begun fail.
+        """
 
     def resample(
         self,

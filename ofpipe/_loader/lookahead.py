@@ -39,7 +39,7 @@ def can_look_ahead(recipe: Recipe) -> bool:
 class _Plan(NamedTuple):
     images: StoredImages
     crops: list[Crops]  # by view, in shape (copies, samples, columns)
-    chunk_samples: int  # so few that exit need not wait long
+    chunk_samples: int  # so few that an abandoned pass soon stops
 
 
 class Lookahead:

@@ -138,7 +138,8 @@ struct StoredImage {
 std::vector<size_t> read_and_decode(
     Engine& engine, FileSet& files,
     Array<const int64_t, nb::shape<-1, sizeof(StoredImage) / 8>> table,
-    Array<const uint8_t> seek_points, const std::vector<const Target*>& targets) {
+    Array<const uint8_t> seek_points, const std::vector<const Target*>& targets,
+    Array<const uint8_t, nb::shape<1>> stop) {
   const size_t count = table.shape(0);
   std::vector<int32_t> statuses(count);
   std::vector<StoredImage> images;
@@ -157,6 +158,7 @@ std::vector<size_t> read_and_decode(
   const nb::gil_scoped_release released;
   engine.pool.for_each(count, [&](size_t i) {
     statuses[i] = with_decoder([&](Decoder& decoder) {
+      if (__atomic_load_n(stop.data(), __ATOMIC_RELAXED)) return Status::kUnsupported;
       thread_local Scratch memory;
       const StoredImage& image = images[i];
       uint8_t* const record = memory.reserve(image.length);
@@ -226,7 +228,8 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
   engine.def("read", read, "files"_a, "spans"_a, "out"_a.noconvert(), "results"_a.noconvert())
       .def("survey", survey, "images"_a, "bytes_per_point"_a, "results"_a.noconvert())
       .def("decode", decode, "images"_a, "seek_points"_a, "target"_a, "statuses"_a.noconvert())
-      .def("read_and_decode", read_and_decode, "files"_a, "table"_a, "seek_points"_a, "targets"_a);
+      .def("read_and_decode", read_and_decode, "files"_a, "table"_a, "seek_points"_a, "targets"_a,
+           "stop"_a.noconvert());
 }
 
 }  // namespace ofpipe
