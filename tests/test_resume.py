@@ -169,7 +169,7 @@ def test_a_sampler_that_cannot_repeat_its_order_is_refused(data):
         ImageLoader(data, 8, sampler=list(range(45))[::-1]).load_state_dict(loader.state_dict())
 
 
-@pytest.mark.parametrize("interrupted_call", [1, 2, 5])
+@pytest.mark.parametrize("interrupted_call", [1, 2, 3])
 def test_an_interrupt_while_passes_are_cut_loses_no_batch(data, monkeypatch, interrupted_call):
     def loader():
         return ImageLoader(data, 2, 8, seed=1, with_index=True)
