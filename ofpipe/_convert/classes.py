@@ -52,22 +52,22 @@ class Labeller:
         labels = dict.fromkeys(source.labels)
         # Folders named 1, 10 and 2 have the labels 0, 1 and 2; a list means them by those names.
         self._texts = {n: text for n, text in source.number_texts.items() if text in self._numbers}
-        numbers = [label.number for label in labels]
         self._numbers_are_names = NO_LABEL not in labels and all(
-            self._as_name(number) in self._numbers for number in numbers
+            self._as_name(label.number) in self._numbers for label in labels
         )
+        renumbered = []
         for label in labels:
             try:
-                self.resolve(label)
+                resolved = self.resolve(label)
             except DataError as error:
                 raise source.error(source.labels.index(label), error.cause) from error
-        for label in labels:
-            if label.name is None and (resolved := self.resolve(label)).number != label.number:
-                warn(
-                    f"the source's numbers all are names among the classes given, and are taken as "
-                    f"such: {resolved.name} gets the label {resolved.number}"
-                )
-                break
+            if label.name is None and resolved.number != label.number:
+                renumbered.append(resolved)
+        if renumbered:
+            warn(
+                "the source's numbers all are names among the classes given, and are taken as "
+                f"such: {renumbered[0].name} gets the label {renumbered[0].number}"
+            )
 
     def _as_name(self, number: int | None) -> str:
         return str(number) if number is None else self._texts.get(number, str(number))

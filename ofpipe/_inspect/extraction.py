@@ -86,9 +86,7 @@ def _open(parts: list[Part], salvage: bool) -> tuple[Iterator[list[Record | Data
 
     def part_by_part() -> Iterator[list[Record | DataError]]:
         for state in map(reading.index_state, parts):
-            if state.fault:
-                yield [state.fault]
-            for chunk in reading.salvaged_chunks(state.part, engine):
+            for chunk in reading.salvaged_chunks(state, engine):
                 yield [chunk] if isinstance(chunk, DataError) else chunk
 
     try:

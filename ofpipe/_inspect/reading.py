@@ -60,10 +60,12 @@ def chunks_of(
 
 
 def salvaged_chunks(
-    part: Part, engine: _core.Engine | None
+    state: IndexState, engine: _core.Engine | None
 ) -> Iterator[list[Record | DataError] | DataError]:
-    """All that can be read of a part, and then what stops the reading."""
-    broken = None
+    """A part's index fault, all that can be read of it, and then what stops the reading."""
+    if state.fault:
+        yield state.fault
+    part, broken = state.part, None
     try:
         reader = open_parts([part], engine)
     except DataError as error:

@@ -60,9 +60,7 @@ def verify(
         for part in parts:
             state = reading.index_state(part)
             verdict.parts_with_checksums += state.name == "ok"
-            if state.fault:
-                yield state.fault
-            yield from reading.salvaged_chunks(state.part, checker.engine)
+            yield from reading.salvaged_chunks(state, checker.engine)
 
     def check(chunk: _Chunk | DataError) -> _Checked:
         if isinstance(chunk, DataError):

@@ -75,7 +75,7 @@ class Prefetcher:
             if isinstance(job.outcome, BaseException):
                 raise job.outcome
         finally:
-            del job  # likewise
+            del job  # the error's traceback holds this frame
 
     def _top_up(self) -> None:
         self.is_intact = False

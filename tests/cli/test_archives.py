@@ -106,9 +106,10 @@ def test_a_damaged_tar_never_passes_for_a_shorter_one(run, tmp_path, dest, damag
 def test_a_zip_members_checksum_is_checked(run, tmp_path, dest):
     path = tmp_path / "a.zip"
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("x.jpg", IMAGES[0])
+        archive.writestr("a/x.jpg", IMAGES[0])
+        archive.writestr("b/y.png", IMAGES[13])  # a lone class would add a warning
     path.write_bytes(path.read_bytes().replace(b"JFIF", b"JFIX"))
-    run("convert", path, dest).assert_error("a.zip", "x.jpg", "CRC")
+    run("convert", path, dest).assert_error("a.zip", "a/x.jpg", "CRC")
     path.write_bytes(path.read_bytes()[:-30])
     run("convert", path, dest).assert_error("a.zip", "truncated")
 

@@ -59,9 +59,10 @@ def is_path(folder: Path, cell: str) -> bool:
 def read_rows(path: Path) -> list[Row]:
     """Without blank rows. Takes the way of cutting them that yields the most paths of files."""
     text = read_text(path)
+    by_spaces = partial(_by_line, text, _path_then_label)
     readers: list[Callable[[], Iterator[Row]]] = [
         *(partial(_delimited, path, text, delimiter) for delimiter in "\t,;|"),
-        partial(_by_spaces, text),
+        by_spaces,
         partial(_by_line, text, lambda line: line.split(None, 1)),
     ]
     paths_only = partial(_by_line, text, lambda line: [line])
@@ -85,7 +86,9 @@ def read_rows(path: Path) -> list[Row]:
 
     # A delimiter that cuts nothing may still have to take quotes or empty cells away.
     ranked: list[Callable[[], Iterator[Row]]] = [*filter(cuts, readers), paths_only, *readers]
-    return list(max(ranked, key=score)())
+    best = max(ranked, key=score)
+    rows = list(best())
+    return list(_with_more_columns(rows)) if best is by_spaces else rows
 
 
 def _delimited(path: Path, text: str, delimiter: str) -> Iterator[Row]:
@@ -110,9 +113,8 @@ def _holds_rows(folder: Path, cell: str, delimiter: str) -> bool:
     return is_image_name(cell.split(delimiter)[0]) or any(is_path(folder, f) for f in fields)
 
 
-def _by_spaces(text: str) -> Iterator[Row]:
+def _with_more_columns(rows: list[Row]) -> Iterator[Row]:
     """All after the path is one label, unless the header or a leading number says otherwise."""
-    rows = list(_by_line(text, _path_then_label))
     is_data = [is_image_name(row.cells[0]) and not row.cells[0].startswith("#") for row in rows]
     rests = [" ".join(row.cells[1:]) for row in compress(rows, is_data)]
     above = is_data.index(True) - 1 if rests else -1

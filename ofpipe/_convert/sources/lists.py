@@ -170,19 +170,18 @@ class ListSource(FileSource):
         return labels if names is None else self._named(labels, names)
 
     def _point_out_own_numbers(self, labels: list[Label], columns: Sequence[int]) -> None:
-        if not self._header or len(set(labels)) < 2:
+        class_count = len(self.classes or ())
+        if not self._header or class_count < 2:
             return
         for column in self._used(columns):
+            heading = self._header.cells[column]
+            if not _NUMBERING.search(_heading(heading)):
+                continue
             texts = set(zip(labels, self._column(column), strict=True))
             pairs = {(label.number, whole_number(text)) for label, text in texts}
             own = {number for _, number in pairs}
-            is_one_to_one = None not in own and len(own) == len(pairs) == len(set(labels))
-            heading = self._header.cells[column]
-            if (
-                is_one_to_one
-                and any(a != b for a, b in pairs)
-                and _NUMBERING.search(_heading(heading))
-            ):
+            is_one_to_one = None not in own and len(own) == len(pairs) == class_count
+            if is_one_to_one and any(a != b for a, b in pairs):
                 warn(
                     f"{self._path}: the classes are numbered in sorted order, not as in column "
                     f"{heading!r}; --label-key can name that"

@@ -188,7 +188,11 @@ void WindowDecoder::finish_piece(int lane) {
                           component.mcu_width(),
                           plane.stride,
                           stretch.piece_mcus - passed};
-    wide* high == 64 ? kernels_->inverse_dct(run) : reduced_inverse_dct(run, wide, high);
+    if (wide * high == 64) {
+      kernels_->inverse_dct(run);
+    } else {
+      reduced_inverse_dct(run, wide, high);
+    }
   }
   std::memset(blocks_, 0, 64 * block_count * sizeof *blocks_);
   stretch.mcu += stretch.piece_mcus;

@@ -6,7 +6,7 @@
 
 namespace ofpipe::portable {
 
-// Each pass is over all lanes, so that the compiler can vectorize the first and the last, and the
+// Each pass is over all lanes, so that the compiler can vectorize the indexing, and the
 // processor can overlap the look-ups.
 uint32_t run_lanes(Lanes& lanes, uint32_t busy) {
   for (;;) {
