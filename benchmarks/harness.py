@@ -67,13 +67,13 @@ def endless(loader: Iterable[Any]) -> Iterator[int]:
             yield len(batch[0])
 
 
-def rate(contender: Contender, seconds: float, burst: int = 6) -> float:
+def rate(contender: Contender, seconds: float, burst: int = 12) -> float:
     """Images a second, after a warm-up.
 
     Loaders deliver several batches at once, so the clock runs over multiples of `burst` batches.
     """
     batches = contender()
-    for _ in range(3 * burst - 2):
+    for _ in range(burst + 4):
         next(batches)
     count, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
@@ -85,7 +85,7 @@ def rate(contender: Contender, seconds: float, burst: int = 6) -> float:
 
 
 def alternate(
-    contenders: Mapping[str, Contender], rounds: int, seconds: float, burst: int = 6
+    contenders: Mapping[str, Contender], rounds: int, seconds: float, burst: int = 12
 ) -> Rates:
     rates: Rates = {name: [] for name in contenders}
     for _ in range(rounds):

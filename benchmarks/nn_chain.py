@@ -72,3 +72,9 @@ def print_chain(photos: harness.Photos, args: argparse.Namespace) -> None:
     }
     baselines = dict.fromkeys(contenders.keys() - {"DALI CPU"}, "DALI CPU")
     harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)
+
+
+if __name__ == "__main__":
+    arguments = harness.arguments(__doc__).parse_args()
+    with harness.prepared(arguments.photos) as prepared:
+        print_chain(prepared, arguments)

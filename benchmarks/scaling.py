@@ -9,7 +9,7 @@ import harness
 
 import ofpipe
 
-_WARM_UP_IMAGES = 4096  # until then the loader plans for fewer batches at a time
+_WARM_UP_IMAGES = 4096  # past the first touches of all buffers
 
 
 def python_microseconds(data: list[Path], batch_size: int, threads: int, seconds: float) -> float:
