@@ -1,4 +1,4 @@
-// The per-bit and per-pixel loops. Each exists once per level, and all levels give the same bytes.
+// The per-bit and per-pixel loops. kernels/list.h lists them; all levels give the same bytes.
 //
 // Kernels neither allocate nor throw. Rows of 8-bit samples lie in Scratch, so a kernel may read
 // and write them in whole vectors; only `interleave`, `normalize` and `standardize` write exact
@@ -74,42 +74,9 @@ struct Standardization {
 
 struct Kernels {
   const char* name;
-  // Copies a scan without its stuffed zeros, and moves both pointers on. It stops at the end, or at
-  // a 0xFF that no zero follows.
-  void (*unstuff)(const uint8_t*& in, const uint8_t* end, uint8_t*& out);
-  // Runs the lanes until some that have a bit in `busy` reach their end, or a code that has no
-  // entry, and returns their bits. The others are at their end already.
-  uint32_t (*run_lanes)(Lanes& lanes, uint32_t busy);
-  // Into blocks of zeros in natural order. The list is not empty, and is used up.
-  void (*place_coefficients)(CoefficientList& list, int count, int16_t* blocks);
-  void (*inverse_dct)(const BlockRun& blocks);
-  // Chroma upsampling, from `count` samples. `near` is the row that the output lies in and `far`
-  // the next closest. The two that double the width also read the samples at -1 and `count`.
-  void (*upsample_wide)(const uint8_t* near, int count, uint8_t* out);
-  void (*upsample_high)(const uint8_t* near, const uint8_t* far, int rounding, int count,
-                        uint8_t* out);
-  void (*upsample_both)(const uint8_t* near, const uint8_t* far, int count, uint8_t* out);
-  void (*ycbcr_to_rgb)(const uint8_t* const* ycbcr, int count, uint8_t* const* rgb);
-  // One row of 1 or 3 planes through the filter.
-  void (*resize_row)(const Filter& filter, const uint8_t* const* in, int planes,
-                     uint8_t* const* out);
-  // The weighted sum of `taps` rows; `rows` and `weights` are padded to an even length.
-  void (*blend_rows)(const uint8_t* const* rows, const int16_t* weights, int taps, int shift,
-                     int count, uint8_t* out);
-  // The two passes of Resampler. Its rows of floats have room for whole vectors too.
-  void (*sum_pixels)(const PixelTaps& taps, const uint8_t* in, float* out);
-  void (*sum_rows)(const float* const* rows, const float* weights, int taps, Rounding rounding,
-                   int count, uint8_t* out);
-  void (*interleave)(const uint8_t* const* planes, int count, uint8_t* out);
-  // It may write `past_cache`, which spares reading the memory first. Other threads see such
-  // writes only after finish_writes.
-  void (*normalize)(const uint8_t* in, int count, const Affine& affine, Element element,
-                    bool past_cache, void* out);
-  void (*finish_writes)();
-  // A whole image of 1 or 3 channels. It reads exact lengths, too.
-  void (*standardize)(const PixelGrid& image, const Selection& selection,
-                      const Standardization& how, float* out);
-  uint32_t (*crc32c)(const uint8_t* data, size_t size);
+#define OFPIPE_KERNEL(level, result, name, parameters) result(*name) parameters;
+#include "kernels/list.h"
+#undef OFPIPE_KERNEL
 };
 
 const Kernels& portable_kernels();
