@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ofpipe import nn, ops
     from ofpipe._backends.dali_options import DaliOptions
+    from ofpipe._base.errors import DataError
+    from ofpipe._base.limits import limits
     from ofpipe._convert.conversion import convert
     from ofpipe._convert.indexing import build_index
     from ofpipe._decode import decode_image
-    from ofpipe._errors import DataError
     from ofpipe._image_dataset import ImageDataset
-    from ofpipe._limits import limits
     from ofpipe._loader.image_loader import ImageLoader
     from ofpipe._loader.views import View
     from ofpipe._records.dataset import OFRecordDataset
@@ -41,7 +41,7 @@ __all__ = [
 
 _HOMES = {
     "DaliOptions": "_backends.dali_options",
-    "DataError": "_errors",
+    "DataError": "_base.errors",
     "ImageDataset": "_image_dataset",
     "ImageLoader": "_loader.image_loader",
     "OFRecordDataset": "_records.dataset",
@@ -50,7 +50,7 @@ _HOMES = {
     "build_index": "_convert.indexing",
     "convert": "_convert.conversion",
     "decode_image": "_decode",
-    "limits": "_limits",
+    "limits": "_base.limits",
 }
 
 if not TYPE_CHECKING:  # type checkers should still report a misspelt name

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ofpipe import _checks
 from ofpipe._backends.canvas import PixelFormat
 from ofpipe._backends.choice import choose
 from ofpipe._backends.interface import Resampling, upright_sizes
-from ofpipe._errors import DataError
+from ofpipe._base import checks
+from ofpipe._base.errors import DataError
 from ofpipe._plan import crops as plan
 from ofpipe._records.record import EncodedImage, to_buffer
 
@@ -33,7 +33,7 @@ def decode_image(
     Raises:
         DataError: The bytes are not a whole image.
     """
-    turn = _checks.flag("apply_exif_orientation", apply_exif_orientation)
+    turn = checks.flag("apply_exif_orientation", apply_exif_orientation)
     decoder = choose(backend, threads=0).backend
     images = [EncodedImage(to_buffer(encoded))]
     if failures := decoder.inspect(images, turn):
@@ -53,7 +53,7 @@ def decode_image(
 def _checked_window(window: Sequence[int], image_width: int, image_height: int) -> list[int]:
     if not hasattr(window, "__len__") or len(window) != 4:
         raise ValueError(f"window must be (x, y, width, height), not {window!r}")
-    x, y, width, height = (_checks.integer("each number of window", value) for value in window)
+    x, y, width, height = (checks.integer("each number of window", value) for value in window)
     if not (0 <= x < x + width <= image_width and 0 <= y < y + height <= image_height):
         raise ValueError(
             f"window {(x, y, width, height)} is empty or reaches outside the image, which is "

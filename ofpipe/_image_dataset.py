@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset
 
-from ofpipe import _checks
 from ofpipe._backends.canvas import PixelFormat
 from ofpipe._backends.choice import choose
 from ofpipe._backends.interface import Resampling, upright_sizes
+from ofpipe._base import checks
 from ofpipe._plan import crops as plan
 from ofpipe._records.dataset import OFRecordDataset
 from ofpipe._records.features import describe
@@ -48,9 +48,9 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
     ) -> None:
         self._records = data if isinstance(data, OFRecordDataset) else OFRecordDataset(data)
         self.transform, self.target_transform = transform, target_transform
-        self._as_tensor = _checks.flag("as_tensor", as_tensor)
+        self._as_tensor = checks.flag("as_tensor", as_tensor)
         self._image_key, self._label_key = image_key, label_key
-        self._upright = _checks.flag("apply_exif_orientation", apply_exif_orientation)
+        self._upright = checks.flag("apply_exif_orientation", apply_exif_orientation)
         self._backend = choose(backend, 0, device="cpu").backend
 
     @cached_property

@@ -1,6 +1,7 @@
 """What a release stored must open in every later one. Never change these fixtures: add new ones."""
 
 import json
+import pickle
 import shutil
 
 import pytest
@@ -66,3 +67,22 @@ def test_module_states_go_on_with_the_same_draws(folder):
     torch.testing.assert_close(
         [*modules[1](modules[0]()), modules[2]()], saved["next"], rtol=0, atol=0
     )
+
+
+def test_pickled_modules_go_on_with_the_same_batches(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    modules, (view, options, error) = pickle.loads((folder / "pickled.pkl").read_bytes())
+    assert (view, options) == (ofpipe.View(96, count=2), ofpipe.DaliOptions(affine=True))
+    assert (type(error), str(error)) == (ofpipe.DataError, "p, record 3: cut")
+    records = modules["reader"]()
+    files = modules["files"](records)
+    small = modules["resize"](modules["windows"](records))[0]
+    wholes = modules["whole"](records), modules["upright"](files)
+    actual = [
+        modules["labels"](records),
+        *(torch.stack([image.sum() for image in images]) for images in wholes),
+        modules["resized"](files),
+        modules["normalize"](small, modules["coin"]()),
+    ]
+    expected = torch.load(folder / "pickled-next.pt", weights_only=True)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)

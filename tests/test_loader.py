@@ -13,7 +13,7 @@ from support import (
 
 import ofpipe
 from ofpipe import DataError, ImageLoader
-from ofpipe._memory import BufferPool
+from ofpipe._base.memory import BufferPool
 
 
 def order(loader):

@@ -7,10 +7,10 @@ from support import SUBSAMPLINGS, assert_same_batches, jpeg, label_of, write_ima
 
 import ofpipe
 from ofpipe import DataError, View
+from ofpipe._base.threads import exit_flag
 from ofpipe._loader import lookahead
 from ofpipe._records.index import ENTRY_FIELDS
 from ofpipe._records.reader import RecordReader
-from ofpipe._threads import exit_flag
 
 DETAILS = {"seed": 1, "dtype": torch.uint8, "with_index": True, "with_window": True}
 

@@ -15,7 +15,7 @@ import torch
 from support import assert_same_batches, run_python
 
 from ofpipe import ImageLoader
-from ofpipe._memory import BufferPool
+from ofpipe._base.memory import BufferPool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
 

@@ -7,7 +7,7 @@ import torch
 from support import LOOPBACK_ONLY, ROOT, torchrun_command, write_images
 
 from ofpipe import ImageLoader
-from ofpipe._host import cgroup_cpus, default_thread_count
+from ofpipe._base.host import cgroup_cpus, default_thread_count
 
 
 def flat(batches):

@@ -4,12 +4,13 @@ import warnings
 from dataclasses import dataclass
 from functools import cache
 
-from ofpipe import _checks, _core
+from ofpipe import _core
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.interface import Backend
 from ofpipe._backends.native import NativeBackend
 from ofpipe._backends.pillow import PillowBackend
-from ofpipe._threads import Workers
+from ofpipe._base import checks
+from ofpipe._base.threads import Workers
 
 NAMES = ("auto", "dali", "native", "pillow")
 _ASKED_FOR = "it was asked for"
@@ -31,7 +32,7 @@ def choose(
     name: str, threads: int, device: str = "cpu", dali_options: DaliOptions | None = None
 ) -> Choice:
     """With 0 threads, all work happens in the caller's. Canvases give tensors on `device`."""
-    _checks.choice("backend", name, NAMES)
+    checks.choice("backend", name, NAMES)
     if not isinstance(dali_options, DaliOptions | None):
         raise TypeError(f"dali_options must be an ofpipe.DaliOptions, not {dali_options!r}")
     device = checked_device(device)
@@ -80,7 +81,7 @@ def checked_device(device: object) -> str:
         parsed = torch.device(f"cuda:{device}" if isinstance(device, int) else str(device))
     except RuntimeError as error:
         raise ValueError(f"device must be 'cpu' or a CUDA device, not {device!r}") from error
-    if _checks.choice("the device's type", parsed.type, ["cpu", "cuda"]) == "cpu":
+    if checks.choice("the device's type", parsed.type, ["cpu", "cuda"]) == "cpu":
         return "cpu"
     if not torch.cuda.is_available() or (parsed.index or 0) >= torch.cuda.device_count():
         count = torch.cuda.device_count() if torch.cuda.is_available() else "no"

@@ -18,9 +18,9 @@ from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.device_canvas import TensorCanvas
 from ofpipe._backends.interface import Backend, Failures, Outcome, Resampling
 from ofpipe._backends.pillow import PillowBackend
+from ofpipe._base.threads import PerProcess, stop_if_exiting
 from ofpipe._plan import crops as plan
 from ofpipe._records.record import Buffer, EncodedImage
-from ofpipe._threads import PerProcess, stop_if_exiting
 
 # Larger images would make DALI grow buffers that it never gives back.
 _MOST_PIXELS, _LONGEST_SIDE = 64_000_000, 16384

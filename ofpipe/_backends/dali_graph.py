@@ -12,9 +12,9 @@ from nvidia.dali import Pipeline, fn, math, types
 from ofpipe._backends.canvas import PixelFormat
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.interface import Resampling
+from ofpipe._base.threads import finish_background_work
 from ofpipe._plan import crops as plan
 from ofpipe._records.record import Buffer
-from ofpipe._threads import finish_background_work
 
 # Once more, so that it runs before DALI's own handler pulls the pipelines from under our threads.
 atexit.register(finish_background_work)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ofpipe import _checks
+from ofpipe._base import checks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,9 +19,9 @@ class DaliOptions:
     affine: bool = False
 
     def __post_init__(self) -> None:
-        _checks.probability("hw_decoder_load", self.hw_decoder_load)
+        checks.probability("hw_decoder_load", self.hw_decoder_load)
         for name in self.__dataclass_fields__:
             if name.endswith(("_threshold", "_hint", "_padding")):
-                _checks.integer(name, getattr(self, name), 0)
-        _checks.choice("jpeg_fancy_upsampling", self.jpeg_fancy_upsampling, [None, True, False])
-        _checks.flag("affine", self.affine)
+                checks.integer(name, getattr(self, name), 0)
+        checks.choice("jpeg_fancy_upsampling", self.jpeg_fancy_upsampling, [None, True, False])
+        checks.flag("affine", self.affine)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe import _checks
 from ofpipe._backends.canvas import Canvas, HostCanvas, PixelFormat
-from ofpipe._limits import limits
-from ofpipe._memory import BufferPool
+from ofpipe._base import checks
+from ofpipe._base.limits import limits
+from ofpipe._base.memory import BufferPool
 from ofpipe._plan.crops import Crops, Sizes
 from ofpipe._records.record import EncodedImage
 
@@ -31,10 +31,10 @@ class Resampling:
 def checked_resampling(
     interpolation: str, antialias: bool, reducing_gap: float | None
 ) -> Resampling:
-    _checks.choice("interpolation", interpolation, INTERPOLATIONS)
-    antialias = _checks.flag("antialias", antialias)
+    checks.choice("interpolation", interpolation, INTERPOLATIONS)
+    antialias = checks.flag("antialias", antialias)
     if reducing_gap is not None:
-        (reducing_gap,) = _checks.finite_numbers("reducing_gap", reducing_gap, [1])
+        (reducing_gap,) = checks.finite_numbers("reducing_gap", reducing_gap, [1])
         if reducing_gap < 1:
             raise ValueError(f"reducing_gap must be None or at least 1, not {reducing_gap}")
         if interpolation == "nearest" or not antialias:

@@ -12,10 +12,10 @@ from ofpipe._backends.interface import Backend, Failures, Outcome, Resampling
 from ofpipe._backends.pillow import PillowBackend
 from ofpipe._backends.pillow_files import TRUNCATED_SCAN
 from ofpipe._backends.pillow_resize import RESIZES_TALL_FIRST
+from ofpipe._base.threads import exit_flag
 from ofpipe._plan.crops import Crops
 from ofpipe._records.index import REBUILD
 from ofpipe._records.record import EncodedImage
-from ofpipe._threads import exit_flag
 
 # A point takes 8 bytes, so they cost 3.1% of the scan at the most, whatever its quality.
 _SCAN_BYTES_PER_POINT = 256

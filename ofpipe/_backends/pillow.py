@@ -10,9 +10,9 @@ from ofpipe._backends.canvas import Canvas
 from ofpipe._backends.interface import Backend, Failures, Outcome, Resampling
 from ofpipe._backends.pillow_files import BadImageError
 from ofpipe._backends.pillow_resize import apply_crop
+from ofpipe._base.threads import Workers
 from ofpipe._plan.crops import Crops
 from ofpipe._records.record import EncodedImage
-from ofpipe._threads import Workers
 
 
 class PillowBackend(Backend):

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from ofpipe._backends import jpeg_markers
-from ofpipe._errors import printable
-from ofpipe._limits import limits
+from ofpipe._base.errors import printable
+from ofpipe._base.limits import limits
 from ofpipe._records.record import Buffer
 
 TRUNCATED_SCAN = "truncated: the JPEG's scan data ends before the last row"

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import typer
 
+from ofpipe._base.errors import DataError
 from ofpipe._cli import inspecting, making
 from ofpipe._cli.output import complain
-from ofpipe._errors import DataError
 
 app = typer.Typer(
     help="Make OFRecord image datasets, and look inside them.",

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from ofpipe._base.errors import DataError
 from ofpipe._cli.options import Data, Evaluation, ImageKey, Size, Threads
 from ofpipe._cli.output import complain, counted, progress_display, say
 from ofpipe._cli.summary_text import summary_lines
-from ofpipe._errors import DataError
 
 _RECORDS_FOR_INFO = 50_000
 _RECORDS_FOR_ADVICE = 500

@@ -11,7 +11,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.filesize import decimal
 
-from ofpipe._errors import printable
+from ofpipe._base.errors import printable
 
 _SECONDS_BETWEEN_LINES = 5
 

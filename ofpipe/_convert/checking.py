@@ -14,10 +14,10 @@ from ofpipe._backends.choice import choose
 from ofpipe._backends.interface import Failures
 from ofpipe._backends.native import survey
 from ofpipe._backends.pillow import PillowBackend
-from ofpipe._host import thread_count
+from ofpipe._base.host import thread_count
+from ofpipe._base.threads import Workers
 from ofpipe._records import index
 from ofpipe._records.record import Buffer, EncodedImage
-from ofpipe._threads import Workers
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Label
 from ofpipe._convert.sources.label_texts import composed
 from ofpipe._convert.sources.list_rows import line_error, read_text
 from ofpipe._convert.sources.names import warn
-from ofpipe._errors import DataError, printable
 from ofpipe._records.description import read_classes, unpack_description
 from ofpipe._records.parts import Location, find_parts
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import ofpipe
-from ofpipe import _checks
+from ofpipe._base import checks
+from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.classes import Labeller, classes_of, load_classes
 from ofpipe._convert.indexing import Progress
@@ -24,7 +25,6 @@ from ofpipe._convert.sources.recognition import open_source
 from ofpipe._convert.spool import Spool
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
 from ofpipe._convert.tables import csv_line
-from ofpipe._errors import DataError, printable
 from ofpipe._records.description import DESCRIPTION_FILE, pack_description
 from ofpipe._records.parts import Location, Source
 
@@ -96,13 +96,13 @@ def convert(
     recoding = Recoding(
         _optional("max_side", max_side),
         _optional("quality", quality, 100),
-        _checks.flag("baseline", baseline),
+        checks.flag("baseline", baseline),
     )
-    _checks.flag("skip_bad", skip_bad)
-    _checks.flag("overwrite", overwrite)
-    seed = _checks.integer("seed", seed)
-    world_size = _checks.integer("world_size", world_size, 1)
-    rank = _checks.integer("rank", rank, 0, world_size - 1)
+    checks.flag("skip_bad", skip_bad)
+    checks.flag("overwrite", overwrite)
+    seed = checks.integer("seed", seed)
+    world_size = checks.integer("world_size", world_size, 1)
+    rank = checks.integer("rank", rank, 0, world_size - 1)
     given = None if classes is None else load_classes(classes)
     checker, keys = ImageChecker(num_threads), Keys(image_key, label_key)
 
@@ -133,7 +133,7 @@ def convert(
 
 
 def _optional(name: str, value: int | None, most: int | None = None) -> int | None:
-    return None if value is None else _checks.integer(name, value, 1, most)
+    return None if value is None else checks.integer(name, value, 1, most)
 
 
 @dataclass

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.checking import ImageChecker, index_entry
-from ofpipe._errors import DataError, printable
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
 from ofpipe._records.parts import INDEX_SUFFIX, Part, Source, find_parts
 from ofpipe._records.reader import RecordReader, sound
 from ofpipe._records.record import NOT_PROTOBUF, EncodedImage, Record, locate_image
-from ofpipe._records.storage import local_storage
 from ofpipe._records.writer import replace_file
+from ofpipe._storage.local import local_storage
 
 Progress = Callable[[int, int], None]  # done, total
 

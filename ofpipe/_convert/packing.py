@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._base.errors import DataError
 from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
 from ofpipe._convert.classes import Labeller
 from ofpipe._convert.receipts import Receipt
 from ofpipe._convert.recoding import Recoding
 from ofpipe._convert.sources.interface import ImageSource, Item, Label
 from ofpipe._convert.spool import Spool
-from ofpipe._errors import DataError
 from ofpipe._records import features, framing
 from ofpipe._records.record import EncodedImage
 from ofpipe._records.schema import OFRecord

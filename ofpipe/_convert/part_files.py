@@ -7,15 +7,15 @@ from contextlib import closing
 from functools import partial
 from itertools import groupby
 
+from ofpipe._base.errors import DataError
+from ofpipe._base.threads import Workers
 from ofpipe._convert.packing import IMAGE_KEY, Packed, Packer
 from ofpipe._convert.planning import PlannedPart
 from ofpipe._convert.receipts import Receipt
 from ofpipe._convert.staging import Staging
-from ofpipe._errors import DataError
 from ofpipe._records import index
 from ofpipe._records.parts import INDEX_SUFFIX
 from ofpipe._records.writer import replace_file
-from ofpipe._threads import Workers
 
 
 def write_parts(

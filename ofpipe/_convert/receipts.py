@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.sources.interface import Label
-from ofpipe._errors import DataError
 
 
 @dataclass

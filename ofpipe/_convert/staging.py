@@ -14,9 +14,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from ofpipe._base.errors import printable
 from ofpipe._convert.planning import Plan
 from ofpipe._convert.receipts import Receipt
-from ofpipe._errors import printable
 from ofpipe._records.description import DESCRIPTION_FILE
 from ofpipe._records.parts import (
     INCOMPLETE_MARKER,

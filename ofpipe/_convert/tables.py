@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable
 
-from ofpipe._errors import printable
+from ofpipe._base.errors import printable
 
 LABELS_FILE = "ofpipe-labels.csv"
 _ESCAPE = re.compile(r"\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")

@@ -3,8 +3,8 @@
 import os
 from functools import partial
 
-from ofpipe import _checks
-from ofpipe._threads import PerProcess
+from ofpipe._base import checks
+from ofpipe._base.threads import PerProcess
 
 missing_reason: str | None = None
 try:
@@ -22,7 +22,7 @@ Engine = PerProcess["native.Engine"]
 def kernel_level() -> str:
     """The best kernels for this processor, unless OFPIPE_KERNELS forces others."""
     levels = native.kernel_levels()
-    return _checks.choice("OFPIPE_KERNELS", os.environ.get("OFPIPE_KERNELS") or levels[-1], levels)
+    return checks.choice("OFPIPE_KERNELS", os.environ.get("OFPIPE_KERNELS") or levels[-1], levels)
 
 
 def new_engine(threads: int) -> Engine | None:

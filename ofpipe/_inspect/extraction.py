@@ -14,10 +14,10 @@ from typing import TextIO
 from PIL import Image
 
 from ofpipe import _core
+from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.indexing import Progress
 from ofpipe._convert.sources.names import IMAGE_SUFFIXES, is_hidden, is_image_name
 from ofpipe._convert.tables import LABELS_FILE, could_be_formula, csv_line
-from ofpipe._errors import DataError, printable
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Part, Source, find_parts

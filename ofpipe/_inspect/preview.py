@@ -3,8 +3,8 @@
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
+from ofpipe._base.errors import printable
 from ofpipe._decode import decode_image
-from ofpipe._errors import printable
 from ofpipe._inspect import reading
 from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._records.parts import Source

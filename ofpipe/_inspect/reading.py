@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe import _core
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
 from ofpipe._records.framing import LENGTH
 from ofpipe._records.parts import Part
-from ofpipe._records.ranges import FileSystemRanges
 from ofpipe._records.reader import RecordReader
 from ofpipe._records.record import FILENAME_KEYS, Record
-from ofpipe._records.retry import DEFAULT_RETRIES
-from ofpipe._records.slow_storage import RangeStorage
-from ofpipe._records.storage import local_storage
+from ofpipe._storage.local import local_storage
+from ofpipe._storage.ranges import FileSystemRanges
+from ofpipe._storage.remote import RangeStorage
+from ofpipe._storage.retry import DEFAULT_RETRIES
 
 LABEL_KEY = "class/label"
 _RECORDS_AT_ONCE = 4096

@@ -10,7 +10,7 @@ import torch
 
 from ofpipe import _core
 from ofpipe._backends.choice import NAMES
-from ofpipe._host import default_thread_count
+from ofpipe._base.host import default_thread_count
 from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._records.dataset import OFRecordDataset
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
-from ofpipe._errors import DataError
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Source, find_parts

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
-from ofpipe._errors import DataError
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Part, PartGapWarning, Source, find_parts

@@ -12,7 +12,8 @@ import torch
 
 from ofpipe._backends.canvas import Canvas, PixelFormat
 from ofpipe._backends.interface import upright_sizes
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
+from ofpipe._base.threads import stop_if_exiting
 from ofpipe._loader.lookahead import Lookahead
 from ofpipe._loader.passes import Pass
 from ofpipe._loader.recipe import Recipe
@@ -21,7 +22,6 @@ from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers, Order
 from ofpipe._records.record import EncodedImage, Record
-from ofpipe._threads import stop_if_exiting
 
 _MOST_SUBSTITUTES = 200
 _PLAIN_PIXELS = PixelFormat(channels_last=False)

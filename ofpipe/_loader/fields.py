@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
 from ofpipe._records import features
 from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.reader import RecordReader

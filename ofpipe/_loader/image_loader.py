@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ofpipe import _checks
 from ofpipe._backends.canvas import DTYPES, PixelFormat
 from ofpipe._backends.choice import checked_device, choose
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.interface import checked_resampling
-from ofpipe._errors import DataError
-from ofpipe._host import thread_count
+from ofpipe._base import checks
+from ofpipe._base.errors import DataError
+from ofpipe._base.host import thread_count
+from ofpipe._base.ranks import rank_and_world_size, shared_seed
+from ofpipe._base.threads import Workers
 from ofpipe._loader.batches import Batch, make_batches
 from ofpipe._loader.fields import find_fields
 from ofpipe._loader.passes import passes
@@ -33,10 +35,8 @@ from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.split import Split
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO
-from ofpipe._ranks import rank_and_world_size, shared_seed
 from ofpipe._records.dataset import OFRecordDataset
 from ofpipe._records.parts import Source
-from ofpipe._threads import Workers
 
 _DTYPE_NAMES = {getattr(torch, name): name for name in DTYPES}
 
@@ -102,9 +102,9 @@ class ImageLoader:
         world_size: int | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        self._train = _checks.flag("train", train)
-        self._with_index = _checks.flag("with_index", with_index)
-        self._with_window = _checks.flag("with_window", with_window)
+        self._train = checks.flag("train", train)
+        self._with_index = checks.flag("with_index", with_index)
+        self._with_window = checks.flag("with_window", with_window)
         device = checked_device(device)
         self._rank, self._world_size = rank_and_world_size(rank, world_size)
         self._view = View(
@@ -117,16 +117,16 @@ class ImageLoader:
         )
         self._views = None if views is None else _checked_views(views, self._view)
         pixel_format = PixelFormat(
-            dtype=_DTYPE_NAMES[_checks.choice("dtype", dtype, _DTYPE_NAMES)],
-            channels_last=_checks.flag("channels_last", channels_last),
+            dtype=_DTYPE_NAMES[checks.choice("dtype", dtype, _DTYPE_NAMES)],
+            channels_last=checks.flag("channels_last", channels_last),
         ).normalized(
-            _checks.finite_numbers("mean", mean, [1, 3]), _checks.finite_numbers("std", std, [1, 3])
+            checks.finite_numbers("mean", mean, [1, 3]), checks.finite_numbers("std", std, [1, 3])
         )
         resampling = checked_resampling(interpolation, antialias, reducing_gap)
         self._choice = choose(backend, thread_count(num_threads), device, dali_options)
-        self._prefetchers = Workers(_checks.integer("prefetch", prefetch, 1, 64))
-        skip = _checks.choice("on_error", on_error, ["raise", "skip"]) == "skip"
-        batch_size = _checks.integer("batch_size", batch_size, 1)
+        self._prefetchers = Workers(checks.integer("prefetch", prefetch, 1, 64))
+        skip = checks.choice("on_error", on_error, ["raise", "skip"]) == "skip"
+        batch_size = checks.integer("batch_size", batch_size, 1)
 
         if not isinstance(data, OFRecordDataset):
             data = OFRecordDataset(data, storage_options=storage_options)
@@ -137,12 +137,12 @@ class ImageLoader:
             raise DataError("the dataset is empty: it has no records", part=self._dataset.parts[0])
         blocks = Blocks(
             data._catalog.first_records,
-            _checks.integer("block_size", block_size, 1),
-            _checks.integer("mixed_blocks", mixed_blocks, 1),
+            checks.integer("block_size", block_size, 1),
+            checks.integer("mixed_blocks", mixed_blocks, 1),
         )
         self._sampling: Sampling | SamplerSampling
         if sampler is None:
-            _checks.choice("shuffle", shuffle, [None, True, False, "block"])
+            checks.choice("shuffle", shuffle, [None, True, False, "block"])
             self._sampling = Sampling(
                 blocks, train if shuffle is None else shuffle, subset, weights, train
             )
@@ -151,7 +151,7 @@ class ImageLoader:
         else:
             self._sampling = SamplerSampling(len(self._dataset), sampler, self._rank)
         ranks = (0, 1) if self._sampling.is_per_rank else (self._rank, self._world_size)
-        self._split = Split(batch_size, *ranks, train, _checks.flag("drop_last", drop_last))
+        self._split = Split(batch_size, *ranks, train, checks.flag("drop_last", drop_last))
         if train and len(self) == 0:
             raise ValueError(
                 f"an epoch would have no batch: {len(self._sampling)} samples, "
@@ -172,13 +172,13 @@ class ImageLoader:
             views=self._view_plans(),
             pixel_format=pixel_format,
             resampling=resampling,
-            apply_exif_orientation=_checks.flag("apply_exif_orientation", apply_exif_orientation),
+            apply_exif_orientation=checks.flag("apply_exif_orientation", apply_exif_orientation),
             skip=skip,
             substitute=train,
         )
         if max_skipped is None:
             max_skipped = max(100, len(self._dataset) // 100)
-        self._skipped = SkipList(_checks.integer("max_skipped", max_skipped, 0), len(data))
+        self._skipped = SkipList(checks.integer("max_skipped", max_skipped, 0), len(data))
         self._stats = LoaderStats()
 
         if seed is None:
@@ -189,7 +189,7 @@ class ImageLoader:
             seed = (
                 shared_seed(self._world_size, rank is None and world_size is None) if draws else 0
             )
-        self._progress = Progress(_checks.integer("seed", seed))
+        self._progress = Progress(checks.integer("seed", seed))
 
     @property
     def dataset(self) -> OFRecordDataset:
@@ -279,7 +279,7 @@ class ImageLoader:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next iteration's epoch. A position restored within that epoch stays."""
-        if _checks.integer("epoch", epoch, 0) != self.epoch or self._progress.begun:
+        if checks.integer("epoch", epoch, 0) != self.epoch or self._progress.begun:
             self._progress = Progress(self.seed, int(epoch))
 
     def state_dict(self) -> dict[str, Any]:
@@ -294,7 +294,7 @@ class ImageLoader:
             check_same(
                 "order", state["order"], self._sampling.describe(progress.seed, progress.epoch)
             )
-        _checks.integer("the state's position", progress.position, 0, len(self._sampling))
+        checks.integer("the state's position", progress.position, 0, len(self._sampling))
         self._progress = progress
 
     def _view_plans(self) -> list[ViewPlan]:

@@ -18,8 +18,8 @@ from ofpipe._loader.recipe import Recipe
 from ofpipe._plan.crops import COLUMNS, Crops
 from ofpipe._plan.order import Integers
 from ofpipe._records.reader import CHUNK_BYTES
-from ofpipe._records.storage import NativeStorage
 from ofpipe._records.stored_images import RECORD_BYTES, StoredImages, find_stored_images
+from ofpipe._storage.local import NativeStorage
 
 
 def reads_in_the_core(recipe: Recipe) -> bool:

@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
+from ofpipe._base.threads import Workers
 from ofpipe._loader.batches import Batch
 from ofpipe._loader.passes import Pass
 from ofpipe._plan.split import Step
-from ofpipe._threads import Workers
 
 _Results = list[Batch | DataError]
 _Make = Callable[[Pass, threading.Event], _Results]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ofpipe import _checks
+from ofpipe._base import checks
 
 _FORMAT = "ofpipe.ImageLoader"
 _VERSION = 1
@@ -30,7 +30,7 @@ class Progress:
     def from_state(cls, state: Mapping[str, Any], dataset: str) -> "Progress":
         if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
             raise ValueError(f"this is no state of an ImageLoader: {state!r:.200}")
-        if _checks.integer("the state's version", state.get("version"), 1) > _VERSION:
+        if checks.integer("the state's version", state.get("version"), 1) > _VERSION:
             raise ValueError(
                 f"the state has format version {state['version']}, and this ofpipe reads up to "
                 f"{_VERSION}: upgrade ofpipe"
@@ -39,10 +39,10 @@ class Progress:
             raise ValueError(f"the state lacks {', '.join(missing)}")
         check_same("dataset", state["dataset"], dataset)
         return cls(
-            _checks.integer("the state's seed", state["seed"]),
-            _checks.integer("the state's epoch", state["epoch"], 0),
-            _checks.integer("the state's position", state["position"], 0),
-            _checks.integer("the state's ranks", state["ranks"], 1, 1 << 24),
+            checks.integer("the state's seed", state["seed"]),
+            checks.integer("the state's epoch", state["epoch"], 0),
+            checks.integer("the state's position", state["position"], 0),
+            checks.integer("the state's ranks", state["ranks"], 1, 1 << 24),
         )
 
 

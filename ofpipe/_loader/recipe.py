@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from ofpipe._backends.canvas import PixelFormat
 from ofpipe._backends.interface import Backend, Resampling
+from ofpipe._base.threads import Workers
 from ofpipe._loader.fields import Field
 from ofpipe._loader.streams import Delivery
 from ofpipe._loader.views import ViewPlan
 from ofpipe._records.reader import RecordReader
-from ofpipe._threads import Workers
 
 
 @dataclass(frozen=True)

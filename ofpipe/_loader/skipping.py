@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
 
 _log = logging.getLogger("ofpipe")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ofpipe._threads import PerProcess
+from ofpipe._base.threads import PerProcess
 
 
 class Delivery:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ofpipe import _checks
+from ofpipe._base import checks
 from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key, uniforms
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
@@ -40,21 +40,21 @@ class ViewPlan:
     """A view with checked arguments, for training or for evaluation."""
 
     def __init__(self, view: View, train: bool) -> None:
-        self.size = _checks.height_and_width("size", view.size)
-        self.count = _checks.integer("count", view.count, 1)
+        self.size = checks.height_and_width("size", view.size)
+        self.count = checks.integer("count", view.count, 1)
         self.transform = view.transform
         if view.transform is not None and not callable(view.transform):
             raise TypeError(f"transform must be callable, not {view.transform!r}")
         self.train = train
-        area = _checks.positive_range("area", view.area)
+        area = checks.positive_range("area", view.area)
         if area[1] > 1:
             raise ValueError(f"area is a share of the image, so at most 1, not {view.area!r}")
         self._windows = RandomWindows(
-            area, _checks.positive_range("aspect_ratio", view.aspect_ratio)
+            area, checks.positive_range("aspect_ratio", view.aspect_ratio)
         )
         flip = train if view.flip is None else view.flip
-        self.flip_chance = flip / 2 if isinstance(flip, bool) else _checks.probability("flip", flip)
-        (fraction,) = _checks.finite_numbers("crop_fraction", view.crop_fraction, [1])
+        self.flip_chance = flip / 2 if isinstance(flip, bool) else checks.probability("flip", flip)
+        (fraction,) = checks.finite_numbers("crop_fraction", view.crop_fraction, [1])
         if not 0.01 <= fraction <= 1:
             raise ValueError(f"crop_fraction must be from 0.01 to 1, not {view.crop_fraction!r}")
         self._cover = round(self.size[0] / fraction), round(self.size[1] / fraction)

@@ -8,11 +8,11 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._errors import DataError, printable
+from ofpipe._base.errors import DataError, printable
+from ofpipe._base.threads import Workers
 from ofpipe._records import framing, index
 from ofpipe._records.parts import Part
-from ofpipe._records.retry import DEFAULT_RETRIES, with_retries
-from ofpipe._threads import Workers
+from ofpipe._storage.retry import DEFAULT_RETRIES, with_retries
 
 Integers = NDArray[np.int64]
 

@@ -9,18 +9,19 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from ofpipe import _checks, _core
+from ofpipe import _core
+from ofpipe._base import checks
 from ofpipe._records.catalog import Catalog, Integers
 from ofpipe._records.description import read_classes
-from ofpipe._records.disk_cache import CachedRanges
 from ofpipe._records.features import FeatureValue
 from ofpipe._records.parts import Source, find_parts
-from ofpipe._records.ranges import FileSystemRanges, RangeSource
 from ofpipe._records.reader import RecordReader, sound
 from ofpipe._records.record import Sample
-from ofpipe._records.retry import DEFAULT_RETRIES
-from ofpipe._records.slow_storage import BlockStorage, RangeStorage
-from ofpipe._records.storage import local_storage
+from ofpipe._storage.cache import CachedRanges
+from ofpipe._storage.local import local_storage
+from ofpipe._storage.ranges import FileSystemRanges, RangeSource
+from ofpipe._storage.remote import BlockStorage, RangeStorage
+from ofpipe._storage.retry import DEFAULT_RETRIES
 
 _READ_AT_ONCE = 1024
 
@@ -48,8 +49,8 @@ class OFRecordDataset:
         cache_bytes: int = 10 << 30,
         retries: int = DEFAULT_RETRIES,
     ) -> None:
-        _checks.integer("cache_bytes", cache_bytes, 1)
-        _checks.integer("retries", retries, 0)
+        checks.integer("cache_bytes", cache_bytes, 1)
+        checks.integer("retries", retries, 0)
         parts = find_parts(data, storage_options, retries=retries)
         self._catalog = Catalog(parts, retries=retries)
         self._ranges: RangeSource = FileSystemRanges(parts, retries)

@@ -4,7 +4,7 @@ import json
 import posixpath
 from collections.abc import Sequence
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
 from ofpipe._records.parts import Part
 
 DESCRIPTION_FILE = "ofpipe-dataset.json"

@@ -7,8 +7,8 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._errors import DataError
-from ofpipe._limits import limits
+from ofpipe._base.errors import DataError
+from ofpipe._base.limits import limits
 
 LENGTH = struct.Struct("<q")
 

@@ -8,7 +8,7 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
 from ofpipe._records.features import kind_and_values
 from ofpipe._records.framing import LENGTH
 from ofpipe._records.schema import OFRecord

@@ -15,8 +15,8 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from ofpipe._errors import DataError, printable
-from ofpipe._records.retry import DEFAULT_RETRIES, with_retries
+from ofpipe._base.errors import DataError, printable
+from ofpipe._storage.retry import DEFAULT_RETRIES, with_retries
 
 Location = str | os.PathLike[str]
 Source = Location | Sequence[Location]

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._errors import DataError
-from ofpipe._limits import limits
+from ofpipe._base.errors import DataError
+from ofpipe._base.limits import limits
 from ofpipe._records import framing, index
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
-from ofpipe._records.storage import Fetched, Storage
+from ofpipe._storage.local import Fetched, Storage
 
 CHUNK_BYTES = 32 << 20
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
 from ofpipe._records import features
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.framing import LENGTH

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ofpipe._limits import limits
+from ofpipe._base.limits import limits
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, Integers
 from ofpipe._records.framing import LENGTH
-from ofpipe._records.storage import NativeStorage
+from ofpipe._storage.local import NativeStorage
 
 RECORD_BYTES = 2  # the column of `table`
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, BinaryIO
 
-from ofpipe import _checks
-from ofpipe._errors import printable
+from ofpipe._base import checks
+from ofpipe._base.errors import printable
 from ofpipe._records import features, framing
 from ofpipe._records.parts import INCOMPLETE_MARKER, INDEX_FOLDER, is_part_name, part_name
 
@@ -32,10 +32,10 @@ class OFRecordWriter:
         part_bytes: int = 256 << 20,
         part_records: int | None = None,
     ) -> None:
-        self._part_bytes = _checks.integer("part_bytes", part_bytes, 1)
+        self._part_bytes = checks.integer("part_bytes", part_bytes, 1)
         self._part_records = part_records
         if part_records is not None:
-            _checks.integer("part_records", part_records, 1)
+            checks.integer("part_records", part_records, 1)
         self._folder = Path(folder).absolute()
         self._folder.mkdir(parents=True, exist_ok=True)
         if holds_dataset(self._folder):

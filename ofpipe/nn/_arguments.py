@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ofpipe import _checks
 from ofpipe._backends.canvas import COLORS
+from ofpipe._base import checks
 
 
 def ignore_name(name: Any) -> None:
@@ -30,22 +30,22 @@ def feature_key(name: str, key: Any) -> str:
 
 
 def channels_of(color_space: str) -> int:
-    return 1 if _checks.choice("color_space", color_space, COLORS) == "GRAY" else 3
+    return 1 if checks.choice("color_space", color_space, COLORS) == "GRAY" else 3
 
 
 def optional_seed(name: str, seed: Any) -> int | None:
-    return None if seed is None else _checks.integer(name, seed)
+    return None if seed is None else checks.integer(name, seed)
 
 
 def sides(name: str, shape: Any, least: int) -> tuple[int, ...]:
     if not isinstance(shape, list | tuple):
         raise TypeError(f"{name} must be a list or tuple of integers, not {shape!r}")
-    return tuple(_checks.integer(f"each side of {name}", side, least) for side in shape)
+    return tuple(checks.integer(f"each side of {name}", side, least) for side in shape)
 
 
 def mean_and_std(mean: Any, std: Any, counts: tuple[int, ...]) -> tuple[list[float], list[float]]:
-    means = _checks.finite_numbers("mean", mean, counts)
-    stds = _checks.finite_numbers("std", std, counts)
+    means = checks.finite_numbers("mean", mean, counts)
+    stds = checks.finite_numbers("std", std, counts)
     if 0 in stds:
         raise ValueError(f"std must not be 0, but is {std!r}")
     return list(means), list(stds)

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from ofpipe import _checks
+from ofpipe._base import checks
 from ofpipe._plan.draws import uniforms
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import SourceModule, never_compiled
@@ -29,8 +29,8 @@ class CoinFlip(RandomModule, SourceModule):
         seed = _arguments.optional_seed("random_seed", random_seed)
         super().__init__("coin", seed)
         self.seed, self.has_seed = -1 if seed is None else seed, seed is not None
-        self.batch_size = _checks.integer("batch_size", batch_size, 1)
-        self.probability = _checks.probability("probability", probability)
+        self.batch_size = checks.integer("batch_size", batch_size, 1)
+        self.probability = checks.probability("probability", probability)
         self._device = torch.device("cpu" if device is None else device)
 
     @property

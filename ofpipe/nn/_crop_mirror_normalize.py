@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ofpipe import _checks
+from ofpipe._base import checks
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import images_of
@@ -54,14 +54,14 @@ class CropMirrorNormalize(DataModule):
             mean, std, (1, _arguments.channels_of(color_space))
         )
         self.color_space = color_space
-        self.output_layout = _checks.choice("output_layout", output_layout, ("NCHW", "NHWC"))
+        self.output_layout = checks.choice("output_layout", output_layout, ("NCHW", "NHWC"))
         if os.environ.get("ONEFLOW_ENABLE_NHWC") == "1":
             self.output_layout = "NHWC"
-        self.crop_h = _checks.integer("crop_h", crop_h, 0)
-        self.crop_w = _checks.integer("crop_w", crop_w, 0)
+        self.crop_h = checks.integer("crop_h", crop_h, 0)
+        self.crop_w = checks.integer("crop_w", crop_w, 0)
         self.crop_pos_y = _fraction("crop_pos_y", crop_pos_y)
         self.crop_pos_x = _fraction("crop_pos_x", crop_pos_x)
-        self.output_dtype = _checks.choice("output_dtype", output_dtype, _DTYPES)
+        self.output_dtype = checks.choice("output_dtype", output_dtype, _DTYPES)
         self._work = PixelWork(num_threads)
 
     @never_compiled
@@ -126,7 +126,7 @@ class CropMirrorNormalize(DataModule):
 
 
 def _fraction(name: str, value: Any) -> float:
-    (number,) = _checks.finite_numbers(name, value, [1])
+    (number,) = checks.finite_numbers(name, value, [1])
     if not 0 <= number <= 1:
         raise ValueError(f"{name} must be from 0 to 1, not {value!r}")
     return number

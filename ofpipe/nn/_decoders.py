@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ofpipe import _checks
 from ofpipe._backends.canvas import COLORS
+from ofpipe._base import checks
 from ofpipe._plan.crops import Sizes, window_crops
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 from ofpipe.nn import _arguments
@@ -38,7 +38,7 @@ class OFRecordImageDecoder(SourceModule):
     ) -> None:
         super().__init__()
         self.blob_name = _arguments.feature_key("blob_name", blob_name)
-        self.color_space = _checks.choice("color_space", color_space, COLORS)
+        self.color_space = checks.choice("color_space", color_space, COLORS)
         self._decoding = Decoding(backend, num_threads)
 
     @never_compiled
@@ -65,8 +65,8 @@ class ImageDecode(SourceModule):
         num_threads: int | None = None,
     ) -> None:
         super().__init__()
-        self.dtype = _checks.choice("dtype", dtype, (torch.uint8, torch.float32))
-        self.color_space = _checks.choice("color_space", color_space, COLORS)
+        self.dtype = checks.choice("dtype", dtype, (torch.uint8, torch.float32))
+        self.color_space = checks.choice("color_space", color_space, COLORS)
         self._decoding = Decoding(backend, num_threads, upright=True)
 
     @never_compiled
@@ -87,18 +87,18 @@ class _WindowDecoder(RandomModule, SourceModule):
     ) -> None:
         super().__init__("windows", seed)
         self.seed, self.has_seed = -1 if seed is None else seed, seed is not None
-        self.num_attempts = _checks.integer("num_attempts", num_attempts, 1)
-        self.random_area = list(_checks.positive_range("random_area", random_area))
+        self.num_attempts = checks.integer("num_attempts", num_attempts, 1)
+        self.random_area = list(checks.positive_range("random_area", random_area))
         self.random_aspect_ratio = list(
-            _checks.positive_range("random_aspect_ratio", random_aspect_ratio)
+            checks.positive_range("random_aspect_ratio", random_aspect_ratio)
         )
         self.last_windows: torch.Tensor | None = None
         self._decoding = decoding
 
     def _draw_windows(self, sizes: Sizes) -> NDArray[np.int32]:
         rules = RandomWindows(
-            _checks.positive_range("random_area", self.random_area),
-            _checks.positive_range("random_aspect_ratio", self.random_aspect_ratio),
+            checks.positive_range("random_area", self.random_area),
+            checks.positive_range("random_aspect_ratio", self.random_aspect_ratio),
             self.num_attempts,
         )
         windows = rules.draw(*self._next_draws(len(sizes)), sizes)
@@ -140,7 +140,7 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
         decoding = Decoding(backend, num_threads)
         super().__init__(seed, num_attempts, random_area, random_aspect_ratio, decoding)
         self.blob_name = _arguments.feature_key("blob_name", blob_name)
-        self.color_space = _checks.choice("color_space", color_space, COLORS)
+        self.color_space = checks.choice("color_space", color_space, COLORS)
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
@@ -174,7 +174,7 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
     ) -> None:
         seed, decoding = _arguments.optional_seed("seed", seed), Decoding(backend, num_threads)
         super().__init__(seed, num_attempts, random_area, random_aspect_ratio, decoding)
-        self.target_height, self.target_width = _checks.height_and_width(
+        self.target_height, self.target_width = checks.height_and_width(
             "each of target_width and target_height", (target_height, target_width)
         )
         self.num_workers, self.warmup_size = num_workers, warmup_size

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ofpipe import _checks
 from ofpipe._backends import choice
 from ofpipe._backends.canvas import Canvas, PixelFormat
 from ofpipe._backends.interface import Backend, Failures, Resampling, upright_sizes
+from ofpipe._base import checks
 from ofpipe._plan import crops as plan
 from ofpipe.nn import _stand_ins
 from ofpipe.nn._ragged import RaggedBatch
@@ -22,7 +22,7 @@ class Decoding:
     """A module's `backend` and `num_threads`, and the back end that they gave."""
 
     def __init__(self, backend: str, num_threads: int | None, upright: bool = False) -> None:
-        self._name = _checks.choice("backend", backend, choice.NAMES)
+        self._name = checks.choice("backend", backend, choice.NAMES)
         self._threads, self._upright = Threads(num_threads), upright
         self._backend: Transient[Backend] = Transient()
 

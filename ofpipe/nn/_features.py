@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ofpipe import _checks
+from ofpipe._base import checks
 from ofpipe._records.features import describe
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, SourceModule, never_compiled
@@ -51,10 +51,10 @@ class OFRecordRawDecoder(SourceModule):
         _arguments.ignore_name(name)
         self.blob_name = _arguments.feature_key("blob_name", blob_name)
         self.shape = _arguments.sides("shape", shape, 0)
-        self.dtype = _checks.choice("dtype", dtype, _GATHERED_AS)
-        self.dim1_varying_length = _checks.flag("dim1_varying_length", dim1_varying_length)
-        self.auto_zero_padding = _checks.flag("auto_zero_padding", auto_zero_padding)
-        self.truncate = _checks.flag("truncate", truncate) or self.auto_zero_padding
+        self.dtype = checks.choice("dtype", dtype, _GATHERED_AS)
+        self.dim1_varying_length = checks.flag("dim1_varying_length", dim1_varying_length)
+        self.auto_zero_padding = checks.flag("auto_zero_padding", auto_zero_padding)
+        self.truncate = checks.flag("truncate", truncate) or self.auto_zero_padding
 
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ofpipe import _checks
+from ofpipe._base import checks
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch, images_of
@@ -21,7 +21,7 @@ class ImageFlip(DataModule):
         images = images_of(images, "image.flip")
         codes = _arguments.one_per_image("flip_code", flip_code, len(images)).tolist()
         return RaggedBatch(
-            image.flip(_FLIPPED_AXES[_checks.choice("each flip_code", code, _FLIPPED_AXES)])
+            image.flip(_FLIPPED_AXES[checks.choice("each flip_code", code, _FLIPPED_AXES)])
             for image, code in zip(images, codes, strict=True)
         )
 
@@ -61,8 +61,8 @@ class ImageBatchAlign(DataModule):
         self.shape = _arguments.sides("shape", shape, 1)
         if len(self.shape) != 3:
             raise ValueError(f"shape must be (height, width, channels), not {shape!r}")
-        self.dtype = _checks.choice("dtype", dtype, (torch.uint8, torch.float32))
-        self.alignment = _checks.integer("alignment", alignment, 1)
+        self.dtype = checks.choice("dtype", dtype, (torch.uint8, torch.float32))
+        self.alignment = checks.integer("alignment", alignment, 1)
 
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:

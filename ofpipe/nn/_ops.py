@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ofpipe import _checks, ops
+from ofpipe import ops
+from ofpipe._base import checks
 from ofpipe._plan.draws import words
 from ofpipe.nn._module import DataModule
 from ofpipe.nn._ragged import images_of
@@ -34,7 +35,7 @@ class RandomCrop(RandomModule):
         self, size: Integers | int, seed: int = 0, seed2: int = 0, *, data_format: str = "NHWC"
     ) -> None:
         sides = _arguments.height_and_width("size", size, 0)
-        seeds = _checks.integer("seed", seed), _checks.integer("seed2", seed2)
+        seeds = checks.integer("seed", seed), checks.integer("seed2", seed2)
         _layout.channels_first(data_format)
         super().__init__("RandomCrop", seeds if any(seeds) else None)
         self.size, self.data_format = sides, data_format

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import get_worker_info
 
-from ofpipe import _ranks
+from ofpipe._base import ranks
 from ofpipe._plan.draws import derive_key
 from ofpipe.nn._module import DataModule
 
@@ -27,7 +27,7 @@ class RandomModule(DataModule):
         """`purpose` keeps different modules with one seed independent, and must never change."""
         super().__init__()
         self._unseeded = seed is None
-        seed = _ranks.random_seed() if seed is None else seed
+        seed = ranks.random_seed() if seed is None else seed
         self._key = derive_key(purpose, *([seed] if isinstance(seed, int) else seed)) >> 1
         self._position = 0
 
@@ -40,7 +40,7 @@ class RandomModule(DataModule):
     def _key_here(self) -> int:
         key = self._key
         if self._unseeded:  # ranks often share torch.manual_seed, or one rank's checkpoint
-            key = derive_key(key, "rank", _ranks.rank_and_world_size()[0])
+            key = derive_key(key, "rank", ranks.rank_and_world_size()[0])
         # Workers start from copies of one module. Their seeds differ, also from epoch to epoch.
         if worker := get_worker_info():
             key = derive_key(key, "worker", worker.seed)

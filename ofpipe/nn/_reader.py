@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
-from ofpipe import _checks, _ranks
-from ofpipe._errors import DataError
+from ofpipe._base import checks, ranks
+from ofpipe._base.errors import DataError
 from ofpipe._records.dataset import OFRecordDataset
 from ofpipe._records.parts import Location, Part, find_parts
 from ofpipe._records.reader import RecordReader
@@ -68,25 +68,25 @@ class OFRecordReader(RandomModule):
         _arguments.ignore_name(name)
         seed = _arguments.optional_seed("random_seed", random_seed)
         seed = None if seed == -1 else seed
-        random_shuffle = _checks.flag("random_shuffle", random_shuffle)
+        random_shuffle = checks.flag("random_shuffle", random_shuffle)
         # A reader that draws nothing leaves torch's generator alone.
         super().__init__("reader", seed if random_shuffle else 0)
         self.seed, self.has_seed = -1 if seed is None else seed, seed is not None
         self.ofrecord_dir = os.fspath(ofrecord_dir)
-        self.batch_size = _checks.integer("batch_size", batch_size, 1)
-        self.data_part_num = _checks.integer("data_part_num", data_part_num, 1)
+        self.batch_size = checks.integer("batch_size", batch_size, 1)
+        self.data_part_num = checks.integer("data_part_num", data_part_num, 1)
         self.part_name_prefix = part_name_prefix
-        self.part_name_suffix_length = _checks.integer(
+        self.part_name_suffix_length = checks.integer(
             "part_name_suffix_length", part_name_suffix_length
         )
         self.random_shuffle = random_shuffle
-        self.shuffle_buffer_size = _checks.integer(
+        self.shuffle_buffer_size = checks.integer(
             "shuffle_buffer_size", shuffle_buffer_size, 1 if random_shuffle else None
         )
-        self.shuffle_after_epoch = _checks.flag("shuffle_after_epoch", shuffle_after_epoch)
+        self.shuffle_after_epoch = checks.flag("shuffle_after_epoch", shuffle_after_epoch)
         self.device = torch.device(device or "cpu")
         self._given_ranks = rank, world_size
-        _ranks.rank_and_world_size(rank, world_size)
+        ranks.rank_and_world_size(rank, world_size)
         self._threads = Threads(num_threads)
         self._opened: Transient[_Opened] = Transient()
         self._buffer: Transient[ShuffleBuffer] = Transient()
@@ -107,7 +107,7 @@ class OFRecordReader(RandomModule):
 
     def _place(self) -> tuple[int, int]:
         """This reader's number, and how many there are: one per rank and DataLoader worker."""
-        rank, world_size = _ranks.rank_and_world_size(*self._given_ranks)
+        rank, world_size = ranks.rank_and_world_size(*self._given_ranks)
         if worker := get_worker_info():
             return rank * worker.num_workers + worker.id, world_size * worker.num_workers
         return rank, world_size

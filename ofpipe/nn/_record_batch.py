@@ -6,7 +6,7 @@ from typing import Any, overload
 import numpy as np
 import torch
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
 from ofpipe._records import features
 from ofpipe._records.record import FILENAME_KEYS, Buffer, EncodedImage, Record, Sample, to_buffer
 from ofpipe.nn._ragged import RaggedBatch

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ofpipe import _checks
-from ofpipe._limits import limits
+from ofpipe._base import checks
+from ofpipe._base.limits import limits
 from ofpipe._plan.crops import Sizes
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
@@ -75,7 +75,7 @@ class ImageResize(DataModule):
         if interp_type is not None:
             _warn_of_older("interp_type", "interpolation_type")
             interpolation_type = _OLDER_METHODS[
-                _checks.choice("interp_type", interp_type, _OLDER_METHODS)
+                checks.choice("interp_type", interp_type, _OLDER_METHODS)
             ]
         if resize_x > 0 and resize_y > 0:
             _warn_of_older("resize_x with resize_y", "target_size")
@@ -83,10 +83,10 @@ class ImageResize(DataModule):
         if resize_shorter > 0:
             _warn_of_older("resize_shorter", "target_size with keep_aspect_ratio")
             target_size, keep_aspect_ratio, resize_side = resize_shorter, True, "shorter"
-        self.keep_aspect_ratio = _checks.flag("keep_aspect_ratio", keep_aspect_ratio)
+        self.keep_aspect_ratio = checks.flag("keep_aspect_ratio", keep_aspect_ratio)
         self.target_size = _checked_target(target_size, self.keep_aspect_ratio)
-        self.min_size = _checks.integer("min_size", min_size or 0, 0)
-        self.max_size = _checks.integer("max_size", max_size or 0, 0)
+        self.min_size = checks.integer("min_size", min_size or 0, 0)
+        self.max_size = checks.integer("max_size", max_size or 0, 0)
         if self.keep_aspect_ratio and not (
             self.min_size <= self.target_size <= (self.max_size or self.target_size)
         ):
@@ -94,16 +94,16 @@ class ImageResize(DataModule):
                 f"min_size <= target_size <= max_size must hold, but they are {min_size}, "
                 f"{target_size} and {max_size}"
             )
-        self.resize_side = _checks.choice("resize_side", resize_side, ("shorter", "longer"))
-        self.channels = _checks.integer("channels", channels, 1)
-        self.dtype = _checks.choice("dtype", torch.uint8 if dtype is None else dtype, _DTYPES)
-        self.interpolation_type = _checks.choice("interpolation_type", interpolation_type, _METHODS)
+        self.resize_side = checks.choice("resize_side", resize_side, ("shorter", "longer"))
+        self.channels = checks.integer("channels", channels, 1)
+        self.dtype = checks.choice("dtype", torch.uint8 if dtype is None else dtype, _DTYPES)
+        self.interpolation_type = checks.choice("interpolation_type", interpolation_type, _METHODS)
         self._work = PixelWork(num_threads)
 
     @never_compiled
     def forward(self, input: Any) -> tuple[Any, torch.Tensor, torch.Tensor | None]:
         images = images_of(input, "image.Resize")
-        _checks.choice("the type of the images for image.Resize", images[0].dtype, _DTYPES)
+        checks.choice("the type of the images for image.Resize", images[0].dtype, _DTYPES)
         shapes = np.array([image.shape for image in images], np.int64)
         old, channels = shapes[:, 1::-1], shapes[:, 2]
         if not self.keep_aspect_ratio and (wrong := np.flatnonzero(channels != self.channels)).size:

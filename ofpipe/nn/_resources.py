@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch.utils.data import get_worker_info
 
 from ofpipe import _core
-from ofpipe._host import default_thread_count, thread_count
-from ofpipe._memory import BufferPool
+from ofpipe._base.host import default_thread_count, thread_count
+from ofpipe._base.memory import BufferPool
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ofpipe import _checks
+from ofpipe._base import checks
 
 Integers = Sequence[int] | Tensor | NDArray[np.integer]
 Pair = tuple[int, int]
@@ -23,7 +23,7 @@ def integers(name: str, values: Any, low: int) -> tuple[int, ...]:
     items = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
     if not isinstance(items, (list, tuple)):
         raise TypeError(f"{name} must be a sequence of integers, not {values!r}")
-    return tuple(_checks.integer(f"{name}[{i}]", item, low) for i, item in enumerate(items))
+    return tuple(checks.integer(f"{name}[{i}]", item, low) for i, item in enumerate(items))
 
 
 def height_and_width(name: str, value: Any, low: int) -> Pair:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ofpipe import _checks
+from ofpipe._base import checks
 from ofpipe.ops import _arguments, _layout, _operators
 from ofpipe.ops._arguments import Integers
 
@@ -58,7 +58,7 @@ def crop_and_resize(
 
 def checked_method(method: Any) -> str:
     name = method.lower() if isinstance(method, str) else method  # ND4J's are in capitals
-    return _checks.choice("method", name, ("bilinear", "nearest"))
+    return checks.choice("method", name, ("bilinear", "nearest"))
 
 
 def checked_fill(value: Any) -> float:

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ofpipe import _checks
+from ofpipe._base import checks
 from ofpipe.ops._arguments import tensor
 
 
 def channels_first(data_format: str) -> bool:
-    return _checks.choice("data_format", data_format, ("NHWC", "NCHW")) == "NCHW"
+    return checks.choice("data_format", data_format, ("NHWC", "NCHW")) == "NCHW"
 
 
 def nhwc_view(name: str, images: Any, data_format: str) -> tuple[Tensor, bool]:

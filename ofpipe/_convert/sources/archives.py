@@ -2,6 +2,7 @@
 
 import posixpath
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.sources import names, webdataset
 from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Item, Keys, Label
 from ofpipe._convert.sources.label_texts import number_texts, parse_labels
@@ -9,7 +10,6 @@ from ofpipe._convert.sources.members import Archives, Member
 from ofpipe._convert.sources.packed import Piece
 from ofpipe._convert.sources.webdataset import Sample
 from ofpipe._convert.spool import Spool
-from ofpipe._errors import DataError
 
 
 class ArchiveSource(ImageSource):

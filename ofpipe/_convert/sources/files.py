@@ -4,10 +4,10 @@ import os
 import stat
 from pathlib import Path
 
+from ofpipe._base.errors import DataError
+from ofpipe._base.limits import limits
 from ofpipe._convert.sources.interface import ImageSource, Item, Label
 from ofpipe._convert.spool import Spool
-from ofpipe._errors import DataError
-from ofpipe._limits import limits
 
 
 class FileSource(ImageSource):

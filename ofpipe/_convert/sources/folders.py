@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ofpipe._base.errors import printable
 from ofpipe._convert.sources import names
 from ofpipe._convert.sources.files import FileSource
-from ofpipe._errors import printable
 
 
 @dataclass

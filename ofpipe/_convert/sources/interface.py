@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.spool import Spool
-from ofpipe._errors import DataError
 
 # What every record gets from the conversion itself.
 OWN_KEYS = ("encoded", "channels", "colorspace", "data_id", "filename", "format", "height", "width")

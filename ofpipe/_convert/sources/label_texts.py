@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.sources.interface import Label
 from ofpipe._convert.sources.names import warn
-from ofpipe._errors import DataError
 
 # Spreadsheets write 3 as 3.0 or 3,00. 3.000 is left out: it may be three thousand.
 _WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]00?)?")

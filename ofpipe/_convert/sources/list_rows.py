@@ -13,8 +13,8 @@ from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.sources.names import IMAGE_SUFFIXES, is_image_name
-from ofpipe._errors import DataError
 
 _ROWS_TO_JUDGE_BY = 100
 _PATH_FIRST = re.compile(

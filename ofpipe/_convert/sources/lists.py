@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert import tables
 from ofpipe._convert.sources.files import FileSource
 from ofpipe._convert.sources.interface import NO_LABEL, Keys, Label
@@ -18,7 +19,6 @@ from ofpipe._convert.sources.label_texts import (
 )
 from ofpipe._convert.sources.list_rows import Row, find_file, is_path, line_error, read_rows
 from ofpipe._convert.sources.names import warn
-from ofpipe._errors import DataError
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 

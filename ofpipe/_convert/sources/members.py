@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from ofpipe._base.errors import DataError
+from ofpipe._base.limits import limits
 from ofpipe._convert.sources.packed import STREAM_ERRORS, PackedFiles, Piece, opener_for
 from ofpipe._convert.spool import Spool
-from ofpipe._errors import DataError
-from ofpipe._limits import limits
 
 _BLOCK = tarfile.BLOCKSIZE
 _LONGEST_HEADER = 1 << 20  # of a long name or of pax attributes

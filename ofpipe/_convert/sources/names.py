@@ -6,8 +6,8 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from ofpipe._base.errors import printable
 from ofpipe._convert.sources.interface import NO_LABEL, Label
-from ofpipe._errors import printable
 
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .ppm .pgm .pbm .pnm .bmp .gif .tif .tiff .webp .avif .jp2".split()  # noqa: E501, SIM905

@@ -10,8 +10,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.spool import Spool
-from ofpipe._errors import DataError
 
 Opener = Callable[..., Any]
 _OPENERS: dict[bytes, Opener] = {

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ofpipe._base.errors import DataError
+from ofpipe._base.limits import limits
 from ofpipe._convert.sources.interface import NO_LABEL, OWN_KEYS, ImageSource, Item, Keys, Label
 from ofpipe._convert.sources.label_texts import label_names, whole_number
 from ofpipe._convert.sources.names import warn
 from ofpipe._convert.spool import Spool
-from ofpipe._errors import DataError
-from ofpipe._limits import limits
 from ofpipe._records import features
 from ofpipe._records.schema import OFRecord
 

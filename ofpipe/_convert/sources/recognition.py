@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ofpipe._base.errors import printable
 from ofpipe._convert.sources import folders, names
 from ofpipe._convert.sources.archives import ArchiveSource
 from ofpipe._convert.sources.interface import ImageSource, Keys
@@ -14,7 +15,6 @@ from ofpipe._convert.sources.members import TarArchives, ZipArchives, is_tar
 from ofpipe._convert.sources.packed import STREAM_ERRORS, opener_for
 from ofpipe._convert.sources.tfrecord import TFRecordSource
 from ofpipe._convert.sources.tfrecord_framing import starts_with_frame
-from ofpipe._errors import printable
 from ofpipe._records.parts import is_part_name
 
 # A damaged shard is known by its name, so that it is reported and not passed over.

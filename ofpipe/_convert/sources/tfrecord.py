@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from ofpipe._base.errors import DataError
 from ofpipe._convert.sources import tfrecord_framing
 from ofpipe._convert.sources.interface import ImageSource, Item, Keys, Label
 from ofpipe._convert.sources.packed import PackedFiles, Piece, opener_for
 from ofpipe._convert.spool import Spool
-from ofpipe._errors import DataError
 from ofpipe._records import features
 from ofpipe._records.schema import MESSAGES
 

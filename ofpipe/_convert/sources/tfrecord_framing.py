@@ -4,8 +4,8 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from ofpipe._errors import DataError
-from ofpipe._limits import limits
+from ofpipe._base.errors import DataError
+from ofpipe._base.limits import limits
 from ofpipe._records.framing import too_long
 from ofpipe._records.index import checksum
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import TypeVar
 
-from ofpipe._errors import DataError
-from ofpipe._threads import pause
+from ofpipe._base.errors import DataError
+from ofpipe._base.threads import pause
 
 T = TypeVar("T")
 

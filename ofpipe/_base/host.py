@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from ofpipe import _checks
+from ofpipe._base import checks
 
 _MOST_THREADS = 1024
 
@@ -14,7 +14,7 @@ def thread_count(num_threads: int | None) -> int:
     """A user's `num_threads`, checked, or else the default."""
     if num_threads is None:
         return min(default_thread_count(), _MOST_THREADS)
-    return _checks.integer("num_threads", num_threads, 1, _MOST_THREADS)
+    return checks.integer("num_threads", num_threads, 1, _MOST_THREADS)
 
 
 def default_thread_count() -> int:

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
+from ofpipe._base.threads import PerProcess, wait_for
 from ofpipe._records.index import ENTRY_CHECKSUM, SOUND_ENTRY, checksum
-from ofpipe._records.ranges import RangeSource
-from ofpipe._threads import PerProcess, wait_for
+from ofpipe._storage.ranges import RangeSource
 
 _SUFFIX = ".ofpipe-page"
 _LARGEST_PAGE = 16 << 20

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe import _core
-from ofpipe._memory import BufferPool
+from ofpipe._base.memory import BufferPool
+from ofpipe._base.threads import PerProcess
 from ofpipe._records.index import checksum
 from ofpipe._records.parts import Part
-from ofpipe._threads import PerProcess
 
 ENDS_EARLY = "truncated: the file ends before the record does"
 

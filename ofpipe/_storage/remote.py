@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
+from ofpipe._base.threads import PerProcess, Workers, wait_for
 from ofpipe._records.catalog import Catalog, Integers
 from ofpipe._records.index import checksum
-from ofpipe._records.ranges import RangeSource
-from ofpipe._records.storage import Fetched, Storage
-from ofpipe._threads import PerProcess, Workers, wait_for
+from ofpipe._storage.local import Fetched, Storage
+from ofpipe._storage.ranges import RangeSource
 
 _CONCURRENT_REQUESTS = 16
 _BRIDGED_GAP = 1 << 20  # about what arrives in the time that another request takes to start

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from ofpipe._errors import DataError
+from ofpipe._base.errors import DataError
+from ofpipe._base.threads import PerProcess
 from ofpipe._records.parts import Part
-from ofpipe._records.retry import with_retries
-from ofpipe._threads import PerProcess
+from ofpipe._storage.retry import with_retries
 
 
 class File(NamedTuple):

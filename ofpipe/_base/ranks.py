@@ -5,7 +5,7 @@ import os
 import torch
 import torch.distributed as dist
 
-from ofpipe import _checks
+from ofpipe._base import checks
 
 
 def _group_is_up() -> bool:
@@ -19,13 +19,11 @@ def rank_and_world_size(rank: int | None = None, world_size: int | None = None) 
         found = dist.get_rank(), dist.get_world_size()
     elif all(os.environ.get(name, "").isdecimal() for name in ("RANK", "WORLD_SIZE")):
         found = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    world_size = _checks.integer("world_size", found[1] if world_size is None else world_size, 1)
+    world_size = checks.integer("world_size", found[1] if world_size is None else world_size, 1)
     if rank is None and world_size not in (1, found[1]):
         raise ValueError(f"world_size={world_size} needs a rank as well")
     rank = (found[0] if world_size > 1 else 0) if rank is None else rank
-    return _checks.integer(
-        f"rank (of world_size={world_size})", rank, 0, world_size - 1
-    ), world_size
+    return checks.integer(f"rank (of world_size={world_size})", rank, 0, world_size - 1), world_size
 
 
 def random_seed() -> int:
