@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 
 import harness
 
@@ -12,17 +12,17 @@ import ofpipe
 _WARM_UP_IMAGES = 4096  # past the first touches of all buffers
 
 
-def python_microseconds(data: list[Path], batch_size: int, threads: int, seconds: float) -> float:
+def python_microseconds(contender: harness.Contender, seconds: float) -> float:
     """The CPU time of all Python threads, per image. They cannot hold the GIL for longer."""
 
     def used() -> float:
         clocks = [time.pthread_getcpuclockid(thread.ident or 0) for thread in threading.enumerate()]
         return sum(map(time.clock_gettime, clocks))
 
-    batches = harness.endless(ofpipe.ImageLoader(data, batch_size, num_threads=threads))
+    batches, count = contender(), 0
     time.sleep(0.3)  # for the threads of earlier loaders to end
-    for _ in range(_WARM_UP_IMAGES // batch_size):
-        next(batches)
+    while count < _WARM_UP_IMAGES:
+        count += next(batches)
     count, before, end = 0, used(), time.perf_counter() + seconds
     while time.perf_counter() < end:
         count += next(batches)
@@ -30,8 +30,8 @@ def python_microseconds(data: list[Path], batch_size: int, threads: int, seconds
 
 
 def print_scaling(photos: harness.Photos, batch_size: int, rounds: int, seconds: float) -> None:
-    def ours(threads: int) -> Iterator[int]:
-        return harness.endless(ofpipe.ImageLoader(photos.indexed, batch_size, num_threads=threads))
+    def ours(threads: int, size: int = batch_size) -> Iterator[int]:
+        return harness.endless(ofpipe.ImageLoader(photos.indexed, size, num_threads=threads))
 
     step_seconds = 0.8 * batch_size / harness.rate(lambda: ours(1), seconds)
 
@@ -47,5 +47,5 @@ def print_scaling(photos: harness.Photos, batch_size: int, rounds: int, seconds:
     rates = harness.alternate(contenders, rounds, seconds)
     harness.print_table(rates, {"2 threads": "1 thread", busy: "1 thread"})
     for size in sorted({batch_size, 256}):
-        times = [python_microseconds(photos.indexed, size, 2, seconds) for _ in range(rounds)]
+        times = [python_microseconds(partial(ours, 2, size), seconds) for _ in range(rounds)]
         print(f"Under the GIL, batch {size}: {harness.spread(times, '.1f')} microseconds an image")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ofpipe import nn, ops
     from ofpipe._backends.dali_options import DaliOptions
-    from ofpipe._base.errors import DataError
+    from ofpipe._base.errors import DataError, MachineError
     from ofpipe._base.limits import limits
     from ofpipe._convert.conversion import convert
     from ofpipe._convert.indexing import build_index
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from ofpipe._image_dataset import ImageDataset
     from ofpipe._loader.image_loader import ImageLoader
     from ofpipe._loader.views import View
-    from ofpipe._records.dataset import OFRecordDataset
     from ofpipe._records.writer import OFRecordWriter
+    from ofpipe._sources.dataset import OFRecordDataset
 
 __version__ = "0.1.0"
 
@@ -28,6 +28,7 @@ __all__ = [
     "DataError",
     "ImageDataset",
     "ImageLoader",
+    "MachineError",
     "OFRecordDataset",
     "OFRecordWriter",
     "View",
@@ -44,7 +45,8 @@ _HOMES = {
     "DataError": "_base.errors",
     "ImageDataset": "_image_dataset",
     "ImageLoader": "_loader.image_loader",
-    "OFRecordDataset": "_records.dataset",
+    "MachineError": "_base.errors",
+    "OFRecordDataset": "_sources.dataset",
     "OFRecordWriter": "_records.writer",
     "View": "_loader.views",
     "build_index": "_convert.indexing",

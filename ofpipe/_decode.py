@@ -1,18 +1,19 @@
 """decode_image: one image, or one window of it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from ofpipe._backends.canvas import PixelFormat
-from ofpipe._backends.choice import choose
-from ofpipe._backends.interface import Resampling, upright_sizes
 from ofpipe._base import checks
-from ofpipe._base.errors import DataError
-from ofpipe._plan import crops as plan
-from ofpipe._records.record import EncodedImage, to_buffer
+from ofpipe._base.encoded import EncodedImage, to_buffer
+from ofpipe._pipeline.batches import load_batch
+from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.spec import OutputSpec, Spec
+from ofpipe._plan.crops import Crops, Sizes, window_crops
+from ofpipe._sources.image_list import ImageList
 
 
 def decode_image(
@@ -33,30 +34,25 @@ def decode_image(
     Raises:
         DataError: The bytes are not a whole image.
     """
-    turn = checks.flag("apply_exif_orientation", apply_exif_orientation)
-    decoder = choose(backend, threads=0).backend
-    images = [EncodedImage(to_buffer(encoded))]
-    if failures := decoder.inspect(images, turn):
-        raise DataError(failures[0])
-    sizes, orientations = upright_sizes(images, turn)
-    windows = plan.whole_windows(sizes)
-    if window is not None:
-        windows[0] = _checked_window(window, *sizes[0].tolist())
-    crops = plan.window_crops(windows)
-    crops[:, plan.ORIENTATION] = orientations
-    canvas = decoder.canvas(crops[:, plan.OUTPUT], PixelFormat())
-    if failures := decoder.decode(images, crops, Resampling(), canvas, np.arange(1)).failures:
-        raise DataError(failures[0])
-    return canvas.ragged()[0]
+    output = OutputSpec() if window is None else OutputSpec(partial(_window_crop, window))
+    spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
+    source = ImageList([EncodedImage(to_buffer(encoded))])
+    return (
+        load_batch(Runtime(0, backend), spec, source, np.arange(1))
+        .or_raise()
+        .outputs[0]
+        .ragged()[0]
+    )
 
 
-def _checked_window(window: Sequence[int], image_width: int, image_height: int) -> list[int]:
+def _window_crop(window: Sequence[int], _: object, sizes: Sizes) -> Crops:
+    image_width, image_height = sizes[0].tolist()
     if not hasattr(window, "__len__") or len(window) != 4:
-        raise ValueError(f"window must be (x, y, width, height), not {window!r}")
+        raise ValueError(f"window must be (x, y, width, height), not {window!r:.80}")
     x, y, width, height = (checks.integer("each number of window", value) for value in window)
     if not (0 <= x < x + width <= image_width and 0 <= y < y + height <= image_height):
         raise ValueError(
             f"window {(x, y, width, height)} is empty or reaches outside the image, which is "
             f"{image_width} wide and {image_height} high"
         )
-    return [x, y, width, height]
+    return window_crops(np.array([[x, y, width, height]], np.int32))

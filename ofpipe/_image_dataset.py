@@ -5,22 +5,20 @@ from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
-import torch
 from PIL import Image
 from torch.utils.data import Dataset
 
-from ofpipe._backends.canvas import PixelFormat
-from ofpipe._backends.choice import choose
-from ofpipe._backends.interface import Resampling, upright_sizes
+from ofpipe._backends.formats import PixelFormat
 from ofpipe._base import checks
-from ofpipe._plan import crops as plan
-from ofpipe._records.dataset import OFRecordDataset
+from ofpipe._pipeline.batches import load_batch
+from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._records.features import describe
-from ofpipe._records.parts import Source
-from ofpipe._records.reader import sound
+from ofpipe._records.parts import Locations
 from ofpipe._records.record import FILENAME_KEYS, Record
-
-_READ_AT_ONCE = 4096
+from ofpipe._sources.dataset import OFRecordDataset, open_source
+from ofpipe._sources.image_list import images_of_records
+from ofpipe._sources.ofrecord import unless_bad
 
 
 class ImageDataset(Dataset[tuple[Any, Any]]):
@@ -36,7 +34,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     def __init__(
         self,
-        data: Source | OFRecordDataset,
+        data: Locations | OFRecordDataset,
         transform: Callable[[Any], Any] | None = None,
         target_transform: Callable[[int], Any] | None = None,
         *,
@@ -46,17 +44,18 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         backend: str = "auto",
         apply_exif_orientation: bool = False,
     ) -> None:
-        self._records = data if isinstance(data, OFRecordDataset) else OFRecordDataset(data)
         self.transform, self.target_transform = transform, target_transform
         self._as_tensor = checks.flag("as_tensor", as_tensor)
         self._image_key, self._label_key = image_key, label_key
-        self._upright = checks.flag("apply_exif_orientation", apply_exif_orientation)
-        self._backend = choose(backend, 0, device="cpu").backend
+        output = OutputSpec(format=PixelFormat(channels_last=not as_tensor))
+        self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
+        self._runtime = Runtime(0, backend).checked()
+        self._source = open_source(data, None, self._runtime.engine)
 
     @cached_property
     def classes(self) -> list[str]:
         """The class names by label. Where none are stored, the labels themselves as text."""
-        stored = self._records.classes
+        stored = self._source.dataset.classes
         return stored or [str(label) for label in range(max(self.targets, default=-1) + 1)]
 
     @cached_property
@@ -71,27 +70,25 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
         """Each record's file name ("" if it has none) and label."""
-        samples = []
-        for start in range(0, len(self), _READ_AT_ONCE):
-            numbers = np.arange(start, min(start + _READ_AT_ONCE, len(self)))
-            for chunk in self._records._reader.read_chunks(numbers):
-                samples += [(_name(record), self._label(record)) for record in map(sound, chunk)]
-        return samples
+        records = (unless_bad(record) for chunk in self._source.read_chunks() for record in chunk)
+        return [(_name(record), self._label(record)) for record in records]
 
     @property
     def imgs(self) -> list[tuple[str, int]]:
         return self.samples
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self._source)
 
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, Any]:
         try:
             number = range(len(self))[index]
         except IndexError:
             raise IndexError(f"no image {index}: the dataset has {len(self)}") from None
-        (record,) = self._records._reader.read(np.array([number]))
-        label, pixels = self._label(record), self._decode(record)
+        (record,) = self._source.read(np.array([number]))
+        label, file = self._label(record), images_of_records([record], self._image_key)
+        batch = load_batch(self._runtime, self._spec, file, np.arange(1)).or_raise()
+        (pixels,) = batch.outputs[0].ragged()
         image = pixels if self._as_tensor else Image.fromarray(pixels.numpy())
         return (
             image if self.transform is None else self.transform(image),
@@ -109,18 +106,6 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
                 f"feature {self._label_key!r} must hold one integer, but has {found}"
             )
         return int(values[0])
-
-    def _decode(self, record: Record) -> torch.Tensor:
-        images = [record.image(self._image_key)]
-        if not (failures := self._backend.inspect(images, self._upright)):
-            sizes, orientations = upright_sizes(images, self._upright)
-            crops = plan.window_crops(plan.whole_windows(sizes))
-            crops[:, plan.ORIENTATION] = orientations
-            canvas = self._backend.canvas(sizes, PixelFormat(channels_last=not self._as_tensor))
-            outcome = self._backend.decode(images, crops, Resampling(), canvas, np.arange(1))
-            if not (failures := outcome.failures):
-                return canvas.ragged()[0]
-        raise record.error(failures[0])
 
 
 def _name(record: Record) -> str:

@@ -8,29 +8,36 @@ from support import (
     assert_close_levels,
     assert_like_pillow,
     assert_same_batches,
+    checked_images,
+    decode_windows,
     encode,
     jpeg,
+    pillow_image,
     run_python,
     texture,
     write_images,
 )
 
 from ofpipe import DaliOptions, ImageLoader, nn
-from ofpipe._backends.canvas import HostCanvas, PixelFormat
-from ofpipe._backends.choice import choose
-from ofpipe._backends.device_canvas import UploadCanvas
-from ofpipe._backends.interface import Resampling
+from ofpipe._backends import pillow_files
+from ofpipe._backends.device_output import DeviceOutput
+from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._backends.output import Output
+from ofpipe._base.memory import BufferPool
+from ofpipe._pipeline.runtime import Runtime
 from ofpipe._plan import crops as plan
-from ofpipe._records.record import EncodedImage
 
 pytestmark = pytest.mark.filterwarnings("error:DALI failed")
 
 
-def both(data, **options):
+def both(data, fallbacks=6, **options):
+    """`data` has 6 images that are no baseline JPEG. DALI itself must decode all others."""
     options = {"size": (40, 56), "seed": 2, "with_window": True, "dtype": torch.uint8} | options
-    return [
-        next(iter(ImageLoader(data, 45, backend=name, **options))) for name in ("dali", "pillow")
-    ]
+    loaders = [ImageLoader(data, 45, backend=name, **options) for name in ("dali", "pillow")]
+    actual, expected = (next(iter(loader)) for loader in loaders)
+    assert loaders[0].stats.fallback_images == fallbacks
+    assert not torch.equal(actual[0], expected[0]) or options.get("interpolation") == "nearest"
+    return actual, expected
 
 
 @pytest.mark.parametrize("train", [True, False])
@@ -50,7 +57,7 @@ def test_other_interpolations(dali, data, interpolation):
 @pytest.mark.parametrize("train", [True, False])
 def test_exif_orientations_with_flips(dali, tmp_path, train):
     write_images(tmp_path, [path.read_bytes() for path in sorted(ODD.glob("exif_[1-8]_*"))] * 2)
-    actual, expected = both(tmp_path, train=train, apply_exif_orientation=True, flip=0.5)
+    actual, expected = both(tmp_path, 0, train=train, apply_exif_orientation=True, flip=0.5)
     assert_like_pillow(actual[0], expected[0], dali)
 
 
@@ -60,7 +67,9 @@ def test_types_and_layouts(dali, data, dtype, channels_last):
     mean, std = torch.tensor([0.1, 0.5, 0.9]), torch.tensor([0.2, 3, 0.7])
     options = {"size": (9, 14), "seed": 1, "backend": dali, "mean": mean, "std": std}
     ((plain, _),) = ImageLoader(data, 45, dtype=torch.uint8, **options)
-    ((actual, _),) = ImageLoader(data, 45, dtype=dtype, channels_last=channels_last, **options)
+    loader = ImageLoader(data, 45, dtype=dtype, channels_last=channels_last, **options)
+    ((actual, _),) = loader
+    assert loader.stats.fallback_images == 6
     expected = (plain / 255 - mean[:, None, None]) / std[:, None, None]
     torch.testing.assert_close(actual, expected.to(dtype))
     assert actual.is_contiguous(memory_format=torch.channels_last) == channels_last
@@ -77,38 +86,72 @@ def test_what_dali_refuses_goes_to_pillow_in_the_same_batch(dali, tmp_path):
 
 
 def test_a_batch_that_dali_fails_on_is_saved_and_the_next_is_right(dali):
-    backend = choose(dali, 2).backend
+    runtime = Runtime(2, dali)
 
     def decode(images):
-        crops = plan.window_crops(np.tile(np.int32([3, 2, 20, 10]), (len(images), 1)))
-        canvas = backend.canvas(crops[:, plan.OUTPUT], PixelFormat())
-        return backend.decode(
-            images, crops, Resampling(), canvas, np.arange(len(images))
-        ), canvas.dense()
+        batch = decode_windows(runtime, images, lambda sizes: [[3, 2, 20, 10]] * len(sizes))
+        return batch, torch.stack(batch.outputs[0].ragged())
 
-    images = [EncodedImage(jpeg(40, 30, seed)) for seed in range(64)]
-    assert backend.inspect(images, False) == {}
+    images = checked_images([jpeg(40, 30, seed) for seed in range(64)])
     _, expected = decode(images)
     # A header that got past inspection: from 32 images on, that can crash an unguarded decoder.
-    liar = EncodedImage(b"\xff\xd8 no header \xff\xd9", 40, 30, 1, images[0].seek_points)
+    liar = images[0]._replace(data=b"\xff\xd8 no header \xff\xd9")
     for _ in range(10):
         with pytest.warns(RuntimeWarning, match="DALI failed"):
-            outcome, pixels = decode([*images[:-1], liar])
-        assert list(outcome.failures) == [63]
+            batch, pixels = decode([*images[:-1], liar])
+        assert list(batch.errors) == [63]
         assert torch.equal(pixels[:-1], expected[:-1])
-    outcome, pixels = decode(images[::-1])
-    assert outcome.fallbacks == []
+    batch, pixels = decode(images[::-1])
+    assert set(batch.slow_paths) == {None}
     assert torch.equal(pixels, expected.flip(0))
 
 
+def test_a_window_past_the_image_is_clamped_before_the_decoder_sees_it(dali):
+    from ofpipe._backends.dali_graph import Graph
+
+    file, graph = jpeg(40, 30), Graph(PixelFormat(), None, DaliOptions(), on_gpu=False)
+    crops = plan.window_crops(np.int32([[30, 20, 50, 50], [90, 70, 5, 5]]))
+    (outputs,) = graph.define(2, 1, None).run(**graph.inputs([file] * 2, crops))
+    whole = np.asarray(pillow_image(file))
+    assert np.array_equal(outputs[0], whole[20:, 30:])
+    assert np.array_equal(outputs[1], whole[29:, 39:])
+
+
+@pytest.mark.parametrize(
+    ("version", "smooths"), [("13.1.0.5", False), ("13.2.0.1", True), ("14.0", True), (None, False)]
+)
+def test_the_gpu_smooths_chroma_only_where_nvjpeg_can(dali, monkeypatch, version, smooths):
+    from ofpipe._backends import dali_graph
+
+    def installed(name):
+        if version is None:
+            raise dali_graph.metadata.PackageNotFoundError(name)
+        return version
+
+    def options_of(graph):
+        graph.define(1, 1, None)
+        return calls.pop()["jpeg_fancy_upsampling"]
+
+    calls, decoder = [], dali_graph.fn.decoders.image_slice
+    monkeypatch.setattr(dali_graph.metadata, "version", installed)
+    monkeypatch.setattr(
+        dali_graph.fn.decoders, "image_slice", lambda *a, **k: calls.append(k) or decoder(*a, **k)
+    )
+    assert options_of(dali_graph.Graph(PixelFormat(), None, DaliOptions(), True)) == smooths
+    assert options_of(dali_graph.Graph(PixelFormat(), None, DaliOptions(), False))
+
+
 @pytest.mark.parametrize("color", ["RGB", "BGR", "GRAY"])
-def test_ragged_windows_of_the_modules(dali, data, color):
+def test_ragged_windows_of_the_modules(dali, data, color, monkeypatch):
+    by_pillow, decode = [], pillow_files.decode
+    monkeypatch.setattr(pillow_files, "decode", lambda *a: by_pillow.append(a) or decode(*a))
     records = nn.OFRecordReader(data, 16, part_name_suffix_length=5)()
     actual, expected = (
         nn.OFRecordImageDecoderRandomCrop("encoded", color, random_seed=1, backend=name)(records)
         for name in (dali, "pillow")
     )
     assert_same_batches(list(actual), list(expected))
+    assert len(by_pillow) == 16 + 2 + 2 * (color == "GRAY")  # there a PNG is read twice
 
 
 @pytest.mark.parametrize("resampling", [None, Resampling(), Resampling("bicubic", False)])
@@ -129,17 +172,26 @@ def test_the_gpu_graph_is_defined_with_the_options(dali, resampling):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("channels_last", [False, True])
-def test_normalizing_after_the_upload_gives_the_same_bits(dtype, channels_last):
+@pytest.mark.parametrize("written", [[], [0, 1, 3], [0, 1, 2, 3, 4]])
+@pytest.mark.parametrize("size", [(5, 7), None])
+def test_an_output_on_a_device_has_the_same_bits(dtype, channels_last, written, size):
+    """`written` rows come finished, as from a decoder on the GPU. The others are uploaded."""
     form = PixelFormat("BGR", dtype, channels_last).normalized([0.1, 0.5, 0.9], [0.2, 3, 0.7])
-    for sizes, take in ([(7, 5)] * 3, "dense"), ([(7, 5), (2, 9)], "ragged"):
-        canvases = [
-            UploadCanvas(np.int32(sizes), form, "cpu"),
-            HostCanvas(np.int32(sizes), form, lambda size: np.empty(size, np.uint8)),
-        ]
-        for canvas in canvases:
-            for row, size in enumerate(sizes):
-                canvas.put(row, np.asarray(texture(*size, seed=row)))
-        assert_same_batches(*(getattr(canvas, take)() for canvas in canvases))
+    sizes = [(7, 5), (7, 5), (7, 5) if size else (2, 9), (7, 5), (7, 5)]
+    arguments = (0, 3, 5), size, form, Resampling(), BufferPool(1)
+    on_host, on_device = Output(*arguments), DeviceOutput("cpu", *arguments)
+    for output in on_host, on_device:
+        output.place(np.arange(5), plan.window_crops(plan.whole_windows(np.int32(sizes))))
+        for row in range(5):
+            is_right = output is on_host or row not in written
+            output.put(row, np.asarray(texture(*sizes[row], seed=row if is_right else 9)))
+    finished = on_host.ragged()
+    for rows in [row for row in written if row != 2], [row for row in written if row == 2]:
+        if rows:
+            on_device.write(np.array(rows), torch.stack([finished[row] for row in rows]))
+    if size:
+        assert_same_batches(*([out.dense(0), out.dense(1)] for out in (on_device, on_host)))
+    assert_same_batches(on_device.ragged(), finished)
 
 
 def test_dali_is_imported_only_on_demand_and_its_absence_is_explained(data):

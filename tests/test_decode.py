@@ -6,18 +6,24 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageFile, ImageOps
-from support import ODD, ODD_FILES, SUBSAMPLINGS, encode, jpeg, jpeg_of, pillow_image, texture
+from support import (
+    ODD,
+    ODD_FILES,
+    SUBSAMPLINGS,
+    checked_images,
+    encode,
+    jpeg,
+    jpeg_of,
+    pillow_image,
+    texture,
+)
 
 import ofpipe
 from ofpipe import DataError, decode_image
-from ofpipe._backends.choice import choose
-from ofpipe._records.record import EncodedImage
 
 
 def is_native(data):
-    image = EncodedImage(data)
-    choose("native", 0).backend.inspect([image], False)
-    return bool(image.seek_points)
+    return bool(checked_images([data])[0].seek_points)
 
 
 def random_window(rng, width, height):

@@ -7,6 +7,7 @@ from support import ONEFLOW, assert_same_batches, jpeg, write_images
 
 import ofpipe
 from ofpipe import DataError
+from ofpipe._base.checksums import sealed
 from ofpipe._records import features, framing, index
 
 INDEX = "ofpipe-index/part-00000.idx"
@@ -113,7 +114,7 @@ def test_an_entry_that_lies_under_a_right_checksum_does_no_harm(tmp_path, any_ba
     start = 36 + len("encoded") + 8
     fields = [lie.get(i, value) for i, value in enumerate(index.ENTRY.unpack_from(content, start))]
     body = index.ENTRY.pack(*fields) + content[start + index.ENTRY.size : -4]
-    (tmp_path / INDEX).write_bytes(content[:start] + body + struct.pack("<I", index.checksum(body)))
+    (tmp_path / INDEX).write_bytes(content[:start] + sealed(body))
     try:
         actual = batches(tmp_path, **options)
     except DataError as error:

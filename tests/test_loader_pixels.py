@@ -12,6 +12,7 @@ from support import (
     SUBSAMPLINGS,
     assert_close_levels,
     assert_same_batches,
+    decode_windows,
     encode,
     expected_crop,
     jpeg,
@@ -23,10 +24,7 @@ from support import (
 from torchvision import transforms
 
 import ofpipe
-from ofpipe._backends.canvas import PixelFormat
-from ofpipe._backends.choice import choose
-from ofpipe._backends.interface import Outcome, Resampling
-from ofpipe._plan import crops as plan
+from ofpipe._pipeline.runtime import Runtime
 
 METHODS = {name: Image.Resampling[name.upper()] for name in ("nearest", "bilinear", "bicubic")}
 DETAILS = {"seed": 3, "dtype": torch.uint8, "with_index": True, "with_window": True}
@@ -197,8 +195,7 @@ def test_real_photos(tmp_path, kernels):
 
 def indexed_window(dataset, number, window):
     """Decoded from the seek points that the index stores."""
-    image = dataset._reader.read(np.array([number]))[0].image("encoded")
-    backend, crops = choose("native", 0).backend, plan.window_crops(window.numpy()[None])
-    canvas = backend.canvas(crops[:, plan.OUTPUT], PixelFormat())
-    assert backend.decode([image], crops, Resampling(), canvas, np.arange(1)) == Outcome()
-    return canvas.ragged()[0]
+    image = dataset[number]._record.image("encoded")
+    batch = decode_windows(Runtime(0, "native"), [image], lambda _: [window.tolist()]).or_raise()
+    assert batch.slow_paths.tolist() == [None]
+    return batch.outputs[0].ragged()[0]

@@ -11,8 +11,7 @@ from support import assert_same_batches, write_images
 from torch.utils import data as samplers
 
 from ofpipe import ImageLoader
-from ofpipe._loader import passes
-from ofpipe._loader.lookahead import Lookahead
+from ofpipe._loader import prefetch
 
 DETAILS = {"size": 12, "with_index": True, "with_window": True}
 
@@ -169,19 +168,21 @@ def test_a_sampler_that_cannot_repeat_its_order_is_refused(data):
         ImageLoader(data, 8, sampler=list(range(45))[::-1]).load_state_dict(loader.state_dict())
 
 
-@pytest.mark.parametrize("interrupted_call", [1, 2, 3])
-def test_an_interrupt_while_passes_are_cut_loses_no_batch(data, monkeypatch, interrupted_call):
+@pytest.mark.parametrize("interrupted_call", [1, 2, 3, 4])
+def test_an_interrupt_while_groups_are_started_loses_no_batch(data, monkeypatch, interrupted_call):
     def loader():
-        return ImageLoader(data, 2, 8, seed=1, with_index=True)
+        return ImageLoader([data] * 12, 2, 8, seed=1, with_index=True)
 
     expected, calls = list(loader()), itertools.count(1)
+
+    job = prefetch._Job
 
     def interrupted(*arguments):
         if next(calls) == interrupted_call:
             raise KeyboardInterrupt
-        return Lookahead(*arguments)
+        return job(*arguments)
 
-    monkeypatch.setattr(passes, "Lookahead", interrupted)
+    monkeypatch.setattr(prefetch, "_Job", interrupted)
     batches, actual = iter(loader()), []
     with pytest.raises(KeyboardInterrupt):
         actual.extend(batches)

@@ -1,7 +1,7 @@
-"""The DALI back end: baseline JPEG through nvJPEG, every other image through Pillow."""
+"""The DALI back end: baseline JPEG through nvJPEG."""
 
 import threading
-import warnings
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,19 +9,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.utils.dlpack import from_dlpack
 
 from ofpipe._backends import jpeg_markers
-from ofpipe._backends.canvas import Canvas, PixelFormat
-from ofpipe._backends.dali_options import DaliOptions
-from ofpipe._backends.device_canvas import TensorCanvas
-from ofpipe._backends.interface import Backend, Failures, Outcome, Resampling
-from ofpipe._backends.pillow import PillowBackend
+from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._backends.interface import Backend, Resources, UnavailableError
+from ofpipe._backends.output import Output
+from ofpipe._base.encoded import EncodedImage
+from ofpipe._base.errors import warn
 from ofpipe._base.threads import PerProcess, stop_if_exiting
 from ofpipe._plan import crops as plan
-from ofpipe._records.record import Buffer, EncodedImage
+from ofpipe._sources.samples import Samples, Status, indices_of
 
+_INSTALL = (
+    "install it with `pip install 'nvidia-dali-cuda130>=2.4,<3'` (ofpipe's extra dali-cuda13), or "
+    "nvidia-dali-cuda120 (dali-cuda12) beside a torch for CUDA 12"
+)
 # Larger images would make DALI grow buffers that it never gives back.
 _MOST_PIXELS, _LONGEST_SIDE = 64_000_000, 16384
 
@@ -37,69 +40,46 @@ def _new_pipelines(count: int) -> _Pipelines:
 
 
 class DaliBackend(Backend):
-    """`inspector` is the best CPU back end. DALI does not notice a scan that is cut or corrupt, so
-    it gets only images that the core has checked, in the index or now."""
+    """DALI does not notice a scan that is cut or corrupt, so it gets only images that the core has
+    checked, in the index or now."""
 
-    name = "dali"
+    merit = "it decodes on the GPU"
+    needs_seek_points = True
 
-    def __init__(
-        self,
-        device: str,
-        threads: int,
-        options: DaliOptions,
-        inspector: Backend,
-        fallback: PillowBackend,
-    ) -> None:
-        super().__init__()
-        self._device, self._threads, self._options = torch.device(device), max(threads, 1), options
-        self._inspector, self._fallback = inspector, fallback
+    def __init__(self, resources: Resources) -> None:
+        self._device, self._options = torch.device(resources.device), resources.dali_options
+        self._threads, self._has_core = max(resources.workers.count, 1), bool(resources.engine)
         self._on_gpu = self._device.type == "cuda"
         # On a GPU one batch's host work overlaps another's kernels. Pipelines cannot be pickled,
         # and hang after a fork.
         self._pipelines = PerProcess(partial(_new_pipelines, 2 if self._on_gpu else 1))
-        self._build(self._graph(PixelFormat(), None), 1)  # raises now if DALI cannot run
+        try:
+            import nvidia.dali
 
-    def _inspect(self, images: Sequence[EncodedImage], with_orientation: bool) -> Failures:
-        return self._inspector.inspect(images, with_orientation)
+            if tuple(map(int, nvidia.dali.__version__.split(".")[:2])) < (2, 4):
+                raise ImportError(f"version {nvidia.dali.__version__} is older than 2.4")
+            self._build(self._graph(PixelFormat(), None), 1)
+        except (ImportError, RuntimeError, OSError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise UnavailableError(f"DALI is not usable ({cause}); {_INSTALL}") from error
 
-    def canvas(self, sizes: plan.Sizes, pixel_format: PixelFormat) -> Canvas:
-        return TensorCanvas(sizes, pixel_format, self._device, self._buffers.take)
-
-    def decode(
-        self,
-        images: Sequence[EncodedImage],
-        crops: plan.Crops,
-        resampling: Resampling,
-        canvas: Canvas,
-        rows: NDArray[np.int64],
-    ) -> Outcome:
-        assert isinstance(canvas, TensorCanvas)
-        groups: dict[tuple[int, int], list[int]] = {}
-        others = []
-        for i, (orientation, flip) in enumerate(crops[:, [plan.ORIENTATION, plan.FLIP]].tolist()):
-            if self._takes(images[i]):
-                # The graph flips the stored image, which is too early for one that is transposed.
-                groups.setdefault((orientation, flip if orientation >= 5 else 0), []).append(i)
-            else:
-                others.append(i)
+    def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
+        chosen = indices_of(samples.open_in_memory())
+        taken = [i for i in chosen if self._takes(samples.encoded_image(i))]
         # A run cannot be interrupted, and on a CPU a long one would hold up the interpreter's exit.
-        most = max(len(images), 1) if self._on_gpu else 32 * self._threads
-        runs = [
-            (key, whole[i : i + most])
-            for key, whole in groups.items()
-            for i in range(0, len(whole), most)
-        ]
-        for (orientation, late_flip), group in runs:
-            sizes = np.array([(images[i].width, images[i].height) for i in group], np.int32)
-            stored = plan.as_stored(crops[group], sizes, orientation)
-            stored[:, plan.FLIP] -= late_flip
-            transposed, mirror_x, mirror_y = plan.ORIENTATIONS[orientation]
-            turn = transposed, mirror_x != late_flip, mirror_y
-            files = [images[i].data for i in group]
-            if not self._run(files, stored, resampling, canvas, rows[group], turn):
-                others += group
-        failures = self._fallback.decode_some(images, others, crops, resampling, canvas, rows)
-        return Outcome(failures, others)
+        most = max(len(taken), 1) if self._on_gpu else 32 * self._threads
+        refused: set[int] = set()
+        for output in outputs:
+            alike: dict[tuple[int, int], list[int]] = {}
+            turns = output.crops[samples.row[taken]][:, [plan.ORIENTATION, plan.FLIP]].tolist()
+            for i, (orientation, flip) in zip(taken, turns, strict=True):
+                # The graph flips the stored image, which is too early for one that is transposed.
+                alike.setdefault((orientation, flip if orientation >= 5 else 0), []).append(i)
+            for turn, whole in alike.items():
+                for run in (whole[start : start + most] for start in range(0, len(whole), most)):
+                    if not self._run(samples, run, output, *turn):
+                        refused.update(run)
+        samples.status[[i for i in taken if i not in refused]] = Status.DONE
 
     def _takes(self, image: EncodedImage) -> bool:
         width, height = image.width, image.height
@@ -109,9 +89,7 @@ class DaliBackend(Backend):
             ends_well = image.data[-2:] == jpeg_markers.END_OF_IMAGE
             return ends_well or jpeg_markers.is_whole_baseline(bytes(image.data))
         # Without the core, a file's markers are all that can be checked cheaply.
-        return self._inspector is self._fallback and jpeg_markers.is_whole_baseline(
-            bytes(image.data)
-        )
+        return not self._has_core and jpeg_markers.is_whole_baseline(bytes(image.data))
 
     def _graph(self, pixel_format: PixelFormat, resampling: Resampling | None) -> Any:
         from ofpipe._backends.dali_graph import Graph
@@ -128,37 +106,41 @@ class DaliBackend(Backend):
         return pipeline
 
     def _run(
-        self,
-        files: list[Buffer],
-        crops: plan.Crops,
-        resampling: Resampling,
-        canvas: TensorCanvas,
-        rows: NDArray[np.int64],
-        turn: tuple[bool, bool, bool],
+        self, samples: Samples, chosen: list[int], output: Output, orientation: int, late_flip: int
     ) -> bool:
         """False if DALI refused the batch; it does not say for which image."""
+        rows, files = samples.row[chosen], [samples.bytes_of(samples.image[i]) for i in chosen]
+        crops = plan.as_stored(
+            output.crops[rows], samples.size[chosen].astype(np.int32), orientation
+        )
+        crops[:, plan.FLIP] -= late_flip
+        transposed, mirror_x, mirror_y = plan.ORIENTATIONS[orientation]
+        turn = transposed, mirror_x != late_flip, mirror_y
         keeps_size = (crops[:, plan.WINDOW_SIZE] == crops[:, plan.RESIZED]).all() and (
             crops[:, plan.RESIZED] == crops[:, plan.OUTPUT]
         ).all()
-        graph = self._graph(canvas.format, None if keeps_size else resampling)
+        graph = self._graph(output.format, None if keeps_size else output.resampling)
         pipelines = self._pipelines.get()
         with pipelines.turns:
             stop_if_exiting()
+            began = time.perf_counter()
             idle = pipelines.idle.setdefault(graph, [])
             try:
                 pipeline = idle.pop()
             except IndexError:
                 pipeline = None
             if pipeline is None or pipeline.max_batch_size < len(files):
-                pipeline = self._build(graph, max(len(files), len(canvas.sizes)))
+                pipeline = self._build(graph, max(len(files), len(output.crops)))
             try:
                 (outputs,) = pipeline.run(**graph.inputs(files, crops))
             except RuntimeError as error:
                 # The pipeline is dropped, as after any exception: its next batch could be made
                 # from inputs that are out of step.
                 reason = str(error).strip().splitlines()[-3:]
-                message = f"DALI failed on a batch, so Pillow decodes it: {' '.join(reason)}"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
+                warn(
+                    f"DALI failed on a batch, so Pillow decodes it: {' '.join(reason)}",
+                    RuntimeWarning,
+                )
                 return False
             idle.append(pipeline)  # its next run leaves these outputs alone
         if (crops[:, plan.OUTPUT] == crops[0, plan.OUTPUT]).all():
@@ -166,8 +148,10 @@ class DaliBackend(Backend):
         else:
             pieces = [(rows[i : i + 1], from_dlpack(outputs[i])[None]) for i in range(len(rows))]
         for targets, decoded in pieces:
-            canvas.write(targets, _turned(decoded, turn, canvas.format.channels_last))
-        canvas.finish_writes()  # only then may DALI have its memory back
+            output.write(targets, _turned(decoded, turn, output.format.channels_last))
+        if self._on_gpu:  # only then may DALI have its memory back
+            torch.cuda.current_stream(self._device).synchronize()
+        samples.seconds["decode"] += time.perf_counter() - began
         return True
 
 

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from nvidia.dali import Pipeline, fn, math, types
 
-from ofpipe._backends.canvas import PixelFormat
 from ofpipe._backends.dali_options import DaliOptions
-from ofpipe._backends.interface import Resampling
+from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._base.encoded import Buffer
 from ofpipe._base.threads import finish_background_work
 from ofpipe._plan import crops as plan
-from ofpipe._records.record import Buffer
 
 # Once more, so that it runs before DALI's own handler pulls the pipelines from under our threads.
 atexit.register(finish_background_work)

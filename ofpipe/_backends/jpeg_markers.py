@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-END_OF_IMAGE = b"\xff\xd9"
+START_OF_IMAGE, END_OF_IMAGE = b"\xff\xd8", b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PROGRESSIVE_FRAMES = {0xC2, 0xC6, 0xCA, 0xCE}
@@ -21,13 +21,17 @@ class Structure:
     unfinished: set[tuple[int, int]] = field(default_factory=set)
 
     @property
+    def is_progressive(self) -> bool:
+        return self.frame_marker in _PROGRESSIVE_FRAMES
+
+    @property
     def is_arithmetic(self) -> bool:
         return self.frame_marker >= 0xC9
 
 
 def is_whole_baseline(data: bytes) -> bool:
     """By its markers: gray or three components, in one baseline scan that an end marker closes."""
-    if not data.startswith(b"\xff\xd8"):
+    if not data.startswith(START_OF_IMAGE):
         return False
     found = read_structure(data, 1)
     is_baseline = found.frame_marker == 0xC0 and found.component_count in (1, 3)
@@ -52,8 +56,7 @@ def read_structure(data: bytes, most_scans: int) -> Structure:
         elif marker == _START_OF_SCAN and len(body) >= 6 and end <= len(data):
             structure.scan_count += 1
             structure.last_scan_end = match.start() if match else len(data)
-            progressive = structure.frame_marker in _PROGRESSIVE_FRAMES
-            first, last, precision = body[-3:] if progressive else (0, 63, 0)
+            first, last, precision = body[-3:] if structure.is_progressive else (0, 63, 0)
             if precision & 15 == 0:
                 given = range(first, last + 1)
                 structure.unfinished -= {(c, k) for c in body[1:-3:2][:4] for k in given}

@@ -1,5 +1,6 @@
 """Opens and decodes one image file with Pillow, refusing what Pillow would fill in or misread."""
 
+import errno
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +10,12 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from ofpipe._backends import jpeg_markers
+from ofpipe._base.encoded import Buffer
 from ofpipe._base.errors import printable
 from ofpipe._base.limits import limits
-from ofpipe._records.record import Buffer
+from ofpipe._sources.samples import CAUSES, Status
 
-TRUNCATED_SCAN = "truncated: the JPEG's scan data ends before the last row"
+_MACHINE_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
 _JPEG_START = b"\xff\xd8\xff"
 _UNDECODED = {"L": 128, "RGB": (128, 128, 128), "CMYK": (127, 127, 127, 127)}
 # Two continuations with no bit in common; neither holds a marker.
@@ -26,14 +28,14 @@ class BadImageError(Exception):
 
 def read_header(data: Buffer, with_orientation: bool) -> tuple[int, int, int]:
     """Width, height and EXIF orientation; the last is 0 unless it was asked for."""
-    with _explained(data):
+    with explained(data):
         image = _open(data)
         return *image.size, _orientation(image) if with_orientation else 0
 
 
 def decode(data: Buffer, gray: bool = False) -> Image.Image:
     """The first frame as stored, in mode RGB or L. With `gray`, always L: a JPEG's own luma."""
-    with _explained(data):
+    with explained(data):
         data = bytes(data)
         image = _decode_jpeg(data, gray) if data.startswith(_JPEG_START) else _load(data, gray)
         if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
@@ -109,7 +111,7 @@ def _decode_if_scan_is_whole(
     first = next(images)
     pixels = first.tobytes()
     if any(image.tobytes() != pixels for image in images):
-        raise BadImageError(TRUNCATED_SCAN)
+        raise BadImageError(CAUSES[Status.TRUNCATED_SCAN])
     return first
 
 
@@ -118,16 +120,18 @@ def _orientation(image: Image.Image) -> int:
         return 1
     try:
         value = image.getexif().get(ExifTags.Base.Orientation)
+    except MemoryError:
+        raise
     except Exception:  # unreadable EXIF is no reason to lose the pixels
         return 1
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
 @contextmanager
-def _explained(data: Buffer) -> Iterator[None]:
+def explained(data: Buffer) -> Iterator[None]:
     try:
         yield
-    except BadImageError:
+    except (BadImageError, MemoryError):
         raise
     except UnidentifiedImageError as error:
         raise BadImageError(_why_unidentified(bytes(data[:32]))) from error
@@ -135,9 +139,11 @@ def _explained(data: Buffer) -> Iterator[None]:
         raise BadImageError(
             f"too many pixels: {error} (raise PIL.Image.MAX_IMAGE_PIXELS if that is right)"
         ) from error
-    except MemoryError as error:
-        raise BadImageError("there is not enough memory to decode the image") from error
     except Exception as error:  # Pillow's decoders raise many kinds
+        if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS:  # as it imports a plugin
+            raise
+        if "out of memory" in str(error):
+            raise MemoryError(str(error)) from error
         kind = "truncated" if "truncated" in str(error).lower() else "corrupt"
         raise BadImageError(f"{kind}: {error or type(error).__name__}") from error
 

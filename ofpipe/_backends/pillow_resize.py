@@ -7,8 +7,8 @@ import PIL
 from numpy.typing import NDArray
 from PIL import Image
 
-from ofpipe._backends.canvas import Pixels
-from ofpipe._backends.interface import Resampling
+from ofpipe._backends.formats import Resampling
+from ofpipe._backends.output import Pixels
 
 # From version 13 on, Pillow resizes the height first where that shrinks much more than the width.
 RESIZES_TALL_FIRST = int(PIL.__version__.split(".")[0]) >= 13

@@ -1,4 +1,11 @@
-"""The error for bad data, and safe text for messages."""
+"""The errors for bad data and for faults of the machine, and safe text for messages."""
+
+import sys
+import warnings
+from collections.abc import Collection
+from itertools import islice
+
+_MOST_LISTED = 30
 
 
 def printable(text: str | bytes) -> str:
@@ -6,6 +13,24 @@ def printable(text: str | bytes) -> str:
     if isinstance(text, bytes):
         text = text.decode(errors="backslashreplace")
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shortened(text: str, most: int = 1000) -> str:
+    """Without its middle, since a message's advice stands at its end."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
+
+
+def listed(items: Collection[object]) -> str:
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(f"{item!r:.80}" for item in islice(items, _MOST_LISTED)) + more
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Points at the caller's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ofpipe."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(printable(shortened(message)), category, stacklevel=level)
 
 
 class DataError(Exception):
@@ -26,13 +51,23 @@ class DataError(Exception):
         record: int | None = None,
         filename: str | None = None,
     ) -> None:
-        super().__init__(cause)
-        self.cause = cause
+        self.cause = shortened(cause)
+        super().__init__(self.cause)
         self.part = part
         self.record = record
         self.filename = filename
 
     def __str__(self) -> str:
         record = None if self.record is None else f"record {self.record}"
-        place = ", ".join(filter(None, [self.part, record, self.filename]))
+        place = ", ".join(
+            shortened(name, 400) for name in [self.part, record, self.filename] if name
+        )
         return printable(f"{place}: {self.cause}") if place else self.cause
+
+
+class MachineError(DataError):
+    """A fault of the machine, such as a read error, a missing part or a lack of memory.
+
+    The sample may well be good, so it is never skipped. A loader that has raised this tries the
+    same batch again at the next call.
+    """

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_SMALLEST_POOLED = 1 << 20
 _HUGE_PAGE = 2 << 20
 
 
@@ -21,15 +20,21 @@ class _Block(mmap.mmap):
 class BufferPool:
     """Writing a batch to fresh memory costs as much in page faults as decoding it."""
 
-    def __init__(self, kept: int) -> None:
+    def __init__(self, kept: int, smallest: int = 1 << 20) -> None:
         self._free: deque[_Block] = deque(maxlen=kept)
+        self._smallest = smallest
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._free.maxlen,)
+        return type(self), (self._free.maxlen, self._smallest)
+
+    def keep(self, count: int) -> None:
+        """Sets how many free buffers wait for their next use."""
+        if count != self._free.maxlen:
+            self._free = deque(maxlen=count)
 
     def take(self, size: int) -> NDArray[np.uint8]:
         """`size` bytes of any content. They return to the pool with their last view or tensor."""
-        if size < _SMALLEST_POOLED:
+        if size < self._smallest:
             return np.empty(size, np.uint8)
         block = self._reuse(size) or _new_block(size)
         # Its base is no array, so NumPy makes `lease` itself the base of every view.
@@ -39,20 +44,23 @@ class BufferPool:
         return lease
 
     def _reuse(self, size: int) -> _Block | None:
-        for block in reversed(self._free.copy()):
-            if size <= len(block) <= 4 * size:
-                with contextlib.suppress(ValueError, IndexError):  # another thread was quicker
-                    self._free.remove(block)
+        with contextlib.suppress(IndexError):  # another thread was quicker
+            for _ in range(len(self._free)):
+                block = self._free.pop()
+                if size <= len(block) <= 3 * size:
                     return block
+                self._free.appendleft(block)
         return None
 
 
 def _new_block(size: int) -> _Block:
     roomy = size + size // 4  # pages cost nothing until they are touched
+    unit = _HUGE_PAGE if size >= _HUGE_PAGE else mmap.PAGESIZE
     try:
-        block = _Block(-1, -(-roomy // _HUGE_PAGE) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        block = _Block(-1, -(-roomy // unit) * unit, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {size:,} bytes") from error
-    with contextlib.suppress(AttributeError, OSError):
-        block.madvise(mmap.MADV_HUGEPAGE)
+    if unit == _HUGE_PAGE:
+        with contextlib.suppress(AttributeError, OSError):
+            block.madvise(mmap.MADV_HUGEPAGE)
     return block

@@ -56,7 +56,7 @@ class Workers:
 
     def __init__(self, count: int, awaited_at_exit: bool = True) -> None:
         self.count, self._awaited_at_exit = count, awaited_at_exit
-        self._crew = PerProcess(lambda: _Crew(count, awaited_at_exit))
+        self._threads = PerProcess(lambda: _Threads(count, awaited_at_exit))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.count, self._awaited_at_exit)
@@ -71,7 +71,7 @@ class Workers:
         if self.count == 0 or _exiting.is_set():
             work()
         else:
-            self._crew.get().inbox.put(work)
+            self._threads.get().inbox.put(work)
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """The results in order. The first exception stops the rest and is raised."""
@@ -100,6 +100,16 @@ class Workers:
             future.result()
         return results
 
+    def time_each(self, function: Callable[[T], object], items: Sequence[T]) -> float:
+        """As `map`, but gives the time that the calls took, in seconds per thread."""
+
+        def timed(item: T) -> float:
+            start = time.perf_counter()
+            function(item)
+            return time.perf_counter() - start
+
+        return sum(self.map(timed, items)) / max(self.count, 1)
+
 
 def stop_if_exiting() -> None:
     """Long background work calls this between its steps."""
@@ -124,7 +134,7 @@ def _wait_until_done(future: Future[Any]) -> None:
         stop_if_exiting()
 
 
-class _Crew:
+class _Threads:
     def __init__(self, count: int, awaited_at_exit: bool) -> None:
         self.inbox: _Inbox = queue.SimpleQueue()
         weakref.finalize(self, self.inbox.put, None).atexit = False

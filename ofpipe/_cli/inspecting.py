@@ -132,6 +132,7 @@ def bench(
     """Measure each back end, and say what would make it faster."""
     from ofpipe._inspect import speed
     from ofpipe._inspect.summary import summarize
+    from ofpipe._loader.stats import explanation
 
     summary = summarize(data, image_key, _RECORDS_FOR_ADVICE)
     setup = speed.Setup(batch_size, size, not evaluation, threads, device, image_key, seconds)
@@ -140,12 +141,16 @@ def bench(
     rates = []
     for rate in speed.measure(data, setup):
         rates.append(rate)
-        if rate.images_per_second is None:
+        if rate.stats is None:
             say(f"  {rate.backend:<7} not available: {rate.note}")
         else:
-            say(f"  {rate.backend:<7} {rate.images_per_second:,.0f} images/s ({rate.note})")
-    if not any(rate.images_per_second for rate in rates):
+            say(f"  {rate.backend:<7} {rate.stats.images_per_second:,.0f} images/s ({rate.note})")
+    if not (ran := {rate.backend: rate.stats for rate in rates if rate.stats}):
         raise RuntimeError("no back end can run")
+    fastest = max(ran, key=lambda name: ran[name].images_per_second)
+    say(f"With {fastest}:")
+    for line in explanation(ran[fastest]):
+        say(f"  {line}")
     say("To raise it:")
     for line in speed.advice(summary, rates, setup):
         say(f"  - {line}")

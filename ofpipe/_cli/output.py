@@ -11,7 +11,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.filesize import decimal
 
-from ofpipe._base.errors import printable
+from ofpipe._base.errors import printable, shortened
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -21,7 +21,7 @@ def say(text: str) -> None:
 
 
 def complain(text: str) -> None:
-    _write(f"ofpipe: {text}", sys.stderr)
+    _write(f"ofpipe: {shortened(text, 2000)}", sys.stderr)
 
 
 def _write(text: str, stream: TextIO) -> None:

@@ -2,22 +2,23 @@
 
 import io
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from PIL import Image
 
-from ofpipe import _core
-from ofpipe._backends.choice import choose
-from ofpipe._backends.interface import Failures
-from ofpipe._backends.native import survey
-from ofpipe._backends.pillow import PillowBackend
+from ofpipe._base.encoded import Buffer, EncodedImage
+from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.host import thread_count
 from ofpipe._base.threads import Workers
+from ofpipe._pipeline.batches import load_batch
+from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.spec import Spec
 from ofpipe._records import index
-from ofpipe._records.record import Buffer, EncodedImage
+from ofpipe._sources.image_list import ImageList
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -35,31 +36,40 @@ class ImageKind(NamedTuple):
 
 class ImageChecker:
     def __init__(self, num_threads: int | None) -> None:
-        choice = choose("auto", thread_count(num_threads))
-        self.engine: _core.Engine | None = choice.engine
-        self.workers = choice.workers
-        self._backend, self._pillow = choice.backend, PillowBackend(choice.workers)
+        self._runtime = Runtime(thread_count(num_threads)).checked()
+        self.engine, self.workers = self._runtime.engine, self._runtime.workers
         self._chunk_workers = Workers(min(self.workers.count + 1, _MOST_CHUNKS_AT_ONCE))
 
-    def check(self, images: Sequence[EncodedImage]) -> Failures:
-        """Fills in size, orientation and, for the native core's images, seek points."""
-        failures = self._backend.inspect(images, with_orientation=True)
-        unwalked = [
-            i for i, image in enumerate(images) if not image.seek_points and i not in failures
-        ]
-        return failures | self._pillow.check_whole(images, unwalked)
+    def check(
+        self, files: Mapping[int, Buffer], name: Callable[[int, str], DataError], whole: bool = True
+    ) -> tuple[dict[int, EncodedImage], dict[int, DataError]]:
+        """The good images with their size, orientation and seek points, and the bad ones' errors.
 
-    def read_headers(self, images: Sequence[EncodedImage]) -> Failures:
-        """Fills in size and orientation, and looks no further."""
-        return self._pillow.inspect(images, with_orientation=True)
+        `name` makes the error for a key of `files` and a cause. A fault of the machine raises.
+        """
+        keys = list(files)
+        source = ImageList([*map(EncodedImage, files.values())], lambda i, why: name(keys[i], why))
+        spec = Spec(apply_exif_orientation=True, headers_only=not whole)
+        batch = load_batch(self._runtime, spec, source, np.arange(len(keys)))
+        for error in batch.errors.values():
+            if isinstance(error, MachineError):
+                raise error
+        images = {
+            key: batch.samples.encoded_image(i)._replace(data=files[key])
+            for i, key in enumerate(keys)
+            if batch.samples and i not in batch.errors
+        }
+        return images, {keys[i]: error for i, error in batch.errors.items()}
+
+    def check_records(
+        self, records: Sequence[Any], files: Mapping[int, Buffer], whole: bool = True
+    ) -> tuple[dict[int, EncodedImage], dict[int, DataError]]:
+        """For files by the position of their Record."""
+        return self.check(files, lambda i, cause: records[i].error(cause), whole)
 
     def kind_of(self, image: EncodedImage) -> ImageKind:
-        """Of an image whose header is sound."""
-        probe = EncodedImage(image.data)
-        if self.engine and not image.seek_points:
-            survey(self.engine, [probe], [0], bytes_per_point=0)
-        if image.seek_points or probe.width:
-            channels = _component_count(image.data)
+        """Of an image that has passed the check."""
+        if channels := image.components:
             return ImageKind("JPEG", "GRAY" if channels == 1 else "RGB", channels, True)
         with Image.open(io.BytesIO(image.data)) as opened:
             mode = opened.mode.partition(";")[0]
@@ -83,14 +93,6 @@ class ImageChecker:
                 yield running.popleft().result()
         finally:
             wait([future for future in running if not future.cancel()])
-
-
-def _component_count(jpeg: Buffer) -> int:
-    """Of a JPEG that the core accepts. Pillow is slower at this, and refuses some of them."""
-    at = 2
-    while jpeg[at + 1] not in (0xC0, 0xC1):
-        at += 1 if jpeg[at + 1] == 0xFF else 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
-    return jpeg[at + 9]
 
 
 def index_entry(framed: bytes, place: tuple[int, int, int], image: EncodedImage | None) -> bytes:

@@ -26,7 +26,7 @@ from ofpipe._convert.spool import Spool
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
 from ofpipe._convert.tables import csv_line
 from ofpipe._records.description import DESCRIPTION_FILE, pack_description
-from ofpipe._records.parts import Location, Source
+from ofpipe._records.parts import Location, Locations
 
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -51,7 +51,7 @@ class ConversionReport:
 
 
 def convert(
-    source: Source,
+    source: Locations,
     dest: Location,
     *,
     classes: Location | Sequence[str] | None = None,

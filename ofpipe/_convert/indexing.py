@@ -4,18 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 from google.protobuf.message import DecodeError
 
-from ofpipe._base.errors import DataError, printable
+from ofpipe._base.errors import DataError, MachineError, printable, warn
 from ofpipe._convert.checking import ImageChecker, index_entry
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
-from ofpipe._records.parts import INDEX_SUFFIX, Part, Source, find_parts
-from ofpipe._records.reader import RecordReader, sound
-from ofpipe._records.record import NOT_PROTOBUF, EncodedImage, Record, locate_image
+from ofpipe._records.parts import INDEX_SUFFIX, Locations, Part, find_parts
+from ofpipe._records.record import NOT_PROTOBUF, Record, locate_image
 from ofpipe._records.writer import replace_file
-from ofpipe._storage.local import local_storage
+from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
 
 Progress = Callable[[int, int], None]  # done, total
 
@@ -33,7 +31,7 @@ class IndexReport:
 
 
 def build_index(
-    data: Source,
+    data: Locations,
     *,
     image_key: str = "encoded",
     force: bool = False,
@@ -58,7 +56,7 @@ def build_index(
             progress(done, total)
 
     for part in parts:
-        if not force and _keep_index(part, image_key, checker, report):
+        if _can_keep_index(part, image_key, force, checker, report):
             advance(part.size)
         else:
             _index_part(part, image_key, checker, report, advance)
@@ -73,28 +71,33 @@ def build_index(
 
 
 def _chunks(part: Part, use_index: bool, checker: ImageChecker) -> Iterator[list[Record]]:
-    catalog = Catalog([part], use_index)
-    reader = RecordReader(catalog, local_storage([part], checker.engine))
-    for start in range(0, len(catalog), 4096):
-        numbers = np.arange(start, min(start + 4096, len(catalog)))
-        for chunk in reader.read_chunks(numbers, checker.workers.count, chunk_bytes=16 << 20):
-            yield [sound(record) for record in chunk]
+    source = OFRecordSource(Catalog([part], use_index), checker.engine)
+    for chunk in source.read_chunks(None, checker.workers.count, chunk_bytes=16 << 20):
+        yield [unless_bad(record) for record in chunk]
 
 
-def _keep_index(part: Part, image_key: str, checker: ImageChecker, report: IndexReport) -> bool:
+def _can_keep_index(
+    part: Part, image_key: str, force: bool, checker: ImageChecker, report: IndexReport
+) -> bool:
     try:
         table = read_index_table(part)
-        if table is None or table.image_key != image_key:
+        if table and table.image_key != image_key:
+            cause = f"it was for the images under {table.image_key!r:.80}, not {image_key!r:.80}"
+            report.replaced.append(printable(f"{part.name}: {cause}"))
+            warn(
+                f"a part has one index, so the images under {table.image_key!r:.80} lose theirs to "
+                f"those under {image_key!r:.80}, and will load more slowly"
+            )
+        if force or table is None or table.image_key != image_key:
             return False
         report.records += sum(map(len, _chunks(part, True, checker)))
     except (index.DamagedIndexError, DataError) as error:
-        if isinstance(error, index.NewerIndexError):
+        if force:
+            return False
+        if isinstance(error, index.NewerIndexError | MachineError):
             raise
-        cause = (
-            error.cause.split(". ")[0]
-            if isinstance(error, DataError)
-            else f"damaged index: {error}"
-        )
+        is_stale = isinstance(error, DataError)
+        cause = error.args[0].split(". ")[0] if is_stale else f"damaged index: {error}"
         report.replaced.append(printable(f"{part.name}: {cause}"))
         return False
     report.parts_kept += 1
@@ -112,7 +115,7 @@ def _index_part(
     entries: list[bytes] = []
     for records in _chunks(part, False, checker):
         frames = [bytes(record.framed) for record in records]
-        images, places = {}, []
+        files, places = {}, []
         for i, framed in enumerate(frames):
             try:
                 encoded, place = locate_image(framed, image_key)
@@ -120,11 +123,9 @@ def _index_part(
                 raise records[i].error(NOT_PROTOBUF) from error
             places.append(place)
             if encoded is not None:
-                images[i] = EncodedImage(encoded)
-        numbers = list(images)
-        for position, cause in sorted(checker.check(list(images.values())).items()):
-            report.bad_images.append(records[numbers[position]].error(cause))
-            del images[numbers[position]]
+                files[i] = encoded
+        images, errors = checker.check_records(records, files)
+        report.bad_images += errors.values()
         entries += [index_entry(frames[i], places[i], images.get(i)) for i in range(len(frames))]
         sizes += map(len, frames)
         report.images += len(images)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError
 from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
 from ofpipe._convert.classes import Labeller
@@ -16,7 +17,6 @@ from ofpipe._convert.recoding import Recoding
 from ofpipe._convert.sources.interface import ImageSource, Item, Label
 from ofpipe._convert.spool import Spool
 from ofpipe._records import features, framing
-from ofpipe._records.record import EncodedImage
 from ofpipe._records.schema import OFRecord
 
 IMAGE_KEY = "encoded"
@@ -63,27 +63,25 @@ class Packer:
             except DataError as error:
                 receipt.skipped[row] = error.with_traceback(None)
 
-        def refuse(row: int, cause: str) -> None:
-            error = receipt.skipped[row] = self.source.error(row, cause)
+        def named(row: int, cause: str) -> DataError:
+            error = self.source.error(row, cause)
             error.filename = error.filename or items[row].filename
+            return error
 
-        def checked(images: dict[int, EncodedImage]) -> dict[int, tuple[EncodedImage, ImageKind]]:
-            failures = self.checker.check(list(images.values()))
-            for position, row in enumerate(images):
-                if position in failures:
-                    refuse(row, failures[position])
-            sound = {row: image for row, image in images.items() if row not in receipt.skipped}
-            return {row: (image, self.checker.kind_of(image)) for row, image in sound.items()}
+        def checked(files: dict[int, Buffer]) -> dict[int, tuple[EncodedImage, ImageKind]]:
+            good, errors = self.checker.check(files, named)
+            receipt.skipped |= errors
+            return {row: (image, self.checker.kind_of(image)) for row, image in good.items()}
 
-        images = checked({row: EncodedImage(item.data) for row, item in items.items()})
-        recoded = {}
+        images = checked({row: item.data for row, item in items.items()})
+        recoded: dict[int, Buffer] = {}
 
         def recode(row: int) -> None:
             try:
                 if data := self.recoding.apply(*images[row]):
-                    recoded[row] = EncodedImage(data)
+                    recoded[row] = data
             except BadImageError as error:
-                refuse(row, str(error))
+                receipt.skipped[row] = named(row, str(error))
 
         if self.recoding != Recoding():
             self.checker.workers.map(recode, list(images))
@@ -95,7 +93,7 @@ class Packer:
             try:
                 framed, place = _record(row, items[row], label, image, kind)
             except ValueError as error:  # it is above the limit
-                refuse(row, str(error))
+                receipt.skipped[row] = named(row, str(error))
                 continue
             packed.records.append(framed)
             packed.entries.append(index_entry(framed, place, image))

@@ -8,8 +8,8 @@ from PIL import ExifTags, Image
 
 from ofpipe._backends import pillow_files
 from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._base.encoded import EncodedImage
 from ofpipe._convert.checking import ImageKind
-from ofpipe._records.record import EncodedImage
 
 _QUALITY = 90
 _QUALITY_AT_FULL_SIZE = 95

@@ -1,5 +1,6 @@
 import enum
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,61 +42,75 @@ class PixelFormat:
         /,
     ) -> None: ...
 
+Status: type[enum.Enum]
+sample_offsets: dict[str, int]
+
 class Target:
-    """Each crop goes to its offset in `out`. Of n images, image i gets crops i, i + n and so on."""
+    """Row i of `crops` goes to the (block, offset) in row i of `places`."""
 
     def __init__(
         self,
-        plan: NDArray[np.int32],
+        crops: NDArray[np.int32],
+        places: NDArray[np.int64],
+        blocks: list[NDArray[np.uint8]],
         resampling: Resampling,
         format: PixelFormat,
-        out: NDArray[np.uint8],
-        offsets: NDArray[np.int64],
+        /,
     ) -> None: ...
 
 class FileSet:
-    def __init__(self, paths: Sequence[bytes], open_limit: int, /) -> None: ...
+    def __init__(self, paths: Sequence[bytes], allowed_descriptors: int, /) -> None: ...
 
 class Engine:
+    """`table` and `buffers` are those of Samples. Calls change the open rows, may add a buffer,
+    and give their time in seconds per thread."""
+
     def __init__(self, threads: int, kernels: str) -> None: ...
     def read(
         self,
         files: FileSet,
         spans: NDArray[np.int64],
+        starts: NDArray[np.int64],
         out: NDArray[np.uint8],
         results: NDArray[np.int64],
-    ) -> None:
-        """Reads each (file, offset, length, place in `out`); gives (error, CRC-32C) for each.
+    ) -> float:
+        """Reads each (file, offset, length) to its start; `results` gets errors and CRC-32Cs.
 
-        The error is 0, an errno, or -1 where the file ends too soon.
+        An error is 0, an errno, or -1 where the file ends too soon.
         """
 
-    def survey(
-        self, images: list[bytes | memoryview], bytes_per_point: int, results: NDArray[np.int32]
-    ) -> list[bytes]:
-        """Checks each scan and returns its seek points; gives (status, width, height, has APP1).
+    def find_images(self, table: NDArray[np.int64], buffers: list[Any], key: bytes) -> None:
+        """Sets `image` where `data` is a plainly encoded record with one bytes value at `key`."""
+
+    def gather(
+        self,
+        table: NDArray[np.int64],
+        buffers: list[Any],
+        keys: list[bytes],
+        kinds_and_counts: NDArray[np.int64],
+    ) -> list[dict[int, Any]] | None:
+        """For each key, the values by kind, as a list of bytes or a bytearray of numbers.
+
+        None if a record is not plainly encoded.
+        """
+
+    def survey(self, table: NDArray[np.int64], buffers: list[Any], bytes_per_point: int) -> float:
+        """Checks each baseline JPEG that has no seek points, and gives it them and its size.
 
         With `bytes_per_point` 0 it reads the headers only.
         """
 
     def decode(
         self,
-        images: list[bytes | memoryview],
-        seek_points: list[bytes | memoryview],
-        target: Target,
-        statuses: NDArray[np.int32],
-    ) -> None: ...
-    def read_and_decode(
-        self,
-        files: FileSet,
         table: NDArray[np.int64],
-        seek_points: NDArray[np.uint8],
+        buffers: list[Any],
+        files: FileSet | None,
         targets: list[Target],
         stop: bytearray,
-    ) -> list[int]:
-        """Reads, checks and decodes the rows of a StoredImages table. Returns those that fail.
+    ) -> tuple[float, float]:
+        """Decodes the images that have seek points. Gives the times of reading and of decoding.
 
-        Once the byte of `stop` is set, all that have not begun fail.
+        Once the byte of `stop` is set, samples that are not in memory stay open.
         """
 
     def resample(

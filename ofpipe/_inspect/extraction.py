@@ -20,9 +20,9 @@ from ofpipe._convert.sources.names import IMAGE_SUFFIXES, is_hidden, is_image_na
 from ofpipe._convert.tables import LABELS_FILE, could_be_formula, csv_line
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
-from ofpipe._records.parts import Part, Source, find_parts
-from ofpipe._records.reader import sound
+from ofpipe._records.parts import Locations, Part, find_parts
 from ofpipe._records.record import Record
+from ofpipe._sources.ofrecord import unless_bad
 
 _LONGEST_NAME = 240  # in bytes; file systems allow 255, and a number may have to be added
 _MOST_FOLDERS = 3  # for paths so long that the system could refuse them
@@ -38,7 +38,7 @@ class Extracted:
 
 
 def extract(
-    data: Source,
+    data: Locations,
     dest: Path,
     image_key: str,
     on_bad: Callable[[DataError], None] | None,
@@ -58,7 +58,7 @@ def extract(
         for chunk in chunks:
             for item in chunk:
                 try:
-                    record = sound(item)
+                    record = unless_bad(item)
                     image, label = record.image(image_key).data, reading.label_of(record)
                 except DataError as error:
                     if on_bad is None:
@@ -90,12 +90,12 @@ def _open(parts: list[Part], salvage: bool) -> tuple[Iterator[list[Record | Data
                 yield [chunk] if isinstance(chunk, DataError) else chunk
 
     try:
-        reader = reading.open_parts(parts, engine)
+        source = reading.open_parts(parts, engine)
     except DataError:
         if not salvage:
             raise
         return part_by_part(), 0
-    return reading.chunks_of(reader), len(reader.catalog)
+    return source.read_chunks(chunk_bytes=reading.CHUNK_BYTES), len(source)
 
 
 @contextmanager

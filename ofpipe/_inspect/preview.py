@@ -7,7 +7,7 @@ from ofpipe._base.errors import printable
 from ofpipe._decode import decode_image
 from ofpipe._inspect import reading
 from ofpipe._loader.image_loader import ImageLoader
-from ofpipe._records.parts import Source
+from ofpipe._records.parts import Locations
 from ofpipe._records.record import Record
 
 _PAIRS_A_ROW = 2
@@ -17,7 +17,7 @@ _PAPER, _INK, _WINDOW = (255, 255, 255), (40, 40, 40), (255, 214, 0)
 
 
 def make_sheet(
-    data: Source,
+    data: Locations,
     *,
     count: int,
     size: int,
@@ -52,7 +52,7 @@ def make_sheet(
     sheet = Image.new("RGB", (_MARGIN + columns * cell[0], _MARGIN + rows * cell[1]), _PAPER)
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
     for i in range(len(numbers)):
-        (record,) = loader.dataset._reader.read(numbers[i : i + 1].numpy())
+        (record,) = loader.dataset._source.read(numbers[i : i + 1].numpy())
         pixels = decode_image(
             record.image(image_key).data, apply_exif_orientation=apply_exif_orientation
         )

@@ -4,25 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ofpipe import _core
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, MachineError
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
 from ofpipe._records.framing import LENGTH
+from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.parts import Part
-from ofpipe._records.reader import RecordReader
 from ofpipe._records.record import FILENAME_KEYS, Record
-from ofpipe._storage.local import local_storage
-from ofpipe._storage.ranges import FileSystemRanges
-from ofpipe._storage.remote import RangeStorage
-from ofpipe._storage.retry import DEFAULT_RETRIES
+from ofpipe._sources.ofrecord import OFRecordSource
 
-LABEL_KEY = "class/label"
-_RECORDS_AT_ONCE = 4096
-_CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 8 << 20
 
 
 class IndexState(NamedTuple):
@@ -43,20 +35,8 @@ def index_state(part: Part) -> IndexState:
         return IndexState(name, bare, error)
 
 
-def open_parts(parts: Sequence[Part], engine: _core.Engine | None) -> RecordReader:
-    if all(part.is_local for part in parts):
-        return RecordReader(Catalog(parts), local_storage(parts, engine))
-    return RecordReader(Catalog(parts), RangeStorage(FileSystemRanges(parts, DEFAULT_RETRIES)))
-
-
-def chunks_of(
-    reader: RecordReader, numbers: NDArray[np.int64] | None = None
-) -> Iterator[list[Record | DataError]]:
-    """Those records, or all, in bounded memory."""
-    numbers = np.arange(len(reader.catalog)) if numbers is None else numbers
-    for start in range(0, len(numbers), _RECORDS_AT_ONCE):
-        some = numbers[start : start + _RECORDS_AT_ONCE]
-        yield from reader.read_chunks(some, chunk_bytes=_CHUNK_BYTES)
+def open_parts(parts: Sequence[Part], engine: _core.Engine | None) -> OFRecordSource:
+    return OFRecordSource(Catalog(parts), engine)
 
 
 def salvaged_chunks(
@@ -67,15 +47,17 @@ def salvaged_chunks(
         yield state.fault
     part, broken = state.part, None
     try:
-        reader = open_parts([part], engine)
+        source = open_parts([part], engine)
+    except MachineError:
+        raise
     except DataError as error:
         if not error.record:
             yield error
             return
         # Nothing can be found after a break in the framing, but what lies before it can.
         broken = error
-        reader = open_parts([_first_records(part, error.record)], engine)
-    yield from chunks_of(reader)
+        source = open_parts([_first_records(part, error.record)], engine)
+    yield from source.read_chunks(chunk_bytes=CHUNK_BYTES)
     if broken:
         yield broken
 

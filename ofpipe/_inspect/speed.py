@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
 import torch
 
 from ofpipe import _core
-from ofpipe._backends.choice import NAMES
+from ofpipe._backends.table import BACKENDS
 from ofpipe._base.host import default_thread_count
 from ofpipe._loader.image_loader import ImageLoader
-from ofpipe._records.dataset import OFRecordDataset
+from ofpipe._loader.stats import LoaderStats, since
+from ofpipe._sources.dataset import OFRecordDataset
 
 _WARM_UP_BATCHES = 3  # more than are prefetched
 _LEAST_EPOCH_BATCHES = 50
@@ -22,7 +23,7 @@ _LARGE_PHOTO = 3  # times the output's side
 @dataclass(frozen=True)
 class Rate:
     backend: str
-    images_per_second: float | None  # None where it cannot run
+    stats: LoaderStats | None  # None where it cannot run
     note: str
 
 
@@ -43,10 +44,8 @@ def measure(data: list[str], setup: Setup) -> Iterator[Rate]:
     times = -(-_LEAST_EPOCH_BATCHES * setup.batch_size // max(1, len(dataset)))
     if times > 1:
         dataset = OFRecordDataset(dataset.parts * min(times, 256))
-    for name in NAMES:
-        if name == "auto":
-            continue
-        device = setup.device or ("cuda" if name == "dali" else "cpu")
+    for name, _, needs_gpu in BACKENDS:
+        device = setup.device or ("cuda" if needs_gpu else "cpu")
         try:
             loader = ImageLoader(
                 dataset,
@@ -65,32 +64,31 @@ def measure(data: list[str], setup: Setup) -> Iterator[Rate]:
         except RuntimeError as error:
             yield Rate(name, None, str(error))
         else:
-            rate = _rate(loader, setup.seconds)
-            yield Rate(name, rate, f"{loader.num_threads} threads, to {device}")
+            stats = _measured(loader, setup.seconds)
+            yield Rate(name, stats, f"{loader.num_threads} threads, to {device}")
 
 
-def _rate(loader: ImageLoader, seconds: float) -> float:
+def _measured(loader: ImageLoader, seconds: float) -> LoaderStats:
+    """Those of the time after a warm-up."""
     batches = chain.from_iterable(repeat(loader))
     for _ in range(_WARM_UP_BATCHES):
         next(batches)
-    count, start = 0, time.perf_counter()
-    while not count or time.perf_counter() - start < seconds:
-        # Two batches are made side by side and arrive together.
-        first, second = next(batches)[0], next(batches)[0]
-        count += len(first) + len(second)
-    if second.is_cuda:
-        torch.cuda.synchronize(second.device)
-    return count / (time.perf_counter() - start)
+    before, start = loader.stats, time.perf_counter()
+    while True:
+        next(batches)  # two are made side by side, and arrive together
+        images = next(batches)[0]
+        if time.perf_counter() - start >= seconds:
+            break
+    if images.is_cuda:
+        torch.cuda.synchronize(images.device)
+    return replace(since(before, loader.stats), seconds=time.perf_counter() - start)
 
 
 def advice(summary: dict[str, Any], rates: list[Rate], setup: Setup) -> Iterator[str]:
     """From what `summarize` has found in the data."""
-    ran = {rate.backend for rate in rates if rate.images_per_second}
     images = summary["images"]
     if _core.missing_reason:
         yield f"Get the native core, which is missing because {_core.missing_reason}."
-    elif _core.kernel_level() != _core.native.kernel_levels()[-1]:
-        yield "Unset OFPIPE_KERNELS, which forces slower kernels."
     if summary["index"]["state"] != "ok":
         yield "Run `ofpipe index`: with an index, only the window of each JPEG is decoded."
     if images and images["slow"] > images["count"] / 100:
@@ -108,6 +106,7 @@ def advice(summary: dict[str, Any], rates: list[Rate], setup: Setup) -> Iterator
             )
     if setup.num_threads and setup.num_threads < default_thread_count():
         yield f"Use all {default_thread_count()} threads that this process may have."
-    if torch.cuda.is_available() and "dali" not in ran:
+    on_gpu = {entry.name for entry in BACKENDS if entry.needs_gpu}
+    if torch.cuda.is_available() and not any(r.stats for r in rates if r.backend in on_gpu):
         yield "Install DALI, to decode on the GPU."
     yield "More cores raise the rate; so do a smaller `size`, and `dtype=torch.uint8` a little."

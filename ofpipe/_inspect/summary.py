@@ -7,41 +7,38 @@ from typing import Any
 
 import numpy as np
 
+from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import DataError
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
-from ofpipe._records.parts import Source, find_parts
-from ofpipe._records.reader import sound
-from ofpipe._records.record import EncodedImage, Record
+from ofpipe._records.parts import Locations, find_parts
+from ofpipe._records.record import Record
+from ofpipe._sources.ofrecord import unless_bad
 
 
 def summarize(
-    data: Source, image_key: str, sample: int | None, progress: Progress | None = None
+    data: Locations, image_key: str, sample: int | None, progress: Progress | None = None
 ) -> dict[str, Any]:
     """The object of `ofpipe info --json`. Reads at most `sample` records, or all for None."""
     states = [reading.index_state(part) for part in find_parts(data)]
     parts = [state.part for state in states]
     checker = ImageChecker(None)
-    reader = reading.open_parts(parts, checker.engine)
-    numbers = np.arange(len(reader.catalog))
+    source = reading.open_parts(parts, checker.engine)
+    numbers = np.arange(len(source))
     if sample is not None and sample < len(numbers):
         numbers = np.sort(np.random.default_rng(0).choice(len(numbers), sample, replace=False))
     tally, done = _Tally(image_key, read_classes(parts), checker), 0
-    for chunk in reading.chunks_of(reader, numbers):
-        for record in chunk:
-            try:
-                tally.add(sound(record))
-            except DataError:
-                tally.bad += 1
+    for chunk in source.read_chunks(numbers, chunk_bytes=reading.CHUNK_BYTES):
+        tally.add(chunk)
         done += len(chunk)
         if progress:
             progress(done, len(numbers))
     index_parts = Counter(state.name for state in states)
     worst = next((name for name in ("stale", "damaged", "newer") if index_parts[name]), None)
     return {
-        "records": len(reader.catalog),
+        "records": len(source),
         "parts": len(parts),
         "bytes": sum(part.size for part in parts),
         "index": {
@@ -72,7 +69,20 @@ class _Tally:
     color_spaces: Counter[str] = field(default_factory=Counter)
     measures: "array[int]" = field(default_factory=lambda: array("q"))  # width, height, bytes
 
-    def add(self, record: Record) -> None:
+    def add(self, chunk: list[Record | DataError]) -> None:
+        files = {}
+        for i, item in enumerate(chunk):
+            try:
+                if self.image_key in self._add_features(record := unless_bad(item)):
+                    files[i] = record.image(self.image_key).data
+            except DataError:
+                self.bad += 1
+        images, errors = self.checker.check_records(chunk, files, whole=False)
+        self.bad += len(errors)
+        for image in images.values():
+            self._add_image(image)
+
+    def _add_features(self, record: Record) -> list[str]:
         keys = record.keys()
         for key in keys:
             kind, values = record.values(key)
@@ -81,12 +91,9 @@ class _Tally:
             self.labels[label] += 1
             if label not in self.names:
                 self.names[label] = reading.class_name(record, label, self.stored_classes)
-        if self.image_key in keys:
-            self._add_image(record.image(self.image_key))
+        return keys
 
     def _add_image(self, image: EncodedImage) -> None:
-        if failures := self.checker.read_headers([image]):
-            raise DataError(failures[0])
         kind = self.checker.kind_of(image)
         self.formats[kind.format] += 1
         self.color_spaces[kind.color_space] += 1

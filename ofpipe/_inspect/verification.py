@@ -5,14 +5,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, listed
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
-from ofpipe._records.parts import Part, PartGapWarning, Source, find_parts
-from ofpipe._records.reader import sound
-from ofpipe._records.record import EncodedImage, Record
+from ofpipe._records.parts import Locations, Part, PartGapWarning, find_parts
+from ofpipe._records.record import Record
+from ofpipe._sources.ofrecord import unless_bad
 
 _Chunk = list[Record | DataError]
 
@@ -36,7 +36,7 @@ class _Checked:
 
 
 def verify(
-    data: Source,
+    data: Locations,
     image_key: str,
     num_threads: int | None,
     report: Callable[[DataError], None],
@@ -75,14 +75,14 @@ def verify(
         imageless += checked.imageless
         for found in checked.faults + (imageless if verdict.images else []):
             fault(found)
-        # Data with no images at all is sound, and must not fill the memory with errors.
+        # Data with no images at all is valid, and must not fill the memory with errors.
         del imageless[0 if verdict.images else 100_000 :]
         done += checked.size
         progress(done, size)
     return verdict
 
 
-def _find_parts(data: Source, fault: Callable[[DataError], None]) -> list[Part]:
+def _find_parts(data: Locations, fault: Callable[[DataError], None]) -> list[Part]:
     with warnings.catch_warnings(record=True) as gaps:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", PartGapWarning)
@@ -114,19 +114,18 @@ def _gone_beside(gone: str, parts: list[Part]) -> list[str]:
 
 def _check_records(chunk: _Chunk, image_key: str, checker: ImageChecker) -> _Checked:
     faults: list[DataError] = []
-    imageless, records, images, size = [], [], [], 0
-    for item in chunk:
+    imageless, files, size = [], {}, 0
+    for i, item in enumerate(chunk):
         try:
-            record = sound(item)
+            record = unless_bad(item)
             size += len(record.framed)
             if image_key in (keys := record.keys()):
                 # Without what the index says about it, so that all of it is looked at.
-                images.append(EncodedImage(record.image(image_key).data))
-                records.append(record)
+                files[i] = record.image(image_key).data
             else:
-                imageless.append(record.error(f"no feature {image_key!r}; it has {keys}"))
+                imageless.append(record.error(f"no feature {image_key!r}; it has {listed(keys)}"))
         except DataError as error:
             faults.append(error.with_traceback(None))
-    faults += [records[i].error(cause) for i, cause in checker.check(images).items()]
+    faults += checker.check_records(chunk, files)[1].values()
     faults.sort(key=lambda error: error.record or 0)
-    return _Checked(faults, imageless, len(chunk), len(images), size)
+    return _Checked(faults, imageless, len(chunk), len(files), size)

@@ -49,6 +49,6 @@ class Progress:
 def check_same(what: str, saved: str, current: str) -> None:
     if saved != current:
         raise ValueError(
-            f"the state is from another {what}: it was saved with [{saved}], and this loader has "
-            f"[{current}]"
+            f"the state is from another {what}: it was saved with [{saved!s:.200}], and this "
+            f"loader has [{current}]"
         )

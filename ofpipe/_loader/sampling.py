@@ -1,7 +1,5 @@
 """From the loader's sampling arguments to the order of an epoch."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from ofpipe._base.checksums import checksum
+from ofpipe._loader.settings import OrderSettings
 from ofpipe._plan import order
 from ofpipe._plan.blocks import block_bounds, block_shuffled
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.order import Integers, Order
-from ofpipe._records.index import checksum
 
 
 @dataclass
@@ -32,10 +31,13 @@ class Sampling:
 
     is_per_rank = False
 
-    def __init__(
-        self, blocks: Blocks, shuffle: bool | str, subset: Any, weights: Any, train: bool
-    ) -> None:
-        record_count = int(blocks.first_records[-1])
+    def __init__(self, blocks: Blocks, settings: OrderSettings, train: bool) -> None:
+        record_count, subset, weights = (
+            int(blocks.first_records[-1]),
+            settings.subset,
+            settings.weights,
+        )
+        shuffle = train if settings.shuffle is None else settings.shuffle
         self._blocks, self._shuffle = blocks, bool(shuffle)
         self._subset = None if subset is None else record_numbers("subset", subset, record_count)
         self._length = record_count if self._subset is None else len(self._subset)
@@ -46,18 +48,16 @@ class Sampling:
         self.in_blocks = shuffle == "block"
         self.is_random = self._shuffle or weights is not None
         self.is_plain = not self.is_random and subset is None
-        self._description = "shuffled" if shuffle else f"in sequence{' for training' * train}"
+        self._description = "in sequence for training" if train else "in sequence"
+        if self._shuffle:
+            self._description = "shuffled"
         if self.in_blocks:
-            if weights is not None:
-                raise ValueError(
-                    "weights draw from the whole dataset, which shuffle='block' cannot"
-                )
             self._description = f"shuffled in blocks of {blocks.size}, {blocks.mixed} at a time"
             self._subset = None if self._subset is None else np.sort(self._subset)
         if self._weights is not None:
-            self._description = f"weighted ({_digest(self._weights)})"
+            self._description = f"weighted ({digest(self._weights)})"
         if self._subset is not None:
-            self._description += f", subset of {self._length} ({_digest(self._subset)})"
+            self._description += f", subset of {self._length} ({digest(self._subset)})"
 
     def __len__(self) -> int:
         return self._length
@@ -71,6 +71,9 @@ class Sampling:
 
     def describe(self, seed: int, epoch: int) -> str:
         """Equal for two loaders only if a position means the same to both."""
+        return self._description
+
+    def describe_as_saved(self, seed: int, epoch: int, saved: str) -> str:
         return self._description
 
     def order(self, seed: int, epoch: int, streams: int) -> Order:
@@ -87,54 +90,6 @@ class Sampling:
         else:
             chosen = order.in_sequence(self._length)
         return chosen.within(self._subset)
-
-
-class SamplerSampling:
-    """A torch sampler. As with a DataLoader, it gives this rank's samples."""
-
-    is_per_rank = True
-    is_random = True
-
-    def __init__(self, record_count: int, sampler: Any, rank: int) -> None:
-        if not hasattr(sampler, "__iter__") or not hasattr(sampler, "__len__"):
-            raise TypeError(f"sampler must be iterable and have a length, not {sampler!r:.80}")
-        self._record_count, self._sampler, self._rank = record_count, sampler, rank
-        self._epoch_we_set = getattr(sampler, "epoch", None) and 0
-        self._drawn: tuple[tuple[int, int], str] | None = None
-
-    def __len__(self) -> int:
-        return len(self._sampler)
-
-    def describe(self, seed: int, epoch: int) -> str:
-        if self._drawn is None or self._drawn[0] != (seed, epoch):
-            self.order(seed, epoch)
-        assert self._drawn is not None
-        return self._drawn[1]
-
-    def order(self, seed: int, epoch: int, streams: int = 1) -> Order:
-        sampler = self._sampler
-        # Once users call the sampler's set_epoch themselves, it is left to them.
-        if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", None) == self._epoch_we_set:
-            sampler.set_epoch(epoch)
-            self._epoch_we_set = getattr(sampler, "epoch", None)
-        with _seeded(sampler, derive_key(seed, "sampler", epoch), self._rank):
-            records = record_numbers("sampler", list(sampler), self._record_count)
-        self._drawn = (seed, epoch), f"a sampler's {len(records)} ({_digest(records)})"
-        return order.in_sequence(len(records)).within(records)
-
-
-@contextmanager
-def _seeded(sampler: Any, key: int, rank: int) -> Iterator[None]:
-    """Makes torch's random samplers a function of the epoch, so that they resume."""
-    own = getattr(sampler, "generator", None)
-    generator = own if isinstance(own, torch.Generator) else torch.default_generator
-    state = generator.get_state()
-    # Ranks whose own generators agree must still agree: they may be sharing out one order.
-    generator.manual_seed(derive_key(key, generator.initial_seed() if generator is own else rank))
-    try:
-        yield
-    finally:
-        generator.set_state(state)
 
 
 def record_numbers(name: str, values: Any, record_count: int) -> Integers:
@@ -159,5 +114,5 @@ def _cumulative(weights: Any, count: int) -> Any:
     return sums / sums[-1]
 
 
-def _digest(array: Any) -> str:
+def digest(array: Any) -> str:
     return f"{checksum(array.tobytes()):08x}"

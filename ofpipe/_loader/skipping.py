@@ -9,8 +9,9 @@ _log = logging.getLogger("ofpipe")
 
 
 class SkipList:
-    def __init__(self, limit: int, record_count: int) -> None:
-        self._limit, self._record_count = limit, record_count
+    def __init__(self, limit: int | None, record_count: int) -> None:
+        self._limit = max(100, record_count // 100) if limit is None else limit
+        self._record_count = record_count
         self.errors: dict[int, DataError] = {}  # by record
 
     def add(self, skipped: Iterable[tuple[int, DataError]]) -> None:

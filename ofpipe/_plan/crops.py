@@ -36,6 +36,10 @@ def whole_windows(sizes: Sizes) -> NDArray[np.int32]:
     return np.concatenate([np.zeros_like(sizes), sizes], axis=1)
 
 
+def upright_sizes(stored_sizes: Sizes, orientations: NDArray[np.integer]) -> Sizes:
+    return np.where(orientations[:, None] >= 5, stored_sizes[:, ::-1], stored_sizes)
+
+
 def centre_crops(sizes: Sizes, size: tuple[int, int], cover: tuple[int, int]) -> Crops:
     """Resized in proportion to just cover `cover`, then the centre; both are (height, width).
 

@@ -1,6 +1,6 @@
 """Where each record and its index entry lie: 16 bytes of memory a record."""
 
-import warnings
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,13 +8,16 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._base.errors import DataError, printable
+from ofpipe._base.checksums import checksum
+from ofpipe._base.errors import MachineError, warn
 from ofpipe._base.threads import Workers
 from ofpipe._records import framing, index
 from ofpipe._records.parts import Part
 from ofpipe._storage.retry import DEFAULT_RETRIES, with_retries
 
 Integers = NDArray[np.int64]
+
+_PART_AND_INDEX = np.arange(2)
 
 
 @dataclass
@@ -23,6 +26,7 @@ class _Layout:
     record_sizes: NDArray[np.uint32]
     entry_sizes: NDArray[np.uint32]
     entries_start: int
+    index_start: bytes = b""
 
 
 class Catalog:
@@ -36,15 +40,15 @@ class Catalog:
         workers = Workers(0 if all(part.is_local for part in parts) else 16, awaited_at_exit=False)
         layouts = workers.map(lambda part: _layout(part, use_index, retries), parts)
         if any(not part.is_local and part.size and part.index_size is None for part in parts):
-            warnings.warn(
+            warn(
                 "remote parts without an index are read whole just to open them: run `ofpipe "
-                "index` on a local copy, and upload ofpipe-index/ too",
-                stacklevel=3,
+                "index` on a local copy, and upload ofpipe-index/ too"
             )
         self.image_keys = [layout.image_key for layout in layouts]
+        self._index_starts = [layout.index_start for layout in layouts]
         counts = [len(layout.record_sizes) for layout in layouts]
         self.first_records: Integers = np.cumsum([0, *counts], dtype=np.int64)
-        self.sizes_checksum = index.checksum(self.first_records.tobytes())
+        self.sizes_checksum = checksum(self.first_records.tobytes())
         # Offsets as if all parts, and all entries, were laid end to end.
         self._offsets = np.zeros((len(self) + 1, 2), np.int64)
         for first, layout in zip(self.first_records.tolist(), layouts, strict=False):
@@ -67,19 +71,34 @@ class Catalog:
 
     def spans(self, indices: Integers) -> Integers:
         """(file, offset, length) of each record and of its entry, in shape (records, 2, 3)."""
-        parts = self.first_records.searchsorted(indices, side="right") - 1
+        parts = self.parts_of(indices)
         starts = self._offsets.take(indices, axis=0)  # several times quicker than indexing
-        files = np.stack([2 * parts, 2 * parts + 1], axis=1)
-        offsets = starts - self._file_starts.take(parts, axis=0)
-        lengths = self._offsets.take(indices + 1, axis=0) - starts
-        return np.stack([files, offsets, lengths], axis=2)
+        spans = np.empty((len(indices), 2, 3), np.int64)
+        spans[:, :, 0] = 2 * parts[:, None] + _PART_AND_INDEX
+        spans[:, :, 1] = starts - self._file_starts.take(parts, axis=0)
+        spans[:, :, 2] = self._offsets.take(indices + 1, axis=0) - starts
+        return spans
 
-    def parts_indexed_for(self, image_key: str) -> NDArray[np.bool_]:
-        return np.array([key == image_key for key in self.image_keys])
+    def lengths(self, records: Integers) -> Integers:
+        ends = self._offsets.take(records + 1, axis=0)
+        return np.subtract(ends, self._offsets.take(records, axis=0))[:, 0]
+
+    def has_new_index(self, record: int) -> bool:
+        """Whether another index has taken the place of the one that was opened."""
+        number = int(self.parts_of(record))
+        part, opened = self.parts[number], self._index_starts[number]
+        if opened and part.is_local:
+            with contextlib.suppress(OSError), open(part.index_path, "rb") as file:
+                start = file.read(len(opened))
+                return start != opened and start.startswith(index.MAGIC)
+        return False
+
+    def parts_of(self, records: Integers | int) -> Integers:
+        return self.first_records.searchsorted(records, side="right") - 1
 
     def place(self, record: int) -> tuple[str, int]:
         """The part's name, and the record's number in it."""
-        part = int(self.first_records.searchsorted(record, side="right")) - 1
+        part = int(self.parts_of(record))
         return self.names[part], record - int(self.first_records[part])
 
 
@@ -109,16 +128,15 @@ def _layout(part: Part, use_index: bool, retries: int) -> _Layout:
             return _read_layout(part, use_index)
         return with_retries(lambda: _read_layout(part, use_index), retries, part.name)
     except OSError as error:
-        raise DataError(f"cannot be read: {error.strerror or error}", part=part.name) from error
+        raise MachineError(f"cannot be read: {error.strerror or error}", part=part.name) from error
 
 
 def _read_layout(part: Part, use_index: bool) -> _Layout:
     try:
         if use_index and (table := read_index_table(part)):
             sizes = table.record_sizes.astype(np.uint32), table.entry_sizes.astype(np.uint32)
-            return _Layout(table.image_key, *sizes, table.entries_start)
+            return _Layout(table.image_key, *sizes, table.entries_start, table.start)
     except index.DamagedIndexError as damage:
-        message = f"the index of {part.name} is damaged and not used ({damage})"
-        warnings.warn(f"{printable(message)}; {index.REBUILD}", stacklevel=2)
+        warn(f"the index of {part.name} is damaged and not used ({damage}); {index.REBUILD}")
     record_sizes = scan_part(part).astype(np.uint32)
     return _Layout(None, record_sizes, np.zeros_like(record_sizes), 0)

@@ -4,7 +4,7 @@ import json
 import posixpath
 from collections.abc import Sequence
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, MachineError
 from ofpipe._records.parts import Part
 
 DESCRIPTION_FILE = "ofpipe-dataset.json"
@@ -37,7 +37,9 @@ def read_classes(parts: Sequence[Part]) -> list[str] | None:
         try:
             content = part.filesystem.cat_file(posixpath.join(folder, DESCRIPTION_FILE))
         except FileNotFoundError:
-            continue
+            if part.filesystem.exists(part.path):
+                continue
+            raise MachineError("cannot be read: its folder is gone", part=part.name) from None
         classes = unpack_description(content, name)
         if found and classes and classes != found:
             raise DataError("its classes differ from those of the other folders", part=name)

@@ -17,6 +17,8 @@ NUMERIC_KINDS: dict[str, type[np.number[Any]]] = {
     "int32_list": np.int32,
     "int64_list": np.int64,
 }
+# By the field's number in the message Feature, which is how the core and a Column name a kind.
+KINDS = (None, "bytes_list", "float_list", "double_list", "int32_list", "int64_list")
 _TEXT = (bytes, bytearray, memoryview, str)
 
 
@@ -44,7 +46,7 @@ def serialize(record: Mapping[str, Any]) -> bytes:
     message = OFRecord()
     for key, value in record.items():
         if not isinstance(key, str):
-            raise TypeError(f"a feature's key must be a str, not {key!r}")
+            raise TypeError(f"a feature's key must be a str, not {key!r:.80}")
         feature = message.feature[key]
         if value is not None:
             kind, values = _classify(key, value)

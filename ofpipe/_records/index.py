@@ -4,10 +4,10 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
+from ofpipe._base.checksums import checksum, sealed
 from ofpipe._base.errors import DataError
 from ofpipe._records.features import kind_and_values
 from ofpipe._records.framing import LENGTH
@@ -32,12 +32,9 @@ ENTRY_FIELDS = np.dtype(
         ("label", "<i4"),
     ]
 )
-# The label is there so that the usual batch needs no protobuf parsing, which holds the GIL.
 LABEL_KEY = "class/label"
 LABEL_KINDS = (None, "int32_list", "int64_list")
-ENTRY_CHECKSUM = struct.Struct("<I")
-# The CRC-32C of any bytes that end in their own.
-SOUND_ENTRY = 0x48674BC7
+BARE_ENTRY = ENTRY.size + 4  # the size of one without seek points
 
 REBUILD = "`ofpipe index` rebuilds it"
 
@@ -56,10 +53,7 @@ class IndexTable:
     record_sizes: NDArray[np.int64]
     entry_sizes: NDArray[np.int64]
     entries_start: int
-
-
-def checksum(data: bytes) -> int:
-    return int(google_crc32c.value(data))
+    start: bytes  # the file's first bytes, with the checksum of this table
 
 
 def pack_entry(
@@ -71,8 +65,7 @@ def pack_entry(
 ) -> bytes:
     """Zeros mean unknown: readers then find out for themselves."""
     label = _label(framed[LENGTH.size : place[0]] + framed[place[2] :]) if place[2] else (0, 0)
-    body = ENTRY.pack(checksum(framed), *place, *size, orientation, *label) + seek_points
-    return body + ENTRY_CHECKSUM.pack(checksum(body))
+    return sealed(ENTRY.pack(checksum(framed), *place, *size, orientation, *label) + seek_points)
 
 
 def _label(message: bytes) -> tuple[int, int]:
@@ -119,7 +112,7 @@ def read_table(
         record_sizes.sum() != indexed_size
         or entries_start + entry_sizes.sum() != index_size
         or (record_sizes <= LENGTH.size).any()
-        or (entry_sizes < ENTRY.size + ENTRY_CHECKSUM.size).any()
+        or (entry_sizes < BARE_ENTRY).any()
     ):
         raise DamagedIndexError("its table does not fit the file")
     if indexed_size != part_size:
@@ -131,4 +124,4 @@ def read_table(
             part=part,
         )
     key = data[key_start:table_start].decode(errors="replace")
-    return IndexTable(key, record_sizes, entry_sizes, entries_start)
+    return IndexTable(key, record_sizes, entry_sizes, entries_start, data[: _START.size])

@@ -5,7 +5,6 @@ import glob
 import os
 import posixpath
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,11 +14,12 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from ofpipe._base.errors import DataError, printable
+from ofpipe._base.errors import DataError, printable, shortened, warn
+from ofpipe._storage.ranges import File
 from ofpipe._storage.retry import DEFAULT_RETRIES, with_retries
 
 Location = str | os.PathLike[str]
-Source = Location | Sequence[Location]
+Locations = Location | Sequence[Location]
 
 INDEX_FOLDER = "ofpipe-index"
 INDEX_SUFFIX = ".idx"
@@ -56,8 +56,10 @@ class Part:
         return _index_path(self.path)
 
     @property
-    def index_name(self) -> str:
-        return _shown(self.filesystem, self.index_path)
+    def files(self) -> tuple[File, File]:
+        """The part's own, and its index."""
+        index = _shown(self.filesystem, self.index_path), self.index_path, self.index_size or 0
+        return File(self.name, self.path, self.size, self.version), File(*index, self.index_version)
 
 
 def part_name(number: int) -> str:
@@ -70,7 +72,7 @@ def is_part_name(name: str) -> bool:
 
 
 def find_parts(
-    data: Source,
+    data: Locations,
     storage_options: dict[str, Any] | None = None,
     *,
     allow_missing: bool = False,
@@ -86,7 +88,7 @@ def find_parts(
     ):
         raise TypeError(f"data must be a path, glob, URL or a list of those, not {data!r:.80}")
     if not locations or "" in locations:
-        raise ValueError(f"data names no part: {data!r}")
+        raise ValueError(f"data names no part: {data!r:.80}")
     finder = _Finder(storage_options or {}, allow_missing, retries)
     return [part for location in locations for part in finder.find(os.fspath(location))]
 
@@ -120,9 +122,12 @@ class _Folder:
         path, index = posixpath.join(self.path, name), self.indexes.get(name + INDEX_SUFFIX)
         return _part(self.filesystem, path, self.entries[name], index)
 
-    def parts(self, allow_missing: bool) -> list[Part]:
+    def part_names(self) -> list[re.Match[str]]:
         matches = [m for name in self.entries if self.is_file(name) and (m := _match(name))]
-        matches = [match for match in matches if match["prefix"] == "part-"] or matches
+        return [match for match in matches if match["prefix"] == "part-"] or matches
+
+    def parts(self, allow_missing: bool) -> list[Part]:
+        matches = self.part_names()
         if not allow_missing:
             self._check_none_is_gone()
         if not matches:
@@ -133,7 +138,9 @@ class _Folder:
         prefixes = sorted({match["prefix"] for match in matches})
         if len(prefixes) > 1:
             raise ValueError(
-                printable(f"{self.name} holds several datasets ({', '.join(prefixes)}); ")
+                printable(
+                    shortened(f"{self.name} holds several datasets ({', '.join(prefixes)}); ")
+                )
                 + f"choose one with a glob such as {prefixes[0] + '*'!r}"
             )
         numbers = Counter(int(match["number"]) for match in matches)
@@ -141,8 +148,7 @@ class _Folder:
             raise DataError(f"parts share a number: {', '.join(twins)}", part=self.name)
         if max(numbers) - min(numbers) >= len(numbers):
             gap = min(number + 1 for number in numbers if number + 1 not in numbers)
-            message = f"{printable(self.name)} has no part number {gap}"
-            warnings.warn(message, PartGapWarning, stacklevel=2)
+            warn(f"{self.name} has no part number {gap}", PartGapWarning)
         return [self.part(m.string) for m in sorted(matches, key=lambda m: int(m["number"]))]
 
     def _check_none_is_gone(self) -> None:
@@ -181,18 +187,28 @@ class _Finder:
             return self._folder(filesystem, path).parts(self._allow_missing)
         if filesystem.isfile(path):
             return [self._file(filesystem, path)]
-        found = glob.glob(pattern) if _is_local(filesystem) else filesystem.glob(pattern)
+        is_deep = "**" in pattern
+        if _is_local(filesystem):
+            found = sorted(glob.glob(pattern, recursive=True), key=_numeric_order)
+        else:
+            found = sorted(filesystem.glob(pattern), key=_numeric_order)
         parts: list[Part] = []
-        for match in sorted(found, key=_numeric_order):
-            folder, name = posixpath.split(match.rstrip("/"))
-            if name == INDEX_FOLDER or name.startswith("ofpipe-"):
+        for match in (match.rstrip("/") for match in found):
+            folder, name = posixpath.split(match)
+            if name.startswith("ofpipe-") or posixpath.basename(folder) == INDEX_FOLDER:
                 continue
             if self._folder(filesystem, folder).is_file(name):
-                parts.append(self._file(filesystem, match))
-            else:
-                parts += self._folder(filesystem, match.rstrip("/")).parts(self._allow_missing)
+                # A bare ** matches every file, the dataset's README too.
+                if _match(name) or not pattern.endswith("**"):
+                    parts.append(self._file(filesystem, match))
+            elif not is_deep or self._folder(filesystem, match).part_names():
+                parts += self._folder(filesystem, match).parts(self._allow_missing)
+        if is_deep:  # it finds a part by its name, by its folder, and again through a link
+            real = os.path.realpath if _is_local(filesystem) else str
+            unique = {real(part.path): part for part in reversed(parts)}
+            parts = sorted(unique.values(), key=lambda part: _numeric_order(part.path))
         if not parts:
-            raise FileNotFoundError(f"no such file or folder: {printable(location)}")
+            raise FileNotFoundError(f"no such file or folder: {printable(shortened(location))}")
         return parts
 
     def _folder(self, filesystem: Any, path: str) -> _Folder:

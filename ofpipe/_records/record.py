@@ -1,39 +1,30 @@
-"""One record as it was read, parsed only as far as needed."""
+"""One record as it was read, parsed by protobuf and only as far as needed."""
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from google.protobuf.message import DecodeError
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.encoded import Buffer, EncodedImage
+from ofpipe._base.errors import DataError, listed
 from ofpipe._records import features
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.framing import LENGTH
-from ofpipe._records.index import ENTRY, ENTRY_CHECKSUM, LABEL_KEY, LABEL_KINDS
 from ofpipe._records.schema import OFRecord
 
-Buffer = bytes | memoryview
 NOT_PROTOBUF = "corrupt: the record is no valid OFRecord protobuf message"
-_SEEK_POINTS = slice(ENTRY.size, -ENTRY_CHECKSUM.size)
 FILENAME_KEYS = ("filename", "image/filename")
 
 
-@dataclass(slots=True)
-class EncodedImage:
-    """An image file, and what the index or a back end has found out about it. 0 is unknown."""
-
-    data: Buffer
-    width: int = 0  # as stored
-    height: int = 0
-    orientation: int = 0  # EXIF's 1 to 8
-    seek_points: Buffer = b""
-
-
 class Record:
-    """Methods raise a DataError that names this record."""
+    """Methods raise a DataError that names this record.
 
-    __slots__ = ("_catalog", "_entry", "_features", "_image", "_image_key", "framed", "index")
+    Args:
+        framed: The record, from its length field on.
+        image_key, image: The feature that need not be parsed, as the index knows it.
+        cut: Where in `framed` that feature starts and ends.
+    """
+
+    __slots__ = ("_catalog", "_cut", "_features", "_image", "_image_key", "framed", "index")
 
     def __init__(
         self,
@@ -41,34 +32,28 @@ class Record:
         index: int,
         framed: Buffer,
         image_key: str | None = None,
-        entry: tuple[int, ...] = (),
-        entry_bytes: Buffer = b"",
+        image: EncodedImage | None = None,
+        cut: tuple[int, int] = (LENGTH.size, LENGTH.size),
     ) -> None:
-        """`framed` starts with the length field; `entry` is `entry_bytes` unpacked."""
-        self._catalog = catalog
-        self.index = index
-        self.framed = framed
+        self._catalog, self.index, self.framed = catalog, index, framed
+        self._image_key, self._image, self._cut = image_key, image, cut
         self._features: Any = None
-        self._entry = entry
-        self._image_key = self._image = None
-        if entry and entry[3]:
-            _, _, start, end, width, height, orientation, _, _ = entry
-            self._image_key = image_key
-            points = entry_bytes[_SEEK_POINTS]
-            if 0 < width * height < 1 << 31 and 0 < orientation < 9:
-                self._image = EncodedImage(framed[start:end], width, height, orientation, points)
-            else:
-                self._image = EncodedImage(framed[start:end])
+
+    def detached(self) -> "Record":
+        """A copy that does not keep the memory of the records that were read with it."""
+        framed, image, end = memoryview(bytes(self.framed)), self._image, self._cut[1]
+        if image:
+            data = framed[end - len(image.data) : end]
+            image = image._replace(data=data, seek_points=bytes(image.seek_points))
+        return Record(self._catalog, self.index, framed, self._image_key, image, self._cut)
 
     def values(self, key: str) -> tuple[str | None, list[Any]]:
         """The feature's kind and its values."""
-        if key == LABEL_KEY and self._entry and self._entry[7] in (1, 2):
-            return LABEL_KINDS[self._entry[7]], [self._entry[8]]
         if key == self._image_key and self._image:
             return "bytes_list", [bytes(self._image.data)]
         feature = (self._features or self._parse()).get(key)
         if feature is None:
-            raise self.error(f"no feature {key!r}; it has {', '.join(map(repr, self.keys()))}")
+            raise self.error(f"no feature {key!r}; it has {listed(self.keys())}")
         return features.kind_and_values(feature)
 
     def single_bytes(self, key: str) -> bytes:
@@ -106,10 +91,7 @@ class Record:
 
     def _without_image(self) -> bytes:
         # Protobuf would copy the image; the rest of the message is a whole message too.
-        if self._image:
-            _, feature_start, _, end = self._entry[:4]
-            return b"".join((self.framed[LENGTH.size : feature_start], self.framed[end:]))
-        return bytes(self.framed[LENGTH.size :])
+        return b"".join((self.framed[LENGTH.size : self._cut[0]], self.framed[self._cut[1] :]))
 
     def _parse(self) -> Any:
         try:
@@ -156,18 +138,3 @@ def locate_image(framed: bytes, key: str) -> tuple[bytes | None, tuple[int, int,
         deterministic=True
     )
     return image, (start, end - len(image), end) if same else unknown
-
-
-def to_buffer(encoded: Any) -> Buffer:
-    """The bytes of a file that a user passed as bytes, or as a 1-D uint8 array or tensor."""
-    if isinstance(encoded, bytes | bytearray | memoryview):
-        return bytes(encoded)
-    array = np.asarray(encoded.cpu() if hasattr(encoded, "cpu") else encoded, order="C")
-    if not hasattr(encoded, "dtype") or array.dtype != np.uint8 or array.ndim != 1:
-        found = (
-            f"{array.dtype} of shape {array.shape}"
-            if hasattr(encoded, "dtype")
-            else type(encoded).__name__
-        )
-        raise TypeError(f"an encoded image must be bytes or 1-D uint8, not {found}")
-    return array.data

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
+from ofpipe._base.checksums import OF_SEALED, checksum, sealed
 from ofpipe._base.threads import PerProcess, wait_for
-from ofpipe._records.index import ENTRY_CHECKSUM, SOUND_ENTRY, checksum
 from ofpipe._storage.ranges import RangeSource
 
 _SUFFIX = ".ofpipe-page"
@@ -25,7 +25,7 @@ Page = tuple[int, int]  # file, number
 @dataclass
 class _State:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    # Whether the page is on the disk and sound. Pending while a thread finds out or fetches it.
+    # Whether the page is on the disk and intact. Pending while a thread finds out or fetches it.
     pages: dict[Page, Future[bool]] = field(default_factory=dict)
     is_full: bool = False
 
@@ -56,7 +56,7 @@ class CachedRanges:
             futures = {number: state.pages[file, number] for number in numbers}
         fetched: dict[int, bytes] = {}
         try:
-            missing = [number for number in mine if not self._is_sound((file, number))]
+            missing = [number for number in mine if not self._is_intact((file, number))]
             if not state.is_full:
                 fetched = self._fetch(file, missing)
             for number in mine:
@@ -100,10 +100,10 @@ class CachedRanges:
         identity = ascii((self.files[page[0]], self._page_size, page[1]))
         return self._folder / (hashlib.sha256(identity.encode()).hexdigest()[:32] + _SUFFIX)
 
-    def _is_sound(self, page: Page) -> bool:
+    def _is_intact(self, page: Page) -> bool:
         try:
             os.utime(self._path(page))
-            return checksum(self._path(page).read_bytes()) == SOUND_ENTRY
+            return checksum(self._path(page).read_bytes()) == OF_SEALED
         except OSError:
             return False
 
@@ -117,7 +117,7 @@ class CachedRanges:
         return data if len(data) == end - start else None
 
     def _store(self, page: Page, data: bytes) -> bool:
-        content = data + ENTRY_CHECKSUM.pack(checksum(data))
+        content = sealed(data)
         # A full or lost disk makes loading slower, not wrong.
         with contextlib.suppress(OSError), self._locked() as ledger:
             noted = ledger.read_text()

@@ -1,13 +1,14 @@
-"""Byte ranges of a catalog's files, one request each, from any fsspec file system."""
+"""Byte ranges of numbered files, one request each, from any fsspec file system."""
 
 import pickle
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from ofpipe._base.errors import DataError
+from fsspec.implementations.local import LocalFileSystem
+
+from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import PerProcess
-from ofpipe._records.parts import Part
 from ofpipe._storage.retry import with_retries
 
 
@@ -22,26 +23,18 @@ class RangeSource(Protocol):
     files: Sequence[File]
 
     def read(self, file: int, start: int, end: int) -> bytes:
-        """Exactly those bytes, or a DataError."""
+        """Exactly those bytes, or a MachineError."""
 
 
 class FileSystemRanges:
-    def __init__(self, parts: Sequence[Part], retries: int) -> None:
-        self._parts, self._retries = parts, retries
+    def __init__(self, files: Sequence[File], filesystems: list[Any], retries: int) -> None:
+        self.files, self._retries = files, retries
         # Clients of object stores do not survive a fork; unpickling makes new ones.
-        self._filesystems = PerProcess(partial(_reopened, [part.filesystem for part in parts]))
-        self.files: Sequence[File] = [
-            file
-            for part in parts
-            for file in (
-                File(part.name, part.path, part.size, part.version),
-                File(part.index_name, part.index_path, part.index_size or 0, part.index_version),
-            )
-        ]
+        self._filesystems = PerProcess(partial(_reopened, filesystems))
 
     def read(self, file: int, start: int, end: int) -> bytes:
         name, path = self.files[file][:2]
-        filesystem = self._filesystems.get()[file // 2]
+        filesystem = self._filesystems.get()[file]
 
         def request() -> bytes:
             data = bytes(filesystem.cat_file(path, start=start, end=end))
@@ -51,10 +44,10 @@ class FileSystemRanges:
 
         try:
             return with_retries(
-                request, 0 if self._parts[file // 2].is_local else self._retries, name
+                request, 0 if isinstance(filesystem, LocalFileSystem) else self._retries, name
             )
         except OSError as error:
-            raise DataError(
+            raise MachineError(
                 f"cannot be read: {type(error).__name__}: {error}", part=name
             ) from error
 

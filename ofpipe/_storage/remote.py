@@ -2,26 +2,19 @@
 
 import bisect
 import threading
+import time
 from collections import OrderedDict
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
-
-from ofpipe._base.errors import DataError
+from ofpipe._base.encoded import Buffer
 from ofpipe._base.threads import PerProcess, Workers, wait_for
-from ofpipe._records.catalog import Catalog, Integers
-from ofpipe._records.index import checksum
-from ofpipe._storage.local import Fetched, Storage
+from ofpipe._storage.interface import Fetched, Integers, Storage, joined
 from ofpipe._storage.ranges import RangeSource
 
 _CONCURRENT_REQUESTS = 16
 _BRIDGED_GAP = 1 << 20  # about what arrives in the time that another request takes to start
-
-
-def _fetched(pieces: list[bytes]) -> Fetched:
-    return Fetched([memoryview(piece) for piece in pieces], list(map(checksum, pieces)), {})
 
 
 class RangeStorage(Storage):
@@ -31,8 +24,8 @@ class RangeStorage(Storage):
         self._source = source
         self._requests = Workers(_CONCURRENT_REQUESTS, awaited_at_exit=False)
 
-    def fetch(self, spans: Integers) -> Fetched:
-        wanted = spans.tolist()
+    def read(self, spans: Integers) -> Fetched:
+        wanted, began = spans.tolist(), time.perf_counter()
         requests: list[list[int]] = []
         request_of = {}
         for i in sorted(range(len(wanted)), key=wanted.__getitem__):
@@ -47,17 +40,17 @@ class RangeStorage(Storage):
                 requests[-1][2] = max(requests[-1][2], start + length)
                 request_of[i] = len(requests) - 1
         answers = self._requests.map(lambda request: self._source.read(*request), requests)
-        pieces = [b""] * len(wanted)
+        pieces: list[Buffer] = [b""] * len(wanted)
         for i, request in request_of.items():
             start = wanted[i][1] - requests[request][1]
-            pieces[i] = answers[request][start : start + wanted[i][2]]
-        return _fetched(pieces)
+            pieces[i] = memoryview(answers[request])[start : start + wanted[i][2]]
+        return joined(pieces, began)
 
 
 @dataclass
 class _Block:
     data: Future[bytes]
-    unread: int  # records
+    unread: int  # spans
 
 
 @dataclass
@@ -67,27 +60,20 @@ class _Resident:
 
 
 class BlockStorage(Storage):
-    """Reads whole blocks of records, and keeps each until all its records have been taken.
+    """Reads whole blocks, and keeps each until all its spans have been taken.
 
     Args:
-        bounds: The first record of each block, then the record count. No block spans two parts.
+        blocks: Rows of (file, start, end, the number of spans in it), in the files' order.
         capacity: The most blocks to keep; beyond it the one unused for longest goes.
     """
 
-    def __init__(
-        self, source: RangeSource, catalog: Catalog, bounds: Integers, capacity: int
-    ) -> None:
-        self._source, self._capacity = source, 2 * capacity  # the index entries count apart
+    def __init__(self, source: RangeSource, blocks: Integers, capacity: int) -> None:
+        self._source, self._capacity = source, capacity
         self._requests = Workers(_CONCURRENT_REQUESTS, awaited_at_exit=False)
         self._resident = PerProcess(_Resident)
-        # By file: each block's start, and its end and record count.
-        self._starts: dict[int, list[int]] = {}
+        self._starts: dict[int, list[int]] = {}  # by file
         self._extents: dict[tuple[int, int], tuple[int, int]] = {}
-        firsts, lasts = catalog.spans(bounds[:-1]), catalog.spans(bounds[1:] - 1)
-        ends, counts = lasts[:, :, 1] + lasts[:, :, 2], np.diff(bounds).repeat(2)
-        for (file, start, _), end, count in zip(
-            firsts.reshape(-1, 3).tolist(), ends.ravel().tolist(), counts.tolist(), strict=True
-        ):
+        for file, start, end, count in blocks.tolist():
             self._starts.setdefault(file, []).append(start)
             self._extents[file, start] = end, count
 
@@ -96,16 +82,16 @@ class BlockStorage(Storage):
             if length:
                 self._block(file, offset, taken=0)
 
-    def fetch(self, spans: Integers) -> Fetched:
-        wanted = spans.tolist()
+    def read(self, spans: Integers) -> Fetched:
+        wanted, began = spans.tolist(), time.perf_counter()
         blocks = [
             self._block(file, offset, 1) if length else None for file, offset, length in wanted
         ]
-        pieces = []
+        pieces: list[Buffer] = []
         for (_, offset, length), block in zip(wanted, blocks, strict=True):
             start = offset - block[0] if block else 0
-            pieces.append(wait_for(block[1])[start : start + length] if block else b"")
-        return _fetched(pieces)
+            pieces.append(memoryview(wait_for(block[1]))[start : start + length] if block else b"")
+        return joined(pieces, began)
 
     def _block(self, file: int, offset: int, taken: int) -> tuple[int, Future[bytes]]:
         starts = self._starts[file]
@@ -113,9 +99,7 @@ class BlockStorage(Storage):
         resident, key = self._resident.get(), (file, start)
         with resident.lock:
             block = resident.blocks.pop(key, None)
-            if block is None or (
-                block.data.done() and isinstance(block.data.exception(), DataError)
-            ):
+            if block is None or (block.data.done() and block.data.exception()):
                 end, count = self._extents[key]
                 block = _Block(self._requests.submit(partial(self._source.read, *key, end)), count)
             block.unread -= taken

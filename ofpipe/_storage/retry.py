@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import TypeVar
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.threads import pause
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ _jitter = random.SystemRandom()  # so that ranks do not all come back at once
 
 
 def with_retries(request: Callable[[], T], retries: int, name: str) -> T:
-    """Raises errors that no retry can mend as they are, and others at last as a DataError."""
+    """Raises errors that no retry can mend as they are, and others at last as a MachineError."""
     attempt = 0
     while True:
         try:
@@ -37,6 +37,6 @@ def with_retries(request: Callable[[], T], retries: int, name: str) -> T:
                 cause = (
                     f"cannot be read, after {attempt + 1} tries: {type(error).__name__}: {error}"
                 )
-                raise DataError(cause, part=name) from error
+                raise MachineError(cause, part=name) from error
         pause(min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * _jitter.uniform(0.5, 1))
         attempt += 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ofpipe._backends.canvas import COLORS
+from ofpipe._backends.formats import COLORS
 from ofpipe._base import checks
 
 

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from ofpipe._backends.canvas import COLORS
+from ofpipe._backends.formats import COLORS, PixelFormat, Resampling
+from ofpipe._backends.output import Output
 from ofpipe._base import checks
-from ofpipe._plan.crops import Sizes, window_crops
+from ofpipe._pipeline.spec import OutputSpec
+from ofpipe._plan.crops import WINDOW, Crops, Sizes, window_crops
+from ofpipe._plan.order import Integers
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 from ofpipe.nn import _arguments
-from ofpipe.nn._decoding import Decoding
+from ofpipe.nn._decoding import Decoding, on_device
 from ofpipe.nn._module import SourceModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch
 from ofpipe.nn._random import RandomModule
-from ofpipe.nn._record_batch import records_of, records_of_files
+from ofpipe.nn._record_batch import AnyRecord, records_of, records_of_files
+
+_BILINEAR = Resampling("bilinear", antialias=False)
 
 
 class OFRecordImageDecoder(SourceModule):
@@ -44,7 +48,7 @@ class OFRecordImageDecoder(SourceModule):
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
         records = records_of(input, type(self).__name__)
-        return self._decoding.inspect(records, self.blob_name, self._device).whole(self.color_space)
+        return self._decoding.whole(records, self.blob_name, self._device, self.color_space)
 
 
 class ImageDecode(SourceModule):
@@ -72,8 +76,7 @@ class ImageDecode(SourceModule):
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
         records, key = records_of_files(input, "image.decode")
-        images = self._decoding.inspect(records, key, self._device)
-        return images.whole(self.color_space, self.dtype)
+        return self._decoding.whole(records, key, self._device, self.color_space, self.dtype)
 
 
 class _WindowDecoder(RandomModule, SourceModule):
@@ -95,15 +98,24 @@ class _WindowDecoder(RandomModule, SourceModule):
         self.last_windows: torch.Tensor | None = None
         self._decoding = decoding
 
-    def _draw_windows(self, sizes: Sizes) -> NDArray[np.int32]:
+    def _decode_windows(
+        self, records: Sequence[AnyRecord], key: str, color: str, size: tuple[int, int] | None
+    ) -> Output:
         rules = RandomWindows(
             checks.positive_range("random_area", self.random_area),
             checks.positive_range("random_aspect_ratio", self.random_aspect_ratio),
             self.num_attempts,
         )
-        windows = rules.draw(*self._next_draws(len(sizes)), sizes)
-        self.last_windows = torch.from_numpy(windows.astype(np.int64, order="C"))
-        return windows
+        draw_key, first = self._key_here(), self._position
+
+        def crops(rows: Integers, sizes: Sizes) -> Crops:
+            return window_crops(rules.draw(draw_key, first + rows, sizes), size)
+
+        wanted = OutputSpec(crops, size, format=PixelFormat(color), resampling=_BILINEAR)
+        output = self._decoding.decode(records, key, self._device, wanted)
+        self._position += len(records)  # only now, so that a refused batch uses no draws
+        self.last_windows = torch.from_numpy(output.crops[:, WINDOW].astype(np.int64))
+        return output
 
 
 class OFRecordImageDecoderRandomCrop(_WindowDecoder):
@@ -145,8 +157,8 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
         records = records_of(input, type(self).__name__)
-        images = self._decoding.inspect(records, self.blob_name, self._device)
-        return images.ragged(window_crops(self._draw_windows(images.sizes)), self.color_space)
+        output = self._decode_windows(records, self.blob_name, self.color_space, None)
+        return on_device(output.ragged(), self._device)
 
 
 class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
@@ -182,6 +194,6 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
 
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:
-        images = self._decoding.inspect(*records_of_files(input, type(self).__name__), self._device)
+        records, key = records_of_files(input, type(self).__name__)
         size = self.target_height, self.target_width
-        return images.dense(window_crops(self._draw_windows(images.sizes), size))
+        return self._decode_windows(records, key, "RGB", size).dense().to(self._device)

@@ -10,9 +10,9 @@ from torch.utils.data import get_worker_info
 
 from ofpipe._base import checks, ranks
 from ofpipe._base.errors import DataError
-from ofpipe._records.dataset import OFRecordDataset
 from ofpipe._records.parts import Location, Part, find_parts
-from ofpipe._records.reader import RecordReader
+from ofpipe._sources.dataset import open_source
+from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import never_compiled
 from ofpipe.nn._random import RandomModule
@@ -22,7 +22,7 @@ from ofpipe.nn._stream import Passes, ShuffleBuffer, share
 
 
 class _Opened(NamedTuple):
-    reader: RecordReader
+    source: OFRecordSource
     passes: Passes
     data_bytes: int
 
@@ -103,7 +103,7 @@ class OFRecordReader(RandomModule):
             size = self.shuffle_buffer_size
             buffer = self._buffer.get((size, key), lambda: ShuffleBuffer(size, key))
             positions = buffer.take(positions)
-        return RecordBatch(opened.reader.read(opened.passes.records_at(positions)))
+        return RecordBatch(opened.source.read(opened.passes.records_at(positions)))
 
     def _place(self) -> tuple[int, int]:
         """This reader's number, and how many there are: one per rank and DataLoader worker."""
@@ -116,19 +116,17 @@ class OFRecordReader(RandomModule):
         parts = [part for part in self._find_parts() if part.size]
         data_bytes = sum(part.size for part in parts)
         if not parts:
-            cause = f"no records: {self._part_name(0)} is empty"
-            raise DataError(
-                cause + ", as are all others" * (self.data_part_num > 1), part=self.ofrecord_dir
-            )
+            others = ", as are all others" if self.data_part_num > 1 else ""
+            cause = f"no records: {self._part_name(0)} is empty{others}"
+            raise DataError(cause, part=self.ofrecord_dir)
         if len(parts) >= readers and not self.shuffle_after_epoch:  # the others need no scan
             parts, rank, readers = parts[share(len(parts), rank, readers)], 0, 1
-        dataset = OFRecordDataset([part.name for part in parts])
-        if len(dataset) < readers:
-            cause = f"{len(dataset)} records are too few to split over {readers} ranks or workers"
+        source = open_source([part.name for part in parts], None, self._threads.runtime().engine)
+        if len(source) < readers:
+            cause = f"{len(source)} records are too few to split over {readers} ranks or workers"
             raise DataError(cause, part=self.ofrecord_dir)
-        reader = dataset._new_reader(self._threads.engine())
-        counts = np.diff(reader.catalog.first_records).tolist()
-        return _Opened(reader, Passes(counts, self.shuffle_after_epoch, rank, readers), data_bytes)
+        counts = np.diff(source.first_samples).tolist()
+        return _Opened(source, Passes(counts, self.shuffle_after_epoch, rank, readers), data_bytes)
 
     def _part_name(self, number: int) -> str:
         return f"{self.part_name_prefix}{str(number).zfill(self.part_name_suffix_length)}"

@@ -6,9 +6,10 @@ from typing import Any, overload
 import numpy as np
 import torch
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.encoded import Buffer, EncodedImage, to_buffer
+from ofpipe._base.errors import DataError, listed
 from ofpipe._records import features
-from ofpipe._records.record import FILENAME_KEYS, Buffer, EncodedImage, Record, Sample, to_buffer
+from ofpipe._records.record import FILENAME_KEYS, Record, Sample
 from ofpipe.nn._ragged import RaggedBatch
 
 
@@ -51,7 +52,7 @@ class LooseRecord:
 
     def values(self, key: str) -> tuple[str | None, Any]:
         if key not in self._mapping:
-            raise self.error(f"no feature {key!r}; it has {', '.join(map(repr, self._mapping))}")
+            raise self.error(f"no feature {key!r}; it has {listed(self._mapping)}")
         value = self._mapping[key]
         items = [value] if isinstance(value, bytes | bytearray | memoryview) else value
         if isinstance(items, list | tuple) and items and all(map(_is_bytes, items)):

@@ -11,6 +11,7 @@ from torch.utils.data import get_worker_info
 from ofpipe import _core
 from ofpipe._base.host import default_thread_count, thread_count
 from ofpipe._base.memory import BufferPool
+from ofpipe._pipeline.runtime import Runtime, shared_runtime
 
 T = TypeVar("T")
 
@@ -32,12 +33,15 @@ class Transient(Generic[T]):
 
 
 class Threads:
-    """The `num_threads` of a module, and the core with that many."""
+    """The `num_threads` of a module, and the runtime that it shares with all that have as many."""
 
     def __init__(self, num_threads: int | None) -> None:
         self._wanted = None if num_threads is None else thread_count(num_threads)
         self._default: Transient[int] = Transient()
-        self._engine: Transient[_core.Engine | None] = Transient()
+        self._runtime: Transient[Runtime] = Transient()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Threads(state["_wanted"])))  # earlier releases had other members
 
     def count(self) -> int:
         """The size of the pool. A pool of one would only keep the caller waiting, so that is 0."""
@@ -46,9 +50,9 @@ class Threads:
             count = 1 if get_worker_info() else self._default.get((), default_thread_count)
         return count if count > 1 else 0
 
-    def engine(self) -> _core.Engine | None:
-        count = self.count()
-        return self._engine.get(count, lambda: _core.new_engine(count))
+    def runtime(self, backend: str = "auto", device: str = "cpu") -> Runtime:
+        key = self.count(), backend, device
+        return self._runtime.get(key, lambda: shared_runtime(*key))
 
 
 class PixelWork:
@@ -60,8 +64,8 @@ class PixelWork:
 
     def engine_for(self, image: torch.Tensor) -> "_core.native.Engine | None":
         """None where torch has to do the work."""
-        engine = self._threads.engine() if image.is_cpu and image.dtype == torch.uint8 else None
-        return engine.get() if engine else None
+        engine = self._threads.runtime().engine
+        return engine.get() if engine and image.is_cpu and image.dtype == torch.uint8 else None
 
 
 def host_arrays(images: list[torch.Tensor]) -> list[NDArray[np.uint8]]:

@@ -95,7 +95,7 @@ def test_decoders_see_what_the_user_changed(data, images):
 def test_untouched_samples_are_decoded_with_their_seek_points(data):
     sample = ofpipe.OFRecordDataset(data)[4]
     image = sample._record.image("encoded")
-    image.seek_points = bytes(reversed(image.seek_points))
+    sample._record._image = image._replace(seek_points=bytes(reversed(image.seek_points)))
     with pytest.raises(ofpipe.DataError, match="seek points"):
         nn.OFRecordImageDecoder("encoded")([sample])
 

@@ -5,6 +5,7 @@ python tools/fuzz/parsers.py TARGET CORPUS [libFuzzer options]    # needs atheri
 
 import contextlib
 import io
+import logging
 import struct
 import sys
 import tempfile
@@ -16,15 +17,19 @@ from pathlib import Path
 import numpy as np
 
 import ofpipe
+from ofpipe import _core
 from ofpipe._backends import jpeg_markers
-from ofpipe._backends.canvas import PixelFormat
-from ofpipe._backends.choice import choose
-from ofpipe._backends.interface import Resampling, upright_sizes
+from ofpipe._base.checksums import checksum
+from ofpipe._base.encoded import EncodedImage
 from ofpipe._convert.sources import tfrecord, tfrecord_framing
 from ofpipe._convert.sources.interface import Keys
-from ofpipe._plan import crops as plan
-from ofpipe._records import framing, index
+from ofpipe._records import framing
 from ofpipe._records.record import Record, locate_image
+from ofpipe._records.schema import MESSAGES, OFRecord
+from ofpipe._sources.dataset import open_source
+from ofpipe._sources.interface import Column
+from ofpipe._sources.ofrecord import OFRecordSource
+from ofpipe._sources.samples import Samples
 
 ROOT = Path(__file__).resolve().parents[2]
 _PHOTOS = ["baseline_420_a.jpg", "restart_odd_a.jpg", "gif_a.gif"]
@@ -49,9 +54,9 @@ def _with_right_checksums(data: bytes) -> bytes:
         at = 36 + key_size + 8 * count
         sizes = struct.unpack_from(f"<{min(count, 99)}I", data, min(at - 4 * count, len(data)))
         mended = bytearray(data)
-        struct.pack_into("<I", mended, 12, index.checksum(data[16:at]))
+        struct.pack_into("<I", mended, 12, checksum(data[16:at]))
         for size in sizes:
-            struct.pack_into("<I", mended, at + size - 4, index.checksum(data[at : at + size - 4]))
+            struct.pack_into("<I", mended, at + size - 4, checksum(data[at : at + size - 4]))
             at += size
         return bytes(mended)
     return data
@@ -60,37 +65,62 @@ def _with_right_checksums(data: bytes) -> bytes:
 def index_file(data: bytes) -> None:
     folder, path, _ = _dataset()
     path.write_bytes(_with_right_checksums(data[1:]) if data[:1] != b"\0" else data[1:])
-    backend = choose("native", 0).backend
+    options = {"fields": ["filename"], "apply_exif_orientation": True, "on_error": "skip"}
     with contextlib.suppress(ofpipe.DataError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        dataset = ofpipe.OFRecordDataset(folder.name)
-        for number in range(len(dataset)):
-            images = [dataset[number]._record.image("encoded")]
-            if not backend.inspect(images, True):
-                sizes, orientations = upright_sizes(images, True)
-                crops = plan.window_crops(plan.whole_windows(sizes), (8, 8))
-                crops[:, plan.ORIENTATION] = orientations
-                canvas = backend.canvas(crops[:, plan.OUTPUT], PixelFormat())
-                backend.decode(images, crops, Resampling(), canvas, np.arange(1))
+        logging.getLogger("ofpipe").addFilter(_never)
+        try:
+            loader = ofpipe.ImageLoader(folder.name, 3, 8, False, num_threads=1, **options)
+            list(loader)
+            list(loader.dataset)
+        finally:
+            logging.getLogger("ofpipe").removeFilter(_never)
+
+
+def _never(_: object) -> bool:
+    return False
 
 
 @cache
-def _catalog() -> object:
-    return ofpipe.OFRecordDataset(ROOT / "tests/data/oneflow/ids")._catalog
+def _source() -> OFRecordSource:
+    return open_source(ROOT / "tests/data/oneflow/ids", None, _core.new_engine(0))
 
 
 def records(data: bytes) -> None:
+    catalog = _source().catalog
     with contextlib.suppress(ofpipe.DataError):
         sizes = framing.scan(io.BytesIO(data), len(data), "part").tolist()
         assert sum(sizes) == len(data)
         for end, size in zip(np.cumsum(sizes).tolist(), sizes, strict=True):
             framed = data[end - size : end]
-            whole = Record(_catalog(), 0, framed)
+            compare_with_protobuf(framed)
+            whole = Record(catalog, 0, framed)
             values = {key: whole.values(key) for key in whole.keys()}  # noqa: SIM118
             # The index must never change what a record holds.
-            entry = index.pack_entry(framed, locate_image(framed, "encoded")[1], (1, 1), 1)
-            cut = Record(_catalog(), 0, framed, "encoded", index.ENTRY.unpack_from(entry), entry)
-            assert repr({key: cut.values(key) for key in cut.keys()}) == repr(values)  # noqa: SIM118
+            image, (cut, _, image_end) = locate_image(framed, "encoded")
+            if cut:
+                known = "encoded", EncodedImage(image), (cut, image_end)
+                rest = Record(catalog, 0, framed, *known)
+                assert repr({key: rest.values(key) for key in rest.keys()}) == repr(values)  # noqa: SIM118
+
+
+def compare_with_protobuf(framed: bytes) -> None:
+    """Where the core's parser takes a record, it must find what protobuf finds."""
+    keys = ["absent"]
+    with contextlib.suppress(ofpipe.DataError):
+        keys += Record(_source().catalog, 0, framed).keys()
+    samples = Samples(np.zeros(1, np.int64))
+    samples.data[0] = samples.add_buffer(framed)
+
+    def plain(columns: list[Column]) -> str:
+        values = [{kind: list(items) for kind, items in each.values.items()} for each in columns]
+        return repr([values, [(each.kinds, each.counts, each.causes) for each in columns]])
+
+    found = plain(_source().columns(samples, keys))
+    assert found == plain(_source()._parsed_columns(samples, keys))
+    shapes, engine = np.empty((0, 2, 1), np.int64), _core.new_engine(0).get()
+    if engine.gather(samples.table, samples.buffers, [], shapes) is not None:
+        OFRecord.FromString(framed[framing.LENGTH.size :])
 
 
 def tfrecords(data: bytes) -> None:
@@ -126,7 +156,7 @@ def seeds(target: str) -> list[bytes]:
     if target == "index_file":
         return [b"\1" + _dataset()[2], *found]
     if target == "tfrecords":
-        example = ofpipe._records.schema.MESSAGES["ofpipe.tf.Example"]()
+        example = MESSAGES["ofpipe.tf.Example"]()
         example.features.feature["image/encoded"].bytes_list.value.append(b"\xff\xd8")
         example.features.feature["image/class/label"].int64_list.value.append(7)
         example.features.feature["image/filename"].bytes_list.value.append(b"a.jpg")

@@ -19,37 +19,27 @@ from typing import Any
 import harness
 import numpy as np
 import torch
-from support import ODD, jpeg, write_images
+from support import ODD, checked_images, decode_windows, jpeg, write_images
 
 import ofpipe
-from ofpipe._backends.canvas import PixelFormat
-from ofpipe._backends.choice import choose
 from ofpipe._backends.dali_graph import nvjpeg_version
-from ofpipe._backends.interface import Backend, Outcome, Resampling, upright_sizes
-from ofpipe._plan import crops as plan
-from ofpipe._records.record import EncodedImage
+from ofpipe._base.encoded import EncodedImage
+from ofpipe._pipeline.runtime import Runtime
+from ofpipe._plan.crops import whole_windows
 
 warnings.filterwarnings("error", "DALI failed")
 
 
-def dali(device: str, **options: Any) -> Backend:
-    return choose("dali", 4, device, ofpipe.DaliOptions(**options)).backend
+def dali(device: str, **options: Any) -> Runtime:
+    return Runtime(4, "dali", device, ofpipe.DaliOptions(**options))
 
 
-def odd_windows(backend: Backend, images: list[EncodedImage]) -> tuple[list[torch.Tensor], Outcome]:
-    """Each upright image less a margin that starts inside an MCU."""
-    sizes, orientations = upright_sizes(images, True)
-    crops = plan.window_crops(plan.whole_windows(sizes) + np.int32([3, 5, -4, -8]))
-    crops[:, plan.ORIENTATION] = orientations
-    canvas = backend.canvas(crops[:, plan.OUTPUT], PixelFormat())
-    outcome = backend.decode(images, crops, Resampling(), canvas, np.arange(len(images)))
-    return [image.cpu() for image in canvas.ragged()], outcome
-
-
-def inspected(files: list[bytes]) -> list[EncodedImage]:
-    images = [EncodedImage(file) for file in files]
-    assert not choose("auto", 0).backend.inspect(images, True)
-    return images
+def odd_windows(runtime: Runtime, images: list[EncodedImage]) -> tuple[list[torch.Tensor], int]:
+    """Each upright image less a margin that starts inside an MCU, and how many went to Pillow."""
+    margin = np.int32([3, 5, -4, -8])
+    batch = decode_windows(runtime, images, lambda sizes: whole_windows(sizes) + margin)
+    fallbacks = sum(cause is not None for cause in batch.slow_paths)
+    return [image.cpu() for image in batch.outputs[0].ragged()], fallbacks
 
 
 def difference(first: Any, second: Any) -> tuple[float, float]:
@@ -69,16 +59,16 @@ def pixels(_: Path, device: str) -> None:
             backend = dali(device, hw_decoder_load=load, jpeg_fancy_upsampling=smooth)
             for kind in kinds:
                 files = [path.read_bytes() for path in sorted(ODD.glob(f"{kind}_[ab].*"))]
-                images = inspected(files * 8)
-                actual, outcome = odd_windows(backend, images)
-                gap = difference(actual, odd_windows(choose("pillow", 0).backend, images)[0])
-                print(f"{load=}, {smooth=}, {kind}: {gap}, {len(outcome.fallbacks)} by Pillow")
+                images = checked_images(files * 8)
+                actual, fallbacks = odd_windows(backend, images)
+                gap = difference(actual, odd_windows(Runtime(0, "pillow"), images)[0])
+                print(f"{load=}, {smooth=}, {kind}: {gap}, {fallbacks} by Pillow")
                 assert gap[1] < 3
 
 
 def repeatability(_: Path, device: str) -> None:
-    images, backend = inspected([jpeg(200, 150, seed) for seed in range(64)]), dali(device)
-    first, _outcome = odd_windows(backend, images)
+    images, backend = checked_images([jpeg(200, 150, seed) for seed in range(64)]), dali(device)
+    first, _fallbacks = odd_windows(backend, images)
     rerun = difference(odd_windows(backend, images)[0], first)
     rebuilt = difference(odd_windows(dali(device), images)[0], first)
     moved = difference(odd_windows(backend, images[::-1])[0], first[::-1])
@@ -122,14 +112,14 @@ def resizing(_: Path, device: str) -> None:
 
 def bad_input(_: Path, device: str) -> None:
     """Inspection keeps such files from DALI; this shows what stands behind it."""
-    images, backend = inspected([jpeg(200, 150, seed) for seed in range(256)]), dali(device)
-    expected, _outcome = odd_windows(backend, images)
+    images, backend = checked_images([jpeg(200, 150, seed) for seed in range(256)]), dali(device)
+    expected, _fallbacks = odd_windows(backend, images)
     good, before = images[0], used_megabytes(device)
     for name, data in (
         ("bad header", b"\xff\xd8 junk \xff\xd9"),
         ("cut", bytes(good.data[:3000]) + b"\xff\xd9"),
     ):
-        bad = EncodedImage(data, good.width, good.height, 1, good.seek_points)
+        bad = good._replace(data=data)
         for _round in range(3):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
@@ -162,7 +152,7 @@ def memory(photos: Path, device: str) -> None:
     hints = ofpipe.DaliOptions(preallocate_width_hint=5980, preallocate_height_hint=6430)
     with converted(photos) as data:
         for backend, options in ("dali", None), ("auto", None), ("dali", hints):
-            backend = choose("auto", 0).backend.name if backend == "auto" else backend
+            backend = Runtime(0).chain.name if backend == "auto" else backend
             base, used = used_megabytes(device), []
             loader = ofpipe.ImageLoader(
                 data,

@@ -50,7 +50,7 @@ def open_source(locations: Sequence[str], dest: Path, keys: Keys) -> ImageSource
 def _expand(location: str) -> list[Path]:
     if os.path.exists(location):
         return [Path(location)]
-    if found := sorted(glob.glob(os.path.expanduser(location))):
+    if found := sorted(glob.glob(os.path.expanduser(location), recursive=True)):
         return [Path(match) for match in found]
     raise FileNotFoundError(f"no such file or folder: {printable(location)}")
 

@@ -4,10 +4,10 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError
 from ofpipe._base.limits import limits
 from ofpipe._records.framing import too_long
-from ofpipe._records.index import checksum
 
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")

@@ -1,188 +1,180 @@
-// Reading records and decoding their images.
+// Checking and decoding the images of a table of samples.
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/engine.h"
+#include <algorithm>
+
+#include "bindings/samples.h"
 #include "decoder.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
 namespace {
 
-constexpr bool kUrgent = true;
 constexpr size_t kCropColumns = sizeof(Crop) / sizeof(int32_t);
 
 template <class Work>
-int32_t with_decoder(Work work) {
+Status with_decoder(Work work) {
   thread_local std::unique_ptr<Decoder> decoder;
   try {
     if (!decoder) decoder = std::make_unique<Decoder>();
-    return static_cast<int32_t>(work(*decoder));
+    return work(*decoder);
   } catch (const std::bad_alloc&) {
-    return static_cast<int32_t>(Status::kOutOfMemory);
+    return Status::kOutOfMemory;
   }
 }
 
-// Crops, and the memory that they go to. With several copies, all first ones come first.
+// The core's view of an Output (ofpipe/_backends/output.py).
 class Target {
  public:
-  Target(Array<const int32_t, nb::shape<-1, kCropColumns>> plan, const Resampling& resampling,
-         const PixelFormat& format, Array<uint8_t> out, Array<const int64_t> offsets)
-      : resampling_(resampling), format_(format), out_(out) {
-    format_.past_cache = out.size() > kMostCachedBytes;
-    require(offsets.size() == plan.shape(0), "plan and offsets differ in length");
-    for (size_t i = 0; i < offsets.size(); ++i) {
-      const Crop crop = load<Crop>(&plan(i, 0));
-      const auto is_side = [](int side) { return side > 0 && side <= Decoder::kMaxOutputSide; };
-      require(is_side(crop.out_width) && is_side(crop.out_height),
-              "an output side is out of range");
-      const int64_t size = int64_t{crop.out_width} * crop.out_height * format.pixel_size();
-      require(lies_in(out.size(), offsets(i), size), "an image lies outside the buffer");
-      uint8_t* const place = out.data() + offsets(i);
-      require(reinterpret_cast<uintptr_t>(place) % element_size(format.element) == 0,
-              "an image is misaligned");
-      crops_.emplace_back(crop, place);
-    }
+  Target(Array<const int32_t, nb::shape<-1, kCropColumns>> crops,
+         Array<const int64_t, nb::shape<-1, 2>> places, const nb::list& blocks,
+         const Resampling& resampling, const PixelFormat& format)
+      : crops_(crops),
+        places_(places),
+        blocks_(blocks, PyBUF_WRITABLE),
+        resampling_(resampling),
+        format_(format) {
+    require(places.shape(0) == crops.shape(0), "crops and places differ in length");
+    size_t size = 0;
+    for (size_t i = 0; i < blocks_.size(); ++i) size += blocks_[i].size;
+    format_.past_cache = size > kMostCachedBytes;
   }
 
-  void require_copies_of(size_t images) const {
-    require(images ? crops_.size() % images == 0 : crops_.empty(),
-            "the arguments differ in length");
+  void require_room_for(int64_t row) const {
+    require(static_cast<size_t>(row) < crops_.shape(0), "a sample names no row");
+    const Crop crop = load<Crop>(&crops_(row, 0));
+    const auto is_side = [](int side) { return side > 0 && side <= Decoder::kMaxOutputSide; };
+    require(is_side(crop.out_width) && is_side(crop.out_height), "an output side is out of range");
+    const int64_t size = int64_t{crop.out_width} * crop.out_height * format_.pixel_size();
+    require(static_cast<size_t>(places_(row, 0)) < blocks_.size() &&
+                lies_in(blocks_[places_(row, 0)].size, places_(row, 1), size),
+            "an image lies outside its block");
+    require(reinterpret_cast<uintptr_t>(place(row)) % element_size(format_.element) == 0,
+            "an image is misaligned");
   }
 
-  // All copies of image `number` of `images`, which the decoder has open.
-  Status fill(Decoder& decoder, Bytes seek_points, size_t number, size_t images) const {
-    Status status = Status::kOk;
-    for (size_t i = number; i < crops_.size() && status == Status::kOk; i += images) {
-      status = decoder.decode(seek_points, crops_[i].first, resampling_, format_, crops_[i].second);
-    }
-    return status;
+  // With the image that the decoder has open.
+  Status fill(Decoder& decoder, Bytes seek_points, int64_t row) const {
+    return decoder.decode(seek_points, load<Crop>(&crops_(row, 0)), resampling_, format_,
+                          place(row));
   }
 
  private:
+  uint8_t* place(int64_t row) const {
+    return const_cast<uint8_t*>(blocks_[places_(row, 0)].data) + places_(row, 1);
+  }
+
+  Array<const int32_t, nb::shape<-1, kCropColumns>> crops_;
+  Array<const int64_t, nb::shape<-1, 2>> places_;
+  HeldBuffers blocks_;
   Resampling resampling_;
   PixelFormat format_;
-  Array<uint8_t> out_;  // keeps the memory
-  std::vector<std::pair<Crop, uint8_t*>> crops_;
 };
 
-void read(Engine& engine, FileSet& files, Array<const int64_t, nb::shape<-1, 4>> spans,
-          Array<uint8_t> out, Array<int64_t, nb::shape<-1, 2>> results) {
-  require(results.shape(0) == spans.shape(0), "spans and results differ in length");
-  for (size_t i = 0; i < spans.shape(0); ++i) {
-    require(static_cast<size_t>(spans(i, 0)) < files.size(), "a span names no file");
-    require(lies_in(out.size(), spans(i, 3), spans(i, 2)), "a span lies outside the buffer");
-  }
-  const nb::gil_scoped_release released;
-  engine.pool.for_each(
-      spans.shape(0),
-      [&](size_t i) {
-        uint8_t* const target = out.data() + spans(i, 3);
-        results(i, 0) = files.read(spans(i, 0), spans(i, 1), spans(i, 2), target);
-        results(i, 1) = engine.kernels.crc32c(target, spans(i, 2));
-      },
-      kUrgent);
+bool lacks_seek_points(const Sample& sample) {
+  return sample.is_open() && sample.image.buffer >= 0 && sample.seek_points.size == 0;
 }
 
-nb::list survey(Engine& engine, const nb::list& images, size_t bytes_per_point,
-                Array<int32_t, nb::shape<-1, 4>> results) {
-  const HeldBuffers files(images);
-  require(results.shape(0) == files.size(), "images and results differ in length");
-  std::vector<std::vector<uint64_t>> points(files.size());
-  {
-    const nb::gil_scoped_release released;
-    engine.pool.for_each(
-        files.size(),
-        [&](size_t i) {
-          Header header;
-          results(i, 0) = with_decoder([&](Decoder& decoder) {
-            if (!parse_header(files[i], header)) return Status::kUnsupported;
-            if (bytes_per_point == 0) return Status::kOk;
-            if (!decoder.open(engine.kernels, files[i])) return Status::kUnsupported;
-            return decoder.survey(bytes_per_point, points[i]);
-          });
-          results(i, 1) = header.width, results(i, 2) = header.height,
-                     results(i, 3) = header.has_app1;
-        },
-        kUrgent);
-  }
-  nb::list packed;
-  for (size_t i = 0; i < files.size(); ++i) {
-    packed.append(nb::bytes(points[i].data(), results(i, 0) == 0 ? 8 * points[i].size() : 0));
-  }
-  return packed;
-}
-
-void decode(Engine& engine, const nb::list& images, const nb::list& seek_points,
-            const Target& target, Array<int32_t> statuses) {
-  const HeldBuffers files(images), points(seek_points);
-  const size_t count = files.size();
-  require(points.size() == count && statuses.size() == count, "the arguments differ in length");
-  target.require_copies_of(count);
-  const nb::gil_scoped_release released;
-  engine.pool.for_each(count, [&](size_t i) {
-    statuses(i) = with_decoder([&](Decoder& decoder) {
-      if (!decoder.open(engine.kernels, files[i])) return Status::kUnsupported;
-      return target.fill(decoder, points[i], i, count);
-    });
+double survey(Engine& engine, SampleTable table, const nb::list& buffers, size_t bytes_per_point) {
+  const Samples samples(table, buffers);
+  const Samples::Room room(samples, [&](const Sample& sample) -> size_t {
+    if (bytes_per_point == 0 || !lacks_seek_points(sample)) return 0;
+    return sizeof(uint64_t) * (sample.image.size / bytes_per_point + 1);
   });
-}
-
-// A row of StoredImages.table in ofpipe/_records/stored_images.py.
-struct StoredImage {
-  int64_t file, offset, length, checksum;  // of its record
-  int64_t start, size;                     // in the record
-  int64_t points_start, points_size;
-};
-
-std::vector<size_t> read_and_decode(
-    Engine& engine, FileSet& files,
-    Array<const int64_t, nb::shape<-1, sizeof(StoredImage) / 8>> table,
-    Array<const uint8_t> seek_points, const std::vector<const Target*>& targets,
-    Array<const uint8_t, nb::shape<1>> stop) {
-  const size_t count = table.shape(0);
-  std::vector<int32_t> statuses(count);
-  std::vector<StoredImage> images;
-  for (size_t i = 0; i < count; ++i) {
-    const StoredImage& image = images.emplace_back(load<StoredImage>(&table(i, 0)));
-    require(static_cast<size_t>(image.file) < files.size(), "an image names no file");
-    require(image.length >= 0 && lies_in(image.length, image.start, image.size),
-            "an image lies outside its record");
-    require(lies_in(seek_points.size(), image.points_start, image.points_size),
-            "seek points lie outside the buffer");
-  }
-  for (const Target* target : targets) {
-    require(target, "a target is None");
-    target->require_copies_of(count);
-  }
   const nb::gil_scoped_release released;
-  engine.pool.for_each(count, [&](size_t i) {
-    statuses[i] = with_decoder([&](Decoder& decoder) {
-      if (__atomic_load_n(stop.data(), __ATOMIC_RELAXED)) return Status::kUnsupported;
-      thread_local Scratch memory;
-      const StoredImage& image = images[i];
-      uint8_t* const record = memory.reserve(image.length);
-      if (files.read(image.file, image.offset, image.length, record) != 0 ||
-          engine.kernels.crc32c(record, image.length) != image.checksum) {
-        return Status::kCorrupt;
-      }
-      if (!decoder.open(engine.kernels, {record + image.start, static_cast<size_t>(image.size)})) {
-        return Status::kUnsupported;
-      }
-      const Bytes points = {seek_points.data() + image.points_start,
-                            static_cast<size_t>(image.points_size)};
-      for (const Target* target : targets) {
-        if (const Status status = target->fill(decoder, points, i, count); status != Status::kOk)
-          return status;
-      }
+  StageClock clock;
+  const auto survey_one = [&](size_t i) {
+    Sample& sample = samples[i];
+    Header header;
+    if (!lacks_seek_points(sample) || !parse_header(samples[sample.image], header)) return false;
+    sample.components = header.component_count;
+    const Status status = bytes_per_point == 0 ? Status::kOk : with_decoder([&](Decoder& decoder) {
+      thread_local std::vector<uint64_t> points;
+      if (!decoder.open(engine.kernels, samples[sample.image])) return Status::kUnsupported;
+      const Status walked = decoder.survey(bytes_per_point, points);
+      if (walked != Status::kOk) return walked;
+      sample.seek_points = room.span(i, points.size() * sizeof(uint64_t));
+      std::memcpy(room.at(i), points.data(), sample.seek_points.size);
       return Status::kOk;
     });
-  });
-  std::vector<size_t> left;
-  for (size_t i = 0; i < count; ++i) {
-    if (statuses[i] != 0) left.push_back(i);
+    if (status == Status::kUnsupported) return false;
+    sample.width = header.width, sample.height = header.height;
+    if (!header.has_app1) sample.orientation = 1;
+    if (status != Status::kOk) sample.status = status;
+    return true;
+  };
+  engine.pool.for_each(
+      samples.size(), [&](size_t i) { clock.time([&] { return survey_one(i); }); }, kUrgent);
+  return clock.seconds_per_thread(engine.pool);
+}
+
+bool can_decode(const Sample& sample) { return sample.is_open() && sample.seek_points.size > 0; }
+
+// Of a sample that lies in a file: its bytes, less those from `cut` to the image's end.
+size_t kept_size(const Sample& sample) {
+  return sample.cut + sample.length - (sample.image.start + sample.image.size);
+}
+
+// Into this thread's own memory, so that the image is decoded while it is in the core's cache.
+Status read_sample(const Kernels& kernels, FileSet& files, const Samples::Room& room, size_t i,
+                   Sample& sample, Bytes& image) {
+  thread_local Scratch memory;
+  uint8_t* const bytes = memory.reserve(sample.length);
+  if (const int error = files.read(sample.file, sample.offset, sample.length, bytes)) {
+    sample.error = error;
+    return error == FileSet::kEndOfFile ? Status::kFileEnds : Status::kUnreadable;
   }
-  return left;
+  image = {bytes + sample.image.start, static_cast<size_t>(sample.image.size)};
+  const uint8_t* const end = bytes + sample.length;
+  std::copy(image.data + image.size, end, std::copy_n(bytes, sample.cut, room.at(i)));
+  if (kept_size(sample) > 0) sample.data = room.span(i, kept_size(sample));
+  const bool is_intact = kernels.crc32c(bytes, sample.length) == sample.checksum;
+  return is_intact ? Status::kOk : Status::kWrongChecksum;
+}
+
+std::pair<double, double> decode(Engine& engine, SampleTable table, const nb::list& buffers,
+                                 FileSet* files, const std::vector<const Target*>& targets,
+                                 Array<const uint8_t, nb::shape<1>> stop) {
+  const Samples samples(table, buffers);
+  for (const Target* target : targets) require(target, "a target is None");
+  for (const Sample& sample : samples) {
+    if (!can_decode(sample)) continue;
+    for (const Target* target : targets) target->require_room_for(sample.row);
+    if (sample.is_in_memory()) continue;
+    require(files && static_cast<size_t>(sample.file) < files->size(), "a sample names no file");
+    require(sample.length >= 0 && lies_in(sample.length, sample.image.start, sample.image.size) &&
+                lies_in(sample.image.start, 0, sample.cut),
+            "an image lies outside its sample");
+  }
+  const Samples::Room room(samples, [](const Sample& sample) {
+    return can_decode(sample) && !sample.is_in_memory() ? kept_size(sample) : 0;
+  });
+  const nb::gil_scoped_release released;
+  StageClock reading, decoding;
+  engine.pool.for_each(samples.size(), [&](size_t i) {
+    Sample& sample = samples[i];
+    if (!can_decode(sample)) return;
+    sample.status = with_decoder([&](Decoder& decoder) {
+      Bytes image = samples[sample.image];
+      if (!sample.is_in_memory()) {
+        if (__atomic_load_n(stop.data(), __ATOMIC_RELAXED)) return Status::kUnsupported;
+        const Status status = reading.time(
+            [&] { return read_sample(engine.kernels, *files, room, i, sample, image); });
+        if (status != Status::kOk) return status;
+      }
+      return decoding.time([&] {
+        if (!targets.empty() && !decoder.open(engine.kernels, image)) return Status::kUnsupported;
+        for (const Target* target : targets) {
+          const Status status = target->fill(decoder, samples[sample.seek_points], sample.row);
+          if (status != Status::kOk) return status;
+        }
+        return Status::kOk;
+      });
+    });
+  });
+  return {reading.seconds_per_thread(engine.pool), decoding.seconds_per_thread(engine.pool)};
 }
 
 }  // namespace
@@ -213,22 +205,13 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
                                {bias[0], bias[1], bias[2]}};
       });
 
-  nb::class_<FileSet>(module, "FileSet")
-      .def("__init__", [](FileSet* self, const std::vector<nb::bytes>& paths, int open_limit) {
-        std::vector<std::string> names;
-        for (const nb::bytes& path : paths) names.emplace_back(path.c_str(), path.size());
-        new (self) FileSet(std::move(names), open_limit);
-      });
-
   nb::class_<Target>(module, "Target")
-      .def(nb::init<Array<const int32_t, nb::shape<-1, kCropColumns>>, const Resampling&,
-                    const PixelFormat&, Array<uint8_t>, Array<const int64_t>>(),
-           "plan"_a, "resampling"_a, "format"_a, "out"_a.noconvert(), "offsets"_a);
+      .def(nb::init<Array<const int32_t, nb::shape<-1, kCropColumns>>,
+                    Array<const int64_t, nb::shape<-1, 2>>, const nb::list&, const Resampling&,
+                    const PixelFormat&>());
 
-  engine.def("read", read, "files"_a, "spans"_a, "out"_a.noconvert(), "results"_a.noconvert())
-      .def("survey", survey, "images"_a, "bytes_per_point"_a, "results"_a.noconvert())
-      .def("decode", decode, "images"_a, "seek_points"_a, "target"_a, "statuses"_a.noconvert())
-      .def("read_and_decode", read_and_decode, "files"_a, "table"_a, "seek_points"_a, "targets"_a,
+  engine.def("survey", survey, "table"_a.noconvert(), "buffers"_a, "bytes_per_point"_a)
+      .def("decode", decode, "table"_a.noconvert(), "buffers"_a, "files"_a.none(), "targets"_a,
            "stop"_a.noconvert());
 }
 

@@ -16,12 +16,14 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 constexpr size_t kMostCachedBytes = 8 << 20;  // a larger output is written past the cache
+constexpr bool kUrgent = true;
 
 struct Engine {
   const Kernels& kernels;
   ThreadPool pool;
 };
 
+void bind_reading(nb::module_& module, nb::class_<Engine>& engine);
 void bind_decoding(nb::module_& module, nb::class_<Engine>& engine);
 void bind_image_steps(nb::class_<Engine>& engine);
 
@@ -36,16 +38,28 @@ inline bool lies_in(size_t size, int64_t start, int64_t length) {
   return start >= 0 && length >= 0 && length <= static_cast<int64_t>(size) - start;
 }
 
+// Unlike nanobind's own constructors, these raise where there is no memory, and do not abort.
+inline nb::object checked(PyObject* made) {
+  if (!made) throw nb::python_error();
+  return nb::steal(made);
+}
+
+inline nb::object new_bytes(const uint8_t* data, size_t size) {
+  return checked(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(data), size));
+}
+
 // Holds the memory of a list of bytes-like objects, so that it can be read without the GIL.
 class HeldBuffers {
  public:
-  explicit HeldBuffers(const nb::list& objects) : views_(objects.size()) {
+  explicit HeldBuffers(const nb::list& objects, int flags = PyBUF_SIMPLE) : views_(objects.size()) {
     for (size_t i = 0; i < views_.size(); ++i) {
-      if (PyObject_GetBuffer(objects[i].ptr(), &views_[i].view, PyBUF_SIMPLE) != 0) {
+      if (PyObject_GetBuffer(objects[i].ptr(), &views_[i].view, flags) != 0) {
         throw nb::python_error();
       }
     }
   }
+
+  HeldBuffers(const HeldBuffers&) = delete;
 
   size_t size() const { return views_.size(); }
 

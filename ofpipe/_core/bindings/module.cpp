@@ -2,7 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/engine.h"
+#include "bindings/samples.h"
 
 namespace ofpipe {
 namespace {
@@ -27,8 +27,29 @@ NB_MODULE(_native, module) {
         new (self) Engine{kernels_named(kernels), ThreadPool(threads)};
       },
       "threads"_a, "kernels"_a);
+  bind_reading(module, engine);
   bind_decoding(module, engine);
   bind_image_steps(engine);
+
+  // Python needs both without a core too, so it has its own copies; a test holds them equal.
+  nb::enum_<Status>(module, "Status")
+      .value("DONE", Status::kOk)
+      .value("OPEN", Status::kUnsupported)
+      .value("TRUNCATED_SCAN", Status::kTruncated)
+      .value("CORRUPT_SCAN", Status::kCorrupt)
+      .value("WRONG_SEEK_POINTS", Status::kBadSeekPoints)
+      .value("WRONG_SIZE", Status::kBadCrop)
+      .value("FILE_ENDS", Status::kFileEnds)
+      .value("WRONG_CHECKSUM", Status::kWrongChecksum)
+      .value("NO_MEMORY", Status::kOutOfMemory)
+      .value("UNREADABLE", Status::kUnreadable);
+  nb::dict offsets;
+#define OFPIPE_COLUMN(name) offsets[#name] = offsetof(Sample, name)
+  OFPIPE_COLUMN(status), OFPIPE_COLUMN(error), OFPIPE_COLUMN(row), OFPIPE_COLUMN(file);
+  OFPIPE_COLUMN(offset), OFPIPE_COLUMN(length), OFPIPE_COLUMN(checksum), OFPIPE_COLUMN(cut);
+  OFPIPE_COLUMN(data), OFPIPE_COLUMN(image), OFPIPE_COLUMN(seek_points), OFPIPE_COLUMN(width);
+  OFPIPE_COLUMN(height), OFPIPE_COLUMN(orientation), OFPIPE_COLUMN(components);
+  module.attr("sample_offsets") = offsets;
 
   module.def("kernel_levels", [] {
     std::vector<std::string> names = {portable_kernels().name};

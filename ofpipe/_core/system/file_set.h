@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <shared_mutex>
 #include <string>
 #include <vector>
 
@@ -14,9 +15,10 @@ class FileSet {
  public:
   static constexpr int kEndOfFile = -1;
 
-  // All sets together keep at most `open_limit` files open; the rest are opened for each read.
+  // Of the `allowed` descriptors of this process, all sets together keep at most an eighth open,
+  // and none that they get once half are in use. Other files are opened for each read.
   // Reads are uniformly random, so replacing an open file by another would gain nothing.
-  FileSet(std::vector<std::string> paths, int open_limit);
+  FileSet(std::vector<std::string> paths, int allowed);
   FileSet(const FileSet&) = delete;
   ~FileSet();
 
@@ -26,11 +28,13 @@ class FileSet {
   int read(size_t file, int64_t offset, size_t length, uint8_t* out);
 
  private:
+  int open_and_read(size_t file, int64_t offset, size_t length, uint8_t* out);
   bool keep_open(size_t file, int descriptor);
 
   std::vector<std::string> paths_;
   std::vector<std::atomic<int>> descriptors_;
-  int open_limit_;
+  int allowed_;
+  std::shared_mutex opening_;
 };
 
 }  // namespace ofpipe

@@ -18,6 +18,9 @@ class ThreadPool {
   explicit ThreadPool(int thread_count);
   ~ThreadPool();
 
+  // How many tasks run at once.
+  size_t width() const { return shared_->threads.empty() ? 1 : shared_->threads.size(); }
+
   // Calls task(0) to task(count - 1), which must not throw, and returns when all are done.
   // Calls from several threads are served in order of arrival, except that urgent ones interrupt
   // the others: the next batch is read and planned while this one keeps the threads busy.

@@ -1,4 +1,4 @@
-"""The short way for indexed baseline JPEGs gives what the long way gives, faults included."""
+"""The pipeline gives the same batches wherever its samples lie, and reads no more than it must."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,12 @@ import torch
 from support import SUBSAMPLINGS, assert_same_batches, jpeg, label_of, write_images
 
 import ofpipe
-from ofpipe import DataError, View
+from ofpipe import DataError, View, _core
 from ofpipe._base.threads import exit_flag
-from ofpipe._loader import lookahead
 from ofpipe._records.index import ENTRY_FIELDS
-from ofpipe._records.reader import RecordReader
+from ofpipe._sources.interface import CHUNK_BYTES, Source
+from ofpipe._sources.ofrecord import OFRecordSource
+from ofpipe._sources.samples import Samples, Status
 
 DETAILS = {"seed": 1, "dtype": torch.uint8, "with_index": True, "with_window": True}
 
@@ -21,66 +22,81 @@ def baseline():
 
 
 @pytest.fixture
-def long_way(monkeypatch):
-    """The numbers of the records that are read one by one from now on."""
-    numbers, read_chunks = [], RecordReader.read_chunks
+def in_memory(monkeypatch):
+    """The numbers of the records that are read into memory from now on, and not by the decoder."""
+    numbers, locate = [], OFRecordSource.locate
 
-    def spy(self, indices, *args, **options):
-        numbers.extend(indices.tolist())
-        return read_chunks(self, indices, *args, **options)
+    def spy(self, *args, **options):
+        samples = locate(self, *args, **options)
+        numbers.extend(samples.numbers[samples.file[:, 0] < 0].tolist())
+        return samples
 
-    monkeypatch.setattr(RecordReader, "read_chunks", spy)
+    monkeypatch.setattr(OFRecordSource, "locate", spy)
     return numbers
+
+
+def test_python_and_the_core_agree_on_the_table_of_samples():
+    assert {s.name: s.value for s in _core.native.Status}.items() <= Status.__members__.items()
+    samples = Samples(np.arange(1))
+    for name, offset in _core.native.sample_offsets.items():
+        column = {"offset": "file", "length": "file", "width": "size", "height": "size"}.get(
+            name, name
+        )
+        within = {"offset": 8, "length": 16, "height": 8}.get(name, 0)
+        assert getattr(samples, column).ctypes.data + within - samples.table.ctypes.data == offset
 
 
 @pytest.mark.parametrize(
     "options",
     [
         {"size": 12},
+        {"size": 12, "fields": ["class/label"] * 2},
         {"size": 12, "train": False, "fields": ()},
         {"views": [View(9, count=3), View((5, 14))]},
     ],
 )
-@pytest.mark.parametrize("chunk_bytes", [1, lookahead.CHUNK_BYTES])
-def test_both_ways_give_the_same(tmp_path, baseline, long_way, monkeypatch, options, chunk_bytes):
-    monkeypatch.setattr(lookahead, "CHUNK_BYTES", chunk_bytes)
-    short, long = (
+@pytest.mark.parametrize("chunk_bytes", [1, CHUNK_BYTES])
+def test_an_index_changes_no_batch(
+    tmp_path, baseline, in_memory, monkeypatch, options, chunk_bytes
+):
+    monkeypatch.setattr(Source.chunks, "__defaults__", (1, chunk_bytes))
+    indexed, unindexed = (
         ofpipe.ImageLoader(
             [write_images(tmp_path / str(index), baseline, index)] * 50, 37, **options, **DETAILS
         )
         for index in (True, False)
     )
-    long_way.clear()
-    actual = list(short)
-    assert long_way == []
-    assert_same_batches(actual, list(long))
-    assert len(long_way) == 1150
+    in_memory.clear()
+    actual = list(indexed)
+    assert in_memory == []
+    assert_same_batches(actual, list(unindexed))
+    assert len(in_memory) == 1150
 
 
-def test_only_unusual_samples_go_the_long_way(tmp_path, baseline, long_way):
+def test_only_unusual_samples_are_read_into_memory(tmp_path, baseline, in_memory):
     images = [*baseline[:5], jpeg(30, 30, progressive=True), *baseline[5:]]
     indexed = write_images(
         tmp_path / "a", images, extra=lambda number: {"class/label": 2**40} if number == 9 else {}
     )
     unindexed = write_images(tmp_path / "b", baseline[:2], index=False)
     loader = ofpipe.ImageLoader([indexed, unindexed], 8, 12, False)
-    long_way.clear()
+    in_memory.clear()
     labels = torch.cat([labels for _, labels in loader]).tolist()
-    assert sorted(long_way) == [5, 9, 24, 25]
+    assert sorted(in_memory) == [5, 24, 25]
     assert labels == [2**40 if i == 9 else label_of(i % 24) for i in range(26)]
 
 
-def test_the_core_stops_at_exit_but_a_late_caller_is_still_served(tmp_path, baseline, long_way):
+def test_the_core_stops_at_exit_but_a_late_caller_is_still_served(tmp_path, baseline, in_memory):
     loaders = [ofpipe.ImageLoader(write_images(tmp_path, baseline), 8, 12, **DETAILS)]
     loaders.append(ofpipe.ImageLoader(tmp_path, 8, 12, **DETAILS))
     expected = list(loaders[0])
-    long_way.clear()
+    in_memory.clear()
     exit_flag[0] = 1
     try:
         assert_same_batches(list(loaders[1]), expected)
     finally:
         exit_flag[0] = 0
-    assert len(long_way) == 23
+    assert len(in_memory) == 23
 
 
 def test_an_index_for_another_key_is_not_taken_for_this_ones(tmp_path, baseline):
@@ -98,7 +114,7 @@ def test_an_index_for_another_key_is_not_taken_for_this_ones(tmp_path, baseline)
 @pytest.mark.parametrize("field", [*ENTRY_FIELDS.names, "the record"])
 def test_damage_is_named(tmp_path, baseline, field):
     loader = ofpipe.ImageLoader(write_images(tmp_path, baseline), 8, 12, False)
-    record, entry = loader.dataset._catalog.spans(np.array([11]))[0, :, 1]
+    record, entry = loader.dataset._source.catalog.spans(np.array([11]))[0, :, 1]
     path, offset = tmp_path / "part-00000", record + 800
     if field != "the record":
         path, offset = (

@@ -11,19 +11,17 @@ import numpy as np
 
 from ofpipe import _core
 from ofpipe._base import checks
-from ofpipe._records.catalog import Catalog, Integers
+from ofpipe._records.catalog import Catalog
 from ofpipe._records.description import read_classes
 from ofpipe._records.features import FeatureValue
-from ofpipe._records.parts import Source, find_parts
-from ofpipe._records.reader import RecordReader, sound
+from ofpipe._records.parts import Locations, find_parts
 from ofpipe._records.record import Sample
+from ofpipe._sources.interface import CHUNK_BYTES
+from ofpipe._sources.ofrecord import OFRecordSource, ranges_of, unless_bad
 from ofpipe._storage.cache import CachedRanges
-from ofpipe._storage.local import local_storage
-from ofpipe._storage.ranges import FileSystemRanges, RangeSource
-from ofpipe._storage.remote import BlockStorage, RangeStorage
 from ofpipe._storage.retry import DEFAULT_RETRIES
 
-_READ_AT_ONCE = 1024
+_LOCAL_CHUNK_BYTES = 1 << 19
 
 
 class OFRecordDataset:
@@ -42,7 +40,7 @@ class OFRecordDataset:
 
     def __init__(
         self,
-        data: Source,
+        data: Locations,
         *,
         storage_options: dict[str, Any] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
@@ -52,58 +50,53 @@ class OFRecordDataset:
         checks.integer("cache_bytes", cache_bytes, 1)
         checks.integer("retries", retries, 0)
         parts = find_parts(data, storage_options, retries=retries)
-        self._catalog = Catalog(parts, retries=retries)
-        self._ranges: RangeSource = FileSystemRanges(parts, retries)
-        self._is_cached = cache_dir is not None
-        self._is_local = all(part.is_local for part in parts) and not self._is_cached
+        catalog = Catalog(parts, retries=retries)
+        ranges, is_cached = ranges_of(catalog, retries), cache_dir is not None
         if cache_dir is not None:
-            self._ranges = CachedRanges(self._ranges, Path(cache_dir), cache_bytes)
-        self._reader = self._new_reader(_core.new_engine(threads=0))
+            ranges = CachedRanges(ranges, Path(cache_dir), cache_bytes)
+        self._source = OFRecordSource(catalog, _core.new_engine(0), None, ranges, is_cached)
 
     @property
     def parts(self) -> list[str]:
         """The paths of the part files, in the order of their records."""
-        return list(self._catalog.names)
+        return list(self._source.catalog.names)
 
     @cached_property
     def classes(self) -> list[str] | None:
         """The class names by label, if the dataset stores them."""
-        return read_classes(self._catalog.parts)
+        return read_classes(self._source.catalog.parts)
 
     def __len__(self) -> int:
-        return len(self._catalog)
+        return len(self._source)
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, FeatureValue]:
         number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(f"record {number} is out of range: the dataset has {len(self)}")
-        return Sample(self._reader.read(np.array([number % len(self)]))[0])
+        return Sample(self._source.read(np.array([number % len(self)]))[0])
 
     def __iter__(self) -> Iterator[dict[str, FeatureValue]]:
-        if self._is_local or type(self).__getitem__ is not OFRecordDataset.__getitem__:
+        if type(self).__getitem__ is not OFRecordDataset.__getitem__:
             yield from (self[number] for number in range(len(self)))
             return
-        for start in range(0, len(self), _READ_AT_ONCE):
-            numbers = np.arange(start, min(start + _READ_AT_ONCE, len(self)))
-            for chunk in self._reader.read_chunks(numbers):
-                yield from (Sample(sound(record)) for record in chunk)
+        chunk_bytes = _LOCAL_CHUNK_BYTES if self._source.is_local else CHUNK_BYTES
+        for chunk in self._source.read_chunks(chunk_bytes=chunk_bytes):
+            yield from (Sample(unless_bad(record).detached()) for record in chunk)
 
     def __repr__(self) -> str:
         return f"OFRecordDataset({len(self)} records in {len(self.parts)} parts)"
 
-    @cached_property
-    def _fingerprint(self) -> str:
-        """Tells datasets apart, wherever they lie and whether or not they have an index."""
-        ends = self._catalog.spans(np.array([0, len(self) - 1]))[:, 0]
-        contents = "".join(f"{value:08x}" for value in self._reader.storage.fetch(ends).checksums)
-        return f"{len(self)} records, fingerprint {self._catalog.sizes_checksum:08x}{contents}"
 
-    def _new_reader(self, engine: _core.Engine | None) -> RecordReader:
-        if self._is_local:
-            return RecordReader(self._catalog, local_storage(self._catalog.parts, engine))
-        return RecordReader(self._catalog, RangeStorage(self._ranges))
-
-    def _new_block_reader(self, bounds: Integers, capacity: int) -> RecordReader:
-        return RecordReader(
-            self._catalog, BlockStorage(self._ranges, self._catalog, bounds, capacity)
-        )
+def open_source(
+    data: Locations | OFRecordDataset,
+    image_key: str | None,
+    engine: _core.Engine | None,
+    storage_options: dict[str, Any] | None = None,
+) -> OFRecordSource:
+    if not isinstance(data, OFRecordDataset):
+        data = OFRecordDataset(data, storage_options=storage_options)
+    elif storage_options is not None:
+        raise ValueError("the dataset is already open: pass storage_options to OFRecordDataset")
+    source = data._source.for_images(image_key, engine)
+    source.dataset = data
+    return source

@@ -1,0 +1,103 @@
+"""Wires a loader's settings to its data, and begins its epochs."""
+
+import threading
+from typing import Any
+
+from ofpipe._base.errors import DataError
+from ofpipe._base.ranks import rank_and_world_size, shared_seed
+from ofpipe._base.threads import PerProcess, Workers
+from ofpipe._loader.groups import GroupMaker
+from ofpipe._loader.progress import Progress
+from ofpipe._loader.reading import choose_reading
+from ofpipe._loader.samplers import SamplerSampling
+from ofpipe._loader.sampling import Blocks, Sampling
+from ofpipe._loader.settings import EpochSettings, FieldSettings, ImageSettings, OrderSettings
+from ofpipe._loader.skipping import SkipList
+from ofpipe._loader.stats import LoaderStats
+from ofpipe._pipeline.fields import find_fields
+from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.spec import Spec
+from ofpipe._plan.draws import derive_key
+from ofpipe._plan.split import Split
+from ofpipe._sources.kinds import open_source
+
+
+class Epochs:
+    def __init__(
+        self,
+        data: Any,
+        storage_options: dict[str, Any] | None,
+        settings: EpochSettings,
+        order: OrderSettings,
+        images: ImageSettings,
+        fields: FieldSettings,
+        runtime: Runtime,
+    ) -> None:
+        self.settings, self.images, self._fields, self.runtime = settings, images, fields, runtime
+        self._rank, self.world_size = rank_and_world_size(settings.rank, settings.world_size)
+        self.stats = LoaderStats(backend_advice=runtime.chain.backends[0].advice)
+        self.source = source = open_source(data, fields.image_key, runtime.engine, storage_options)
+        if len(source) == 0:
+            raise DataError("the dataset is empty: it has no records", part=source.name)
+        blocks = Blocks(source.first_samples, order.block_size, order.mixed_blocks)
+        self.sampling = (
+            Sampling(blocks, order, settings.train)
+            if order.sampler is None
+            else SamplerSampling(len(source), order.sampler, self._rank, self.world_size)
+        )
+        self.split = self._new_split()
+        self._reading = choose_reading(source, self.sampling, blocks, self.split, settings.prefetch)
+        self._columns = find_fields(source, fields.image_key, fields.fields, fields.ragged)
+        self.prefetchers = Workers(settings.prefetch)
+        self.skipped = SkipList(settings.max_skipped, len(source))
+        self.progress = Progress(self._seed())
+        self.lock = PerProcess(_new_lock)  # for iterations in several threads
+
+    def _new_split(self) -> Split:
+        settings, samples = self.settings, len(self.sampling)
+        ranks = (0, 1) if self.sampling.is_per_rank else (self._rank, self.world_size)
+        split = Split(settings.batch_size, *ranks, settings.train, settings.drop_last)
+        if settings.train and split.step_count(samples) == 0:
+            raise ValueError(
+                f"an epoch would have no batch: {samples} samples, batch_size={split.batch_size}, "
+                f"world_size={split.world_size}, drop_last={split.drop_last}"
+            )
+        return split
+
+    def _seed(self) -> int:
+        settings = self.settings
+        if settings.seed is not None:
+            return settings.seed
+        # Plain evaluation draws nothing, so one rank can build its loader without the others.
+        if not (settings.train or self.sampling.is_random or self.images.may_flip(settings.train)):
+            return 0
+        return shared_seed(self.world_size, settings.rank is None and settings.world_size is None)
+
+    def leave_begun_epoch(self) -> None:
+        if self.progress.begun:
+            self.progress = self.progress.next_epoch()
+
+    def begin(self) -> tuple[Progress, GroupMaker]:
+        self.leave_begun_epoch()  # another iterator may have taken it meanwhile
+        progress, images, fields = self.progress, self.images, self._fields
+        if progress.position == 0:
+            progress.ranks = self.world_size
+        order = self.sampling.order(progress.seed, progress.epoch, progress.ranks)
+        progress.begun = True
+        # Positions are shared out among the ranks, unless each has a sampler of its own.
+        rank = self._rank if self.sampling.is_per_rank else 0
+        key = derive_key(progress.seed, "crops", progress.epoch, rank)
+        spec = Spec(
+            images.outputs(self.settings.train, key),
+            self._columns,
+            images.apply_exif_orientation,
+            needs_whole_samples=fields.image_key in fields.fields,
+        )
+        maker = GroupMaker(
+            self.runtime, spec, self._reading, order, key, images, fields, self.settings
+        )
+        return progress, maker
+
+
+def _new_lock() -> threading.Lock:
+    return threading.Lock()  # which itself cannot be pickled by name

@@ -1,0 +1,145 @@
+"""Groups: one batch, or a few small ones that go through the pipeline together."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ofpipe._base.errors import DataError, MachineError
+from ofpipe._loader.reading import Reading
+from ofpipe._loader.settings import EpochSettings, FieldSettings, ImageSettings
+from ofpipe._pipeline.batches import Batch, load_batch
+from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.spec import Spec
+from ofpipe._plan import crops as plan
+from ofpipe._plan.draws import derive_key, words
+from ofpipe._plan.order import Integers, Order
+from ofpipe._plan.split import Step
+from ofpipe._sources.interface import CHUNK_BYTES
+
+# A group costs Python as much as the core needs for an image or two, whatever its size. Larger ones
+# cost more in first touches of memory than they save, unless there are more threads to feed.
+_GROUP_SAMPLES, _GROUP_PIXELS, _GROUP_THREADS = 192, 192 * 224 * 224, 16
+
+
+class Delivery(NamedTuple):
+    """One step's batch, and what the loader notes as it hands that over."""
+
+    items: tuple[Any, ...]
+    size: int
+    skipped: list[tuple[int, DataError]]
+    slow_paths: Counter[str | None]
+    seconds: dict[str, float]  # by stage; a group's all come with its first batch
+
+
+@dataclass(frozen=True)
+class GroupMaker:
+    """All that stays the same for one epoch."""
+
+    runtime: Runtime
+    spec: Spec
+    reading: Reading
+    order: Order
+    key: int
+    images: ImageSettings
+    fields: FieldSettings
+    settings: EpochSettings
+
+    def groups(self, steps: Iterator[Step]) -> Iterator[list[Step]]:
+        """The first is one batch, so that it comes soon."""
+        size, copies = self._batches_per_group(), sum(out.count for out in self.spec.outputs)
+        self.runtime.buffers.keep(4 + (self.settings.prefetch + 2) * size * copies)
+        group = list(islice(steps, 1))
+        while group:
+            yield group
+            group = list(islice(steps, size))
+
+    def _batches_per_group(self) -> int:
+        source, outputs = self.reading.source, self.spec.outputs
+        is_quick = source.is_local and self.runtime.chain.backends[0].reads_files
+        if not is_quick or any(output.transform for output in outputs):
+            return 1
+        pixels = sum(out.count * out.size[0] * out.size[1] for out in outputs if out.size)
+        fitting = CHUNK_BYTES * len(source) // max(source.size, 1)
+        scale = max(self.runtime.workers.count // _GROUP_THREADS, 1)
+        samples = scale * min(_GROUP_SAMPLES, _GROUP_PIXELS // pixels, fitting)
+        return max(round(samples / self.settings.batch_size), 1)
+
+    def make(self, steps: list[Step], cancelled: threading.Event) -> list[Delivery | DataError]:
+        """One result per step. Runs in a background thread."""
+        source, lead = self.reading
+        positions = np.concatenate([step.positions for step in steps])
+        numbers = np.concatenate([step.records for step in steps])
+        if lead:
+            ahead = positions + lead
+            source.expect(numbers)
+            source.expect(self.order.records_at(ahead[ahead < self.order.length]))
+        bounds = tuple(accumulate((len(step.records) for step in steps), initial=0))
+        replaces = self.settings.on_error == "skip" and self.settings.train
+        with self.runtime.streams.side_stream():
+            batch = load_batch(
+                self.runtime,
+                self.spec,
+                source,
+                numbers,
+                positions,
+                bounds=bounds,
+                stand_ins=self._stand_ins if replaces else None,
+                cancelled=cancelled,
+            )
+            return [self._delivery(batch, i, *rows) for i, rows in enumerate(pairwise(bounds))]
+
+    def _stand_ins(self, positions: Integers, attempt: int) -> Integers:
+        """Drawn by position, so that a resumed run makes the same choice."""
+        draws = words(derive_key(self.key, "substitute", attempt), positions)
+        return self.order.records_at((draws % np.uint64(self.order.length)).astype(np.int64))
+
+    def _delivery(self, batch: Batch, block: int, start: int, end: int) -> Delivery | DataError:
+        errors = {row: batch.errors[row] for row in sorted(batch.errors) if start <= row < end}
+        faults = [error for error in errors.values() if isinstance(error, MachineError)]
+        if faults or (errors and self.settings.on_error == "raise"):
+            return [*faults, *errors.values()][0]
+        skipped = [(number, why) for row, number, why in batch.replaced if start <= row < end]
+        skipped += [(int(batch.numbers[row]), why) for row, why in errors.items()]
+        rows, images = np.arange(start, end), [output.dense(block) for output in batch.outputs]
+        if errors:
+            rows = np.setdiff1d(rows, list(errors))
+            images = [tensor[(rows - start).tolist()] for tensor in images]
+        return Delivery(
+            self._items(batch, rows, images),
+            len(rows),
+            skipped,
+            Counter(batch.slow_paths[rows].tolist()),
+            {} if block else batch.seconds,
+        )
+
+    def _items(self, batch: Batch, rows: Integers, images: list[torch.Tensor]) -> tuple[Any, ...]:
+        def per_view(items: list[Any]) -> Any:
+            return items[0] if self.images.views is None else items
+
+        if self.images.normalization.channels_last:
+            images = [tensor.permute(0, 3, 1, 2) for tensor in images]
+        items = [per_view(images)]
+        items += [self.runtime.streams.moved(_collated(values[rows])) for values in batch.fields]
+        if self.fields.with_index:
+            items.append(torch.from_numpy(batch.numbers[rows]))
+        if self.fields.with_window:
+            crops = [output.crops[rows] for output in batch.outputs]
+            dtype = np.int64 if self.settings.train else np.float32
+            windows = [plan.visible_windows(each).astype(dtype) for each in crops]
+            items.append(per_view(list(map(torch.from_numpy, windows))))
+            items.append(per_view([torch.from_numpy(each[:, plan.FLIP] != 0) for each in crops]))
+        return tuple(items)
+
+
+def _collated(values: Any) -> Any:
+    if values.dtype != object:
+        return torch.from_numpy(values)
+    return [
+        torch.from_numpy(item) if type(item) is np.ndarray else item for item in values.tolist()
+    ]

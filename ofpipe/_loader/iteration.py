@@ -1,0 +1,101 @@
+"""Iteration: hands one epoch's batches to the training loop."""
+
+import os
+import threading
+import time
+from typing import Any
+
+import torch
+
+from ofpipe._base.errors import MachineError
+from ofpipe._base.threads import PerProcess
+from ofpipe._loader.epochs import Epochs
+from ofpipe._loader.groups import Delivery, GroupMaker
+from ofpipe._loader.prefetch import Prefetcher
+from ofpipe._loader.progress import Progress
+from ofpipe._pipeline.slow_paths import NO_INDEX
+
+_NOT_THE_BATCHS_FAULT = (MachineError, MemoryError, torch.OutOfMemoryError)
+
+
+class Iteration:
+    """It begins at the first `next`, so an iterator that is never used costs nothing.
+
+    After an error of a batch's own, the next call goes on with the next batch. After a fault of
+    the machine or an interrupt, it makes the same batch again.
+    """
+
+    def __init__(self, epochs: Epochs) -> None:
+        self._epochs = epochs
+        self._lock = PerProcess(threading.Lock)
+        self._begun: tuple[Progress, GroupMaker] | None = None
+        self._prefetcher: Prefetcher | None = None
+        self._position, self._process, self._last_return = 0, 0, 0.0
+
+    def __iter__(self) -> "Iteration":
+        return self
+
+    def __next__(self) -> tuple[Any, ...]:
+        with self._lock.get():
+            epochs, called = self._epochs, time.perf_counter()
+            progress, maker = self._begun or self._begin(called)
+            if os.getpid() != self._process:
+                raise RuntimeError(
+                    "this iteration began before a fork; start a new one in the child"
+                )
+            while delivery := self._next_delivery(progress, maker):
+                # A batch of only bad samples is empty; just other ranks have a use for its step.
+                if delivery.size or epochs.world_size > 1:
+                    epochs.runtime.streams.claim(delivery.items)
+                    self._count(delivery, called)
+                    return delivery.items
+            if epochs.progress is progress:
+                epochs.progress = progress.next_epoch()
+            raise StopIteration
+
+    def _begin(self, now: float) -> tuple[Progress, GroupMaker]:
+        with self._epochs.lock.get():
+            progress, maker = self._epochs.begin()
+        self._position, self._process, self._last_return = progress.position, os.getpid(), now
+        self._begun = progress, maker
+        return self._begun
+
+    def _next_delivery(self, progress: Progress, maker: GroupMaker) -> Delivery | None:
+        epochs = self._epochs
+        # Held only here meanwhile, so that whatever cuts this call short starts a new one.
+        prefetcher, self._prefetcher = self._prefetcher, None
+        if prefetcher is None:
+            steps = epochs.split.steps(maker.order, self._position)
+            prefetcher = Prefetcher(maker, steps, epochs.prefetchers)
+        if (made := prefetcher.next()) is None:
+            self._prefetcher = prefetcher
+            return None
+        step, outcome, idle_seconds = made
+        if not isinstance(outcome, _NOT_THE_BATCHS_FAULT):
+            self._prefetcher, self._position = prefetcher, step.end
+        if isinstance(outcome, BaseException):
+            try:
+                raise outcome
+            finally:
+                del prefetcher, made, outcome  # the error's traceback holds this frame
+        with epochs.lock.get():
+            epochs.skipped.add(outcome.skipped)
+            epochs.stats.idle_seconds += idle_seconds
+        progress.position = step.end
+        return outcome
+
+    def _count(self, delivery: Delivery, called: float) -> None:
+        with self._epochs.lock.get():
+            stats, now = self._epochs.stats, time.perf_counter()
+            stats.images += delivery.size
+            stats.batches += 1
+            stats.wait_seconds += now - called
+            stats.seconds += now - self._last_return
+            self._last_return = now
+            stats.read_seconds += delivery.seconds.get("read", 0)
+            stats.decode_seconds += delivery.seconds.get("decode", 0)
+            stats.transform_seconds += delivery.seconds.get("transform", 0)
+            for cause, count in delivery.slow_paths.items():
+                if cause:
+                    stats.slow_images[cause] = stats.slow_images.get(cause, 0) + count
+                    stats.fallback_images += 0 if cause == NO_INDEX else count

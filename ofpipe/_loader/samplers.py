@@ -1,0 +1,89 @@
+"""The order of an epoch from a torch sampler."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import data
+
+from ofpipe._base.errors import warn
+from ofpipe._loader.sampling import digest, record_numbers
+from ofpipe._plan import order
+from ofpipe._plan.draws import derive_key
+from ofpipe._plan.order import Integers, Order
+
+_RANK_ATTRIBUTES = ("rank", "_rank", "global_rank", "process_index", "shard_id")
+# On each rank these mean to draw anew from all of their samples.
+_INDEPENDENT = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
+
+
+class SamplerSampling:
+    """As with a DataLoader, the sampler gives this rank's samples."""
+
+    is_per_rank = True
+    is_random = True
+
+    def __init__(self, record_count: int, sampler: Any, rank: int, world_size: int) -> None:
+        self._record_count, self._sampler = record_count, sampler
+        self._rank, self._world_size = rank, world_size
+        self._epoch_we_set = None if getattr(sampler, "epoch", None) is None else 0
+        self._drawn: tuple[tuple[int, int], str] | None = None
+        self._seeded_by_rank: tuple[int, int] | None = None  # the seed and epoch of an old state
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def describe(self, seed: int, epoch: int) -> str:
+        if self._drawn is None or self._drawn[0] != (seed, epoch):
+            self.order(seed, epoch)
+        assert self._drawn is not None
+        return self._drawn[1]
+
+    def describe_as_saved(self, seed: int, epoch: int, saved: str) -> str:
+        """An earlier release seeded every sampler by rank, and its states end their epoch so."""
+        if self.describe(seed, epoch) != saved and self._rank:
+            self._seeded_by_rank, self._drawn = (seed, epoch), None
+            if self.describe(seed, epoch) != saved:
+                self._seeded_by_rank = self._drawn = None
+        return self.describe(seed, epoch)
+
+    def order(self, seed: int, epoch: int, streams: int = 1) -> Order:
+        sampler, key = self._sampler, derive_key(seed, "sampler", epoch)
+        # Once users call the sampler's set_epoch themselves, it is left to them.
+        if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", None) == self._epoch_we_set:
+            sampler.set_epoch(epoch)
+            self._epoch_we_set = getattr(sampler, "epoch", None)
+        if isinstance(own := getattr(sampler, "generator", None), torch.Generator):
+            # Ranks whose own generators agree must still agree: they may share out one order.
+            records, _ = self._draw(own, derive_key(key, own.initial_seed()))
+        else:
+            records, has_drawn = self._draw(torch.default_generator, derive_key(key, self._rank))
+            if has_drawn and self._world_size > 1 and self._seeded_by_rank != (seed, epoch):
+                records = self._agreed_among_ranks(records, key)
+        self._drawn = (seed, epoch), f"a sampler's {len(records)} ({digest(records)})"
+        return order.in_sequence(len(records)).within(records)
+
+    def _agreed_among_ranks(self, records: Integers, key: int) -> Integers:
+        """A sampler that takes its share of one random order needs the same seed on all ranks."""
+        if any(hasattr(self._sampler, name) for name in _RANK_ATTRIBUTES):
+            if self._rank:
+                shared, _ = self._draw(torch.default_generator, derive_key(key, 0))
+                # If the seed does not change the samples, it only shuffles a fixed share.
+                return records if np.array_equal(np.sort(records), np.sort(shared)) else shared
+        elif type(self._sampler) not in _INDEPENDENT:
+            warn(
+                f"the sampler {type(self._sampler).__name__} draws from torch's global generator, "
+                "which ofpipe seeds otherwise on each rank. If the ranks share out one order, give "
+                "the sampler an attribute `rank`, or a `generator` with the same seed on all ranks"
+            )
+        return records
+
+    def _draw(self, generator: torch.Generator, seed: int) -> tuple[Integers, bool]:
+        """As a function of the seed, so that it resumes. Also tells if the generator was used."""
+        before = generator.get_state()
+        try:
+            seeded = generator.manual_seed(seed).get_state()
+            records = record_numbers("sampler", list(self._sampler), self._record_count)
+            return records, not generator.get_state().equal(seeded)
+        finally:
+            generator.set_state(before)

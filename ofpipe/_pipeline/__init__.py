@@ -1,0 +1,1 @@
+"""The one way from sample numbers to a batch, which every front takes."""

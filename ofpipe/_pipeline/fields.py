@@ -1,0 +1,132 @@
+"""The features that come beside the image, and the form that each takes in a batch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._base.errors import DataError, MachineError
+from ofpipe._records.features import KINDS, describe
+from ofpipe._records.index import LABEL_KEY
+from ofpipe._sources.interface import ABSENT, Column, StoredSource
+from ofpipe._sources.samples import OPEN, Samples, indices_of
+
+_BYTES, _FLOAT, _DOUBLE, _INT32, _INT64 = range(1, 6)
+_DTYPES = {_FLOAT: np.float32, _DOUBLE: np.float64, _INT32: np.int64, _INT64: np.int64}
+# Under which kind a Column keeps the values of each kind. The last is for ABSENT.
+_KEPT_UNDER = np.array([0, _BYTES, _FLOAT, _DOUBLE, _INT64, _INT64, ABSENT])
+_SAMPLED_RECORDS = 64
+_RAGGED_PREFIXES = ("object/", "image/object/")  # one value per box, in OneFlow's and TF's layout
+_MOST_SHARED_BYTES = 1 << 18  # so that one sample's values never keep much of the others'
+
+
+@dataclass(frozen=True)
+class Field:
+    """The form is fixed before the first batch, so that it never depends on a batch's luck."""
+
+    key: str
+    kind: int | None  # None: the first records had no value to tell by
+    length: int | None  # None: ragged
+
+    def blank(self, count: int) -> NDArray[Any]:
+        """A row per sample: of numbers, or else one object."""
+        if self.kind not in _DTYPES or self.length is None:
+            return np.empty(count, object)
+        return np.empty((count,) if self.length == 1 else (count, self.length), _DTYPES[self.kind])
+
+    def rows(self, column: Column, samples: Samples) -> NDArray[Any]:
+        """The column's values, laid out as `blank` is. Samples that do not fit fail."""
+        for i, cause in column.causes.items():
+            if samples.status[i] <= OPEN:
+                samples.fail(i, cause)
+        if self.kind is None:
+            return _rows_of_any_kind(column)
+        kind, count = int(_KEPT_UNDER[self.kind]), len(samples)
+        values, counts = column.values.get(kind, []), column.counts
+        if column.values.keys() - {kind}:
+            counts = counts * (_KEPT_UNDER[column.kinds] == kind)
+        fits = counts == (column.counts if self.length is None else self.length)
+        if not (all_fit := fits.all()):
+            for i in indices_of(~fits & samples.have_fields()):
+                samples.fail(i, self._misfit(int(column.kinds[i]), int(column.counts[i])))
+        if kind == _BYTES and self.length == 1:
+            values = np.fromiter(values, object, len(values))
+        elif kind == _BYTES or self.length is None:
+            values = values if kind == _BYTES else np.asarray(values, _DTYPES[kind])
+            return _split(values, counts)
+        shape = () if self.length == 1 else (self.length,)
+        if all_fit:
+            return np.asarray(values).reshape(count, *shape)
+        rows = self.blank(count)
+        rows[fits] = np.asarray(values)[fits.repeat(counts)].reshape(-1, *shape)
+        return rows
+
+    def _misfit(self, kind: int, count: int) -> str:
+        start = f"feature {self.key!r} has {describe(KINDS[kind], count)}; other records have"
+        if count and _KEPT_UNDER[kind] != _KEPT_UNDER[self.kind]:
+            return f"{start} {str(KINDS[self.kind or 0]).removesuffix('_list')}"
+        return f"{start} {self.length} (if that is right, pass ragged=[{self.key!r}])"
+
+
+def _split(values: Any, counts: NDArray[np.int64]) -> NDArray[np.object_]:
+    pieces = [values[a:b] for a, b in pairwise([0, *counts.cumsum().tolist()])]
+    if getattr(values, "nbytes", 0) > _MOST_SHARED_BYTES:
+        pieces = [piece.copy() for piece in pieces]
+    return np.fromiter(pieces, object, len(pieces))
+
+
+def _rows_of_any_kind(column: Column) -> NDArray[np.object_]:
+    rows = _split(np.empty(0), 0 * column.counts)
+    for kind, values in column.values.items():
+        counts = column.counts * (_KEPT_UNDER[column.kinds] == kind)
+        values = values.astype(np.float64) if kind == _FLOAT else values
+        rows[counts > 0] = _split(values, counts[counts > 0])
+    return rows
+
+
+def find_fields(
+    source: StoredSource, image_key: str, keys: Sequence[str], ragged: Sequence[str]
+) -> tuple[Field, ...]:
+    """Takes each field's form from the first records, and raises for a key that they all lack."""
+    shapes: dict[str, list[tuple[int, int]]] = {key: [] for key in [image_key, *keys]}
+    errors: dict[str, DataError] = {}
+    numbers = np.arange(min(len(source), _SAMPLED_RECORDS))
+    for chunk in source.chunks(numbers):
+        samples = source.locate(numbers[chunk], in_memory=True, with_images=False)
+        for i in samples.failed():
+            if isinstance(error := source.error(samples, i), MachineError):
+                raise error
+        for key, column in zip(shapes, source.columns(samples, list(shapes)), strict=True):
+            found = zip(column.kinds.tolist(), column.counts.tolist(), strict=True)
+            shapes[key] += [(kind, count) for kind, count in found if kind != ABSENT]
+            if column.causes and key not in errors:
+                samples.fail(i := min(column.causes), column.causes[i])
+                errors[key] = source.error(samples, i)
+        if shapes[image_key] and all(_is_label(key, shapes[key], ragged) for key in keys):
+            break  # no later record could change anything, and they may be large
+    for key, found_shapes in shapes.items():
+        if key in errors and not found_shapes:
+            raise errors[key]
+    return tuple(_infer_field(key, shapes[key], ragged) for key in keys)
+
+
+def _is_label(key: str, shapes: list[tuple[int, int]], ragged: Sequence[str]) -> bool:
+    return key == LABEL_KEY and key not in ragged and bool({(_INT32, 1), (_INT64, 1)} & set(shapes))
+
+
+def _infer_field(key: str, shapes: list[tuple[int, int]], ragged: Sequence[str]) -> Field:
+    kinds = Counter(kind for kind, length in shapes if length)
+    if _is_label(key, shapes, ragged):
+        return Field(key, _INT32 if _INT32 in kinds else _INT64, 1)
+    # An empty list of numbers has a kind; an empty Python list is merely stored as bytes.
+    kinds = kinds or Counter(kind for kind, _ in shapes if kind in _DTYPES)
+    kind = kinds.most_common(1)[0][0] if kinds else None if shapes else _INT64
+    lengths = {length for _, length in shapes} or {1}
+    if key == LABEL_KEY and 1 in lengths:
+        lengths = {1}  # a record with no label or with two is bad data, not a shape
+    varies = key in ragged or key.startswith(_RAGGED_PREFIXES) or len(lengths) > 1 or 0 in lengths
+    return Field(key, kind, None if varies else lengths.pop())

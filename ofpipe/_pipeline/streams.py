@@ -1,0 +1,73 @@
+"""The device, and handing batches from a background thread's CUDA stream to the training loop's.
+
+torch is imported only for a GPU, since conversion runs without it.
+"""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from ofpipe._base import checks
+from ofpipe._base.threads import PerProcess
+
+
+def checked_device(device: object) -> str:
+    """Gives "cpu", or "cuda:N" for a device that exists."""
+    if device == "cpu":
+        return "cpu"
+    import torch
+
+    try:
+        parsed = torch.device(f"cuda:{device}" if isinstance(device, int) else str(device))
+    except RuntimeError as error:
+        raise ValueError(f"device must be 'cpu' or a CUDA device, not {device!r:.80}") from error
+    if checks.choice("the device's type", parsed.type, ["cpu", "cuda"]) == "cpu":
+        return "cpu"
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if (parsed.index or 0) >= count:
+        found = f"torch finds {count or 'no'} CUDA devices"
+        raise RuntimeError(f"device={str(parsed)!r} cannot be used: {found}")
+    return f"cuda:{torch.cuda.current_device() if parsed.index is None else parsed.index}"
+
+
+class Streams:
+    """For the CPU, each method does nothing."""
+
+    def __init__(self, device: str) -> None:
+        self._device, self._on_gpu = device, device != "cpu"
+        self._per_thread = PerProcess(threading.local)
+
+    def side_stream(self) -> contextlib.AbstractContextManager[None]:
+        """Work inside runs beside the model's, and has finished when the block ends."""
+        return self._own_stream() if self._on_gpu else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def _own_stream(self) -> Iterator[None]:
+        import torch
+
+        own = self._per_thread.get()
+        with torch.cuda.device(self._device):  # a new thread starts out on device 0
+            if not hasattr(own, "stream"):
+                own.stream = torch.cuda.Stream()
+            with torch.cuda.stream(own.stream):
+                try:
+                    yield
+                finally:
+                    own.stream.synchronize()
+
+    def moved(self, items: Any) -> Any:
+        """The tensors among nested lists, on the device."""
+        if not self._on_gpu or isinstance(items, bytes):
+            return items
+        return list(map(self.moved, items)) if isinstance(items, list) else items.to(self._device)
+
+    def claim(self, items: Any) -> None:
+        """Keeps the side stream from reusing their memory while the caller's kernels read it."""
+        if self._on_gpu and isinstance(items, list | tuple):
+            for item in items:
+                self.claim(item)
+        elif self._on_gpu and getattr(items, "is_cuda", False):
+            import torch
+
+            items.record_stream(torch.cuda.current_stream(self._device))

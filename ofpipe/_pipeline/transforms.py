@@ -1,0 +1,89 @@
+"""Runs a user's transform on one image, with random numbers of its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional, init
+from torch.overrides import TorchFunctionMode
+
+_TAKE_A_GENERATOR = {
+    *(getattr(torch, name) for name in ["rand", "randn", "randint", "randperm", "normal"]),
+    *(getattr(torch, name) for name in ["bernoulli", "multinomial", "poisson", "binomial"]),
+    torch._standard_gamma,  # behind torch.distributions, as the next is
+    torch._sample_dirichlet,
+    *(getattr(torch.Tensor, name) for name in ["bernoulli", "multinomial", "bernoulli_"]),
+    *(getattr(torch.Tensor, name) for name in ["uniform_", "normal_", "random_", "cauchy_"]),
+    *(getattr(torch.Tensor, name) for name in ["exponential_", "geometric_", "log_normal_"]),
+    init.uniform_,
+    init.normal_,
+}
+# These take none, so each is made from one that does.
+_LIKE: dict[Any, Callable[..., torch.Tensor]] = {
+    torch.rand_like: torch.rand,
+    torch.randn_like: torch.randn,
+    torch.randint_like: torch.randint,
+}
+# By how many of the last axes are dropped as one.
+_DROPOUTS = {
+    functional.dropout: 0,
+    functional.dropout1d: 1,
+    functional.dropout2d: 2,
+    functional.dropout3d: 3,
+}
+
+
+class _OwnGenerator(TorchFunctionMode):
+    """A mode is local to its thread, unlike the global generator that the model draws from."""
+
+    def __init__(self, seed: int) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        is_random = func in _TAKE_A_GENERATOR or func in _LIKE or func in _DROPOUTS
+        if not is_random or kwargs.get("generator") is not None or not _on_cpu(args, kwargs):
+            return func(*args, **kwargs)
+        if func in _DROPOUTS:
+            return self._dropout(_DROPOUTS[func], *args, **kwargs)
+        kwargs = kwargs | {"generator": self._generator}
+        if func not in _LIKE:
+            return func(*args, **kwargs)
+        like, *bounds = args or [kwargs.pop("input")]
+        bounds += [kwargs.pop(name) for name in ("low", "high") if name in kwargs]
+        kwargs.pop("memory_format", None)
+        return _LIKE[func](
+            *bounds, like.shape, **kwargs | {"dtype": kwargs.get("dtype") or like.dtype}
+        )
+
+    def _dropout(
+        self, axes: int, input: torch.Tensor, p: float, training: bool, inplace: bool
+    ) -> torch.Tensor:
+        if not training:
+            return input
+        shape = [*input.shape[: input.dim() - axes], *[1] * axes]
+        kept = input.new_empty(shape).bernoulli_(1 - p, generator=self._generator) / (1 - p or 1)
+        return input.mul_(kept) if inplace else input * kept
+
+
+def _on_cpu(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if kwargs.get("device") is not None:
+        return torch.device(kwargs["device"]).type == "cpu"
+    return all(item.is_cpu for item in [*args, *kwargs.values()] if isinstance(item, torch.Tensor))
+
+
+def transformed(transform: Callable[[Any], Any], pixels: Any, seed: int) -> Any:
+    """From a uint8 array (3, H, W) to one of (H, W, 3)."""
+    image = torch.from_numpy(pixels)
+    wanted = image.dtype, image.shape
+    try:
+        with _OwnGenerator(seed):
+            result = transform(image)
+    except StopIteration as error:  # it would end the epoch in silence
+        raise RuntimeError("transform raised StopIteration") from error
+    if not isinstance(result, torch.Tensor) or (result.dtype, result.shape) != wanted:
+        found = getattr(result, "dtype", type(result)), getattr(result, "shape", "")
+        raise TypeError(f"transform must return what it gets, {wanted}, not {found}")
+    return result.permute(1, 2, 0).numpy()

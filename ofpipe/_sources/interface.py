@@ -1,0 +1,88 @@
+"""What the pipeline and the loader know of a source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ofpipe._base.errors import DataError, MachineError
+from ofpipe._sources.samples import MACHINE_FAULTS, Integers, Samples
+
+CHUNK_BYTES = 32 << 20
+ABSENT = -1
+
+
+class Column(NamedTuple):
+    """One field of some samples. A kind is a position in features.KINDS, or ABSENT."""
+
+    kinds: Integers
+    counts: Integers
+    values: dict[int, Any]  # end to end, by kind; all integers stand under int64
+    causes: dict[int, str]  # why each absent one is, unless its sample had failed before
+
+
+class Source(ABC):
+    """May be called from several threads at once."""
+
+    @abstractmethod
+    def locate(self, numbers: Integers, in_memory: bool, with_images: bool = True) -> Samples:
+        """Finds the samples and, `with_images`, their images and all that an index knows of them.
+
+        Unless `in_memory`, it may leave those in their files that have seek points.
+        """
+
+    def lengths(self, numbers: Integers) -> Integers:
+        """How many bytes it takes to read each sample."""
+        return np.zeros_like(numbers)
+
+    def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
+        raise ValueError(f"this data has no field {keys[0]!r:.80}: pass fields=()")
+
+    @abstractmethod
+    def _named(self, samples: Samples, i: int, cause: str) -> DataError: ...
+
+    def error(self, samples: Samples, i: int) -> DataError:
+        """For a row that has failed."""
+        error = self._named(samples, i, samples.cause(i))
+        if samples.status[i] not in MACHINE_FAULTS:
+            return error
+        return MachineError(
+            error.cause, part=error.part, record=error.record, filename=error.filename
+        )
+
+    def chunks(
+        self, numbers: Integers, at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
+    ) -> Iterator[slice]:
+        """Runs of `numbers` that take up to `chunk_bytes`, or are `at_least` samples."""
+        ends, start = self.lengths(numbers).cumsum(), 0
+        while start < len(numbers):
+            fitting = ends.searchsorted(chunk_bytes + (ends[start - 1] if start else 0), "right")
+            end = max(int(fitting), start + at_least, start + 1)
+            yield slice(start, end)
+            start = end
+
+
+class StoredSource(Source):
+    """A source that a loader can run epochs over."""
+
+    dataset: Any  # what `loader.dataset` gives
+    name: str
+    size: int  # in bytes
+    first_samples: Integers  # of each file, then the number of samples
+    is_local = True
+    is_cached = False
+
+    def __len__(self) -> int:
+        return int(self.first_samples[-1])
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Tells datasets apart, wherever they lie and whether or not they have an index."""
+
+    def in_blocks(self, bounds: Integers, capacity: int) -> "StoredSource":
+        """One that reads the samples between two bounds at once, and keeps `capacity` blocks."""
+        return self
+
+    def expect(self, numbers: Integers) -> None:
+        """A hint that these will be located soon."""

@@ -1,0 +1,203 @@
+"""The source for OFRecord parts."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ofpipe import _core
+from ofpipe._base.errors import DataError, MachineError
+from ofpipe._records import features
+from ofpipe._records.catalog import Catalog
+from ofpipe._records.record import Record
+from ofpipe._sources.index_entries import read_samples
+from ofpipe._sources.interface import ABSENT, CHUNK_BYTES, Column, StoredSource
+from ofpipe._sources.samples import Integers, Samples, Status, indices_of
+from ofpipe._storage.local import local_storage
+from ofpipe._storage.ranges import FileSystemRanges, RangeSource
+from ofpipe._storage.remote import BlockStorage, RangeStorage
+from ofpipe._storage.retry import DEFAULT_RETRIES
+
+_CHUNKED_AT_ONCE = 4096
+_INT32, _INT64 = map(features.KINDS.index, ["int32_list", "int64_list"])
+_AGAINST_THE_INDEX = (Status.FILE_ENDS, Status.WRONG_CHECKSUM, Status.DAMAGED_ENTRY)
+
+
+def ranges_of(catalog: Catalog, retries: int = DEFAULT_RETRIES) -> RangeSource:
+    files = [file for part in catalog.parts for file in part.files]
+    filesystems = [part.filesystem for part in catalog.parts for _ in range(2)]
+    return FileSystemRanges(files, filesystems, retries)
+
+
+class OFRecordSource(StoredSource):
+    """Without an `image_key` it gives records alone, each with the image that its index knows."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        engine: _core.Engine | None,
+        image_key: str | None = None,
+        ranges: RangeSource | None = None,
+        is_cached: bool = False,
+    ) -> None:
+        self.catalog, self._engine, self._image_key = catalog, engine, image_key
+        self.name, self.size = catalog.names[0], catalog.size
+        self.first_samples, self.is_cached = catalog.first_records, is_cached
+        self.is_local = all(part.is_local for part in catalog.parts) and not is_cached
+        self._ranges = ranges or ranges_of(catalog)
+        paths = [file.path for file in self._ranges.files]
+        self._storage = (
+            local_storage(paths, engine) if self.is_local else RangeStorage(self._ranges)
+        )
+        self._is_indexed = np.array([image_key in (None, key) for key in catalog.image_keys])
+        self._fingerprint = ""
+
+    def for_images(self, key: str | None, engine: _core.Engine | None) -> "OFRecordSource":
+        return OFRecordSource(self.catalog, engine, key, self._ranges, self.is_cached)
+
+    def fingerprint(self) -> str:
+        if not self._fingerprint:
+            ends = np.array([0, len(self) - 1])
+            fetched = self._storage.read(self.catalog.spans(ends)[:, 0])
+            if fetched.errors.any():
+                self.read(ends)  # names the record and the cause, if they last
+                raise MachineError("its first or last record could not be read", part=self.name)
+            sums = "".join(f"{n:08x}" for n in [self.catalog.sizes_checksum, *fetched.checksums])
+            self._fingerprint = f"{len(self)} records, fingerprint {sums}"
+        return self._fingerprint
+
+    def in_blocks(self, bounds: Integers, capacity: int) -> StoredSource:
+        firsts = self.catalog.spans(bounds[:-1]).reshape(-1, 3)
+        lasts = self.catalog.spans(bounds[1:] - 1).reshape(-1, 3)
+        ends, counts = lasts[:, 1] + lasts[:, 2], np.diff(bounds).repeat(2)
+        source = copy.copy(self)
+        # A block's index entries are a block of their own.
+        blocks = np.column_stack([firsts[:, :2], ends, counts])
+        source._storage, source.is_local = BlockStorage(self._ranges, blocks, 2 * capacity), False
+        return source
+
+    def expect(self, numbers: Integers) -> None:
+        self._storage.expect(self.catalog.spans(numbers).reshape(-1, 3))
+
+    def lengths(self, numbers: Integers) -> Integers:
+        return self.catalog.lengths(numbers)
+
+    def locate(self, numbers: Integers, in_memory: bool, with_images: bool = True) -> Samples:
+        spans = self.catalog.spans(numbers)
+        is_indexed = self._is_indexed[spans[:, 0, 0] >> 1]
+        samples = read_samples(self._storage, numbers, spans, is_indexed, in_memory)
+        if with_images and self._image_key is not None and not samples.cut.all():
+            self._find_images(samples, self._image_key)
+        return samples
+
+    def _find_images(self, samples: Samples, key: str) -> None:
+        if self._engine:
+            self._engine.get().find_images(samples.table, samples.buffers, _encoded(key))
+        for i in indices_of(samples.open_in_memory() & (samples.image[:, 0] < 0)):
+            try:
+                samples.image[i] = samples.add_buffer(self._record(samples, i).single_bytes(key))
+            except DataError as error:
+                samples.fail(i, error.cause)
+
+    def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
+        shapes = np.empty((len(keys), 2, len(samples)), np.int64)
+        names, engine = list(map(_encoded, keys)), self._engine
+        found = (
+            engine.get().gather(samples.table, samples.buffers, names, shapes) if engine else None
+        )
+        if found is None:
+            return self._parsed_columns(samples, keys)
+        columns = [
+            Column(shapes[i, 0], shapes[i, 1], {k: _typed(k, v) for k, v in values.items()}, {})
+            for i, values in enumerate(found)
+        ]
+        if shapes.min() == ABSENT:
+            for key, column in zip(keys, columns, strict=True):
+                for i in indices_of((column.kinds == ABSENT) & samples.have_fields()):
+                    _values(self._record(samples, i), key, column, i)
+        return columns
+
+    def _parsed_columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
+        """By protobuf: without the core, or for records in an encoding that it does not take."""
+        count = len(samples)
+        columns = [Column(np.full(count, ABSENT), np.zeros(count, np.int64), {}, {}) for _ in keys]
+        for i in indices_of(samples.have_fields()):
+            record = self._record(samples, i)
+            for key, column in zip(keys, columns, strict=True):
+                if values := _values(record, key, column, i):
+                    kind = int(column.kinds[i])
+                    column.values.setdefault(_INT64 if kind == _INT32 else kind, []).extend(values)
+        for column in columns:
+            for kind, values in column.values.items():
+                column.values[kind] = features.to_value(features.KINDS[kind], values)
+        return columns
+
+    def _record(self, samples: Samples, i: int) -> Record:
+        cut_out = self._image_key if samples.file[i, 0] >= 0 else None
+        framed = samples.bytes_of(samples.data[i])
+        return Record(self.catalog, int(samples.numbers[i]), framed, cut_out)
+
+    def _named(self, samples: Samples, i: int, cause: str) -> DataError:
+        record = self._record(samples, i)
+        if samples.status[i] in _AGAINST_THE_INDEX and self.catalog.has_new_index(record.index):
+            samples.status[i] = Status.UNREADABLE
+            cause = "its index was replaced after the dataset was opened: open the dataset again"
+        return record.error(cause)
+
+    def read(self, numbers: Integers) -> list[Record]:
+        """An object per record, for those who want one. Raises at the first bad record."""
+        return list(map(unless_bad, self._records(numbers)))
+
+    def read_chunks(
+        self, numbers: Integers | None = None, at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
+    ) -> Iterator[list[Record | DataError]]:
+        """Those records, or all, in bounded memory. A fault of the machine raises."""
+        numbers = np.arange(len(self)) if numbers is None else numbers
+        for start in range(0, len(numbers), _CHUNKED_AT_ONCE):
+            some = numbers[start : start + _CHUNKED_AT_ONCE]
+            for chunk in self.chunks(some, at_least, chunk_bytes):
+                yield self._records(some[chunk])
+
+    def _records(self, numbers: Integers) -> list[Record | DataError]:
+        samples, catalog = self.locate(numbers, in_memory=True), self.catalog
+        records: list[Record | DataError] = []
+        ends = samples.image[:, 1] + samples.image[:, 2] - samples.data[:, 1]
+        rows = np.column_stack(
+            [numbers, catalog.parts_of(numbers), samples.cut, ends, samples.data]
+        )
+        for i, (number, part, cut, end, *data) in enumerate(rows.tolist()):
+            record = catalog, number, samples.bytes_of(data)
+            known = (catalog.image_keys[part], samples.encoded_image(i), (cut, end)) if cut else ()
+            records.append(Record(*record, *known))
+        for i in samples.failed():
+            records[i] = error = self.error(samples, i)
+            if isinstance(error, MachineError):
+                raise error
+        return records
+
+
+def unless_bad(record: Record | DataError) -> Record:
+    if isinstance(record, DataError):
+        raise record
+    return record
+
+
+def _encoded(key: str) -> bytes:
+    return key.encode(errors="surrogatepass")
+
+
+def _typed(kind: int, values: Any) -> Any:
+    dtype = features.NUMERIC_KINDS.get(features.KINDS[kind] or "")
+    return np.frombuffer(values, dtype) if dtype else values
+
+
+def _values(record: Record, key: str, column: Column, i: int) -> list[Any]:
+    """Notes their kind and count in row `i` of the column, or else why there are none."""
+    try:
+        kind, values = record.values(key)
+    except DataError as error:
+        column.causes[i] = error.cause
+        return []
+    column.kinds[i], column.counts[i] = features.KINDS.index(kind), len(values)
+    return values
