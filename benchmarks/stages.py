@@ -21,7 +21,7 @@ def print_stages(files: Sequence[str]) -> None:
     ):
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     sizes = np.array([Image.open(file).size for file in files], np.int32)
-    crops = geometry_of(View(), train=True).crops(0, np.arange(len(files)), sizes)
+    crops = geometry_of(View(), train=True)(np.arange(len(files)), sizes)
     with tempfile.NamedTemporaryFile() as plan:
         crops.tofile(plan.name)
         subprocess.run([build / "stages", plan.name, *files], check=True)

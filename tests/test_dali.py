@@ -102,7 +102,7 @@ def test_a_batch_that_dali_fails_on_is_saved_and_the_next_is_right(dali):
         assert list(batch.errors) == [63]
         assert torch.equal(pixels[:-1], expected[:-1])
     batch, pixels = decode(images[::-1])
-    assert set(batch.slow_paths) == {None}
+    assert batch.fallbacks == {}
     assert torch.equal(pixels, expected.flip(0))
 
 

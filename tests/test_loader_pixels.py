@@ -197,5 +197,5 @@ def indexed_window(dataset, number, window):
     """Decoded from the seek points that the index stores."""
     image = dataset[number]._record.image("encoded")
     batch = decode_windows(Runtime(0, "native"), [image], lambda _: [window.tolist()]).or_raise()
-    assert batch.slow_paths.tolist() == [None]
+    assert not batch.fallbacks and not batch.is_walked.any()
     return batch.outputs[0].ragged()[0]

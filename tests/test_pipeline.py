@@ -8,7 +8,6 @@ from support import SUBSAMPLINGS, assert_same_batches, jpeg, label_of, write_ima
 import ofpipe
 from ofpipe import DataError, View, _core
 from ofpipe._base.threads import exit_flag
-from ofpipe._records.index import ENTRY_FIELDS
 from ofpipe._sources.interface import CHUNK_BYTES, Source
 from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe._sources.samples import Samples, Status
@@ -111,7 +110,7 @@ def test_an_index_for_another_key_is_not_taken_for_this_ones(tmp_path, baseline)
     assert_same_batches(list(ofpipe.ImageLoader(folders, 8, **options)), expected)
 
 
-@pytest.mark.parametrize("field", [*ENTRY_FIELDS.names, "the record"])
+@pytest.mark.parametrize("field", [0, 4, 8, 12, 16, 20, 24, 26, 28, "the record"])
 def test_damage_is_named(tmp_path, baseline, field):
     loader = ofpipe.ImageLoader(write_images(tmp_path, baseline), 8, 12, False)
     record, entry = loader.dataset._source.catalog.spans(np.array([11]))[0, :, 1]
@@ -119,7 +118,7 @@ def test_damage_is_named(tmp_path, baseline, field):
     if field != "the record":
         path, offset = (
             tmp_path / "ofpipe-index/part-00000.idx",
-            entry + ENTRY_FIELDS.fields[field][1],
+            entry + field,
         )
     damaged = bytearray(path.read_bytes())
     damaged[offset] ^= 2

@@ -32,7 +32,7 @@ class DeviceOutput(Output):
     def host_format(self) -> PixelFormat:
         return replace(self.format, dtype="uint8")
 
-    def place(self, rows: Integers, crops: plan.Crops) -> None:
+    def place(self, rows: Integers | slice, crops: plan.Crops) -> None:
         super().place(rows, crops)
         self._is_on_host[rows] = True
 

@@ -53,7 +53,7 @@ class Output:
         """That of `blocks`."""
         return self.format
 
-    def place(self, rows: Integers, crops: plan.Crops) -> None:
+    def place(self, rows: Integers | slice, crops: plan.Crops) -> None:
         self.crops[rows] = crops
         if self._size is None:
             sizes = crops[:, plan.OUTPUT].prod(axis=1, dtype=np.int64) * self._pixel_bytes

@@ -58,6 +58,12 @@ class Target:
         /,
     ) -> None: ...
 
+class Survey:
+    """Gives a baseline JPEG its size, and unless `bytes_per_point` is 0 checks its scan and gives
+    it seek points."""
+
+    def __init__(self, bytes_per_point: int, most_pixels: int, /) -> None: ...
+
 class FileSet:
     def __init__(self, paths: Sequence[bytes], allowed_descriptors: int, /) -> None: ...
 
@@ -66,39 +72,28 @@ class Engine:
     and give their time in seconds per thread."""
 
     def __init__(self, threads: int, kernels: str) -> None: ...
-    def read(
-        self,
-        files: FileSet,
-        spans: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        out: NDArray[np.uint8],
-        results: NDArray[np.int64],
-    ) -> float:
-        """Reads each (file, offset, length) to its start; `results` gets errors and CRC-32Cs.
-
-        An error is 0, an errno, or -1 where the file ends too soon.
-        """
-
-    def find_images(self, table: NDArray[np.int64], buffers: list[Any], key: bytes) -> None:
-        """Sets `image` where `data` is a plainly encoded record with one bytes value at `key`."""
-
-    def gather(
+    def take_records(
         self,
         table: NDArray[np.int64],
         buffers: list[Any],
-        keys: list[bytes],
-        kinds_and_counts: NDArray[np.int64],
-    ) -> list[dict[int, Any]] | None:
-        """For each key, the values by kind, as a list of bytes or a bytearray of numbers.
+        spans: NDArray[np.int64],
+        indexed_parts: NDArray[np.bool_],
+        files: FileSet | None,
+        results: NDArray[np.int64],
+        image_key: bytes | None,
+        survey: Survey,
+    ) -> tuple[list[int], list[int], float, float]:
+        """Fills the table from the spans, which lie end to end in the one buffer.
 
-        None if a record is not plainly encoded.
+        With `files` it reads them first, and fills `results` as in Fetched. With an `image_key` it
+        finds and surveys the images. Gives the samples in memory that fail a check, those whose
+        image it has not found, and the times of reading and of surveying.
         """
 
-    def survey(self, table: NDArray[np.int64], buffers: list[Any], bytes_per_point: int) -> float:
-        """Checks each baseline JPEG that has no seek points, and gives it them and its size.
-
-        With `bytes_per_point` 0 it reads the headers only.
-        """
+    def survey(
+        self, table: NDArray[np.int64], buffers: list[Any], how: Survey, needs_orientation: bool
+    ) -> tuple[list[int], float]:
+        """Gives the open samples in memory that are still unknown or too large, and its time."""
 
     def decode(
         self,
@@ -140,6 +135,42 @@ class Engine:
         out: NDArray[np.float32],
     ) -> None:
         """Picks each image's rows and columns, and writes (sample - mean) * scale."""
+
+def random_crops(
+    area: Sequence[float],
+    aspect_ratio: Sequence[float],
+    attempts: int,
+    window_key: int,
+    flip_key: int,
+    flip_chance: float,
+    size: Sequence[int],
+    counters: NDArray[np.int64],
+    sizes: NDArray[np.int32],
+    crops: NDArray[np.int32],
+) -> None:
+    """The twin of RandomCrops.in_numpy. A size of (0, 0) keeps each window's own."""
+
+def choose_reads(
+    table: NDArray[np.int64],
+    spans: NDArray[np.int64],
+    indexed_parts: NDArray[np.bool_],
+    whole: bool,
+) -> int:
+    """Unless `whole`, moves the spans of records with seek points into the table.
+
+    Gives the size of all that is left to read.
+    """
+
+def gather(
+    table: NDArray[np.int64],
+    buffers: list[Any],
+    keys: list[bytes],
+    kinds_and_counts: NDArray[np.int64],
+) -> list[tuple[dict[int, Any], int, int]] | None:
+    """For each key, a Column's values (numbers as a bytearray), common kind and common count.
+
+    None if a record is not plainly encoded.
+    """
 
 def kernel_levels() -> list[str]:
     """Those that can run here, the best last."""

@@ -1,7 +1,6 @@
 """Groups: one batch, or a few small ones that go through the pipeline together."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
@@ -14,6 +13,7 @@ from ofpipe._base.errors import DataError, MachineError
 from ofpipe._loader.reading import Reading
 from ofpipe._loader.settings import EpochSettings, FieldSettings, ImageSettings
 from ofpipe._pipeline.batches import Batch, load_batch
+from ofpipe._pipeline.fields import Rows
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
 from ofpipe._plan import crops as plan
@@ -33,7 +33,8 @@ class Delivery(NamedTuple):
     items: tuple[Any, ...]
     size: int
     skipped: list[tuple[int, DataError]]
-    slow_paths: Counter[str | None]
+    unindexed: int
+    fallbacks: list[str]  # the cause of each
     seconds: dict[str, float]  # by stage; a group's all come with its first batch
 
 
@@ -106,28 +107,32 @@ class GroupMaker:
             return [*faults, *errors.values()][0]
         skipped = [(number, why) for row, number, why in batch.replaced if start <= row < end]
         skipped += [(int(batch.numbers[row]), why) for row, why in errors.items()]
-        rows, images = np.arange(start, end), [output.dense(block) for output in batch.outputs]
+        rows: Integers | slice = slice(start, end)
+        images = [output.dense(block) for output in batch.outputs]
         if errors:
-            rows = np.setdiff1d(rows, list(errors))
+            rows = np.setdiff1d(np.arange(start, end), list(errors))
             images = [tensor[(rows - start).tolist()] for tensor in images]
+        fallbacks = {row: why for row, why in batch.fallbacks.items() if start <= row < end}
+        walked = batch.is_walked[rows].tolist().count(1) - sum(
+            batch.is_walked[r] for r in fallbacks
+        )
+        items, seconds = self._items(batch, rows, images), {} if block else batch.seconds
         return Delivery(
-            self._items(batch, rows, images),
-            len(rows),
-            skipped,
-            Counter(batch.slow_paths[rows].tolist()),
-            {} if block else batch.seconds,
+            items, end - start - len(errors), skipped, int(walked), [*fallbacks.values()], seconds
         )
 
-    def _items(self, batch: Batch, rows: Integers, images: list[torch.Tensor]) -> tuple[Any, ...]:
+    def _items(
+        self, batch: Batch, rows: Integers | slice, images: list[torch.Tensor]
+    ) -> tuple[Any, ...]:
         def per_view(items: list[Any]) -> Any:
             return items[0] if self.images.views is None else items
 
         if self.images.normalization.channels_last:
             images = [tensor.permute(0, 3, 1, 2) for tensor in images]
         items = [per_view(images)]
-        items += [self.runtime.streams.moved(_collated(values[rows])) for values in batch.fields]
+        items += [self.runtime.streams.moved(_collated(values, rows)) for values in batch.fields]
         if self.fields.with_index:
-            items.append(torch.from_numpy(batch.numbers[rows]))
+            items.append(_collated(batch.numbers, rows))
         if self.fields.with_window:
             crops = [output.crops[rows] for output in batch.outputs]
             dtype = np.int64 if self.settings.train else np.float32
@@ -137,9 +142,8 @@ class GroupMaker:
         return tuple(items)
 
 
-def _collated(values: Any) -> Any:
-    if values.dtype != object:
-        return torch.from_numpy(values)
-    return [
-        torch.from_numpy(item) if type(item) is np.ndarray else item for item in values.tolist()
-    ]
+def _collated(values: Rows, rows: Integers | slice) -> Any:
+    """In memory of its own, so that a batch that is kept holds nothing of its group."""
+    if not isinstance(values, list):
+        return torch.from_numpy(values[rows].copy())
+    return values[rows] if isinstance(rows, slice) else [values[row] for row in rows]

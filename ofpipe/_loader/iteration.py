@@ -95,7 +95,9 @@ class Iteration:
             stats.read_seconds += delivery.seconds.get("read", 0)
             stats.decode_seconds += delivery.seconds.get("decode", 0)
             stats.transform_seconds += delivery.seconds.get("transform", 0)
-            for cause, count in delivery.slow_paths.items():
-                if cause:
-                    stats.slow_images[cause] = stats.slow_images.get(cause, 0) + count
-                    stats.fallback_images += 0 if cause == NO_INDEX else count
+            stats.fallback_images += len(delivery.fallbacks)
+            slow = stats.slow_images
+            for cause in delivery.fallbacks:
+                slow[cause] = slow.get(cause, 0) + 1
+            if delivery.unindexed:
+                slow[NO_INDEX] = slow.get(NO_INDEX, 0) + delivery.unindexed

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -72,9 +71,10 @@ class ImageSettings:
 
     def outputs(self, train: bool, epoch_key: int) -> tuple[OutputSpec, ...]:
         def output(number: int, view: View) -> OutputSpec:
-            geometry, key = geometry_of(view, train), derive_key(epoch_key, number)
+            key = derive_key(epoch_key, number)
+            geometry = geometry_of(view, train, key)
             return OutputSpec(
-                partial(geometry.crops, key),
+                geometry,
                 geometry.size,
                 int(view.count),
                 self.normalization.pixel_format(),

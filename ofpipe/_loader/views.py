@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from ofpipe._base import checks
-from ofpipe._plan.geometry import Geometry
+from ofpipe._plan.draws import derive_key
+from ofpipe._plan.geometry import CentreCrops, RandomCrops
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 
 Transform = Callable[[torch.Tensor], Any]
@@ -36,7 +37,7 @@ class View:
             raise TypeError(f"transform must be callable, not {self.transform!r:.80}")
 
 
-def geometry_of(view: View, train: bool) -> Geometry:
+def geometry_of(view: View, train: bool, key: int = 0) -> RandomCrops | CentreCrops:
     size = checks.height_and_width("size", view.size)
     area = checks.positive_range("area", view.area)
     if area[1] > 1:
@@ -47,5 +48,8 @@ def geometry_of(view: View, train: bool) -> Geometry:
     (fraction,) = checks.finite_numbers("crop_fraction", view.crop_fraction, [1])
     if not 0.01 <= fraction <= 1:
         raise ValueError(f"crop_fraction must be from 0.01 to 1, not {view.crop_fraction!r}")
+    flips = flip_chance, derive_key(key, "flip")
+    if train:
+        return RandomCrops(windows, size, derive_key(key, "window"), *flips)
     cover = round(size[0] / fraction), round(size[1] / fraction)
-    return Geometry(size, windows if train else None, cover, flip_chance)
+    return CentreCrops(size, cover, *flips)

@@ -5,24 +5,23 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.output import Output
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.threads import stop_if_exiting
-from ofpipe._pipeline import slow_paths
+from ofpipe._pipeline.fields import Rows, put_rows
 from ofpipe._pipeline.headers import complete
 from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.slow_paths import fallback_cause
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import words
 from ofpipe._plan.order import Integers
-from ofpipe._sources.interface import Source
-from ofpipe._sources.samples import OPEN, Samples, indices_of
+from ofpipe._sources.interface import Needs, Source
+from ofpipe._sources.samples import DONE, OPEN, Samples, indices_of
 
 # From the positions of bad samples and the number of the attempt, to other samples' numbers.
 StandIns = Callable[[Integers, int], Integers]
@@ -37,8 +36,9 @@ class Batch:
 
     numbers: Integers
     outputs: list[Output]  # for each copy of each OutputSpec
-    fields: list[NDArray[Any]]
-    slow_paths: NDArray[np.object_]  # a cause, or None
+    fields: list[Rows]
+    is_walked: Integers  # 1 for a scan that had no index
+    fallbacks: dict[int, str] = field(default_factory=dict)  # why a later back end had to take it
     errors: dict[int, DataError] = field(default_factory=dict)
     replaced: list[tuple[int, int, DataError]] = field(default_factory=list)  # row, number, why
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -71,7 +71,7 @@ def load_batch(
     """
     positions = numbers if positions is None else positions
     job = _Job(runtime, spec, source, numbers, positions, bounds or (0, len(numbers)), cancelled)
-    job.fill(np.arange(len(numbers)))
+    job.fill()
     if stand_ins and job.batch.errors:
         job.replace_bad_samples(stand_ins)
     job.apply_transforms()
@@ -99,74 +99,75 @@ class _Job:
             for _ in range(wanted.count)
         ]
         fields = [wanted.blank(len(numbers)) for wanted in spec.fields]
-        self.batch = Batch(numbers.copy(), outputs, fields, np.empty(len(numbers), object))
+        self._rows = np.arange(len(numbers))
+        self.batch = Batch(numbers.copy(), outputs, fields, np.empty(len(numbers), np.int64))
 
-    def fill(self, rows: Integers, in_memory: bool = False) -> None:
+    def fill(self, rows: Integers | None = None, whole: bool = False) -> None:
         """In chunks, so that large files take bounded memory and an abandoned batch soon stops."""
-        spec, source, numbers = self._spec, self._source, self.batch.numbers[rows]
-        in_memory |= spec.needs_whole_samples or not self._runtime.chain.backends[0].reads_files
+        spec, source, first = self._spec, self._source, self._runtime.chain.backends[0]
+        whole |= spec.needs_whole_samples or not first.reads_files
+        needs = Needs(whole, seek_points=first.needs_seek_points and not spec.headers_only)
+        numbers = self.batch.numbers if rows is None else self.batch.numbers[rows]
         for chunk in source.chunks(numbers, 2 * self._runtime.workers.count):
             self._stop_if_cancelled()
-            samples = source.locate(numbers[chunk], in_memory)
-            samples.row[:] = rows[chunk]
-            self._decode(samples)
-            # The first back end has left these in their files, and the others read no files.
-            unread = (samples.status == OPEN) & (samples.file[:, 0] >= 0)
-            self._collect(samples)
-            if unread.any():
-                self.fill(samples.row[unread], in_memory=True)
+            places = chunk if rows is None else rows[chunk]
+            samples = source.locate(numbers[chunk], needs)
+            samples.row[:] = self._rows[places]
+            complete(samples, self._runtime.engine, needs, spec.apply_exif_orientation)
+            if not spec.headers_only:
+                self._plan(samples, places)
+                self._decode(samples)
+            self._collect(samples, places)
 
-    def _decode(self, samples: Samples) -> None:
-        spec, causes = self._spec, self.batch.slow_paths
-        first, *fallbacks = self._runtime.chain.backends
-        walk = first.needs_seek_points and not spec.headers_only
-        causes[samples.row] = None
-        if walk:
-            causes[samples.row[samples.seek_points[:, 2] == 0]] = slow_paths.NO_INDEX
-        complete(samples, self._runtime.engine, walk, spec.apply_exif_orientation)
-        if spec.headers_only:
-            return
-        self._plan(samples)
-        first.decode(samples, self.batch.outputs)
-        for backend in fallbacks:
-            if left := indices_of(samples.open_in_memory()):
-                for i in left:
-                    causes[samples.row[i]] = slow_paths.fallback_cause(samples.encoded_image(i))
-                backend.decode(samples, self.batch.outputs)
-
-    def _plan(self, samples: Samples) -> None:
-        known = ((samples.status == OPEN) & (samples.size[:, 0] > 0)).nonzero()[0]
-        if not len(known):
-            return
-        rows, sizes, orientations = samples.row[known], samples.size[known].astype(np.int32), None
+    def _plan(self, samples: Samples, rows: Integers | slice) -> None:
+        known: Integers | slice = slice(None)
+        if not samples.all_are(OPEN) or 0 in samples.size[:, 0].tolist():
+            known = ((samples.status == OPEN) & (samples.size[:, 0] > 0)).nonzero()[0]
+            rows = samples.row[known]
+        sizes, orientations = samples.size[known].astype(np.int32), None
         if self._spec.apply_exif_orientation:
             orientations = samples.orientation[known]
             sizes = plan.upright_sizes(sizes, orientations)
-        outputs = iter(self.batch.outputs)
-        for wanted in self._spec.outputs:
-            tiled = sizes if wanted.count == 1 else np.tile(sizes, (wanted.count, 1))
-            crops = wanted.plan(self._counters(wanted, rows).ravel(), tiled)
-            for copy in crops.reshape(wanted.count, len(rows), -1):
-                if orientations is not None:
-                    copy[:, plan.ORIENTATION] = orientations
-                next(outputs).place(rows, copy)
+        for wanted, copy, output in self._outputs() if len(sizes) else ():
+            crops = wanted.plan(self._counters(wanted, copy, rows), sizes)
+            if orientations is not None:
+                crops[:, plan.ORIENTATION] = orientations
+            output.place(rows, crops)
 
-    def _counters(self, wanted: OutputSpec, rows: Integers) -> Integers:
-        """In shape (copies, rows)."""
-        return self._positions[rows] * wanted.count + np.arange(wanted.count)[:, None]
+    def _decode(self, samples: Samples) -> None:
+        for number, backend in enumerate(self._runtime.chain.backends):
+            if samples.all_are(DONE):
+                return
+            for i in indices_of(samples.open_in_memory()) if number else ():
+                self.batch.fallbacks[int(samples.row[i])] = fallback_cause(samples.encoded_image(i))
+            backend.decode(samples, self.batch.outputs)
 
-    def _collect(self, samples: Samples) -> None:
+    def _outputs(self) -> list[tuple[OutputSpec, int, Output]]:
+        copies = [(wanted, copy) for wanted in self._spec.outputs for copy in range(wanted.count)]
+        return [(*copy, output) for copy, output in zip(copies, self.batch.outputs, strict=True)]
+
+    def _counters(self, wanted: OutputSpec, copy: int, rows: Integers | slice) -> Integers:
+        positions = self._positions[rows]
+        return positions if wanted.count == 1 else positions * wanted.count + copy
+
+    def _collect(self, samples: Samples, rows: Integers | slice) -> None:
         """Takes the fields, errors and times of decoded samples into the batch."""
         batch, fields = self.batch, self._spec.fields
         if fields:
             columns = self._source.columns(samples, [wanted.key for wanted in fields])
             for wanted, column, values in zip(fields, columns, batch.fields, strict=True):
-                values[samples.row] = wanted.rows(column, samples)
-        for i in samples.failed():
-            batch.errors[int(samples.row[i])] = self._source.error(samples, i)
+                put_rows(values, rows, wanted.rows(column, samples))
         for stage, seconds in samples.seconds.items():
             batch.seconds[stage] += seconds
-        batch.samples = samples
+        batch.is_walked[rows], batch.samples = samples.is_walked, samples
+        if samples.all_are(DONE):
+            return
+        for i in samples.failed():
+            batch.errors[int(samples.row[i])] = self._source.error(samples, i)
+            batch.fallbacks.pop(int(samples.row[i]), None)
+        # The first back end has left these in their files, and the others read no files.
+        if unread := indices_of((samples.status == OPEN) & (samples.file[:, 0] >= 0)):
+            self.fill(samples.row[unread], whole=True)
 
     def replace_bad_samples(self, stand_ins: StandIns) -> None:
         batch = self.batch
@@ -181,25 +182,23 @@ class _Job:
         raise DataError(f"found no good sample to stand in for {batch.replaced[0][2]}")
 
     def apply_transforms(self) -> None:
-        copies = [(wanted, c) for wanted in self._spec.outputs for c in range(wanted.count)]
-        for i, (wanted, copy) in enumerate(copies):
+        for i, (wanted, copy, output) in enumerate(self._outputs()):
             if wanted.transform:
-                self.batch.outputs[i] = self._transformed(self.batch.outputs[i], wanted, copy)
+                self.batch.outputs[i] = self._transformed(output, wanted, copy)
 
     def _transformed(self, plain: Output, wanted: OutputSpec, copy: int) -> Output:
         from ofpipe._pipeline.transforms import transformed  # imports torch
 
-        all_rows = np.arange(len(plain.crops))
         output = self._runtime.output(self._bounds, wanted.size, wanted.format, wanted.resampling)
-        output.place(all_rows, plain.crops)
-        seeds = words(wanted.transform_key, self._counters(wanted, all_rows)[copy]).tolist()
+        output.place(self._rows, plain.crops)
+        seeds = words(wanted.transform_key, self._counters(wanted, copy, self._rows)).tolist()
 
         def apply(row: int) -> None:
             self._stop_if_cancelled()
             assert wanted.transform
             output.put(row, transformed(wanted.transform, plain.array(row), seeds[row]))
 
-        rows = [row for row in all_rows.tolist() if row not in self.batch.errors]
+        rows = [row for row in self._rows.tolist() if row not in self.batch.errors]
         self.batch.seconds["transform"] += self._runtime.workers.time_each(apply, rows)
         return output
 

@@ -1,9 +1,9 @@
 """The features that come beside the image, and the form that each takes in a batch."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._records.features import KINDS, describe
 from ofpipe._records.index import LABEL_KEY
-from ofpipe._sources.interface import ABSENT, Column, StoredSource
-from ofpipe._sources.samples import OPEN, Samples, indices_of
+from ofpipe._sources.interface import ABSENT, Column, Needs, StoredSource
+from ofpipe._sources.samples import OPEN, Integers, Samples, indices_of
+
+Rows = NDArray[Any] | list[Any]  # a row of numbers for each sample, or else one object
 
 _BYTES, _FLOAT, _DOUBLE, _INT32, _INT64 = range(1, 6)
 _DTYPES = {_FLOAT: np.float32, _DOUBLE: np.float64, _INT32: np.int64, _INT64: np.int64}
@@ -21,7 +23,7 @@ _DTYPES = {_FLOAT: np.float32, _DOUBLE: np.float64, _INT32: np.int64, _INT64: np
 _KEPT_UNDER = np.array([0, _BYTES, _FLOAT, _DOUBLE, _INT64, _INT64, ABSENT])
 _SAMPLED_RECORDS = 64
 _RAGGED_PREFIXES = ("object/", "image/object/")  # one value per box, in OneFlow's and TF's layout
-_MOST_SHARED_BYTES = 1 << 18  # so that one sample's values never keep much of the others'
+_MOST_SHARED_BYTES = 1 << 16  # so that one sample's values never keep much of the others'
 
 
 @dataclass(frozen=True)
@@ -32,38 +34,38 @@ class Field:
     kind: int | None  # None: the first records had no value to tell by
     length: int | None  # None: ragged
 
-    def blank(self, count: int) -> NDArray[Any]:
-        """A row per sample: of numbers, or else one object."""
+    def blank(self, count: int) -> Rows:
         if self.kind not in _DTYPES or self.length is None:
-            return np.empty(count, object)
+            return [None] * count
         return np.empty((count,) if self.length == 1 else (count, self.length), _DTYPES[self.kind])
 
-    def rows(self, column: Column, samples: Samples) -> NDArray[Any]:
+    def rows(self, column: Column, samples: Samples) -> Rows:
         """The column's values, laid out as `blank` is. Samples that do not fit fail."""
+        kind = _INT64 if self.kind == _INT32 else self.kind
+        if column.common_kind in (kind, 0) and self.length in (None, column.common_count):
+            return self._laid_out(column.values.get(kind or 0, []), column.counts)
         for i, cause in column.causes.items():
             if samples.status[i] <= OPEN:
                 samples.fail(i, cause)
-        if self.kind is None:
+        if kind is None:
             return _rows_of_any_kind(column)
-        kind, count = int(_KEPT_UNDER[self.kind]), len(samples)
-        values, counts = column.values.get(kind, []), column.counts
-        if column.values.keys() - {kind}:
-            counts = counts * (_KEPT_UNDER[column.kinds] == kind)
+        values = column.values.get(kind, [])
+        counts = column.counts * (_KEPT_UNDER[column.kinds] == kind)
         fits = counts == (column.counts if self.length is None else self.length)
-        if not (all_fit := fits.all()):
-            for i in indices_of(~fits & samples.have_fields()):
-                samples.fail(i, self._misfit(int(column.kinds[i]), int(column.counts[i])))
-        if kind == _BYTES and self.length == 1:
-            values = np.fromiter(values, object, len(values))
-        elif kind == _BYTES or self.length is None:
-            values = values if kind == _BYTES else np.asarray(values, _DTYPES[kind])
-            return _split(values, counts)
-        shape = () if self.length == 1 else (self.length,)
-        if all_fit:
-            return np.asarray(values).reshape(count, *shape)
-        rows = self.blank(count)
-        rows[fits] = np.asarray(values)[fits.repeat(counts)].reshape(-1, *shape)
+        for i in indices_of(~fits & samples.have_fields()):
+            samples.fail(i, self._misfit(int(column.kinds[i]), int(column.counts[i])))
+        kept, rows = fits.repeat(counts), self.blank(len(samples))
+        values = list(compress(values, kept)) if isinstance(values, list) else values[kept]
+        put_rows(rows, fits.nonzero()[0], self._laid_out(values, counts[fits]))
         return rows
+
+    def _laid_out(self, values: Any, counts: Integers) -> Rows:
+        if self.kind == _BYTES:
+            return list(values) if self.length == 1 else _split(values, counts)
+        numbers = np.asarray(values, _DTYPES[self.kind or _DOUBLE])
+        if self.length is None:
+            return _split(numbers, counts)
+        return numbers if self.length == 1 else numbers.reshape(-1, self.length)
 
     def _misfit(self, kind: int, count: int) -> str:
         start = f"feature {self.key!r} has {describe(KINDS[kind], count)}; other records have"
@@ -72,19 +74,36 @@ class Field:
         return f"{start} {self.length} (if that is right, pass ragged=[{self.key!r}])"
 
 
-def _split(values: Any, counts: NDArray[np.int64]) -> NDArray[np.object_]:
-    pieces = [values[a:b] for a, b in pairwise([0, *counts.cumsum().tolist()])]
-    if getattr(values, "nbytes", 0) > _MOST_SHARED_BYTES:
-        pieces = [piece.copy() for piece in pieces]
-    return np.fromiter(pieces, object, len(pieces))
+def put_rows(rows: Rows, places: Integers | slice, values: Rows) -> None:
+    if isinstance(rows, list) and not isinstance(places, slice):
+        for place, value in zip(places.tolist(), values, strict=True):
+            rows[place] = value
+    else:
+        rows[places] = values
 
 
-def _rows_of_any_kind(column: Column) -> NDArray[np.object_]:
+def _split(values: Any, counts: Integers) -> list[Any]:
+    """Lists of bytes, or tensors."""
+    import torch  # not above: conversion uses the pipeline, and runs without it
+
+    pieces: Iterable[Any]
+    if isinstance(values, list):
+        pieces = (values[a:b] for a, b in pairwise([0, *counts.cumsum().tolist()]))
+    elif values.nbytes > _MOST_SHARED_BYTES:
+        pieces = (
+            torch.from_numpy(piece.copy()) for piece in np.split(values, counts.cumsum()[:-1])
+        )
+    else:  # "unsafe" only spares autograd from treating the pieces, which never overlap, as views
+        pieces = torch.from_numpy(values).unsafe_split_with_sizes(counts.tolist())
+    return list(pieces)
+
+
+def _rows_of_any_kind(column: Column) -> list[Any]:
     rows = _split(np.empty(0), 0 * column.counts)
     for kind, values in column.values.items():
         counts = column.counts * (_KEPT_UNDER[column.kinds] == kind)
         values = values.astype(np.float64) if kind == _FLOAT else values
-        rows[counts > 0] = _split(values, counts[counts > 0])
+        put_rows(rows, counts.nonzero()[0], _split(values, counts[counts > 0]))
     return rows
 
 
@@ -96,7 +115,7 @@ def find_fields(
     errors: dict[str, DataError] = {}
     numbers = np.arange(min(len(source), _SAMPLED_RECORDS))
     for chunk in source.chunks(numbers):
-        samples = source.locate(numbers[chunk], in_memory=True, with_images=False)
+        samples = source.locate(numbers[chunk], Needs(images=False))
         for i in samples.failed():
             if isinstance(error := source.error(samples, i), MachineError):
                 raise error

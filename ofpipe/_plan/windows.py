@@ -1,4 +1,7 @@
-"""Random windows by OneFlow's rules, in its float32 arithmetic. docs/loader.md lists the steps."""
+"""Random windows by OneFlow's rules, in its float32 arithmetic. docs/loader.md lists the steps.
+
+The core has a twin of this, in plan/windows.cpp.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,8 +15,6 @@ Floats = NDArray[np.float32]
 
 DEFAULT_AREA = (0.08, 1.0)
 DEFAULT_ASPECT_RATIO = (0.75, 1.333333)
-# The first attempts settle most windows. For more than a few, it pays to make the others apart.
-_EARLY_ATTEMPTS, _FEW = 2, 400
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,11 @@ class RandomWindows:
         self, key: int, counters: NDArray[np.int64], sizes: NDArray[np.int32]
     ) -> NDArray[np.int32]:
         """Rows of (x, y, width, height) for `sizes`, which are rows of (width, height)."""
-        early = min(self.attempts, _EARLY_ATTEMPTS) if len(counters) > _FEW else self.attempts
-        draws = uniforms(key, counters, 2 + 2 * early)
+        draws = uniforms(key, counters, 2 + 2 * self.attempts)
         full = sizes.T.astype(np.float32)
         sides, found = self._try(draws[2:], *full)
         if (rest := np.flatnonzero(~found)).size:
             sides[:, rest] = self._fallback(*full[:, rest])
-            if early < self.attempts:
-                all_draws = uniforms(key, counters[rest], 2 + 2 * self.attempts)[2:]
-                tried, found = self._try(all_draws, *full[:, rest])
-                sides[:, rest[found]] = tried[:, found]
         # An image too slim for any window of the least area gets its largest one.
         least = np.float32(self.area[0]) * (full[0] * full[1])
         for slim in self._tall_and_wide(*full):

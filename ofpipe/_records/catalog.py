@@ -17,8 +17,6 @@ from ofpipe._storage.retry import DEFAULT_RETRIES, with_retries
 
 Integers = NDArray[np.int64]
 
-_PART_AND_INDEX = np.arange(2)
-
 
 @dataclass
 class _Layout:
@@ -46,6 +44,7 @@ class Catalog:
             )
         self.image_keys = [layout.image_key for layout in layouts]
         self._index_starts = [layout.index_start for layout in layouts]
+        self.largest_record = max(int(layout.record_sizes.max(initial=0)) for layout in layouts)
         counts = [len(layout.record_sizes) for layout in layouts]
         self.first_records: Integers = np.cumsum([0, *counts], dtype=np.int64)
         self.sizes_checksum = checksum(self.first_records.tobytes())
@@ -58,6 +57,7 @@ class Catalog:
             sizes = np.stack([layout.record_sizes, layout.entry_sizes], axis=1)
             ends = self._offsets[first] + np.cumsum(sizes, axis=0, dtype=np.int64)
             self._offsets[first + 1 : first + 1 + len(sizes)] = ends
+        self._files = np.arange(2 * len(parts)).reshape(-1, 2)
         self._file_starts = self._offsets[self.first_records[:-1]]
         self._file_starts[:, 1] -= [layout.entries_start for layout in layouts]
 
@@ -74,14 +74,14 @@ class Catalog:
         parts = self.parts_of(indices)
         starts = self._offsets.take(indices, axis=0)  # several times quicker than indexing
         spans = np.empty((len(indices), 2, 3), np.int64)
-        spans[:, :, 0] = 2 * parts[:, None] + _PART_AND_INDEX
+        spans[:, :, 0] = self._files.take(parts, axis=0)
         spans[:, :, 1] = starts - self._file_starts.take(parts, axis=0)
-        spans[:, :, 2] = self._offsets.take(indices + 1, axis=0) - starts
+        spans[:, :, 2] = self._offsets[1:].take(indices, axis=0) - starts
         return spans
 
     def lengths(self, records: Integers) -> Integers:
-        ends = self._offsets.take(records + 1, axis=0)
-        return np.subtract(ends, self._offsets.take(records, axis=0))[:, 0]
+        ends: Integers = self._offsets[1:].take(records, axis=0)
+        return (ends - self._offsets.take(records, axis=0))[:, 0]
 
     def has_new_index(self, record: int) -> bool:
         """Whether another index has taken the place of the one that was opened."""
@@ -94,7 +94,7 @@ class Catalog:
         return False
 
     def parts_of(self, records: Integers | int) -> Integers:
-        return self.first_records.searchsorted(records, side="right") - 1
+        return self.first_records[1:].searchsorted(records, side="right")
 
     def place(self, record: int) -> tuple[str, int]:
         """The part's name, and the record's number in it."""

@@ -23,15 +23,6 @@ _FIRST_READ = 1 << 15
 # width, height, EXIF orientation; the label's kind and value. The seek points follow, then the
 # entry's own checksum.
 ENTRY = struct.Struct("<6I2Hi")
-ENTRY_FIELDS = np.dtype(
-    [
-        *((name, "<u4") for name in ("checksum", "feature_start", "image_start", "image_end")),
-        ("size", "<u4", 2),
-        ("orientation", "<u2"),
-        ("label_kind", "<u2"),
-        ("label", "<i4"),
-    ]
-)
 LABEL_KEY = "class/label"
 LABEL_KINDS = (None, "int32_list", "int64_list")
 BARE_ENTRY = ENTRY.size + 4  # the size of one without seek points

@@ -7,7 +7,7 @@ import numpy as np
 
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import DataError
-from ofpipe._sources.interface import Source
+from ofpipe._sources.interface import Needs, Source
 from ofpipe._sources.samples import Integers, Samples
 
 
@@ -21,7 +21,7 @@ class ImageList(Source):
     ) -> None:
         self.images, self._name = list(images), name
 
-    def locate(self, numbers: Integers, in_memory: bool, with_images: bool = True) -> Samples:
+    def locate(self, numbers: Integers, needs: Needs) -> Samples:
         samples = Samples(numbers)
         images = [self.images[number] for number in numbers.tolist()]
         samples.image[:] = [samples.add_buffer(image.data) for image in images]

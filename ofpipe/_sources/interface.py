@@ -6,11 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.limits import limits
 from ofpipe._sources.samples import MACHINE_FAULTS, Integers, Samples
 
 CHUNK_BYTES = 32 << 20
 ABSENT = -1
+# A point takes 8 bytes, so they cost 3.1% of the scan at the most, whatever its quality.
+_SCAN_BYTES_PER_POINT = 256
 
 
 class Column(NamedTuple):
@@ -20,17 +24,29 @@ class Column(NamedTuple):
     counts: Integers
     values: dict[int, Any]  # end to end, by kind; all integers stand under int64
     causes: dict[int, str]  # why each absent one is, unless its sample had failed before
+    # If they are known, they spare a look at each sample.
+    common_kind: int = ABSENT  # of all values; 0 if there are none
+    common_count: int = ABSENT
+
+
+class Needs(NamedTuple):
+    """What a source is asked for. One that holds an image anyway may `survey` it at once."""
+
+    whole: bool = True  # else samples with seek points may stay in their files
+    images: bool = True
+    seek_points: bool = False
+
+    def survey(self) -> "_core.native.Survey":
+        spacing = _SCAN_BYTES_PER_POINT if self.seek_points else 0
+        return _core.native.Survey(spacing, min(limits.max_image_pixels, 2**31 - 1))
 
 
 class Source(ABC):
     """May be called from several threads at once."""
 
     @abstractmethod
-    def locate(self, numbers: Integers, in_memory: bool, with_images: bool = True) -> Samples:
-        """Finds the samples and, `with_images`, their images and all that an index knows of them.
-
-        Unless `in_memory`, it may leave those in their files that have seek points.
-        """
+    def locate(self, numbers: Integers, needs: Needs) -> Samples:
+        """Finds the samples, with all that an index knows of their images."""
 
     def lengths(self, numbers: Integers) -> Integers:
         """How many bytes it takes to read each sample."""
@@ -55,11 +71,15 @@ class Source(ABC):
         self, numbers: Integers, at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
     ) -> Iterator[slice]:
         """Runs of `numbers` that take up to `chunk_bytes`, or are `at_least` samples."""
-        ends, start = self.lengths(numbers).cumsum(), 0
+        lengths = self.lengths(numbers)
+        if len(lengths) and sum(lengths.tolist()) <= chunk_bytes:
+            yield slice(0, len(lengths))
+            return
+        ends, start = lengths.cumsum(), 0
         while start < len(numbers):
             fitting = ends.searchsorted(chunk_bytes + (ends[start - 1] if start else 0), "right")
             end = max(int(fitting), start + at_least, start + 1)
-            yield slice(start, end)
+            yield slice(start, min(end, len(ends)))
             start = end
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from ofpipe._base.errors import DataError, MachineError
 from ofpipe._records import features
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
-from ofpipe._sources.index_entries import read_samples
-from ofpipe._sources.interface import ABSENT, CHUNK_BYTES, Column, StoredSource
+from ofpipe._sources.interface import ABSENT, CHUNK_BYTES, Column, Needs, StoredSource
+from ofpipe._sources.reading import RecordReader
 from ofpipe._sources.samples import Integers, Samples, Status, indices_of
-from ofpipe._storage.local import local_storage
+from ofpipe._storage.local import LocalStorage
 from ofpipe._storage.ranges import FileSystemRanges, RangeSource
 from ofpipe._storage.remote import BlockStorage, RangeStorage
 from ofpipe._storage.retry import DEFAULT_RETRIES
@@ -47,10 +48,12 @@ class OFRecordSource(StoredSource):
         self.is_local = all(part.is_local for part in catalog.parts) and not is_cached
         self._ranges = ranges or ranges_of(catalog)
         paths = [file.path for file in self._ranges.files]
-        self._storage = (
-            local_storage(paths, engine) if self.is_local else RangeStorage(self._ranges)
+        self._reader = RecordReader(
+            LocalStorage(paths) if self.is_local else RangeStorage(self._ranges),
+            engine,
+            np.array([image_key in (None, key) for key in catalog.image_keys]),
+            catalog.largest_record,
         )
-        self._is_indexed = np.array([image_key in (None, key) for key in catalog.image_keys])
         self._fingerprint = ""
 
     def for_images(self, key: str | None, engine: _core.Engine | None) -> "OFRecordSource":
@@ -59,11 +62,11 @@ class OFRecordSource(StoredSource):
     def fingerprint(self) -> str:
         if not self._fingerprint:
             ends = np.array([0, len(self) - 1])
-            fetched = self._storage.read(self.catalog.spans(ends)[:, 0])
-            if fetched.errors.any():
+            errors, checksums = self._reader.storage.read(self.catalog.spans(ends)[:, 0]).results
+            if errors.any():
                 self.read(ends)  # names the record and the cause, if they last
                 raise MachineError("its first or last record could not be read", part=self.name)
-            sums = "".join(f"{n:08x}" for n in [self.catalog.sizes_checksum, *fetched.checksums])
+            sums = "".join(f"{n:08x}" for n in [self.catalog.sizes_checksum, *checksums])
             self._fingerprint = f"{len(self)} records, fingerprint {sums}"
         return self._fingerprint
 
@@ -74,27 +77,27 @@ class OFRecordSource(StoredSource):
         source = copy.copy(self)
         # A block's index entries are a block of their own.
         blocks = np.column_stack([firsts[:, :2], ends, counts])
-        source._storage, source.is_local = BlockStorage(self._ranges, blocks, 2 * capacity), False
+        storage = BlockStorage(self._ranges, blocks, 2 * capacity)
+        source._reader, source.is_local = replace(self._reader, storage=storage), False
         return source
 
     def expect(self, numbers: Integers) -> None:
-        self._storage.expect(self.catalog.spans(numbers).reshape(-1, 3))
+        self._reader.storage.expect(self.catalog.spans(numbers).reshape(-1, 3))
 
     def lengths(self, numbers: Integers) -> Integers:
         return self.catalog.lengths(numbers)
 
-    def locate(self, numbers: Integers, in_memory: bool, with_images: bool = True) -> Samples:
-        spans = self.catalog.spans(numbers)
-        is_indexed = self._is_indexed[spans[:, 0, 0] >> 1]
-        samples = read_samples(self._storage, numbers, spans, is_indexed, in_memory)
-        if with_images and self._image_key is not None and not samples.cut.all():
-            self._find_images(samples, self._image_key)
+    def locate(self, numbers: Integers, needs: Needs) -> Samples:
+        samples, key = Samples(numbers), self._image_key if needs.images else None
+        name = None if key is None else _encoded(key)
+        imageless = self._reader.read(samples, self.catalog.spans(numbers), needs, name)
+        if key is not None:
+            self._find_images(samples, imageless, key)
         return samples
 
-    def _find_images(self, samples: Samples, key: str) -> None:
-        if self._engine:
-            self._engine.get().find_images(samples.table, samples.buffers, _encoded(key))
-        for i in indices_of(samples.open_in_memory() & (samples.image[:, 0] < 0)):
+    def _find_images(self, samples: Samples, chosen: list[int], key: str) -> None:
+        """By protobuf, which can also say what is wrong."""
+        for i in chosen:
             try:
                 samples.image[i] = samples.add_buffer(self._record(samples, i).single_bytes(key))
             except DataError as error:
@@ -102,20 +105,19 @@ class OFRecordSource(StoredSource):
 
     def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
         shapes = np.empty((len(keys), 2, len(samples)), np.int64)
-        names, engine = list(map(_encoded, keys)), self._engine
-        found = (
-            engine.get().gather(samples.table, samples.buffers, names, shapes) if engine else None
-        )
+        names = list(map(_encoded, keys))
+        found = None
+        if self._engine:
+            found = _core.native.gather(samples.table, samples.buffers, names, shapes)
         if found is None:
             return self._parsed_columns(samples, keys)
-        columns = [
-            Column(shapes[i, 0], shapes[i, 1], {k: _typed(k, v) for k, v in values.items()}, {})
-            for i, values in enumerate(found)
-        ]
-        if shapes.min() == ABSENT:
-            for key, column in zip(keys, columns, strict=True):
-                for i in indices_of((column.kinds == ABSENT) & samples.have_fields()):
-                    _values(self._record(samples, i), key, column, i)
+        columns = []
+        for i, (values, *common) in enumerate(found):
+            values = {kind: _typed(kind, items) for kind, items in values.items()}
+            columns.append(column := Column(shapes[i, 0], shapes[i, 1], values, {}, *common))
+            if column.common_kind == ABSENT:
+                for row in indices_of((column.kinds == ABSENT) & samples.have_fields()):
+                    _values(self._record(samples, row), keys[i], column, row)
         return columns
 
     def _parsed_columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
@@ -160,7 +162,7 @@ class OFRecordSource(StoredSource):
                 yield self._records(some[chunk])
 
     def _records(self, numbers: Integers) -> list[Record | DataError]:
-        samples, catalog = self.locate(numbers, in_memory=True), self.catalog
+        samples, catalog = self.locate(numbers, Needs()), self.catalog
         records: list[Record | DataError] = []
         ends = samples.image[:, 1] + samples.image[:, 2] - samples.data[:, 1]
         rows = np.column_stack(

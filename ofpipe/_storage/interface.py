@@ -18,10 +18,8 @@ FILE_ENDS = -1
 
 
 class Fetched(NamedTuple):
-    memory: memoryview  # the spans, end to end
-    starts: Integers
-    errors: Integers  # 0, an errno, or FILE_ENDS
-    checksums: Integers
+    memory: bytes  # the spans, end to end
+    results: Integers  # a row of errors (0, an errno or FILE_ENDS), and one of checksums
     seconds: float
 
 
@@ -40,8 +38,6 @@ class Storage(ABC):
 
 
 def joined(pieces: Sequence[Buffer], began: float) -> Fetched:
-    """For storage that reads in Python. `began` is from time.perf_counter."""
-    lengths = np.array([len(piece) for piece in pieces], np.int64)
-    checksums = np.array([checksum(bytes(piece)) for piece in pieces], np.int64)
-    memory, starts = memoryview(b"".join(pieces)), lengths.cumsum() - lengths
-    return Fetched(memory, starts, np.zeros_like(starts), checksums, time.perf_counter() - began)
+    """`began` is from time.perf_counter."""
+    results = np.array([[0] * len(pieces), [checksum(bytes(piece)) for piece in pieces]], np.int64)
+    return Fetched(b"".join(pieces), results, time.perf_counter() - began)

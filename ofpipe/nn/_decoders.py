@@ -10,8 +10,8 @@ from ofpipe._backends.formats import COLORS, PixelFormat, Resampling
 from ofpipe._backends.output import Output
 from ofpipe._base import checks
 from ofpipe._pipeline.spec import OutputSpec
-from ofpipe._plan.crops import WINDOW, Crops, Sizes, window_crops
-from ofpipe._plan.order import Integers
+from ofpipe._plan.crops import WINDOW
+from ofpipe._plan.geometry import RandomCrops
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 from ofpipe.nn import _arguments
 from ofpipe.nn._decoding import Decoding, on_device
@@ -106,13 +106,10 @@ class _WindowDecoder(RandomModule, SourceModule):
             checks.positive_range("random_aspect_ratio", self.random_aspect_ratio),
             self.num_attempts,
         )
-        draw_key, first = self._key_here(), self._position
-
-        def crops(rows: Integers, sizes: Sizes) -> Crops:
-            return window_crops(rules.draw(draw_key, first + rows, sizes), size)
-
+        crops = RandomCrops(rules, size, self._key_here())
+        counters = np.arange(self._position, self._position + len(records))
         wanted = OutputSpec(crops, size, format=PixelFormat(color), resampling=_BILINEAR)
-        output = self._decoding.decode(records, key, self._device, wanted)
+        output = self._decoding.decode(records, key, self._device, wanted, counters=counters)
         self._position += len(records)  # only now, so that a refused batch uses no draws
         self.last_windows = torch.from_numpy(output.crops[:, WINDOW].astype(np.int64))
         return output

@@ -12,6 +12,7 @@ from ofpipe._backends.output import Output
 from ofpipe._base import checks
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.spec import OutputSpec, Spec
+from ofpipe._plan.order import Integers
 from ofpipe._sources.image_list import images_of_records
 from ofpipe.nn import _oneflow_gray
 from ofpipe.nn._ragged import RaggedBatch
@@ -33,13 +34,14 @@ class Decoding:
         device: torch.device,
         output: OutputSpec,
         narrow: _oneflow_gray.Narrowing = _oneflow_gray.clipped,
+        counters: Integers | None = None,
     ) -> Output:
         source = images_of_records(records, key)
         for row, image in enumerate(source.images):
             source.images[row] = _oneflow_gray.as_oneflow_reads(image, output.format.color, narrow)
         runtime = self._threads.runtime(self._name, str(device) if device.type == "cuda" else "cpu")
         spec = Spec((output,), apply_exif_orientation=self._upright)
-        batch = load_batch(runtime, spec, source, np.arange(len(records)))
+        batch = load_batch(runtime, spec, source, np.arange(len(records)), counters)
         return batch.or_raise().outputs[0]
 
     def whole(

@@ -118,8 +118,8 @@ def compare_with_protobuf(framed: bytes) -> None:
 
     found = plain(_source().columns(samples, keys))
     assert found == plain(_source()._parsed_columns(samples, keys))
-    shapes, engine = np.empty((0, 2, 1), np.int64), _core.new_engine(0).get()
-    if engine.gather(samples.table, samples.buffers, [], shapes) is not None:
+    shapes = np.empty((0, 2, 1), np.int64)
+    if _core.native.gather(samples.table, samples.buffers, [], shapes) is not None:
         OFRecord.FromString(framed[framing.LENGTH.size :])
 
 

@@ -38,8 +38,7 @@ def odd_windows(runtime: Runtime, images: list[EncodedImage]) -> tuple[list[torc
     """Each upright image less a margin that starts inside an MCU, and how many went to Pillow."""
     margin = np.int32([3, 5, -4, -8])
     batch = decode_windows(runtime, images, lambda sizes: whole_windows(sizes) + margin)
-    fallbacks = sum(cause is not None for cause in batch.slow_paths)
-    return [image.cpu() for image in batch.outputs[0].ragged()], fallbacks
+    return [image.cpu() for image in batch.outputs[0].ragged()], len(batch.fallbacks)
 
 
 def difference(first: Any, second: Any) -> tuple[float, float]:

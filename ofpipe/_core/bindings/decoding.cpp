@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "bindings/samples.h"
+#include "bindings/survey.h"
 #include "decoder.h"
 #include "system/file_set.h"
 
@@ -73,41 +73,32 @@ class Target {
   PixelFormat format_;
 };
 
-bool lacks_seek_points(const Sample& sample) {
-  return sample.is_open() && sample.image.buffer >= 0 && sample.seek_points.size == 0;
-}
-
-double survey(Engine& engine, SampleTable table, const nb::list& buffers, size_t bytes_per_point) {
+std::pair<std::vector<size_t>, double> survey(Engine& engine, SampleTable table,
+                                              const nb::list& buffers, const Survey& how,
+                                              bool needs_orientation) {
   const Samples samples(table, buffers);
-  const Samples::Room room(samples, [&](const Sample& sample) -> size_t {
-    if (bytes_per_point == 0 || !lacks_seek_points(sample)) return 0;
-    return sizeof(uint64_t) * (sample.image.size / bytes_per_point + 1);
-  });
-  const nb::gil_scoped_release released;
   StageClock clock;
-  const auto survey_one = [&](size_t i) {
-    Sample& sample = samples[i];
-    Header header;
-    if (!lacks_seek_points(sample) || !parse_header(samples[sample.image], header)) return false;
-    sample.components = header.component_count;
-    const Status status = bytes_per_point == 0 ? Status::kOk : with_decoder([&](Decoder& decoder) {
-      thread_local std::vector<uint64_t> points;
-      if (!decoder.open(engine.kernels, samples[sample.image])) return Status::kUnsupported;
-      const Status walked = decoder.survey(bytes_per_point, points);
-      if (walked != Status::kOk) return walked;
-      sample.seek_points = room.span(i, points.size() * sizeof(uint64_t));
-      std::memcpy(room.at(i), points.data(), sample.seek_points.size);
-      return Status::kOk;
+  if (std::any_of(samples.begin(), samples.end(), Survey::is_needed)) {
+    const Samples::Room room(samples, [&](size_t i) {
+      return Survey::is_needed(samples[i]) ? how.room_for(samples[i].image.size) : 0;
     });
-    if (status == Status::kUnsupported) return false;
-    sample.width = header.width, sample.height = header.height;
-    if (!header.has_app1) sample.orientation = 1;
-    if (status != Status::kOk) sample.status = status;
-    return true;
-  };
-  engine.pool.for_each(
-      samples.size(), [&](size_t i) { clock.time([&] { return survey_one(i); }); }, kUrgent);
-  return clock.seconds_per_thread(engine.pool);
+    const nb::gil_scoped_release released;
+    const auto task = [&](size_t i) {
+      const StageClock::Lap lap(clock);
+      Sample& sample = samples[i];
+      if (Survey::is_needed(sample))
+        how.run(engine.kernels, sample, samples[sample.image], room, i);
+    };
+    engine.pool.for_each(samples.size(), task, kUrgent);
+  }
+  std::vector<size_t> left;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const Sample& sample = samples[i];
+    const bool is_known = sample.width > 0 && (sample.orientation > 0 || !needs_orientation);
+    const bool fits = static_cast<double>(sample.width) * sample.height <= how.most_pixels;
+    if (sample.is_open() && sample.is_in_memory() && !(is_known && fits)) left.push_back(i);
+  }
+  return {left, clock.seconds_per_thread(engine.pool)};
 }
 
 bool can_decode(const Sample& sample) { return sample.is_open() && sample.seek_points.size > 0; }
@@ -148,8 +139,8 @@ std::pair<double, double> decode(Engine& engine, SampleTable table, const nb::li
                 lies_in(sample.image.start, 0, sample.cut),
             "an image lies outside its sample");
   }
-  const Samples::Room room(samples, [](const Sample& sample) {
-    return can_decode(sample) && !sample.is_in_memory() ? kept_size(sample) : 0;
+  const Samples::Room room(samples, [&](size_t i) {
+    return can_decode(samples[i]) && !samples[i].is_in_memory() ? kept_size(samples[i]) : 0;
   });
   const nb::gil_scoped_release released;
   StageClock reading, decoding;
@@ -160,24 +151,47 @@ std::pair<double, double> decode(Engine& engine, SampleTable table, const nb::li
       Bytes image = samples[sample.image];
       if (!sample.is_in_memory()) {
         if (__atomic_load_n(stop.data(), __ATOMIC_RELAXED)) return Status::kUnsupported;
-        const Status status = reading.time(
-            [&] { return read_sample(engine.kernels, *files, room, i, sample, image); });
+        const StageClock::Lap lap(reading);
+        const Status status = read_sample(engine.kernels, *files, room, i, sample, image);
         if (status != Status::kOk) return status;
       }
-      return decoding.time([&] {
-        if (!targets.empty() && !decoder.open(engine.kernels, image)) return Status::kUnsupported;
-        for (const Target* target : targets) {
-          const Status status = target->fill(decoder, samples[sample.seek_points], sample.row);
-          if (status != Status::kOk) return status;
-        }
-        return Status::kOk;
-      });
+      const StageClock::Lap lap(decoding);
+      if (!targets.empty() && !decoder.open(engine.kernels, image)) return Status::kUnsupported;
+      for (const Target* target : targets) {
+        const Status status = target->fill(decoder, samples[sample.seek_points], sample.row);
+        if (status != Status::kOk) return status;
+      }
+      return Status::kOk;
     });
   });
   return {reading.seconds_per_thread(engine.pool), decoding.seconds_per_thread(engine.pool)};
 }
 
 }  // namespace
+
+void Survey::run(const Kernels& kernels, Sample& sample, Bytes image, const Samples::Room& room,
+                 size_t i) const {
+  Header header;
+  if (!parse_header(image, header)) return;
+  sample.components = header.component_count;
+  Status status = Status::kOk;
+  if (bytes_per_point > 0 && int64_t{header.width} * header.height <= most_pixels) {
+    status = with_decoder([&](Decoder& decoder) {
+      thread_local std::vector<uint64_t> points;
+      if (!decoder.open(kernels, image)) return Status::kUnsupported;
+      const Status walked = decoder.survey(bytes_per_point, points);
+      if (walked != Status::kOk) return walked;
+      sample.seek_points = room.span(i, points.size() * sizeof(uint64_t));
+      std::memcpy(room.at(i), points.data(), sample.seek_points.size);
+      sample.is_walked = true;
+      return Status::kOk;
+    });
+  }
+  if (status == Status::kUnsupported) return;
+  sample.width = header.width, sample.height = header.height;
+  if (!header.has_app1) sample.orientation = 1;
+  if (status != Status::kOk) sample.status = status;
+}
 
 void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
   nb::enum_<Interpolation>(module, "Interpolation")
@@ -205,12 +219,13 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
                                {bias[0], bias[1], bias[2]}};
       });
 
+  nb::class_<Survey>(module, "Survey").def(nb::init<size_t, int64_t>());
   nb::class_<Target>(module, "Target")
       .def(nb::init<Array<const int32_t, nb::shape<-1, kCropColumns>>,
                     Array<const int64_t, nb::shape<-1, 2>>, const nb::list&, const Resampling&,
                     const PixelFormat&>());
 
-  engine.def("survey", survey, "table"_a.noconvert(), "buffers"_a, "bytes_per_point"_a)
+  engine.def("survey", survey, "table"_a.noconvert(), "buffers"_a, "how"_a, "needs_orientation"_a)
       .def("decode", decode, "table"_a.noconvert(), "buffers"_a, "files"_a.none(), "targets"_a,
            "stop"_a.noconvert());
 }

@@ -27,6 +27,8 @@ NB_MODULE(_native, module) {
         new (self) Engine{kernels_named(kernels), ThreadPool(threads)};
       },
       "threads"_a, "kernels"_a);
+  bind_planning(module);
+  bind_fields(module);
   bind_reading(module, engine);
   bind_decoding(module, engine);
   bind_image_steps(engine);
@@ -49,6 +51,7 @@ NB_MODULE(_native, module) {
   OFPIPE_COLUMN(offset), OFPIPE_COLUMN(length), OFPIPE_COLUMN(checksum), OFPIPE_COLUMN(cut);
   OFPIPE_COLUMN(data), OFPIPE_COLUMN(image), OFPIPE_COLUMN(seek_points), OFPIPE_COLUMN(width);
   OFPIPE_COLUMN(height), OFPIPE_COLUMN(orientation), OFPIPE_COLUMN(components);
+  OFPIPE_COLUMN(is_walked);
   module.attr("sample_offsets") = offsets;
 
   module.def("kernel_levels", [] {

@@ -1,145 +1,161 @@
-// Reading records, and finding their images and fields.
+// Reading OFRecord records, checking them against their index entries, and finding their images.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/samples.h"
+#include <utility>
+
+#include "bindings/survey.h"
 #include "records/features.h"
+#include "records/index_entry.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
 namespace {
 
-constexpr size_t kLengthField = 8;  // before each record's message
+// (file, offset, length) of each sample's record and of its index entry.
+using RecordSpans = Array<int64_t, nb::shape<-1, 2, 3>>;
+using PartFlags = Array<const bool>;
+constexpr size_t kRecord = 0, kEntry = 1;
 
-double read(Engine& engine, FileSet& files, Array<const int64_t, nb::shape<-1, 3>> spans,
-            Array<const int64_t> starts, Array<uint8_t> out,
-            Array<int64_t, nb::shape<2, -1>> results) {
-  const size_t count = spans.shape(0);
-  require(starts.size() == count && results.shape(1) == count, "the arguments differ in length");
+void require_parts(const RecordSpans& spans, size_t count, const PartFlags& parts) {
+  require(spans.shape(0) == count, "the arguments differ in length");
   for (size_t i = 0; i < count; ++i) {
-    require(static_cast<size_t>(spans(i, 0)) < files.size(), "a span names no file");
-    require(lies_in(out.size(), starts(i), spans(i, 2)), "a span lies outside the buffer");
+    require(spans(i, kRecord, 0) >= 0 &&
+                spans(i, kRecord, 0) / 2 < static_cast<int64_t>(parts.size()) &&
+                spans(i, kEntry, 0) == spans(i, kRecord, 0) + 1,
+            "a span names no part");
   }
-  const nb::gil_scoped_release released;
-  StageClock clock;
-  engine.pool.for_each(
-      count,
-      [&](size_t i) {
-        uint8_t* const target = out.data() + starts(i);
-        results(1, i) = clock.time([&] {
-          results(0, i) = files.read(spans(i, 0), spans(i, 1), spans(i, 2), target);
-          return engine.kernels.crc32c(target, spans(i, 2));
-        });
-      },
-      kUrgent);
-  return clock.seconds_per_thread(engine.pool);
 }
 
-bool find_in_record(Bytes record, const std::string_view* keys, size_t count, Feature* found) {
-  return record.size >= kLengthField &&
-         find_features({record.data + kLengthField, record.size - kLengthField}, keys, count,
-                       found);
+bool has_seek_points(const RecordSpans& spans, size_t i, const PartFlags& indexed_parts) {
+  return spans(i, kEntry, 2) > IndexEntry::kBareSize && indexed_parts(spans(i, kRecord, 0) / 2);
 }
 
-void find_images(Engine& engine, SampleTable table, const nb::list& buffers, const nb::bytes& key) {
-  const Samples samples(table, buffers);
-  const std::string_view name(key.c_str(), key.size());
-  const nb::gil_scoped_release released;
-  engine.pool.for_each(
-      samples.size(),
-      [&](size_t i) {
-        Sample& sample = samples[i];
-        if (!sample.is_open() || !sample.is_in_memory() || sample.image.buffer >= 0) return;
-        const Bytes record = samples[sample.data];
-        Feature feature;
-        if (!find_in_record(record, &name, 1, &feature)) return;
-        if (feature.kind != Kind::kBytes || feature.count != 1) return;
-        const Bytes image = take_bytes_value(feature.encoded);
-        sample.image = {sample.data.buffer, sample.data.start + (image.data - record.data),
-                        static_cast<int64_t>(image.size)};
-      },
-      kUrgent);
-}
-
-// One key's features, which lie `step` apart.
-struct Column {
-  const Feature* features;
-  size_t count, step;
-
-  template <class Visit>
-  void for_each_of(Kind kind, Visit visit) const {
-    for (size_t i = 0; i < count; ++i) {
-      const Feature& feature = features[i * step];
-      if ((feature.kind == Kind::kInt32 ? Kind::kInt64 : feature.kind) == kind) visit(feature);
+int64_t choose_reads(SampleTable table, RecordSpans spans, PartFlags indexed_parts, bool whole) {
+  const Samples samples(table, nb::list());
+  require_parts(spans, samples.size(), indexed_parts);
+  int64_t size = 0;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (!whole && has_seek_points(spans, i, indexed_parts)) {
+      Sample& sample = samples[i];
+      sample.file = spans(i, kRecord, 0), sample.offset = spans(i, kRecord, 1);
+      sample.length = std::exchange(spans(i, kRecord, 2), 0);
     }
+    size += spans(i, kRecord, 2) + spans(i, kEntry, 2);
   }
+  return size;
+}
 
-  // The values of each kind, end to end.
-  nb::dict values() const {
-    nb::dict result;
-    for (const Kind kind : {Kind::kBytes, Kind::kFloat, Kind::kDouble, Kind::kInt64}) {
-      size_t total = 0;
-      for_each_of(kind, [&](const Feature& feature) { total += feature.count; });
-      if (total == 0) continue;
-      result[nb::int_(static_cast<int>(kind))] =
-          kind == Kind::kBytes ? bytes_values() : numbers(kind, total);
-    }
-    return result;
-  }
-
-  nb::object bytes_values() const {
-    nb::list values;
-    for_each_of(Kind::kBytes, [&](const Feature& feature) {
-      for (Bytes rest = feature.encoded; rest.size > 0;) {
-        const Bytes value = take_bytes_value(rest);
-        values.append(new_bytes(value.data, value.size));
-      }
-    });
-    return values;
-  }
-
-  nb::object numbers(Kind kind, size_t total) const {
-    const nb::object memory = checked(PyByteArray_FromStringAndSize(nullptr, total * number_size(kind)));
-    auto* out = reinterpret_cast<uint8_t*>(PyByteArray_AsString(memory.ptr()));
-    for_each_of(kind, [&](const Feature& feature) { out = copy_numbers(feature, out); });
-    return memory;
-  }
+// A record or an entry, as it was read.
+struct Piece {
+  Span span;
+  Bytes bytes;
+  int64_t error, checksum;
 };
 
-nb::object gather(Engine& engine, SampleTable table, const nb::list& buffers,
-                  const std::vector<nb::bytes>& keys,
-                  Array<int64_t, nb::shape<-1, 2, -1>> kinds_and_counts) {
+// False for a record that fails a check.
+bool take_entry(Sample& sample, const Piece& record, const Piece& stored, bool is_indexed,
+                int64_t most_pixels) {
+  const bool is_here = sample.is_in_memory();
+  if (record.error != 0) return false;
+  if (is_here) sample.data = record.span;
+  if (stored.span.size == 0) {
+    return record.span.size >= kLengthField &&
+           load<int64_t>(record.bytes.data) == record.span.size - kLengthField;
+  }
+  if (stored.error != 0 || stored.checksum != IndexEntry::kSealed) return false;
+  if (stored.span.size < IndexEntry::kBareSize) return false;
+  const auto entry = load<IndexEntry>(stored.bytes.data);
+  if (is_here && record.checksum != entry.checksum) return false;
+  if (!is_indexed || !entry.places_image_in(is_here ? record.span.size : sample.length))
+    return true;
+  sample.checksum = entry.checksum, sample.cut = entry.feature_start;
+  sample.image = {is_here ? 0 : -1, (is_here ? record.span.start : 0) + entry.image_start,
+                  entry.image_end - entry.image_start};
+  if (!entry.describes_image(most_pixels)) return true;
+  sample.width = entry.width, sample.height = entry.height, sample.orientation = entry.orientation;
+  sample.seek_points = {0, stored.span.start + int64_t{sizeof entry},
+                        stored.span.size - IndexEntry::kBareSize};
+  return true;
+}
+
+void find_image(Sample& sample, Bytes record, std::string_view key) {
+  Feature feature;
+  const Bytes message = {record.data + kLengthField, record.size - kLengthField};
+  if (!find_features(message, &key, 1, &feature)) return;
+  if (feature.kind != Kind::kBytes || feature.count != 1) return;
+  const Bytes image = take_bytes_value(feature.encoded);
+  sample.image = {0, sample.data.start + (image.data - record.data),
+                  static_cast<int64_t>(image.size)};
+}
+
+// One thread takes a record through all steps, while it is in that core's cache.
+std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_records(
+    Engine& engine, SampleTable table, const nb::list& buffers, RecordSpans spans,
+    PartFlags indexed_parts, FileSet* files, Array<int64_t, nb::shape<2, -1>> results,
+    const std::optional<nb::bytes>& image_key, const Survey& survey) {
   const Samples samples(table, buffers);
-  const size_t count = samples.size(), step = keys.size();
-  require(kinds_and_counts.shape(0) == step && kinds_and_counts.shape(2) == count,
-          "the arguments differ in length");
-  std::vector<std::string_view> names;
-  for (const nb::bytes& key : keys) names.emplace_back(key.c_str(), key.size());
-  std::vector<Feature> features(count * step);
-  std::atomic<bool> all_parsed = true;
+  const size_t count = samples.size();
+  require_parts(spans, count, indexed_parts);
+  require(results.shape(1) == 2 * count && buffers.size() == 1, "the arguments differ in length");
+  require(!files || files->size() == 2 * indexed_parts.size(), "parts and files differ in number");
+  const HeldBuffers memory(buffers, files ? PyBUF_WRITABLE : PyBUF_SIMPLE);
+  std::vector<int64_t> starts = {0};
+  starts.reserve(2 * count + 1);
+  for (size_t i = 0; i < 2 * count; ++i) {
+    samples.require_valid({0, starts[i], spans(i / 2, i % 2, 2)});
+    starts.push_back(starts[i] + spans(i / 2, i % 2, 2));
+  }
+  const std::string_view key(image_key ? image_key->c_str() : "",
+                             image_key ? image_key->size() : 0);
+  const auto may_survey = [&](size_t i) {
+    return image_key && !has_seek_points(spans, i, indexed_parts);
+  };
+  const Samples::Room room(
+      samples, [&](size_t i) { return may_survey(i) ? survey.room_for(spans(i, kRecord, 2)) : 0; });
+  StageClock reading, decoding;
+  const auto piece = [&](size_t i, size_t which) {
+    const size_t at = 2 * i + which;
+    const Span span = {0, starts[at], spans(i, which, 2)};
+    const Bytes bytes = samples[span];
+    if (files) {
+      const StageClock::Lap lap(reading);
+      results(0, at) = files->read(spans(i, which, 0), spans(i, which, 1), bytes.size,
+                                   const_cast<uint8_t*>(bytes.data));
+      results(1, at) = spans(i, kEntry, 2) ? engine.kernels.crc32c(bytes.data, bytes.size) : 0;
+    }
+    return Piece{span, bytes, results(0, at), results(1, at)};
+  };
+  enum Outcome : uint8_t { kFine, kBad, kNoImage };
+  std::vector<Outcome> outcomes(count);
+  const auto take = [&](size_t i) {
+    Sample& sample = samples[i];
+    if (!sample.is_open()) return;
+    const Piece record = piece(i, kRecord), stored = piece(i, kEntry);
+    const bool is_indexed = indexed_parts(spans(i, kRecord, 0) / 2);
+    const bool is_good = take_entry(sample, record, stored, is_indexed, survey.most_pixels);
+    if (!sample.is_in_memory()) return;
+    if (!is_good || record.span.size < kLengthField) return void(outcomes[i] = kBad);
+    if (!image_key) return;
+    const StageClock::Lap lap(decoding);
+    if (sample.image.buffer < 0) find_image(sample, record.bytes, key);
+    if (sample.image.buffer < 0) outcomes[i] = kNoImage;
+    if (may_survey(i) && Survey::is_needed(sample)) {
+      survey.run(engine.kernels, sample, samples[sample.image], room, i);
+    }
+  };
   {
     const nb::gil_scoped_release released;
-    engine.pool.for_each(
-        count,
-        [&](size_t i) {
-          Feature* const found = features.data() + i * step;
-          if (samples[i].has_fields() &&
-              !find_in_record(samples[samples[i].data], names.data(), step, found)) {
-            all_parsed = false;
-          }
-          for (size_t key = 0; key < step; ++key) {
-            kinds_and_counts(key, 0, i) = static_cast<int64_t>(found[key].kind);
-            kinds_and_counts(key, 1, i) = static_cast<int64_t>(found[key].count);
-          }
-        },
-        kUrgent);
+    engine.pool.for_each(count, take, kUrgent);
   }
-  if (!all_parsed) return nb::none();
-  nb::list columns;
-  for (size_t key = 0; key < step; ++key) {
-    columns.append(Column{features.data() + key, count, step}.values());
+  std::vector<size_t> bad, imageless;
+  for (size_t i = 0; i < count; ++i) {
+    if (outcomes[i] != kFine) (outcomes[i] == kBad ? bad : imageless).push_back(i);
   }
-  return columns;
+  return {bad, imageless, reading.seconds_per_thread(engine.pool),
+          decoding.seconds_per_thread(engine.pool)};
 }
 
 }  // namespace
@@ -151,13 +167,11 @@ void bind_reading(nb::module_& module, nb::class_<Engine>& engine) {
         for (const nb::bytes& path : paths) names.emplace_back(path.c_str(), path.size());
         new (self) FileSet(std::move(names), allowed);
       });
-
-  engine
-      .def("read", read, "files"_a, "spans"_a, "starts"_a, "out"_a.noconvert(),
-           "results"_a.noconvert())
-      .def("find_images", find_images, "table"_a.noconvert(), "buffers"_a, "key"_a)
-      .def("gather", gather, "table"_a.noconvert(), "buffers"_a, "keys"_a,
-           "kinds_and_counts"_a.noconvert());
+  module.def("choose_reads", choose_reads, "table"_a.noconvert(), "spans"_a.noconvert(),
+             "indexed_parts"_a, "whole"_a);
+  engine.def("take_records", take_records, "table"_a.noconvert(), "buffers"_a, "spans"_a,
+             "indexed_parts"_a, "files"_a.none(), "results"_a.noconvert(), "image_key"_a.none(),
+             "survey"_a);
 }
 
 }  // namespace ofpipe

@@ -17,7 +17,7 @@ struct Sample {
   int64_t error, row;
   int64_t file, offset, length, checksum, cut;
   Span data, image, seek_points;
-  int64_t width, height, orientation, components;
+  int64_t width, height, orientation, components, is_walked;
 
   bool is_open() const { return status == Status::kUnsupported; }
   bool is_in_memory() const { return file < 0; }
@@ -35,12 +35,14 @@ class Samples {
         list_(buffers),
         buffers_(buffers) {
     for (const Sample& sample : *this) {
-      for (const Span& span : {sample.data, sample.image, sample.seek_points}) {
-        require(span.buffer < 0 || (static_cast<size_t>(span.buffer) < buffers_.size() &&
-                                    lies_in(buffers_[span.buffer].size, span.start, span.size)),
-                "a span lies outside its buffer");
-      }
+      for (const Span& span : {sample.data, sample.image, sample.seek_points}) require_valid(span);
     }
+  }
+
+  void require_valid(const Span& span) const {
+    require(span.buffer < 0 || (static_cast<size_t>(span.buffer) < buffers_.size() &&
+                                lies_in(buffers_[span.buffer].size, span.start, span.size)),
+            "a span lies outside its buffer");
   }
 
   size_t size() const { return count_; }
@@ -54,12 +56,13 @@ class Samples {
     return {buffers_[span.buffer].data + span.start, static_cast<size_t>(span.size)};
   }
 
-  // Room for `size_of(sample)` bytes for each sample, in one more buffer of Python's list.
+  // Room for `size_of(i)` bytes for each sample, in one more buffer of Python's list.
   class Room {
    public:
     template <class SizeOf>
     Room(const Samples& samples, SizeOf size_of) : buffer_(samples.list_.size()), starts_(1) {
-      for (const Sample& sample : samples) starts_.push_back(starts_.back() + size_of(sample));
+      starts_.reserve(samples.size() + 1);
+      for (size_t i = 0; i < samples.size(); ++i) starts_.push_back(starts_.back() + size_of(i));
       if (starts_.back() == 0) return;
       const nb::object memory = new_bytes(nullptr, starts_.back());
       memory_ = reinterpret_cast<uint8_t*>(PyBytes_AsString(memory.ptr()));
@@ -87,14 +90,19 @@ class Samples {
 // Adds up the time that a pool's threads spend on one stage.
 class StageClock {
  public:
-  template <class Work>
-  auto time(Work work) {
-    const auto start = std::chrono::steady_clock::now();
-    const auto result = work();
-    const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
-    nanoseconds_.fetch_add(spent.count(), std::memory_order_relaxed);
-    return result;
-  }
+  // Counts for as long as it lives.
+  class Lap {
+   public:
+    explicit Lap(StageClock& clock) : clock_(clock) {}
+    ~Lap() {
+      const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start_;
+      clock_.nanoseconds_.fetch_add(spent.count(), std::memory_order_relaxed);
+    }
+
+   private:
+    StageClock& clock_;
+    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  };
 
   double seconds_per_thread(const ThreadPool& pool) const {
     return 1e-9 * static_cast<double>(nanoseconds_) / static_cast<double>(pool.width());
