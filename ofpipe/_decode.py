@@ -13,7 +13,7 @@ from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan.crops import Crops, Sizes, window_crops
-from ofpipe._sources.image_list import ImageList
+from ofpipe._sources.image_list import list_of
 
 
 def decode_image(
@@ -36,7 +36,7 @@ def decode_image(
     """
     output = OutputSpec() if window is None else OutputSpec(partial(_window_crop, window))
     spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
-    source = ImageList([EncodedImage(to_buffer(encoded))])
+    source = list_of([EncodedImage(to_buffer(encoded))])
     return (
         load_batch(Runtime(0, backend), spec, source, np.arange(1))
         .or_raise()

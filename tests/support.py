@@ -20,7 +20,7 @@ from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan.crops import window_crops
-from ofpipe._sources.image_list import ImageList
+from ofpipe._sources.image_list import list_of
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests/data"
@@ -165,7 +165,7 @@ def assert_like_pillow(actual, expected, backend):
 
 def checked_images(files):
     """EncodedImages with all that an index would store of them."""
-    source = ImageList([EncodedImage(file) for file in files])
+    source = list_of([EncodedImage(file) for file in files])
     spec = Spec(apply_exif_orientation=True)
     samples = load_batch(Runtime(0), spec, source, np.arange(len(files))).samples
     return [samples.encoded_image(i) for i in range(len(files))]
@@ -175,4 +175,4 @@ def decode_windows(runtime, images, windows_of):
     """The pipeline's Batch for EncodedImages, with the windows that their upright sizes give."""
     output = OutputSpec(lambda _, sizes: window_crops(np.int32(windows_of(sizes))))
     spec = Spec((output,), apply_exif_orientation=True)
-    return load_batch(runtime, spec, ImageList(images), np.arange(len(images)))
+    return load_batch(runtime, spec, list_of(images), np.arange(len(images)))

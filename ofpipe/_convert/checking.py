@@ -18,7 +18,7 @@ from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
 from ofpipe._records import index
-from ofpipe._sources.image_list import ImageList
+from ofpipe._sources.image_list import list_of
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,7 +48,7 @@ class ImageChecker:
         `name` makes the error for a key of `files` and a cause. A fault of the machine raises.
         """
         keys = list(files)
-        source = ImageList([*map(EncodedImage, files.values())], lambda i, why: name(keys[i], why))
+        source = list_of([*map(EncodedImage, files.values())], lambda i, why: name(keys[i], why))
         spec = Spec(apply_exif_orientation=True, headers_only=not whole)
         batch = load_batch(self._runtime, spec, source, np.arange(len(keys)))
         for error in batch.errors.values():

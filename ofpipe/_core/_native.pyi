@@ -161,6 +161,9 @@ def choose_reads(
     Gives the size of all that is left to read.
     """
 
+def find_images(table: NDArray[np.int64], buffers: list[Any], key: bytes) -> None:
+    """Sets each `image` that is not known, if `data` is plainly encoded and has one."""
+
 def gather(
     table: NDArray[np.int64],
     buffers: list[Any],

@@ -10,31 +10,30 @@ from ofpipe._base.errors import DataError
 from ofpipe._sources.interface import Needs, Source
 from ofpipe._sources.samples import Integers, Samples
 
+Naming = Callable[[int, str], DataError]  # from an image's position in the list, and a cause
+
 
 class ImageList(Source):
-    """`name` makes the error for an image's number and a cause."""
-
-    def __init__(
-        self,
-        images: Sequence[EncodedImage],
-        name: Callable[[int, str], DataError] = lambda _, cause: DataError(cause),
-    ) -> None:
-        self.images, self._name = list(images), name
+    def __init__(self, samples: Samples, name: Naming) -> None:
+        self.samples, self._name = samples, name
 
     def locate(self, numbers: Integers, needs: Needs) -> Samples:
-        samples = Samples(numbers)
-        images = [self.images[number] for number in numbers.tolist()]
-        samples.image[:] = [samples.add_buffer(image.data) for image in images]
-        samples.seek_points[:] = [samples.add_buffer(image.seek_points) for image in images]
-        facts = np.array([(image.width, image.height, image.orientation) for image in images])
-        samples.size[:], samples.orientation[:] = facts[:, :2], facts[:, 2]
-        return samples
+        return self.samples.copy(numbers, numbers)
 
     def _named(self, samples: Samples, i: int, cause: str) -> DataError:
         return self._name(int(samples.numbers[i]), cause)
 
 
+def list_of(
+    images: Sequence[EncodedImage], name: Naming = lambda _, cause: DataError(cause)
+) -> ImageList:
+    samples = Samples(np.arange(len(images)))
+    for i, image in enumerate(images):
+        samples.set_image(i, image)
+    return ImageList(samples, name)
+
+
 def images_of_records(records: Sequence[Any], key: str) -> ImageList:
     """Takes Records, or anything with their methods `image` and `error`."""
     images = [record.image(key) for record in records]
-    return ImageList(images, lambda number, cause: records[number].error(cause))
+    return list_of(images, lambda i, cause: records[i].error(cause))

@@ -92,10 +92,21 @@ class OFRecordSource(StoredSource):
         name = None if key is None else _encoded(key)
         imageless = self._reader.read(samples, self.catalog.spans(numbers), needs, name)
         if key is not None:
-            self._find_images(samples, imageless, key)
+            self._parse_images(samples, imageless, key)
         return samples
 
-    def _find_images(self, samples: Samples, chosen: list[int], key: str) -> None:
+    def find_images(self, samples: Samples, key: str) -> None:
+        """Of samples in memory that were located without an image key."""
+        if set(self.catalog.image_keys) - {key, None}:
+            parts = self.catalog.parts_of(samples.numbers).tolist()
+            samples.set_image(
+                np.flatnonzero([self.catalog.image_keys[p] != key for p in parts]), None
+            )
+        if self._engine:
+            _core.native.find_images(samples.table, samples.buffers, _encoded(key))
+        self._parse_images(samples, indices_of(samples.image[:, 0] < 0), key)
+
+    def _parse_images(self, samples: Samples, chosen: list[int], key: str) -> None:
         """By protobuf, which can also say what is wrong."""
         for i in chosen:
             try:
@@ -149,7 +160,7 @@ class OFRecordSource(StoredSource):
 
     def read(self, numbers: Integers) -> list[Record]:
         """An object per record, for those who want one. Raises at the first bad record."""
-        return list(map(unless_bad, self._records(numbers)))
+        return list(map(unless_bad, self.records_of(self.locate(numbers, Needs()))))
 
     def read_chunks(
         self, numbers: Integers | None = None, at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
@@ -159,10 +170,10 @@ class OFRecordSource(StoredSource):
         for start in range(0, len(numbers), _CHUNKED_AT_ONCE):
             some = numbers[start : start + _CHUNKED_AT_ONCE]
             for chunk in self.chunks(some, at_least, chunk_bytes):
-                yield self._records(some[chunk])
+                yield self.records_of(self.locate(some[chunk], Needs()))
 
-    def _records(self, numbers: Integers) -> list[Record | DataError]:
-        samples, catalog = self.locate(numbers, Needs()), self.catalog
+    def records_of(self, samples: Samples) -> list[Record | DataError]:
+        numbers, catalog = samples.numbers, self.catalog
         records: list[Record | DataError] = []
         ends = samples.image[:, 1] + samples.image[:, 2] - samples.data[:, 1]
         rows = np.column_stack(

@@ -13,12 +13,13 @@ from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._plan.crops import WINDOW
 from ofpipe._plan.geometry import RandomCrops
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
+from ofpipe._sources.image_list import ImageList
 from ofpipe.nn import _arguments
 from ofpipe.nn._decoding import Decoding, on_device
 from ofpipe.nn._module import SourceModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch
 from ofpipe.nn._random import RandomModule
-from ofpipe.nn._record_batch import AnyRecord, records_of, records_of_files
+from ofpipe.nn._record_batch import images_in_files, images_under
 
 _BILINEAR = Resampling("bilinear", antialias=False)
 
@@ -47,8 +48,8 @@ class OFRecordImageDecoder(SourceModule):
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
-        records = records_of(input, type(self).__name__)
-        return self._decoding.whole(records, self.blob_name, self._device, self.color_space)
+        images = images_under(input, self.blob_name, type(self).__name__)
+        return self._decoding.whole(images, self._device, self.color_space)
 
 
 class ImageDecode(SourceModule):
@@ -75,8 +76,8 @@ class ImageDecode(SourceModule):
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
-        records, key = records_of_files(input, "image.decode")
-        return self._decoding.whole(records, key, self._device, self.color_space, self.dtype)
+        images = images_in_files(input, "image.decode")
+        return self._decoding.whole(images, self._device, self.color_space, self.dtype)
 
 
 class _WindowDecoder(RandomModule, SourceModule):
@@ -99,7 +100,7 @@ class _WindowDecoder(RandomModule, SourceModule):
         self._decoding = decoding
 
     def _decode_windows(
-        self, records: Sequence[AnyRecord], key: str, color: str, size: tuple[int, int] | None
+        self, images: ImageList, color: str, size: tuple[int, int] | None
     ) -> Output:
         rules = RandomWindows(
             checks.positive_range("random_area", self.random_area),
@@ -107,10 +108,10 @@ class _WindowDecoder(RandomModule, SourceModule):
             self.num_attempts,
         )
         crops = RandomCrops(rules, size, self._key_here())
-        counters = np.arange(self._position, self._position + len(records))
+        counters = np.arange(self._position, self._position + len(images.samples))
         wanted = OutputSpec(crops, size, format=PixelFormat(color), resampling=_BILINEAR)
-        output = self._decoding.decode(records, key, self._device, wanted, counters=counters)
-        self._position += len(records)  # only now, so that a refused batch uses no draws
+        output = self._decoding.decode(images, self._device, wanted, counters=counters)
+        self._position += len(images.samples)  # only now, so that a refused batch uses no draws
         self.last_windows = torch.from_numpy(output.crops[:, WINDOW].astype(np.int64))
         return output
 
@@ -153,8 +154,8 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
-        records = records_of(input, type(self).__name__)
-        output = self._decode_windows(records, self.blob_name, self.color_space, None)
+        images = images_under(input, self.blob_name, type(self).__name__)
+        output = self._decode_windows(images, self.color_space, None)
         return on_device(output.ragged(), self._device)
 
 
@@ -191,6 +192,6 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
 
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:
-        records, key = records_of_files(input, type(self).__name__)
+        images = images_in_files(input, type(self).__name__)
         size = self.target_height, self.target_width
-        return self._decode_windows(records, key, "RGB", size).dense().to(self._device)
+        return self._decode_windows(images, "RGB", size).dense().to(self._device)

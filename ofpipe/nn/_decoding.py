@@ -1,8 +1,5 @@
 """Takes a batch of records through the pipeline, for the modules that decode images."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 import torch
 
@@ -13,10 +10,9 @@ from ofpipe._base import checks
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan.order import Integers
-from ofpipe._sources.image_list import images_of_records
+from ofpipe._sources.image_list import ImageList
 from ofpipe.nn import _oneflow_gray
 from ofpipe.nn._ragged import RaggedBatch
-from ofpipe.nn._record_batch import AnyRecord
 from ofpipe.nn._resources import Threads
 
 
@@ -29,41 +25,43 @@ class Decoding:
 
     def decode(
         self,
-        records: Sequence[AnyRecord],
-        key: str,
+        images: ImageList,
         device: torch.device,
         output: OutputSpec,
-        narrow: _oneflow_gray.Narrowing = _oneflow_gray.clipped,
         counters: Integers | None = None,
     ) -> Output:
-        source = images_of_records(records, key)
-        for row, image in enumerate(source.images):
-            source.images[row] = _oneflow_gray.as_oneflow_reads(image, output.format.color, narrow)
-        runtime = self._threads.runtime(self._name, str(device) if device.type == "cuda" else "cpu")
-        spec = Spec((output,), apply_exif_orientation=self._upright)
-        batch = load_batch(runtime, spec, source, np.arange(len(records)), counters)
-        return batch.or_raise().outputs[0]
+        levels = _oneflow_gray.differing_levels(images, output.format.color)
+        source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.clipped)
+        return self._load(source, device, output, np.arange(len(images.samples)), counters)
 
     def whole(
-        self,
-        records: Sequence[AnyRecord],
-        key: str,
-        device: torch.device,
-        color: str,
-        dtype: torch.dtype = torch.uint8,
+        self, images: ImageList, device: torch.device, color: str, dtype: torch.dtype = torch.uint8
     ) -> RaggedBatch:
-        output = OutputSpec(format=PixelFormat(color))
         if dtype == torch.uint8:
-            return on_device(self.decode(records, key, device, output).ragged(), device)
-        output = replace(output, format=PixelFormat(color, "float32"))
-        images = self.decode(records, key, device, output, _oneflow_gray.low_byte).ragged()
-        deep = [row for row, item in enumerate(records) if _oneflow_gray.is_deep(item.image(key))]
-        if deep:
-            chosen = [records[row] for row in deep]
-            high = self.decode(chosen, key, device, output, _oneflow_gray.high_byte)
-            for row, high_bytes in zip(deep, high.ragged(), strict=True):
-                images[row] += 256 * high_bytes
-        return on_device(images, device)
+            output = self.decode(images, device, OutputSpec(format=PixelFormat(color)))
+            return on_device(output.ragged(), device)
+        wanted = OutputSpec(format=PixelFormat(color, "float32"))
+        levels = _oneflow_gray.differing_levels(images, color)
+        source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.low_byte)
+        decoded = self._load(source, device, wanted, np.arange(len(images.samples))).ragged()
+        if deep := [row for row, values in levels.items() if values.max() > 255]:
+            source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.high_byte)
+            high_bytes = self._load(source, device, wanted, np.array(deep)).ragged()
+            for row, high in zip(deep, high_bytes, strict=True):
+                decoded[row] += 256 * high
+        return on_device(decoded, device)
+
+    def _load(
+        self,
+        source: ImageList,
+        device: torch.device,
+        output: OutputSpec,
+        rows: Integers,
+        counters: Integers | None = None,
+    ) -> Output:
+        runtime = self._threads.runtime(self._name, str(device) if device.type == "cuda" else "cpu")
+        spec = Spec((output,), apply_exif_orientation=self._upright)
+        return load_batch(runtime, spec, source, rows, counters).or_raise().outputs[0]
 
 
 def on_device(images: list[torch.Tensor], device: torch.device) -> RaggedBatch:

@@ -9,12 +9,14 @@ import torch
 from numpy.typing import NDArray
 
 from ofpipe._base import checks
-from ofpipe._records.features import describe
+from ofpipe._records.features import KINDS, describe
+from ofpipe._sources.interface import Column
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, SourceModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch
-from ofpipe.nn._record_batch import AnyRecord, BytesBatch, records_of
+from ofpipe.nn._record_batch import AnyRecord, BytesBatch, column_of, records_of
 
+_INTEGERS = KINDS.index("int64_list")
 _GATHERED_AS = {
     torch.float32: np.float32,
     torch.float64: np.float64,
@@ -58,7 +60,23 @@ class OFRecordRawDecoder(SourceModule):
 
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:
-        records = records_of(input, type(self).__name__)
+        table = self._from_column(column_of(input, self.blob_name))
+        if table is None:
+            table = self._from_records(records_of(input, type(self).__name__))
+        return torch.from_numpy(table).reshape(len(table), *self.shape).to(self._device, self.dtype)
+
+    def _from_column(self, column: Column | None) -> NDArray[Any] | None:
+        """Labels and their like: integers that fill the shape."""
+        if not column or column.common_kind != _INTEGERS or self.dtype.is_floating_point:
+            return None
+        values: NDArray[Any] = column.values[_INTEGERS]
+        return (
+            values.reshape(-1, column.common_count)
+            if column.common_count == math.prod(self.shape)
+            else None
+        )
+
+    def _from_records(self, records: Sequence[AnyRecord]) -> NDArray[Any]:
         table: NDArray[Any] = np.zeros(
             (len(records), math.prod(self.shape)), _GATHERED_AS[self.dtype]
         )
@@ -66,9 +84,7 @@ class OFRecordRawDecoder(SourceModule):
             for row, record in enumerate(records):
                 values = self._values(record, table.shape[1])
                 table[row, : len(values)] = values
-        return (
-            torch.from_numpy(table).reshape(len(records), *self.shape).to(self._device, self.dtype)
-        )
+        return table
 
     def _values(self, record: AnyRecord, count: int) -> Any:
         kind, values = record.values(self.blob_name)

@@ -4,6 +4,7 @@ OneFlow clips 16-bit gray or keeps its values, where back ends scale it. And it 
 a coloured PNG down.
 """
 
+import copy
 import io
 from collections.abc import Callable
 
@@ -14,6 +15,8 @@ from PIL import Image
 from ofpipe._backends import pillow_files
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.limits import limits
+from ofpipe._sources.image_list import ImageList
+from ofpipe._sources.samples import indices_of
 
 Levels = NDArray[np.integer]
 Narrowing = Callable[[Levels], Levels]
@@ -22,24 +25,29 @@ _PNG_AND_TIFF = (b"\x89P", b"II", b"MM")
 _PNG_LUMA = np.array([9797, 19234, 3737], np.int32)  # of 2 ** 15
 
 
-def as_oneflow_reads(image: EncodedImage, color: str, narrow: Narrowing) -> EncodedImage:
-    if (levels := _gray_levels(image, color)) is None:
-        return image
-    width, height, orientation = pillow_files.read_header(image.data, with_orientation=True)
-    header = f"P5 {levels.shape[1]} {levels.shape[0]} 255\n".encode()
-    return EncodedImage(
-        header + narrow(levels).astype(np.uint8).tobytes(), width, height, orientation
-    )
+def differing_levels(images: ImageList, color: str) -> dict[int, Levels]:
+    samples = images.samples
+    candidates = indices_of(samples.seek_points[:, 2] == 0)
+    found = {i: _gray_levels(samples.encoded_image(i), color) for i in candidates}
+    return {i: levels for i, levels in found.items() if levels is not None}
 
 
-def is_deep(image: EncodedImage) -> bool:
-    levels = _gray_levels(image, "RGB")
-    return levels is not None and levels.max() > 255
+def with_levels(images: ImageList, levels: dict[int, Levels], narrow: Narrowing) -> ImageList:
+    if not levels:
+        return images
+    changed = copy.copy(images)
+    changed.samples = images.samples.copy(images.samples.numbers, slice(None))
+    for i, values in levels.items():
+        header = pillow_files.read_header(images.samples.encoded_image(i).data, True)
+        start = f"P5 {values.shape[1]} {values.shape[0]} 255\n".encode()
+        file = start + narrow(values).astype(np.uint8).tobytes()
+        changed.samples.set_image(i, EncodedImage(file, *header))
+    return changed
 
 
 def _gray_levels(image: EncodedImage, color: str) -> Levels | None:
     """OneFlow's values, or None where a back end gives those."""
-    if image.seek_points or bytes(image.data[:2]) not in _PNG_AND_TIFF:
+    if bytes(image.data[:2]) not in _PNG_AND_TIFF:
         return None
     try:
         with pillow_files.explained(image.data):

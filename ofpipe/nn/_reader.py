@@ -12,6 +12,7 @@ from ofpipe._base import checks, ranks
 from ofpipe._base.errors import DataError
 from ofpipe._records.parts import Location, Part, find_parts
 from ofpipe._sources.dataset import open_source
+from ofpipe._sources.held_records import HeldRecords
 from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import never_compiled
@@ -103,7 +104,7 @@ class OFRecordReader(RandomModule):
             size = self.shuffle_buffer_size
             buffer = self._buffer.get((size, key), lambda: ShuffleBuffer(size, key))
             positions = buffer.take(positions)
-        return RecordBatch(opened.source.read(opened.passes.records_at(positions)))
+        return RecordBatch(HeldRecords.read(opened.source, opened.passes.records_at(positions)))
 
     def _place(self) -> tuple[int, int]:
         """This reader's number, and how many there are: one per rank and DataLoader worker."""

@@ -10,17 +10,20 @@ from ofpipe._base.encoded import Buffer, EncodedImage, to_buffer
 from ofpipe._base.errors import DataError, listed
 from ofpipe._records import features
 from ofpipe._records.record import FILENAME_KEYS, Record, Sample
+from ofpipe._sources.held_records import HeldRecords
+from ofpipe._sources.image_list import ImageList, images_of_records
+from ofpipe._sources.interface import Column
 from ofpipe.nn._ragged import RaggedBatch
 
 
 class RecordBatch(Sequence[Mapping[str, features.FeatureValue]]):
     """What OFRecordReader returns. An item is a dict, as from OFRecordDataset."""
 
-    def __init__(self, records: list[Record]) -> None:
-        self._records = records
+    def __init__(self, held: HeldRecords) -> None:
+        self._held = held
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self._held)
 
     @overload
     def __getitem__(self, index: int) -> Sample: ...
@@ -30,8 +33,8 @@ class RecordBatch(Sequence[Mapping[str, features.FeatureValue]]):
 
     def __getitem__(self, index: int | slice) -> "Sample | RecordBatch":
         if isinstance(index, slice):
-            return RecordBatch(self._records[index])
-        return Sample(self._records[index])
+            return RecordBatch(self._held.some(index))
+        return Sample(self._held.records[index])
 
     @property
     def shape(self) -> torch.Size:
@@ -112,7 +115,7 @@ def records_of(batch: Any, user: str) -> Sequence[AnyRecord]:
     """The records of a reader's batch, or of the list that a collate_fn gets."""
     _check_batch(batch, user, "records from a reader, or a list of them as a collate_fn gets it")
     if isinstance(batch, RecordBatch):
-        return batch._records
+        return batch._held.records
     for row, item in enumerate(batch):
         if not isinstance(item, Mapping):
             raise TypeError(f"{user} takes records, but item {row} is a {type(item).__name__}")
@@ -122,8 +125,18 @@ def records_of(batch: Any, user: str) -> Sequence[AnyRecord]:
     ]
 
 
-def records_of_files(batch: Any, user: str) -> tuple[Sequence[AnyRecord], str]:
-    """A batch of image files as records of one feature, and its key."""
+def column_of(batch: Any, key: str) -> Column | None:
+    """Of a reader's batch, with no work for each record."""
+    return batch._held.column(key) if isinstance(batch, RecordBatch) and len(batch) else None
+
+
+def images_under(batch: Any, key: str, user: str) -> ImageList:
+    if isinstance(batch, RecordBatch) and len(batch):
+        return batch._held.images(key)
+    return images_of_records(records_of(batch, user), key)
+
+
+def images_in_files(batch: Any, user: str) -> ImageList:
     _check_batch(batch, user, "a list of image files, each bytes or 1-D uint8")
     key, origins = (batch._key, batch._origins) if isinstance(batch, BytesBatch) else ("", {})
     records = []
@@ -132,7 +145,7 @@ def records_of_files(batch: Any, user: str) -> tuple[Sequence[AnyRecord], str]:
             raise TypeError(f"{user} takes bytes, not records: call OFRecordBytesDecoder first")
         file: Buffer = to_buffer(item)
         records.append(LooseRecord({key: file}, row, origins.get(id(item), (None, None))[1]))
-    return records, key
+    return images_of_records(records, key)
 
 
 def _check_batch(batch: Any, user: str, wanted: str) -> None:

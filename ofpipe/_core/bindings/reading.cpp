@@ -87,8 +87,17 @@ void find_image(Sample& sample, Bytes record, std::string_view key) {
   if (!find_features(message, &key, 1, &feature)) return;
   if (feature.kind != Kind::kBytes || feature.count != 1) return;
   const Bytes image = take_bytes_value(feature.encoded);
-  sample.image = {0, sample.data.start + (image.data - record.data),
+  sample.image = {sample.data.buffer, sample.data.start + (image.data - record.data),
                   static_cast<int64_t>(image.size)};
+}
+
+void find_images(SampleTable table, const nb::list& buffers, const nb::bytes& key) {
+  const Samples samples(table, buffers);
+  for (Sample& sample : samples) {
+    const Bytes record = samples[sample.data];
+    if (sample.image.buffer >= 0 || record.size < kLengthField) continue;
+    find_image(sample, record, {key.c_str(), key.size()});
+  }
 }
 
 // One thread takes a record through all steps, while it is in that core's cache.
@@ -167,6 +176,7 @@ void bind_reading(nb::module_& module, nb::class_<Engine>& engine) {
         for (const nb::bytes& path : paths) names.emplace_back(path.c_str(), path.size());
         new (self) FileSet(std::move(names), allowed);
       });
+  module.def("find_images", find_images, "table"_a.noconvert(), "buffers"_a, "key"_a);
   module.def("choose_reads", choose_reads, "table"_a.noconvert(), "spans"_a.noconvert(),
              "indexed_parts"_a, "whole"_a);
   engine.def("take_records", take_records, "table"_a.noconvert(), "buffers"_a, "spans"_a,
