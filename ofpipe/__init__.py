@@ -59,7 +59,7 @@ if not TYPE_CHECKING:  # type checkers should still report a misspelt name
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
-            raise AttributeError(f"module 'ofpipe' has no attribute {name!r}")
+            raise AttributeError(f"module 'ofpipe' has no attribute {name!r:.80}")
         if name not in _HOMES:  # a subpackage
             return importlib.import_module(f"ofpipe.{name}")
         value = globals()[name] = getattr(importlib.import_module(f"ofpipe.{_HOMES[name]}"), name)

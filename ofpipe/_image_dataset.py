@@ -103,7 +103,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         if kind not in ("int32_list", "int64_list") or len(values) != 1:
             found = describe(kind, len(values))
             raise record.error(
-                f"feature {self._label_key!r} must hold one integer, but has {found}"
+                f"feature {self._label_key!r:.80} must hold one integer, but has {found}"
             )
         return int(values[0])
 

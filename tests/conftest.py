@@ -1,11 +1,17 @@
 import importlib.util
 import os
+import signal
 
 import pytest
 import torch
 from support import mixed_images, write_images
 
 from ofpipe import _core
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the processes that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

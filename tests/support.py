@@ -1,5 +1,6 @@
 """Textured test images, and the reference that their pixels are held against."""
 
+import importlib.util
 import io
 import json
 import os
@@ -176,3 +177,10 @@ def decode_windows(runtime, images, windows_of):
     output = OutputSpec(lambda _, sizes: window_crops(np.int32(windows_of(sizes))))
     spec = Spec((output,), apply_exif_orientation=True)
     return load_batch(runtime, spec, list_of(images), np.arange(len(images)))
+
+
+def tool(name):
+    spec = importlib.util.spec_from_file_location(name.replace("/", "_"), ROOT / f"tools/{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -144,3 +144,11 @@ def test_indexing_reports_bad_images_and_loading_still_refuses_them(tmp_path):
     assert (error.record, error.filename) == (1, "photo1.jpg")
     with pytest.raises(DataError, match="photo1.jpg: truncated"):
         batches(tmp_path)
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_an_index_for_another_key_is_not_replaced_in_silence(copy, force):
+    with pytest.warns(UserWarning, match="'encoded' lose theirs to those under 'mask'"):
+        report = ofpipe.build_index(copy, image_key="mask", force=force)
+    assert len(report.replaced) == 3
+    assert "part-00000: it was for the images under 'encoded'" in report.replaced[0]

@@ -1,5 +1,7 @@
 """Epochs, batches, arguments and errors of ImageLoader."""
 
+from functools import partial
+
 import pytest
 import torch
 from support import (
@@ -188,3 +190,40 @@ def test_without_the_core_pillow_takes_over_and_says_so_once(data, tmp_path):
     assert "backend='native' cannot run" in result.stderr
     expected = list(ofpipe.ImageLoader(data, 8, 16, seed=1, backend="pillow"))
     assert_same_batches(torch.load(tmp_path / "batches"), expected)
+
+
+def test_a_mean_on_the_other_scale_is_pointed_out(data, recwarn):
+    for options in {"mean": [124, 116, 104], "std": [58, 57, 57]}, {"mean": 0, "std": 255}:
+        with pytest.warns(UserWarning, match="mean.*divide both by 255") as caught:
+            ImageLoader(data, 4, **options)
+        assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="multiply both by 255"):
+        ofpipe.nn.CropMirrorNormalize(mean=[0.5], std=[0.25])
+    ImageLoader(data, 4, mean=[0.48, 0.46, 0.41], std=1 / 255)  # Caffe's
+    ImageLoader(data, 4, mean=124, std=58, dtype=torch.uint8)
+    ofpipe.nn.CropMirrorNormalize()
+    assert not recwarn.list
+
+
+def test_messages_quote_only_a_little_of_their_input(tmp_path, images, data):
+    many, long = {f"k{n}": n for n in range(5000)}, "x" * 10**6
+    write_images(tmp_path, images[:1], extra=lambda _: many | {"filename": long, long: 1})
+    state = ImageLoader(data, 1).state_dict()
+    arguments = ["backend", "size", "mean", "flip", "shuffle", "seed", "train", "device", "fields"]
+    actions = [
+        *(partial(ImageLoader, data, 1, **{name: long}) for name in arguments),
+        partial(ImageLoader, data, 1, fields=[long + "y"]),
+        partial(ImageLoader, data, 1, transform=long),
+        partial(ImageLoader, tmp_path, 1, fields=["missing"]),
+        partial(ImageLoader, long, 1),
+        partial(ImageLoader(data, 1).load_state_dict, state | {"dataset": long}),
+        partial(ofpipe.decode_image, images[0], [0] * 10**6),
+        partial(ofpipe.nn.OFRecordBytesDecoder("missing"), [many]),
+        partial(ofpipe.nn.OFRecordBytesDecoder, [long]),
+        partial(ofpipe.nn.image.Resize, long),
+        partial(ofpipe.ops.random_crop, torch.zeros(2, 2), long),
+    ]
+    for action in actions:
+        with pytest.raises((DataError, TypeError, ValueError, OSError)) as caught:
+            action()
+        assert len(str(caught.value)) < 2000, str(caught.value)[:200]

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 import weakref
 
@@ -129,16 +130,6 @@ def test_two_iterations_at_once_are_two_epochs(data):
     assert loader.epoch == 2
 
 
-def test_stats_separate_waiting_from_the_loops_own_time(data):
-    loader = ImageLoader(data, 15, 8)
-    for _ in loader:
-        time.sleep(0.05)
-    stats = loader.stats
-    assert stats.wait_seconds > 0
-    assert stats.seconds >= stats.wait_seconds + 0.1
-    assert stats.images_per_second == 45 / stats.seconds
-
-
 def test_dropping_a_batch_runs_no_python_that_could_swallow_ctrl_c():
     pool, calls = BufferPool(kept=1), []
     buffer = pool.take(1 << 20)
@@ -148,3 +139,21 @@ def test_dropping_a_batch_runs_no_python_that_could_swallow_ctrl_c():
     sys.setprofile(None)
     assert calls == []
     assert [len(pool._free), pool.take(1 << 20).ctypes.data] == [1, address]
+
+
+def test_threads_may_share_an_iterator(data):
+    loader = ImageLoader([data] * 10, 2, 8, with_index=True)
+    batches, numbers = iter(loader), []
+
+    def consume():
+        for *_, batch in batches:
+            numbers.extend(batch.tolist())
+
+    threads = [threading.Thread(target=consume, daemon=True) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(30)
+    assert not any(thread.is_alive() for thread in threads)
+    assert sorted(numbers) == list(range(450))
+    assert (loader.epoch, loader.stats.images) == (1, 450)

@@ -1,5 +1,7 @@
 """The pipeline gives the same batches wherever its samples lie, and reads no more than it must."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from support import SUBSAMPLINGS, assert_same_batches, jpeg, label_of, write_ima
 
 import ofpipe
 from ofpipe import DataError, View, _core
+from ofpipe._base.memory import BufferPool
 from ofpipe._base.threads import exit_flag
 from ofpipe._sources.interface import CHUNK_BYTES, Source
 from ofpipe._sources.ofrecord import OFRecordSource
@@ -143,3 +146,40 @@ def test_a_field_that_is_named_twice_is_two_tensors(tmp_path, baseline):
     _, first, second = next(iter(loader))
     first.zero_()
     assert second.min() >= label_of(0)
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_each_record_is_read_once_whatever_the_fields(tmp_path, baseline, index):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    if not Path("/proc/self/io").exists():
+        pytest.skip("the system does not count reads")
+    write_images(tmp_path, [*baseline, jpeg(30, 30, progressive=True)], index)
+    loader = ofpipe.ImageLoader([tmp_path] * 20, 8, 12, fields=["filename", "class/label"])
+    list(loader)  # imports what it needs
+    before, size = bytes_read(), sum(p.stat().st_size for p in tmp_path.rglob("part-*"))
+    list(loader)
+    assert 0.9 < (bytes_read() - before) / (20 * size) < 1.05
+
+
+def test_a_kept_batch_holds_only_its_own_memory(data):
+    sizes, take = [], BufferPool.take
+    loader = ofpipe.ImageLoader(data, 2, 200, with_index=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(BufferPool, "take", lambda pool, size: sizes.append(size) or take(pool, size))
+        batches = list(loader)
+    assert max(sizes) == batches[0][0].nbytes
+    pool = BufferPool(kept=2)
+    pool.take(64 << 20)
+    assert len(pool.take(1 << 20).base.obj) < 4 << 20
+
+
+def test_the_bindings_refuse_spans_outside_their_memory(baseline):
+    engine, survey = _core.new_engine(0).get(), _core.native.Survey(256, 10**6)
+    for span in (1, 0, 1), (0, -1, 5), (0, 1, len(baseline[0])), (0, 2**62, 2**62):
+        samples = Samples(np.arange(1))
+        samples.add_buffer(baseline[0])
+        samples.image[0] = span
+        with pytest.raises(ValueError, match="outside its buffer"):
+            engine.survey(samples.table, samples.buffers, survey, False)

@@ -7,7 +7,8 @@ import torch
 from support import LOOPBACK_ONLY, ROOT, torchrun_command, write_images
 
 from ofpipe import ImageLoader
-from ofpipe._base.host import cgroup_cpus, default_thread_count
+from ofpipe._base import host
+from ofpipe._base.host import default_thread_count
 
 
 def flat(batches):
@@ -115,8 +116,63 @@ def test_threads_respect_affinity_and_the_hosts_ranks(monkeypatch):
         ),
     ],
 )
-def test_cgroup_quotas(tmp_path, membership, files, cpus):
+def test_cgroup_quotas(tmp_path, monkeypatch, large_host, data, membership, files, cpus):
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert cgroup_cpus(tmp_path / "membership", tmp_path) == cpus
+    large_host(128, 128)
+    monkeypatch.setattr(host, "_CGROUPS", tmp_path / "membership")
+    monkeypatch.setattr(host, "_CGROUP_ROOT", tmp_path)
+    assert ImageLoader(data, 1).num_threads == int(min(cpus, 128))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert default_thread_count() == int(min(cpus, 128) / 2)
+
+
+@pytest.fixture
+def large_host(tmp_path, monkeypatch):
+    """Makes this a host of 128 CPUs, of which this process and its launcher may use the first."""
+
+    def allow(own, launchers):
+        status = tmp_path / f"proc/{os.getppid()}/status"
+        status.parent.mkdir(parents=True)
+        mask = f"{2**launchers - 1:032x}"
+        status.write_text(
+            f"Name:\tx\nCpus_allowed:\t{mask[:24]},{mask[24:]}\nCpus_allowed_list:\t\n"
+        )
+        monkeypatch.setattr(host, "_PROCESSES", tmp_path / "proc")
+        monkeypatch.setattr(host, "_CGROUPS", tmp_path / "no cgroups")
+        monkeypatch.setattr(os, "cpu_count", lambda: 128)
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(own)), raising=False)
+
+    return allow
+
+
+@pytest.mark.parametrize(
+    ("variables", "own", "launchers", "threads"),
+    [
+        pytest.param(
+            {"SLURM_NTASKS_PER_NODE": "8", "LOCAL_WORLD_SIZE": "8"}, 16, 16, 16, id="submitit"
+        ),
+        pytest.param({"SLURM_NTASKS": "8", "WORLD_SIZE": "8"}, 16, 128, 16, id="srun -c 16"),
+        pytest.param({"SLURM_NTASKS_PER_NODE": "8(x2)"}, 128, 128, 16, id="srun, unbound"),
+        pytest.param({"OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, 16, 16, 16, id="mpirun with a wrapper"),
+        pytest.param({"LOCAL_WORLD_SIZE": "8"}, 16, 128, 16, id="torchrun, exclusive"),
+        pytest.param({"LOCAL_WORLD_SIZE": "8"}, 64, 128, 16, id="torchrun, by node"),
+        pytest.param(
+            {"LOCAL_WORLD_SIZE": "8"}, 32, 64, 8, id="torchrun, by node, on half the host"
+        ),
+        pytest.param({"LOCAL_WORLD_SIZE": "8"}, 16, 16, 2, id="torchrun in a cpuset"),
+        pytest.param(
+            {"SLURM_NTASKS_PER_NODE": "1", "LOCAL_WORLD_SIZE": "8"}, 64, 64, 8, id="srun torchrun"
+        ),
+        pytest.param({"SLURM_TASKS_PER_NODE": "32"}, 32, 32, 32, id="one process in an allocation"),
+    ],
+)
+def test_cpus_are_divided_among_ranks_once(
+    monkeypatch, large_host, variables, own, launchers, threads
+):
+    large_host(own, launchers)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert default_thread_count() == threads

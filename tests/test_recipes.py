@@ -191,3 +191,41 @@ def test_the_size_can_change_between_epochs(data, any_backend):
     assert_same_batches(list(loader), list(fresh))
     with pytest.raises(ValueError, match="size"):
         loader.size = 0
+
+
+class Shard:
+    """Its share of one order, from torch's global generator."""
+
+    def __init__(self, number, **attributes):
+        self.number = number
+        vars(self).update(attributes)
+
+    def __len__(self):
+        return 15
+
+    def __iter__(self):
+        return iter(torch.randperm(45)[self.number :: 3].tolist())
+
+
+def test_ranks_that_share_out_one_order_of_the_global_generator_cover_the_data(data, recwarn):
+    found = [numbers(data, sampler=Shard(r, rank=r), rank=r, world_size=3) for r in range(3)]
+    assert sorted(number for rank in found for number in rank) == list(range(45))
+    independent = samplers.RandomSampler(range(45), num_samples=15)
+    first, second = (numbers(data, sampler=independent, rank=r, world_size=2) for r in range(2))
+    assert first != second
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="sampler Shard draws from torch's global generator"):
+        numbers(data, sampler=Shard(1), rank=1, world_size=3)
+
+
+@pytest.mark.filterwarnings("ignore:the sampler")
+def test_a_state_whose_sampler_was_seeded_by_rank_ends_its_epoch_so(data):
+    def loader(**attributes):
+        return ImageLoader(data, 5, 2, sampler=Shard(1, **attributes), seed=0, rank=1, world_size=3)
+
+    earlier, restored, fresh = loader(), loader(rank=1), loader(rank=1)
+    next(batches := iter(earlier))
+    restored.load_state_dict(earlier.state_dict())
+    assert_same_batches(list(restored), list(batches))
+    fresh.set_epoch(1)
+    assert_same_batches(list(restored), list(fresh))

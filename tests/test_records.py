@@ -5,11 +5,12 @@ import struct
 import subprocess
 import sys
 
+import fsspec
 import numpy as np
 import pytest
 import torch
 from google.protobuf import descriptor_pb2
-from support import ONEFLOW, ROOT
+from support import ONEFLOW, ROOT, write_images
 
 import ofpipe
 from ofpipe import DataError, OFRecordDataset, OFRecordWriter
@@ -216,3 +217,24 @@ def test_the_compiled_schema_is_current(tmp_path):
         for path in (tmp_path / "new", ROOT / "ofpipe/_records/schema.binpb")
     )
     assert new == old
+
+
+@pytest.mark.parametrize(
+    ("pattern", "count"),
+    [
+        ("**/part-*", 7),
+        ("*/part-*", 2),
+        ("**", 7),
+        ("**/c", 4),
+        ("b/**/part-0000?", 4),
+        ("part-*", 1),
+    ],
+)
+def test_globs_go_down_with_two_stars_and_pass_over_the_index(tmp_path, images, pattern, count):
+    for folder, records in (".", 1), ("a", 2), ("b/c", 4):
+        write_images(tmp_path / folder, images[:records])
+    (tmp_path / "b/README").write_text("not a part")
+    assert len(ofpipe.OFRecordDataset(f"{tmp_path}/{pattern}")) == count
+    memory = fsspec.filesystem("memory")
+    memory.put(f"{tmp_path}/", f"/{tmp_path.name}", recursive=True)
+    assert len(ofpipe.OFRecordDataset(f"memory://{tmp_path.name}/{pattern}")) == count

@@ -1,20 +1,12 @@
 """Damage, limits, and the inputs that fuzzing has found."""
 
-import importlib.util
 import struct
 import sys
 
 import pytest
-from support import ROOT, jpeg, run_python, write_images
+from support import jpeg, run_python, tool, write_images
 
 import ofpipe
-
-
-def tool(name):
-    spec = importlib.util.spec_from_file_location(name.replace("/", "_"), ROOT / f"tools/{name}.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def test_damage_ends_in_the_right_pixels_or_an_error():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import ONEFLOW, distribution_distance
 
+from ofpipe._plan.geometry import RandomCrops
 from ofpipe._plan.permutation import permute
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 
@@ -72,3 +73,15 @@ def test_a_window_does_not_depend_on_how_many_are_drawn_with_it(attempts):
     windows, counters = RandomWindows(attempts=attempts), np.arange(3000)
     few = [windows.draw(5, counters[i : i + 50], sizes[i : i + 50]) for i in range(0, 3000, 50)]
     np.testing.assert_array_equal(windows.draw(5, counters, sizes), np.concatenate(few))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_core_draws_the_very_crops_of_numpy(seed):
+    rng = np.random.default_rng(seed)
+    area, ratio = np.sort(rng.uniform(0.001, [1, 1.5])), np.sort(np.exp(rng.uniform(-3, 3, 2)))
+    rules = RandomWindows(tuple(area), tuple(ratio), seed % 11 + 1) if seed else RandomWindows()
+    keys = rng.integers(2**64, size=2, dtype=np.uint64).tolist()
+    crops = RandomCrops(rules, (9, 7) if seed % 2 else None, keys[0], seed / 11, keys[1])
+    sizes = np.exp(rng.uniform(0, np.log(65500), (20_000, 2))).astype(np.int32)
+    counters = rng.integers(2**40, size=len(sizes))
+    np.testing.assert_array_equal(crops(counters, sizes), crops.in_numpy(counters, sizes))

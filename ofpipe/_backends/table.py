@@ -42,7 +42,7 @@ def choose(name: str, resources: Resources) -> Chain:
             backends: list[Backend] = [pkgutil.resolve_name(entry.home)(resources)]
         except UnavailableError as error:
             if not suits:
-                raise RuntimeError(f"backend={name!r} cannot run: {error}") from error
+                raise RuntimeError(f"backend={name!r:.80} cannot run: {error}") from error
             passed_over.append(str(error))
             continue
         if entry is not last:
@@ -53,7 +53,7 @@ def choose(name: str, resources: Resources) -> Chain:
             )
         reason = (backends[0].merit if suits else "it was asked for") + backends[0].detail
         return Chain(entry.name, ", and ".join([reason, *passed_over]), backends)
-    raise ValueError(f"there is no back end {name!r}")
+    raise ValueError(f"there is no back end {name!r:.80}")
 
 
 @cache

@@ -28,7 +28,7 @@ def _from_environment() -> Limits:
         variable = f"OFPIPE_{field.name.upper()}"
         if text := os.environ.get(variable):
             if not text.isdecimal():
-                raise ValueError(f"{variable} must be a whole number, not {text!r}")
+                raise ValueError(f"{variable} must be a whole number, not {text!r:.80}")
             setattr(result, field.name, int(text))
     return result
 

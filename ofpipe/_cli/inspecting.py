@@ -50,7 +50,7 @@ def verify(data: Data, image_key: ImageKey = "encoded", threads: Threads = None)
             data, image_key, threads, lambda fault: say(str(fault)), progress
         )
     if verdict.records and not verdict.images and not verdict.faults:
-        complain(f"warning: no record has an image under {image_key!r}; see --image-key")
+        complain(f"warning: no record has an image under {image_key!r:.80}; see --image-key")
     if unindexed := verdict.parts - verdict.parts_with_checksums:
         say(f"No checksums for {counted(unindexed, 'part')} without a usable index")
     say(
@@ -101,7 +101,7 @@ def preview(
 ) -> None:
     """Draw originals with their windows, beside the crops."""
     if output.suffix.lower() != ".png":
-        raise ValueError(f"--output must end in .png, not {output.name!r}")
+        raise ValueError(f"--output must end in .png, not {output.name!r:.80}")
     from ofpipe._inspect.preview import make_sheet
 
     sheet, shown = make_sheet(

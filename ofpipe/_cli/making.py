@@ -155,7 +155,7 @@ def index(
     for error in report.bad_images:
         complain(f"warning: bad image: {error}")
     if report.parts_indexed and not report.images and not report.bad_images:
-        complain(f"warning: no record has an image under {image_key!r}; see --image-key")
+        complain(f"warning: no record has an image under {image_key!r:.80}; see --image-key")
     say(
         f"{counted(report.records, 'record')}: indexed {counted(report.parts_indexed, 'part')}, "
         f"{report.parts_kept:,} up to date"

@@ -22,6 +22,6 @@ _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 def byte_count(text: str) -> int:
     """Of 200MB, 1.5GiB or 4096."""
     if not (match := _SIZE.fullmatch(text.strip())):
-        raise typer.BadParameter(f"{text!r} is no size such as 200MB or 1GiB")
+        raise typer.BadParameter(f"{text!r:.80} is no size such as 200MB or 1GiB")
     power = " kmgt".index((match[2] or " ").lower())
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)

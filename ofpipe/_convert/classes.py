@@ -76,7 +76,7 @@ class Labeller:
         number, name = label
         if self._given is None or label == NO_LABEL:
             if number is None and name is not None:
-                raise DataError(f"the label {name!r} is a name: --classes must give its number")
+                raise DataError(f"the label {name!r:.80} is a name: --classes must give its number")
             return label
         if name is None and self._numbers_are_names:
             name = self._as_name(number)
@@ -87,9 +87,11 @@ class Labeller:
             return Label(number, self._given[number] if number >= 0 else None)
         numbers = self._numbers.get(composed(name), [])
         if not numbers:
-            raise DataError(f"class {name!r} is not among the {len(self._given):,} classes given")
+            raise DataError(
+                f"class {name!r:.80} is not among the {len(self._given):,} classes given"
+            )
         if len(numbers) > 1 and number not in numbers:
-            raise DataError(f"class {name!r} is among the classes given twice, as {numbers}")
+            raise DataError(f"class {name!r:.80} is among the classes given twice, as {numbers}")
         return Label(number if number in numbers else numbers[0], name)
 
 

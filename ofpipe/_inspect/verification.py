@@ -123,7 +123,9 @@ def _check_records(chunk: _Chunk, image_key: str, checker: ImageChecker) -> _Che
                 # Without what the index says about it, so that all of it is looked at.
                 files[i] = record.image(image_key).data
             else:
-                imageless.append(record.error(f"no feature {image_key!r}; it has {listed(keys)}"))
+                imageless.append(
+                    record.error(f"no feature {image_key!r:.80}; it has {listed(keys)}")
+                )
         except DataError as error:
             faults.append(error.with_traceback(None))
     faults += checker.check_records(chunk, files)[1].values()

@@ -41,13 +41,13 @@ def geometry_of(view: View, train: bool, key: int = 0) -> RandomCrops | CentreCr
     size = checks.height_and_width("size", view.size)
     area = checks.positive_range("area", view.area)
     if area[1] > 1:
-        raise ValueError(f"area is a share of the image, so at most 1, not {view.area!r}")
+        raise ValueError(f"area is a share of the image, so at most 1, not {view.area!r:.80}")
     windows = RandomWindows(area, checks.positive_range("aspect_ratio", view.aspect_ratio))
     flip = train if view.flip is None else view.flip
     flip_chance = flip / 2 if isinstance(flip, bool) else checks.probability("flip", flip)
     (fraction,) = checks.finite_numbers("crop_fraction", view.crop_fraction, [1])
     if not 0.01 <= fraction <= 1:
-        raise ValueError(f"crop_fraction must be from 0.01 to 1, not {view.crop_fraction!r}")
+        raise ValueError(f"crop_fraction must be from 0.01 to 1, not {view.crop_fraction!r:.80}")
     flips = flip_chance, derive_key(key, "flip")
     if train:
         return RandomCrops(windows, size, derive_key(key, "window"), *flips)

@@ -68,7 +68,7 @@ class Field:
         return numbers if self.length == 1 else numbers.reshape(-1, self.length)
 
     def _misfit(self, kind: int, count: int) -> str:
-        start = f"feature {self.key!r} has {describe(KINDS[kind], count)}; other records have"
+        start = f"feature {self.key!r:.80} has {describe(KINDS[kind], count)}; other records have"
         if count and _KEPT_UNDER[kind] != _KEPT_UNDER[self.kind]:
             return f"{start} {str(KINDS[self.kind or 0]).removesuffix('_list')}"
         return f"{start} {self.length} (if that is right, pass ragged=[{self.key!r}])"

@@ -27,7 +27,7 @@ def checked_device(device: object) -> str:
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if (parsed.index or 0) >= count:
         found = f"torch finds {count or 'no'} CUDA devices"
-        raise RuntimeError(f"device={str(parsed)!r} cannot be used: {found}")
+        raise RuntimeError(f"device={str(parsed)!r:.80} cannot be used: {found}")
     return f"cuda:{torch.cuda.current_device() if parsed.index is None else parsed.index}"
 
 

@@ -82,9 +82,9 @@ def _classify(key: str, value: Any) -> tuple[str, list[Any]]:
 def _integers(key: str, values: list[int], kind: str) -> tuple[str, list[int]]:
     low, high = min(values, default=0), max(values, default=0)
     if low < -(2**63) or high >= 2**63:
-        raise ValueError(f"feature {key!r} does not fit in int64: it goes from {low} to {high}")
+        raise ValueError(f"feature {key!r:.80} does not fit in int64: it goes from {low} to {high}")
     return kind if low >= -(2**31) and high < 2**31 else "int64_list", list(map(int, values))
 
 
 def _mixed(key: str, value: Any) -> TypeError:
-    return TypeError(f"feature {key!r} must hold only numbers or only bytes, not {value!r:.80}")
+    return TypeError(f"feature {key!r:.80} must hold only numbers or only bytes, not {value!r:.80}")

@@ -141,7 +141,7 @@ class _Folder:
                 printable(
                     shortened(f"{self.name} holds several datasets ({', '.join(prefixes)}); ")
                 )
-                + f"choose one with a glob such as {prefixes[0] + '*'!r}"
+                + f"choose one with a glob such as {prefixes[0] + '*'!r:.80}"
             )
         numbers = Counter(int(match["number"]) for match in matches)
         if twins := sorted(m.string for m in matches if numbers[int(m["number"])] > 1):

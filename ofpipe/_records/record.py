@@ -53,14 +53,14 @@ class Record:
             return "bytes_list", [bytes(self._image.data)]
         feature = (self._features or self._parse()).get(key)
         if feature is None:
-            raise self.error(f"no feature {key!r}; it has {listed(self.keys())}")
+            raise self.error(f"no feature {key!r:.80}; it has {listed(self.keys())}")
         return features.kind_and_values(feature)
 
     def single_bytes(self, key: str) -> bytes:
         kind, values = self.values(key)
         if kind != "bytes_list" or len(values) != 1:
             found = features.describe(kind, len(values))
-            raise self.error(f"feature {key!r} must hold one bytes value, but has {found}")
+            raise self.error(f"feature {key!r:.80} must hold one bytes value, but has {found}")
         return bytes(values[0])
 
     def image(self, key: str) -> EncodedImage:
@@ -72,7 +72,7 @@ class Record:
         keys = [*(self._features or self._parse()), *filter(None, [self._image_key])]
         for key in keys:
             if isinstance(key, bytes):  # proto2 lets it through
-                raise self.error(f"corrupt: the feature key {key[:80]!r} is not UTF-8")
+                raise self.error(f"corrupt: the feature key {key[:80]!r:.80} is not UTF-8")
         return sorted(keys)
 
     def error(self, cause: str) -> DataError:

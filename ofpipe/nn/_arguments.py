@@ -25,7 +25,7 @@ def refuse_placement(placement: Any, sbp: Any) -> None:
 
 def feature_key(name: str, key: Any) -> str:
     if not isinstance(key, str):
-        raise TypeError(f"{name} must be a feature's key as a str, not {key!r}")
+        raise TypeError(f"{name} must be a feature's key as a str, not {key!r:.80}")
     return key
 
 
@@ -39,7 +39,7 @@ def optional_seed(name: str, seed: Any) -> int | None:
 
 def sides(name: str, shape: Any, least: int) -> tuple[int, ...]:
     if not isinstance(shape, list | tuple):
-        raise TypeError(f"{name} must be a list or tuple of integers, not {shape!r}")
+        raise TypeError(f"{name} must be a list or tuple of integers, not {shape!r:.80}")
     return tuple(checks.integer(f"each side of {name}", side, least) for side in shape)
 
 
@@ -47,7 +47,7 @@ def mean_and_std(mean: Any, std: Any, counts: tuple[int, ...]) -> tuple[list[flo
     means = checks.finite_numbers("mean", mean, counts)
     stds = checks.finite_numbers("std", std, counts)
     if 0 in stds:
-        raise ValueError(f"std must not be 0, but is {std!r}")
+        raise ValueError(f"std must not be 0, but is {std!r:.80}")
     return list(means), list(stds)
 
 

@@ -114,7 +114,7 @@ class CropMirrorNormalize(DataModule):
             if shape[2] != channels or shape[0] < size[0] or shape[1] < size[1]:
                 raise ValueError(
                     f"image {row} has shape {tuple(shape)}, but the crop (crop_h, crop_w) is "
-                    f"{size} and color_space={self.color_space!r} means {channels} channels"
+                    f"{size} and color_space={self.color_space!r:.80} means {channels} channels"
                 )
         return size
 
@@ -134,7 +134,7 @@ class CropMirrorNormalize(DataModule):
 def _fraction(name: str, value: Any) -> float:
     (number,) = checks.finite_numbers(name, value, [1])
     if not 0 <= number <= 1:
-        raise ValueError(f"{name} must be from 0 to 1, not {value!r}")
+        raise ValueError(f"{name} must be from 0 to 1, not {value!r:.80}")
     return number
 
 

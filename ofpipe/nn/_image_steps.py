@@ -60,7 +60,7 @@ class ImageBatchAlign(DataModule):
         super().__init__()
         self.shape = _arguments.sides("shape", shape, 1)
         if len(self.shape) != 3:
-            raise ValueError(f"shape must be (height, width, channels), not {shape!r}")
+            raise ValueError(f"shape must be (height, width, channels), not {shape!r:.80}")
         self.dtype = checks.choice("dtype", dtype, (torch.uint8, torch.float32))
         self.alignment = checks.integer("alignment", alignment, 1)
 

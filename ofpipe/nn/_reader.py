@@ -139,7 +139,7 @@ class OFRecordReader(RandomModule):
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"{error}; check data_part_num={self.data_part_num}, "
-                f"part_name_prefix={self.part_name_prefix!r} and "
+                f"part_name_prefix={self.part_name_prefix!r:.80} and "
                 f"part_name_suffix_length={self.part_name_suffix_length} (5 for part-00000)"
             ) from None
 

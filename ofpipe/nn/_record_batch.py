@@ -55,7 +55,7 @@ class LooseRecord:
 
     def values(self, key: str) -> tuple[str | None, Any]:
         if key not in self._mapping:
-            raise self.error(f"no feature {key!r}; it has {listed(self._mapping)}")
+            raise self.error(f"no feature {key!r:.80}; it has {listed(self._mapping)}")
         value = self._mapping[key]
         items = [value] if isinstance(value, bytes | bytearray | memoryview) else value
         if isinstance(items, list | tuple) and items and all(map(_is_bytes, items)):
@@ -67,14 +67,14 @@ class LooseRecord:
         except ValueError:
             array = np.asarray(None)
         if array.dtype.kind not in "buif":
-            raise self.error(f"feature {key!r} must hold numbers or bytes, not {value!r:.80}")
+            raise self.error(f"feature {key!r:.80} must hold numbers or bytes, not {value!r:.80}")
         return "double_list" if array.dtype.kind == "f" else "int64_list", array.ravel()
 
     def image(self, key: str) -> EncodedImage:
         kind, values = self.values(key)
         if kind != "bytes_list" or len(values) != 1:
             found = f"{len(values)} {'bytes values' if kind == 'bytes_list' else 'numbers'}"
-            raise self.error(f"feature {key!r} must hold one bytes value, but has {found}")
+            raise self.error(f"feature {key!r:.80} must hold one bytes value, but has {found}")
         data = bytes(values[0])
         try:
             known = self._origin.image(key) if self._origin else None

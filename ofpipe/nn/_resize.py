@@ -154,7 +154,7 @@ def _checked_target(size: Any, keep_aspect_ratio: bool) -> Any:
         wanted = "one integer" if keep_aspect_ratio else "(width, height), two integers"
         raise ValueError(
             f"with keep_aspect_ratio={keep_aspect_ratio}, target_size must be {wanted} above 0, "
-            f"not {size!r}"
+            f"not {size!r:.80}"
         )
     return int(size) if keep_aspect_ratio else (int(size[0]), int(size[1]))
 

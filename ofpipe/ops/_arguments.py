@@ -22,7 +22,7 @@ def tensor(name: str, value: Any) -> Tensor:
 def integers(name: str, values: Any, low: int) -> tuple[int, ...]:
     items = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
     if not isinstance(items, (list, tuple)):
-        raise TypeError(f"{name} must be a sequence of integers, not {values!r}")
+        raise TypeError(f"{name} must be a sequence of integers, not {values!r:.80}")
     return tuple(checks.integer(f"{name}[{i}]", item, low) for i, item in enumerate(items))
 
 

@@ -63,7 +63,7 @@ def checked_method(method: Any) -> str:
 
 def checked_fill(value: Any) -> float:
     if not isinstance(value, numbers.Real):
-        raise TypeError(f"extrapolation_value must be a number, not {value!r}")
+        raise TypeError(f"extrapolation_value must be a number, not {value!r:.80}")
     return float(value)
 
 

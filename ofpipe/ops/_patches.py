@@ -55,7 +55,7 @@ def pads_to_same(padding: Any) -> bool:
     if isinstance(padding, bool):
         return padding
     if not isinstance(padding, str) or padding.upper() not in ("SAME", "VALID"):
-        raise ValueError(f"padding must be 'SAME', 'VALID', True or False, not {padding!r}")
+        raise ValueError(f"padding must be 'SAME', 'VALID', True or False, not {padding!r:.80}")
     return padding.upper() == "SAME"
 
 

@@ -31,7 +31,7 @@ def random_crop(
     sizes = _arguments.integers("size", size, 0)
     is_chw = _layout.channels_first(data_format)
     if generator is not None and not isinstance(generator, torch.Generator):
-        raise TypeError(f"generator must be a torch.Generator, not {generator!r}")
+        raise TypeError(f"generator must be a torch.Generator, not {generator!r:.80}")
     if len(shape) == 3 and len(sizes) == 2:
         sizes = _image_window(shape, sizes, is_chw)
     elif len(sizes) != len(shape):

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 
 import fsspec
 import numpy as np
@@ -14,6 +15,8 @@ from support import ONEFLOW, encode, jpeg, pillow_image, texture, write_images
 
 import ofpipe
 from ofpipe._cli import inspecting
+from ofpipe._inspect import speed
+from ofpipe._loader.iteration import Iteration
 
 
 def flip_byte(path, at):
@@ -194,6 +197,24 @@ def test_bench_advises_on_what_it_finds(run, tmp_path, dest):
     for advice in "ofpipe index", "--baseline: 50%", "--max-side 64":
         assert advice in slow
         assert advice.split(":")[0].removesuffix(" 64") not in good
+
+
+def test_bench_measures_the_rate_and_explains_it_as_stats_do(run, dest, monkeypatch):
+    """On a clock that each batch moves on by its back end's step."""
+    write_images(dest, [jpeg(40, 40), jpeg(40, 40, progressive=True)])
+    now, deliver = [0.0], Iteration.__next__
+
+    def timed(self):
+        now[0] += {"native": 0.01, "pillow": 0.25}[self._epochs.runtime.chain.name]
+        return deliver(self)
+
+    monkeypatch.setattr(Iteration, "__next__", timed)
+    monkeypatch.setattr(speed, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    out = run("bench", dest, "--seconds", 0.2, "--batch-size", 4, "--size", 16).out
+    assert re.search(r"native +400 images/s.*\n +pillow +16 images/s", out)
+    assert re.search(
+        r"With native:\n +Time by stage: reading .*\n +Off the fast path: .*progr", out
+    )
 
 
 def test_stored_names_print_as_text(run, tmp_path, dest):

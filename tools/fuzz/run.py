@@ -1,6 +1,6 @@
 """Builds and runs the fuzz targets.
 
-    run.py quick              a seeded pass under ASan, UBSan and TSan
+    run.py quick              a seeded pass under ASan, UBSan and TSan, and a share of the tests
     run.py fuzz [TARGET...]   coverage-guided, --seconds each; needs clang, and atheris for Python's
     run.py aarch64            the same bytes there; needs g++-aarch64-linux-gnu and qemu-user
 
@@ -19,7 +19,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/fuzz"
-NATIVE = ["header", "scan", "seek_points", "kernels"]
+NATIVE = ["header", "scan", "seek_points", "kernels", "features"]
+# What the bindings and ops/ must bear, less the tests that start other processes.
+SANITIZED_TESTS = [
+    *(f"tests/test_{name}.py" for name in ["pipeline", "fields", "index", "windows", "reducing"]),
+    *["tests/nn/test_pixels.py", "tests/nn/test_recorded.py", "tests/ops/test_recorded.py"],
+    "tests/ops/test_crop_and_resize.py",
+]
 PYTHON = ["index_file", "records", "tfrecords", "markers"]
 SANITIZED = "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -DOFPIPE_EXACT_SCRATCH"
 # Some kernels randomize more address bits than the sanitizers of older compilers allow for.
@@ -38,11 +44,21 @@ def build(name: str, flags: str, targets: list[str], *options: str) -> Path:
 
 
 def inputs(target: str) -> list[Path]:
-    """The project's own JPEG files with room for the target's choices, then past findings."""
+    """The project's own files with room for the target's choices, then past findings."""
     folder = BUILD / "seeds" / target
     folder.mkdir(parents=True, exist_ok=True)
-    for path in ROOT.glob("tests/data/odd/*.jpg"):
-        (folder / path.name).write_bytes(path.read_bytes() + bytes(44))
+    seeds = {path.name: path.read_bytes() for path in ROOT.glob("tests/data/odd/*.jpg")}
+    if target == "features":  # the first message of each part
+        paths = [
+            *ROOT.glob("tests/data/oneflow/imagenet/*"),
+            *ROOT.glob("tests/data/oneflow/[ku]*/*"),
+        ]
+        parts = {path.name: path.read_bytes() for path in paths}
+        seeds = {
+            name: part[8 : 8 + int.from_bytes(part[:8], "little")] for name, part in parts.items()
+        }
+    for name, seed in seeds.items():
+        (folder / name).write_bytes(seed + bytes(44))
     return [*sorted(folder.iterdir()), *sorted(ROOT.glob(f"tests/data/fuzz/{target}/*"))]
 
 
@@ -53,10 +69,33 @@ def replay(launcher: list[str], folder: Path, target: str, mutations: int) -> st
     return result
 
 
+def run_tests(folder: Path) -> None:
+    # Python is not built with ASan, so its runtime must come first, and see C++'s exceptions.
+    libraries = [
+        subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    environment = os.environ | {
+        "LD_PRELOAD": ":".join(libraries),
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+        "PYTHONMALLOC": "malloc",  # or small buffers would lie in Python's arenas, unguarded
+        "PYTHONPATH": str(ROOT / "tools/fuzz"),
+        "OFPIPE_SANITIZED_BUILD": str(folder),
+    }
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "sanitized_core", "--capture=sys"]
+    command = [*FIXED_ADDRESSES, *pytest, "-k", "not dali and not compile", *SANITIZED_TESTS]
+    subprocess.run(command, check=True, cwd=ROOT, env=environment)
+
+
 def quick() -> None:
-    folder = build("sanitized", SANITIZED, NATIVE, "-DOFPIPE_WERROR=ON")
+    import nanobind
+
+    modules = [f"-DPython_EXECUTABLE={sys.executable}", f"-Dnanobind_DIR={nanobind.cmake_dir()}"]
+    options = ["-DOFPIPE_WERROR=ON", "-DSKBUILD=ON", *modules]
+    folder = build("sanitized", SANITIZED, [*NATIVE, "_native", "_ops"], *options)
     for target in NATIVE:
         replay(FIXED_ADDRESSES, folder, target, 100)
+    run_tests(folder)
     folder = build("threads", "-O1 -g -fsanitize=thread", ["threads"])
     subprocess.run([*FIXED_ADDRESSES, folder / "threads", *inputs("scan")], check=True)
 

@@ -76,7 +76,7 @@ class ArchiveSource(ImageSource):
             self.classes, self.labels = parse_labels(found, self.error, remedy)
             self.number_texts = number_texts(found)
         elif found and keys.label is not None:
-            raise self.error(0, f"no sample has a member or JSON field {keys.label!r}")
+            raise self.error(0, f"no sample has a member or JSON field {keys.label!r:.80}")
 
     def _point_out_stray_images(self) -> None:
         """Most samples have a mask, or none has; v1.2.jpg beside v1.1.jpg is something else."""

@@ -44,10 +44,12 @@ def label_names(texts: Sequence[str]) -> tuple[list[str], list[Label]]:
     for name in classes:
         letters = re.sub(r"\W", "", unicodedata.normalize("NFKC", name).casefold())
         if (twin := seen.setdefault(letters or name, name)) != name:
-            warn(f"{twin!r} and {name!r} look alike, but are two classes")
+            warn(f"{twin!r:.80} and {name!r:.80} look alike, but are two classes")
             break
     if marked := [name for name in classes if _REMARK.search(name)]:
-        warn(f"{marked[0]!r} is taken for a class name, not for a comment or a spreadsheet's error")
+        warn(
+            f"{marked[0]!r:.80} is taken for a class name, not for a comment or a spreadsheet's error"
+        )
     labels = {name: Label(number, name) for number, name in enumerate(classes)}
     return classes, [labels[spelling[text]] for text in texts]
 
@@ -64,12 +66,14 @@ def parse_labels(
         return None, [numbers[text] for text in texts]
     others = [text for text in distinct if text not in numbers]
     if all(map(_ANY_NUMBER.fullmatch, others)):
-        cause = f"the label {others[0]!r} is no plain whole number; {remedy}"
+        cause = f"the label {others[0]!r:.80} is no plain whole number; {remedy}"
         raise error(texts.index(others[0]), cause)
     if numbers:
         odd, usual = others[0], next(iter(numbers))
         if 2 * sum(text in numbers for text in texts) < len(texts):
             odd, usual = usual, odd
-        cause = f"the labels mix numbers and names: {odd!r} here, {usual!r} elsewhere; {remedy}"
+        cause = (
+            f"the labels mix numbers and names: {odd!r:.80} here, {usual!r:.80} elsewhere; {remedy}"
+        )
         raise error(texts.index(odd), cause)
     return label_names(texts)

@@ -118,7 +118,9 @@ class ListSource(FileSource):
             for heading in headings:
                 found = [i for i in among if present[i] == heading]
                 if len({tuple(self._column(i)) for i in found}) > 1:
-                    raise self._unclear(f"two columns are headed {self._header.cells[found[0]]!r}")
+                    raise self._unclear(
+                        f"two columns are headed {self._header.cells[found[0]]!r:.80}"
+                    )
                 if found:
                     return found[0]
         return None
@@ -126,7 +128,7 @@ class ListSource(FileSource):
     def _asked_for(self, key: str) -> int:
         found = self._headed([_heading(key)], range(len(self._header.cells) if self._header else 0))
         if found is None:
-            raise self._unclear(f"no column is headed {key!r}")
+            raise self._unclear(f"no column is headed {key!r:.80}")
         return found
 
     def _unclear(self, cause: str) -> DataError:
@@ -184,7 +186,7 @@ class ListSource(FileSource):
             if is_one_to_one and any(a != b for a, b in pairs):
                 warn(
                     f"{self._path}: the classes are numbered in sorted order, not as in column "
-                    f"{heading!r}; --label-key can name that"
+                    f"{heading!r:.80}; --label-key can name that"
                 )
 
     def _used(self, columns: Sequence[int]) -> list[int]:
@@ -212,7 +214,7 @@ class ListSource(FileSource):
         names = map(composed, self._column(column))
         for row, (label, name) in enumerate(zip(labels, names, strict=True)):
             if name and (known := named.setdefault(label, Label(label.number, name))).name != name:
-                cause = f"label {label.number} is {name!r} here, but {known.name!r} above"
+                cause = f"label {label.number} is {name!r:.80} here, but {known.name!r:.80} above"
                 warn(f"{self.error(row, cause)}; so no class names are stored")
                 return labels
         return [named.get(label, label) for label in labels]

@@ -74,7 +74,7 @@ class ParquetSource(ImageSource):
                 whole_number(name) not in (None, i) for i, name in enumerate(self.classes)
             ) and all(map(str.isdecimal, self.classes)):
                 warn(
-                    f"column {self._label!r} holds text, so its numbers are class names, "
+                    f"column {self._label!r:.80} holds text, so its numbers are class names, "
                     "labelled in sorted order"
                 )
             known = dict(zip(present, labels, strict=True))
@@ -82,7 +82,9 @@ class ParquetSource(ImageSource):
             names = dict(enumerate(self.classes or []))
             known = {value: Label(int(value), names.get(value)) for value in set(present)}
         else:
-            cause = f"column {self._label!r} holds neither whole numbers nor names; see --label-key"
+            cause = (
+                f"column {self._label!r:.80} holds neither whole numbers nor names; see --label-key"
+            )
             raise DataError(cause, part=str(self._paths[0]))
         self.labels = [known.get(value, NO_LABEL) for value in values]
         for row, value in enumerate(values):
@@ -178,7 +180,7 @@ def _image_column(schema: Any, key: str | None) -> str:
 
 def _label_column(schema: Any, key: str | None) -> str | None:
     if key is not None and key not in schema.names:
-        raise DataError(f"no column {key!r}; it has {schema.names}")
+        raise DataError(f"no column {key!r:.80}; it has {schema.names}")
     declared = list(_class_names(schema))
     likeliest_first = key, "label", *declared * (len(declared) == 1), *_LABEL_COLUMNS
     found = [name for name in likeliest_first if name in schema.names][:1] or declared

@@ -79,10 +79,12 @@ def parse_example(payload: bytes, default_name: str, keys: Keys) -> Item:
         for key in usual if asked is None else [asked, asked.removeprefix("image/")]:
             if key in found:
                 if len(values := found.pop(key)) != 1:
-                    raise DataError(f"feature {key!r} must hold one value, but has {len(values)}")
+                    raise DataError(
+                        f"feature {key!r:.80} must hold one value, but has {len(values)}"
+                    )
                 return values[0]
         if option:
-            raise DataError(f"no feature {asked or usual[0]!r}; it has {present}: see {option}")
+            raise DataError(f"no feature {asked or usual[0]!r:.80}; it has {present}: see {option}")
         return None
 
     data = take(keys.image, _IMAGE_KEYS, "--image-key")

@@ -1,0 +1,137 @@
+"""A fault of the machine is never a bad sample, and leaves nothing wrong behind."""
+
+import contextlib
+import errno
+import shutil
+import sys
+
+import pytest
+from support import assert_same_batches, jpeg, run_python, write_images
+
+import ofpipe
+from ofpipe import ImageLoader, MachineError, _core
+from ofpipe._backends import pillow_files
+from ofpipe._inspect import reading
+from ofpipe._inspect.extraction import extract
+
+OPTIONS = {"size": 8, "seed": 1, "on_error": "skip", "max_skipped": 0, "with_index": True}
+
+
+@contextlib.contextmanager
+def away(path):
+    path.rename(hidden := path.with_name("away"))
+    try:
+        yield
+    finally:
+        hidden.rename(path)
+
+
+@pytest.fixture
+def many(tmp_path, images):
+    """More parts than a loader looks at when it opens."""
+    return write_images(tmp_path / "data", images[:7] * 20, part_records=20)
+
+
+@pytest.mark.parametrize("train", [True, False])
+@pytest.mark.parametrize("file", ["part-00005", "ofpipe-index/part-00005.idx", "unindexed"])
+@pytest.mark.parametrize("way", ["native", "pillow", "no core", "blocks"])
+@pytest.mark.filterwarnings("ignore:ofpipe decodes with Pillow")
+def test_a_missing_file_raises_and_no_batch_is_lost(many, monkeypatch, train, file, way):
+    if file == "unindexed":
+        shutil.rmtree(many / "ofpipe-index")
+        file = "part-00005"
+    if way == "no core":
+        monkeypatch.setattr(_core, "missing_reason", "it was not built")
+    options = {"backend": way} if way in ("native", "pillow") else {}
+    options |= OPTIONS | {"train": train, "shuffle": "block" if way == "blocks" else None}
+    expected, loader = list(ImageLoader(many, 8, **options)), ImageLoader(many, 8, **options)
+    batches, actual = iter(loader), []
+    with away(many / file):
+        for _ in range(2):
+            with pytest.raises(MachineError, match="part-00005.*No such file"):
+                actual.extend(batches)
+    assert loader.state_dict()["position"] == 8 * len(actual)
+    assert_same_batches([*actual, *batches], expected)
+    assert loader.skipped == []
+
+
+def test_a_read_error_is_no_bad_sample(many):
+    loader = ImageLoader(many, 8, **OPTIONS)
+    with away(many / "part-00005"):
+        (many / "part-00005").mkdir()  # it opens, and then cannot be read
+        with pytest.raises(MachineError, match="part-00005, record .*Is a directory"):
+            list(loader)
+        (many / "part-00005").rmdir()
+    assert len(list(loader)) == len(loader)
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.EMFILE, "Too many open files")])
+def test_pillow_lacking_memory_or_descriptors_is_no_bad_sample(many, tmp_path, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    expected = list(ImageLoader(many, 70, **OPTIONS))
+    batches = iter(ImageLoader(many, 70, **OPTIONS))
+    (tmp_path / "photos/a").mkdir(parents=True)
+    (tmp_path / "photos/a/1.jpg").write_bytes(jpeg(20, 20, progressive=True))
+    with monkeypatch.context() as patch:
+        patch.setattr(pillow_files, "_loaded", fail)
+        with pytest.raises(MachineError, match="photo.*(memory|open files)"):
+            next(batches)
+        with pytest.raises(MachineError, match="1.jpg"):
+            ofpipe.convert(tmp_path / "photos", tmp_path / "converted", skip_bad=True)
+        index = (many / "ofpipe-index/part-00000.idx").read_bytes()
+        with pytest.raises(MachineError):
+            ofpipe.build_index(many, force=True)
+        assert (many / "ofpipe-index/part-00000.idx").read_bytes() == index
+    assert_same_batches(list(batches), expected)
+
+
+def test_a_failed_read_leaves_no_wrong_value_behind(many):
+    (many / "ofpipe-dataset.json").write_text('{"version": 1, "classes": ["a"]}')
+    loader, dataset = ImageLoader(many, 8, seed=0), ofpipe.OFRecordDataset(many)
+    with away(many / "part-00006"), pytest.raises(MachineError, match="part-00006"):
+        loader.state_dict()
+    assert loader.state_dict() == ImageLoader(many, 8, seed=0).state_dict()
+    with away(many), pytest.raises(MachineError):
+        _ = dataset.classes
+    assert dataset.classes == ["a"]
+    with away(many / "part-00000"), pytest.raises(MachineError, match="part-00000"):
+        ImageLoader(dataset, 8, fields=["filename"])  # or its form would be a guess
+
+
+def test_an_index_that_is_replaced_under_a_loader_makes_no_bad_samples(many):
+    loader = ImageLoader(many, 8, **OPTIONS)
+    with pytest.warns(UserWarning, match="lose theirs"):
+        ofpipe.build_index(many, image_key="filename")
+    with pytest.raises(MachineError, match="index was replaced"):
+        list(loader)
+
+
+def test_extract_does_not_skip_a_part_that_it_cannot_read(many, tmp_path):
+    def take_a_part_away(*_):
+        (many / "part-00005").unlink(missing_ok=True)
+
+    skipped = []
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(MachineError, match="part-00005"):
+        patch.setattr(reading, "CHUNK_BYTES", 1)
+        extract(many, tmp_path / "out", "encoded", skipped.append, take_a_part_away)
+    assert skipped == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors through /proc")
+@pytest.mark.parametrize(("free", "kept"), [(3, 0), (120, 0), (900, 128)])
+def test_the_loader_needs_few_descriptors_and_leaves_the_rest(tmp_path, free, kept):
+    write_images(tmp_path, [jpeg(16, 16)] * 300, part_records=2)
+    code = """
+        import os, resource, sys, ofpipe
+        def used(): return len(os.listdir("/proc/self/fd")) - 1
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+        ofpipe.ImageLoader
+        held = [open(os.devnull) for _ in range(1024 - int(sys.argv[2]) - used())]
+        before = used()
+        loader = ofpipe.ImageLoader(sys.argv[1], 50, 8, num_threads=16, prefetch=4)
+        print(sum(len(labels) for _ in range(3) for _, labels in loader), used() - before)
+    """
+    result = run_python(code, tmp_path, free)
+    assert result.stdout.split() == ["900", str(kept)], result.stderr
