@@ -137,7 +137,7 @@ def _print_report(report: "ConversionReport", dest: str) -> None:
 def index(
     data: Annotated[list[str], typer.Argument(help="Folders, part files or globs.")],
     image_key: ImageKey = "encoded",
-    force: Annotated[bool, typer.Option("--force", help="Rebuild sound indexes too.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Rebuild intact indexes too.")] = False,
     threads: Threads = None,
 ) -> None:
     """Add the index to existing parts, or renew it.

@@ -111,6 +111,10 @@ def find_fields(
     source: StoredSource, image_key: str, keys: Sequence[str], ragged: Sequence[str]
 ) -> tuple[Field, ...]:
     """Takes each field's form from the first records, and raises for a key that they all lack."""
+    if not source.has_fields:
+        if keys:
+            raise ValueError(f"this data has no field {keys[0]!r:.80}: pass fields=()")
+        return ()
     shapes: dict[str, list[tuple[int, int]]] = {key: [] for key in [image_key, *keys]}
     errors: dict[str, DataError] = {}
     numbers = np.arange(min(len(source), _SAMPLED_RECORDS))

@@ -53,7 +53,8 @@ class Source(ABC):
         return np.zeros_like(numbers)
 
     def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
-        raise ValueError(f"this data has no field {keys[0]!r:.80}: pass fields=()")
+        """Of the samples that `have_fields`. A source that has fields gives the image's key too."""
+        raise NotImplementedError
 
     @abstractmethod
     def _named(self, samples: Samples, i: int, cause: str) -> DataError: ...
@@ -90,6 +91,7 @@ class StoredSource(Source):
     name: str
     size: int  # in bytes
     first_samples: Integers  # of each file, then the number of samples
+    has_fields = False
     is_local = True
     is_cached = False
 

@@ -3,17 +3,17 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError
-from ofpipe._records import features
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
-from ofpipe._sources.interface import ABSENT, CHUNK_BYTES, Column, Needs, StoredSource
+from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
 from ofpipe._sources.reading import RecordReader
+from ofpipe._sources.record_columns import encoded_key, gathered_columns, parsed_columns
 from ofpipe._sources.samples import Integers, Samples, Status, indices_of
 from ofpipe._storage.local import LocalStorage
 from ofpipe._storage.ranges import FileSystemRanges, RangeSource
@@ -21,7 +21,6 @@ from ofpipe._storage.remote import BlockStorage, RangeStorage
 from ofpipe._storage.retry import DEFAULT_RETRIES
 
 _CHUNKED_AT_ONCE = 4096
-_INT32, _INT64 = map(features.KINDS.index, ["int32_list", "int64_list"])
 _AGAINST_THE_INDEX = (Status.FILE_ENDS, Status.WRONG_CHECKSUM, Status.DAMAGED_ENTRY)
 
 
@@ -33,6 +32,8 @@ def ranges_of(catalog: Catalog, retries: int = DEFAULT_RETRIES) -> RangeSource:
 
 class OFRecordSource(StoredSource):
     """Without an `image_key` it gives records alone, each with the image that its index knows."""
+
+    has_fields = True
 
     def __init__(
         self,
@@ -89,7 +90,7 @@ class OFRecordSource(StoredSource):
 
     def locate(self, numbers: Integers, needs: Needs) -> Samples:
         samples, key = Samples(numbers), self._image_key if needs.images else None
-        name = None if key is None else _encoded(key)
+        name = None if key is None else encoded_key(key)
         imageless = self._reader.read(samples, self.catalog.spans(numbers), needs, name)
         if key is not None:
             self._parse_images(samples, imageless, key)
@@ -103,7 +104,7 @@ class OFRecordSource(StoredSource):
                 np.flatnonzero([self.catalog.image_keys[p] != key for p in parts]), None
             )
         if self._engine:
-            _core.native.find_images(samples.table, samples.buffers, _encoded(key))
+            _core.native.find_images(samples.table, samples.buffers, encoded_key(key))
         self._parse_images(samples, indices_of(samples.image[:, 0] < 0), key)
 
     def _parse_images(self, samples: Samples, chosen: list[int], key: str) -> None:
@@ -115,36 +116,9 @@ class OFRecordSource(StoredSource):
                 samples.fail(i, error.cause)
 
     def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
-        shapes = np.empty((len(keys), 2, len(samples)), np.int64)
-        names = list(map(_encoded, keys))
-        found = None
-        if self._engine:
-            found = _core.native.gather(samples.table, samples.buffers, names, shapes)
-        if found is None:
-            return self._parsed_columns(samples, keys)
-        columns = []
-        for i, (values, *common) in enumerate(found):
-            values = {kind: _typed(kind, items) for kind, items in values.items()}
-            columns.append(column := Column(shapes[i, 0], shapes[i, 1], values, {}, *common))
-            if column.common_kind == ABSENT:
-                for row in indices_of((column.kinds == ABSENT) & samples.have_fields()):
-                    _values(self._record(samples, row), keys[i], column, row)
-        return columns
-
-    def _parsed_columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
-        """By protobuf: without the core, or for records in an encoding that it does not take."""
-        count = len(samples)
-        columns = [Column(np.full(count, ABSENT), np.zeros(count, np.int64), {}, {}) for _ in keys]
-        for i in indices_of(samples.have_fields()):
-            record = self._record(samples, i)
-            for key, column in zip(keys, columns, strict=True):
-                if values := _values(record, key, column, i):
-                    kind = int(column.kinds[i])
-                    column.values.setdefault(_INT64 if kind == _INT32 else kind, []).extend(values)
-        for column in columns:
-            for kind, values in column.values.items():
-                column.values[kind] = features.to_value(features.KINDS[kind], values)
-        return columns
+        record_of = partial(self._record, samples)
+        gathered = gathered_columns(samples, keys, record_of) if self._engine else None
+        return gathered or parsed_columns(samples, keys, record_of)
 
     def _record(self, samples: Samples, i: int) -> Record:
         cut_out = self._image_key if samples.file[i, 0] >= 0 else None
@@ -194,23 +168,3 @@ def unless_bad(record: Record | DataError) -> Record:
     if isinstance(record, DataError):
         raise record
     return record
-
-
-def _encoded(key: str) -> bytes:
-    return key.encode(errors="surrogatepass")
-
-
-def _typed(kind: int, values: Any) -> Any:
-    dtype = features.NUMERIC_KINDS.get(features.KINDS[kind] or "")
-    return np.frombuffer(values, dtype) if dtype else values
-
-
-def _values(record: Record, key: str, column: Column, i: int) -> list[Any]:
-    """Notes their kind and count in row `i` of the column, or else why there are none."""
-    try:
-        kind, values = record.values(key)
-    except DataError as error:
-        column.causes[i] = error.cause
-        return []
-    column.kinds[i], column.counts[i] = features.KINDS.index(kind), len(values)
-    return values

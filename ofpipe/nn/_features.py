@@ -104,9 +104,7 @@ class OFRecordRawDecoder(SourceModule):
         if kind in ("float_list", "double_list") and not self.dtype.is_floating_point:
             values = np.asarray(values, np.float64)
             if (unfit := ~(np.abs(values) < 2.0**63)).any():
-                cause = (
-                    f"feature {self.blob_name!r} holds {values[unfit][0]}, which is no integer"
-                )
+                cause = f"feature {self.blob_name!r} holds {values[unfit][0]}, which is no integer"
                 raise record.error(f"{cause} of {self.dtype}")
         # As an array, a large integer is rounded once on its way to float32, and not twice.
         return np.asarray(values) if self.dtype.is_floating_point else values

@@ -19,12 +19,12 @@ from ofpipe.nn._module import never_compiled
 from ofpipe.nn._random import RandomModule
 from ofpipe.nn._record_batch import RecordBatch
 from ofpipe.nn._resources import Threads, Transient
-from ofpipe.nn._stream import Passes, ShuffleBuffer, share
+from ofpipe.nn._stream import EndlessOrder, ShuffleBuffer, share
 
 
 class _Opened(NamedTuple):
     source: OFRecordSource
-    passes: Passes
+    order: EndlessOrder
     data_bytes: int
 
 
@@ -38,7 +38,7 @@ class OFRecordReader(RandomModule):
         part_name_prefix: A part's name is this and its number.
         part_name_suffix_length: The number's digits; 5 for what `ofpipe convert` writes.
         random_shuffle: Mixes records through a buffer of `shuffle_buffer_size`.
-        shuffle_after_epoch: Reorders whole parts for each pass after the first.
+        shuffle_after_epoch: Reorders whole parts for each epoch after the first.
         random_seed: For the buffer. -1 or None draws one from torch's generator.
         device: Has no effect, since records stay in host memory.
         rank, world_size: By default torch.distributed's.
@@ -104,7 +104,7 @@ class OFRecordReader(RandomModule):
             size = self.shuffle_buffer_size
             buffer = self._buffer.get((size, key), lambda: ShuffleBuffer(size, key))
             positions = buffer.take(positions)
-        return RecordBatch(HeldRecords.read(opened.source, opened.passes.records_at(positions)))
+        return RecordBatch(HeldRecords.read(opened.source, opened.order.records_at(positions)))
 
     def _place(self) -> tuple[int, int]:
         """This reader's number, and how many there are: one per rank and DataLoader worker."""
@@ -127,7 +127,9 @@ class OFRecordReader(RandomModule):
             cause = f"{len(source)} records are too few to split over {readers} ranks or workers"
             raise DataError(cause, part=self.ofrecord_dir)
         counts = np.diff(source.first_samples).tolist()
-        return _Opened(source, Passes(counts, self.shuffle_after_epoch, rank, readers), data_bytes)
+        return _Opened(
+            source, EndlessOrder(counts, self.shuffle_after_epoch, rank, readers), data_bytes
+        )
 
     def _part_name(self, number: int) -> str:
         return f"{self.part_name_prefix}{str(number).zfill(self.part_name_suffix_length)}"
@@ -151,7 +153,7 @@ class OFRecordReader(RandomModule):
             warnings.warn(
                 f"the reader's position comes from {self._read_with[0]} ranks or workers on "
                 f"{self._read_with[1]:,} bytes of data, but now there are {readers} on "
-                f"{data_bytes:,}; this pass will repeat some records and miss others",
+                f"{data_bytes:,}; this epoch will repeat some records and miss others",
                 stacklevel=2,
             )
         self._read_with = readers, data_bytes

@@ -1,4 +1,4 @@
-"""Carries out resize recipes: in the core, or with the same result in torch on any device."""
+"""Resizes images: in the core, or with the same result in torch on any device."""
 
 from functools import lru_cache
 
@@ -7,7 +7,7 @@ import torch
 
 from ofpipe._plan.crops import Sizes
 from ofpipe.nn._resources import PixelWork, host_arrays
-from ofpipe.nn._taps import Recipe, Taps, recipe
+from ofpipe.nn._taps import ResizeSteps, Taps, resize_steps
 
 _MOST_NATIVE_CHANNELS = 4
 
@@ -18,28 +18,28 @@ def resample(
     """Each image at its (width, height) and in its own type, flattened and laid end to end."""
     shapes = [image.shape for image in images]
     is_uint8 = images[0].dtype == torch.uint8
-    recipes = [
-        recipe(method, (shape[1], shape[0]), (width, height), is_uint8)
+    steps = [
+        resize_steps(method, (shape[1], shape[0]), (width, height), is_uint8)
         for shape, (width, height) in zip(shapes, sizes.tolist(), strict=True)
     ]
     table = np.array(shapes, np.int64)
     engine = work.engine_for(images[0])
     if engine is None or table[:, 2].max() > _MOST_NATIVE_CHANNELS:
-        return torch.cat([result.flatten() for result in map(_with_torch, images, recipes)])
+        return torch.cat([result.flatten() for result in map(_with_torch, images, steps)])
     out = work.buffers.take(int(sizes.prod(axis=1, dtype=np.int64) @ table[:, 2]))
     engine.resample(
         host_arrays(images),
         table,
-        [each.across.packed for each in recipes],
-        [each.down.packed for each in recipes],
-        np.array([each.rounding for each in recipes], np.float32),
+        [each.across.packed for each in steps],
+        [each.down.packed for each in steps],
+        np.array([each.rounding for each in steps], np.float32),
         sizes,
         out,
     )
     return torch.from_numpy(out)
 
 
-def _with_torch(image: torch.Tensor, steps: Recipe) -> torch.Tensor:
+def _with_torch(image: torch.Tensor, steps: ResizeSteps) -> torch.Tensor:
     # Gathering whole rows is much faster than gathering pixels, so each axis goes first in turn.
     narrow = _added(_terms(image.transpose(0, 1), steps.across)).transpose(0, 1)
     fixed_point, scale, bias = steps.rounding

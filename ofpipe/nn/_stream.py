@@ -17,16 +17,16 @@ def share(total: int, rank: int, world_size: int) -> slice:
     return slice(rank * least + min(rank, longer), (rank + 1) * least + min(rank + 1, longer))
 
 
-class Passes:
-    """One rank's passes over the parts, end to end. Every part and every rank has a record."""
+class EndlessOrder:
+    """One rank's epochs over the parts, end to end. Every part and every rank has a record."""
 
     def __init__(self, counts: Sequence[int], reorder: bool, rank: int, world_size: int) -> None:
         self._counts = np.array(counts, np.int64)
         self._firsts = self._counts.cumsum() - self._counts
         self._reorder = reorder and len(counts) > 1
         self._rank, self._world_size = rank, world_size
-        self._layout = lru_cache(maxsize=64)(self._lay_out)  # a buffer can span many passes
-        # Whole parts of different sizes move between ranks, so a rank's passes differ in length.
+        self._layout = lru_cache(maxsize=64)(self._lay_out)  # a buffer can span many epochs
+        # Whole parts of different sizes move between ranks, so a rank's epochs differ in length.
         self._is_uneven = reorder and 1 < world_size <= len(counts)
         self._starts = array("q", [0, len(self._layout(0)[2])])
 
@@ -52,7 +52,7 @@ class Passes:
         return records
 
     def _lay_out(self, number: int) -> tuple[Integers, Integers, range]:
-        """A pass's order of parts, where each ends, and the places that are this rank's."""
+        """An epoch's order of parts, where each ends, and the places that are this rank's."""
         order = _part_order(len(self._counts), number)
         ends = self._counts[order].cumsum()
         if len(order) < self._world_size:
@@ -61,10 +61,10 @@ class Passes:
         return order, ends, range(ends[run.start - 1] if run.start else 0, ends[run.stop - 1])
 
 
-def _part_order(count: int, pass_number: int) -> Integers:
+def _part_order(count: int, epoch: int) -> Integers:
     """Takes no seed, since all ranks must agree."""
     in_order = np.arange(count, dtype=np.int64)
-    return permute(derive_key("parts", pass_number), count, in_order) if pass_number else in_order
+    return permute(derive_key("parts", epoch), count, in_order) if epoch else in_order
 
 
 class ShuffleBuffer:

@@ -39,7 +39,7 @@ class Rounding(NamedTuple):
     bias: float = 0.0
 
 
-class Recipe(NamedTuple):
+class ResizeSteps(NamedTuple):
     across: Taps
     down: Taps
     rounding: Rounding
@@ -48,7 +48,9 @@ class Recipe(NamedTuple):
 _PLAIN, _FIXED = Rounding(), Rounding(fixed_point=True)
 
 
-def recipe(method: str, old: tuple[int, int], new: tuple[int, int], is_uint8: bool) -> Recipe:
+def resize_steps(
+    method: str, old: tuple[int, int], new: tuple[int, int], is_uint8: bool
+) -> ResizeSteps:
     """`old` and `new` are (width, height)."""
     (width, height), (new_width, new_height) = old, new
     if method == "auto":
@@ -70,7 +72,7 @@ def recipe(method: str, old: tuple[int, int], new: tuple[int, int], is_uint8: bo
     else:
         rule = _area
     fixed = rounding.fixed_point
-    return Recipe(
+    return ResizeSteps(
         _taps(rule, width, new_width, fixed, fixed),
         _taps(rule, height, new_height, fixed, False),
         rounding,

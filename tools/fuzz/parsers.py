@@ -29,6 +29,7 @@ from ofpipe._records.schema import MESSAGES, OFRecord
 from ofpipe._sources.dataset import open_source
 from ofpipe._sources.interface import Column
 from ofpipe._sources.ofrecord import OFRecordSource
+from ofpipe._sources.record_columns import parsed_columns
 from ofpipe._sources.samples import Samples
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -117,7 +118,9 @@ def compare_with_protobuf(framed: bytes) -> None:
         return repr([values, [(each.kinds, each.counts, each.causes) for each in columns]])
 
     found = plain(_source().columns(samples, keys))
-    assert found == plain(_source()._parsed_columns(samples, keys))
+    assert found == plain(
+        parsed_columns(samples, keys, lambda _: Record(_source().catalog, 0, framed))
+    )
     shapes = np.empty((0, 2, 1), np.int64)
     if _core.native.gather(samples.table, samples.buffers, [], shapes) is not None:
         OFRecord.FromString(framed[framing.LENGTH.size :])

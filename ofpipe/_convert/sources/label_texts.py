@@ -48,7 +48,8 @@ def label_names(texts: Sequence[str]) -> tuple[list[str], list[Label]]:
             break
     if marked := [name for name in classes if _REMARK.search(name)]:
         warn(
-            f"{marked[0]!r:.80} is taken for a class name, not for a comment or a spreadsheet's error"
+            f"{marked[0]!r:.80} is taken for a class name, not for a comment or a "
+            "spreadsheet's error"
         )
     labels = {name: Label(number, name) for number, name in enumerate(classes)}
     return classes, [labels[spelling[text]] for text in texts]
