@@ -1,5 +1,6 @@
 """The pipeline gives the same batches wherever its samples lie, and reads no more than it must."""
 
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +174,14 @@ def test_a_kept_batch_holds_only_its_own_memory(data):
     pool = BufferPool(kept=2)
     pool.take(64 << 20)
     assert len(pool.take(1 << 20).base.obj) < 4 << 20
+
+
+def test_a_kept_buffer_does_not_hold_the_free_ones_of_a_pool_that_has_gone():
+    pool = BufferPool(kept=4)
+    kept, early, late = (pool.take(1 << 20) for _ in range(3))
+    blocks = [weakref.ref(buffer.base.obj) for buffer in (kept, early, late)]
+    del early, pool, late
+    assert [block() is not None for block in blocks] == [True, False, False]
 
 
 def test_the_bindings_refuse_spans_outside_their_memory(baseline):

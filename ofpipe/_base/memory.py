@@ -40,7 +40,9 @@ class BufferPool:
         # Its base is no array, so NumPy makes `lease` itself the base of every view.
         lease = np.frombuffer(block, np.uint8, size)
         # The callback runs no Python code: a Ctrl-C that landed in it would be swallowed.
-        block.watch = weakref.ref(lease, partial(next, map(self._free.append, [block])))
+        # It holds the free blocks weakly, or one batch would keep them all after the pool has gone.
+        free = iter(weakref.ref(self._free), None)
+        block.watch = weakref.ref(lease, partial(next, map(deque.append, free, [block])))
         return lease
 
     def _reuse(self, size: int) -> _Block | None:
