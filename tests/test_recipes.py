@@ -219,6 +219,15 @@ def test_ranks_that_share_out_one_order_of_the_global_generator_cover_the_data(d
 
 
 @pytest.mark.filterwarnings("ignore:the sampler")
+def test_stop_iteration_from_a_sampler_does_not_end_the_epoch_in_silence(data):
+    class Scheduled(list):
+        def __iter__(self):
+            return iter(next(iter([])))
+
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        next(iter(ImageLoader(data, 2, 8, sampler=Scheduled([0, 1]))))
+
+
 def test_a_state_whose_sampler_was_seeded_by_rank_ends_its_epoch_so(data):
     def loader(**attributes):
         return ImageLoader(data, 5, 2, sampler=Shard(1, **attributes), seed=0, rank=1, world_size=3)

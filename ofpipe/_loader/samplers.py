@@ -85,5 +85,7 @@ class SamplerSampling:
             seeded = generator.manual_seed(seed).get_state()
             records = record_numbers("sampler", list(self._sampler), self._record_count)
             return records, not generator.get_state().equal(seeded)
+        except StopIteration as error:  # it would end the epoch in silence
+            raise RuntimeError("the sampler raised StopIteration") from error
         finally:
             generator.set_state(before)
