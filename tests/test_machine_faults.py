@@ -108,6 +108,28 @@ def test_an_index_that_is_replaced_under_a_loader_makes_no_bad_samples(many):
         list(loader)
 
 
+@pytest.mark.parametrize("backend", ["native", "pillow"])
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("change", ["replaced", "being copied"])
+def test_a_part_that_changes_under_a_loader_makes_no_bad_samples(
+    tmp_path, images, backend, index, change
+):
+    data = write_images(tmp_path / "data", images[:7] * 20, index, part_records=20)
+    loader = ImageLoader(data, 8, backend=backend, **OPTIONS)
+    other = write_images(tmp_path / "other", [jpeg(300, 200)] * 40, index=False)
+    content = (other / "part-00000").read_bytes() if change == "replaced" else b""
+    (data / "part-00005").write_bytes(content)
+    with pytest.raises(MachineError, match="part-00005.*open the dataset again"):
+        list(loader)
+
+
+def test_an_index_that_is_being_copied_makes_no_bad_samples(many):
+    loader = ImageLoader(many, 8, **OPTIONS)
+    (many / "ofpipe-index/part-00005.idx").write_bytes(b"")
+    with pytest.raises(MachineError, match="part-00005.*open the dataset again"):
+        list(loader)
+
+
 def test_extract_does_not_skip_a_part_that_it_cannot_read(many, tmp_path):
     def take_a_part_away(*_):
         (many / "part-00005").unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Where each record and its index entry lie: 16 bytes of memory a record."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -83,15 +84,20 @@ class Catalog:
         ends: Integers = self._offsets[1:].take(records, axis=0)
         return (ends - self._offsets.take(records, axis=0))[:, 0]
 
-    def has_new_index(self, record: int) -> bool:
-        """Whether another index has taken the place of the one that was opened."""
+    def replaced_file(self, record: int) -> str | None:
+        """Gives "part" or "index" if another has taken the place of the one that was opened."""
         number = int(self.parts_of(record))
         part, opened = self.parts[number], self._index_starts[number]
-        if opened and part.is_local:
-            with contextlib.suppress(OSError), open(part.index_path, "rb") as file:
-                start = file.read(len(opened))
-                return start != opened and start.startswith(index.MAGIC)
-        return False
+        with contextlib.suppress(OSError):
+            if part.is_local and os.path.getsize(part.path) != part.size:
+                return "part"
+            if part.is_local and opened:
+                with open(part.index_path, "rb") as file:
+                    start = file.read(len(opened))
+                is_other = start != opened and start.startswith(index.MAGIC)
+                if is_other or os.path.getsize(part.index_path) != part.index_size:
+                    return "index"
+        return None
 
     def parts_of(self, records: Integers | int) -> Integers:
         return self.first_records[1:].searchsorted(records, side="right")

@@ -21,7 +21,7 @@ from ofpipe._storage.remote import BlockStorage, RangeStorage
 from ofpipe._storage.retry import DEFAULT_RETRIES
 
 _CHUNKED_AT_ONCE = 4096
-_AGAINST_THE_INDEX = (Status.FILE_ENDS, Status.WRONG_CHECKSUM, Status.DAMAGED_ENTRY)
+_MISMATCHES = (Status.FILE_ENDS, Status.WRONG_CHECKSUM, Status.DAMAGED_ENTRY)
 
 
 def ranges_of(catalog: Catalog, retries: int = DEFAULT_RETRIES) -> RangeSource:
@@ -127,9 +127,9 @@ class OFRecordSource(StoredSource):
 
     def _named(self, samples: Samples, i: int, cause: str) -> DataError:
         record = self._record(samples, i)
-        if samples.status[i] in _AGAINST_THE_INDEX and self.catalog.has_new_index(record.index):
+        if samples.status[i] in _MISMATCHES and (file := self.catalog.replaced_file(record.index)):
             samples.status[i] = Status.UNREADABLE
-            cause = "its index was replaced after the dataset was opened: open the dataset again"
+            cause = f"its {file} was replaced after the dataset was opened: open the dataset again"
         return record.error(cause)
 
     def read(self, numbers: Integers) -> list[Record]:

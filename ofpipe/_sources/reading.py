@@ -89,4 +89,4 @@ def _fail(samples: Samples, i: int, results: Integers, has_entry: bool) -> None:
     elif has_entry:
         samples.status[i] = Status.WRONG_CHECKSUM if seal == OF_SEALED else Status.DAMAGED_ENTRY
     else:
-        samples.fail(i, "corrupt: the part has changed since it was opened")
+        samples.fail(i, "corrupt: the part has changed since it was opened", Status.WRONG_CHECKSUM)
