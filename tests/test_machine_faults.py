@@ -130,6 +130,17 @@ def test_an_index_that_is_being_copied_makes_no_bad_samples(many):
         list(loader)
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_reader_module_loses_no_records_to_a_missing_part(many, shuffle):
+    options = {"random_shuffle": shuffle, "shuffle_buffer_size": 4, "random_seed": 1}
+    steady, reader = (ofpipe.nn.OFRecordReader(many, 20, 7, "part-", 5, **options) for _ in "ab")
+    steady(), reader()
+    with away(many / "part-00002" if shuffle else many / "part-00001"), pytest.raises(MachineError):
+        reader()
+    assert reader.get_extra_state().equal(steady.get_extra_state())
+    assert [each["filename"] for each in reader()] == [each["filename"] for each in steady()]
+
+
 def test_extract_does_not_skip_a_part_that_it_cannot_read(many, tmp_path):
     def take_a_part_away(*_):
         (many / "part-00005").unlink(missing_ok=True)

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 from ofpipe._base import checks, ranks
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, MachineError
 from ofpipe._records.parts import Location, Part, find_parts
 from ofpipe._sources.dataset import open_source
 from ofpipe._sources.held_records import HeldRecords
@@ -99,12 +99,16 @@ class OFRecordReader(RandomModule):
         where = rank, readers, self._threads.count()
         opened = self._opened.get(where, lambda: self._open(rank, readers))
         self._note_origin(readers, opened.data_bytes)
-        key, positions = self._next_draws(self.batch_size)
+        start, (key, positions) = self._position, self._next_draws(self.batch_size)
         if self.random_shuffle:
             size = self.shuffle_buffer_size
             buffer = self._buffer.get((size, key), lambda: ShuffleBuffer(size, key))
             positions = buffer.take(positions)
-        return RecordBatch(HeldRecords.read(opened.source, opened.order.records_at(positions)))
+        try:
+            return RecordBatch(HeldRecords.read(opened.source, opened.order.records_at(positions)))
+        except (MachineError, MemoryError):
+            self._position = start  # the records may well be good, so the next call tries again
+            raise
 
     def _place(self) -> tuple[int, int]:
         """This reader's number, and how many there are: one per rank and DataLoader worker."""
