@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import pytest
+import torch
 from support import assert_same_batches, jpeg, run_python, write_images
 
 import ofpipe
@@ -85,6 +86,21 @@ def test_pillow_lacking_memory_or_descriptors_is_no_bad_sample(many, tmp_path, m
             ofpipe.build_index(many, force=True)
         assert (many / "ofpipe-index/part-00000.idx").read_bytes() == index
     assert_same_batches(list(batches), expected)
+
+
+@pytest.mark.parametrize("error", [MemoryError, torch.OutOfMemoryError])
+def test_a_batch_that_ran_out_of_memory_is_made_again(many, error):
+    errors = [error()]
+
+    def transform(image):
+        if errors:
+            raise errors.pop()
+        return image
+
+    batches = iter(ImageLoader(many, 70, transform=transform, prefetch=1, num_threads=1, **OPTIONS))
+    with pytest.raises(error):
+        next(batches)
+    assert_same_batches(list(batches), list(ImageLoader(many, 70, **OPTIONS)))
 
 
 def test_a_failed_read_leaves_no_wrong_value_behind(many):

@@ -12,6 +12,7 @@ import ofpipe
 from ofpipe import DataError, View, _core
 from ofpipe._base.memory import BufferPool
 from ofpipe._base.threads import exit_flag
+from ofpipe._pipeline.fields import Field
 from ofpipe._sources.interface import CHUNK_BYTES, Source
 from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe._sources.samples import Samples, Status
@@ -174,6 +175,43 @@ def test_a_kept_batch_holds_only_its_own_memory(data):
     pool = BufferPool(kept=2)
     pool.take(64 << 20)
     assert len(pool.take(1 << 20).base.obj) < 4 << 20
+
+
+def test_a_kept_batch_does_not_hold_the_fields_of_its_group(data, monkeypatch):
+    columns, blank = [], Field.blank
+
+    def spy(field, count):
+        columns.append(weakref.ref(column := blank(field, count)))
+        return column
+
+    monkeypatch.setattr(Field, "blank", spy)
+    batches = list(ofpipe.ImageLoader(data, 2, 8, prefetch=1))
+    assert 1 < len(columns) < len(batches)
+    assert columns[0]() is None
+
+
+def test_a_kept_record_does_not_hold_those_that_were_read_with_it(data):
+    record = next(iter(ofpipe.OFRecordDataset(data)))._record
+    assert len(record.framed.obj) == len(record.framed)
+
+
+def test_a_module_decodes_its_own_key_and_not_the_indexed_one(tmp_path):
+    with ofpipe.OFRecordWriter(tmp_path) as writer:
+        writer.write({"encoded": jpeg(20, 30), "mask": (mask := jpeg(40, 10))})
+    ofpipe.build_index(tmp_path)
+    records = ofpipe.nn.OFRecordReader(tmp_path, part_name_suffix_length=5)()
+    (image,) = ofpipe.nn.OFRecordImageDecoder("mask", "RGB")(records)
+    assert image.equal(ofpipe.decode_image(mask))
+
+
+@pytest.mark.parametrize("has_core", [True, False])
+def test_a_changed_byte_fails_the_checksum(tmp_path, monkeypatch, has_core):
+    part = write_images(tmp_path, [jpeg(20, 30)]) / "part-00000"
+    part.write_bytes(part.read_bytes().replace(b"JFIF", b"JFIG"))
+    if not has_core:
+        monkeypatch.setattr(_core, "missing_reason", "it was not built")
+    with pytest.raises(DataError, match="checksum"):
+        ofpipe.OFRecordDataset(tmp_path)[0]
 
 
 def test_a_kept_buffer_does_not_hold_the_free_ones_of_a_pool_that_has_gone():

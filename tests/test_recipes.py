@@ -218,7 +218,16 @@ def test_ranks_that_share_out_one_order_of_the_global_generator_cover_the_data(d
         numbers(data, sampler=Shard(1), rank=1, world_size=3)
 
 
-@pytest.mark.filterwarnings("ignore:the sampler")
+def test_a_sampler_that_shuffles_a_fixed_share_keeps_its_ranks_seed(data):
+    class Share(samplers.SubsetRandomSampler):
+        rank = 1
+
+    def drawn(kind):
+        return numbers(data, sampler=kind(range(1, 45, 3)), rank=1, world_size=3)
+
+    assert drawn(Share) == drawn(samplers.SubsetRandomSampler)
+
+
 def test_stop_iteration_from_a_sampler_does_not_end_the_epoch_in_silence(data):
     class Scheduled(list):
         def __iter__(self):
@@ -228,6 +237,7 @@ def test_stop_iteration_from_a_sampler_does_not_end_the_epoch_in_silence(data):
         next(iter(ImageLoader(data, 2, 8, sampler=Scheduled([0, 1]))))
 
 
+@pytest.mark.filterwarnings("ignore:the sampler")
 def test_a_state_whose_sampler_was_seeded_by_rank_ends_its_epoch_so(data):
     def loader(**attributes):
         return ImageLoader(data, 5, 2, sampler=Shard(1, **attributes), seed=0, rank=1, world_size=3)
