@@ -70,7 +70,8 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
         """Each record's file name ("" if it has none) and label."""
-        records = (unless_bad(record) for chunk in self._source.read_chunks() for record in chunk)
+        chunks = self._source.read_chunks(np.arange(len(self)))
+        records = (unless_bad(record) for chunk in chunks for record in chunk)
         return [(_name(record), self._label(record)) for record in records]
 
     @property
@@ -78,7 +79,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         return self.samples
 
     def __len__(self) -> int:
-        return len(self._source)
+        return len(self._source.dataset)
 
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, Any]:
         try:

@@ -195,6 +195,15 @@ def test_a_kept_record_does_not_hold_those_that_were_read_with_it(data):
     assert len(record.framed.obj) == len(record.framed)
 
 
+def test_a_subclass_of_the_dataset_may_be_shorter(data):
+    class Head(ofpipe.OFRecordDataset):
+        def __len__(self):
+            return 5
+
+    images = ofpipe.ImageDataset(Head(data))
+    assert len(list(Head(data))) == len(images) == len(images.targets) == 5
+
+
 def test_a_module_decodes_its_own_key_and_not_the_indexed_one(tmp_path):
     with ofpipe.OFRecordWriter(tmp_path) as writer:
         writer.write({"encoded": jpeg(20, 30), "mask": (mask := jpeg(40, 10))})

@@ -80,7 +80,7 @@ class OFRecordDataset:
             yield from (self[number] for number in range(len(self)))
             return
         chunk_bytes = _LOCAL_CHUNK_BYTES if self._source.is_local else CHUNK_BYTES
-        for chunk in self._source.read_chunks(chunk_bytes=chunk_bytes):
+        for chunk in self._source.read_chunks(np.arange(len(self)), chunk_bytes=chunk_bytes):
             yield from (Sample(unless_bad(record).detached()) for record in chunk)
 
     def __repr__(self) -> str:
