@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ofpipe import nn, ops
+    from ofpipe import augment, nn, ops
     from ofpipe._backends.dali_options import DaliOptions
     from ofpipe._base.errors import DataError, MachineError
     from ofpipe._base.limits import limits
@@ -32,6 +32,7 @@ __all__ = [
     "OFRecordDataset",
     "OFRecordWriter",
     "View",
+    "augment",
     "build_index",
     "convert",
     "decode_image",

@@ -29,6 +29,7 @@ class Backend(ABC):
     detail = ""  # for `backend_reason`
     advice = ""  # what would decode faster, if this back end is not as fast as the machine allows
     needs_seek_points = False  # the pipeline then walks, and so checks, each scan that has none
+    augments = False  # it runs the programs of its outputs
     reads_files = False  # it takes samples that are not in memory
 
     @abstractmethod

@@ -9,12 +9,13 @@ from ofpipe._backends.interface import Backend, Resources, UnavailableError
 from ofpipe._backends.output import Output
 from ofpipe._backends.pillow_resize import RESIZES_TALL_FIRST
 from ofpipe._base.threads import exit_flag
+from ofpipe._plan.noise import normal_quantiles
 from ofpipe._sources.samples import Samples
 
 
 class NativeBackend(Backend):
     merit = "it is the fastest on a CPU"
-    needs_seek_points = reads_files = True
+    needs_seek_points = reads_files = augments = True
 
     def __init__(self, resources: Resources) -> None:
         if resources.engine is None:
@@ -27,17 +28,20 @@ class NativeBackend(Backend):
             self.advice = "unset OFPIPE_KERNELS, which forces slower kernels"
 
     def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
-        targets = [
-            _core.native.Target(
-                out.crops, out.places, out.blocks, *_settings(out.resampling, out.host_format)
-            )
-            for out in outputs
-        ]
-        reading, decoding = self._engine.get().decode(
+        targets = list(map(target_of, outputs))
+        seconds = self._engine.get().decode(
             samples.table, samples.buffers, samples.files, targets, exit_flag
         )
-        samples.seconds["read"] += reading
-        samples.seconds["decode"] += decoding
+        for stage, spent in zip(["read", "decode", "augment"], seconds, strict=True):
+            samples.seconds[stage] += spent
+
+
+def target_of(output: Output) -> "_core.native.Target":
+    programs = None
+    if (given := output.programs) is not None:
+        programs = _core.native.Programs(given.operations, given.spans(), normal_quantiles())
+    settings = _settings(output.resampling, output.host_format)
+    return _core.native.Target(output.crops, output.places, output.blocks, *settings, programs)
 
 
 @lru_cache(maxsize=16)

@@ -11,6 +11,7 @@ from ofpipe._backends.formats import STORED_AS, PixelFormat, Resampling
 from ofpipe._base.memory import BufferPool
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
+from ofpipe._plan.programs import Programs
 
 if TYPE_CHECKING:
     import torch
@@ -40,6 +41,7 @@ class Output:
         self._size, self._element = size, np.dtype(STORED_AS[self.host_format.dtype])
         self._pixel_bytes = pixel_format.channels * self._element.itemsize
         self.crops = np.zeros((bounds[-1], plan.COLUMNS), np.int32)
+        self.programs: Programs | None = None  # from the crops to the images
         self.blocks: list[NDArray[np.uint8]] = []
         if size is None:
             self.places = np.zeros((bounds[-1], 2), np.int64)  # (block, offset in bytes)
@@ -99,7 +101,8 @@ class Output:
         return -1, *self.format.shape(*self._size[::-1])
 
     def _shape(self, row: int) -> tuple[int, int, int]:
-        return self.format.shape(*self.crops[row, plan.OUTPUT].tolist())
+        height, width = self._size or self.crops[row, plan.OUTPUT].tolist()[::-1]
+        return self.format.shape(width, height)
 
     def _check_shape(self, rows: Integers, images: "torch.Tensor") -> None:
         sizes = self.crops[rows, plan.OUTPUT]

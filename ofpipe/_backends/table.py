@@ -27,6 +27,11 @@ class Chain(NamedTuple):
     reason: str
     backends: list[Backend]
 
+    @property
+    def augments_in_core(self) -> bool:
+        """The last back end by itself is the reference, and keeps to Pillow's operations."""
+        return len(self.backends) > 1
+
 
 def names() -> list[str]:
     return ["auto", *(entry.name for entry in BACKENDS)]

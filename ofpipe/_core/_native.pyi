@@ -45,8 +45,19 @@ class PixelFormat:
 Status: type[enum.Enum]
 sample_offsets: dict[str, int]
 
+class Programs:
+    """As in ofpipe/_plan/programs.py, with the quantiles that noise is picked from."""
+
+    def __init__(
+        self,
+        operations: NDArray[np.float64],
+        spans: NDArray[np.int64],
+        quantiles: NDArray[np.float32],
+        /,
+    ) -> None: ...
+
 class Target:
-    """Row i of `crops` goes to the (block, offset) in row i of `places`."""
+    """Row i of `crops` goes through program i to the (block, offset) in row i of `places`."""
 
     def __init__(
         self,
@@ -55,7 +66,7 @@ class Target:
         blocks: list[NDArray[np.uint8]],
         resampling: Resampling,
         format: PixelFormat,
-        /,
+        programs: Programs | None = None,
     ) -> None: ...
 
 class Survey:
@@ -102,11 +113,30 @@ class Engine:
         files: FileSet | None,
         targets: list[Target],
         stop: bytearray,
-    ) -> tuple[float, float]:
-        """Decodes the images that have seek points. Gives the times of reading and of decoding.
+    ) -> list[float]:
+        """Decodes the images with seek points. Gives the times of reading, decoding, augmenting.
 
         Once the byte of `stop` is set, samples that are not in memory stay open.
         """
+
+    def augment(
+        self,
+        places: NDArray[np.int64],
+        blocks: list[NDArray[np.uint8]],
+        size: Sequence[int],
+        rows: NDArray[np.int64],
+        target: Target,
+        mixtures: NDArray[np.float64] | None = None,
+    ) -> float:
+        """Takes those rows of uint8 images (3, height, width) to the target. Gives its time.
+
+        Each mixture is the other row, the own share, and a box. Programs can then only erase.
+        """
+
+    def apply(
+        self, image: NDArray[np.uint8], operations: NDArray[np.float64], out: NDArray[np.uint8]
+    ) -> None:
+        """One program without erasures on one image (3, height, width), in the caller's thread."""
 
     def resample(
         self,

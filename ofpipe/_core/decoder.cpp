@@ -1,6 +1,7 @@
 #include "decoder.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "jpeg/reduction.h"
@@ -62,10 +63,40 @@ struct Side {
   }
 };
 
+// A crop among the samples as they are stored.
+struct Geometry {
+  int reduction;
+  Side across, down;
+};
+
+std::optional<Geometry> geometry_of(const Header& header, const Crop& crop, Resampling resampling) {
+  const Orientation orientation = Orientation::of_exif(crop.orientation);
+  const int width = orientation.transposed ? header.height : header.width;
+  const int height = orientation.transposed ? header.width : header.height;
+  if (!fits(crop, width, height)) return {};
+  const int reduction = reduction_for(crop, resampling);
+  Side across(crop.x, width,
+              {crop.width, crop.resized_width, crop.left, crop.out_width, orientation.mirror_x},
+              reduction);
+  Side down(crop.y, height,
+            {crop.height, crop.resized_height, crop.top, crop.out_height, orientation.mirror_y},
+            reduction);
+  if (orientation.transposed) std::swap(across, down);
+  return Geometry{reduction, across, down};
+}
+
+int64_t area_of(Rect rect) { return int64_t{rect.width} * rect.height; }
+
+Rect union_of(Rect a, Rect b) {
+  const int x = std::min(a.x, b.x), y = std::min(a.y, b.y);
+  return {x, y, std::max(a.x + a.width, b.x + b.width) - x,
+          std::max(a.y + a.height, b.y + b.height) - y};
+}
+
 }  // namespace
 
 bool Decoder::open(const Kernels& kernels, Bytes file) {
-  kernels_ = &kernels;
+  kernels_ = &kernels, held_ = {};
   if (!parse_header(file, header_) || !tables_.assign(header_)) return false;
   scan_.assign(kernels, header_.scan);
   return true;
@@ -75,22 +106,51 @@ Status Decoder::survey(size_t bytes_per_point, std::vector<uint64_t>& points) {
   return walker_.walk(header_, tables_, scan_, bytes_per_point, points);
 }
 
+Status Decoder::prepare(Bytes seek_points, const std::vector<Request>& requests) {
+  constexpr int64_t kMostHeldPixels = 1 << 24;  // for each thread
+  Region all = {};
+  int64_t separately = 0;
+  for (const Request& request : requests) {
+    const auto geometry = geometry_of(header_, request.crop, request.resampling);
+    if (!geometry) return Status::kBadCrop;
+    const auto& [reduction, across, down] = *geometry;
+    const Region region = {{across.start, down.start, across.axis.source, down.axis.source},
+                           reduction,
+                           request.color == Color::kGray ? 1 : header_.component_count};
+    if (separately == 0) all = region;
+    if (!region.is_decoded_like(all)) continue;
+    all.window = union_of(all.window, region.window);
+    separately += area_of(region.window);
+  }
+  if (area_of(all.window) >= std::min(separately, kMostHeldPixels)) return Status::kOk;
+  if (const Status status = start_rows(seek_points, all); status != Status::kOk) return status;
+  rows_.hold();
+  held_ = all;
+  return window_decoder_.status();
+}
+
+Status Decoder::start_rows(Bytes seek_points, const Region& region) {
+  if (region.is_decoded_like(held_) &&
+      area_of(union_of(held_.window, region.window)) == area_of(held_.window)) {
+    rows_.start_held(region.window, region.components);
+    return Status::kOk;
+  }
+  if (region.reduction > 1) reduced_ = reduced(header_, region.reduction);
+  const Header& header = region.reduction > 1 ? reduced_ : header_;
+  const Status status = window_decoder_.start(*kernels_, {&header, &tables_, &scan_, seek_points},
+                                              region.window, region.components);
+  if (status != Status::kOk) return status;
+  rows_.start(*kernels_, header, window_decoder_, region.window, region.components);
+  return Status::kOk;
+}
+
 Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resampling,
                        const PixelFormat& format, uint8_t* out) {
   const Kernels& kernels = *kernels_;
+  const auto geometry = geometry_of(header_, crop, resampling);
+  if (!geometry) return Status::kBadCrop;
+  const auto& [reduction, across, down] = *geometry;
   Orientation orientation = Orientation::of_exif(crop.orientation);
-  const int width = orientation.transposed ? header_.height : header_.width;
-  const int height = orientation.transposed ? header_.width : header_.height;
-  if (!fits(crop, width, height)) return Status::kBadCrop;
-  const int reduction = reduction_for(crop, resampling);
-  const Header header = reduction > 1 ? reduced(header_, reduction) : header_;
-  Side across(crop.x, width,
-              {crop.width, crop.resized_width, crop.left, crop.out_width, orientation.mirror_x},
-              reduction);
-  Side down(crop.y, height,
-            {crop.height, crop.resized_height, crop.top, crop.out_height, orientation.mirror_y},
-            reduction);
-  if (orientation.transposed) std::swap(across, down);
   orientation.mirror_x ^= crop.flip != 0;
 
   // Only what the filters read is decoded.
@@ -107,11 +167,9 @@ Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resamplin
     window = {across.output_start(), down.output_start(), across.axis.count, down.axis.count};
   }
   const int components = format.color == Color::kGray ? 1 : header_.component_count;
-  const Status status =
-      window_decoder_.start(kernels, {&header, &tables_, &scan_, seek_points}, window, components);
+  const Status status = start_rows(seek_points, {window, reduction, components});
   if (status != Status::kOk) return status;
 
-  rows_.start(kernels, header, window_decoder_, window, components);
   writer_.start(kernels, format, orientation, components, crop.out_width, crop.out_height, out);
   if (horizontal) {
     const bool height_first = shrinks_strongly(across.axis, down.axis, resampling) ||

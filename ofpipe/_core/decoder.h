@@ -15,6 +15,13 @@ struct Crop {
   int32_t flip, orientation;
 };
 
+// One of the images that are made of a file.
+struct Request {
+  Crop crop;
+  Resampling resampling;
+  Color color;
+};
+
 class Decoder {
  public:
   static constexpr int kMaxOutputSide = 1 << 16;
@@ -25,12 +32,29 @@ class Decoder {
   // Checks the whole scan and gives its seek points.
   Status survey(size_t bytes_per_point, std::vector<uint64_t>& points);
 
+  // Where that is quicker, decodes the union of these windows once, for the calls of `decode`.
+  Status prepare(Bytes seek_points, const std::vector<Request>& requests);
+
   // `out` has room for crop.out_width * crop.out_height pixels.
   Status decode(Bytes seek_points, const Crop& crop, Resampling resampling,
                 const PixelFormat& format, uint8_t* out);
 
  private:
+  // A part of the image as it is decoded.
+  struct Region {
+    Rect window;
+    int reduction, components;
+
+    bool is_decoded_like(const Region& other) const {
+      return reduction == other.reduction && components == other.components;
+    }
+  };
+
+  Status start_rows(Bytes seek_points, const Region& region);
+
   const Kernels* kernels_ = nullptr;
+  Region held_ = {};
+  Header reduced_;
   Header header_;
   HuffmanTables tables_;
   ScanBits scan_;

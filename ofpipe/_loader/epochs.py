@@ -3,9 +3,11 @@
 import threading
 from typing import Any
 
-from ofpipe._base.errors import DataError
+from ofpipe._augment.schedule import Course, Schedule
+from ofpipe._base.errors import DataError, warn
 from ofpipe._base.ranks import rank_and_world_size, shared_seed
 from ofpipe._base.threads import PerProcess, Workers
+from ofpipe._loader.batch_settings import BatchSettings, class_count
 from ofpipe._loader.groups import GroupMaker
 from ofpipe._loader.progress import Progress
 from ofpipe._loader.reading import choose_reading
@@ -14,7 +16,9 @@ from ofpipe._loader.sampling import Blocks, Sampling
 from ofpipe._loader.settings import EpochSettings, FieldSettings, ImageSettings, OrderSettings
 from ofpipe._loader.skipping import SkipList
 from ofpipe._loader.stats import LoaderStats
+from ofpipe._loader.views import doubts_about
 from ofpipe._pipeline.fields import find_fields
+from ofpipe._pipeline.mixing import Mixing
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
 from ofpipe._plan.draws import derive_key
@@ -31,6 +35,7 @@ class Epochs:
         order: OrderSettings,
         images: ImageSettings,
         fields: FieldSettings,
+        batches: BatchSettings,
         runtime: Runtime,
     ) -> None:
         self.settings, self.images, self._fields, self.runtime = settings, images, fields, runtime
@@ -48,6 +53,9 @@ class Epochs:
         self.split = self._new_split()
         self._reading = choose_reading(source, self.sampling, blocks, self.split, settings.prefetch)
         self._columns = find_fields(source, fields.image_key, fields.fields, fields.ragged)
+        self._batches, self._warned = batches, set[str]()
+        self._check_mix()
+        self._warn_of_slow_steps()
         self.prefetchers = Workers(settings.prefetch)
         self.skipped = SkipList(settings.max_skipped, len(source))
         self.progress = Progress(self._seed())
@@ -64,12 +72,38 @@ class Epochs:
             )
         return split
 
+    def _check_mix(self) -> None:
+        if self._batches.mix is None:
+            return
+        if self.images.views is not None:
+            raise ValueError(
+                "mix needs one image of each sample: drop views, or use batch_transform"
+            )
+        if not self._columns:
+            raise ValueError("mix takes its labels from the first of fields, but there is none")
+        if mix := self._batches.mix_step():
+            class_count(mix[1], self._columns[0])
+
+    def _warn_of_slow_steps(self) -> None:
+        """Once each. Steps are read anew for each epoch, so that changes to them take effect."""
+        doubts = [doubt for view in self.images.all_views for doubt in doubts_about(view)]
+        if name := self._batches.mix_in_python():
+            doubts.append(
+                f"mix runs {name} in Python, which is slow, because ofpipe has no kernel for it. "
+                "It gets the images and the labels, and loader.stats shows its cost"
+            )
+        for doubt in doubts:
+            if doubt not in self._warned:
+                self._warned.add(doubt)
+                warn(doubt)
+
     def _seed(self) -> int:
         settings = self.settings
         if settings.seed is not None:
             return settings.seed
         # Plain evaluation draws nothing, so one rank can build its loader without the others.
-        if not (settings.train or self.sampling.is_random or self.images.may_flip(settings.train)):
+        is_random = self.sampling.is_random or self._batches.mix is not None
+        if not (is_random or self.images.is_random(settings.train)):
             return 0
         return shared_seed(self.world_size, settings.rank is None and settings.world_size is None)
 
@@ -83,20 +117,30 @@ class Epochs:
         if progress.position == 0:
             progress.ranks = self.world_size
         order = self.sampling.order(progress.seed, progress.epoch, progress.ranks)
-        progress.begun = True
         # Positions are shared out among the ranks, unless each has a sampler of its own.
         rank = self._rank if self.sampling.is_per_rank else 0
         key = derive_key(progress.seed, "crops", progress.epoch, rank)
-        spec = Spec(
-            images.outputs(self.settings.train, key),
+        self._warn_of_slow_steps()
+        spec = self._spec(key, Course(self.split.world_size, order.length))
+        batches = self._batches.functions()
+        progress.begun = True
+        return progress, GroupMaker(
+            self.runtime, spec, self._reading, order, key, images, fields, self.settings, batches
+        )
+
+    def _spec(self, key: int, course: Course) -> Spec:
+        mix, mixing = self._batches.mix_step(), None
+        outputs = self.images.outputs(self.settings.train, key, course, mixes=bool(mix))
+        if mix and (images := outputs[0].schedule):
+            schedule = Schedule(mix[0], images.outline.size, derive_key(key, "mix"), 1, course)
+            mixing = Mixing(schedule, mix[1], class_count(mix[1], self._columns[0]))
+        return Spec(
+            outputs,
             self._columns,
-            images.apply_exif_orientation,
-            needs_whole_samples=fields.image_key in fields.fields,
+            self.images.apply_exif_orientation,
+            needs_whole_samples=self._fields.image_key in self._fields.fields,
+            mixing=mixing,
         )
-        maker = GroupMaker(
-            self.runtime, spec, self._reading, order, key, images, fields, self.settings
-        )
-        return progress, maker
 
 
 def _new_lock() -> threading.Lock:

@@ -1,7 +1,9 @@
 """Groups: one batch, or a few small ones that go through the pipeline together."""
 
 import threading
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from ofpipe._pipeline.batches import Batch, load_batch
 from ofpipe._pipeline.fields import Rows
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
+from ofpipe._pipeline.transforms import call_seeded
 from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers, Order
@@ -30,12 +33,13 @@ _GROUP_SAMPLES, _GROUP_PIXELS, _GROUP_THREADS = 192, 192 * 224 * 224, 16
 class Delivery(NamedTuple):
     """One step's batch, and what the loader notes as it hands that over."""
 
-    items: tuple[Any, ...]
+    items: Any
     size: int
     skipped: list[tuple[int, DataError]]
     unindexed: int
     fallbacks: list[str]  # the cause of each
     seconds: dict[str, float]  # by stage; a group's all come with its first batch
+    step_seconds: dict[str, float]  # of Python's functions, by name
 
 
 @dataclass(frozen=True)
@@ -50,11 +54,13 @@ class GroupMaker:
     images: ImageSettings
     fields: FieldSettings
     settings: EpochSettings
+    functions: dict[str, Callable[[Any], Any]]  # of a finished batch
 
     def groups(self, steps: Iterator[Step]) -> Iterator[list[Step]]:
         """The first is one batch, so that it comes soon."""
         size, copies = self._batches_per_group(), sum(out.count for out in self.spec.outputs)
-        self.runtime.buffers.keep(4 + (self.settings.prefetch + 2) * size * copies)
+        stages = 3 if any(out.schedule for out in self.spec.outputs) else 1
+        self.runtime.buffers.keep(4 + (self.settings.prefetch + 2) * size * copies * stages)
         group = list(islice(steps, 1))
         while group:
             yield group
@@ -63,7 +69,7 @@ class GroupMaker:
     def _batches_per_group(self) -> int:
         source, outputs = self.reading.source, self.spec.outputs
         is_quick = source.is_local and self.runtime.chain.backends[0].reads_files
-        if not is_quick or any(output.transform for output in outputs):
+        if not is_quick or any(out.schedule and out.schedule.outline.callables for out in outputs):
             return 1
         pixels = sum(out.count * out.size[0] * out.size[1] for out in outputs if out.size)
         fitting = CHUNK_BYTES * len(source) // max(source.size, 1)
@@ -71,7 +77,7 @@ class GroupMaker:
         samples = scale * min(_GROUP_SAMPLES, _GROUP_PIXELS // pixels, fitting)
         return max(round(samples / self.settings.batch_size), 1)
 
-    def make(self, steps: list[Step], cancelled: threading.Event) -> list[Delivery | DataError]:
+    def make(self, steps: list[Step], cancelled: threading.Event) -> list[Delivery | Exception]:
         """One result per step. Runs in a background thread."""
         source, lead = self.reading
         positions = np.concatenate([step.positions for step in steps])
@@ -93,7 +99,24 @@ class GroupMaker:
                 stand_ins=self._stand_ins if replaces else None,
                 cancelled=cancelled,
             )
-            return [self._delivery(batch, i, *rows) for i, rows in enumerate(pairwise(bounds))]
+            made = [self._delivery(batch, i, *rows) for i, rows in enumerate(pairwise(bounds))]
+            if not self.functions:
+                return list(made)
+            return [self._passed_on(*pair) for pair in zip(made, steps, strict=True)]
+
+    def _passed_on(self, made: Delivery | DataError, step: Step) -> Delivery | Exception:
+        """Through the user's functions."""
+        if isinstance(made, DataError):
+            return made
+        for name, function in self.functions.items():
+            (seed,) = words(derive_key(self.key, name), step.positions[:1]).tolist()
+            began = time.perf_counter()
+            try:
+                made = made._replace(items=call_seeded(name, function, seed, made.items))
+            except Exception as error:  # of this batch, and not of its whole group
+                return error
+            made.step_seconds[name] += time.perf_counter() - began
+        return made
 
     def _stand_ins(self, positions: Integers, attempt: int) -> Integers:
         """Drawn by position, so that a resumed run makes the same choice."""
@@ -108,7 +131,7 @@ class GroupMaker:
         skipped = [(number, why) for row, number, why in batch.replaced if start <= row < end]
         skipped += [(int(batch.numbers[row]), why) for row, why in errors.items()]
         rows: Integers | slice = slice(start, end)
-        images = [output.dense(block) for output in batch.outputs]
+        images = batch.dense(block)
         if errors:
             rows = np.setdiff1d(np.arange(start, end), list(errors))
             images = [tensor[(rows - start).tolist()] for tensor in images]
@@ -117,9 +140,9 @@ class GroupMaker:
             batch.is_walked[r] for r in fallbacks
         )
         items, seconds = self._items(batch, rows, images), {} if block else batch.seconds
-        return Delivery(
-            items, end - start - len(errors), skipped, int(walked), [*fallbacks.values()], seconds
-        )
+        steps = defaultdict[str, float](float) if block else batch.step_seconds
+        size = end - start - len(errors)
+        return Delivery(items, size, skipped, int(walked), [*fallbacks.values()], seconds, steps)
 
     def _items(
         self, batch: Batch, rows: Integers | slice, images: list[torch.Tensor]
@@ -130,7 +153,11 @@ class GroupMaker:
         if self.images.normalization.channels_last:
             images = [tensor.permute(0, 3, 1, 2) for tensor in images]
         items = [per_view(images)]
-        items += [self.runtime.streams.moved(_collated(values, rows)) for values in batch.fields]
+        fields = [_collated(values, rows) for values in batch.fields]
+        if self.spec.mixing and batch.mixtures is not None:
+            labels = self.spec.mixing.labels(batch.fields[0], batch.mixtures, rows)
+            fields[0] = torch.from_numpy(labels)
+        items += map(self.runtime.streams.moved, fields)
         if self.fields.with_index:
             items.append(_collated(batch.numbers, rows))
         if self.fields.with_window:

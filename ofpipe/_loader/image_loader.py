@@ -1,7 +1,7 @@
 """ImageLoader: its arguments, its epochs and its state."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +13,7 @@ from ofpipe._backends.formats import Resampling
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count
+from ofpipe._loader.batch_settings import BatchSettings
 from ofpipe._loader.epochs import Epochs
 from ofpipe._loader.iteration import Iteration
 from ofpipe._loader.progress import Progress, check_same
@@ -43,6 +44,11 @@ class ImageLoader:
         batch_size: Per rank.
         size: One side, or (height, width).
         train: Shuffle, crop at random and flip; else in order, resized and cropped in the centre.
+        augment: A list of steps between resizing and normalizing: torchvision's, timm's or those
+            of `ofpipe.augment`. docs/augmentation.md describes this and the next three.
+        mix: MixUp, CutMix, a RandomChoice of them, or timm's Mixup. Labels become (N, classes).
+        repeats: How often each sample of an epoch comes, with other augmentation each time.
+        batch_transform: A function of each finished batch, which runs in the background.
     """
 
     batch_sampler = None  # Lightning reads it from whatever has a `sampler`
@@ -74,6 +80,10 @@ class ImageLoader:
         flip: bool | float | None = None,
         crop_fraction: float = 224 / 256,
         transform: Transform | None = None,
+        augment: Any = None,
+        mix: Any = None,
+        repeats: int = 1,
+        batch_transform: Callable[[Any], Any] | None = None,
         views: Sequence[View] | None = None,
         interpolation: str = "bilinear",
         antialias: bool = True,
@@ -99,6 +109,7 @@ class ImageLoader:
             flip=flip,
             crop_fraction=crop_fraction,
             transform=transform,
+            augment=augment,
         )
         normalization = Normalization(dtype, channels_last, mean, std)
         resampling = Resampling(interpolation, antialias, reducing_gap)
@@ -116,9 +127,10 @@ class ImageLoader:
                 rank,
                 world_size,
             ),
-            OrderSettings(shuffle, block_size, mixed_blocks, subset, weights, sampler),
+            OrderSettings(shuffle, block_size, mixed_blocks, subset, weights, sampler, repeats),
             ImageSettings(view, views, normalization, resampling, apply_exif_orientation),
             FieldSettings(image_key, fields, ragged, with_index, with_window),
+            BatchSettings(mix, batch_transform),
             Runtime(thread_count(num_threads), backend, device, dali_options),
         )
 
@@ -202,7 +214,7 @@ class ImageLoader:
         """The batches of a whole epoch on this rank."""
         return self._epochs.split.step_count(len(self._epochs.sampling))
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+    def __iter__(self) -> Iterator[Any]:
         self._epochs.leave_begun_epoch()
         return Iteration(self._epochs)
 

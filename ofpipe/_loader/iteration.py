@@ -35,7 +35,7 @@ class Iteration:
     def __iter__(self) -> "Iteration":
         return self
 
-    def __next__(self) -> tuple[Any, ...]:
+    def __next__(self) -> Any:
         with self._lock.get():
             epochs, called = self._epochs, time.perf_counter()
             progress, maker = self._begun or self._begin(called)
@@ -94,7 +94,10 @@ class Iteration:
             self._last_return = now
             stats.read_seconds += delivery.seconds.get("read", 0)
             stats.decode_seconds += delivery.seconds.get("decode", 0)
-            stats.transform_seconds += delivery.seconds.get("transform", 0)
+            stats.augment_seconds += delivery.seconds.get("augment", 0)
+            for name, seconds in delivery.step_seconds.items():
+                stats.transform_seconds += seconds
+                stats.python_steps[name] = stats.python_steps.get(name, 0) + seconds
             stats.fallback_images += len(delivery.fallbacks)
             slow = stats.slow_images
             for cause in delivery.fallbacks:

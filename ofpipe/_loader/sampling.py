@@ -44,7 +44,7 @@ class Sampling:
         if self._length == 0:
             raise ValueError("subset is empty")
         self._weights = None if weights is None else _cumulative(weights, self._length)
-        self._train = train
+        self._train, self._repeats = train, settings.repeats
         self.in_blocks = shuffle == "block"
         self.is_random = self._shuffle or weights is not None
         self.is_plain = not self.is_random and subset is None
@@ -58,6 +58,13 @@ class Sampling:
             self._description = f"weighted ({digest(self._weights)})"
         if self._subset is not None:
             self._description += f", subset of {self._length} ({digest(self._subset)})"
+        if self._repeats > 1:
+            self._description += f", {self._repeats} repeats"
+            if not self.is_random:
+                raise ValueError(
+                    "repeats needs a shuffled order: in sequence, every epoch would show only the "
+                    f"first 1/{self._repeats} of the samples"
+                )
 
     def __len__(self) -> int:
         return self._length
@@ -89,6 +96,8 @@ class Sampling:
             chosen = order.in_sequence_less(self._length, self._length % streams, epoch)
         else:
             chosen = order.in_sequence(self._length)
+        if self._repeats > 1:  # in blocks, each rank should keep to its own
+            chosen = chosen.repeated(self._repeats, streams if self.in_blocks else 1)
         return chosen.within(self._subset)
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
+from ofpipe._augment.schedule import Course, Schedule
 from ofpipe._backends.formats import STORED_AS, PixelFormat, Resampling
 from ofpipe._base import checks
 from ofpipe._base.errors import warn
-from ofpipe._loader.views import View, geometry_of
+from ofpipe._loader.views import View, geometry_of, step_of
 from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._plan.draws import derive_key
 
@@ -61,29 +62,41 @@ class ImageSettings:
             raise ValueError("views is empty")
         if self.view != View():
             raise ValueError(
-                "with views, each View has its own size, area, aspect_ratio, flip, crop_fraction "
-                "and transform: move them there"
+                "with views, each View has its own size, area, aspect_ratio, flip, crop_fraction, "
+                "transform and augment: move them there"
             )
         checks.settle(self, views=tuple(views))
 
-    def may_flip(self, train: bool) -> bool:
-        return any(geometry_of(view, train).flip_chance for view in self.views or [self.view])
+    @property
+    def all_views(self) -> Sequence[View]:
+        return self.views or [self.view]
 
-    def outputs(self, train: bool, epoch_key: int) -> tuple[OutputSpec, ...]:
+    def is_random(self, train: bool) -> bool:
+        return train or any(
+            geometry_of(view, train).flip_chance or view.augment is not None
+            for view in self.all_views
+        )
+
+    def outputs(
+        self, train: bool, epoch_key: int, course: Course, mixes: bool
+    ) -> tuple[OutputSpec, ...]:
         def output(number: int, view: View) -> OutputSpec:
             key = derive_key(epoch_key, number)
             geometry = geometry_of(view, train, key)
+            schedule, count = None, int(view.count)
+            if mixes or view.transform or view.augment is not None:
+                size = checks.height_and_width("size", view.size)
+                schedule = Schedule(step_of(view), size, derive_key(key, "augment"), count, course)
             return OutputSpec(
                 geometry,
                 geometry.size,
-                int(view.count),
+                count,
                 self.normalization.pixel_format(),
                 self.resampling,
-                view.transform,
-                derive_key(key, "transform"),
+                schedule,
             )
 
-        return tuple(output(*numbered) for numbered in enumerate(self.views or [self.view]))
+        return tuple(output(*numbered) for numbered in enumerate(self.all_views))
 
 
 @dataclass(frozen=True)
@@ -117,17 +130,21 @@ class OrderSettings:
     subset: Any
     weights: Any
     sampler: Any
+    repeats: int
 
     def __post_init__(self) -> None:
         checks.settle(
             self,
             block_size=checks.integer("block_size", self.block_size, 1),
             mixed_blocks=checks.integer("mixed_blocks", self.mixed_blocks, 1),
+            repeats=checks.integer("repeats", self.repeats, 1, 1 << 20),
         )
         if self.sampler is None:
             checks.choice("shuffle", self.shuffle, [None, True, False, "block"])
         elif self.shuffle or self.subset is not None or self.weights is not None:
             raise ValueError("a sampler decides the order alone: drop shuffle, subset and weights")
+        elif self.repeats > 1:
+            raise ValueError("a sampler decides the order alone: drop repeats, or the sampler")
         elif not hasattr(self.sampler, "__iter__") or not hasattr(self.sampler, "__len__"):
             raise TypeError(f"sampler must be iterable and have a length, not {self.sampler!r:.80}")
         if self.shuffle == "block" and self.weights is not None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from ofpipe._base.errors import printable
 from ofpipe._pipeline.slow_paths import NO_INDEX, REFUSED
 
 _PILLOW_COST = 10  # how many images without an index add as much time as one in Pillow
@@ -22,7 +23,9 @@ class LoaderStats:
     idle_seconds: float = 0.0  # and how long the loader waited for the loop
     read_seconds: float = 0.0
     decode_seconds: float = 0.0
-    transform_seconds: float = 0.0
+    augment_seconds: float = 0.0
+    transform_seconds: float = 0.0  # in the user's functions
+    python_steps: dict[str, float] = field(default_factory=dict)  # those seconds, by name
     fallback_images: int = 0  # handed to Pillow by a faster back end
     slow_images: dict[str, int] = field(default_factory=dict)  # off the fast path, by cause
     backend_advice: str = field(default="", repr=False)
@@ -44,7 +47,8 @@ class LoaderStats:
 def since(before: LoaderStats, now: LoaderStats) -> LoaderStats:
     totals = {k: v - vars(before)[k] for k, v in vars(now).items() if isinstance(v, int | float)}
     slow_images = Counter(now.slow_images) - Counter(before.slow_images)
-    return replace(now, **totals, slow_images=dict(slow_images))
+    steps = {name: s - before.python_steps.get(name, 0) for name, s in now.python_steps.items()}
+    return replace(now, **totals, slow_images=dict(slow_images), python_steps=steps)
 
 
 def explanation(stats: LoaderStats) -> list[str]:
@@ -52,9 +56,15 @@ def explanation(stats: LoaderStats) -> list[str]:
     lines = [
         f"Time by stage: reading {stats.read_seconds:.2f} s, "
         f"decoding {stats.decode_seconds:.2f} s, "
+        f"augmenting {stats.augment_seconds:.2f} s, "
         f"Python transform {stats.transform_seconds:.2f} s, "
         f"waiting for the consumer {stats.idle_seconds:.2f} s."
     ]
+    if stats.python_steps:
+        times = sorted(stats.python_steps.items(), key=lambda item: -item[1])
+        lines.append(
+            printable(f"In Python: {', '.join(f'{name} {s:.2f} s' for name, s in times)}.")
+        )
     if stats.slow_images:
         counts = sorted(stats.slow_images.items(), key=lambda item: -item[1])
         lines.append(f"Off the fast path: {', '.join(f'{n:,} ({why})' for why, n in counts)}.")
@@ -64,17 +74,22 @@ def explanation(stats: LoaderStats) -> list[str]:
 def _limit(stats: LoaderStats) -> str:
     if stats.wait_seconds < max(stats.seconds / 10, stats.idle_seconds):
         return "The consumer is the limit, not this loader: a faster loader would gain little."
-    longest = max(stats.read_seconds, stats.decode_seconds, stats.transform_seconds)
+    longest = max(
+        stats.read_seconds, stats.decode_seconds, stats.augment_seconds, stats.transform_seconds
+    )
     if longest == stats.decode_seconds:
         return f"Decoding limits this loader: {_decoding_advice(stats)}."
+    if longest == stats.augment_seconds:
+        advice = stats.backend_advice or "more threads on more cores would help, or a smaller size"
+        return f"Augmenting limits this loader: {advice}."
     if longest == stats.read_seconds:
         return (
             "Reading limits this loader: on slow storage, pass shuffle='block', or an "
             "OFRecordDataset with a cache_dir on a local disk."
         )
     return (
-        "The Python transform limits this loader: make it cheaper, or apply it to whole batches "
-        "on the GPU."
+        "The Python transform limits this loader: pass steps that have kernels as augment, make "
+        "it cheaper, or apply it to whole batches on the GPU."
     )
 
 

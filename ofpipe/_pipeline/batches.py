@@ -5,21 +5,22 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.output import Output
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.threads import stop_if_exiting
+from ofpipe._pipeline.augmenting import Augmenting
 from ofpipe._pipeline.fields import Rows, put_rows
 from ofpipe._pipeline.headers import complete
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.slow_paths import fallback_cause
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan import crops as plan
-from ofpipe._plan.draws import words
 from ofpipe._plan.order import Integers
+from ofpipe._plan.programs import Floats
 from ofpipe._sources.interface import Needs, Source
 from ofpipe._sources.samples import DONE, OPEN, Samples, indices_of
 
@@ -27,7 +28,6 @@ from ofpipe._sources.samples import DONE, OPEN, Samples, indices_of
 StandIns = Callable[[Integers, int], Integers]
 
 _MOST_STAND_INS = 200
-_FOR_TRANSFORMS = PixelFormat(channels_last=False)
 
 
 @dataclass
@@ -42,7 +42,19 @@ class Batch:
     errors: dict[int, DataError] = field(default_factory=dict)
     replaced: list[tuple[int, int, DataError]] = field(default_factory=list)  # row, number, why
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    step_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     samples: Samples | None = None  # the last chunk's, which for an ImageList is all
+    augmenting: dict[int, Augmenting] = field(default_factory=dict)  # by output
+    mixtures: Floats | None = None
+
+    def dense(self, block: int) -> list[Any]:
+        """For each output, the tensor of the images between two bounds."""
+        return [
+            self.augmenting[i].dense(output, block, self.mixtures)
+            if i in self.augmenting
+            else output.dense(block)
+            for i, output in enumerate(self.outputs)
+        ]
 
     def or_raise(self) -> "Batch":
         if self.errors:
@@ -74,7 +86,8 @@ def load_batch(
     job.fill()
     if stand_ins and job.batch.errors:
         job.replace_bad_samples(stand_ins)
-    job.apply_transforms()
+    if job.batch.augmenting:
+        job.augment()
     return job.batch
 
 
@@ -91,16 +104,22 @@ class _Job:
     ) -> None:
         self._runtime, self._spec, self._source = runtime, spec, source
         self._positions, self._bounds, self._cancelled = positions, bounds, cancelled
-        outputs = [
-            Output(bounds, wanted.size, _FOR_TRANSFORMS, wanted.resampling, runtime.buffers)
-            if wanted.transform
-            else runtime.output(bounds, wanted.size, wanted.format, wanted.resampling)
-            for wanted in spec.outputs
-            for _ in range(wanted.count)
-        ]
         fields = [wanted.blank(len(numbers)) for wanted in spec.fields]
         self._rows = np.arange(len(numbers))
-        self.batch = Batch(numbers.copy(), outputs, fields, np.empty(len(numbers), np.int64))
+        self.batch = Batch(numbers.copy(), [], fields, np.empty(len(numbers), np.int64))
+        for wanted in spec.outputs:
+            self._add_outputs(wanted)
+
+    def _add_outputs(self, wanted: OutputSpec) -> None:
+        runtime, bounds, outputs = self._runtime, self._bounds, self.batch.outputs
+        if wanted.schedule is None:
+            settings = bounds, wanted.size, wanted.format, wanted.resampling
+            outputs += [runtime.output(*settings) for _ in range(wanted.count)]
+            return
+        for programs in wanted.schedule.programs(self._positions):
+            augmenting = Augmenting(runtime, wanted, bounds, programs, bool(self._spec.mixing))
+            self.batch.augmenting[len(outputs)] = augmenting
+            outputs.append(augmenting.first)
 
     def fill(self, rows: Integers | None = None, whole: bool = False) -> None:
         """In chunks, so that large files take bounded memory and an abandoned batch soon stops."""
@@ -140,7 +159,11 @@ class _Job:
                 return
             for i in indices_of(samples.open_in_memory()) if number else ():
                 self.batch.fallbacks[int(samples.row[i])] = fallback_cause(samples.encoded_image(i))
-            backend.decode(samples, self.batch.outputs)
+            outputs = list(self.batch.outputs)
+            rows = samples.row[samples.status == OPEN] if self.batch.augmenting else self._rows
+            for i, augmenting in self.batch.augmenting.items():
+                outputs[i] = augmenting.output_for(backend, rows)
+            backend.decode(samples, outputs)
 
     def _outputs(self) -> list[tuple[OutputSpec, int, Output]]:
         copies = [(wanted, copy) for wanted in self._spec.outputs for copy in range(wanted.count)]
@@ -157,6 +180,8 @@ class _Job:
             columns = self._source.columns(samples, [wanted.key for wanted in fields])
             for wanted, column, values in zip(fields, columns, batch.fields, strict=True):
                 put_rows(values, rows, wanted.rows(column, samples))
+            if self._spec.mixing:
+                self._spec.mixing.check(batch.fields[0][rows], samples)
         for stage, seconds in samples.seconds.items():
             batch.seconds[stage] += seconds
         batch.is_walked[rows], batch.samples = samples.is_walked, samples
@@ -181,26 +206,17 @@ class _Job:
                 self.fill(np.array(rows))
         raise DataError(f"found no good sample to stand in for {batch.replaced[0][2]}")
 
-    def apply_transforms(self) -> None:
-        for i, (wanted, copy, output) in enumerate(self._outputs()):
-            if wanted.transform:
-                self.batch.outputs[i] = self._transformed(output, wanted, copy)
-
-    def _transformed(self, plain: Output, wanted: OutputSpec, copy: int) -> Output:
-        from ofpipe._pipeline.transforms import transformed  # imports torch
-
-        output = self._runtime.output(self._bounds, wanted.size, wanted.format, wanted.resampling)
-        output.place(self._rows, plain.crops)
-        seeds = words(wanted.transform_key, self._counters(wanted, copy, self._rows)).tolist()
-
-        def apply(row: int) -> None:
-            self._stop_if_cancelled()
-            assert wanted.transform
-            output.put(row, transformed(wanted.transform, plain.array(row), seeds[row]))
-
-        rows = [row for row in self._rows.tolist() if row not in self.batch.errors]
-        self.batch.seconds["transform"] += self._runtime.workers.time_each(apply, rows)
-        return output
+    def augment(self) -> None:
+        batch = self.batch
+        good = np.setdiff1d(self._rows, list(batch.errors)) if batch.errors else self._rows
+        if mixing := self._spec.mixing:
+            batch.mixtures = mixing.mixtures(self._positions, self._bounds, good)
+        for i, augmenting in batch.augmenting.items():
+            for name, seconds in augmenting.run_programs(good, self._stop_if_cancelled):
+                totals = batch.seconds if name is None else batch.step_seconds
+                totals[name or "augment"] += seconds
+            batch.outputs[i], seconds = augmenting.finish(good, batch.mixtures)
+            batch.seconds["augment"] += seconds
 
     def _stop_if_cancelled(self) -> None:
         stop_if_exiting()

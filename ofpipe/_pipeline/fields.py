@@ -34,6 +34,14 @@ class Field:
     kind: int | None  # None: the first records had no value to tell by
     length: int | None  # None: ragged
 
+    @property
+    def has_numbers(self) -> bool:
+        return self.kind in _DTYPES
+
+    @property
+    def has_integers(self) -> bool:
+        return self.kind in (_INT32, _INT64)
+
     def blank(self, count: int) -> Rows:
         if self.kind not in _DTYPES or self.length is None:
             return [None] * count

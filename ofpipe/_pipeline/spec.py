@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
+from ofpipe._augment.schedule import Schedule
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._base import checks
 from ofpipe._pipeline.fields import Field
+from ofpipe._pipeline.mixing import Mixing
 from ofpipe._plan.crops import Crops, Sizes, whole_windows, window_crops
 from ofpipe._plan.order import Integers
 
@@ -27,8 +28,7 @@ class OutputSpec:
     count: int = 1
     format: PixelFormat = field(default_factory=PixelFormat)
     resampling: Resampling = field(default_factory=Resampling)
-    transform: Callable[[Any], Any] | None = None
-    transform_key: int = 0
+    schedule: Schedule | None = None  # of the augmentation that follows the plan
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Spec:
     apply_exif_orientation: bool = False
     headers_only: bool = False
     needs_whole_samples: bool = False  # since a field is the image file itself
+    mixing: Mixing | None = None  # for one output, which has a schedule
 
     def __post_init__(self) -> None:
         checks.flag("apply_exif_orientation", self.apply_exif_orientation)

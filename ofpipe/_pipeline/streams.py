@@ -5,7 +5,7 @@ torch is imported only for a GPU, since conversion runs without it.
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ofpipe._base import checks
@@ -64,8 +64,8 @@ class Streams:
 
     def claim(self, items: Any) -> None:
         """Keeps the side stream from reusing their memory while the caller's kernels read it."""
-        if self._on_gpu and isinstance(items, list | tuple):
-            for item in items:
+        if self._on_gpu and isinstance(items, list | tuple | Mapping):
+            for item in items.values() if isinstance(items, Mapping) else items:
                 self.claim(item)
         elif self._on_gpu and getattr(items, "is_cuda", False):
             import torch

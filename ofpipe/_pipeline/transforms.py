@@ -1,11 +1,14 @@
-"""Runs a user's transform on one image, with random numbers of its own."""
+"""Runs a user's functions with random numbers of its own."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.nn import functional, init
 from torch.overrides import TorchFunctionMode
+
+from ofpipe._augment.containers import InPython
 
 _TAKE_A_GENERATOR = {
     *(getattr(torch, name) for name in ["rand", "randn", "randint", "randperm", "normal"]),
@@ -74,16 +77,28 @@ def _on_cpu(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return all(item.is_cpu for item in [*args, *kwargs.values()] if isinstance(item, torch.Tensor))
 
 
-def transformed(transform: Callable[[Any], Any], pixels: Any, seed: int) -> Any:
-    """From a uint8 array (3, H, W) to one of (H, W, 3)."""
-    image = torch.from_numpy(pixels)
-    wanted = image.dtype, image.shape
+def call_seeded(name: str, function: Callable[..., Any], seed: int, *arguments: Any) -> Any:
     try:
         with _OwnGenerator(seed):
-            result = transform(image)
+            return function(*arguments)
     except StopIteration as error:  # it would end the epoch in silence
-        raise RuntimeError("transform raised StopIteration") from error
-    if not isinstance(result, torch.Tensor) or (result.dtype, result.shape) != wanted:
-        found = getattr(result, "dtype", type(result)), getattr(result, "shape", "")
-        raise TypeError(f"transform must return what it gets, {wanted}, not {found}")
-    return result.permute(1, 2, 0).numpy()
+        raise RuntimeError(f"{name} raised StopIteration") from error
+
+
+def call_steps(
+    calls: list[tuple[InPython, int]], planes: Any, note: Callable[[tuple[str, float]], None]
+) -> Any:
+    """From a uint8 array (3, H, W) to another. What the steps pass among them is their affair."""
+    image = torch.from_numpy(planes)
+    wanted = image.dtype, image.shape
+    for step, seed in calls:
+        began = time.perf_counter()
+        image = call_seeded(step.name, step.function, seed, image)
+        note((step.name, time.perf_counter() - began))
+    if not isinstance(image, torch.Tensor) or (image.dtype, image.shape) != wanted:
+        found = getattr(image, "dtype", type(image)), getattr(image, "shape", "")
+        raise TypeError(
+            f"{step.name} must return what it gets, {wanted}, not {found}; the loader itself "
+            "resizes, converts and normalizes"
+        )
+    return image.numpy()

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 Words = NDArray[np.uint64]
 
-_STEP = np.uint64(0x9E3779B97F4A7C15)
-_ROUNDS = [
+STEP = np.uint64(0x9E3779B97F4A7C15)
+ROUNDS = [
     (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)),
     (np.uint64(27), np.uint64(0x94D049BB133111EB)),
 ]
+LAST_SHIFT = np.uint64(31)
 
 
 def derive_key(*parts: int | str) -> int:
@@ -26,18 +27,22 @@ def derive_key(*parts: int | str) -> int:
 
 def words(key: int, counters: NDArray[np.integer]) -> Words:
     """One 64-bit word per counter: that output of SplitMix64 seeded with `key`."""
-    return _mix(counters.astype(np.uint64) * _STEP + np.uint64(key))
+    return _mix(counters.astype(np.uint64) * STEP + np.uint64(key))
 
 
 def uniforms(key: int, counters: NDArray[np.integer], count: int) -> NDArray[np.float64]:
     """Shape (count, counters), in [0, 1). A row does not depend on `count`."""
-    steps = np.arange(1, count + 1, dtype=np.uint64)[:, None] * _STEP
-    return (_mix(words(key, counters) + steps) >> np.uint64(11)) * 2.0**-53
+    return nth_uniforms(words(key, counters), np.arange(1, count + 1, dtype=np.uint64)[:, None])
+
+
+def nth_uniforms(streams: Words, counts: Words) -> NDArray[np.float64]:
+    """From `words`: row count - 1 of `uniforms`, with a count of its own for each."""
+    return (_mix(streams + counts * STEP) >> np.uint64(11)) * 2.0**-53
 
 
 def _mix(values: Words) -> Words:
-    for shift, factor in _ROUNDS:
+    for shift, factor in ROUNDS:
         values ^= values >> shift
         values *= factor
-    values ^= values >> np.uint64(31)
+    values ^= values >> LAST_SHIFT
     return values

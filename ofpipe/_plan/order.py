@@ -23,6 +23,16 @@ class Order:
             return self
         return Order(self.length, lambda positions: subset[self.records_at(positions)])
 
+    def repeated(self, times: int, streams: int = 1) -> "Order":
+        """Each record `times` in a row of its stream, for as long as this order is.
+
+        Stream s has the positions that leave s when divided by `streams`.
+        """
+        return Order(
+            self.length,
+            lambda at: self.records_at(at // (times * streams) * streams + at % streams),
+        )
+
 
 def in_sequence(length: int) -> Order:
     return Order(length, lambda positions: positions)

@@ -70,13 +70,13 @@ inline Decoder& decoder() {
 constexpr size_t kRequestBytes = 28;
 constexpr int64_t kMostPixels = 1 << 18;
 
-struct Request {
+struct AnyCrop {
   Crop crop;
   Resampling resampling;
   PixelFormat format;
 
   // Any crop that lies in the image.
-  Request(const std::vector<uint8_t>& seed, const Header& header) {
+  AnyCrop(const std::vector<uint8_t>& seed, const Header& header) {
     Choices choose(seed.data(), seed.size());
     const int orientation = 1 + choose.below(8), kind = choose.below(8);
     const auto axis = [&](int side, int32_t& start, int32_t& length, int32_t& resized,

@@ -20,7 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     points[point] ^= uint64_t{1} << lie.below(64);
   }
   if (points.size() * 4000 < static_cast<size_t>(header.mcu_count()) * header.mcus_high) return 0;
-  Request request(seed, header);
+  AnyCrop request(seed, header);
   if (lie.below(8) == 0) {
     int32_t* const numbers[] = {&request.crop.x,          &request.crop.y,    &request.crop.width,
                                 &request.crop.height,     &request.crop.left, &request.crop.top,

@@ -1,18 +1,17 @@
 // Checking and decoding the images of a table of samples.
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 
 #include "bindings/survey.h"
-#include "decoder.h"
+#include "bindings/target.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
 namespace {
-
-constexpr size_t kCropColumns = sizeof(Crop) / sizeof(int32_t);
 
 template <class Work>
 Status with_decoder(Work work) {
@@ -24,54 +23,6 @@ Status with_decoder(Work work) {
     return Status::kOutOfMemory;
   }
 }
-
-// The core's view of an Output (ofpipe/_backends/output.py).
-class Target {
- public:
-  Target(Array<const int32_t, nb::shape<-1, kCropColumns>> crops,
-         Array<const int64_t, nb::shape<-1, 2>> places, const nb::list& blocks,
-         const Resampling& resampling, const PixelFormat& format)
-      : crops_(crops),
-        places_(places),
-        blocks_(blocks, PyBUF_WRITABLE),
-        resampling_(resampling),
-        format_(format) {
-    require(places.shape(0) == crops.shape(0), "crops and places differ in length");
-    size_t size = 0;
-    for (size_t i = 0; i < blocks_.size(); ++i) size += blocks_[i].size;
-    format_.past_cache = size > kMostCachedBytes;
-  }
-
-  void require_room_for(int64_t row) const {
-    require(static_cast<size_t>(row) < crops_.shape(0), "a sample names no row");
-    const Crop crop = load<Crop>(&crops_(row, 0));
-    const auto is_side = [](int side) { return side > 0 && side <= Decoder::kMaxOutputSide; };
-    require(is_side(crop.out_width) && is_side(crop.out_height), "an output side is out of range");
-    const int64_t size = int64_t{crop.out_width} * crop.out_height * format_.pixel_size();
-    require(static_cast<size_t>(places_(row, 0)) < blocks_.size() &&
-                lies_in(blocks_[places_(row, 0)].size, places_(row, 1), size),
-            "an image lies outside its block");
-    require(reinterpret_cast<uintptr_t>(place(row)) % element_size(format_.element) == 0,
-            "an image is misaligned");
-  }
-
-  // With the image that the decoder has open.
-  Status fill(Decoder& decoder, Bytes seek_points, int64_t row) const {
-    return decoder.decode(seek_points, load<Crop>(&crops_(row, 0)), resampling_, format_,
-                          place(row));
-  }
-
- private:
-  uint8_t* place(int64_t row) const {
-    return const_cast<uint8_t*>(blocks_[places_(row, 0)].data) + places_(row, 1);
-  }
-
-  Array<const int32_t, nb::shape<-1, kCropColumns>> crops_;
-  Array<const int64_t, nb::shape<-1, 2>> places_;
-  HeldBuffers blocks_;
-  Resampling resampling_;
-  PixelFormat format_;
-};
 
 std::pair<std::vector<size_t>, double> survey(Engine& engine, SampleTable table,
                                               const nb::list& buffers, const Survey& how,
@@ -125,9 +76,25 @@ Status read_sample(const Kernels& kernels, FileSet& files, const Samples::Room& 
   return is_intact ? Status::kOk : Status::kWrongChecksum;
 }
 
-std::pair<double, double> decode(Engine& engine, SampleTable table, const nb::list& buffers,
-                                 FileSet* files, const std::vector<const Target*>& targets,
-                                 Array<const uint8_t, nb::shape<1>> stop) {
+Status fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points,
+            const std::vector<const Target*>& targets, int64_t row, StageClock& augmenting) {
+  if (targets.size() > 1) {
+    thread_local std::vector<Request> requests;
+    requests.clear();
+    for (const Target* target : targets) requests.push_back(target->request(row));
+    if (const Status status = decoder.prepare(seek_points, requests); status != Status::kOk)
+      return status;
+  }
+  for (const Target* target : targets) {
+    const Status status = target->fill(kernels, decoder, seek_points, row, augmenting);
+    if (status != Status::kOk) return status;
+  }
+  return Status::kOk;
+}
+
+std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& buffers,
+                             FileSet* files, const std::vector<const Target*>& targets,
+                             Array<const uint8_t, nb::shape<1>> stop) {
   const Samples samples(table, buffers);
   for (const Target* target : targets) require(target, "a target is None");
   for (const Sample& sample : samples) {
@@ -143,7 +110,7 @@ std::pair<double, double> decode(Engine& engine, SampleTable table, const nb::li
     return can_decode(samples[i]) && !samples[i].is_in_memory() ? kept_size(samples[i]) : 0;
   });
   const nb::gil_scoped_release released;
-  StageClock reading, decoding;
+  StageClock reading, decoding, augmenting;
   engine.pool.for_each(samples.size(), [&](size_t i) {
     Sample& sample = samples[i];
     if (!can_decode(sample)) return;
@@ -157,14 +124,13 @@ std::pair<double, double> decode(Engine& engine, SampleTable table, const nb::li
       }
       const StageClock::Lap lap(decoding);
       if (!targets.empty() && !decoder.open(engine.kernels, image)) return Status::kUnsupported;
-      for (const Target* target : targets) {
-        const Status status = target->fill(decoder, samples[sample.seek_points], sample.row);
-        if (status != Status::kOk) return status;
-      }
-      return Status::kOk;
+      return fill(engine.kernels, decoder, samples[sample.seek_points], targets, sample.row,
+                  augmenting);
     });
   });
-  return {reading.seconds_per_thread(engine.pool), decoding.seconds_per_thread(engine.pool)};
+  const double augmented = augmenting.seconds_per_thread(engine.pool);
+  return {reading.seconds_per_thread(engine.pool),
+          decoding.seconds_per_thread(engine.pool) - augmented, augmented};
 }
 
 }  // namespace
@@ -221,9 +187,10 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
 
   nb::class_<Survey>(module, "Survey").def(nb::init<size_t, int64_t>());
   nb::class_<Target>(module, "Target")
-      .def(nb::init<Array<const int32_t, nb::shape<-1, kCropColumns>>,
-                    Array<const int64_t, nb::shape<-1, 2>>, const nb::list&, const Resampling&,
-                    const PixelFormat&>());
+      .def(nb::init<Crops, Places, const nb::list&, const Resampling&, const PixelFormat&,
+                    std::optional<Programs>>(),
+           "crops"_a, "places"_a, "blocks"_a, "resampling"_a, "format"_a,
+           "programs"_a = nb::none());
 
   engine.def("survey", survey, "table"_a.noconvert(), "buffers"_a, "how"_a, "needs_orientation"_a)
       .def("decode", decode, "table"_a.noconvert(), "buffers"_a, "files"_a.none(), "targets"_a,

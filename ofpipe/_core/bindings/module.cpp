@@ -30,6 +30,7 @@ NB_MODULE(_native, module) {
   bind_planning(module);
   bind_fields(module);
   bind_reading(module, engine);
+  bind_augmenting(module, engine);
   bind_decoding(module, engine);
   bind_image_steps(engine);
 

@@ -8,12 +8,12 @@
 namespace ofpipe {
 namespace {
 
-using Crops = Array<int32_t, nb::shape<-1, sizeof(Crop) / sizeof(int32_t)>>;
+using NewCrops = Array<int32_t, nb::shape<-1, sizeof(Crop) / sizeof(int32_t)>>;
 
 void random_crops(std::array<float, 2> area, std::array<float, 2> aspect_ratio, int attempts,
                   uint64_t window_key, uint64_t flip_key, double flip_chance,
                   std::array<int32_t, 2> size, Array<const int64_t> counters,
-                  Array<const int32_t, nb::shape<-1, 2>> sizes, Crops crops) {
+                  Array<const int32_t, nb::shape<-1, 2>> sizes, NewCrops crops) {
   const size_t count = counters.size();
   require(sizes.shape(0) == count && crops.shape(0) == count, "the arguments differ in length");
   const RandomWindows windows(area, aspect_ratio, attempts);

@@ -1,8 +1,8 @@
 // The per-bit and per-pixel loops. kernels/list.h lists them; all levels give the same bytes.
 //
 // Kernels neither allocate nor throw. Rows of 8-bit samples lie in Scratch, so a kernel may read
-// and write them in whole vectors; only `interleave`, `normalize` and `standardize` write exact
-// lengths.
+// and write them in whole vectors; `interleave`, `normalize`, `standardize` and those that say so
+// write exact lengths.
 #pragma once
 
 #include <cstddef>
@@ -70,6 +70,47 @@ struct Standardization {
   float mean[3], scale[3];
   bool channels_last;
   bool past_cache = false;  // as for `normalize`
+};
+
+// Weight t is for the two samples t to either side, so the centre's counts twice.
+struct SymmetricTaps {
+  static constexpr int kHalf = 1 << 14;    // the sum of the weights
+  static constexpr int kFractionBits = 6;  // of the values between the two passes
+
+  const int16_t* weights;
+  int reach;
+};
+
+// One weight for the samples within `reach`, which is below 64, and one for the next on each side.
+struct BoxTaps {
+  static constexpr int kOne = 1 << 24;
+
+  int reach, inner_weight, outer_weight;
+};
+
+// A word for each pixel, with red lowest, within a margin that repeats the edges.
+struct PackedImage {
+  static constexpr int kMargin = 2;
+
+  const uint32_t* pixels;  // the margin's corner
+  int stride, width, height;
+};
+
+// Where a row of a warp lies in a PackedImage, counted from the centre of the margin's corner.
+struct Line {
+  static constexpr int kFractionBits = 14;
+
+  float x, y, step_x, step_y;
+};
+
+// The same from the image's own corner, with 16 bits of fraction, in two's complement.
+struct FixedLine {
+  uint32_t x, y, step_x, step_y;
+};
+
+struct WeightedRows {
+  const float *first, *second;
+  float first_weight, second_weight;
 };
 
 struct Kernels {

@@ -46,3 +46,34 @@ OFPIPE_KERNEL(avx2, void, standardize,
               (const PixelGrid& image, const Selection& selection, const Standardization& how,
                float* out))
 OFPIPE_KERNEL(avx2, uint32_t, crc32c, (const uint8_t* data, size_t size))
+
+// Augmentation. These change exactly `count` samples where they lie.
+OFPIPE_KERNEL(avx2, void, look_up, (const uint8_t* table, size_t count, uint8_t* samples))
+// base + factor * (sample - base) in floats, cut to a whole number; the factor is within 256.
+OFPIPE_KERNEL(avx2, void, enhance,
+              (const uint8_t* base, float factor, size_t count, uint8_t* samples))
+// A whole turn is 255.
+OFPIPE_KERNEL(avx2, void, shift_hue, (int shift, size_t count, uint8_t* const* rgb))
+// Also gives the sum.
+OFPIPE_KERNEL(avx2, uint64_t, luma, (const uint8_t* const* rgb, size_t count, uint8_t* out))
+// Filters. They read the neighbours of the first and last sample too. `smooth` is Pillow's.
+OFPIPE_KERNEL(avx2, void, smooth, (const uint8_t* in, ptrdiff_t stride, size_t count, uint8_t* out))
+OFPIPE_KERNEL(avx2, void, box_blur,
+              (const uint8_t* in, ptrdiff_t step, BoxTaps taps, size_t count, uint8_t* out))
+OFPIPE_KERNEL(avx2, void, blur_down,
+              (const uint8_t* in, ptrdiff_t stride, SymmetricTaps taps, size_t count, int16_t* out))
+// Into rows with no gaps, of exact length.
+OFPIPE_KERNEL(avx2, void, blur_across,
+              (const int16_t* in, ptrdiff_t stride, SymmetricTaps taps, int width, int rows,
+               uint8_t* out))
+OFPIPE_KERNEL(avx2, void, pack_pixels, (const uint8_t* const* rgb, int count, uint32_t* out))
+// One row of a warp, of exact length. Like Pillow, the two that interpolate round down.
+OFPIPE_KERNEL(avx2, void, warp_nearest,
+              (PackedImage image, FixedLine line, uint32_t fill, int count, uint8_t* const* rgb))
+OFPIPE_KERNEL(avx2, void, warp_bilinear,
+              (PackedImage image, Line line, int count, uint8_t* const* rgb))
+OFPIPE_KERNEL(avx2, void, warp_bicubic,
+              (PackedImage image, Line line, int count, uint8_t* const* rgb))
+// Writes as `normalize` does. For kUint8 it clips, and rounds to even.
+OFPIPE_KERNEL(avx2, void, mix_rows,
+              (WeightedRows rows, int count, Element element, bool past_cache, void* out))

@@ -7,11 +7,25 @@ namespace ofpipe {
 void WindowRows::start(const Kernels& kernels, const Header& header, WindowDecoder& decoder,
                        Rect window, int components) {
   kernels_ = &kernels, header_ = &header, decoder_ = &decoder;
-  window_ = window, components_ = components;
+  window_ = window, components_ = components, reads_held_ = false;
   const size_t pitch = round_up(window.width, 64) + 64;
   uint8_t* memory = memory_.reserve(6 * pitch);
   for (uint8_t** rows : {chroma_, rgb_}) {
     for (int c = 0; c < 3; ++c, memory += pitch) rows[c] = memory;
+  }
+}
+
+void WindowRows::start_held(Rect window, int components) {
+  window_ = window, components_ = components, reads_held_ = true;
+}
+
+void WindowRows::hold() {
+  held_window_ = window_, held_pitch_ = round_up(window_.width, 32);
+  held_ = held_memory_.reserve(held_pitch_ * components_ * window_.height);
+  for (int y = 0; y < window_.height; ++y) {
+    uint8_t* planes[3] = {};
+    for (int c = 0; c < components_; ++c) planes[c] = held_ + (y * components_ + c) * held_pitch_;
+    write_row(y, planes);
   }
 }
 
@@ -52,6 +66,11 @@ const uint8_t* WindowRows::upsample(int component, int y) {
 }
 
 void WindowRows::write_row(int y, uint8_t* const* planes) {
+  if (reads_held_) {
+    const uint8_t* const* held = row(y);
+    for (int c = 0; c < components_; ++c) std::memcpy(planes[c], held[c], window_.width);
+    return;
+  }
   y += window_.y;
   decoder_->reach(y);
   const uint8_t* const luma = decoder_->planes()[0].at(window_.x, y);
@@ -64,8 +83,15 @@ void WindowRows::write_row(int y, uint8_t* const* planes) {
 }
 
 const uint8_t* const* WindowRows::row(int y) {
-  write_row(y, rgb_);
-  return rgb_;
+  if (!reads_held_) {
+    write_row(y, rgb_);
+    return rgb_;
+  }
+  const int first = (window_.y - held_window_.y + y) * components_;
+  for (int c = 0; c < components_; ++c) {
+    held_row_[c] = held_ + (first + c) * held_pitch_ + (window_.x - held_window_.x);
+  }
+  return held_row_;
 }
 
 }  // namespace ofpipe

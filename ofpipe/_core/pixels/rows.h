@@ -11,6 +11,12 @@ class WindowRows {
   void start(const Kernels& kernels, const Header& header, WindowDecoder& decoder, Rect window,
              int components);
 
+  // Or a window of what `hold` has kept.
+  void start_held(Rect window, int components);
+
+  // Takes all rows of the window that was started, for several readers.
+  void hold();
+
   // Rows are asked for from the top. Gives a pointer per component, valid until the next call.
   const uint8_t* const* row(int y);
 
@@ -29,6 +35,13 @@ class WindowRows {
 
   Scratch memory_;
   uint8_t *chroma_[3] = {}, *rgb_[3] = {};
+
+  bool reads_held_ = false;
+  Rect held_window_ = {};
+  Scratch held_memory_;
+  uint8_t* held_ = nullptr;  // by row, then component
+  size_t held_pitch_ = 0;
+  const uint8_t* held_row_[3] = {};
 };
 
 }  // namespace ofpipe

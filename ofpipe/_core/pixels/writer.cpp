@@ -7,14 +7,6 @@ namespace {
 
 constexpr int kTile = sizeof(uint64_t);
 
-// In whole words, as kernels work in whole vectors.
-void reverse(const uint8_t* in, int count, uint8_t* out) {
-  for (int i = 0; i < count; i += kTile) {
-    const uint64_t word = __builtin_bswap64(load<uint64_t>(in + count - kTile - i));
-    std::memcpy(out + i, &word, kTile);
-  }
-}
-
 // Swaps the off-diagonal quarters of the tile, then those of each quarter, and so on.
 void transpose_tile(const uint8_t* in, size_t in_pitch, uint8_t* out, size_t out_pitch) {
   uint64_t rows[kTile], left = 0xFFFFFFFF;

@@ -9,6 +9,9 @@ class Draws {
  public:
   Draws(uint64_t key, uint64_t counter) : state_(mix(counter * kStep + key)) {}
 
+  // Before any other call, that of Python's `words`.
+  uint64_t word() const { return state_; }
+
   // In [0, 1). The calls give the rows of Python's `uniforms`, in order.
   double uniform() { return static_cast<double>(mix(state_ += kStep) >> 11) * 0x1p-53; }
 

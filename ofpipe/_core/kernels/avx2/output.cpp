@@ -27,18 +27,19 @@ inline __m128i to_bfloat16(__m256 values) {
   return _mm_packus_epi32(low_half(rounded), high_half(rounded));
 }
 
-// `store` writes eight values of kSize bytes each.
-template <size_t kSize, class Store>
-inline void normalize_with(const uint8_t* in, int count, const Affine& affine, void* target,
-                           Store store) {
+inline __m128i to_uint8(__m256 values) {
+  const __m256 clipped =
+      _mm256_min_ps(_mm256_max_ps(values, _mm256_setzero_ps()), _mm256_set1_ps(255));
+  const __m256i whole = _mm256_cvtps_epi32(clipped);
+  const __m128i words = _mm_packs_epi32(low_half(whole), high_half(whole));
+  return _mm_packus_epi16(words, words);
+}
+
+// `values(i, phase)` gives eight floats from i on, where `phase` is i's place in an Affine.
+// `store` writes them with kSize bytes each.
+template <size_t kSize, class Values, class Store>
+inline void write_with(Values values, int count, void* target, Store store) {
   auto* const out = static_cast<uint8_t*>(target);
-  // No fused multiply-add: it would round differently from the portable twin.
-  const auto values = [&](int i, int phase) {
-    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(in + i));
-    const __m256 samples = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
-    return _mm256_add_ps(_mm256_mul_ps(samples, _mm256_loadu_ps(affine.scale + phase)),
-                         _mm256_loadu_ps(affine.bias + phase));
-  };
   int i = 0, phase = 0;
   for (; i + Affine::kPeriod <= count; i += Affine::kPeriod) {
     for (int j = 0; j < Affine::kPeriod; j += 8) store(out + (i + j) * kSize, values(i + j, j));
@@ -51,24 +52,33 @@ inline void normalize_with(const uint8_t* in, int count, const Affine& affine, v
   }
 }
 
-template <bool kStreams>
-void normalize_to(const uint8_t* in, int count, const Affine& affine, Element element, void* out) {
-  const auto store_halves = [](void* to, __m128i values) {
-    kStreams ? _mm_stream_si128(static_cast<__m128i*>(to), values) : store16(to, values);
+template <bool kStreams, class Values>
+inline void write_as(Element element, Values values, int count, void* out) {
+  const auto store_halves = [](void* to, __m128i halves) {
+    kStreams ? _mm_stream_si128(static_cast<__m128i*>(to), halves) : store16(to, halves);
   };
   if (element == Element::kFloat32) {
-    normalize_with<4>(in, count, affine, out, [](void* to, __m256 values) {
+    write_with<4>(values, count, out, [](void* to, __m256 eight) {
       float* const floats = static_cast<float*>(to);
-      kStreams ? _mm256_stream_ps(floats, values) : _mm256_storeu_ps(floats, values);
+      kStreams ? _mm256_stream_ps(floats, eight) : _mm256_storeu_ps(floats, eight);
     });
   } else if (element == Element::kFloat16) {
-    normalize_with<2>(in, count, affine, out, [&](void* to, __m256 values) {
-      store_halves(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+    write_with<2>(values, count, out, [&](void* to, __m256 eight) {
+      store_halves(to, _mm256_cvtps_ph(eight, _MM_FROUND_TO_NEAREST_INT));
     });
   } else {
-    normalize_with<2>(in, count, affine, out,
-                      [&](void* to, __m256 values) { store_halves(to, to_bfloat16(values)); });
+    write_with<2>(values, count, out,
+                  [&](void* to, __m256 eight) { store_halves(to, to_bfloat16(eight)); });
   }
+}
+
+template <class Values>
+inline void write_floats(Element element, Values values, int count, bool past_cache, void* out) {
+  // Only whole cache lines go past the cache at a profit.
+  const size_t size = static_cast<size_t>(count) * (element == Element::kFloat32 ? 4 : 2);
+  const bool streams = past_cache && (reinterpret_cast<uintptr_t>(out) | size) % 64 == 0;
+  streams ? write_as<true>(element, values, count, out)
+          : write_as<false>(element, values, count, out);
 }
 
 }  // namespace
@@ -95,10 +105,22 @@ void normalize(const uint8_t* in, int count, const Affine& affine, Element eleme
     std::memcpy(out, in, count);
     return;
   }
-  // Only whole cache lines go past the cache at a profit.
-  const size_t size = static_cast<size_t>(count) * (element == Element::kFloat32 ? 4 : 2);
-  const bool streams = past_cache && (reinterpret_cast<uintptr_t>(out) | size) % 64 == 0;
-  (streams ? normalize_to<true> : normalize_to<false>)(in, count, affine, element, out);
+  // No fused multiply-add: it would round differently from the portable twin.
+  const auto values = [in, &affine](int i, int phase) {
+    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(in + i));
+    const __m256 samples = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
+    return samples * _mm256_loadu_ps(affine.scale + phase) + _mm256_loadu_ps(affine.bias + phase);
+  };
+  write_floats(element, values, count, past_cache, out);
+}
+
+void mix_rows(WeightedRows rows, int count, Element element, bool past_cache, void* out) {
+  const auto values = [rows](int i, int) {
+    return _mm256_loadu_ps(rows.first + i) * rows.first_weight +
+           _mm256_loadu_ps(rows.second + i) * rows.second_weight;
+  };
+  if (element != Element::kUint8) return write_floats(element, values, count, past_cache, out);
+  write_with<1>(values, count, out, [](void* to, __m256 eight) { store8(to, to_uint8(eight)); });
 }
 
 void finish_writes() { _mm_sfence(); }

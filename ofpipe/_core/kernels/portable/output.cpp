@@ -11,6 +11,11 @@ uint32_t round_off(uint32_t bits, int count) {
   return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
 }
 
+uint8_t to_uint8(float value) {
+  const float aligned = (value > 0 ? value < 255 ? value : 255 : 0) + 0x1p23f;  // last place 1
+  return static_cast<uint8_t>(load<uint32_t>(&aligned));
+}
+
 uint16_t to_bfloat16(float value) {
   return static_cast<uint16_t>(round_off(load<uint32_t>(&value), 16));
 }
@@ -57,6 +62,25 @@ void normalize(const uint8_t* in, int count, const Affine& affine, Element eleme
       return normalize_as(in, count, affine, out, [](float value) { return to_float16(value); });
     case Element::kBfloat16:
       return normalize_as(in, count, affine, out, [](float value) { return to_bfloat16(value); });
+  }
+}
+
+void mix_rows(WeightedRows rows, int count, Element element, bool, void* out) {
+  const auto write = [&](auto convert) {
+    auto* const to = static_cast<decltype(convert(0))*>(out);
+    for (int i = 0; i < count; ++i) {
+      to[i] = convert(rows.first[i] * rows.first_weight + rows.second[i] * rows.second_weight);
+    }
+  };
+  switch (element) {
+    case Element::kUint8:
+      return write([](float value) { return to_uint8(value); });
+    case Element::kFloat32:
+      return write([](float value) { return value; });
+    case Element::kFloat16:
+      return write([](float value) { return to_float16(value); });
+    case Element::kBfloat16:
+      return write([](float value) { return to_bfloat16(value); });
   }
 }
 

@@ -1,0 +1,1 @@
+"""The steps of augmentation: their settings, and how each draws its operations."""

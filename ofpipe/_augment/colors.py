@@ -1,0 +1,194 @@
+"""Steps that change colours, and the blurs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ofpipe._augment.containers import RandomOrder
+from ofpipe._augment.step import Step, around, interval
+from ofpipe._base import checks
+from ofpipe._plan.drafts import Draft
+from ofpipe._plan.programs import MOST_BLUR, Kind
+
+Range = float | Sequence[float]
+
+
+class Sometimes(Step):
+    """One fixed operation, with probability `p`."""
+
+    p: float
+
+    def __post_init__(self) -> None:
+        checks.probability("p", self.p)
+        self._operation()
+
+    def _operation(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def _draw(self, draft: Draft) -> None:
+        draft.where(draft.chance(self.p)).add(*self._operation())
+
+
+@dataclass(frozen=True)
+class RandomGrayscale(Sometimes):
+    """With probability `p`, the luma in all three channels."""
+
+    p: float = 0.1
+
+    def _operation(self) -> tuple[Any, ...]:
+        return Kind.SATURATION, 0
+
+
+@dataclass(frozen=True)
+class Grayscale(Step):
+    """The luma. A batch has three channels whatever `num_output_channels` says."""
+
+    num_output_channels: int = 3
+
+    def __post_init__(self) -> None:
+        checks.choice("num_output_channels", self.num_output_channels, [1, 3])
+
+    def _draw(self, draft: Draft) -> None:
+        draft.add(Kind.SATURATION, 0)
+
+
+@dataclass(frozen=True)
+class RandomInvert(Sometimes):
+    """With probability `p`, the negative."""
+
+    p: float = 0.5
+
+    def _operation(self) -> tuple[Any, ...]:
+        return Kind.SOLARIZE, 0
+
+
+@dataclass(frozen=True)
+class RandomSolarize(Sometimes):
+    """With probability `p`, inverts the levels from `threshold` up, on the scale of 0 to 255."""
+
+    threshold: float
+    p: float = 0.5
+
+    def _operation(self) -> tuple[Any, ...]:
+        return Kind.SOLARIZE, _number("threshold", self.threshold)
+
+
+@dataclass(frozen=True)
+class RandomPosterize(Sometimes):
+    """With probability `p`, keeps the top `bits` of each level."""
+
+    bits: int
+    p: float = 0.5
+
+    def _operation(self) -> tuple[Any, ...]:
+        return Kind.POSTERIZE, checks.integer("bits", self.bits, 0, 8)
+
+
+@dataclass(frozen=True)
+class RandomAutocontrast(Sometimes):
+    """With probability `p`, stretches each channel to the whole range."""
+
+    p: float = 0.5
+
+    def _operation(self) -> tuple[Any, ...]:
+        return (Kind.AUTOCONTRAST,)
+
+
+@dataclass(frozen=True)
+class RandomEqualize(Sometimes):
+    """With probability `p`, flattens each channel's histogram."""
+
+    p: float = 0.5
+
+    def _operation(self) -> tuple[Any, ...]:
+        return (Kind.EQUALIZE,)
+
+
+@dataclass(frozen=True)
+class RandomAdjustSharpness(Sometimes):
+    """With probability `p`, blurs (a factor of 0), keeps (1) or sharpens (above 1)."""
+
+    sharpness_factor: float
+    p: float = 0.5
+
+    def _operation(self) -> tuple[Any, ...]:
+        return Kind.SHARPNESS, _number("sharpness_factor", self.sharpness_factor)
+
+
+def _number(name: str, value: Any) -> float:
+    return interval(name, checks.finite_numbers(name, value, [1]))[0]
+
+
+@dataclass(frozen=True)
+class _Jitter(Step):
+    kind: Kind
+    bounds: tuple[float, float]
+
+    def _draw(self, draft: Draft) -> None:
+        values = draft.uniform(*self.bounds)
+        draft.add(self.kind, np.trunc(values * 255) % 256 if self.kind == Kind.HUE else values)
+
+
+@dataclass(frozen=True)
+class ColorJitter(Step):
+    """Changes up to four properties, in a random order.
+
+    Each is (low, high) or a distance to either side: of a factor of 1, or for `hue` of a turn of
+    0, which may reach half a turn.
+    """
+
+    brightness: Range | None = None
+    contrast: Range | None = None
+    saturation: Range | None = None
+    hue: Range | None = None
+
+    def __post_init__(self) -> None:
+        self._jitters()
+
+    def _jitters(self) -> list[_Jitter]:
+        jitters = []
+        for name in "brightness", "contrast", "saturation":
+            bounds = interval(name, around(1, getattr(self, name) or 0, least=0), 0)
+            jitters += [_Jitter(Kind[name.upper()], bounds)] if bounds != (1, 1) else []
+        bounds = interval("hue", around(0, self.hue or 0), -0.5, 0.5)
+        return [*jitters, _Jitter(Kind.HUE, bounds)] if bounds != (0, 0) else jitters
+
+    def _draw(self, draft: Draft) -> None:
+        RandomOrder(self._jitters())._draw(draft)
+
+
+@dataclass(frozen=True)
+class GaussianBlur(Step):
+    """torchvision's blur. `kernel_size` is odd and at most 101: one number, or (across, down)."""
+
+    kernel_size: int | Sequence[int]
+    sigma: Range = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        given = self.kernel_size
+        sides = (tuple(given) * 2)[:2] if isinstance(given, Sequence) else (given, given)
+        sides = tuple(checks.integer("kernel_size", side, 1, 2 * MOST_BLUR + 1) for side in sides)
+        if len(sides) != 2 or not all(side % 2 for side in sides):
+            raise ValueError(f"kernel_size must be one or two odd numbers, not {given!r:.80}")
+        checks.settle(self, kernel_size=sides, sigma=interval("sigma", self.sigma, 1e-9))
+
+    def _draw(self, draft: Draft) -> None:
+        across, down = np.asarray(self.kernel_size) // 2
+        if down >= draft.size[0] or across >= draft.size[1]:
+            raise ValueError(f"{self} reaches past the reflection of an image of {draft.size}")
+        draft.add(Kind.GAUSSIAN_BLUR, draft.uniform(*np.asarray(self.sigma)), across, down)
+
+
+@dataclass(frozen=True)
+class PillowBlur(Step):
+    """Pillow's GaussianBlur, as DINO and DeiT III use it, with a radius of at most 50."""
+
+    radius: Range = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        checks.settle(self, radius=interval("radius", self.radius, 0, MOST_BLUR))
+
+    def _draw(self, draft: Draft) -> None:
+        draft.add(Kind.BOX_BLUR, draft.uniform(*np.asarray(self.radius)))

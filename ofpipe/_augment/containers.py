@@ -1,0 +1,144 @@
+"""Steps that hold other steps, and those that run in Python."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ofpipe._augment.step import Step
+from ofpipe._base import checks
+from ofpipe._plan.drafts import Draft
+from ofpipe._plan.programs import Kind
+
+
+@dataclass(frozen=True)
+class Container(Step):
+    """Its transforms are of any origin until `reading.read` has made steps of them."""
+
+    transforms: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.transforms, Sequence) or isinstance(self.transforms, str):
+            raise TypeError(f"transforms must be a list, not {self.transforms!r:.80}")
+        checks.settle(self, transforms=tuple(self.transforms))
+
+    def _draw_chosen(self, draft: Draft, choices: Any, name: str) -> None:
+        parts = [draft.where(choices == i) for i in range(len(self.transforms))]
+        for step, part in zip(self.transforms, parts, strict=True):
+            step._draw(part)
+        draft.join(parts or [draft], name)
+
+
+@dataclass(frozen=True)
+class Compose(Container):
+    """All of `transforms`, in order."""
+
+    def _draw(self, draft: Draft) -> None:
+        for step in self.transforms:
+            step._draw(draft)
+
+
+@dataclass(frozen=True)
+class RandomApply(Container):
+    """With probability `p` all of `transforms`, and else none."""
+
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.probability("p", self.p)
+
+    def _draw(self, draft: Draft) -> None:
+        part = draft.where(draft.chance(self.p))
+        Compose(self.transforms)._draw(part)
+        draft.join([part] if self.p == 1 else [draft, part], "RandomApply")
+
+
+@dataclass(frozen=True)
+class RandomChoice(Container):
+    """One of `transforms`. `p` has their weights, which are equal by default."""
+
+    p: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.transforms:
+            raise ValueError("RandomChoice needs at least one transform")
+        checks.settle(self, p=_weights(self.p, len(self.transforms), 1))
+
+    def _draw(self, draft: Draft) -> None:
+        sums = np.cumsum(np.asarray(self.p))
+        self._draw_chosen(
+            draft, (sums / sums[-1]).searchsorted(draft.uniform(), "right"), "RandomChoice"
+        )
+
+
+@dataclass(frozen=True)
+class RandomSample(Container):
+    """`count` of the transforms, drawn by weight without replacement."""
+
+    count: int
+    weights: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.settle(self, weights=_weights(self.weights, len(self.transforms), self.count))
+
+    def _draw(self, draft: Draft) -> None:
+        # In a race of exponential times, each place goes by weight among those who are left.
+        times = [
+            draft.exponential() / weight if weight else np.full(len(draft), np.inf)
+            for weight in self.weights or ()
+        ]
+        for choices in np.argsort(times, axis=0, kind="stable")[: self.count]:
+            self._draw_chosen(draft, choices, "RandomOrder")
+
+
+@dataclass(frozen=True)
+class RandomOrder(Container):
+    """All of `transforms`, in a random order."""
+
+    def _draw(self, draft: Draft) -> None:
+        RandomSample(self.transforms, len(self.transforms))._draw(draft)
+
+
+def _weights(given: Any, count: int, needed: int) -> tuple[float, ...]:
+    weights = (1.0,) * count if given is None else checks.finite_numbers("p", given, [count])
+    if min(weights, default=0) < 0 or np.count_nonzero(weights) < needed:
+        raise ValueError(f"p must have no weight below 0 and {needed} above, not {given!r:.80}")
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class InPython(Step):
+    """A callable from a uint8 tensor (3, H, W) to another."""
+
+    function: Callable[[Any], Any]
+    name: str
+    reason: str | None = None  # why it has no kernel; None where the user expects none
+
+    def _draw(self, draft: Draft) -> None:
+        if self not in draft.callables:
+            draft.callables.append(self)
+        draft.add(Kind.PYTHON, draft.callables.index(self), draft.seeds())
+
+
+@dataclass(frozen=True)
+class OnPillow:
+    """Lets a function of a Pillow image stand where a function of a uint8 tensor is wanted.
+
+    Example:
+        OnPillow(lambda image: image.filter(ImageFilter.MedianFilter(3)))
+    """
+
+    function: Callable[[Image.Image], Image.Image]
+
+    def __call__(self, tensor: Any) -> Any:
+        import torch
+
+        image = self.function(Image.fromarray(tensor.permute(1, 2, 0).numpy()))
+        if not isinstance(image, Image.Image):
+            raise TypeError(f"{self.function!r:.80} must return a Pillow image, not {type(image)}")
+        return torch.from_numpy(np.array(image.convert("RGB"))).permute(2, 0, 1)

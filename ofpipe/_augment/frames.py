@@ -1,0 +1,117 @@
+"""Steps that move whole pixels: flips, padding and crops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ofpipe._augment.colors import Sometimes
+from ofpipe._augment.step import Step, packed_fill
+from ofpipe._augment.warps import Fill
+from ofpipe._base import checks
+from ofpipe._plan.drafts import Draft
+from ofpipe._plan.programs import MOST_SIDE, PADDINGS, Kind, Size
+
+
+@dataclass(frozen=True)
+class RandomHorizontalFlip(Sometimes):
+    """With probability `p`, swaps left and right. A training loader does so already: see `flip`."""
+
+    p: float = 0.5
+
+    def _operation(self) -> tuple[Any, ...]:
+        return Kind.FLIP, 0
+
+
+@dataclass(frozen=True)
+class RandomVerticalFlip(Sometimes):
+    """With probability `p`, swaps top and bottom."""
+
+    p: float = 0.5
+
+    def _operation(self) -> tuple[Any, ...]:
+        return Kind.FLIP, 1
+
+
+@dataclass(frozen=True)
+class Pad(Step):
+    """Adds a border: one width, (left and right, top and bottom) or (left, top, right, bottom).
+
+    `padding_mode` is "constant", "edge", "reflect" or "symmetric".
+    """
+
+    padding: int | Sequence[int]
+    fill: Fill = 0
+    padding_mode: str = "constant"
+
+    def __post_init__(self) -> None:
+        self._widths()
+        packed_fill(self.fill)
+        checks.choice("padding_mode", self.padding_mode, PADDINGS)
+
+    def _widths(self) -> list[int]:
+        given = self.padding if isinstance(self.padding, Sequence) else [self.padding]
+        checks.choice("the length of padding", len(given), [1, 2, 4])
+        return [checks.integer("padding", width) for width in (list(given) * 4)[:4]]
+
+    def _draw(self, draft: Draft) -> None:
+        self._add(draft, [min(width, 0) for width in self._widths()])
+        self._add(draft, [max(width, 0) for width in self._widths()])
+
+    def _add(self, draft: Draft, widths: list[int]) -> None:
+        left, top, right, bottom = widths
+        size = draft.size[0] + top + bottom, draft.size[1] + left + right
+        if any(widths):
+            mode = PADDINGS.index(self.padding_mode) if max(widths) > 0 else 0
+            _reframe(draft, -left, -top, size, mode, packed_fill(self.fill))
+
+
+@dataclass(frozen=True)
+class RandomCrop(Step):
+    """Pads as Pad does, and then keeps a random part of `size`: one side, or (height, width)."""
+
+    size: int | Sequence[int]
+    padding: int | Sequence[int] | None = None
+    pad_if_needed: bool = False
+    fill: Fill = 0
+    padding_mode: str = "constant"
+
+    def __post_init__(self) -> None:
+        checks.height_and_width("size", self.size)
+        Pad(self.padding or 0, self.fill, self.padding_mode)
+
+    def _draw(self, draft: Draft) -> None:
+        height, width = checks.height_and_width("size", self.size)
+        left, top, right, bottom = Pad(self.padding or 0)._widths()
+        down = max(height - draft.size[0] - top - bottom, 0)
+        across = max(width - draft.size[1] - left - right, 0)
+        if (down or across) and not self.pad_if_needed:
+            raise ValueError(f"{self} is larger than its image of {draft.size} with the padding")
+        widths = left + across, top + down, right + across, bottom + down
+        Pad(widths, self.fill, self.padding_mode)._draw(draft)
+        x, y = draft.integers(draft.size[1] - width + 1), draft.integers(draft.size[0] - height + 1)
+        _reframe(draft, x, y, (height, width))
+
+
+@dataclass(frozen=True)
+class CenterCrop(Step):
+    """Keeps the middle of `size`: one side, or (height, width). What is lacking is black."""
+
+    size: int | Sequence[int]
+
+    def __post_init__(self) -> None:
+        checks.height_and_width("size", self.size)
+
+    def _draw(self, draft: Draft) -> None:
+        size = checks.height_and_width("size", self.size)
+        spare = [have - want for have, want in zip(draft.size, size, strict=True)]
+        y, x = (round(pixels / 2) if pixels >= 0 else -(-pixels // 2) for pixels in spare)
+        _reframe(draft, x, y, size)
+
+
+def _reframe(draft: Draft, x: Any, y: Any, size: Size, mode: int = 0, fill: int = 0) -> None:
+    if not 1 <= min(size) <= max(size) <= MOST_SIDE:
+        raise ValueError(f"padding must leave sides from 1 to {MOST_SIDE}, not {size}")
+    if draft.may_have_erased:
+        raise ValueError("erasing follows normalizing, so it must stand after padding and cropping")
+    draft.add(Kind.REFRAME, x, y, size[1], size[0], mode, fill)
+    draft.size = size

@@ -1,0 +1,73 @@
+"""Schedule: a step's programs at each position of an epoch."""
+
+import threading
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ofpipe._augment.step import Step
+from ofpipe._plan.drafts import Draft
+from ofpipe._plan.order import Integers
+from ofpipe._plan.programs import Programs, Size
+
+# A policy takes hundreds of NumPy calls however few it draws for, so it draws for many batches.
+_DRAWN_AT_ONCE = 8192
+
+
+def outline(step: Step, size: Size) -> Draft:
+    """Shows what the step may do to an image of that size, and raises if it cannot."""
+    draft = Draft(0, np.empty(0, np.int64), size)
+    step._draw(draft)
+    return draft
+
+
+class Course(NamedTuple):
+    """The positions that a rank will ask for. It only guides the drawing ahead."""
+
+    stride: int
+    end: int
+
+
+class _Stretch(NamedTuple):
+    positions: Integers
+    programs: Programs
+
+
+class Schedule:
+    """Copy c of `count` at position p draws with the counter p * count + c.
+
+    `size` is that of the images that the step gets.
+    """
+
+    def __init__(self, step: Step, size: Size, key: int, count: int, course: Course) -> None:
+        self._step, self._size, self._key = step, size, key
+        self._count, self._stride, self._length = count, *course
+        self.outline = outline(step, size)
+        self._stretches: deque[_Stretch] = deque(maxlen=2)  # batches come slightly out of order
+        self._lock = threading.Lock()
+
+    def programs(self, positions: Integers) -> list[Programs]:
+        """For each copy."""
+        with self._lock:
+            start, programs = self._find(positions) or self._draw_from(positions)
+        first, end = start * self._count, (start + len(positions)) * self._count
+        return [programs.take(slice(first + c, end, self._count)) for c in range(self._count)]
+
+    def _find(self, positions: Integers) -> tuple[int, Programs] | None:
+        for drawn, programs in self._stretches:
+            start = int(positions[0] - drawn[0]) // self._stride
+            if start >= 0 and np.array_equal(drawn[start : start + len(positions)], positions):
+                return start, programs
+        return None
+
+    def _draw_from(self, positions: Integers) -> tuple[int, Programs]:
+        # The first batch should come soon, and may be the only one.
+        more = _DRAWN_AT_ONCE // self._count // (1 if self._stretches else 8)
+        ahead = positions[-1] + self._stride * np.arange(1, more)
+        drawn = np.concatenate([positions, ahead[ahead < self._length]])
+        counters = (drawn[:, None] * self._count + np.arange(self._count)).ravel()
+        draft = Draft(self._key, counters, self._size)
+        self._step._draw(draft)
+        self._stretches.append(stretch := _Stretch(drawn, draft.programs()))
+        return 0, stretch.programs

@@ -1,0 +1,51 @@
+"""Step, and the checks of the settings that several steps share."""
+
+import numbers
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ofpipe._backends.formats import INTERPOLATIONS
+from ofpipe._base import checks
+from ofpipe._plan.drafts import Draft
+
+_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic", "nearest-exact": "nearest"}
+
+
+class Step(ABC):
+    """Holds settings. A loader draws from it and does the work."""
+
+    @abstractmethod
+    def _draw(self, draft: Draft) -> None:
+        """Adds its operations for the draft's samples."""
+
+
+def interpolation_number(value: Any) -> int:
+    """From a name, torchvision's InterpolationMode or Pillow's constant."""
+    plain = getattr(value, "value", value)
+    name = _PILLOW_FILTERS.get(plain, plain)
+    return INTERPOLATIONS.index(checks.choice("interpolation", name, INTERPOLATIONS))
+
+
+def packed_fill(fill: Any) -> int:
+    levels = checks.finite_numbers("fill", 0 if fill is None else fill, [1, 3])
+    red, green, blue = np.broadcast_to(levels, 3).clip(0, 255).astype(int).tolist()
+    return int(red | green << 8 | blue << 16)
+
+
+def interval(name: str, value: Any, least: float = -1e9, most: float = 1e9) -> tuple[float, float]:
+    """From (low, high), or from one number that is both."""
+    low, high = (checks.finite_numbers(name, value, [1, 2]) * 2)[:2]
+    if not least <= low <= high <= most:
+        raise ValueError(
+            f"{name} must be (low, high) within {least:g} and {most:g}, not {value!r:.80}"
+        )
+    return low, high
+
+
+def around(centre: float, value: Any, least: float = -np.inf) -> Any:
+    """As in torchvision, one number is the distance to either side."""
+    if not isinstance(value, numbers.Real):
+        return value
+    return max(centre - float(value), least), centre + float(value)

@@ -1,0 +1,52 @@
+#include "augment/augmenter.h"
+
+#include "augment/blurs.h"
+#include "augment/colors.h"
+#include "augment/frames.h"
+#include "augment/warps.h"
+
+namespace ofpipe {
+
+Tile Augmenter::start(Size size) {
+  current_ = 1;  // always the same memory first, which is the likelier to be in the cache
+  return next_tile(size);
+}
+
+Tile Augmenter::next_tile(Size size) {
+  current_ ^= 1;
+  return tile_ = {size, tiles_[current_].reserve(3 * size.area())};
+}
+
+Tile Augmenter::run(const Kernels& kernels, Program program) {
+  for (const Operation& operation : program) {
+    const Tile tile = tile_;
+    const auto size_at = [&](int i) {
+      return Size{operation.integer(i), operation.integer(i + 1)};
+    };
+    switch (operation.kind()) {
+      case Operation::kGaussianBlur:
+        gaussian_blur(kernels, operation.arguments[0], size_at(1), tile, scratch_);
+        break;
+      case Operation::kBoxBlur:
+        box_blur(kernels, static_cast<float>(operation.arguments[0]), tile, scratch_);
+        break;
+      case Operation::kFlip:
+        flip(tile, operation.arguments[0] != 0, next_tile(tile));
+        break;
+      case Operation::kWarp:
+        warp(kernels, operation, tile, next_tile(tile), scratch_);
+        break;
+      case Operation::kReframe: {
+        const Frame frame = {operation.integer(0), operation.integer(1), size_at(2),
+                             static_cast<Padding>(operation.integer(4))};
+        reframe(tile, frame, operation.integer(5), next_tile(frame.size));
+        break;
+      }
+      default:
+        adjust_colors(kernels, operation, tile, scratch_);
+    }
+  }
+  return tile_;
+}
+
+}  // namespace ofpipe

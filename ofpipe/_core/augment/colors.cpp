@@ -1,0 +1,117 @@
+#include "augment/colors.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/levels.h"
+
+namespace ofpipe {
+namespace {
+
+using Table = std::array<uint8_t, 256>;
+
+template <class Function>
+Table table_of(Function function) {
+  Table table;
+  for (int i = 0; i < 256; ++i) table[i] = static_cast<uint8_t>(std::clamp(function(i), 0, 255));
+  return table;
+}
+
+Table identity() {
+  return table_of([](int i) { return i; });
+}
+
+Table enhanced(int base, float factor) {
+  Table table = identity(), bases;
+  bases.fill(static_cast<uint8_t>(base));
+  portable::enhance(bases.data(), factor, table.size(), table.data());
+  return table;
+}
+
+Table stretched(const uint8_t* plane, size_t count) {
+  uint8_t low = 255, high = 0;
+  for (size_t i = 0; i < count; ++i) {
+    low = plane[i] < low ? plane[i] : low, high = plane[i] > high ? plane[i] : high;
+  }
+  if (high == low) return identity();
+  const double scale = 255.0 / (high - low), offset = -low * scale;
+  return table_of([&](int i) { return static_cast<int>(i * scale + offset); });
+}
+
+Table equalized(const uint8_t* plane, size_t count) {
+  // Neighbours are often equal, and would wait for each other's count.
+  constexpr int kWays = 4;
+  int partial[kWays][256] = {}, counts[256];
+  size_t next = 0;
+  for (; next + kWays <= count; next += kWays) {
+    const uint32_t samples = load<uint32_t>(plane + next);
+    for (int way = 0; way < kWays; ++way) ++partial[way][samples >> 8 * way & 255];
+  }
+  for (; next < count; ++next) ++partial[0][plane[next]];
+  int brightest = 0;
+  for (int i = 0; i < 256; ++i) {
+    counts[i] = partial[0][i] + partial[1][i] + partial[2][i] + partial[3][i];
+    brightest = counts[i] ? i : brightest;
+  }
+  const int step = (static_cast<int>(count) - counts[brightest]) / 255;
+  if (step == 0) return identity();
+  int darker = step / 2;
+  return table_of([&](int i) { return ((darker += counts[i]) - counts[i]) / step; });
+}
+
+void sharpen(const Kernels& kernels, float factor, Tile tile, Scratch& scratch) {
+  if (tile.width < 3 || tile.height < 3) return;
+  const size_t width = tile.width, inner = tile.area() - 2 * width;
+  uint8_t* const smooth = scratch.reserve(inner);
+  for (int c = 0; c < 3; ++c) {
+    uint8_t* const rows = tile.row(c, 1);
+    kernels.smooth(rows, width, inner, smooth);
+    for (size_t left = 0; left < inner; left += width) {  // the border stays as it is
+      smooth[left] = rows[left], smooth[left + width - 1] = rows[left + width - 1];
+    }
+    kernels.enhance(smooth, factor, inner, rows);
+  }
+}
+
+}  // namespace
+
+void adjust_colors(const Kernels& kernels, const Operation& operation, Tile tile,
+                   Scratch& scratch) {
+  const size_t area = tile.area();
+  uint8_t* const planes[3] = {tile.plane(0), tile.plane(1), tile.plane(2)};
+  const auto apply = [&](Table table) { kernels.look_up(table.data(), 3 * area, tile.samples); };
+  const double value = operation.arguments[0];
+  const auto factor = static_cast<float>(std::clamp(value, -256.0, 256.0));  // all clips by then
+  switch (operation.kind()) {
+    case Operation::kBrightness:
+      return apply(enhanced(0, factor));
+    case Operation::kContrast: {
+      const uint64_t sum = kernels.luma(planes, area, scratch.reserve(area));
+      return apply(enhanced(static_cast<int>((2 * sum + area) / (2 * area)), factor));
+    }
+    case Operation::kSaturation: {
+      uint8_t* const gray = scratch.reserve(area);
+      kernels.luma(planes, area, gray);
+      for (uint8_t* plane : planes) {
+        factor == 0 ? void(std::memcpy(plane, gray, area))
+                    : kernels.enhance(gray, factor, area, plane);
+      }
+      return;
+    }
+    case Operation::kSharpness:
+      return sharpen(kernels, factor, tile, scratch);
+    case Operation::kHue:
+      return kernels.shift_hue(operation.integer(0), area, planes);
+    case Operation::kPosterize:
+      return apply(table_of([&](int i) { return i & 0xFF00 >> operation.integer(0); }));
+    case Operation::kSolarize:
+      return apply(table_of([&](int i) { return i < value ? i : 255 - i; }));
+    case Operation::kSolarizeAdd:
+      return apply(table_of([&](int i) { return i < 128 ? i + operation.integer(0) : i; }));
+    default:
+      const auto table_for = operation.kind() == Operation::kEqualize ? equalized : stretched;
+      for (uint8_t* plane : planes) kernels.look_up(table_for(plane, area).data(), area, plane);
+  }
+}
+
+}  // namespace ofpipe

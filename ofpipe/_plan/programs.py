@@ -1,0 +1,73 @@
+"""Programs: what augmentation does to each sample, with every draw made."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._plan.order import Integers
+
+Floats = NDArray[np.float64]
+Size = tuple[int, int]  # (height, width)
+
+ARGUMENTS = 8
+MOST_SIDE = 16384
+MOST_BLUR = 50  # pixels to each side
+PADDINGS = ("constant", "edge", "reflect", "symmetric")
+
+
+class Kind(IntEnum):
+    """With its arguments. Up to ERASE these are Operation::Kind in the core.
+
+    A fill is one number, with red in its lowest byte.
+    """
+
+    BRIGHTNESS = 0  # a factor, as in the next three
+    CONTRAST = 1
+    SATURATION = 2
+    SHARPNESS = 3
+    HUE = 4  # what is added to Pillow's byte
+    POSTERIZE = 5  # bits
+    SOLARIZE = 6  # threshold
+    SOLARIZE_ADD = 7  # what is added to the levels below 128
+    AUTOCONTRAST = 8
+    EQUALIZE = 9
+    GAUSSIAN_BLUR = 10  # sigma, and the taps to each side: across, down
+    BOX_BLUR = 11  # the radius of Pillow's GaussianBlur
+    FLIP = 12  # 1 for vertical
+    WARP = 13  # the six numbers of Pillow's AFFINE, the index in INTERPOLATIONS, fill
+    REFRAME = 14  # left, top, width, height, the index in PADDINGS, fill
+    ERASE = 15  # x, y, width, height, Filling, and three values or the key of the noise
+    PYTHON = 16  # the callable's number, and the seed of its generator
+    MIX = 17  # the own share of the pixels, a box for the other's, the own share of the label
+
+
+class Filling(IntEnum):
+    VALUE = 0
+    NOISE = 1
+    ONE_NOISY_COLOR = 2
+
+
+class Programs(NamedTuple):
+    """A program is a run of operations, of which the erasures come last."""
+
+    operations: Floats  # rows of a Kind and its arguments
+    bounds: Integers  # for each sample: its first operation, its first erasure, and its end
+
+    def take(self, rows: Integers | slice) -> "Programs":
+        return Programs(self.operations, self.bounds[rows])
+
+    def before_erasures(self) -> "Programs":
+        return Programs(self.operations, self.bounds[:, [0, 1, 1]])
+
+    def erasures(self) -> "Programs":
+        return Programs(self.operations, self.bounds[:, [1, 1, 2]])
+
+    def spans(self) -> Integers:
+        return np.ascontiguousarray(self.bounds[:, ::2])
+
+    def contain(self, kind: Kind) -> NDArray[np.bool_]:
+        low, high = self.bounds.min(), self.bounds.max()
+        seen = np.concatenate([[0], (self.operations[low:high, 0] == kind).cumsum()])
+        return np.asarray(seen[self.bounds[:, 2] - low] > seen[self.bounds[:, 0] - low])
