@@ -37,8 +37,9 @@ sanitize: dev
 check-wheel: dev
 	.venv/bin/python tools/check_install.py wheel --torch torch==2.13.0
 
-bench: dev
+bench: dev .venv/bench-packages
 	.venv/bin/python benchmarks/loader.py "$${OFPIPE_DATA:?name a folder of photos with DATA=}"
+	.venv/bin/python benchmarks/recipes.py "$$OFPIPE_DATA"
 
 dev: .venv/dev-packages .venv/ofpipe
 

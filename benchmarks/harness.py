@@ -64,7 +64,7 @@ def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
 def endless(loader: Iterable[Any]) -> Iterator[int]:
     while True:
         for batch in loader:
-            yield len(batch[0])
+            yield len(batch[-1])
 
 
 def rate(contender: Contender, seconds: float, burst: int = 12) -> float:

@@ -43,12 +43,7 @@ def training(photos: harness.Photos, args: argparse.Namespace) -> None:
         contenders["DataLoader, pillow-simd"] = simd
     baselines = dict.fromkeys(contenders.keys() - {DALI}, DALI)
     baselines[f"ofpipe, {PILLOW} back end"] = f"DataLoader, {PILLOW}"
-    rates = harness.alternate(contenders, args.rounds, args.seconds)
-    harness.print_table(rates, baselines)
-    if args.chart:
-        from chart import draw_rates
-
-        draw_rates(rates, args.chart)
+    harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)
 
 
 def evaluation(photos: harness.Photos, args: argparse.Namespace) -> None:
@@ -96,7 +91,6 @@ SECTIONS = {
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
-    parser.add_argument("--chart", type=Path, help="a PNG of the training table; needs matplotlib")
     args = parser.parse_args()
     with harness.prepared(args.photos) as photos:
         for name in args.only:

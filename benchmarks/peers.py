@@ -1,6 +1,7 @@
 """Other loaders on the same recipe, set up as their own documentation advises."""
 
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -72,8 +73,43 @@ def _data_loader(files: _Files, batch_size: int, workers: int, **options: Any) -
     )
 
 
-def pillow_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterator[int]:
-    return _data_loader(_pillow_files(photos), batch_size, workers)
+def pillow_data_loader(
+    photos: Photos, batch_size: int, workers: int, transform: Callable[[Any], Any] | None = None
+) -> Iterator[int]:
+    files = _pillow_files(photos)
+    if transform:
+        files = _Files(photos, lambda path: transform(_open_as_rgb(path)))
+    return _data_loader(files, batch_size, workers)
+
+
+def albumentations_views(
+    photos: Photos, batch_size: int, workers: int, views: list[Any]
+) -> Iterator[int]:
+    """As its docs advise: OpenCV reads the files, on one thread in each worker."""
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+    import albumentations as a
+    import cv2
+
+    cv2.setNumThreads(0)
+    pipelines = []
+    for side, count, area, blur, solarize in views:
+        steps = [
+            a.RandomResizedCrop((side, side), area, interpolation=cv2.INTER_CUBIC),
+            a.HorizontalFlip(),
+            a.ColorJitter(0.4, 0.4, 0.2, 0.1, p=0.8),
+            a.ToGray(p=0.2),
+            a.GaussianBlur((9, 9), (0.1, 2), p=blur),
+            a.Solarize(p=solarize),
+            a.Normalize(MEAN, STD),
+            a.ToTensorV2(),
+        ]
+        pipelines += [a.Compose(steps)] * count
+
+    def load(path: str) -> list[torch.Tensor]:
+        image = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
+        return [pipeline(image=image)["image"] for pipeline in pipelines]
+
+    return _data_loader(_Files(photos, load), batch_size, workers)
 
 
 def pillow_simd_data_loader(
