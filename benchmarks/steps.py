@@ -62,7 +62,10 @@ def steps() -> dict[str, tuple[Any, Callable[[Any], Any]]]:
             v2.GaussianBlur(9, 1.5),
             lambda x: cv2.GaussianBlur(x, (9, 9), 1.5),
         ),
-        "Pillow's blur, radius 1.5": (augment.PillowBlur(1.5), lambda x: cv2.GaussianBlur(x, (0, 0), 1.5)),
+        "Pillow's blur, radius 1.5": (
+            augment.PillowBlur(1.5),
+            lambda x: cv2.GaussianBlur(x, (0, 0), 1.5),
+        ),
     }
     turn = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), 25, 1)
     for name, flags in FLAGS.items():
@@ -76,7 +79,9 @@ def steps() -> dict[str, tuple[Any, Callable[[Any], Any]]]:
     ):
         found[f"shear along {axis}, bicubic"] = (
             v2.RandomAffine(0, shear=shear, interpolation=InterpolationMode.BICUBIC),
-            partial(cv2.warpAffine, M=np.float32(matrix), dsize=(SIDE, SIDE), flags=FLAGS["bicubic"]),
+            partial(
+                cv2.warpAffine, M=np.float32(matrix), dsize=(SIDE, SIDE), flags=FLAGS["bicubic"]
+            ),
         )
     return found
 

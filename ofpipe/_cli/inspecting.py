@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ofpipe._base.errors import DataError
-from ofpipe._cli.options import Data, Evaluation, ImageKey, Size, Threads
+from ofpipe._cli.options import Data, Evaluation, ImageKey, Recipe, RecipeName, Size, Threads
 from ofpipe._cli.output import complain, counted, progress_display, say
 from ofpipe._cli.summary_text import summary_lines
 
@@ -98,8 +98,10 @@ def preview(
         bool, typer.Option("--apply-exif-orientation", help="Turn each image upright first.")
     ] = False,
     image_key: ImageKey = "encoded",
+    recipe: Recipe = RecipeName.PLAIN,
 ) -> None:
     """Draw originals with their windows, beside the crops."""
+    _check_recipe(recipe, evaluation)
     if output.suffix.lower() != ".png":
         raise ValueError(f"--output must end in .png, not {output.name!r:.80}")
     from ofpipe._inspect.preview import make_sheet
@@ -108,6 +110,7 @@ def preview(
         data,
         count=count,
         size=size,
+        recipe=recipe.value,
         train=not evaluation,
         seed=seed,
         image_key=image_key,
@@ -115,6 +118,11 @@ def preview(
     )
     sheet.save(output, "PNG")
     say(f"Wrote {counted(shown, 'sample')} to {output}")
+
+
+def _check_recipe(recipe: RecipeName, evaluation: bool) -> None:
+    if evaluation and recipe != RecipeName.PLAIN:
+        raise ValueError(f"--recipe {recipe.value} is for training: drop it, or --eval")
 
 
 def bench(
@@ -128,18 +136,27 @@ def bench(
     ] = None,
     threads: Threads = None,
     image_key: ImageKey = "encoded",
+    recipe: Recipe = RecipeName.PLAIN,
 ) -> None:
     """Measure each back end, and say what would make it faster."""
+    _check_recipe(recipe, evaluation)
     from ofpipe._inspect import speed
     from ofpipe._inspect.summary import summarize
     from ofpipe._loader.stats import explanation
 
     summary = summarize(data, image_key, _RECORDS_FOR_ADVICE)
-    setup = speed.Setup(batch_size, size, not evaluation, threads, device, image_key, seconds)
-    recipe = "Evaluation" if evaluation else "Training"
-    say(f"{recipe} batches of {batch_size:,} at {size} x {size}, float32")
+    setup = speed.Setup(
+        batch_size, size, not evaluation, threads, device, image_key, seconds, recipe.value
+    )
+    dataset = speed.long_dataset(data, setup)
+    options = speed.loader_options(dataset, setup)
+    heading = f"{'Evaluation' if evaluation else 'Training'} batches of {batch_size:,}"
+    heading += f" at {size} x {size}, float32"
+    if recipe != RecipeName.PLAIN:
+        heading += f", recipe {recipe.value} {'with' if options.get('mix') else 'without'} mixing"
+    say(heading)
     rates = []
-    for rate in speed.measure(data, setup):
+    for rate in speed.measure(dataset, setup, options):
         rates.append(rate)
         if rate.stats is None:
             say(f"  {rate.backend:<7} not available: {rate.note}")

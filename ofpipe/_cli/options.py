@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import re
+from enum import Enum
 from typing import Annotated
 
 import typer
@@ -14,6 +15,19 @@ Threads = Annotated[
 Size = Annotated[int, typer.Option(min=1, max=4096, help="The side of the model's input.")]
 Evaluation = Annotated[
     bool, typer.Option("--eval", help="Resize and crop the centre, as for evaluation.")
+]
+
+
+class RecipeName(str, Enum):
+    PLAIN = "plain"
+    TRIVIAL = "trivial"
+    DEIT = "deit"
+    THREE_AUGMENT = "3-augment"
+    DINO = "dino"
+
+
+Recipe = Annotated[
+    RecipeName, typer.Option(case_sensitive=False, help="The training recipe's augmentation.")
 ]
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)

@@ -6,10 +6,12 @@ from PIL import Image, ImageDraw, ImageFont
 from ofpipe._base.errors import printable
 from ofpipe._decode import decode_image
 from ofpipe._inspect import reading
+from ofpipe._inspect.recipes import recipe_options
 from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._records.parts import Locations
 from ofpipe._records.record import Record
 
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PAIRS_A_ROW = 2
 _LEAST_HEIGHT = 160
 _GAP, _MARGIN, _CAPTION = 6, 14, 22
@@ -21,20 +23,21 @@ def make_sheet(
     *,
     count: int,
     size: int,
+    recipe: str,
     train: bool,
     seed: int,
     image_key: str,
     apply_exif_orientation: bool,
 ) -> tuple[Image.Image, int]:
-    """Also gives the number of samples on it. They are a real loader's first batch."""
+    """Also gives the number of samples on it. They are a real loader's first batch, unmixed."""
     loader = ImageLoader(
         data,
         count,
-        size,
-        train,
+        train=train,
         shuffle=True,
         seed=seed,
-        dtype=torch.uint8,
+        mean=_MEAN,
+        std=_STD,
         image_key=image_key,
         fields=(),
         with_index=True,
@@ -43,12 +46,16 @@ def make_sheet(
         prefetch=1,
         rank=0,
         world_size=1,
+        **recipe_options(recipe, size),
     )
     outputs, numbers, windows, flips = next(iter(loader))
-    height = max(size, _LEAST_HEIGHT)
+    if loader.views is None:
+        outputs, windows, flips = [outputs], [windows], [flips]
+    corners, width = _arranged([images.shape[-1] for images in outputs], size)
+    height, pairs_a_row = max(size, _LEAST_HEIGHT), 1 if loader.views else _PAIRS_A_ROW
     frame = height * 4 // 3, height
-    cell = frame[0] + _GAP + size + _MARGIN, height + _CAPTION + _GAP
-    columns, rows = min(_PAIRS_A_ROW, len(numbers)), -(-len(numbers) // _PAIRS_A_ROW)
+    cell = frame[0] + _GAP + width + _MARGIN, height + _CAPTION + _GAP
+    columns, rows = min(pairs_a_row, len(numbers)), -(-len(numbers) // pairs_a_row)
     sheet = Image.new("RGB", (_MARGIN + columns * cell[0], _MARGIN + rows * cell[1]), _PAPER)
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
     for i in range(len(numbers)):
@@ -56,17 +63,36 @@ def make_sheet(
         pixels = decode_image(
             record.image(image_key).data, apply_exif_orientation=apply_exif_orientation
         )
-        original = _with_window(Image.fromarray(pixels.numpy()), windows[i].tolist(), frame)
+        original = _with_window(Image.fromarray(pixels.numpy()), windows[0][i].tolist(), frame)
         left, top = _MARGIN + i % columns * cell[0], _MARGIN + i // columns * cell[1]
         corner = left + (frame[0] - original.width) // 2, top + (height - original.height) // 2
         sheet.paste(original, corner)
-        output = Image.fromarray(outputs[i].permute(1, 2, 0).contiguous().numpy())
-        sheet.paste(output, (left + frame[0] + _GAP, top + (height - size) // 2))
-        caption = _caption(record, loader.dataset.classes, pixels.shape, bool(flips[i]))
+        for images, (x, y) in zip(outputs, corners, strict=True):
+            sheet.paste(
+                _picture(images[i]), (left + frame[0] + _GAP + x, top + (height - size) // 2 + y)
+            )
+        caption = _caption(record, loader.dataset.classes, pixels.shape, bool(flips[0][i]))
         while draw.textlength(caption, font) > cell[0] - _MARGIN:
             caption = caption[:-4] + "..."
         draw.text((left, top + height + 3), caption, _INK, font)
     return sheet, len(numbers)
+
+
+def _arranged(sides: list[int], height: int) -> tuple[list[tuple[int, int]], int]:
+    """The corners of squares of falling size, in columns, and the width of them all."""
+    corners, x, y, width = [], 0, 0, 0
+    for side in sides:
+        if y + side > height:
+            x, y = width + _GAP, 0
+        corners.append((x, y))
+        y, width = y + side + _GAP, max(width, x + side)
+    return corners, width
+
+
+def _picture(normalized: torch.Tensor) -> Image.Image:
+    """Erasing follows normalizing, so that is undone rather than left out."""
+    levels = (normalized.permute(1, 2, 0).numpy() * _STD + _MEAN) * 255
+    return Image.fromarray(levels.round().clip(0, 255).astype("uint8"))
 
 
 def _with_window(image: Image.Image, window: list[float], frame: tuple[int, int]) -> Image.Image:

@@ -11,6 +11,7 @@ import torch
 from ofpipe import _core
 from ofpipe._backends.table import BACKENDS
 from ofpipe._base.host import default_thread_count
+from ofpipe._inspect.recipes import recipe_mix, recipe_options
 from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._loader.stats import LoaderStats, since
 from ofpipe._sources.dataset import OFRecordDataset
@@ -36,30 +37,38 @@ class Setup:
     device: str | None  # None: the GPU for DALI, the CPU for the others
     image_key: str
     seconds: float
+    recipe: str
 
 
-def measure(data: list[str], setup: Setup) -> Iterator[Rate]:
+def long_dataset(data: list[str], setup: Setup) -> OFRecordDataset:
+    """A small dataset is listed several times, or the starting of epochs would be timed."""
     dataset = OFRecordDataset(data)
-    # A small dataset is listed several times, or the starting of epochs would be timed.
     times = -(-_LEAST_EPOCH_BATCHES * setup.batch_size // max(1, len(dataset)))
-    if times > 1:
-        dataset = OFRecordDataset(dataset.parts * min(times, 256))
+    return OFRecordDataset(dataset.parts * min(times, 256)) if times > 1 else dataset
+
+
+def loader_options(dataset: OFRecordDataset, setup: Setup) -> dict[str, Any]:
+    """A recipe mixes only where the dataset names its classes."""
+    mix = recipe_mix(setup.recipe, len(dataset.classes)) if dataset.classes else None
+    return recipe_options(setup.recipe, setup.size) | ({"mix": mix} if mix else {"fields": ()})
+
+
+def measure(dataset: OFRecordDataset, setup: Setup, options: dict[str, Any]) -> Iterator[Rate]:
     for name, _, needs_gpu in BACKENDS:
         device = setup.device or ("cuda" if needs_gpu else "cpu")
         try:
             loader = ImageLoader(
                 dataset,
                 setup.batch_size,
-                setup.size,
-                setup.train,
+                train=setup.train,
                 device=device,
                 backend=name,
                 num_threads=setup.num_threads,
                 seed=0,
                 image_key=setup.image_key,
-                fields=(),
                 rank=0,
                 world_size=1,
+                **options,
             )
         except RuntimeError as error:
             yield Rate(name, None, str(error))
@@ -76,11 +85,11 @@ def _measured(loader: ImageLoader, seconds: float) -> LoaderStats:
     before, start = loader.stats, time.perf_counter()
     while True:
         next(batches)  # two are made side by side, and arrive together
-        images = next(batches)[0]
+        next(batches)
         if time.perf_counter() - start >= seconds:
             break
-    if images.is_cuda:
-        torch.cuda.synchronize(images.device)
+    if loader.device.type == "cuda":
+        torch.cuda.synchronize(loader.device)
     return replace(since(before, loader.stats), seconds=time.perf_counter() - start)
 
 

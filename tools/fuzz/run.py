@@ -19,12 +19,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/fuzz"
-NATIVE = ["header", "scan", "seek_points", "kernels", "features"]
+NATIVE = ["header", "scan", "seek_points", "kernels", "features", "programs"]
 # What the bindings and ops/ must bear, less the tests that start other processes.
 SANITIZED_TESTS = [
     *(f"tests/test_{name}.py" for name in ["pipeline", "fields", "index", "windows", "reducing"]),
     *["tests/nn/test_pixels.py", "tests/nn/test_recorded.py", "tests/ops/test_recorded.py"],
-    "tests/ops/test_crop_and_resize.py",
+    *["tests/ops/test_crop_and_resize.py", "tests/augment/test_mixing.py"],
 ]
 PYTHON = ["index_file", "records", "tfrecords", "markers"]
 SANITIZED = "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -DOFPIPE_EXACT_SCRATCH"

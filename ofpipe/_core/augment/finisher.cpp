@@ -9,17 +9,16 @@ namespace {
 
 enum Filling { kValue, kNoise, kOneNoisyColor };
 
-bool covers(int top, int height, int y) { return y >= top && y < top + height; }
+constexpr int kStripLength = 2048;  // samples, so that their floats stay in the nearest cache
 
-bool is_erased(const ErasedTile& image, int y) {
-  return std::any_of(image.erasures.begin(), image.erasures.end(), [=](const Operation& erasure) {
-    return covers(erasure.integer(1), erasure.integer(3), y);
-  });
-}
+struct Rows {
+  int begin, end;
 
-void write_row(ImageWriter& writer, Tile tile, int y, int place) {
-  const uint8_t* const planes[3] = {tile.row(0, y), tile.row(1, y), tile.row(2, y)};
-  writer.write_row(place, planes);
+  bool empty() const { return begin >= end; }
+};
+
+Rows overlap(int top, int rows, int other_top, int other_rows) {
+  return {std::max(top, other_top), std::min(top + rows, other_top + other_rows)};
 }
 
 }  // namespace
@@ -27,70 +26,107 @@ void write_row(ImageWriter& writer, Tile tile, int y, int place) {
 void Finisher::write(const Kernels& kernels, const PixelFormat& format, const float* quantiles,
                      const ErasedTile& own, const ErasedTile& other, const Mixture& mixture,
                      uint8_t* out) {
-  const int width = own.tile.width, height = own.tile.height;
-  format_ = &format, quantiles_ = quantiles;
-  pixel_step_ = format.channels_last ? 3 : 1, channel_step_ = format.channels_last ? 1 : width;
-  writer_.start(kernels, format, {}, 3, width, height, out);
-  PixelFormat floats = format;
-  if (format.element == Element::kUint8)
-    floats = {format.color, {}, format.channels_last, {1, 1, 1}, {}};
-  floats.element = Element::kFloat32, floats.past_cache = false;
-  for (Row* row : {&own_, &other_}) {
-    uint8_t* const memory = row->memory.reserve(3 * sizeof(float) * width);
-    row->writer.start(kernels, floats, {}, 3, width, 1, memory);
-    row->values = reinterpret_cast<float*>(memory);
-  }
-
-  const bool blends = mixture.own_share != 1;
-  const int runs = format.channels_last ? 1 : 3, run_length = pixel_step_ * width;
-  for (int y = 0; y < height; ++y) {
-    const bool is_cut = covers(mixture.y, mixture.height, y);
-    if (!blends && !is_cut && !is_erased(own, y)) {
-      write_row(writer_, own.tile, y, y);
-      continue;
+  kernels_ = &kernels, format_ = &format, quantiles_ = quantiles;
+  channels_ = format.channels_last ? 3 : 1, row_length_ = channels_ * own.tile.width;
+  const int height = own.tile.height, most_rows = std::max(kStripLength / row_length_, 1);
+  const bool in_levels = format.element == Element::kUint8;
+  for (int plane = 0; plane < 3 / channels_; ++plane) {
+    for (int i = 0; i < Affine::kPeriod; ++i) {
+      affine_.scale[i] = in_levels ? 1 : format.scale[plane + i % channels_];
+      affine_.bias[i] = in_levels ? 0 : format.bias[plane + i % channels_];
     }
-    compute(own, y, own_);
-    if (blends || is_cut) compute(other, y, other_);
-    for (size_t run = 0; run < static_cast<size_t>(runs); ++run) {
-      float* const first = own_.values + run * run_length;
-      const float* const second = blends || is_cut ? other_.values + run * run_length : first;
-      if (is_cut) {
-        std::copy_n(second + pixel_step_ * mixture.x, pixel_step_ * mixture.width,
-                    first + pixel_step_ * mixture.x);
-      }
-      const WeightedRows rows = {first, second, static_cast<float>(mixture.own_share),
-                                 static_cast<float>(1 - mixture.own_share)};
-      kernels.mix_rows(rows, run_length, format.element, format.past_cache,
-                       out + (run * height + y) * run_length * element_size(format.element));
+    for (int top = 0; top < height; top += most_rows) {
+      const size_t offset = (static_cast<size_t>(plane) * height + top) * row_length_;
+      write_strip({plane, top, std::min(most_rows, height - top)}, own, other, mixture,
+                  out + offset * element_size(format.element));
     }
   }
-  writer_.finish();
+  kernels.finish_writes();
 }
 
-void Finisher::compute(const ErasedTile& image, int y, Row& row) const {
-  write_row(row.writer, image.tile, y, 0);
-  for (const Operation& erasure : image.erasures) {
-    if (covers(erasure.integer(1), erasure.integer(3), y)) erase(erasure, y, row.values);
+void Finisher::write_strip(Strip strip, const ErasedTile& own, const ErasedTile& other,
+                           const Mixture& mixture, uint8_t* out) {
+  const int count = strip.rows * row_length_;
+  const size_t room = round_up(std::max(kStripLength, row_length_), 64);
+  uint8_t* const bytes = memory_.reserve(2 * room * (1 + sizeof(float)));
+  const auto is_erased = [&](const ErasedTile& image) {
+    return std::any_of(image.erasures.begin(), image.erasures.end(), [&](const Operation& box) {
+      return !overlap(strip.top, strip.rows, box.integer(1), box.integer(3)).empty();
+    });
+  };
+  const Rows cut = overlap(strip.top, strip.rows, mixture.y, mixture.height);
+  const auto paste = [&](const auto* from, auto* to) {
+    for (int y = cut.begin; y < cut.end; ++y) {
+      const int start = (y - strip.top) * row_length_ + channels_ * mixture.x;
+      std::copy_n(from + start, channels_ * mixture.width, to + start);
+    }
+  };
+  const auto share = static_cast<float>(mixture.own_share);
+  const auto rest = static_cast<float>(1 - mixture.own_share);
+  const bool needs_other = rest != 0 || !cut.empty();
+  const uint8_t* first = samples_of(own.tile, strip, bytes);
+  const uint8_t* const second = needs_other ? samples_of(other.tile, strip, bytes + room) : first;
+  const Element element = format_->element;
+
+  if (is_erased(own) || (needs_other && is_erased(other))) {
+    const auto values_of = [&](const ErasedTile& image, const uint8_t* samples, int slot) {
+      float* const values = reinterpret_cast<float*>(bytes + 2 * room) + slot * room;
+      kernels_->normalize(samples, count, affine_, Element::kFloat32, false, values);
+      for (const Operation& erasure : image.erasures) erase(erasure, strip, values);
+      return values;
+    };
+    float* const values = values_of(own, first, 0);
+    const float* const others = needs_other ? values_of(other, second, 1) : values;
+    paste(others, values);
+    return kernels_->mix_values({values, others, share, rest}, count, element, format_->past_cache,
+                                out);
   }
+  if (!cut.empty()) {
+    std::memmove(bytes, first, count);
+    paste(second, bytes);
+    first = bytes;
+  }
+  if (rest == 0)
+    return kernels_->normalize(first, count, affine_, element, format_->past_cache, out);
+  kernels_->mix_samples({first, second, share, rest}, count, affine_, element, format_->past_cache,
+                        out);
 }
 
-void Finisher::erase(const Operation& erasure, int y, float* values) const {
-  const int width = erasure.integer(2), filling = erasure.integer(4);
+const uint8_t* Finisher::samples_of(Tile tile, Strip strip, uint8_t* room) const {
+  const int pixels = strip.rows * tile.width;
+  const uint8_t* planes[3];
+  for (int c = 0; c < channels_; ++c) {
+    planes[c] = tile.row(strip.plane + c, strip.top);
+    prefetch(planes[c], pixels, pixels);  // a tile that has waited for its batch has left the cache
+  }
+  if (channels_ == 1) return planes[0];
+  kernels_->interleave(planes, pixels, room);
+  return room;
+}
+
+void Finisher::erase(const Operation& erasure, Strip strip, float* values) const {
+  const int top = erasure.integer(1), width = erasure.integer(2), filling = erasure.integer(4);
+  const Rows rows = overlap(strip.top, strip.rows, top, erasure.integer(3));
   const uint64_t key = filling == kValue ? 0 : static_cast<uint64_t>(erasure.arguments[5]);
-  const uint64_t first = static_cast<uint64_t>(y - erasure.integer(1)) * width;
-  const bool in_levels = format_->element == Element::kUint8;
-  float color[3];
-  for (int c = 0; c < 3; ++c) color[c] = static_cast<float>(erasure.arguments[5 + c]);
-  values += erasure.integer(0) * pixel_step_;
-  for (int x = 0; x < width; ++x, values += pixel_step_) {
-    if (filling == kNoise || (filling == kOneNoisyColor && x == 0)) {
-      const uint64_t word = Draws(key, filling == kNoise ? first + x : 0).word();
-      for (int c = 0; c < 3; ++c) {
-        const float noise = quantiles_[word >> 16 * c & (kQuantiles - 1)];
-        color[c] = in_levels ? (noise - format_->bias[c]) / format_->scale[c] : noise;
+  const int step = channels_;
+  for (int y = rows.begin; y < rows.end; ++y) {
+    for (int c = strip.plane; c < strip.plane + step; ++c) {
+      float* const row =
+          values + (y - strip.top) * row_length_ + erasure.integer(0) * step + c - strip.plane;
+      const auto fill = [&](auto value_at) {
+        for (int x = 0; x < width; ++x) row[x * step] = value_at(x);
+      };
+      if (filling == kValue) {
+        fill([value = static_cast<float>(erasure.arguments[5 + c])](int) { return value; });
+        continue;
       }
+      const uint64_t pace = filling == kNoise, first = static_cast<uint64_t>(y - top) * width;
+      fill([=, quantiles = quantiles_](int x) {
+        return quantiles[Draws(key, pace * (first + x)).word() >> 16 * c & (kQuantiles - 1)];
+      });
+      if (format_->element != Element::kUint8) continue;
+      fill([&](int x) { return (row[x * step] - format_->bias[c]) / format_->scale[c]; });
     }
-    for (int c = 0; c < 3; ++c) values[c * channel_step_] = color[c];
   }
 }
 

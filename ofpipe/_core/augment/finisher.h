@@ -20,29 +20,30 @@ struct Mixture {
 
 class Finisher {
  public:
-  static constexpr size_t kQuantiles = 1 << 16;
+  static constexpr size_t kQuantiles = 1 << 13;
 
   // `quantiles` are those of the normal distribution, from which noise is picked. Both tiles have
-  // one size, and the box lies in it.
+  // one size and need no margin, and the box lies in it.
   void write(const Kernels& kernels, const PixelFormat& format, const float* quantiles,
              const ErasedTile& own, const ErasedTile& other, const Mixture& mixture, uint8_t* out);
 
  private:
-  // One row as floats, laid out as the output is.
-  struct Row {
-    ImageWriter writer;
-    Scratch memory;
-    float* values = nullptr;
+  // Rows of one plane, or of all three interleaved: what lies side by side in the output.
+  struct Strip {
+    int plane, top, rows;
   };
 
-  void compute(const ErasedTile& image, int y, Row& row) const;
-  void erase(const Operation& erasure, int y, float* values) const;
+  void write_strip(Strip strip, const ErasedTile& own, const ErasedTile& other,
+                   const Mixture& mixture, uint8_t* out);
+  const uint8_t* samples_of(Tile tile, Strip strip, uint8_t* room) const;
+  void erase(const Operation& erasure, Strip strip, float* values) const;
 
-  ImageWriter writer_;
-  Row own_, other_;
+  const Kernels* kernels_ = nullptr;
   const PixelFormat* format_ = nullptr;
   const float* quantiles_ = nullptr;
-  int pixel_step_ = 0, channel_step_ = 0;
+  int channels_ = 0, row_length_ = 0;  // of a strip
+  Affine affine_ = {};
+  Scratch memory_;
 };
 
 }  // namespace ofpipe

@@ -30,11 +30,9 @@ int64_t checked_partner(const Mixtures& mixtures, int64_t row, Size size) {
 
 void mix(const Kernels& kernels, const PlacedImages& images, Size size, const Mixtures& mixtures,
          const Target& target, int64_t row) {
-  thread_local Augmenter second;
   const auto whole = [&](int i) { return static_cast<int>(mixtures(row, i)); };
-  const auto other = static_cast<int64_t>(mixtures(row, 0));
-  target.finish(kernels, {started_on(own_augmenter(), images.at(row), size), target.program(row)},
-                {started_on(second, images.at(other), size), target.program(other)},
+  const auto image = [&](int64_t i) { return ErasedTile{{size, images.at(i)}, target.program(i)}; };
+  target.finish(kernels, image(row), image(whole(0)),
                 {mixtures(row, 1), whole(2), whole(3), whole(4), whole(5)}, row);
 }
 

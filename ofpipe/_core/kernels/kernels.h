@@ -108,8 +108,9 @@ struct FixedLine {
   uint32_t x, y, step_x, step_y;
 };
 
-struct WeightedRows {
-  const float *first, *second;
+template <class T>
+struct Weighted {
+  const T *first, *second;
   float first_weight, second_weight;
 };
 

@@ -35,8 +35,8 @@ OFPIPE_KERNEL(avx2, void, sum_rows,
               (const float* const* rows, const float* weights, int taps, Rounding rounding,
                int count, uint8_t* out))
 OFPIPE_KERNEL(avx2, void, interleave, (const uint8_t* const* planes, int count, uint8_t* out))
-// It may write `past_cache`, which spares reading the memory first. Other threads see such
-// writes only after finish_writes.
+// It reads exact lengths. It may write `past_cache`, which spares reading the memory first. Other
+// threads see such writes only after finish_writes.
 OFPIPE_KERNEL(avx2, void, normalize,
               (const uint8_t* in, int count, const Affine& affine, Element element, bool past_cache,
                void* out))
@@ -74,6 +74,10 @@ OFPIPE_KERNEL(avx2, void, warp_bilinear,
               (PackedImage image, Line line, int count, uint8_t* const* rgb))
 OFPIPE_KERNEL(avx2, void, warp_bicubic,
               (PackedImage image, Line line, int count, uint8_t* const* rgb))
-// Writes as `normalize` does. For kUint8 it clips, and rounds to even.
-OFPIPE_KERNEL(avx2, void, mix_rows,
-              (WeightedRows rows, int count, Element element, bool past_cache, void* out))
+// These two write as `normalize` does. For kUint8 they clip, and round to even.
+OFPIPE_KERNEL(avx2, void, mix_values,
+              (Weighted<float> rows, int count, Element element, bool past_cache, void* out))
+// The same, once both rows are normalized.
+OFPIPE_KERNEL(avx2, void, mix_samples,
+              (Weighted<uint8_t> rows, int count, const Affine& affine, Element element,
+               bool past_cache, void* out))

@@ -35,19 +35,34 @@ inline __m128i to_uint8(__m256 values) {
   return _mm_packus_epi16(words, words);
 }
 
-// `values(i, phase)` gives eight floats from i on, where `phase` is i's place in an Affine.
-// `store` writes them with kSize bytes each.
+// The first `count` of eight.
+inline __m256 floats_at(const float* in, int count) {
+  alignas(32) float last[8] = {};
+  if (count < 8) in = static_cast<const float*>(std::memcpy(last, in, count * sizeof(float)));
+  return _mm256_loadu_ps(in);
+}
+
+// No fused multiply-add: it would round differently from the portable twin.
+inline __m256 normalized_at(const uint8_t* in, int count, const Affine& affine, int phase) {
+  uint64_t last = 0;
+  const void* const from = count < 8 ? std::memcpy(&last, in, count) : in;
+  const __m256 samples = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+  return samples * _mm256_loadu_ps(affine.scale + phase) + _mm256_loadu_ps(affine.bias + phase);
+}
+
+// `values(i, count, phase)` gives up to eight floats from i on; `phase` is i's place in an Affine.
+// `store` writes eight with kSize bytes each.
 template <size_t kSize, class Values, class Store>
 inline void write_with(Values values, int count, void* target, Store store) {
   auto* const out = static_cast<uint8_t*>(target);
   int i = 0, phase = 0;
   for (; i + Affine::kPeriod <= count; i += Affine::kPeriod) {
-    for (int j = 0; j < Affine::kPeriod; j += 8) store(out + (i + j) * kSize, values(i + j, j));
+    for (int j = 0; j < Affine::kPeriod; j += 8) store(out + (i + j) * kSize, values(i + j, 8, j));
   }
-  for (; i + 8 <= count; i += 8, phase += 8) store(out + i * kSize, values(i, phase));
+  for (; i + 8 <= count; i += 8, phase += 8) store(out + i * kSize, values(i, 8, phase));
   if (i < count) {
     alignas(32) uint8_t last[8 * kSize];
-    store(last, values(i, phase));
+    store(last, values(i, (count - i) % 8, phase));
     std::memcpy(out + i * kSize, last, (count - i) * kSize);
   }
 }
@@ -73,7 +88,11 @@ inline void write_as(Element element, Values values, int count, void* out) {
 }
 
 template <class Values>
-inline void write_floats(Element element, Values values, int count, bool past_cache, void* out) {
+inline void write(Element element, Values values, int count, bool past_cache, void* out) {
+  if (element == Element::kUint8) {
+    return write_with<1>(values, count, out,
+                         [](void* to, __m256 eight) { store8(to, to_uint8(eight)); });
+  }
   // Only whole cache lines go past the cache at a profit.
   const size_t size = static_cast<size_t>(count) * (element == Element::kFloat32 ? 4 : 2);
   const bool streams = past_cache && (reinterpret_cast<uintptr_t>(out) | size) % 64 == 0;
@@ -99,28 +118,34 @@ void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
   }
 }
 
-void normalize(const uint8_t* in, int count, const Affine& affine, Element element, bool past_cache,
-               void* out) {
+[[gnu::flatten]] void normalize(const uint8_t* in, int count, const Affine& affine, Element element,
+                                bool past_cache, void* out) {
   if (element == Element::kUint8) {
     std::memcpy(out, in, count);
     return;
   }
-  // No fused multiply-add: it would round differently from the portable twin.
-  const auto values = [in, &affine](int i, int phase) {
-    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(in + i));
-    const __m256 samples = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
-    return samples * _mm256_loadu_ps(affine.scale + phase) + _mm256_loadu_ps(affine.bias + phase);
+  const auto values = [in, &affine](int i, int length, int phase) {
+    return normalized_at(in + i, length, affine, phase);
   };
-  write_floats(element, values, count, past_cache, out);
+  write(element, values, count, past_cache, out);
 }
 
-void mix_rows(WeightedRows rows, int count, Element element, bool past_cache, void* out) {
-  const auto values = [rows](int i, int) {
-    return _mm256_loadu_ps(rows.first + i) * rows.first_weight +
-           _mm256_loadu_ps(rows.second + i) * rows.second_weight;
+[[gnu::flatten]] void mix_values(Weighted<float> rows, int count, Element element, bool past_cache,
+                                 void* out) {
+  const auto values = [rows](int i, int length, int) {
+    return floats_at(rows.first + i, length) * rows.first_weight +
+           floats_at(rows.second + i, length) * rows.second_weight;
   };
-  if (element != Element::kUint8) return write_floats(element, values, count, past_cache, out);
-  write_with<1>(values, count, out, [](void* to, __m256 eight) { store8(to, to_uint8(eight)); });
+  write(element, values, count, past_cache, out);
+}
+
+[[gnu::flatten]] void mix_samples(Weighted<uint8_t> rows, int count, const Affine& affine,
+                                  Element element, bool past_cache, void* out) {
+  const auto values = [rows, &affine](int i, int length, int phase) {
+    return normalized_at(rows.first + i, length, affine, phase) * rows.first_weight +
+           normalized_at(rows.second + i, length, affine, phase) * rows.second_weight;
+  };
+  write(element, values, count, past_cache, out);
 }
 
 void finish_writes() { _mm_sfence(); }

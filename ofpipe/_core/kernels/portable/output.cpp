@@ -65,7 +65,7 @@ void normalize(const uint8_t* in, int count, const Affine& affine, Element eleme
   }
 }
 
-void mix_rows(WeightedRows rows, int count, Element element, bool, void* out) {
+void mix_values(Weighted<float> rows, int count, Element element, bool, void* out) {
   const auto write = [&](auto convert) {
     auto* const to = static_cast<decltype(convert(0))*>(out);
     for (int i = 0; i < count; ++i) {
@@ -81,6 +81,19 @@ void mix_rows(WeightedRows rows, int count, Element element, bool, void* out) {
       return write([](float value) { return to_float16(value); });
     case Element::kBfloat16:
       return write([](float value) { return to_bfloat16(value); });
+  }
+}
+
+void mix_samples(Weighted<uint8_t> rows, int count, const Affine& affine, Element element, bool,
+                 void* out) {
+  constexpr int kRun = 16 * Affine::kPeriod;
+  for (int start = 0; start < count; start += kRun) {
+    float first[kRun], second[kRun];
+    const int length = count - start < kRun ? count - start : kRun;
+    normalize(rows.first + start, length, affine, Element::kFloat32, false, first);
+    normalize(rows.second + start, length, affine, Element::kFloat32, false, second);
+    mix_values({first, second, rows.first_weight, rows.second_weight}, length, element, false,
+               static_cast<uint8_t*>(out) + start * element_size(element));
   }
 }
 
