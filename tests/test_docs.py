@@ -38,5 +38,5 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_is_documented():
     text = "".join(page.read_text() for page in PAGES)
-    names = [*ofpipe.__all__, *ofpipe.nn.__all__, *ofpipe.ops.__all__]
+    names = [*ofpipe.__all__, *ofpipe.augment.__all__, *ofpipe.nn.__all__, *ofpipe.ops.__all__]
     assert [name for name in names if name not in text] == []

@@ -210,6 +210,7 @@ def test_messages_quote_only_a_little_of_their_input(tmp_path, images, data):
     write_images(tmp_path, images[:1], extra=lambda _: many | {"filename": long, long: 1})
     state = ImageLoader(data, 1).state_dict()
     arguments = ["backend", "size", "mean", "flip", "shuffle", "seed", "train", "device", "fields"]
+    arguments += ["weights", "augment", "mix", "repeats", "batch_transform"]
     actions = [
         *(partial(ImageLoader, data, 1, **{name: long}) for name in arguments),
         partial(ImageLoader, data, 1, fields=[long + "y"]),

@@ -204,7 +204,7 @@ class Shard:
         return 15
 
     def __iter__(self):
-        return iter(torch.randperm(45)[self.number :: 3].tolist())
+        return iter(torch.randperm(45)[getattr(self, "rank", self.number) :: 3].tolist())
 
 
 def test_ranks_that_share_out_one_order_of_the_global_generator_cover_the_data(data, recwarn):
@@ -216,6 +216,22 @@ def test_ranks_that_share_out_one_order_of_the_global_generator_cover_the_data(d
     assert not recwarn.list
     with pytest.warns(UserWarning, match="sampler Shard draws from torch's global generator"):
         numbers(data, sampler=Shard(1), rank=1, world_size=3)
+
+
+def test_ranks_that_draw_by_themselves_keep_their_own_seeds(data, recwarn):
+    class WithReplacement(Shard):
+        def __iter__(self):
+            return iter(torch.randint(10, (15,)).tolist())
+
+    class AnyFifteen(Shard):
+        def __iter__(self):
+            return iter(torch.randperm(45)[:15].tolist())
+
+    for kind, warnings in (WithReplacement, 0), (AnyFifteen, 1):
+        first, second = (
+            numbers(data, sampler=kind(r, rank=r), rank=r, world_size=2) for r in (0, 1)
+        )
+        assert first != second and len(recwarn) == warnings
 
 
 def test_a_sampler_that_shuffles_a_fixed_share_keeps_its_ranks_seed(data):

@@ -1,5 +1,6 @@
 """The order of an epoch from a torch sampler."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,11 @@ class SamplerSampling:
             self._epoch_we_set = getattr(sampler, "epoch", None)
         if isinstance(own := getattr(sampler, "generator", None), torch.Generator):
             # Ranks whose own generators agree must still agree: they may share out one order.
-            records, _ = self._draw(own, derive_key(key, own.initial_seed()))
+            records, _ = self._draw(sampler, own, derive_key(key, own.initial_seed()))
         else:
-            records, has_drawn = self._draw(torch.default_generator, derive_key(key, self._rank))
+            records, has_drawn = self._draw(
+                sampler, torch.default_generator, derive_key(key, self._rank)
+            )
             if has_drawn and self._world_size > 1 and self._seeded_by_rank != (seed, epoch):
                 records = self._agreed_among_ranks(records, key)
         self._drawn = (seed, epoch), f"a sampler's {len(records)} ({digest(records)})"
@@ -65,25 +68,42 @@ class SamplerSampling:
 
     def _agreed_among_ranks(self, records: Integers, key: int) -> Integers:
         """A sampler that takes its share of one random order needs the same seed on all ranks."""
-        if any(hasattr(self._sampler, name) for name in _RANK_ATTRIBUTES):
-            if self._rank:
-                shared, _ = self._draw(torch.default_generator, derive_key(key, 0))
-                # If the seed does not change the samples, it only shuffles a fixed share.
-                return records if np.array_equal(np.sort(records), np.sort(shared)) else shared
-        elif type(self._sampler) not in _INDEPENDENT:
-            warn(
-                f"the sampler {type(self._sampler).__name__} draws from torch's global generator, "
-                "which ofpipe seeds otherwise on each rank. If the ranks share out one order, give "
-                "the sampler an attribute `rank`, or a `generator` with the same seed on all ranks"
-            )
+        sampler = self._sampler
+        names = [name for name in _RANK_ATTRIBUTES if hasattr(sampler, name)]
+        if type(sampler) in _INDEPENDENT or (names and not self._rank):
+            return records
+        if names:
+            shared, _ = self._draw(sampler, torch.default_generator, derive_key(key, 0))
+            # Neither a fixed share that is only shuffled nor draws with replacement need one seed.
+            distinct = np.unique(shared)
+            if len(distinct) < len(shared) or np.array_equal(np.sort(records), distinct):
+                return records
+            if not self._ignores(names, shared, derive_key(key, 0)):
+                return shared
+        warn(
+            f"the sampler {type(sampler).__name__} draws from torch's global generator, which "
+            "ofpipe seeds otherwise on each rank. If the ranks share out one order, let the sampler "
+            "take its share by an attribute `rank`, or give it a `generator` with the same seed on "
+            "all ranks"
+        )
         return records
 
-    def _draw(self, generator: torch.Generator, seed: int) -> tuple[Integers, bool]:
+    def _ignores(self, names: list[str], shared: Integers, seed: int) -> bool:
+        """Whether rank 0 would get the same samples from that seed."""
+        first = copy.copy(self._sampler)
+        stored = [name for name in names if name in getattr(first, "__dict__", ())]
+        for name in stored:
+            vars(first)[name] = 0
+        return bool(stored) and np.array_equal(
+            self._draw(first, torch.default_generator, seed)[0], shared
+        )
+
+    def _draw(self, sampler: Any, generator: torch.Generator, seed: int) -> tuple[Integers, bool]:
         """As a function of the seed, so that it resumes. Also tells if the generator was used."""
         before = generator.get_state()
         try:
             seeded = generator.manual_seed(seed).get_state()
-            records = record_numbers("sampler", list(self._sampler), self._record_count)
+            records = record_numbers("sampler", list(sampler), self._record_count)
             return records, not generator.get_state().equal(seeded)
         except StopIteration as error:  # it would end the epoch in silence
             raise RuntimeError("the sampler raised StopIteration") from error

@@ -112,7 +112,10 @@ def record_numbers(name: str, values: Any, record_count: int) -> Integers:
 
 
 def _cumulative(weights: Any, count: int) -> Any:
-    array = np.asarray(weights.cpu() if isinstance(weights, torch.Tensor) else weights, np.float64)
+    try:
+        array = np.asarray(weights.cpu() if torch.is_tensor(weights) else weights, np.float64)
+    except ValueError:  # whose message may quote all of them
+        raise ValueError(f"weights must be numbers, not {weights!r:.80}") from None
     if array.shape != (count,):
         raise ValueError(f"weights must have one number for each of {count} samples: {array.shape}")
     if (bad := array[~np.isfinite(array) | (array < 0)]).size:

@@ -16,6 +16,7 @@ from support import ONEFLOW, encode, jpeg, pillow_image, texture, write_images
 import ofpipe
 from ofpipe._cli import inspecting
 from ofpipe._inspect import speed
+from ofpipe._inspect.recipes import recipe_options
 from ofpipe._loader.iteration import Iteration
 
 
@@ -185,6 +186,23 @@ def test_preview_shows_the_loaders_window_and_pixels(run, tmp_path, dest, train)
     drawn = columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1
     np.testing.assert_allclose(drawn, windows[0], atol=1.5)
     run("preview", dest, "-o", dest / "part-00000").assert_error(".png")
+
+
+@pytest.mark.parametrize("recipe", ["trivial", "deit", "3-augment", "dino"])
+def test_preview_and_bench_take_a_recipe(run, tmp_path, dest, recipe):
+    files = {f"{i % 2}x/{i}.jpg": jpeg(60, 50, i) for i in range(8)}
+    ofpipe.convert(write_files(tmp_path / "source", files), dest)
+    assert run("preview", dest, "--size", 160, "--recipe", recipe).status == 0
+    options = recipe_options(recipe, 160)
+    images, _ = next(iter(ofpipe.ImageLoader(dest, 8, seed=0, mean=0, std=1 / 255, **options)))
+    shown = np.asarray(Image.open(tmp_path / "preview.png"))[14 : 14 + 160, 233 : 233 + 160]
+    first = (images[0][0] if recipe == "dino" else images[0]).permute(1, 2, 0).numpy()
+    assert (shown == first).mean() > 0.6  # the rest may be erased
+    out = run(
+        "bench", dest, "--seconds", 0, "--size", 16, "--batch-size", 2, "--recipe", recipe
+    ).out
+    assert f"recipe {recipe} {'without' if recipe == 'dino' else 'with'} mixing" in out
+    run("bench", dest, "--recipe", recipe, "--eval").assert_error("is for training")
 
 
 def test_bench_advises_on_what_it_finds(run, tmp_path, dest):
