@@ -82,7 +82,7 @@ class SamplerSampling:
                 return shared
         warn(
             f"the sampler {type(sampler).__name__} draws from torch's global generator, which "
-            "ofpipe seeds otherwise on each rank. If the ranks share out one order, let the sampler "
+            "ofpipe seeds otherwise on each rank. If the ranks share out one order, let it "
             "take its share by an attribute `rank`, or give it a `generator` with the same seed on "
             "all ranks"
         )
