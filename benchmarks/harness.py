@@ -64,7 +64,7 @@ def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
 def endless(loader: Iterable[Any]) -> Iterator[int]:
     while True:
         for batch in loader:
-            yield len(batch[-1])
+            yield len(batch[0][0] if batch[0][0].dim() == 4 else batch[0])  # views come as a list
 
 
 def rate(contender: Contender, seconds: float, burst: int = 12) -> float:

@@ -18,21 +18,27 @@ if TYPE_CHECKING:
     from ofpipe._image_dataset import ImageDataset
     from ofpipe._loader.image_loader import ImageLoader
     from ofpipe._loader.views import View
+    from ofpipe._original import boxes_in_original
+    from ofpipe._pipeline.typed_fields import Boxes, Mask, Text
     from ofpipe._records.writer import OFRecordWriter
     from ofpipe._sources.dataset import OFRecordDataset
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Boxes",
     "DaliOptions",
     "DataError",
     "ImageDataset",
     "ImageLoader",
     "MachineError",
+    "Mask",
     "OFRecordDataset",
     "OFRecordWriter",
+    "Text",
     "View",
     "augment",
+    "boxes_in_original",
     "build_index",
     "convert",
     "decode_image",
@@ -42,14 +48,18 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Boxes": "_pipeline.typed_fields",
     "DaliOptions": "_backends.dali_options",
     "DataError": "_base.errors",
     "ImageDataset": "_image_dataset",
     "ImageLoader": "_loader.image_loader",
     "MachineError": "_base.errors",
+    "Mask": "_pipeline.typed_fields",
     "OFRecordDataset": "_sources.dataset",
     "OFRecordWriter": "_records.writer",
+    "Text": "_pipeline.typed_fields",
     "View": "_loader.views",
+    "boxes_in_original": "_original",
     "build_index": "_convert.indexing",
     "convert": "_convert.conversion",
     "decode_image": "_decode",

@@ -43,7 +43,7 @@ class RandomGrayscale(Sometimes):
 
 @dataclass(frozen=True)
 class Grayscale(Step):
-    """The luma. A batch has three channels whatever `num_output_channels` says."""
+    """The luma. The loader's `color` decides the channels, not `num_output_channels`."""
 
     num_output_channels: int = 3
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ofpipe._backends.formats import INTERPOLATIONS
 from ofpipe._base import checks
 from ofpipe._plan.drafts import Draft
+from ofpipe._plan.programs import WARP_INTERPOLATIONS
 
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic", "nearest-exact": "nearest"}
 
@@ -25,11 +25,11 @@ def interpolation_number(value: Any) -> int:
     """From a name, torchvision's InterpolationMode or Pillow's constant."""
     plain = getattr(value, "value", value)
     name = _PILLOW_FILTERS.get(plain, plain)
-    return INTERPOLATIONS.index(checks.choice("interpolation", name, INTERPOLATIONS))
+    return WARP_INTERPOLATIONS.index(checks.choice("interpolation", name, WARP_INTERPOLATIONS))
 
 
-def packed_fill(fill: Any) -> int:
-    levels = checks.finite_numbers("fill", 0 if fill is None else fill, [1, 3])
+def packed_fill(fill: Any, name: str = "fill") -> int:
+    levels = checks.finite_numbers(name, 0 if fill is None else fill, [1, 3])
     red, green, blue = np.broadcast_to(levels, 3).clip(0, 255).astype(int).tolist()
     return int(red | green << 8 | blue << 16)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ofpipe._base import checks
 
 COLORS = ("RGB", "BGR", "GRAY")
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos", "box")
 # NumPy has no bfloat16, so those bits travel as integers.
 STORED_AS = {"uint8": "u1", "float32": "f4", "float16": "f2", "bfloat16": "i2"}
 
@@ -25,6 +25,8 @@ class Resampling:
     def __post_init__(self) -> None:
         checks.choice("interpolation", self.interpolation, INTERPOLATIONS)
         checks.settle(self, antialias=checks.flag("antialias", self.antialias))
+        if self.interpolation in ("lanczos", "box") and not self.antialias:
+            raise ValueError(f"{self.interpolation} is Pillow's, so it needs antialias=True")
         if self.reducing_gap is None:
             return
         (gap,) = checks.finite_numbers("reducing_gap", self.reducing_gap, [1])
@@ -32,7 +34,7 @@ class Resampling:
             raise ValueError(f"reducing_gap must be None or at least 1, not {gap}")
         if self.interpolation == "nearest" or not self.antialias:
             raise ValueError(
-                "reducing_gap smooths, so it needs antialias=True, and bilinear or bicubic"
+                "reducing_gap smooths, so it needs antialias=True, and cannot be nearest"
             )
         checks.settle(self, reducing_gap=gap)
 
@@ -46,6 +48,8 @@ class PixelFormat:
     channels_last: bool = True
     scale: tuple[float, ...] = (1.0, 1.0, 1.0)
     bias: tuple[float, ...] = (0.0, 0.0, 0.0)
+    # Every channel holds Pillow's convert("L") of the RGB image. Else GRAY is a JPEG's own luma.
+    gray_from_rgb: bool = False
 
     @property
     def channels(self) -> int:

@@ -55,5 +55,7 @@ def _settings(
         native.Resampling(
             interpolation, antialias, antialias and RESIZES_TALL_FIRST, resampling.reducing_gap or 0
         ),
-        native.PixelFormat(color, element, form.channels_last, form.scale, form.bias),
+        native.PixelFormat(
+            color, element, form.channels_last, form.scale, form.bias, form.gray_from_rgb
+        ),
     )

@@ -68,7 +68,7 @@ class Output:
         planes = image.transpose(2, 0, 1) if form.channels_last else image
         source = pixels[:, :, ::-1] if form.color == "BGR" else pixels
         if form.dtype == "uint8":
-            planes[...] = source.transpose(2, 0, 1)
+            planes[...] = source.transpose(2, 0, 1)[: form.channels]
             return
         for channel, table in enumerate(_value_tables(form)):
             table.take(source[:, :, channel % source.shape[2]], out=planes[channel], mode="wrap")

@@ -19,7 +19,8 @@ class PillowBackend(Backend):
         self._workers = resources.workers
 
     def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
-        gray = any(output.format.color == "GRAY" for output in outputs)
+        from_rgb = any(output.format.gray_from_rgb for output in outputs)
+        gray = any(output.format.color == "GRAY" for output in outputs) and not from_rgb
 
         def work(i: int) -> None:
             image, row = samples.encoded_image(i), int(samples.row[i])
@@ -28,6 +29,7 @@ class PillowBackend(Backend):
                 if decoded.size != (image.width, image.height):
                     expected = f"{image.width} x {image.height}"
                     raise BadImageError(f"corrupt: the image is not {expected}, as its header says")
+                decoded = decoded.convert("L") if from_rgb else decoded
                 for output in outputs:
                     output.put(
                         row, apply_crop(decoded, output.crops[row].tolist(), output.resampling)

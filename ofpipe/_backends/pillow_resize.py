@@ -7,13 +7,13 @@ import PIL
 from numpy.typing import NDArray
 from PIL import Image
 
-from ofpipe._backends.formats import Resampling
+from ofpipe._backends.formats import INTERPOLATIONS, Resampling
 from ofpipe._backends.output import Pixels
 
 # From version 13 on, Pillow resizes the height first where that shrinks much more than the width.
 RESIZES_TALL_FIRST = int(PIL.__version__.split(".")[0]) >= 13
 
-_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+_FILTERS = {name: Image.Resampling[name.upper()] for name in INTERPOLATIONS if name != "nearest"}
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,

@@ -9,6 +9,8 @@ class Interpolation(enum.Enum):
     nearest = 0
     bilinear = 1
     bicubic = 2
+    lanczos = 3
+    box = 4
 
 class Color(enum.Enum):
     RGB = 0
@@ -39,6 +41,7 @@ class PixelFormat:
         channels_last: bool,
         scale: Sequence[float],
         bias: Sequence[float],
+        gray_from_rgb: bool,
         /,
     ) -> None: ...
 
@@ -123,13 +126,14 @@ class Engine:
         self,
         places: NDArray[np.int64],
         blocks: list[NDArray[np.uint8]],
-        size: Sequence[int],
+        size: Sequence[int] | None,
         rows: NDArray[np.int64],
         target: Target,
         mixtures: NDArray[np.float64] | None = None,
     ) -> float:
         """Takes those rows of uint8 images (3, height, width) to the target. Gives its time.
 
+        Without a `size`, each has that of its crop.
         Each mixture is the other row, the own share, and a box. Programs can then only erase.
         """
 

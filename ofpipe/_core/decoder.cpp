@@ -116,7 +116,7 @@ Status Decoder::prepare(Bytes seek_points, const std::vector<Request>& requests)
     const auto& [reduction, across, down] = *geometry;
     const Region region = {{across.start, down.start, across.axis.source, down.axis.source},
                            reduction,
-                           request.color == Color::kGray ? 1 : header_.component_count};
+                           request.needs_only_luma ? 1 : header_.component_count};
     if (separately == 0) all = region;
     if (!region.is_decoded_like(all)) continue;
     all.window = union_of(all.window, region.window);
@@ -166,15 +166,17 @@ Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resamplin
   } else {
     window = {across.output_start(), down.output_start(), across.axis.count, down.axis.count};
   }
-  const int components = format.color == Color::kGray ? 1 : header_.component_count;
+  const int components = format.needs_only_luma() ? 1 : header_.component_count;
   const Status status = start_rows(seek_points, {window, reduction, components});
   if (status != Status::kOk) return status;
 
-  writer_.start(kernels, format, orientation, components, crop.out_width, crop.out_height, out);
+  const int planes = format.gray_from_rgb ? 1 : components;
+  if (planes < components) rows_.turn_gray();
+  writer_.start(kernels, format, orientation, planes, crop.out_width, crop.out_height, out);
   if (horizontal) {
     const bool height_first = shrinks_strongly(across.axis, down.axis, resampling) ||
                               goes_height_first(crop, resampling) != orientation.transposed;
-    resizer_.run(kernels, *horizontal, *vertical, height_first, components, rows_, writer_);
+    resizer_.run(kernels, *horizontal, *vertical, height_first, planes, rows_, writer_);
   } else {
     for (int y = 0; y < window.height; ++y) writer_.write_row(y, rows_.row(y));
   }

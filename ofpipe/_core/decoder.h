@@ -19,7 +19,7 @@ struct Crop {
 struct Request {
   Crop crop;
   Resampling resampling;
-  Color color;
+  bool needs_only_luma;
 };
 
 class Decoder {

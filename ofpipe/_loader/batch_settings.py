@@ -39,11 +39,17 @@ class BatchSettings:
         """Its name."""
         return None if self.mix is None or self.mix_step() else name_of(self.mix)
 
-    def functions(self) -> dict[str, Callable[[Any], Any]]:
-        """Those that a batch goes through in Python, by name."""
+    def functions(self, names: tuple[Any, ...] | None) -> dict[str, Callable[[Any], Any]]:
+        """Those that a batch goes through in Python, by name. `names` are a dict batch's."""
+
+        def mixed(batch: Any) -> Any:
+            images, labels, *rest = batch if names is None else batch.values()
+            items = *self.mix(images, labels), *rest
+            return items if names is None else dict(zip(names, items, strict=True))
+
         functions: dict[str, Callable[[Any], Any]] = {}
         if self.mix_in_python():
-            functions["mix"] = lambda batch: (*self.mix(*batch[:2]), *batch[2:])
+            functions["mix"] = mixed
         if self.batch_transform is not None:
             functions["batch_transform"] = self.batch_transform
         return functions

@@ -1,23 +1,28 @@
 """Wires a loader's settings to its data, and begins its epochs."""
 
 import threading
+from functools import cache, partial
 from typing import Any
 
+from ofpipe._augment.mixes import MixRules
 from ofpipe._augment.schedule import Course, Schedule
+from ofpipe._augment.step import Step
 from ofpipe._base.errors import DataError, warn
 from ofpipe._base.ranks import rank_and_world_size, shared_seed
 from ofpipe._base.threads import PerProcess, Workers
 from ofpipe._loader.batch_settings import BatchSettings, class_count
+from ofpipe._loader.bucketing import BucketSampling
 from ofpipe._loader.groups import GroupMaker
+from ofpipe._loader.layout import FieldSettings, Layout
 from ofpipe._loader.progress import Progress
 from ofpipe._loader.reading import choose_reading
 from ofpipe._loader.samplers import SamplerSampling
 from ofpipe._loader.sampling import Blocks, Sampling
-from ofpipe._loader.settings import EpochSettings, FieldSettings, ImageSettings, OrderSettings
+from ofpipe._loader.settings import EpochSettings, ImageSettings, OrderSettings
 from ofpipe._loader.skipping import SkipList
 from ofpipe._loader.stats import LoaderStats
-from ofpipe._loader.views import doubts_about
-from ofpipe._pipeline.fields import find_fields
+from ofpipe._loader.views import check_followable, doubts_about
+from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.mixing import Mixing
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
@@ -45,32 +50,47 @@ class Epochs:
         if len(source) == 0:
             raise DataError("the dataset is empty: it has no records", part=source.name)
         blocks = Blocks(source.first_samples, order.block_size, order.mixed_blocks)
-        self.sampling = (
-            Sampling(blocks, order, settings.train)
-            if order.sampler is None
-            else SamplerSampling(len(source), order.sampler, self._rank, self.world_size)
-        )
+        self.sampling = self._new_sampling(blocks, order)
         self.split = self._new_split()
+        self._check_length()
         self._reading = choose_reading(source, self.sampling, blocks, self.split, settings.prefetch)
-        self._columns = find_fields(source, fields.image_key, fields.fields, fields.ragged)
+        self._columns = fields.columns(source)
         self._batches, self._warned = batches, set[str]()
         self._check_mix()
-        self._warn_of_slow_steps()
+        self._check_steps()
         self.prefetchers = Workers(settings.prefetch)
         self.skipped = SkipList(settings.max_skipped, len(source))
         self.progress = Progress(self._seed())
         self.lock = PerProcess(_new_lock)  # for iterations in several threads
 
+    def _new_sampling(self, blocks: Blocks, order: OrderSettings) -> Sampling | SamplerSampling:
+        if order.sampler is not None:
+            if self.images.buckets:
+                raise ValueError("a sampler decides the order alone: drop buckets, or the sampler")
+            return SamplerSampling(len(self.source), order.sampler, self._rank, self.world_size)
+        if self.images.buckets:
+            settings = self.settings, self.images, self.source, self.runtime
+            return BucketSampling(blocks, order, *settings)
+        return Sampling(blocks, order, self.settings.train)
+
     def _new_split(self) -> Split:
-        settings, samples = self.settings, len(self.sampling)
+        settings = self.settings
         ranks = (0, 1) if self.sampling.is_per_rank else (self._rank, self.world_size)
-        split = Split(settings.batch_size, *ranks, settings.train, settings.drop_last)
-        if settings.train and split.step_count(samples) == 0:
+        return Split(settings.batch_size, *ranks, settings.train, settings.drop_last)
+
+    def step_count(self, seed: int, epoch: int) -> int:
+        if self.images.buckets and (batches := self.sampling.order(seed, epoch, 1).batches):
+            return len(self.split.own_batches(batches))
+        return self.split.step_count(len(self.sampling))
+
+    def _check_length(self) -> None:
+        split = self.split
+        if self.settings.train and self.step_count(0, 0) == 0:
             raise ValueError(
-                f"an epoch would have no batch: {samples} samples, batch_size={split.batch_size}, "
-                f"world_size={split.world_size}, drop_last={split.drop_last}"
+                f"an epoch would have no batch: {len(self.sampling)} samples, "
+                f"batch_size={split.batch_size}, world_size={split.world_size}, "
+                f"drop_last={split.drop_last}"
             )
-        return split
 
     def _check_mix(self) -> None:
         if self._batches.mix is None:
@@ -79,14 +99,20 @@ class Epochs:
             raise ValueError(
                 "mix needs one image of each sample: drop views, or use batch_transform"
             )
+        if targets := self._fields.targets:
+            raise ValueError(f"{targets[0]!r:.200} cannot follow mix: drop one of them")
         if not self._columns:
             raise ValueError("mix takes its labels from the first of fields, but there is none")
         if mix := self._batches.mix_step():
             class_count(mix[1], self._columns[0])
 
-    def _warn_of_slow_steps(self) -> None:
-        """Once each. Steps are read anew for each epoch, so that changes to them take effect."""
-        doubts = [doubt for view in self.images.all_views for doubt in doubts_about(view)]
+    def _check_steps(self) -> None:
+        """Warns once of each doubt. Steps are read anew for each epoch, so that changes count."""
+        doubts: list[str] = []
+        for view in self.images.all_views:
+            for target in self._fields.targets:
+                check_followable(view, target)
+            doubts += doubts_about(view)
         if name := self._batches.mix_in_python():
             doubts.append(
                 f"mix runs {name} in Python, which is slow, because ofpipe has no kernel for it. "
@@ -120,27 +146,57 @@ class Epochs:
         # Positions are shared out among the ranks, unless each has a sampler of its own.
         rank = self._rank if self.sampling.is_per_rank else 0
         key = derive_key(progress.seed, "crops", progress.epoch, rank)
-        self._warn_of_slow_steps()
-        spec = self._spec(key, Course(self.split.world_size, order.length))
-        batches = self._batches.functions()
+        self._check_steps()
+        # The positions of one bucket are scattered, so nothing is drawn ahead for them.
+        course = Course(self.split.world_size, 0 if order.batches else order.length)
+        spec_of = cache(
+            partial(
+                _spec,
+                self.settings,
+                images,
+                fields,
+                self._columns,
+                self._batches.mix_step(),
+                key,
+                course,
+            )
+        )
+        spec_of(0 if order.batches else None)
+        layout = Layout(
+            fields,
+            images.views is not None,
+            images.has_whole_windows(self.settings.train),
+            self.runtime.streams,
+        )
+        batches = self._batches.functions(fields.names)
         progress.begun = True
         return progress, GroupMaker(
-            self.runtime, spec, self._reading, order, key, images, fields, self.settings, batches
+            self.runtime, spec_of, self._reading, order, key, layout, self.settings, batches
         )
 
-    def _spec(self, key: int, course: Course) -> Spec:
-        mix, mixing = self._batches.mix_step(), None
-        outputs = self.images.outputs(self.settings.train, key, course, mixes=bool(mix))
-        if mix and (images := outputs[0].schedule):
-            schedule = Schedule(mix[0], images.outline.size, derive_key(key, "mix"), 1, course)
-            mixing = Mixing(schedule, mix[1], class_count(mix[1], self._columns[0]))
-        return Spec(
-            outputs,
-            self._columns,
-            self.images.apply_exif_orientation,
-            needs_whole_samples=self._fields.image_key in self._fields.fields,
-            mixing=mixing,
-        )
+
+def _spec(
+    settings: EpochSettings,
+    images: ImageSettings,
+    fields: FieldSettings,
+    columns: tuple[Field, ...],
+    mix: tuple[Step, MixRules] | None,
+    key: int,
+    course: Course,
+    bucket: int | None,
+) -> Spec:
+    outputs, mixing = images.outputs(settings.train, key, course, bool(mix), bucket), None
+    if mix:
+        schedule = Schedule(mix[0], outputs[0].final_size, derive_key(key, "mix"), 1, course)
+        mixing = Mixing(schedule, mix[1], class_count(mix[1], columns[0]))
+    return Spec(
+        outputs,
+        columns,
+        images.apply_exif_orientation,
+        needs_whole_samples=fields.image_key in fields.keys,
+        mixing=mixing,
+        targets=fields.targets,
+    )
 
 
 def _new_lock() -> threading.Lock:

@@ -9,17 +9,15 @@ from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from ofpipe._base.errors import DataError, MachineError
+from ofpipe._loader.layout import Layout
 from ofpipe._loader.reading import Reading
-from ofpipe._loader.settings import EpochSettings, FieldSettings, ImageSettings
+from ofpipe._loader.settings import EpochSettings
 from ofpipe._pipeline.batches import Batch, load_batch
-from ofpipe._pipeline.fields import Rows
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
 from ofpipe._pipeline.transforms import call_seeded
-from ofpipe._plan import crops as plan
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers, Order
 from ofpipe._plan.split import Step
@@ -47,29 +45,30 @@ class GroupMaker:
     """All that stays the same for one epoch."""
 
     runtime: Runtime
-    spec: Spec
+    spec_of: Callable[[int | None], Spec]  # by bucket
     reading: Reading
     order: Order
     key: int
-    images: ImageSettings
-    fields: FieldSettings
+    layout: Layout
     settings: EpochSettings
     functions: dict[str, Callable[[Any], Any]]  # of a finished batch
 
     def groups(self, steps: Iterator[Step]) -> Iterator[list[Step]]:
         """The first is one batch, so that it comes soon."""
-        size, copies = self._batches_per_group(), sum(out.count for out in self.spec.outputs)
-        stages = 3 if any(out.schedule for out in self.spec.outputs) else 1
+        spec = self.spec_of(0 if self.order.batches else None)
+        size, copies = self._batches_per_group(spec), sum(out.count for out in spec.outputs)
+        stages = len(spec.targets) + (3 if any(out.schedule for out in spec.outputs) else 1)
         self.runtime.buffers.keep(4 + (self.settings.prefetch + 2) * size * copies * stages)
         group = list(islice(steps, 1))
         while group:
             yield group
             group = list(islice(steps, size))
 
-    def _batches_per_group(self) -> int:
-        source, outputs = self.reading.source, self.spec.outputs
+    def _batches_per_group(self, spec: Spec) -> int:
+        source, outputs = self.reading.source, spec.outputs
         is_quick = source.is_local and self.runtime.chain.backends[0].reads_files
-        if not is_quick or any(out.schedule and out.schedule.outline.callables for out in outputs):
+        runs_python = any(out.schedule and out.schedule.outline.callables for out in outputs)
+        if not is_quick or runs_python or self.order.batches:
             return 1
         pixels = sum(out.count * out.size[0] * out.size[1] for out in outputs if out.size)
         fitting = CHUNK_BYTES * len(source) // max(source.size, 1)
@@ -79,7 +78,7 @@ class GroupMaker:
 
     def make(self, steps: list[Step], cancelled: threading.Event) -> list[Delivery | Exception]:
         """One result per step. Runs in a background thread."""
-        source, lead = self.reading
+        (source, lead), spec = self.reading, self.spec_of(steps[0].bucket)
         positions = np.concatenate([step.positions for step in steps])
         numbers = np.concatenate([step.records for step in steps])
         if lead:
@@ -91,7 +90,7 @@ class GroupMaker:
         with self.runtime.streams.side_stream():
             batch = load_batch(
                 self.runtime,
-                self.spec,
+                spec,
                 source,
                 numbers,
                 positions,
@@ -99,7 +98,9 @@ class GroupMaker:
                 stand_ins=self._stand_ins if replaces else None,
                 cancelled=cancelled,
             )
-            made = [self._delivery(batch, i, *rows) for i, rows in enumerate(pairwise(bounds))]
+            made = [
+                self._delivery(spec, batch, i, *rows) for i, rows in enumerate(pairwise(bounds))
+            ]
             if not self.functions:
                 return list(made)
             return [self._passed_on(*pair) for pair in zip(made, steps, strict=True)]
@@ -123,7 +124,9 @@ class GroupMaker:
         draws = words(derive_key(self.key, "substitute", attempt), positions)
         return self.order.records_at((draws % np.uint64(self.order.length)).astype(np.int64))
 
-    def _delivery(self, batch: Batch, block: int, start: int, end: int) -> Delivery | DataError:
+    def _delivery(
+        self, spec: Spec, batch: Batch, block: int, start: int, end: int
+    ) -> Delivery | DataError:
         errors = {row: batch.errors[row] for row in sorted(batch.errors) if start <= row < end}
         faults = [error for error in errors.values() if isinstance(error, MachineError)]
         if faults or (errors and self.settings.on_error == "raise"):
@@ -139,38 +142,8 @@ class GroupMaker:
         walked = batch.is_walked[rows].tolist().count(1) - sum(
             batch.is_walked[r] for r in fallbacks
         )
-        items, seconds = self._items(batch, rows, images), {} if block else batch.seconds
+        items = self.layout.items(spec, batch, block, rows, images)
+        seconds = {} if block else batch.seconds
         steps = defaultdict[str, float](float) if block else batch.step_seconds
         size = end - start - len(errors)
         return Delivery(items, size, skipped, int(walked), [*fallbacks.values()], seconds, steps)
-
-    def _items(
-        self, batch: Batch, rows: Integers | slice, images: list[torch.Tensor]
-    ) -> tuple[Any, ...]:
-        def per_view(items: list[Any]) -> Any:
-            return items[0] if self.images.views is None else items
-
-        if self.images.normalization.channels_last:
-            images = [tensor.permute(0, 3, 1, 2) for tensor in images]
-        items = [per_view(images)]
-        fields = [_collated(values, rows) for values in batch.fields]
-        if self.spec.mixing and batch.mixtures is not None:
-            labels = self.spec.mixing.labels(batch.fields[0], batch.mixtures, rows)
-            fields[0] = torch.from_numpy(labels)
-        items += map(self.runtime.streams.moved, fields)
-        if self.fields.with_index:
-            items.append(_collated(batch.numbers, rows))
-        if self.fields.with_window:
-            crops = [output.crops[rows] for output in batch.outputs]
-            dtype = np.int64 if self.settings.train else np.float32
-            windows = [plan.visible_windows(each).astype(dtype) for each in crops]
-            items.append(per_view(list(map(torch.from_numpy, windows))))
-            items.append(per_view([torch.from_numpy(each[:, plan.FLIP] != 0) for each in crops]))
-        return tuple(items)
-
-
-def _collated(values: Rows, rows: Integers | slice) -> Any:
-    """In memory of its own, so that a batch that is kept holds nothing of its group."""
-    if not isinstance(values, list):
-        return torch.from_numpy(values[rows].copy())
-    return values[rows] if isinstance(rows, slice) else [values[row] for row in rows]

@@ -16,10 +16,12 @@ from ofpipe._base.host import thread_count
 from ofpipe._loader.batch_settings import BatchSettings
 from ofpipe._loader.epochs import Epochs
 from ofpipe._loader.iteration import Iteration
+from ofpipe._loader.layout import Entry, FieldSettings
 from ofpipe._loader.progress import Progress, check_same
 from ofpipe._loader.settings import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
     EpochSettings,
-    FieldSettings,
     ImageSettings,
     Normalization,
     OrderSettings,
@@ -68,10 +70,11 @@ class ImageLoader:
         seed: int | None = None,
         dtype: torch.dtype = torch.float32,
         channels_last: bool = False,
-        mean: float | Sequence[float] = (0.485, 0.456, 0.406),
-        std: float | Sequence[float] = (0.229, 0.224, 0.225),
+        mean: float | Sequence[float] = IMAGENET_MEAN,
+        std: float | Sequence[float] = IMAGENET_STD,
+        color: str = "RGB",
         image_key: str = "encoded",
-        fields: Sequence[str] = ("class/label",),
+        fields: Sequence[Entry] | Mapping[Any, Entry] = ("class/label",),
         ragged: Sequence[str] = (),
         with_index: bool = False,
         with_window: bool = False,
@@ -79,6 +82,11 @@ class ImageLoader:
         aspect_ratio: tuple[float, float] = DEFAULT_ASPECT_RATIO,
         flip: bool | float | None = None,
         crop_fraction: float = 224 / 256,
+        resize: int | tuple[int, int] | None = None,
+        fit: str = "crop",
+        scale_jitter: tuple[float, float] | None = None,
+        pad_color: float | tuple[float, float, float] = 0,
+        buckets: Sequence[tuple[int, int]] | None = None,
         transform: Transform | None = None,
         augment: Any = None,
         mix: Any = None,
@@ -110,8 +118,12 @@ class ImageLoader:
             crop_fraction=crop_fraction,
             transform=transform,
             augment=augment,
+            fit=fit,
+            resize=resize,
+            scale_jitter=scale_jitter,
+            pad_color=pad_color,
         )
-        normalization = Normalization(dtype, channels_last, mean, std)
+        normalization = Normalization(dtype, channels_last, mean, std, color)
         resampling = Resampling(interpolation, antialias, reducing_gap)
         self._epochs = Epochs(
             data,
@@ -128,7 +140,7 @@ class ImageLoader:
                 world_size,
             ),
             OrderSettings(shuffle, block_size, mixed_blocks, subset, weights, sampler, repeats),
-            ImageSettings(view, views, normalization, resampling, apply_exif_orientation),
+            ImageSettings(view, views, normalization, resampling, apply_exif_orientation, buckets),
             FieldSettings(image_key, fields, ragged, with_index, with_window),
             BatchSettings(mix, batch_transform),
             Runtime(thread_count(num_threads), backend, device, dali_options),
@@ -212,7 +224,7 @@ class ImageLoader:
 
     def __len__(self) -> int:
         """The batches of a whole epoch on this rank."""
-        return self._epochs.split.step_count(len(self._epochs.sampling))
+        return self._epochs.step_count(self.seed, self.epoch)
 
     def __iter__(self) -> Iterator[Any]:
         self._epochs.leave_begun_epoch()

@@ -1,20 +1,24 @@
 """ImageLoader's arguments, in frozen groups that check themselves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
+from ofpipe._augment.containers import Compose
 from ofpipe._augment.schedule import Course, Schedule
 from ofpipe._backends.formats import STORED_AS, PixelFormat, Resampling
 from ofpipe._base import checks
 from ofpipe._base.errors import warn
-from ofpipe._loader.views import View, geometry_of, step_of
+from ofpipe._loader.views import Geometry, View, geometry_of, step_of
 from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._plan.draws import derive_key
+from ofpipe._plan.geometry import RandomCrops
 
 _DTYPE_NAMES = {getattr(torch, name): name for name in STORED_AS}
+_MOST_BUCKETS = 1000
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Normalization:
     channels_last: bool
     mean: Any
     std: Any
+    color: str
 
     def __post_init__(self) -> None:
         checks.settle(
@@ -32,6 +37,14 @@ class Normalization:
             mean=checks.finite_numbers("mean", self.mean, [1, 3]),
             std=checks.finite_numbers("std", self.std, [1, 3]),
         )
+        if checks.choice("color", self.color, ["RGB", "GRAY"]) == "GRAY":
+            for name, usual in ("mean", IMAGENET_MEAN), ("std", IMAGENET_STD):
+                values = getattr(self, name)
+                if values != usual and len(set(values)) > 1:
+                    raise ValueError(f"color='GRAY' has one channel, so {name} is one number")
+                checks.settle(
+                    self, **{name: (round(sum(usual) / 3, 3),) if values == usual else values}
+                )
         is_normalized = self.pixel_format().dtype != "uint8"
         if is_normalized and (max(self.mean) > 1 or min(self.std) > 10):
             warn(
@@ -40,7 +53,12 @@ class Normalization:
             )
 
     def pixel_format(self) -> PixelFormat:
-        plain = PixelFormat(dtype=_DTYPE_NAMES[self.dtype], channels_last=self.channels_last)
+        plain = PixelFormat(
+            self.color,
+            _DTYPE_NAMES[self.dtype],
+            self.channels_last,
+            gray_from_rgb=self.color == "GRAY",
+        )
         return plain.normalized(self.mean, self.std)
 
 
@@ -51,8 +69,11 @@ class ImageSettings:
     normalization: Normalization
     resampling: Resampling
     apply_exif_orientation: bool
+    buckets: Sequence[tuple[int, int]] | None
 
     def __post_init__(self) -> None:
+        if self.buckets is not None:
+            self._check_buckets()
         checks.flag("apply_exif_orientation", self.apply_exif_orientation)
         if (views := self.views) is None:
             return
@@ -62,62 +83,66 @@ class ImageSettings:
             raise ValueError("views is empty")
         if self.view != View():
             raise ValueError(
-                "with views, each View has its own size, area, aspect_ratio, flip, crop_fraction, "
-                "transform and augment: move them there"
+                "with views, each View has its own size, geometry, flip, transform and augment: "
+                "move them there"
             )
         checks.settle(self, views=tuple(views))
 
+    def _check_buckets(self) -> None:
+        buckets = self.buckets
+        if not isinstance(buckets, list | tuple) or not 0 < len(buckets) <= _MOST_BUCKETS:
+            raise ValueError(
+                f"buckets must be 1 to {_MOST_BUCKETS} of (height, width), not {buckets!r:.80}"
+            )
+        checks.settle(self, buckets=tuple(checks.height_and_width("a bucket", b) for b in buckets))
+        unused = "size", "area", "aspect_ratio", "crop_fraction", "resize", "scale_jitter"
+        given = [name for name in unused if getattr(self.view, name) != getattr(View, name)]
+        if given or self.views is not None:
+            raise ValueError(
+                f"buckets decide each image's size and crop: drop {[*given, 'views'][0]}"
+            )
+
     @property
     def all_views(self) -> Sequence[View]:
+        """With buckets, one for each."""
+        if self.buckets:
+            return [replace(self.view, size=size) for size in self.buckets]
         return self.views or [self.view]
+
+    def _geometry(self, view: View, train: bool, key: int = 0) -> Geometry:
+        return geometry_of(view, train, key, bool(self.buckets))
 
     def is_random(self, train: bool) -> bool:
         return train or any(
-            geometry_of(view, train).flip_chance or view.augment is not None
-            for view in self.all_views
+            self._geometry(view, train).flip_chance or view.augment is not None
+            for view in self.views or [self.view]
         )
 
+    def has_whole_windows(self, train: bool) -> bool:
+        views = self.views or [self.view]
+        return all(isinstance(self._geometry(view, train), RandomCrops) for view in views)
+
     def outputs(
-        self, train: bool, epoch_key: int, course: Course, mixes: bool
+        self, train: bool, epoch_key: int, course: Course, mixes: bool, bucket: int | None
     ) -> tuple[OutputSpec, ...]:
         def output(number: int, view: View) -> OutputSpec:
             key = derive_key(epoch_key, number)
-            geometry = geometry_of(view, train, key)
-            schedule, count = None, int(view.count)
-            if mixes or view.transform or view.augment is not None:
-                size = checks.height_and_width("size", view.size)
-                schedule = Schedule(step_of(view), size, derive_key(key, "augment"), count, course)
+            geometry, count = self._geometry(view, train, key), int(view.count)
+            step = step_of(view, bool(geometry.padding)) or (Compose([]) if mixes else None)
+            size, draws = checks.height_and_width("size", view.size), derive_key(key, "augment")
             return OutputSpec(
                 geometry,
-                geometry.size,
+                size,
                 count,
                 self.normalization.pixel_format(),
                 self.resampling,
-                schedule,
+                Schedule(step, size, draws, count, course) if step else None,
+                geometry.padding,
             )
 
+        if bucket is not None and self.buckets:
+            return (output(0, replace(self.view, size=self.buckets[bucket])),)
         return tuple(output(*numbered) for numbered in enumerate(self.all_views))
-
-
-@dataclass(frozen=True)
-class FieldSettings:
-    image_key: str
-    fields: Sequence[str]
-    ragged: Sequence[str]
-    with_index: bool
-    with_window: bool
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.image_key, str):
-            raise TypeError(f"image_key must be a str, not {self.image_key!r:.80}")
-        for name, keys in ("fields", self.fields), ("ragged", self.ragged):
-            if not isinstance(keys, list | tuple) or not all(isinstance(key, str) for key in keys):
-                raise TypeError(f"{name} must be a list of keys, not {keys!r:.80}")
-        if unknown := [key for key in self.ragged if key not in self.fields]:
-            raise ValueError(f"ragged names {unknown[0]!r:.80}, which is not among fields")
-        checks.flag("with_index", self.with_index)
-        checks.flag("with_window", self.with_window)
-        checks.settle(self, fields=tuple(self.fields), ragged=tuple(self.ragged))
 
 
 @dataclass(frozen=True)

@@ -23,13 +23,12 @@ from ofpipe._backends.output import Output
 from ofpipe._backends.pillow_operations import apply_operations
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec
+from ofpipe._plan.crops import Sizes
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats, Kind, Programs
 
 Planes = NDArray[np.uint8]  # (3, height, width)
 Laps = list[tuple[str | None, float]]  # seconds per thread: by callable, and under None the rest
-
-_PLANAR = PixelFormat(channels_last=False)
 
 
 class Augmenting:
@@ -43,13 +42,17 @@ class Augmenting:
     ) -> None:
         assert wanted.schedule and wanted.size
         self._runtime, self._wanted, self._bounds = runtime, wanted, bounds
-        self._programs, self._outline = programs, wanted.schedule.outline
+        self.programs, self._outline = programs, wanted.schedule.outline
         self._engine = runtime.engine if runtime.chain.augments_in_core else None
         self._finishes_in_core = self._engine is not None and runtime.device == "cpu"
         self._callables = self._outline.callables
         needs_waiting = self._callables if self._finishes_in_core else self._outline.may_have_erased
         self._waits = mixes or bool(needs_waiting)
-        unfinished = _PLANAR if self._finishes_in_core else replace(wanted.format, dtype="uint8")
+        # Gray stands in all three planes until the end.
+        self._planar = PixelFormat(channels_last=False, gray_from_rgb=wanted.format.gray_from_rgb)
+        unfinished = (
+            self._planar if self._finishes_in_core else replace(wanted.format, dtype="uint8")
+        )
         self.first = self._new_output(unfinished if self._waits else wanted.format)
         self.first.programs = programs.before_erasures() if self._waits else programs
         self._is_plain = np.zeros(bounds[-1], bool)
@@ -60,15 +63,21 @@ class Augmenting:
 
     @cached_property
     def _plain(self) -> Output:
-        wanted = self._wanted
-        plain = Output(self._bounds, wanted.size, _PLANAR, wanted.resampling, self._runtime.buffers)
-        plain.crops = self.first.crops
-        return plain
+        resampling, buffers = self._wanted.resampling, self._runtime.buffers
+        return Output(self._bounds, None, self._planar, resampling, buffers)
+
+    def set_margins(self, rows: Integers | slice, margins: Sizes) -> None:
+        """For a step that begins with Margins."""
+        self.programs.operations[self.programs.bounds[rows, 0], 1:3] = -margins
 
     def output_for(self, backend: Backend, rows: Integers) -> Output:
         """Where that back end is to write those rows."""
         self._is_plain[rows] = is_plain = bool(self._callables) or not backend.augments
-        return self._plain if is_plain else self.first
+        if not is_plain:
+            return self.first
+        if len(rows):
+            self._plain.place(rows, self.first.crops[rows])
+        return self._plain
 
     def run_programs(self, good: Integers, stop_if_cancelled: Callable[[], None]) -> Laps:
         """For the rows that no back end has augmented."""
@@ -76,8 +85,8 @@ class Augmenting:
         if not len(rows):
             return laps
         if self._engine:
-            in_core = ~self._programs.take(rows).contain(Kind.PYTHON)
-            seconds = self._in_core(self._plain, self._wanted.size, rows[in_core], self.first)
+            in_core = ~self.programs.take(rows).contain(Kind.PYTHON)
+            seconds = self._in_core(self._plain, None, rows[in_core], self.first)
             rows, laps = rows[~in_core], [(None, seconds)]
 
         def run(row: int) -> Laps:
@@ -91,7 +100,7 @@ class Augmenting:
         if not (self._waits and self._finishes_in_core):
             return self.first, 0.0
         output = self._new_output(self._wanted.format)
-        output.crops, output.programs = self.first.crops, self._programs.erasures()
+        output.crops, output.programs = self.first.crops, self.programs.erasures()
         how = None if mixtures is None else np.ascontiguousarray(mixtures[:, :6])
         return output, self._in_core(self.first, self._outline.size, good, output, how)
 
@@ -104,7 +113,7 @@ class Augmenting:
         if mixtures is not None:
             mixtures = mixtures[start:end].copy()
             mixtures[:, 0] = np.maximum(mixtures[:, 0] - start, 0)  # bad rows have no other
-        erasures = self._programs.take(slice(start, end)).erasures()
+        erasures = self.programs.take(slice(start, end)).erasures()
         return finished(output.dense(block), self._wanted.format, erasures, mixtures)
 
     def _in_core(
@@ -119,12 +128,14 @@ class Augmenting:
 
         planes, began = self._plain.array(row), time.perf_counter()
         laps = Laps()
-        start, end, _ = self._programs.bounds[row].tolist()
-        operations = self._programs.operations[start:end].tolist()
+        operations = self.programs.before_erasures_of(row).tolist()
         for is_python, run in groupby(operations, lambda each: each[0] == Kind.PYTHON):
             if is_python:
                 calls = [(self._callables[int(number)], int(seed)) for _, number, seed, *_ in run]
-                planes = call_steps(calls, planes, laps.append)
+                planes = call_steps(calls, planes[: self._wanted.format.channels], laps.append)
+                planes = (
+                    np.broadcast_to(planes, (3, *planes.shape[1:])) if len(planes) == 1 else planes
+                )
             else:
                 planes = self._applied(planes, np.array(list(run)))
         self.first.put(row, planes.transpose(1, 2, 0))

@@ -18,6 +18,7 @@ from ofpipe._pipeline.headers import complete
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.slow_paths import fallback_cause
 from ofpipe._pipeline.spec import OutputSpec, Spec
+from ofpipe._pipeline.targets import Targets, Way, new_targets
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats
@@ -46,6 +47,7 @@ class Batch:
     samples: Samples | None = None  # the last chunk's, which for an ImageList is all
     augmenting: dict[int, Augmenting] = field(default_factory=dict)  # by output
     mixtures: Floats | None = None
+    targets: list[Targets] = field(default_factory=list)
 
     def dense(self, block: int) -> list[Any]:
         """For each output, the tensor of the images between two bounds."""
@@ -109,6 +111,15 @@ class _Job:
         self.batch = Batch(numbers.copy(), [], fields, np.empty(len(numbers), np.int64))
         for wanted in spec.outputs:
             self._add_outputs(wanted)
+        for target in spec.targets:
+            self.batch.targets.append(new_targets(target, runtime, bounds, self._ways()))
+
+    def _ways(self) -> list[Way]:
+        programs = {i: augmenting.programs for i, augmenting in self.batch.augmenting.items()}
+        return [
+            Way(output.crops, programs.get(i), wanted.final_size)
+            for i, (wanted, _, output) in enumerate(self._outputs())
+        ]
 
     def _add_outputs(self, wanted: OutputSpec) -> None:
         runtime, bounds, outputs = self._runtime, self._bounds, self.batch.outputs
@@ -147,11 +158,13 @@ class _Job:
         if self._spec.apply_exif_orientation:
             orientations = samples.orientation[known]
             sizes = plan.upright_sizes(sizes, orientations)
-        for wanted, copy, output in self._outputs() if len(sizes) else ():
+        for i, (wanted, copy, output) in enumerate(self._outputs() if len(sizes) else ()):
             crops = wanted.plan(self._counters(wanted, copy, rows), sizes)
             if orientations is not None:
                 crops[:, plan.ORIENTATION] = orientations
             output.place(rows, crops)
+            if wanted.padding:
+                self.batch.augmenting[i].set_margins(rows, wanted.margins(crops))
 
     def _decode(self, samples: Samples) -> None:
         for number, backend in enumerate(self._runtime.chain.backends):
@@ -182,6 +195,8 @@ class _Job:
                 put_rows(values, rows, wanted.rows(column, samples))
             if self._spec.mixing:
                 self._spec.mixing.check(batch.fields[0][rows], samples)
+        for targets in batch.targets:
+            targets.collect(self._source.columns(samples, targets.keys), samples)
         for stage, seconds in samples.seconds.items():
             batch.seconds[stage] += seconds
         batch.is_walked[rows], batch.samples = samples.is_walked, samples

@@ -21,6 +21,7 @@ _BYTES, _FLOAT, _DOUBLE, _INT32, _INT64 = range(1, 6)
 _DTYPES = {_FLOAT: np.float32, _DOUBLE: np.float64, _INT32: np.int64, _INT64: np.int64}
 # Under which kind a Column keeps the values of each kind. The last is for ABSENT.
 _KEPT_UNDER = np.array([0, _BYTES, _FLOAT, _DOUBLE, _INT64, _INT64, ABSENT])
+_BOM = "\ufeff"  # with which Windows editors begin a file
 _SAMPLED_RECORDS = 64
 _RAGGED_PREFIXES = ("object/", "image/object/")  # one value per box, in OneFlow's and TF's layout
 _MOST_SHARED_BYTES = 1 << 16  # so that one sample's values never keep much of the others'
@@ -33,6 +34,10 @@ class Field:
     key: str
     kind: int | None  # None: the first records had no value to tell by
     length: int | None  # None: ragged
+
+    @classmethod
+    def of_bytes(cls, key: str) -> "Field":
+        return cls(key, _BYTES, 1)
 
     @property
     def has_numbers(self) -> bool:
@@ -80,6 +85,39 @@ class Field:
         if count and _KEPT_UNDER[kind] != _KEPT_UNDER[self.kind]:
             return f"{start} {str(KINDS[self.kind or 0]).removesuffix('_list')}"
         return f"{start} {self.length} (if that is right, pass ragged=[{self.key!r}])"
+
+
+class TextField(Field):
+    """One `str` for each sample, or a list of them where samples have several."""
+
+    @classmethod
+    def like(cls, found: Field) -> "TextField":
+        return cls(found.key, _BYTES, found.length)
+
+    def rows(self, column: Column, samples: Samples) -> Rows:
+        rows = super().rows(column, samples)
+        for i, stored in enumerate(rows):
+            try:
+                if isinstance(stored, list):
+                    rows[i] = [each.decode().removeprefix(_BOM) for each in stored]
+                elif stored is not None:
+                    rows[i] = stored.decode().removeprefix(_BOM)
+            except UnicodeDecodeError as error:
+                if samples.status[i] <= OPEN:
+                    samples.fail(i, f"feature {self.key!r:.80} is no UTF-8 text: {error}")
+        return rows
+
+
+def numbers_in(key: str, column: Column, samples: Samples) -> tuple[NDArray[Any], Integers]:
+    """All of them in order, and the sample of each. A sample with bytes there fails."""
+    kinds, values, owners = _KEPT_UNDER[column.kinds], [np.empty(0, np.int64)], [column.counts[:0]]
+    for i in indices_of((kinds == _BYTES) & (column.counts > 0) & samples.have_fields()):
+        samples.fail(i, f"feature {key!r:.80} has bytes, not numbers")
+    for kind in column.values.keys() & _DTYPES:
+        values.append(column.values[kind])
+        owners.append(np.arange(len(samples)).repeat(column.counts * (kinds == kind)))
+    order = np.concatenate(owners).argsort(kind="stable")
+    return np.concatenate(values)[order], np.concatenate(owners)[order]
 
 
 def put_rows(rows: Rows, places: Integers | slice, values: Rows) -> None:

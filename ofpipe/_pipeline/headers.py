@@ -2,12 +2,32 @@
 
 import time
 
+import numpy as np
+
 from ofpipe import _core
 from ofpipe._backends import pillow_files
 from ofpipe._backends.pillow import failure_noted
+from ofpipe._base.errors import MachineError
 from ofpipe._base.limits import limits
-from ofpipe._sources.interface import Needs
-from ofpipe._sources.samples import Samples, indices_of
+from ofpipe._plan import crops
+from ofpipe._sources.interface import Needs, Source
+from ofpipe._sources.samples import Integers, Samples, indices_of
+
+
+def upright_sizes(
+    source: Source, numbers: Integers, engine: _core.Engine | None, orient: bool
+) -> crops.Sizes:
+    """From the index, as far as that has them. A bad sample has (0, 0)."""
+    sizes, needs = np.empty((len(numbers), 2), np.int32), Needs(whole=False)
+    for chunk in source.chunks(numbers):
+        samples = source.locate(numbers[chunk], needs)
+        complete(samples, engine, needs, orient)
+        for i in samples.failed():
+            if isinstance(error := source.error(samples, i), MachineError):
+                raise error
+        stored = samples.size.astype(np.int32)
+        sizes[chunk] = crops.upright_sizes(stored, samples.orientation) if orient else stored
+    return sizes
 
 
 def complete(samples: Samples, engine: _core.Engine | None, needs: Needs, orient: bool) -> None:

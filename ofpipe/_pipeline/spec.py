@@ -3,13 +3,27 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ofpipe._augment.schedule import Schedule
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._base import checks
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.mixing import Mixing
-from ofpipe._plan.crops import Crops, Sizes, whole_windows, window_crops
+from ofpipe._pipeline.typed_fields import Boxes, Mask
+from ofpipe._plan.crops import (
+    FLIP,
+    OFFSET,
+    OUTPUT,
+    Crops,
+    Sizes,
+    visible_windows,
+    whole_windows,
+    window_crops,
+)
+from ofpipe._plan.geometry import Padding
 from ofpipe._plan.order import Integers
+from ofpipe._plan.programs import Floats, Size
 
 # From a counter for its draws and the upright size of each image, to its crop.
 Plan = Callable[[Integers, Sizes], Crops]
@@ -29,6 +43,28 @@ class OutputSpec:
     format: PixelFormat = field(default_factory=PixelFormat)
     resampling: Resampling = field(default_factory=Resampling)
     schedule: Schedule | None = None  # of the augmentation that follows the plan
+    padding: Padding = None  # then the schedule's step begins with Margins
+
+    @property
+    def final_size(self) -> Size:
+        assert self.size
+        return self.schedule.outline.size if self.schedule else self.size
+
+    def margins(self, crops: Crops) -> Sizes:
+        """The padding to the left and above."""
+        assert self.size
+        spare = np.asarray(self.size[::-1] - crops[:, OUTPUT], np.int32)
+        return spare // 2 if self.padding == "around" else 0 * spare
+
+    def shown_windows(self, crops: Crops) -> Floats:
+        """With padding a window reaches past its image."""
+        assert self.size
+        left, top = self.margins(crops).T
+        right = self.size[1] - crops[:, OUTPUT.start] - left
+        padded = crops.copy()
+        padded[:, OFFSET] -= np.column_stack([np.where(crops[:, FLIP], right, left), top])
+        padded[:, OUTPUT] = self.size[::-1]
+        return visible_windows(padded)
 
 
 @dataclass(frozen=True)
@@ -41,6 +77,7 @@ class Spec:
     headers_only: bool = False
     needs_whole_samples: bool = False  # since a field is the image file itself
     mixing: Mixing | None = None  # for one output, which has a schedule
+    targets: tuple[Mask | Boxes, ...] = ()
 
     def __post_init__(self) -> None:
         checks.flag("apply_exif_orientation", self.apply_exif_orientation)

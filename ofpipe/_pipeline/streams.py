@@ -58,7 +58,7 @@ class Streams:
 
     def moved(self, items: Any) -> Any:
         """The tensors among nested lists, on the device."""
-        if not self._on_gpu or isinstance(items, bytes):
+        if not self._on_gpu or isinstance(items, bytes | str):
             return items
         return list(map(self.moved, items)) if isinstance(items, list) else items.to(self._device)
 

@@ -19,13 +19,15 @@ def finished(
     images: torch.Tensor, form: PixelFormat, erasures: Programs, mixtures: Floats | None
 ) -> torch.Tensor:
     """From uint8 in the format's layout. The rows of `mixtures` count from this batch's first."""
-    scale, bias = _on(images, np.array([form.scale, form.bias], np.float32)).view(2, 3, 1, 1)
+    scale, bias = _on(images, np.array([form.scale, form.bias], np.float32)).view(2, 3, 1, 1)[
+        :, : form.channels
+    ]
     values = images.float()
     planes = values.permute(0, 3, 1, 2) if form.channels_last else values
     if form.dtype != "uint8":
         planes.mul_(scale).add_(bias)
     for row, (x, y, width, height), patch, is_noise in _patches(erasures, images):
-        in_levels = is_noise and form.dtype == "uint8"
+        patch, in_levels = patch[: form.channels], is_noise and form.dtype == "uint8"
         planes[row, :, y : y + height, x : x + width] = (
             (patch - bias) / scale if in_levels else patch
         )

@@ -4,6 +4,8 @@ Turn the image upright, take the window, resize that, keep the part at OFFSET th
 output, and flip it. The columns are those of `Crop` in ofpipe/_core/decoder.h.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,21 +42,34 @@ def upright_sizes(stored_sizes: Sizes, orientations: NDArray[np.integer]) -> Siz
     return np.where(orientations[:, None] >= 5, stored_sizes[:, ::-1], stored_sizes)
 
 
-def centre_crops(sizes: Sizes, size: tuple[int, int], cover: tuple[int, int]) -> Crops:
-    """Resized in proportion to just cover `cover`, then the centre; both are (height, width).
-
-    For a square these are the sizes and roundings of torchvision's Resize and CenterCrop.
-    """
-    crops = window_crops(whole_windows(sizes), size)
+def covering_sizes(sizes: Sizes, cover: tuple[int, int]) -> NDArray[np.int64]:
+    """In proportion, just covering (height, width). For a square, as torchvision's Resize."""
     width, height = sizes.T.astype(np.int64)
     by_height = cover[0] * width >= cover[1] * height
-    resized = np.where(
+    return np.where(
         by_height,
         [cover[0] * width // height, np.full_like(height, cover[0])],
         [np.full_like(width, cover[1]), cover[1] * height // width],
-    ).T.clip(max=2**31 - 1)
-    crops[:, RESIZED] = resized
-    crops[:, OFFSET] = np.round((resized - size[::-1]) / 2)
+    ).T
+
+
+def fitting_scales(sizes: Sizes, size: tuple[int, int]) -> NDArray[np.float64]:
+    """The largest that keep each image within (height, width), as a column."""
+    return np.asarray((size[::-1] / sizes).min(axis=1, keepdims=True))
+
+
+def resized_crops(
+    sizes: Sizes, resized: NDArray[Any], size: tuple[int, int], shares: Any = None
+) -> Crops:
+    """Each whole image resized, and then as much of `size` (height, width) as it has.
+
+    That is the centre, as by torchvision's CenterCrop, or else lies at those `shares` of the way.
+    """
+    crops = window_crops(whole_windows(sizes))
+    crops[:, RESIZED] = resized.clip(1, 2**31 - 1)
+    crops[:, OUTPUT] = np.minimum(crops[:, RESIZED], size[::-1])
+    spare = crops[:, RESIZED] - crops[:, OUTPUT]
+    crops[:, OFFSET] = np.round(spare / 2) if shares is None else shares * (spare + 1.0)
     return crops
 
 

@@ -21,6 +21,7 @@ class _Sheet:
     entries: list[tuple[Integers, Kind, tuple[Any, ...]]] = field(default_factory=list)
     callables: list[Any] = field(default_factory=list)
     kinds: set[Kind] = field(default_factory=set)
+    paddings: set[str] = field(default_factory=set)
     erases_early: bool = False
 
 
@@ -46,6 +47,10 @@ class Draft:
     @property
     def kinds(self) -> set[Kind]:
         return self._sheet.kinds
+
+    @property
+    def paddings(self) -> set[str]:
+        return self._sheet.paddings
 
     @property
     def erases_early(self) -> bool:

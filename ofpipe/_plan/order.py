@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +13,18 @@ from ofpipe._plan.permutation import permute
 Integers = NDArray[np.int64]
 
 
+class Batches(NamedTuple):
+    """Of an order that comes in whole batches."""
+
+    bounds: Integers  # the first position of each, then the end
+    buckets: NDArray[np.int16]
+
+
 @dataclass(frozen=True)
 class Order:
     length: int
     records_at: Callable[[Integers], Integers]
+    batches: Batches | None = None
 
     def within(self, subset: Integers | None) -> "Order":
         """The same order over the records of `subset`."""

@@ -14,6 +14,7 @@ Size = tuple[int, int]  # (height, width)
 ARGUMENTS = 8
 MOST_SIDE = 16384
 MOST_BLUR = 50  # pixels to each side
+WARP_INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 PADDINGS = ("constant", "edge", "reflect", "symmetric")
 
 
@@ -36,7 +37,7 @@ class Kind(IntEnum):
     GAUSSIAN_BLUR = 10  # sigma, and the taps to each side: across, down
     BOX_BLUR = 11  # the radius of Pillow's GaussianBlur
     FLIP = 12  # 1 for vertical
-    WARP = 13  # the six numbers of Pillow's AFFINE, the index in INTERPOLATIONS, fill
+    WARP = 13  # the six numbers of Pillow's AFFINE, the index in WARP_INTERPOLATIONS, fill
     REFRAME = 14  # left, top, width, height, the index in PADDINGS, fill
     ERASE = 15  # x, y, width, height, Filling, and three values or the key of the noise
     PYTHON = 16  # the callable's number, and the seed of its generator
@@ -60,6 +61,10 @@ class Programs(NamedTuple):
 
     def before_erasures(self) -> "Programs":
         return Programs(self.operations, self.bounds[:, [0, 1, 1]])
+
+    def before_erasures_of(self, row: int) -> Floats:
+        start, end, _ = self.bounds[row].tolist()
+        return self.operations[start:end]
 
     def erasures(self) -> "Programs":
         return Programs(self.operations, self.bounds[:, [1, 1, 2]])

@@ -2,6 +2,7 @@
 
 Rank r takes the positions that leave r when divided by the number of ranks. So after any step the
 ranks together have used up a prefix, and one integer resumes them, however many they are then.
+An order that comes in whole batches is dealt in the same way, a batch at a time.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ofpipe._plan.order import Integers, Order
+from ofpipe._plan.order import Batches, Integers, Order
 
 _PLANNED_AT_ONCE = 8192
 
@@ -19,6 +20,7 @@ class Step(NamedTuple):
     positions: Integers
     records: Integers
     end: int  # the positions before it are used up once every rank has taken this step
+    bucket: int | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,25 @@ class Split:
     def step_count(self, length: int) -> int:
         return -(-self.sample_count(length) // self.batch_size)
 
+    def own_batches(self, batches: Batches, start: int = 0) -> range:
+        first, end = int(batches.bounds.searchsorted(start)), len(batches.buckets)
+        if self.even:
+            end -= (end - first) % self.world_size
+        return range(first + self.rank, end, self.world_size)
+
     def steps(self, order: Order, start: int) -> Iterator[Step]:
+        if order.batches is None:
+            return self._dealt_samples(order, start)
+        return self._dealt_batches(order, order.batches, start)
+
+    def _dealt_batches(self, order: Order, batches: Batches, start: int) -> Iterator[Step]:
+        bounds, buckets = batches
+        for batch in self.own_batches(batches, start):
+            positions = np.arange(bounds[batch], bounds[batch + 1])
+            end = bounds[min(batch - self.rank + self.world_size, len(buckets))]
+            yield Step(positions, order.records_at(positions), int(end), int(buckets[batch]))
+
+    def _dealt_samples(self, order: Order, start: int) -> Iterator[Step]:
         count = self.sample_count(order.length, start)
         stretch = self.batch_size * max(1, _PLANNED_AT_ONCE // self.batch_size)
         for done in range(0, count, stretch):

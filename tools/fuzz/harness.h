@@ -93,13 +93,15 @@ struct AnyCrop {
     axis(turned ? header.width : header.height, crop.y, crop.height, crop.resized_height, crop.top,
          crop.out_height);
     crop.flip = choose.below(2), crop.orientation = orientation;
-    resampling = {static_cast<Interpolation>(choose.below(3)), choose.below(2) == 0,
+    resampling = {static_cast<Interpolation>(choose.below(5)), choose.below(2) == 0,
                   choose.below(2) == 0, 0.5f * choose.below(4)};
     format = {static_cast<Color>(choose.below(3)),
               static_cast<Element>(choose.below(4)),
               choose.below(2) == 0,
               {0.017f, 300.5f, 1e-7f},
-              {-2.1f, 0.3f, -1e-5f}};
+              {-2.1f, 0.3f, -1e-5f},
+              false,
+              choose.below(4) == 1};
   }
 
   // Empty if the decoder refuses.

@@ -39,6 +39,7 @@ Tile Augmenter::run(const Kernels& kernels, Program program) {
       case Operation::kReframe: {
         const Frame frame = {operation.integer(0), operation.integer(1), size_at(2),
                              static_cast<Padding>(operation.integer(4))};
+        if (frame.left == 0 && frame.top == 0 && frame.size == tile) break;
         reframe(tile, frame, operation.integer(5), next_tile(frame.size));
         break;
       }

@@ -27,10 +27,11 @@ void Finisher::write(const Kernels& kernels, const PixelFormat& format, const fl
                      const ErasedTile& own, const ErasedTile& other, const Mixture& mixture,
                      uint8_t* out) {
   kernels_ = &kernels, format_ = &format, quantiles_ = quantiles;
-  channels_ = format.channels_last ? 3 : 1, row_length_ = channels_ * own.tile.width;
+  channels_ = format.channels_last ? format.channels() : 1,
+  row_length_ = channels_ * own.tile.width;
   const int height = own.tile.height, most_rows = std::max(kStripLength / row_length_, 1);
   const bool in_levels = format.element == Element::kUint8;
-  for (int plane = 0; plane < 3 / channels_; ++plane) {
+  for (int plane = 0; plane < format.channels() / channels_; ++plane) {
     for (int i = 0; i < Affine::kPeriod; ++i) {
       affine_.scale[i] = in_levels ? 1 : format.scale[plane + i % channels_];
       affine_.bias[i] = in_levels ? 0 : format.bias[plane + i % channels_];

@@ -36,26 +36,29 @@ void mix(const Kernels& kernels, const PlacedImages& images, Size size, const Mi
                 {mixtures(row, 1), whole(2), whole(3), whole(4), whole(5)}, row);
 }
 
-double augment(Engine& engine, Places places, const nb::list& blocks, std::array<int, 2> sides,
-               Array<const int64_t> rows, const Target& target, std::optional<Mixtures> mixtures) {
+double augment(Engine& engine, Places places, const nb::list& blocks,
+               std::optional<std::array<int, 2>> sides, Array<const int64_t> rows,
+               const Target& target, std::optional<Mixtures> mixtures) {
   const PlacedImages images(places, blocks, PyBUF_SIMPLE);
-  const Size size = {sides[1], sides[0]};
+  const auto size_of = [&](int64_t row) {
+    return sides ? Size{(*sides)[1], (*sides)[0]} : target.crop_size(row);
+  };
   const auto check = [&](int64_t row) {
-    target.require_room_for(row, size);
-    images.require_room_for(row, 3 * size.area());
-    require(!mixtures || target.program(row).before_erasures().empty(),
+    sides ? target.require_room_for(row, size_of(row)) : target.require_room_for(row);
+    images.require_room_for(row, 3 * size_of(row).area());
+    require(!mixtures || (sides && target.program(row).before_erasures().empty()),
             "only erasing can come with mixing");
   };
-  require(target.format().color == Color::kRgb, "only RGB images can be augmented");
   for (size_t i = 0; i < rows.size(); ++i) {
     check(rows(i));
-    if (mixtures) check(checked_partner(*mixtures, rows(i), size));
+    if (mixtures) check(checked_partner(*mixtures, rows(i), size_of(rows(i))));
   }
   StageClock clock;
   std::atomic<bool> out_of_memory = false;
   const nb::gil_scoped_release released;
   const auto task = [&](size_t i) {
     const StageClock::Lap lap(clock);
+    const Size size = size_of(rows(i));
     try {
       if (mixtures) return mix(engine.kernels, images, size, *mixtures, target, rows(i));
       started_on(own_augmenter(), images.at(rows(i)), size);
@@ -99,7 +102,7 @@ void bind_augmenting(nb::module_& module, nb::class_<Engine>& engine) {
         new (self) Programs{operations, spans, quantiles};
       });
   engine
-      .def("augment", augment, "places"_a, "blocks"_a, "size"_a, "rows"_a, "target"_a,
+      .def("augment", augment, "places"_a, "blocks"_a, "size"_a.none(), "rows"_a, "target"_a,
            "mixtures"_a = nb::none())
       .def("apply", apply, "image"_a, "operations"_a, "out"_a.noconvert());
 }

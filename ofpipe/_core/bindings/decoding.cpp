@@ -163,7 +163,9 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
   nb::enum_<Interpolation>(module, "Interpolation")
       .value("nearest", Interpolation::kNearest)
       .value("bilinear", Interpolation::kBilinear)
-      .value("bicubic", Interpolation::kBicubic);
+      .value("bicubic", Interpolation::kBicubic)
+      .value("lanczos", Interpolation::kLanczos)
+      .value("box", Interpolation::kBox);
   nb::enum_<Color>(module, "Color")
       .value("RGB", Color::kRgb)
       .value("BGR", Color::kBgr)
@@ -176,14 +178,17 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
 
   nb::class_<Resampling>(module, "Resampling").def(nb::init<Interpolation, bool, bool, float>());
   nb::class_<PixelFormat>(module, "PixelFormat")
-      .def("__init__", [](PixelFormat* self, Color color, Element element, bool channels_last,
-                          std::array<float, 3> scale, std::array<float, 3> bias) {
-        new (self) PixelFormat{color,
-                               element,
-                               channels_last,
-                               {scale[0], scale[1], scale[2]},
-                               {bias[0], bias[1], bias[2]}};
-      });
+      .def("__init__",
+           [](PixelFormat* self, Color color, Element element, bool channels_last,
+              std::array<float, 3> scale, std::array<float, 3> bias, bool gray_from_rgb) {
+             new (self) PixelFormat{color,
+                                    element,
+                                    channels_last,
+                                    {scale[0], scale[1], scale[2]},
+                                    {bias[0], bias[1], bias[2]},
+                                    false,
+                                    gray_from_rgb};
+           });
 
   nb::class_<Survey>(module, "Survey").def(nb::init<size_t, int64_t>());
   nb::class_<Target>(module, "Target")

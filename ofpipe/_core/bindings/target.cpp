@@ -32,13 +32,13 @@ Target::Target(Crops crops, Places places, const nb::list& blocks, const Resampl
       format_(format),
       programs_(std::move(programs)) {
   require(places.shape(0) == crops.shape(0), "crops and places differ in length");
-  require(!programs_ || format.color == Color::kRgb, "only RGB images can be augmented");
+  require(!programs_ || format.color != Color::kBgr, "BGR images cannot be augmented");
   format_.past_cache = images_.total_size() > kMostCachedBytes;
 }
 
 void Target::require_room_for(int64_t row) const {
   require(static_cast<size_t>(row) < crops_.shape(0), "a sample names no row");
-  require_room_for(row, {crop(row).out_width, crop(row).out_height});
+  require_room_for(row, crop_size(row));
 }
 
 void Target::require_room_for(int64_t row, Size size) const {
@@ -58,7 +58,8 @@ Status Target::fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points,
   }
   Augmenter& augmenter = own_augmenter();
   const Tile tile = augmenter.start({wanted.out_width, wanted.out_height});
-  const PixelFormat planar = {Color::kRgb, Element::kUint8, false, {}, {}};
+  const PixelFormat planar = {Color::kRgb, Element::kUint8,      false, {}, {},
+                              false,       format_.gray_from_rgb};
   const Status status = decoder.decode(seek_points, wanted, resampling_, planar, tile.samples);
   const StageClock::Lap lap(augmenting);
   if (status == Status::kOk) augment(kernels, augmenter, row);

@@ -56,8 +56,8 @@ class Target {
   void require_room_for(int64_t row) const;
   void require_room_for(int64_t row, Size size) const;
 
-  const PixelFormat& format() const { return format_; }
-  Request request(int64_t row) const { return {crop(row), resampling_, format_.color}; }
+  Request request(int64_t row) const { return {crop(row), resampling_, format_.needs_only_luma()}; }
+  Size crop_size(int64_t row) const { return {crop(row).out_width, crop(row).out_height}; }
   Program program(int64_t row) const { return programs_ ? programs_->of(row) : Program{}; }
 
   // With the image that the decoder has open.

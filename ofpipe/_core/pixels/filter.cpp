@@ -17,6 +17,12 @@ double cubic(double distance, double a) {
   return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * a : 0;
 }
 
+double lanczos(double distance) {
+  constexpr double kPi = 3.14159265358979323846;
+  const double x = distance * kPi;
+  return distance >= 3 ? 0 : distance == 0 ? 1 : 3 * std::sin(x) * std::sin(x / 3) / (x * x);
+}
+
 int floor_to_int(double value) {
   const int truncated = static_cast<int>(value);
   return truncated - (value < truncated);
@@ -52,10 +58,12 @@ void FilterBuilder::nearest(Axis axis) {
 }
 
 void FilterBuilder::weighted(Axis axis, Resampling resampling) {
-  const bool is_cubic = resampling.interpolation == Interpolation::kBicubic;
+  const Interpolation kind = resampling.interpolation;
+  const bool is_cubic = kind == Interpolation::kBicubic, is_box = kind == Interpolation::kBox;
+  const double reach = is_cubic ? 2 : is_box ? 0.5 : kind == Interpolation::kLanczos ? 3 : 1;
   const double step = (axis.source - axis.spare_before - axis.spare_after) / axis.resized;
   const double stretch = resampling.antialias ? std::max(step, 1.0) : 1.0, shrink = 1 / stretch;
-  const double support = (is_cubic ? 2 : 1) * stretch, a = resampling.antialias ? -0.5 : -0.75;
+  const double support = reach * stretch, a = resampling.antialias ? -0.5 : -0.75;
   const size_t most_taps = std::min(static_cast<int>(2 * support) + 2, axis.source);
   exact_.resize(most_taps * axis.count);
   for (int i = 0; i < axis.count; ++i) {
@@ -70,11 +78,16 @@ void FilterBuilder::weighted(Axis axis, Resampling resampling) {
               to = resampling.antialias ? last + 1 : high;
     for (int x = from; x < to; ++x) {
       const double distance = std::abs(x + 0.5 - centre) * shrink;
-      const double weight = is_cubic ? cubic(distance, a) : triangle(distance);
+      double weight = is_cubic ? cubic(distance, a) : triangle(distance);
+      if (kind == Interpolation::kLanczos) weight = lanczos(distance);
+      if (is_box) {  // in Pillow's order, since a sample on the box's edge is all in or all out
+        const double place = (x - centre + 0.5) * shrink;
+        weight = place > -0.5 && place <= 0.5;
+      }
       weights[std::clamp(x, first, last) - first] += weight;
       sum += weight;
     }
-    const double normalizer = 1 / sum;
+    const double normalizer = sum != 0 ? 1 / sum : 0;
     for (int t = 0; t <= last - first; ++t) weights[t] *= normalizer;
     spans_.push_back({first, last - first + 1, most_taps * i});
   }

@@ -7,7 +7,7 @@
 
 namespace ofpipe {
 
-enum class Interpolation : int32_t { kNearest, kBilinear, kBicubic };
+enum class Interpolation : int32_t { kNearest, kBilinear, kBicubic, kLanczos, kBox };
 
 // With `antialias` the weights are Pillow's; without, those of torch's interpolate.
 struct Resampling {

@@ -7,7 +7,7 @@ namespace ofpipe {
 void WindowRows::start(const Kernels& kernels, const Header& header, WindowDecoder& decoder,
                        Rect window, int components) {
   kernels_ = &kernels, header_ = &header, decoder_ = &decoder;
-  window_ = window, components_ = components, reads_held_ = false;
+  window_ = window, components_ = components, reads_held_ = is_gray_ = false;
   const size_t pitch = round_up(window.width, 64) + 64;
   uint8_t* memory = memory_.reserve(6 * pitch);
   for (uint8_t** rows : {chroma_, rgb_}) {
@@ -16,7 +16,7 @@ void WindowRows::start(const Kernels& kernels, const Header& header, WindowDecod
 }
 
 void WindowRows::start_held(Rect window, int components) {
-  window_ = window, components_ = components, reads_held_ = true;
+  window_ = window, components_ = components, reads_held_ = true, is_gray_ = false;
 }
 
 void WindowRows::hold() {
@@ -65,12 +65,24 @@ const uint8_t* WindowRows::upsample(int component, int y) {
   return out + window_.x % 2;
 }
 
+const uint8_t* const* WindowRows::row(int y) {
+  if (!is_gray_) return components_of(y);
+  write_row(y, rgb_);
+  return rgb_;
+}
+
 void WindowRows::write_row(int y, uint8_t* const* planes) {
-  if (reads_held_) {
-    const uint8_t* const* held = row(y);
+  if (is_gray_) {
+    kernels_->luma(components_of(y), round_up(window_.width, 32), planes[0]);
+  } else if (reads_held_) {
+    const uint8_t* const* held = components_of(y);
     for (int c = 0; c < components_; ++c) std::memcpy(planes[c], held[c], window_.width);
-    return;
+  } else {
+    decode_row(y, planes);
   }
+}
+
+void WindowRows::decode_row(int y, uint8_t* const* planes) {
   y += window_.y;
   decoder_->reach(y);
   const uint8_t* const luma = decoder_->planes()[0].at(window_.x, y);
@@ -82,9 +94,9 @@ void WindowRows::write_row(int y, uint8_t* const* planes) {
   }
 }
 
-const uint8_t* const* WindowRows::row(int y) {
+const uint8_t* const* WindowRows::components_of(int y) {
   if (!reads_held_) {
-    write_row(y, rgb_);
+    decode_row(y, rgb_);
     return rgb_;
   }
   const int first = (window_.y - held_window_.y + y) * components_;

@@ -17,6 +17,9 @@ class WindowRows {
   // Takes all rows of the window that was started, for several readers.
   void hold();
 
+  // Until the next start, the three components become one plane of Pillow's gray.
+  void turn_gray() { is_gray_ = true; }
+
   // Rows are asked for from the top. Gives a pointer per component, valid until the next call.
   const uint8_t* const* row(int y);
 
@@ -24,6 +27,8 @@ class WindowRows {
   void write_row(int y, uint8_t* const* planes);
 
  private:
+  const uint8_t* const* components_of(int y);
+  void decode_row(int y, uint8_t* const* planes);
   const uint8_t* chroma_row(int component, int y);
   const uint8_t* upsample(int component, int y);
 
@@ -36,7 +41,7 @@ class WindowRows {
   Scratch memory_;
   uint8_t *chroma_[3] = {}, *rgb_[3] = {};
 
-  bool reads_held_ = false;
+  bool is_gray_ = false, reads_held_ = false;
   Rect held_window_ = {};
   Scratch held_memory_;
   uint8_t* held_ = nullptr;  // by row, then component

@@ -1,0 +1,179 @@
+"""Targets: the masks and boxes of one batch, for each of its outputs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._backends.mask_files import decode_mask
+from ofpipe._backends.pillow import failure_noted
+from ofpipe._pipeline.fields import Field, numbers_in
+from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.typed_fields import Boxes, Mask
+from ofpipe._plan.crops import Crops
+from ofpipe._plan.following import MovingBoxes, cropped_mask, moved_mask
+from ofpipe._plan.order import Integers
+from ofpipe._plan.programs import Floats, Programs, Size
+from ofpipe._sources.interface import Column
+from ofpipe._sources.samples import DONE, Samples, indices_of
+
+
+class Way(NamedTuple):
+    """How the images of one output come about. Crops and programs have a row for each sample."""
+
+    crops: Crops
+    programs: Programs | None
+    size: Size
+
+
+class Targets(ABC):
+    keys: list[str]
+
+    @abstractmethod
+    def collect(self, columns: list[Column], samples: Samples) -> None:
+        """For the samples that are done. Those whose target is bad fail."""
+
+    @abstractmethod
+    def tensors(self, block: int, rows: Integers | slice) -> list[Any]:
+        """For each output, on the device. The rows lie in that block."""
+
+
+def new_targets(
+    field: Mask | Boxes, runtime: Runtime, bounds: tuple[int, ...], ways: Sequence[Way]
+) -> Targets:
+    return (_Masks if isinstance(field, Mask) else _Boxes)(field, runtime, bounds, ways)
+
+
+class _Masks(Targets):
+    def __init__(
+        self, field: Any, runtime: Runtime, bounds: tuple[int, ...], ways: Sequence[Way]
+    ) -> None:
+        self._field, self._runtime, self._bounds, self._ways = field, runtime, bounds, ways
+        self.keys = [field.key]
+        self._blocks = [
+            [self._block(n, way.size) for n in np.diff(bounds).tolist()] for way in ways
+        ]
+        self._masks = [[mask for block in blocks for mask in block] for blocks in self._blocks]
+
+    def _block(self, count: int, size: Size) -> Integers:
+        memory = self._runtime.buffers.take(8 * count * size[0] * size[1])
+        return memory.view(np.int64).reshape(count, *size)
+
+    def collect(self, columns: list[Column], samples: Samples) -> None:
+        field = self._field
+        files = Field.of_bytes(field.key).rows(columns[0], samples)
+
+        def work(i: int) -> None:
+            row, (width, height) = int(samples.row[i]), samples.size[i].tolist()
+            with failure_noted(samples, i):
+                stored = decode_mask(files[i], field.key, (width, height))
+                for way, masks in zip(self._ways, self._masks, strict=True):
+                    is_exact = field.interpolation == "nearest-exact"
+                    mask = cropped_mask(stored, way.crops[row].tolist(), is_exact)
+                    if way.programs:
+                        mask = moved_mask(mask, way.programs.before_erasures_of(row), field.fill)
+                    masks[row][...] = mask
+
+        done = indices_of(samples.status == DONE)
+        samples.seconds["decode"] += self._runtime.workers.time_each(work, done)
+
+    def tensors(self, block: int, rows: Integers | slice) -> list[Any]:
+        import torch  # not above: conversion uses the pipeline, and runs without it
+
+        kept = slice(None) if isinstance(rows, slice) else rows - self._bounds[block]
+        masks = [torch.from_numpy(blocks[block][kept]) for blocks in self._blocks]
+        return list(map(self._runtime.streams.moved, masks))
+
+
+class _Boxes(Targets):
+    def __init__(
+        self, field: Any, runtime: Runtime, bounds: tuple[int, ...], ways: Sequence[Way]
+    ) -> None:
+        self._field, self._runtime, self._ways, self.keys = field, runtime, ways, field._keys
+        self._count = bounds[-1]
+        # For each output and call of collect: the row, the corners and the label of each box.
+        self._found: list[list[tuple[Integers, Floats, Integers]]] = [[] for _ in ways]
+
+    def collect(self, columns: list[Column], samples: Samples) -> None:
+        corners, labels, owners = self._checked(columns, samples)
+        for way, found in zip(self._ways, self._found, strict=True):
+            boxes = MovingBoxes(corners, owners)
+            boxes.crop(samples.size, way.crops[samples.row])
+            if way.programs:
+                boxes.run(way.programs.take(samples.row))
+            moved = boxes.corners.astype(np.float32)
+            kept = boxes.is_kept & (moved[:, 1] > moved[:, 0]).all(axis=1)
+            # A row may come again, with a stand-in for a sample whose other target was bad.
+            found[:] = [_where(~np.isin(each[0], samples.row), *each) for each in found]
+            found.append(_where(kept, samples.row[owners], moved, labels))
+
+    def _checked(
+        self, columns: list[Column], samples: Samples
+    ) -> tuple[Floats, Integers, Integers]:
+        """The corners, label and sample of each box of the good samples."""
+        key, form = self._field.key, self._field.format
+
+        def fail(bad: NDArray[Any], cause: Any) -> None:
+            for i in np.unique(bad).tolist():
+                if samples.status[i] == DONE:
+                    samples.fail(i, cause(i))
+
+        values, owners = numbers_in(key, columns[0], samples)
+        counts = np.bincount(owners, minlength=len(samples))
+        fail(
+            owners[~np.isfinite(values)],
+            lambda _: f"feature {key!r:.80} has a number that is not finite",
+        )
+        fail(
+            (counts % 4).nonzero()[0],
+            lambda i: f"feature {key!r:.80} has {counts[i]} numbers, not 4 for each box",
+        )
+        labels, label_owners = np.zeros(len(owners[::4])), None
+        if (name := self._field.labels) is not None:
+            labels, label_owners = numbers_in(name, columns[1], samples)
+            found = np.bincount(label_owners, minlength=len(samples))
+            fail(
+                label_owners[~(labels % 1 == 0)],
+                lambda _: f"feature {name!r:.80} has a label that is no integer",
+            )
+            fail(
+                (4 * found != counts).nonzero()[0],
+                lambda i: f"it has {counts[i] // 4} boxes, but {found[i]} labels in {name!r:.80}",
+            )
+        is_good = samples.status == DONE
+        corners, owners = (
+            values[is_good[owners]].reshape(-1, 2, 2).astype(np.float64),
+            owners[is_good[owners]][::4],
+        )
+        labels = np.zeros(len(owners)) if label_owners is None else labels[is_good[label_owners]]
+        if form == "cxcywh":
+            corners[:, 0] -= corners[:, 1] / 2
+        if form != "xyxy":
+            corners[:, 1] += corners[:, 0]
+        fail(
+            owners[(corners[:, 1] < corners[:, 0]).any(axis=1)],
+            lambda _: f"feature {key!r:.80} has a box of negative size; is its format {form!r}?",
+        )
+        return corners, labels.astype(np.int64), owners
+
+    def tensors(self, block: int, rows: Integers | slice) -> list[Any]:
+        import torch
+
+        wanted, batches = np.arange(self._count)[rows], []
+        for found in self._found:
+            owners, corners, labels = map(np.concatenate, zip(*found, strict=True))
+            chosen = np.flatnonzero(np.isin(owners, wanted))
+            chosen = chosen[owners[chosen].argsort(kind="stable")]
+            counts = np.bincount(owners[chosen], minlength=self._count)[wanted].tolist()
+            flat = {"boxes": corners[chosen].reshape(-1, 4), "labels": labels[chosen]}
+            names = list(flat)[: len(self.keys)]
+            moved = (self._runtime.streams.moved(torch.from_numpy(flat[name])) for name in names)
+            pieces = zip(*(each.unsafe_split_with_sizes(counts) for each in moved), strict=True)
+            batches.append([dict(zip(names, sample, strict=True)) for sample in pieces])
+        return batches
+
+
+def _where(chosen: NDArray[np.bool_], *columns: NDArray[Any]) -> Any:
+    return tuple(column[chosen] for column in columns)

@@ -1,0 +1,82 @@
+"""Fields that say what they hold: Text, Mask and Boxes."""
+
+from dataclasses import dataclass
+
+from ofpipe._base import checks
+
+
+def _check_key(name: str, key: object) -> None:
+    if not isinstance(key, str):
+        raise TypeError(f"{name} must be a str, not {key!r:.80}")
+
+
+@dataclass(frozen=True)
+class Text:
+    """For `fields`: UTF-8 text, such as a caption. A batch has a list of `str`.
+
+    Example:
+        images, captions = next(iter(ImageLoader("data/", 64, fields=[Text("txt")])))
+    """
+
+    key: str
+
+    def __post_init__(self) -> None:
+        _check_key("key", self.key)
+
+
+@dataclass(frozen=True)
+class Mask:
+    """For `fields`: a PNG that goes wherever its image goes. A batch has int64 (N, H, W).
+
+    The values are the file's own: indices where it has a palette, else its 8 or 16 bits.
+
+    Args:
+        fill: The value of what padding or a warp adds, such as the loss's `ignore_index`.
+        interpolation: "nearest" picks the pixels that torchvision picks for a mask.
+            "nearest-exact" picks those at the centres, which lie exactly on the image.
+
+    Example:
+        images, masks = next(iter(ImageLoader("data/", 8, 512, fields=[Mask("mask")])))
+    """
+
+    key: str
+    fill: int = 255
+    interpolation: str = "nearest"
+
+    def __post_init__(self) -> None:
+        _check_key("key", self.key)
+        checks.settle(self, fill=checks.integer("fill", self.fill, -(2**31), 2**31 - 1))
+        checks.choice("interpolation", self.interpolation, ["nearest", "nearest-exact"])
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """For `fields`: boxes that go wherever their image goes.
+
+    A batch has a list of `{"boxes": float32 (k, 4), "labels": int64 (k,)}`, as torchvision's
+    detection models take it: x1, y1, x2, y2 in output pixels, clipped, without the empty ones.
+
+    Args:
+        key: The feature with four numbers for each box, in pixels of the stored image.
+        format: How they are stored: "xyxy", "xywh" or "cxcywh".
+        labels: The feature with an integer for each box. Without it there are no "labels".
+
+    Example:
+        ImageLoader("data/", 8, 512, fields=[Boxes("bbox", "xywh", labels="category")])
+    """
+
+    key: str
+    format: str = "xyxy"
+    labels: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_key("key", self.key)
+        if self.labels is not None:
+            _check_key("labels", self.labels)
+        name = getattr(self.format, "value", self.format)  # of torchvision's BoundingBoxFormat
+        name = name.lower() if isinstance(name, str) else name
+        checks.settle(self, format=checks.choice("format", name, ["xyxy", "xywh", "cxcywh"]))
+
+    @property
+    def _keys(self) -> list[str]:
+        return [self.key] if self.labels is None else [self.key, self.labels]

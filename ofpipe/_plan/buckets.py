@@ -1,0 +1,40 @@
+"""Aspect buckets: an order in which each batch has images of about one shape."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._plan.crops import Sizes
+from ofpipe._plan.order import Batches, Order
+from ofpipe._plan.programs import Size
+
+_BY_AREA = 1e-7  # so small that it only decides between buckets of one shape
+
+
+def nearest_buckets(sizes: Sizes, buckets: tuple[Size, ...]) -> NDArray[np.int16]:
+    """By the logarithm of the aspect ratio, so that tall and wide count alike."""
+    width, height = np.log(sizes.T.clip(min=1)[:, :, None])
+    down, across = np.log(np.transpose(buckets))
+    distances = abs(width - height - across + down) + _BY_AREA * abs(width + height - across - down)
+    return np.asarray(distances.argmin(axis=1), np.int16)
+
+
+def in_batches(
+    order: Order, bucket_of: NDArray[np.int16], batch_size: int, drop_last: bool
+) -> Order:
+    """Each sample joins its bucket's open batch, and batches come in the order of their first.
+
+    So the result does not depend on the number of ranks.
+    """
+    records = order.records_at(np.arange(order.length))
+    buckets = bucket_of[records]
+    by_bucket, counts = buckets.argsort(kind="stable"), np.bincount(buckets)
+    ends = counts.cumsum()
+    firsts = np.concatenate(list(map(np.arange, ends - counts, ends, [batch_size] * len(ends))))
+    firsts = firsts[by_bucket[firsts].argsort()]
+    of_batch = buckets[by_bucket[firsts]]
+    lengths = np.minimum(ends[of_batch] - firsts, batch_size)
+    if drop_last:
+        firsts, of_batch, lengths = (a[lengths == batch_size] for a in (firsts, of_batch, lengths))
+    bounds = np.concatenate([[0], lengths.cumsum()])
+    arranged = records[by_bucket[(firsts - bounds[:-1]).repeat(lengths) + np.arange(bounds[-1])]]
+    return Order(len(arranged), arranged.__getitem__, Batches(bounds, of_batch))
