@@ -13,6 +13,7 @@ class Limits:
     max_jpeg_scans: int = 256
     max_archive_member_bytes: int = 1 << 30
     max_archive_members: int = 100_000_000
+    max_line_length: int = 1 << 20
 
     def refusal(self, name: str, subject: str) -> str:
         """The cause to report for `subject`, which passed the limit called `name`."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.filesize import decimal
 
+from ofpipe._base.errors import listed, shortened
 from ofpipe._cli.options import ImageKey, Threads, byte_count
 from ofpipe._cli.output import complain, counted, progress_display, say
 
@@ -20,11 +21,27 @@ def convert(
     source: Annotated[
         list[str],
         typer.Argument(
-            help="A folder of images, with or without class folders; a .csv, .tsv or .txt list; or "
-            "tar, zip, WebDataset, TFRecord or Parquet files, by name, glob or folder."
+            help="A folder of images, with or without class folders; a .csv, .tsv, .txt or .jsonl "
+            "list; or tar, zip, WebDataset, TFRecord or Parquet files, by name, pattern or folder."
         ),
     ],
     dest: Annotated[str, typer.Argument(help="The folder for the parts and their index.")],
+    root: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FOLDER", help="Where a list's paths start, or which folder of an archive."
+        ),
+    ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="The labels: by name, or one a line for the sorted names."
+        ),
+    ] = None,
+    no_labels: Annotated[bool, typer.Option("--no-labels", help="Store no labels.")] = False,
+    keep_order: Annotated[
+        bool, typer.Option("--keep-order", help="Keep the source's order, and do not shuffle.")
+    ] = False,
     classes: Annotated[
         str | None,
         typer.Option(
@@ -62,7 +79,10 @@ def convert(
     image_key: Annotated[
         str | None, typer.Option(help="The source's column, feature or extension of the image.")
     ] = None,
-    label_key: Annotated[str | None, typer.Option(help="The same for the label.")] = None,
+    label_key: Annotated[
+        str | None,
+        typer.Option(help="The same for the label; `folder` makes each image's folder its class."),
+    ] = None,
     threads: Threads = None,
 ) -> None:
     """Write images as OFRecord parts with an index.
@@ -72,12 +92,17 @@ def convert(
     """
     from ofpipe._convert import conversion
 
+    if no_labels and labels is not None:
+        raise typer.BadParameter("give --labels or --no-labels, not both")
     rank, world_size = _announced_rank()
     activity = "converting" if world_size == 1 else f"rank {rank} converting"
     with progress_display(activity, "images", bar=world_size == 1) as progress:
         report = conversion.convert(
             source,
             dest,
+            root=root,
+            labels=False if no_labels else labels,
+            keep_order=keep_order,
             classes=classes,
             parts=parts,
             part_bytes=part_size,
@@ -117,6 +142,21 @@ def _print_report(report: "ConversionReport", dest: str) -> None:
     say(f"Wrote {counted(report.images, 'image')} {labels} from {report.source_kind} to {dest}")
     resumed = f" ({report.parts_reused:,} from an earlier run)" if report.parts_reused else ""
     say(f"  {counted(report.parts, 'part')}{resumed}, {decimal(report.size)}, indexed")
+    if report.has_labels:
+        say(
+            f"  labels: {counted(report.class_count, 'class', 'classes')} from {report.labels_from}"
+        )
+        for file, label, name in report.examples:
+            say(
+                f"    {shortened(file, 200)}: {label}"
+                + (f" ({shortened(name, 200)})" if name else "")
+            )
+    else:
+        say("  labels: none, so give the loader fields=() or the fields that you need")
+    if report.fields:
+        say(f"  fields: {listed(report.fields)}")
+    if report.shrunk_fields:
+        say(f"  shrunk with their images: {listed(report.shrunk_fields)}")
     if report.passed_over:
         reasons = ", ".join(f"{n:,} {reason}" for reason, n in sorted(report.passed_over.items()))
         say(f"  passed over: {reasons}")
@@ -126,8 +166,6 @@ def _print_report(report: "ConversionReport", dest: str) -> None:
         say(f"  on the slow path, through Pillow: {report.slow:,}; --baseline re-encodes them")
     if report.rotated:
         say(f"  with an EXIF rotation: {report.rotated:,}; apply_exif_orientation=True turns them")
-    if not report.has_labels:
-        say("  load it with fields=()")
     if report.skipped:
         say(f"  skipped as bad: {len(report.skipped):,}, listed in {Path(dest, SKIPPED_FILE)}")
         for error in report.skipped[:_SKIPPED_SHOWN]:

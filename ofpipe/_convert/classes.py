@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ofpipe._base.errors import DataError, printable
+from ofpipe._base.errors import DataError, printable, warn
 from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Label
 from ofpipe._convert.sources.label_texts import composed
-from ofpipe._convert.sources.list_rows import line_error, read_text
-from ofpipe._convert.sources.names import warn
+from ofpipe._convert.sources.text_files import line_error, read_lines
 from ofpipe._records.description import read_classes, unpack_description
 from ofpipe._records.parts import Location, find_parts
 
@@ -24,7 +23,7 @@ def load_classes(given: Location | Sequence[str]) -> list[str]:
     path = Path(given)
     classes: list[str] | None
     if path.suffix.lower() == ".txt" and path.is_file():
-        classes = [line.strip() for line in read_text(path).rstrip().splitlines()]
+        classes = [line.strip() for line in "\n".join(read_lines(path)).rstrip().splitlines()]
         if "" in classes:
             cause = "the line is blank, so the labels of the names below it are unclear"
             raise line_error(path, classes.index("") + 1, cause)
@@ -44,14 +43,15 @@ def load_classes(given: Location | Sequence[str]) -> list[str]:
 
 class Labeller:
     def __init__(self, source: ImageSource, given: list[str] | None) -> None:
-        self.classes = given or source.classes
+        self.classes = given or source.labelling.classes
         self._given = given
         self._numbers: dict[str, list[int]] = {}
         for number, name in enumerate(given or []):
             self._numbers.setdefault(composed(name), []).append(number)
         labels = dict.fromkeys(source.labels)
         # Folders named 1, 10 and 2 have the labels 0, 1 and 2; a list means them by those names.
-        self._texts = {n: text for n, text in source.number_texts.items() if text in self._numbers}
+        texts = source.labelling.number_texts or {}
+        self._texts = {n: text for n, text in texts.items() if text in self._numbers}
         self._numbers_are_names = NO_LABEL not in labels and all(
             self._as_name(label.number) in self._numbers for label in labels
         )

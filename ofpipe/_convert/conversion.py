@@ -3,14 +3,15 @@
 import errno
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
 import ofpipe
 from ofpipe._base import checks
-from ofpipe._base.errors import DataError, printable
+from ofpipe._base.errors import DataError, listed, printable, warn
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.classes import Labeller, classes_of, load_classes
 from ofpipe._convert.indexing import Progress
@@ -19,10 +20,10 @@ from ofpipe._convert.part_files import stopping, write_parts
 from ofpipe._convert.planning import PlannedPart, make_plan
 from ofpipe._convert.receipts import Receipt, total
 from ofpipe._convert.recoding import Recoding
-from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Keys
-from ofpipe._convert.sources.names import warn
+from ofpipe._convert.sources.doubts import doubt_negative
+from ofpipe._convert.sources.interface import NO_LABEL, OWN_KEYS, Choices, ImageSource, Keys
 from ofpipe._convert.sources.recognition import open_source
-from ofpipe._convert.spool import Spool
+from ofpipe._convert.sources.spool import Spool
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
 from ofpipe._convert.tables import csv_line
 from ofpipe._records.description import DESCRIPTION_FILE, pack_description
@@ -48,12 +49,20 @@ class ConversionReport:
     skipped: list[DataError] = field(default_factory=list)
     passed_over: dict[str, int] = field(default_factory=dict)  # by reason
     waiting_for: list[int] = field(default_factory=list)
+    labels_from: str | None = None
+    class_count: int = 0  # of the classes that have images
+    examples: list[tuple[str, int, str | None]] = field(default_factory=list)  # file, label, class
+    fields: list[str] = field(default_factory=list)  # the source's other features
+    shrunk_fields: list[str] = field(default_factory=list)  # the masks and boxes among them
 
 
 def convert(
-    source: Locations,
+    source: Locations | Iterable[Mapping[str, Any]],
     dest: Location,
     *,
+    root: Location | None = None,
+    labels: Location | Literal[False] | None = None,
+    keep_order: bool = False,
     classes: Location | Sequence[str] | None = None,
     parts: int | None = None,
     part_bytes: int | None = None,
@@ -77,16 +86,17 @@ def convert(
 
     Args:
         source: A folder, a list of paths and labels, or tar, zip, TFRecord or Parquet files, as
-            a path, a glob or a list of those.
+            a path, a pattern or a list of those. Or any iterable of mappings, each with an image.
         dest: The dataset's folder.
+        root: The folder where a list's paths start, or the folder of an archive to convert.
+        labels: A file that has the labels of a folder or archive, or False to store none.
+        keep_order: Whether the records keep the source's order, and are not shuffled.
 
     Raises:
         DataError: An image is bad and `skip_bad` is not set, or the source is damaged or unclear.
         FileExistsError: `dest` holds a dataset and `overwrite` is not set.
     """
-    listed = [source] if isinstance(source, str | os.PathLike) else source
-    locations = [os.fspath(location) for location in listed]
-    if not locations or "" in [*locations, dest]:
+    if dest == "":
         raise ValueError("source and dest must each name a path")
     if "://" in os.fspath(dest):
         raise ValueError(f"dest must be a local folder, not {printable(os.fspath(dest))}")
@@ -101,20 +111,24 @@ def convert(
     checks.flag("skip_bad", skip_bad)
     checks.flag("overwrite", overwrite)
     seed = checks.integer("seed", seed)
+    order_seed = None if checks.flag("keep_order", keep_order) else seed
     world_size = checks.integer("world_size", world_size, 1)
     rank = checks.integer("rank", rank, 0, world_size - 1)
     given = None if classes is None else load_classes(classes)
-    checker, keys = ImageChecker(num_threads), Keys(image_key, label_key)
+    choices = _choices(Keys(image_key, label_key), root, labels, has_classes=given is not None)
+    checker = ImageChecker(num_threads)
 
     with Staging(Path(dest), overwrite, rank, world_size) as staging:
         if not staging.is_committing():
             staging.refuse_to_overwrite()  # before the listing, which can take long
-        with closing(open_source(locations, Path(dest), keys)) as images:
+        listing = open_source(source, Path(dest), choices._replace(scratch=staging.folder))
+        with closing(listing) as images:
             if not len(images):
-                raise ValueError(f"{printable(locations[0])} holds no images")
+                first = source[0] if isinstance(source, list | tuple) else source
+                raise ValueError(f"{printable(str(first))} holds no images")
             labeller = Labeller(images, given)
-            settings = repr((ofpipe.__version__, recoding, keys, given, bool(checker.engine)))
-            plan = make_plan(images, seed, parts, part_bytes, settings)
+            settings = repr((ofpipe.__version__, recoding, choices, given, bool(checker.engine)))
+            plan = make_plan(images, order_seed, parts, part_bytes, settings)
             run = _Run(staging, images, labeller, skip_bad, plan.digest)
             try:
                 if report := run.finish_earlier_commit():
@@ -130,6 +144,18 @@ def convert(
                 advice = f"{error.strerror}; with more room, the same command goes on from here"
                 raise OSError(error.errno, advice, os.fspath(dest)) from error
             return run.report(total(run.receipts), len(run.receipts), waiting)
+
+
+def _choices(keys: Keys, root: Location | None, labels: Any, has_classes: bool) -> Choices:
+    if labels is not None and labels is not False and not isinstance(labels, str | os.PathLike):
+        raise TypeError(f"labels must be the path of a file or False, not {labels!r:.80}")
+    if labels is False and (has_classes or keys.label is not None):
+        raise ValueError("--no-labels goes with neither --classes nor --label-key")
+    label_file = None if labels is None or labels is False else Path(labels).expanduser()
+    if label_file is not None and not label_file.is_file():
+        raise FileNotFoundError(f"no such file of labels: {printable(str(label_file))}")
+    folder = None if root is None else Path(root).expanduser()
+    return Choices(keys, folder, labels is None, label_file, has_classes)
 
 
 def _optional(name: str, value: int | None, most: int | None = None) -> int | None:
@@ -202,6 +228,13 @@ class _Run:
             raise DataError(f"every image is bad, such as {whole.skipped[min(whole.skipped)]}")
         if NO_LABEL in whole.labels and len(whole.labels) > 1:
             warn("some images have no label while others have; the loader will refuse those")
+        if set(self.source.labels) == {NO_LABEL}:  # any that it has were not known at its listing
+            doubt_negative(whole.labels, self.source.labelling.origin)
+        if whole.unshrunk:
+            warn(
+                f"--max-side has left {listed(sorted(whole.unshrunk))} unchanged; if those are "
+                "masks or places in pixels, they no longer fit the shrunk images"
+            )
         # OneFlow's reader aborts on an empty part.
         filled = [stem for stem, receipt in zip(stems, receipts, strict=True) if receipt.images]
         report = self.report(whole, len(filled))
@@ -214,6 +247,8 @@ class _Run:
         return report
 
     def report(self, whole: Receipt, parts: int, waiting: Sequence[int] = ()) -> ConversionReport:
+        numbers = {label.number for label in whole.labels} - {None}
+        examples = [(name, *label) for _, name, label in sorted(whole.examples)]
         return ConversionReport(
             source_kind=self.source.kind,
             images=whole.images,
@@ -221,13 +256,20 @@ class _Run:
             parts_reused=self.reused,
             size=whole.size,
             classes=self.labeller.classes or classes_of(whole.labels),
-            has_labels=any(label.number is not None for label in whole.labels),
+            has_labels=bool(numbers),
             reencoded=whole.reencoded,
             slow=whole.slow,
             rotated=whole.rotated,
             skipped=[whole.skipped[row] for row in sorted(whole.skipped)],
             passed_over=dict(+self.source.passed_over),
             waiting_for=list(waiting),
+            labels_from=self.source.labelling.origin if numbers else None,
+            class_count=len(numbers),
+            examples=[
+                (file, number, name) for file, number, name in examples if number is not None
+            ],
+            fields=sorted(whole.fields.difference(OWN_KEYS)),
+            shrunk_fields=sorted(whole.shrunk),
         )
 
     def _receipts(self, stems: Sequence[str]) -> list[Receipt]:

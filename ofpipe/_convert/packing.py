@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from ofpipe._backends.pillow_files import BadImageError
 from ofpipe._base.encoded import Buffer, EncodedImage
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, MachineError
+from ofpipe._convert.annotations import UnscalableError, shrink_annotations
 from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
 from ofpipe._convert.classes import Labeller
 from ofpipe._convert.receipts import Receipt
 from ofpipe._convert.recoding import Recoding
 from ofpipe._convert.sources.interface import ImageSource, Item, Label
-from ofpipe._convert.spool import Spool
+from ofpipe._convert.sources.spool import Spool
+from ofpipe._convert.sources.unreadable import cause_by_content
 from ofpipe._records import features, framing
 from ofpipe._records.schema import OFRecord
 
@@ -52,7 +54,7 @@ class Packer:
         yield chunk
 
     def pack(self, rows: Sequence[int]) -> Packed:
-        """Bad rows go on the receipt."""
+        """Bad rows go on the receipt. A fault of the machine or of the options raises."""
         packed = Packed()
         receipt, items = packed.receipt, {}
         for row in rows:
@@ -60,11 +62,13 @@ class Packer:
                 if row in self.source.faults:
                     raise self.source.faults[row]
                 items[row] = self.source.read(row, self.spool)
+            except MachineError:
+                raise
             except DataError as error:
                 receipt.skipped[row] = error.with_traceback(None)
 
         def named(row: int, cause: str) -> DataError:
-            error = self.source.error(row, cause)
+            error = self.source.error(row, cause_by_content(items[row].data[:64]) or cause)
             error.filename = error.filename or items[row].filename
             return error
 
@@ -80,8 +84,17 @@ class Packer:
             try:
                 if data := self.recoding.apply(*images[row]):
                     recoded[row] = data
+                if items[row].features and (size := self.recoding.smaller_size(images[row][0])):
+                    changed, doubtful = shrink_annotations(
+                        items[row].features, images[row][0], size
+                    )
+                    items[row].features |= changed
+                    receipt.shrunk.update(changed)
+                    receipt.unshrunk.update(doubtful)
             except BadImageError as error:
                 receipt.skipped[row] = named(row, str(error))
+            except UnscalableError as error:
+                raise named(row, f"{error}: convert without --max-side") from error
 
         if self.recoding != Recoding():
             self.checker.workers.map(recode, list(images))
@@ -103,6 +116,8 @@ class Packer:
             receipt.slow += not kind.is_baseline
             receipt.rotated += image.orientation > 1
             receipt.labels.add(label)
+            receipt.fields.update(items[row].features)
+            receipt.examples.append((row, items[row].filename, label))
         return packed
 
     def _label(self, row: int, item: Item) -> Label:
@@ -130,6 +145,7 @@ def _record(
     if label.name is not None:
         known |= {k: label.name for k in ("class/synset", "class/text") if k not in item.features}
     others = {k: v for k, v in item.features.items() if k not in known and k != IMAGE_KEY}
+    known |= {k: others.pop(k) for k in list(others) if type(others[k]) in (int, float, str)}
     # Messages that are laid end to end are one message.
     first = features.serialize({IMAGE_KEY: image.data})
     rest = features.serialize(others) if others else b""
@@ -138,13 +154,15 @@ def _record(
     return framing.frame(b"".join([first, _serialize_scalars(known), rest])), place
 
 
-def _serialize_scalars(values: dict[str, int | str]) -> bytes:
+def _serialize_scalars(values: dict[str, int | float | str]) -> bytes:
     """As features.serialize, which would take longer than all else that Python does here."""
     message = OFRecord()
     for key, value in values.items():
         feature = message.feature[key]
         if isinstance(value, str):
             feature.bytes_list.value.append(value.encode(errors="surrogateescape"))
+        elif isinstance(value, float):
+            feature.double_list.value.append(value)
         else:
             (feature.int32_list if value in _INT32 else feature.int64_list).value.append(value)
     return bytes(message.SerializeToString(deterministic=True))

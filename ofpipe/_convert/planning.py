@@ -31,11 +31,17 @@ class Plan:
 
 
 def make_plan(
-    source: ImageSource, seed: int, part_count: int | None, part_bytes: int | None, settings: str
+    source: ImageSource,
+    seed: int | None,
+    part_count: int | None,
+    part_bytes: int | None,
+    settings: str,
 ) -> Plan:
-    """`settings` spells out all else that the records depend on."""
+    """Without a seed the order is the source's. `settings` has all else that records depend on."""
     count = len(source)
-    order = permute(derive_key(seed, "convert"), count, np.arange(count)).astype(np.int64)
+    order = np.arange(count, dtype=np.int64)
+    if seed is not None:
+        order = permute(derive_key(seed, "convert"), count, order).astype(np.int64)
     sizes, versions = np.array(source.sizes), np.array(source.versions)
     if part_bytes is not None:
         groups = _by_size(source, order, part_bytes)
@@ -43,7 +49,7 @@ def make_plan(
         raise ValueError(f"{count:,} images cannot fill {part_count:,} parts")
     else:
         groups = np.array_split(order, part_count or _usual_count(count, int(sizes.sum())))
-    whole, parts = hashlib.sha256(_encoded(settings)), []
+    whole, parts = hashlib.sha256(_encoded(settings + source.stamp)), []
     start = whole.copy()
     for number, rows in enumerate(groups):
         digest = start.copy()

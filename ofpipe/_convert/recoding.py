@@ -22,12 +22,18 @@ class Recoding:
     quality: int | None = None
     baseline: bool = False
 
+    def smaller_size(self, image: EncodedImage) -> tuple[int, int] | None:
+        """Its width and height once it is shrunk, if it is to be."""
+        longest = max(image.width, image.height)
+        if not self.max_side or longest <= self.max_side:
+            return None
+        scale = self.max_side / longest
+        return max(1, round(image.width * scale)), max(1, round(image.height * scale))
+
     def apply(self, image: EncodedImage, kind: ImageKind) -> bytes | None:
         """The new file for a checked image, or None where it stays as it is."""
         longest = max(image.width, image.height)
-        if self.max_side and longest > self.max_side:
-            scale = self.max_side / longest
-            size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+        if size := self.smaller_size(image):
             return _encode(_shrunk(image, size), image.orientation, self.quality or _QUALITY)
         # OneFlow misreads gray JPEG, so that goes too.
         if self.baseline and not (kind.is_baseline and kind.channels == 3):

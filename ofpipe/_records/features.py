@@ -55,6 +55,12 @@ def serialize(record: Mapping[str, Any]) -> bytes:
     return bytes(message.SerializeToString(deterministic=True))
 
 
+def parse(message: bytes) -> dict[str, Any]:
+    """The values that `serialize` would turn into this message."""
+    found = {key: kind_and_values(f) for key, f in OFRecord.FromString(message).feature.items()}
+    return {key: kind and to_value(kind, values) for key, (kind, values) in found.items()}
+
+
 def _classify(key: str, value: Any) -> tuple[str, list[Any]]:
     items = [value] if isinstance(value, _TEXT) else value
     if isinstance(items, np.ndarray) and items.dtype.kind in "SUO":

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ofpipe import _core
 from ofpipe._base import checks
@@ -18,6 +19,7 @@ from ofpipe._records.parts import Locations, find_parts
 from ofpipe._records.record import Sample
 from ofpipe._sources.interface import CHUNK_BYTES
 from ofpipe._sources.ofrecord import OFRecordSource, ranges_of, unless_bad
+from ofpipe._sources.whole_column import read_column
 from ofpipe._storage.cache import CachedRanges
 from ofpipe._storage.retry import DEFAULT_RETRIES
 
@@ -55,6 +57,7 @@ class OFRecordDataset:
         if cache_dir is not None:
             ranges = CachedRanges(ranges, Path(cache_dir), cache_bytes)
         self._source = OFRecordSource(catalog, _core.new_engine(0), None, ranges, is_cached)
+        self._retries = retries
 
     @property
     def parts(self) -> list[str]:
@@ -65,6 +68,19 @@ class OFRecordDataset:
     def classes(self) -> list[str] | None:
         """The class names by label, if the dataset stores them."""
         return read_classes(self._source.catalog.parts)
+
+    def column(self, key: str) -> NDArray[Any]:
+        """One feature of all records, in their order. With an index, no image is read.
+
+        One value a record gives a 1-D array, and `k` values one of shape (records, k). Integers
+        are int64, and bytes are objects. If some records have no value, those are NaN among
+        numbers, which then are floats, and None among bytes. Other unequal counts give an array
+        of objects, with each record's values.
+
+        Raises:
+            DataError: No record has the feature, or a record is damaged.
+        """
+        return read_column(self._source, key, self._retries)
 
     def __len__(self) -> int:
         return len(self._source)

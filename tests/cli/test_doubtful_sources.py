@@ -98,11 +98,8 @@ def test_shards_with_a_folder_each_keep_their_labels(tmp_path, dest):
         ([f"{top}/{name}/a.jpg" for top in "xy" for name in ("cat", "dog")], "holds cat and dog"),
         (["photos/a.jpg", "photos/b.jpg"], "photos, so that is their class"),
         (
-            [
-                f"{stem}.{kind}"
-                for stem in ["a", "b", "c", "v1.1", "v1.2"]
-                for kind in ("jpg", "txt")
-            ],
+            [f"{stem}.{kind}" for stem in "abc" for kind in ("jpg", "txt")]
+            + ["v1.1.jpg", "v1.2.jpg", "v1.txt"],
             "v1.2.jpg of v1.1.jpg",
         ),
     ],

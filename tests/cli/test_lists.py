@@ -77,8 +77,11 @@ def test_columns_can_be_chosen_or_declared_names(convert):
     assert ofpipe.OFRecordDataset(data).classes == ["7", "x"]
 
 
-def test_paths_alone_have_no_labels(convert):
-    dataset = ofpipe.OFRecordDataset(convert("".join(f"{path}\n" for path, _, _ in ROWS)))
+def test_paths_alone_take_their_classes_from_the_folders(convert):
+    paths = "".join(f"{path}\n" for path, _, _ in ROWS)
+    expected = files_in(convert(NAMES))
+    assert files_in(convert(paths)) == expected
+    dataset = ofpipe.OFRecordDataset(convert(paths, labels=False))
     assert ["class/label" in record for record in dataset] == [False] * 3
 
 

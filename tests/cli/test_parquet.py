@@ -56,11 +56,11 @@ def test_two_label_columns_need_a_choice(run, tmp_path, dest):
     assert labels_in(dest) == dict(zip(FILES, [1, 0], strict=False))
 
 
-def test_bad_rows_are_named_and_no_path_is_followed(run, photos, tmp_path, dest):
+def test_bad_rows_are_named_and_no_path_leads_out_of_the_folder(run, photos, tmp_path, dest):
     elsewhere = {"bytes": None, "path": str(photos / "b/p 0.jpg")}
     cut = {"bytes": CELLS[1]["bytes"][:-200], "path": "cut.jpg"}
     columns = {"image": [CELLS[0], elsewhere, cut, None, CELLS[2]], "label": [0, 0, 0, 0, None]}
-    report = ofpipe.convert(write(tmp_path / "a.parquet", columns), dest, skip_bad=True)
+    report = ofpipe.convert(write(tmp_path / "repo/a.parquet", columns), dest, skip_bad=True)
     assert [error.record for error in report.skipped] == [1, 2, 3, 4]
     assert "record 2, cut.jpg: truncated" in str(report.skipped[1])
     assert report.images == 1

@@ -1,1 +1,1 @@
-"""One module per kind of source. Each lists its images, and reads them in any order."""
+"""Lists a source's images with their labels, and reads them in any order. It writes no dataset."""

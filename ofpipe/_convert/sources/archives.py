@@ -1,155 +1,235 @@
-"""Archives of class folders, and WebDataset shards."""
+"""The members of tar and zip archives and of the archives within them, without unpacking."""
 
 import posixpath
+import shutil
+import tempfile
+from array import array
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
-from ofpipe._base.errors import DataError
-from ofpipe._convert.sources import names, webdataset
-from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Item, Keys, Label
-from ofpipe._convert.sources.label_texts import number_texts, parse_labels
-from ofpipe._convert.sources.members import Archives, Member
-from ofpipe._convert.sources.packed import Piece
-from ofpipe._convert.sources.webdataset import Sample
-from ofpipe._convert.spool import Spool
+from ofpipe._base.errors import DataError, MachineError, warn
+from ofpipe._base.limits import limits
+from ofpipe._convert.sources import label_members, names, streams
+from ofpipe._convert.sources.entries import Entry, is_tar, tar_entries, zip_entries
+from ofpipe._convert.sources.interface import Choices
+from ofpipe._convert.sources.label_members import LabelText
+from ofpipe._convert.sources.members import Members, Status
+from ofpipe._convert.sources.packed import AS_IT_IS, PackedFiles, Piece, open_piece, read_piece
+from ofpipe._convert.sources.spool import Spool
+from ofpipe._convert.sources.unreadable import cause_by_content, explained
+
+_DEEPEST = 4  # a zip can hold itself
 
 
-class ArchiveSource(ImageSource):
-    def __init__(self, archives: Archives, keys: Keys) -> None:
-        super().__init__()
-        self._archives = archives
-        self._versions = [path.stat().st_mtime_ns for path in archives.paths]
-        self._samples: list[Sample] = []
-        members: list[Member] = []
-        folders: set[str] = set()
-        texts: dict[Piece, str] = {}
-        for file in range(len(archives.paths)):
-            for member, read in archives.members(file):
-                if any(map(names.is_hidden, member.name.split("/"))):
-                    self.passed_over[names.HIDDEN] += not member.name.endswith("/")
-                    continue
-                folders.add(posixpath.dirname(member.name))
-                if not member.name.endswith("/"):
-                    members.append(member)
-                    if (text := webdataset.label_text(member, read, keys)) is not None:
-                        texts[member.piece] = text
-        if keys != Keys() or _are_shards(members, texts):
-            self._list_shards(members, texts, keys)
+class Archive(NamedTuple):
+    name: str  # for errors
+    stem: str
+    version: int
+    layer: int
+    offset: int = 0  # where it starts in its layer
+    folder: str = ""  # where it lies in the archives around it
+    depth: int = 0
+
+
+class Archives(Members):
+    """An inner archive's members are named as if it were unpacked where it lies."""
+
+    def __init__(self, paths: Sequence[Path], kind: str, choices: Choices) -> None:
+        self.kind, self._choices = kind, choices
+        self.names, self.folders, self.passed_over = [], set(), Counter()
+        self.archives: list[Archive] = []
+        self.archive_of = array("i")  # by member
+        self._packed = PackedFiles()
+        self._faults: dict[int, str] = {}
+        self._texts: list[LabelText | None] = []
+        self._distinct_texts: dict[LabelText | None, LabelText | None] = {}
+        self.files = files = array("q")
+        for path in paths:
+            self._first, self._count = len(self.names), 0
+            self._inner_damage: list[DataError] = []
+            self._inner_folders: set[str] = set()
+            with explained(path), open(path, "rb") as file:
+                unpacker = None if kind == "zip" else _tar_unpacker(streams.start_of(file))
+                version = path.stat().st_mtime_ns
+            layer = self._packed.add_layer(str(path), path, unpacker)
+            with self._packed.opened(layer) as stream:
+                archive = Archive(str(path), _stem(path.name), version, layer)
+                self._list(stream, archive, is_zip=kind == "zip")
+            files.extend(self._that_count(range(self._first, len(self.names))))
+
+    def _list(self, stream: BinaryIO, archive: Archive, is_zip: bool) -> None:
+        number, first = len(self.archives), len(self.names)
+        self.archives.append(archive)
+        links = []
+        for entry in (zip_entries if is_zip else tar_entries)(stream, archive.layer, archive.name):
+            self._check_count(archive)
+            if entry.name.endswith("/"):
+                folders = self._inner_folders if archive.depth else self.folders
+                if not _is_hidden(entry.name):
+                    folders.add(posixpath.join(archive.folder, entry.name).rstrip("/"))
+            elif entry.link is not None:
+                links.append((entry.name, entry.link))
+            else:
+                self._add_file(stream, number, entry)
+        if links:
+            self._add_links(number, links, first)
+
+    def _add_file(self, stream: BinaryIO, number: int, entry: Entry) -> None:
+        archive, (name, piece, fault, _) = self.archives[number], entry
+        is_archive, text = names.ARCHIVE_SUFFIX.search(name), None
+        if piece.size > limits.max_archive_member_bytes:
+            cause = f"the member has {piece.size:,} bytes"
+            fault = limits.refusal("max_archive_member_bytes", cause)
+            if not is_archive:
+                raise DataError(fault, part=archive.name, filename=name)
+        if self._choices.own_labels and not fault and not _is_hidden(name):
+            try:
+                with explained(archive.name):
+                    text = label_members.label_text(
+                        name, lambda: read_piece(stream, piece), self._choices.keys
+                    )
+            except DataError as error:
+                error.filename = name
+                raise
+        placed = piece._replace(offset=archive.offset + piece.offset) if archive.offset else piece
+        self._add(number, name, placed, fault, text)
+        if is_archive and not _is_hidden(name):
+            try:
+                self._descend(stream, archive, entry, placed)
+            except MachineError:
+                raise
+            except DataError as error:  # it matters only if the inner archives turn out to count
+                self._inner_damage.append(error)
+
+    def _add(
+        self, number: int, name: str, piece: Piece, fault: str | None, text: LabelText | None
+    ) -> None:
+        if fault:
+            self._faults[len(self.names)] = fault
+        folder = self.archives[number].folder
+        self.names.append(f"{folder}/{name}" if folder else name)
+        self.archive_of.append(number)
+        self._packed.add(piece)
+        self._texts.append(self._distinct_texts.setdefault(text, text))
+
+    def _descend(self, outer: BinaryIO, around: Archive, entry: Entry, placed: Piece) -> None:
+        name = f"{around.name}/{entry.name}"
+        if entry.fault or around.depth == _DEEPEST:
+            cause = entry.fault or f"it lies within more than {_DEEPEST} archives: unpack those"
+            raise DataError(cause, part=name)
+        with explained(name), open_piece(outer, entry.piece) as stream:
+            start = streams.start_of(stream)
+            if other_kind := cause_by_content(start):
+                raise DataError(other_kind, part=name)
+            is_zip = start.startswith(b"PK") and not is_tar(start)
+            unpacker = None if is_zip else _tar_unpacker(start)
+            layer, offset = placed.layer, placed.offset
+            if unpacker or placed.method != AS_IT_IS:
+                layer, offset = self._packed.add_layer(name, placed, unpacker), 0
+            folder = posixpath.join(around.folder, names.folder_of(entry.name)).rstrip("/")
+            stem, depth = _stem(entry.name), around.depth + 1
+            archive = Archive(name, stem, around.version, layer, offset, folder, depth)
+            if is_zip and not self._packed.is_in_place(layer):
+                # A zip's directory is at its end, and this stream cannot go back.
+                with tempfile.TemporaryFile(dir=self._choices.scratch) as copy:
+                    shutil.copyfileobj(stream, copy)
+                    self._list(copy, archive, is_zip)
+            else:
+                self._list(unpacker(stream) if unpacker else stream, archive, is_zip)
+
+    def _add_links(self, number: int, links: list[tuple[str, str]], first: int) -> None:
+        archive = self.archives[number]
+        prefix = f"{archive.folder}/" if archive.folder else ""
+        files = {
+            self.names[member].removeprefix(prefix): member
+            for member in range(first, len(self.names))
+            if self.archive_of[member] == number
+        }
+        for name, target in _files_behind(links, sorted(files)):
+            self._check_count(archive)
+            if (member := files.get(target)) is None:
+                cause = f"it links to {target}, no file of the archive"
+                self._add(number, name, Piece(archive.layer, 0, 0), cause, None)
+            else:
+                piece, fault = self._packed.piece(member), self._faults.get(member)
+                self._add(number, name, piece, fault, self._texts[member])
+
+    def _check_count(self, archive: Archive) -> None:
+        self._count += 1
+        if self._count > limits.max_archive_members:
+            cause = limits.refusal("max_archive_members", "the archive has too many members")
+            raise DataError(cause, part=archive.name)
+
+    def _that_count(self, members: range) -> Iterable[int]:
+        """An archive among many images is a backup or an annotation, not the dataset."""
+        shown = array("q", (m for m in members if not _is_hidden(self.names[m])))
+        self.passed_over[names.HIDDEN] += len(members) - len(shown)
+        inner = {m for m in shown if names.ARCHIVE_SUFFIX.search(self.names[m])}
+        if not inner:
+            return shown
+        depths = Counter(self._is_inner(m) for m in shown if names.is_image_name(self.names[m]))
+        own = [m for m in shown if not self._is_inner(m)]
+        stems = {names.stem_of(self.names[m]) for m in own if names.is_image_name(self.names[m])}
+        annotate = all(names.ARCHIVE_SUFFIX.sub("", self.names[m]) in stems for m in inner)
+        if stems and (annotate or depths[True] <= 2 * depths[False]):
+            if not annotate and (depths[True] or self._inner_damage):
+                warn(
+                    f"archives that lie among the images, such as {self.names[min(inner)]}, are "
+                    "not opened"
+                )
+            return own
+        if self._inner_damage:
+            raise self._inner_damage[0]
+        self.folders |= self._inner_folders
+        return (member for member in shown if member not in inner)
+
+    def _is_inner(self, member: int) -> bool:
+        return self.archives[self.archive_of[member]].depth > 0
+
+    def status(self, member: int) -> Status:
+        piece, fault = self._packed.piece(member), self._faults.get(member)
+        if fault and piece.method != AS_IT_IS:  # the image is sound, so it may not be skipped
+            raise self.error(member, fault)
+        return Status(piece.size, self.archives[self.archive_of[member]].version, fault)
+
+    def warn_of_unreadable(self, members: Iterable[int]) -> None:
+        if unread := [member for member in members if member in self._faults]:
+            warn(f"{self.names[unread[0]]} is passed over: {self._faults[unread[0]]}")
+
+    def label_text(self, member: int) -> LabelText | None:
+        return self._texts[member]
+
+    def fill(self, spool: Spool, members_of: Callable[[int], Iterable[int]]) -> None:
+        self._packed.fill(spool, members_of)
+
+    def read(self, row: int, member: int, spool: Spool) -> bytes:
+        return self._packed.read(row, member, spool)
+
+    def error(self, member: int, cause: str) -> DataError:
+        archive = self.archives[self.archive_of[member]]
+        return DataError(cause, part=archive.name, filename=self.names[member])
+
+
+def _tar_unpacker(start: bytes) -> streams.Unpacker | None:
+    return None if is_tar(start) else streams.unpacker_for(start)
+
+
+def _stem(name: str) -> str:
+    return names.ARCHIVE_SUFFIX.sub("", posixpath.basename(name))
+
+
+def _is_hidden(name: str) -> bool:
+    return any(map(names.is_hidden, name.split("/")))
+
+
+def _files_behind(links: list[tuple[str, str]], files: list[str]) -> Iterator[tuple[str, str]]:
+    """A link to a folder stands for a link to each file in it, unless it is a loop."""
+    for name, target in links:
+        inside = files[bisect_left(files, f"{target}/") : bisect_left(files, f"{target}0")]
+        if inside and not name.startswith(f"{target}/"):
+            yield from ((name + path.removeprefix(target), path) for path in inside)
         else:
-            self._list_folders(members, folders)
-            if self.classes and 2 * len(texts) > len(self):
-                names.warn("the labels are the folders', not the JSON files'; see --label-key")
-
-    def _list_folders(self, members: list[Member], folders: set[str]) -> None:
-        # Unpacking would leave only the last of a name, as `tar -u` means it to.
-        latest = {(member.piece.file, member.name): member for member in members}
-        self.passed_over["replaced by a later member"] += len(members) - len(latest)
-        images = [member for member in latest.values() if names.is_image_name(member.name)]
-        images.sort(key=lambda member: member.name)
-        self.passed_over[names.NOT_IMAGES] += len(latest) - len(images)
-        if unread := [m for m in members if m.fault and not names.is_image_name(m.name)]:
-            names.warn(f"{unread[0].name} is passed over: {unread[0].fault}")
-        wrapper = _wrapper(images)
-        inner = [member.name.removeprefix(wrapper) for member in images]
-        tops = {f[len(wrapper) :].split("/")[0] for f in folders if f.startswith(wrapper)} - {""}
-        self.classes, labels = names.label_by_folder(inner, tops, self.passed_over)
-        if self.classes and len(self.classes) == 1:
-            names.warn(f"all images lie in the folder {self.classes[0]}, so that is their class")
-        content = "class folders" if self.classes else "images"
-        self.kind = f"{content} in {self._archives.kind}"
-        for name, member, label in zip(inner, images, labels, strict=True):
-            if label is not None:
-                self._add_sample(name, Sample(member), label)
-
-    def _list_shards(self, members: list[Member], texts: dict[Piece, str], keys: Keys) -> None:
-        self.kind = "WebDataset shards"
-        found = []
-        for sample in webdataset.samples(members, keys):
-            if sample is None:
-                self.passed_over["members without an image"] += 1
-                continue
-            self._add_sample(sample.image.name, sample, NO_LABEL)
-            labelled = [member for member in sample.others if member.piece in texts]
-            labelled.sort(key=lambda member: not webdataset.is_label_member(member.name, keys))
-            found.append(texts[labelled[0].piece] if labelled else "")
-        self._point_out_stray_images()
-        if any(found):
-            remedy = "--label-key chooses another member or JSON field"
-            self.classes, self.labels = parse_labels(found, self.error, remedy)
-            self.number_texts = number_texts(found)
-        elif found and keys.label is not None:
-            raise self.error(0, f"no sample has a member or JSON field {keys.label!r:.80}")
-
-    def _point_out_stray_images(self) -> None:
-        """Most samples have a mask, or none has; v1.2.jpg beside v1.1.jpg is something else."""
-        by_extension: dict[str, list[tuple[str, str]]] = {}
-        for image, others in self._samples:
-            for name in filter(names.is_image_name, (member.name for member in others)):
-                extension = webdataset.key_and_extension(name)[1]
-                by_extension.setdefault(extension, []).append((name, image.name))
-        if strays := [
-            p for pairs in by_extension.values() if 2 * len(pairs) <= len(self) for p in pairs
-        ]:
-            names.warn(
-                f"{len(strays):,} images are stored as a feature of another, whose name is the "
-                f"same up to the first dot, such as {strays[0][0]} of {strays[0][1]}"
-            )
-
-    def _add_sample(self, name: str, sample: Sample, label: Label) -> None:
-        members = sample.image, *sample.others
-        size = sum(member.piece.size for member in members)
-        self.add(name, size, self._versions[sample.image.piece.file], label)
-        self._samples.append(sample)
-        if faults := [member.fault for member in members if member.fault]:
-            self.faults[len(self) - 1] = self.error(len(self) - 1, faults[0])
-
-    def fill(self, spool: Spool) -> None:
-        def pieces_of(row: int) -> list[Piece]:
-            image, others = self._samples[row]
-            return [member.piece for member in (image, *others)]
-
-        self._archives.fill(spool, pieces_of)
-
-    def read(self, row: int, spool: Spool) -> Item:
-        image, others = self._samples[row]
-        try:
-            data, *rest = (self._archives.read(row, m.piece, spool) for m in (image, *others))
-        except DataError as error:
-            raise self.error(row, error.cause) from error
-        keys = [webdataset.key_and_extension(member.name)[1] for member in others]
-        keys = [key.encode(errors="backslashreplace").decode() for key in keys]
-        return Item(self.names[row], data, self.labels[row], dict(zip(keys, rest, strict=True)))
-
-    def error(self, row: int, cause: str) -> DataError:
-        image = self._samples[row].image
-        archive = self._archives.paths[image.piece.file]
-        return DataError(cause, part=str(archive), filename=image.name)
-
-    def close(self) -> None:
-        self._archives.close()
-
-
-def _are_shards(members: list[Member], texts: dict[Piece, str]) -> bool:
-    """Class folders may have annotations beside their images too, but no .cls files."""
-    images = [member for member in members if names.is_image_name(member.name)]
-    stems = {webdataset.key_and_extension(member.name)[0] for member in images}
-    beside = []
-    for member in members:
-        stem, extension = webdataset.key_and_extension(member.name)
-        if stem in stems and "." not in extension and not names.is_image_name(member.name):
-            beside.append(member.name)
-    if any(webdataset.is_label_member(name, Keys()) for name in beside):
-        return True
-    places = {(member.piece.file, posixpath.dirname(member.name)) for member in images}
-    if len(places) == len({file for file, _ in places}) and 2 * len(texts) > len(images):
-        return True  # a folder in each shard, and labels in the JSON members
-    in_one_folder = len({posixpath.dirname(member.name) for member in images}) == 1
-    # cat.1.jpg, cat.2.jpg and one cat.txt share a key, but are no sample.
-    return in_one_folder and 2 * len(beside) > len(images)
-
-
-def _wrapper(images: list[Member]) -> str:
-    """The folders around the class folders, as in an archive made by `tar cf a.tar photos/`."""
-    folders = {posixpath.dirname(member.name) for member in images}
-    common = posixpath.commonpath(list(folders)) if folders else ""
-    if len(folders) == 1:  # the only class
-        common = posixpath.dirname(common)
-    return f"{common}/" if common else ""
+            yield name, target

@@ -1,62 +1,79 @@
-"""A folder per class, labelled as torchvision's ImageFolder labels it, or a flat folder."""
+"""The files in a folder, at any depth."""
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from ofpipe._base.errors import printable
-from ofpipe._convert.sources import names
-from ofpipe._convert.sources.files import FileSource
+from ofpipe._base.errors import DataError, printable, warn
+from ofpipe._convert.sources import label_members, names
+from ofpipe._convert.sources.files import file_status, read_file
+from ofpipe._convert.sources.interface import Keys
+from ofpipe._convert.sources.label_members import LabelText
+from ofpipe._convert.sources.members import Members, Status
+from ofpipe._convert.sources.spool import Spool
 
 
-@dataclass
-class Tree:
-    """What a folder holds. Names are sorted paths from it, with slashes."""
+class Folder(Members):
+    """Follows symbolic links, but no loop of them, and stays out of `dest`. Names are sorted."""
 
-    root: Path
-    top_folders: list[str] = field(default_factory=list)
-    images: list[str] = field(default_factory=list)
-    others: list[str] = field(default_factory=list)
-    passed_over: Counter[str] = field(default_factory=Counter)
+    kind = "a folder"
 
+    def __init__(self, root: Path, dest: Path | None, keys: Keys) -> None:
+        self.root, self._prefix, self._keys = root, os.path.join(root, ""), keys
+        self.names, self.folders, self.passed_over = [], set(), Counter()
+        self._walk(dest)
+        self.names.sort()
+        self.files = range(len(self.names))
+        if dest is not None:  # a folder that is only there to hold it is no class
+            above = dest.resolve().parents
+            self.folders = {top for top in self.folders if (root / top).resolve() not in above}
 
-def walk(root: Path, dest: Path) -> Tree:
-    """Follows symbolic links, but no loop of them, and stays out of `dest`."""
-    tree, output = Tree(root), {_identity(dest)} if dest.exists() else set()
-    waiting = [("", {_identity(root)})]
-    while waiting:
-        prefix, ancestors = waiting.pop()
-        with os.scandir(root / prefix) as entries:
-            for entry in entries:
-                name = prefix + entry.name
-                if names.is_hidden(entry.name):
-                    tree.passed_over[names.HIDDEN] += 1
-                elif os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                    identity = _identity(entry.path)
-                    if identity in ancestors:
-                        tree.passed_over["loops of links"] += 1
-                    elif identity in output:
-                        _refuse_images_in(dest)
+    def _walk(self, dest: Path | None) -> None:
+        output = _identity(dest) if dest and dest.exists() else None
+        waiting = [("", {_identity(self.root)})]
+        while waiting:
+            prefix, ancestors = waiting.pop()
+            with os.scandir(self.root / prefix) as entries:
+                for entry in entries:
+                    name = prefix + entry.name
+                    if names.is_hidden(entry.name):
+                        self.passed_over[names.HIDDEN] += 1
+                    elif os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                        identity = _identity(entry.path)
+                        if identity in ancestors:
+                            self.passed_over["loops of links"] += 1
+                        elif dest and identity == output:
+                            _refuse_images_in(dest)
+                        else:
+                            waiting.append((f"{name}/", ancestors | {identity}))
+                            self.folders.add(name.partition("/")[0])
+                    elif names.is_image_name(name) or not _leads_nowhere(entry):
+                        self.names.append(name)
                     else:
-                        waiting.append((f"{name}/", ancestors | {identity}))
-                        tree.top_folders += [] if prefix else [name]
-                elif names.is_image_name(name):
-                    tree.images.append(name)
-                elif entry.is_symlink() and not os.path.exists(entry):
-                    tree.passed_over["broken links"] += 1
-                    names.warn(f"the link {entry.path} leads nowhere")
-                else:
-                    tree.others.append(name)
-    tree.images.sort()
-    tree.others.sort()
-    # A folder that is only there to hold `dest` is no class.
-    filled = {name.partition("/")[0] for name in tree.images}
-    above = dest.resolve().parents
-    tree.top_folders = [
-        name for name in tree.top_folders if name in filled or (root / name).resolve() not in above
-    ]
-    return tree
+                        self.passed_over["broken links"] += 1
+                        warn(f"the link {entry.path} leads nowhere")
+
+    def _path(self, member: int) -> str:
+        return self._prefix + self.names[member]
+
+    def status(self, member: int) -> Status:
+        return file_status(self._path(member))
+
+    def label_text(self, member: int) -> LabelText | None:
+        def read() -> bytes:
+            return b"" if self.status(member).fault else read_file(self._path(member))
+
+        return label_members.label_text(self.names[member], read, self._keys)
+
+    def read(self, row: int, member: int, spool: Spool) -> bytes:
+        return read_file(self._path(member))
+
+    def error(self, member: int, cause: str) -> DataError:
+        return DataError(cause, filename=self._path(member))
+
+
+def _leads_nowhere(entry: os.DirEntry[str]) -> bool:
+    return entry.is_symlink() and not os.path.exists(entry)
 
 
 def _refuse_images_in(dest: Path) -> None:
@@ -67,16 +84,3 @@ def _refuse_images_in(dest: Path) -> None:
 def _identity(path: str | Path) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_dev, status.st_ino
-
-
-class FolderSource(FileSource):
-    def __init__(self, tree: Tree) -> None:
-        super().__init__(tree.root)
-        self.passed_over = tree.passed_over + Counter({names.NOT_IMAGES: len(tree.others)})
-        self.classes, labels = names.label_by_folder(
-            tree.images, tree.top_folders, self.passed_over
-        )
-        self.kind = "a folder per class" if self.classes else "a flat folder"
-        for name, label in zip(tree.images, labels, strict=True):
-            if label is not None:
-                self.add_file(name, label)

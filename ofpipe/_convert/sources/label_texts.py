@@ -5,12 +5,11 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from ofpipe._base.errors import DataError
-from ofpipe._convert.sources.interface import Label
-from ofpipe._convert.sources.names import warn
+from ofpipe._base.errors import DataError, warn
+from ofpipe._convert.sources.interface import Label, Labelling
 
 # Spreadsheets write 3 as 3.0 or 3,00. 3.000 is left out: it may be three thousand.
-_WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,]00?)?")
+_WHOLE = re.compile(r"([+-]?[0-9]{1,18})([.,](00?|0{4,30}))?")
 _SCIENTIFIC = re.compile(r"-?[0-9](?:\.([0-9]{1,30}))?[eE]\+0?([0-9])")
 _REMARK = re.compile(r"\s#\s|^#(N/A|[A-Z/0]+[!?])$")
 _ANY_NUMBER = re.compile(r"[+-]?[0-9][0-9.,'\s]*([eE][+-]?[0-9]+)?")
@@ -25,9 +24,9 @@ def whole_number(text: str) -> int | None:
     return None
 
 
-def number_texts(texts: Sequence[str]) -> dict[int, str]:
+def _number_texts(texts: Sequence[str]) -> dict[int, str]:
     """How each number is first written."""
-    numbers = ((whole_number(text), text) for text in reversed(dict.fromkeys(texts)))
+    numbers = ((whole_number(text), text) for text in reversed(texts))
     return {number: text for number, text in numbers if number is not None}
 
 
@@ -36,8 +35,8 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def label_names(texts: Sequence[str]) -> tuple[list[str], list[Label]]:
-    """The classes in sorted order, and each row's label."""
+def label_names(texts: Sequence[str], origin: str) -> Labelling:
+    """The classes are numbered in sorted order."""
     spelling = {text: composed(text) for text in set(texts)}
     classes = sorted(set(spelling.values()))
     seen: dict[str, str] = {}
@@ -52,19 +51,19 @@ def label_names(texts: Sequence[str]) -> tuple[list[str], list[Label]]:
             "spreadsheet's error"
         )
     labels = {name: Label(number, name) for number, name in enumerate(classes)}
-    return classes, [labels[spelling[text]] for text in texts]
+    return Labelling([labels[spelling[text]] for text in texts], origin, classes)
 
 
 def parse_labels(
-    texts: Sequence[str], error: Callable[[int, str], DataError], remedy: str
-) -> tuple[list[str] | None, list[Label]]:
-    """`error(row, cause)` says where a row is, and `remedy` how to declare the labels names."""
+    texts: Sequence[str], error: Callable[[int, str], DataError], remedy: str, origin: str
+) -> Labelling:
+    """`error(row, cause)` says where a row is, and `remedy` which option settles a doubt."""
     distinct = list(dict.fromkeys(texts))
     if "" in distinct:
-        raise error(texts.index(""), "the label is missing")
+        raise error(texts.index(""), "the label is missing; --no-labels stores none")
     numbers = {text: Label(n) for text in distinct if (n := whole_number(text)) is not None}
     if len(numbers) == len(distinct):
-        return None, [numbers[text] for text in texts]
+        return Labelling([numbers[text] for text in texts], origin, None, _number_texts(distinct))
     others = [text for text in distinct if text not in numbers]
     if all(map(_ANY_NUMBER.fullmatch, others)):
         cause = f"the label {others[0]!r:.80} is no plain whole number; {remedy}"
@@ -77,4 +76,4 @@ def parse_labels(
             f"the labels mix numbers and names: {odd!r:.80} here, {usual!r:.80} elsewhere; {remedy}"
         )
         raise error(texts.index(odd), cause)
-    return label_names(texts)
+    return label_names(texts, origin)

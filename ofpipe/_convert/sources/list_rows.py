@@ -1,27 +1,29 @@
-"""Cuts a list file into rows of cells, however a person or a spreadsheet has saved it."""
+"""Cuts the lines of a list into cells, at whatever sets its paths apart."""
 
 import csv
-import io
-import json
-import os
-import posixpath
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.limits import limits
+from ofpipe._convert.sources import headings
 from ofpipe._convert.sources.names import IMAGE_SUFFIXES, is_image_name
+from ofpipe._convert.sources.roots import Find, count_found
+from ofpipe._convert.sources.text_files import line_error, read_lines
 
-_ROWS_TO_JUDGE_BY = 100
-_PATH_FIRST = re.compile(
-    rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\"?)\s+(.*)", re.IGNORECASE
-)
+_DELIMITERS = "\t,;|"
+_SUFFIX = rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\"?"
+_AFTER_PATH = re.compile(rf"{_SUFFIX}(?: *([{_DELIMITERS}])| )", re.IGNORECASE)
+_PATH_END = re.compile(rf"({_SUFFIX})\s+", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 _NUMBER_THEN_NAME = re.compile(r"[0-9]+\s+[^\s0-9+-]")
 _LABEL_HEADING = re.compile(r"(label|class|category|target)s?(_\w+)?", re.IGNORECASE)
+_MOST_BEFORE_PATH = 4
+
+Cut = Callable[[str], list[str]]
 
 
 class Row(NamedTuple):
@@ -29,118 +31,113 @@ class Row(NamedTuple):
     cells: list[str]  # stripped, and without empty ones at the end
 
 
-def line_error(path: Path, line: int, cause: str, filename: str | None = None) -> DataError:
-    return DataError(cause, part=f"{path}, line {line}", filename=filename)
+def delimiter_of(lines: Sequence[str]) -> str | None:
+    """What follows the paths, or else what most lines hold. None stands for spaces.
+
+    csv.Sniffer knows nothing of paths, and takes the commas of a caption for delimiters.
+    """
+    after = Counter(match[1] for match in map(_AFTER_PATH.search, lines) if match)
+    if 2 * after.total() >= len(lines) > 0:
+        return after.most_common(1)[0][0]
+    return next((d for d in _DELIMITERS if 2 * sum(d in line for line in lines) > len(lines)), None)
 
 
-def read_text(path: Path) -> str:
-    data = path.read_bytes()
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        cause = "the text is neither UTF-8 nor UTF-16; save the file as UTF-8"
-        raise line_error(path, data.count(b"\n", 0, error.start) + 1, cause) from error
-
-
-def find_file(folder: Path, cell: str) -> str | None:
-    """The spelling of a path under which a file exists."""
-    slashed = cell.replace("\\", "/")
-    forms = slashed, cell, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))
-    for form in forms:
-        if os.path.isfile(os.path.join(folder, form)):
-            return form if ".." in form else posixpath.normpath(form)
-    return None
-
-
-def is_path(folder: Path, cell: str) -> bool:
-    return is_image_name(cell) or find_file(folder, cell) is not None
-
-
-def read_rows(path: Path) -> list[Row]:
-    """Without blank rows. Takes the way of cutting them that yields the most paths of files."""
-    text = read_text(path)
-    by_spaces = partial(_by_line, text, _path_then_label)
-    readers: list[Callable[[], Iterator[Row]]] = [
-        *(partial(_delimited, path, text, delimiter) for delimiter in "\t,;|"),
-        by_spaces,
-        partial(_by_line, text, lambda line: line.split(None, 1)),
-    ]
-    paths_only = partial(_by_line, text, lambda line: [line])
-
-    def score(reader: Callable[[], Iterator[Row]]) -> tuple[int, int]:
-        found = named = 0
-        try:
-            for _, cells in islice(reader(), _ROWS_TO_JUDGE_BY):
-                found += any(find_file(path.parent, cell) for cell in cells)
-                named += any(map(is_image_name, cells))
-        except DataError:
-            named += 1  # most likely the right delimiter, and a stray quote that must be reported
-            found += 1
-        return found, named
-
-    def cuts(reader: Callable[[], Iterator[Row]]) -> bool:
-        try:
-            return any(len(row.cells) > 1 for row in islice(reader(), _ROWS_TO_JUDGE_BY))
-        except DataError:
-            return False
-
-    # A delimiter that cuts nothing may still have to take quotes or empty cells away.
-    ranked: list[Callable[[], Iterator[Row]]] = [*filter(cuts, readers), paths_only, *readers]
-    best = max(ranked, key=score)
-    rows = list(best())
-    return list(_with_more_columns(rows)) if best is by_spaces else rows
-
-
-def _delimited(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    lines = (line.rstrip() + "\n" for line in io.StringIO(text, newline=None))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = 1
+def delimited_rows(path: Path, delimiter: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.max_line_length))
+    lines = (f"{line}\n" for line in read_lines(path))
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
-            if any("\n" in cell and _holds_rows(path.parent, cell, delimiter) for cell in cells):
+            if any(_holds_rows(cell, delimiter, len(cells)) for cell in cells if "\n" in cell):
                 raise line_error(path, line, "a quotation mark is not closed")
             if cells := _tidy(cells):
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
-        raise line_error(path, line, f"no valid CSV: {error}") from error
+        raise line_error(path, line, f"a quotation mark is not closed: {error}") from error
 
 
-def _holds_rows(folder: Path, cell: str, delimiter: str) -> bool:
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
     """Unlike a note of several lines."""
-    later = [line.split(delimiter) for line in cell.splitlines()[1:] if delimiter in line]
-    fields = [field.strip(' "') for row in later for field in row]
-    return is_image_name(cell.split(delimiter)[0]) or any(is_path(folder, f) for f in fields)
+    first, *later = (line.split(delimiter) for line in cell.splitlines())
+    fields = [first[0], *(field for row in later if len(row) > 1 for field in row)]
+    runs_to_the_end = cell.endswith("\n") and any(len(row) >= max(2, width) for row in later)
+    return runs_to_the_end or any(is_image_name(field.strip(' "')) for field in fields)
 
 
-def _with_more_columns(rows: list[Row]) -> Iterator[Row]:
-    """All after the path is one label, unless the header or a leading number says otherwise."""
-    is_data = [is_image_name(row.cells[0]) and not row.cells[0].startswith("#") for row in rows]
-    rests = [" ".join(row.cells[1:]) for row in compress(rows, is_data)]
-    above = is_data.index(True) - 1 if rests else -1
-    headings = " ".join(rows[above].cells).lstrip("# ").split() if above >= 0 else []
-    if any(map(_LABEL_HEADING.fullmatch, headings)):
-        width = len(headings) if all(len(r.split()) >= len(headings) - 1 for r in rests) else 2
-    else:
-        headings, width = [], 3 if rests and all(map(_NUMBER_THEN_NAME.match, rests)) else 2
-    for number, (line, cells) in enumerate(rows):
-        if width > 2 and is_data[number]:
-            cells = [cells[0], *map(_unquoted, cells[1].split(None, width - 2))]
-        elif width > 2 and number == above and headings:
-            cells = headings
-        yield Row(line, cells)
+def spaced_cuts() -> list[tuple[int, Cut]]:
+    """Each way to cut at spaces, which a path may hold too, with the number of cells before it."""
+    ends: list[Cut] = [_at_extension, lambda rest: rest.split(None, 1), lambda rest: [rest]]
+    return [(n, partial(_cut, n, end)) for n in range(_MOST_BEFORE_PATH + 1) for end in ends]
 
 
-def _by_line(text: str, cut: Callable[[str], list[str]]) -> Iterator[Row]:
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if cells := _tidy([_unquoted(cell) for cell in cut(line.strip())]):
+def paths_by(before: int, cut: Cut, lines: Iterable[str]) -> list[str]:
+    return [cells[before] for cells in map(cut, lines) if len(cells) > before]
+
+
+def spaced_rows(
+    path: Path, start: Sequence[str], sample: Sequence[str], find: Find
+) -> Iterator[Row]:
+    """`start` has the file's first lines, and `sample` some of those."""
+
+    def merit(way: tuple[int, Cut]) -> tuple[int, int, int]:
+        cells = paths_by(*way, sample)
+        found = count_found(find, cells)
+        return found, sum(map(is_image_name, cells)), -sum(" " in c for c in cells if found)
+
+    before, cut = max(spaced_cuts(), key=merit)
+
+    def is_data(cells: list[str]) -> bool:
+        names_image = len(cells) > before and (is_image_name(cells[before]) or find(cells[before]))
+        return bool(names_image) and not cells[0].startswith("#")
+
+    data = [(i, cells) for i, cells in enumerate(map(cut, start)) if is_data(cells)]
+    rests = [" ".join(cells[before + 1 :]) for _, cells in data]
+    first = next((i for i, cells in data if len(cells) == len(data[-1][1])), 0)
+    header = start[first - 1] if first else ""
+    more, titles = _after_the_path(rests, header.lstrip("# ").split(), before)
+    for number, line in enumerate(read_lines(path), 1):
+        cells = cut(line)
+        if titles and line == header:
+            cells = titles
+        elif more > 1 and len(cells) > before + 1:
+            cells = [*cells[:-1], *map(_unquoted, cells[-1].split(None, more - 1))]
+        if cells:
             yield Row(number, cells)
 
 
-def _path_then_label(line: str) -> list[str]:
-    if match := _PATH_FIRST.fullmatch(line):
-        return list(match.groups())
-    return [line] if is_image_name(line) else line.rsplit(None, 1)
+def _after_the_path(rests: list[str], titles: list[str], before: int) -> tuple[int, list[str]]:
+    """How many columns follow the path, and the header if `titles` are one.
+
+    All after the path is one label, unless the header or numbers say otherwise.
+    """
+    words = [rest.split() for rest in rests]
+    fewest, most = min(map(len, words), default=0), max(map(len, words), default=0)
+    titled = len(titles) - before - 1
+    is_header = any(map(_LABEL_HEADING.fullmatch, titles)) or (
+        titled >= 0 and headings.heading(titles[before]) in headings.KNOWN
+    )
+    if is_header:
+        return (titled, titles) if 0 <= titled <= fewest else (1, [])
+    if fewest == most > 1 and all(_NUMBER.fullmatch(word) for row in words for word in row[1:]):
+        if all(_NUMBER.fullmatch(row[0]) for row in words):
+            if titled == most - 1 and not before:  # the paths have no heading
+                return most, ["path", *titles]
+            return most, titles if titled == most else []
+        if most > 4:  # a name and a box
+            return most, []
+    return 2 if rests and all(map(_NUMBER_THEN_NAME.match, rests)) else 1, []
+
+
+def _cut(before: int, end: Cut, line: str) -> list[str]:
+    *cells, rest = line.strip().split(None, before) or [""]
+    return _tidy([_unquoted(cell) for cell in [*cells, *end(rest)]])
+
+
+def _at_extension(rest: str) -> list[str]:
+    if match := _PATH_END.search(rest):
+        return [rest[: match.end(1)], rest[match.end() :]]
+    return [rest] if is_image_name(_unquoted(rest)) else rest.rsplit(None, 1)
 
 
 def _unquoted(cell: str) -> str:
@@ -148,8 +145,7 @@ def _unquoted(cell: str) -> str:
 
 
 def _tidy(cells: list[str]) -> list[str]:
-    # Files that were joined end to end have a byte-order mark in the middle.
-    cells = [cell.strip().lstrip("\ufeff") for cell in cells]
-    while cells and not cells[-1].strip("\x1a"):
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
         cells.pop()
     return cells

@@ -1,92 +1,170 @@
-"""Files that hold many images each, compressed as a whole or not."""
+"""Pieces of files that hold many images each, however deep in archives and compression."""
 
-import bz2
-import gzip
-import lzma
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import io
+import struct
+import zipfile
+from array import array
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from ofpipe._base.errors import DataError
-from ofpipe._convert.spool import Spool
+import numpy as np
 
-Opener = Callable[..., Any]
-_OPENERS: dict[bytes, Opener] = {
-    b"\x1f\x8b\x08": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-}
-STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
+from ofpipe._base.errors import DataError, MachineError
+from ofpipe._convert.sources import streams
+from ofpipe._convert.sources.spool import Spool
+from ofpipe._convert.sources.unreadable import explained, moved
+
+AS_IT_IS = -1
+_ZIP_HEADER = struct.Struct("<4s22x2H")  # its signature, and the sizes of its name and extra field
 
 
 class Piece(NamedTuple):
-    file: int
-    offset: int  # once decompressed
+    """A zip's member starts at its header, and has the last three too."""
+
+    layer: int
+    offset: int
     size: int
+    method: int = AS_IT_IS
+    packed_size: int = 0
+    checksum: int = 0
 
 
-def opener_for(start: bytes) -> Opener:
-    """What opens a file that starts so: `open`, unless it is compressed."""
-    return next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), open)
+_WIDTH = len(Piece._fields)
 
 
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except STREAM_ERRORS as error:
-        if reason := getattr(error, "strerror", None):
-            raise DataError(f"cannot be read: {reason}", part=str(path)) from error
-        kind = "truncated" if isinstance(error, EOFError) else "corrupt"
-        raise DataError(f"{kind}: {error}", part=str(path)) from error
+class _Layer(NamedTuple):
+    """The bytes in which offsets count: a file's or a piece's, once they are decompressed."""
+
+    name: str
+    within: Path | Piece
+    unpacker: streams.Unpacker | None
 
 
 class PackedFiles:
-    """Reads pieces of plain files in place, and those of compressed files from the spool."""
+    """Reads the pieces of plain files in place, and all others from the spool.
 
-    def __init__(
-        self, paths: Sequence[Path], choose: Callable[[bytes], Opener] = opener_for
-    ) -> None:
-        self.paths = paths
-        self._openers = []
-        for path in paths:
-            with open(path, "rb") as file:
-                self._openers.append(choose(file.read(512)))
+    Each read opens its file anew. So threads share no position, which a shared ZipFile loses
+    in some versions of Python, and any number of files fits the descriptors.
+    """
+
+    def __init__(self) -> None:
+        self._layers: list[_Layer] = []
+        self._pieces = array("q")
+        self._damage: dict[int, DataError] = {}  # by piece, as `fill` found it
+
+    def add_layer(self, name: str, within: Path | Piece, unpacker: streams.Unpacker | None) -> int:
+        self._layers.append(_Layer(name, within, unpacker))
+        return len(self._layers) - 1
+
+    def add(self, piece: Piece) -> None:
+        """Pieces are numbered from 0."""
+        self._pieces.extend(piece)
+
+    def piece(self, number: int) -> Piece:
+        return Piece._make(self._pieces[number * _WIDTH : (number + 1) * _WIDTH])
+
+    def is_in_place(self, layer: int) -> bool:
+        _, within, unpacker = self._layers[layer]
+        return isinstance(within, Path) and unpacker is None
 
     @contextmanager
-    def opened(self, file: int) -> Iterator[BinaryIO]:
-        with explained(self.paths[file]), self._openers[file](self.paths[file], "rb") as stream:
-            yield stream
+    def opened(self, layer: int, outer: BinaryIO | None = None) -> Iterator[BinaryIO]:
+        """`outer` is the open layer that holds this one, if one does."""
+        name, within, unpacker = self._layers[layer]
+        with (
+            explained(name),
+            open(within, "rb") if isinstance(within, Path) else _inside(outer, within) as stream,
+        ):
+            yield unpacker(stream) if unpacker else stream
 
-    def fill(self, spool: Spool, pieces_of: Callable[[int], Iterable[Piece]]) -> None:
-        compressed = {file for file, opener in enumerate(self._openers) if opener is not open}
-        rows = spool.wanted_rows() if compressed else []
-        wanted = sorted((p, row) for row in rows for p in pieces_of(row) if p.file in compressed)
-        for file, group in groupby(wanted, lambda pair: pair[0].file):
-            # The spool is written out here, so that a full disk is not blamed on the source.
-            for piece, row, data in self._in_one_pass(file, group):
-                spool.put(row, piece, data)
+    def read(self, row: int, number: int, spool: Spool) -> bytes:
+        piece = self.piece(number)
+        if number in self._damage:
+            raise self._damage[number]
+        if not self.is_in_place(piece.layer):
+            return spool.get(row, number)
+        with self.opened(piece.layer) as stream:
+            return self._whole(stream, piece)
 
-    def _in_one_pass(
-        self, file: int, wanted: Iterable[tuple[Piece, int]]
-    ) -> Iterator[tuple[Piece, int, bytes]]:
-        with self.opened(file) as stream:
-            for piece, group in groupby(wanted, lambda pair: pair[0]):
-                data = self._read(stream, piece)
-                yield from ((piece, row, data) for _, row in group)
+    def fill(self, spool: Spool, pieces_of: Callable[[int], Iterable[int]]) -> None:
+        if all(map(self.is_in_place, range(len(self._layers)))):
+            return
+        pairs = ((row, number) for row in spool.wanted_rows() for number in pieces_of(row))
+        wanted = np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2)
+        layers, offsets = np.frombuffer(self._pieces, np.int64).reshape(-1, _WIDTH).T[:2]
+        wanted = wanted[np.lexsort([offsets[wanted[:, 1]], layers[wanted[:, 1]]])]
+        present, starts = np.unique(layers[wanted[:, 1]], return_index=True)
+        by_layer = dict(zip(present.tolist(), np.split(wanted, starts[1:]), strict=False))
+        by_layer = {layer: rows for layer, rows in by_layer.items() if not self.is_in_place(layer)}
+        inner: dict[int | None, list[tuple[int, int]]] = {}  # offsets and layers, by outer layer
+        for layer in reversed(range(len(self._layers))):
+            if layer in by_layer or layer in inner:
+                within = self._layers[layer].within
+                outer, offset = (None, layer) if isinstance(within, Path) else within[:2]
+                inner.setdefault(outer, []).append((offset, layer))
 
-    def read(self, row: int, piece: Piece, spool: Spool) -> bytes:
-        if self._openers[piece.file] is not open:
-            return spool.get(row, piece)
-        with self.opened(piece.file) as stream:
-            return self._read(stream, piece)
+        def in_one_pass(layer: int, outer: BinaryIO | None) -> Iterator[tuple[int, int, bytes]]:
+            waiting = sorted(inner.get(layer, []), reverse=True)
+            last, data = None, b""
+            with self.opened(layer, outer) as stream:
+                for row, number in (pair.tolist() for pair in by_layer.get(layer, ())):
+                    piece = self.piece(number)
+                    while waiting and waiting[-1][0] < piece.offset:
+                        yield from in_one_pass(waiting.pop()[1], stream)
+                    try:
+                        data = data if piece == last else self._whole(stream, piece)  # a link
+                    except DataError as error:
+                        if isinstance(error, MachineError):
+                            raise
+                        self._damage[number] = moved(error, error)
+                    else:
+                        last = piece
+                        yield row, number, data
+                while waiting:
+                    yield from in_one_pass(waiting.pop()[1], stream)
 
-    @staticmethod
-    def _read(stream: BinaryIO, piece: Piece) -> bytes:
-        stream.seek(piece.offset)
-        if len(data := stream.read(piece.size)) < piece.size:
-            raise EOFError("the file has become shorter since it was listed")
+        # The spool is written out here, so that a full disk is not blamed on the source.
+        for _, layer in sorted(inner.get(None, [])):
+            for row, number, data in in_one_pass(layer, None):
+                spool.put(row, number, data)
+
+    def _whole(self, stream: BinaryIO, piece: Piece) -> bytes:
+        name = self._layers[piece.layer].name
+        if piece.method != AS_IT_IS:
+            with explained(name):
+                return read_piece(stream, piece)
+        if len(data := read_piece(stream, piece)) < piece.size:
+            raise MachineError("the file has become shorter since it was listed", part=name)
         return data
+
+
+def read_piece(stream: BinaryIO, piece: Piece) -> bytes:
+    if piece.method != AS_IT_IS:
+        return _zip_member(stream, piece).read(piece.size + 1)  # bounded, yet up to the checksum
+    stream.seek(piece.offset)
+    return stream.read(piece.size)
+
+
+def open_piece(stream: BinaryIO, piece: Piece) -> BinaryIO:
+    if piece.method == AS_IT_IS:
+        return streams.stretch(stream, piece.offset, piece.size)
+    return streams.forward_only(_zip_member(stream, piece).read)
+
+
+def _inside(outer: BinaryIO | None, piece: Piece) -> BinaryIO:
+    assert outer is not None
+    return open_piece(outer, piece)
+
+
+def _zip_member(stream: BinaryIO, piece: Piece) -> io.BufferedIOBase:
+    stream.seek(piece.offset)
+    header = stream.read(_ZIP_HEADER.size).ljust(_ZIP_HEADER.size)
+    signature, name_size, extra_size = _ZIP_HEADER.unpack(header)
+    if signature != b"PK\x03\x04":
+        raise zipfile.BadZipFile("the member's header is not where the zip's directory says")
+    info = zipfile.ZipInfo(stream.read(name_size + extra_size)[:name_size].decode(errors="replace"))
+    info.file_size, info.compress_type, info.compress_size, info.CRC = piece[2:]
+    return zipfile.ZipExtFile(stream, "r", info)
