@@ -1,27 +1,41 @@
-"""`ofpipe convert` and `verify` beside DALI's CPU operators, and their peak memory, on Linux.
+"""`ofpipe convert` and `verify` beside DALI's CPU operators and an earlier commit, on Linux.
 
 The commands run as a user runs them, so their times include starting Python, listing the source
 and syncing the parts to disk. The sources are links to the photos, but the datasets are real: at
-the larger count they need that many photos' room in TMPDIR.
+the larger count they need that many photos' room in TMPDIR. The table of peak memory by source
+uses small copies of the photos, since an archive cannot hold links.
 """
 
+import argparse
+import io
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
+import zipfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import against_commit
 import harness
 import peers
+from PIL import Image
 
 _PHOTOS_A_CLASS = 250
+_BOTH_READ = ["folder", "list", "tar", "tar.gz", "zip", "WebDataset"]
+_NEW_KINDS = ["list with captions", "tar of tars"]
 # A child's ru_maxrss starts at its parent's, so the command reports its own peak.
 _COMMAND = """
 import atexit, pathlib, sys
+if package := sys.argv.pop(1):  # an editable installation's finder would come before the path
+    sys.meta_path[:] = [f for f in sys.meta_path if "editable" not in type(f).__module__]
+    sys.path.insert(0, package)
 from ofpipe._cli import main
 atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text()))
 main()
@@ -33,8 +47,8 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def run(*arguments: object) -> Cost:
-    command = [sys.executable, "-c", _COMMAND, *map(str, arguments)]
+def run(*arguments: object, package: Path | str = "") -> Cost:
+    command = [sys.executable, "-c", _COMMAND, str(package), *map(str, arguments)]
     start = time.perf_counter()
     result = subprocess.run(command, capture_output=True, text=True)
     seconds = time.perf_counter() - start
@@ -66,14 +80,81 @@ def convert_and_verify(source: Path, threads: int) -> dict[str, Cost]:
     return costs
 
 
-def main() -> None:
-    parser = harness.arguments(__doc__)
-    parser.add_argument("--images", type=int, nargs=2, default=[10_000, 100_000])
-    parser.set_defaults(rounds=3)
-    args = parser.parse_args()
-    few, many = (max(1, count // _PHOTOS_A_CLASS) * _PHOTOS_A_CLASS for count in args.images)
-    with harness.prepared(args.photos) as photos, tempfile.TemporaryDirectory() as scratch:
-        source = link_photos(photos, Path(scratch, "few"), few)
+def write_source(kind: str, images: list[bytes], count: int, folder: Path) -> Path:
+    """`count` images in classes of 250."""
+    images = [images[number % len(images)] for number in range(_PHOTOS_A_CLASS)]
+    classes = [f"n{label:08}" for label in range(count // _PHOTOS_A_CLASS)]
+
+    def files(*chosen: str) -> Iterator[tuple[str, bytes]]:
+        return ((f"{c}/{c}_{i}.jpg", data) for c in chosen for i, data in enumerate(images))
+
+    def samples() -> Iterator[tuple[str, bytes]]:
+        for number, (_, data) in enumerate(files(*classes)):
+            yield f"{number:08}.jpg", data
+            yield f"{number:08}.cls", b"%d" % (number // _PHOTOS_A_CLASS)
+
+    def class_tars() -> Iterator[tuple[str, bytes]]:
+        for name in classes:
+            inside = ((path.partition("/")[2], data) for path, data in files(name))
+            write_tar(folder / "inner", inside)
+            yield f"{name}.tar", (folder / "inner").read_bytes()
+
+    folder.mkdir()
+    if kind == "zip":
+        with zipfile.ZipFile(
+            folder / "a.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1
+        ) as zipped:
+            for name, data in files(*classes):
+                zipped.writestr(name, data)
+        return folder / "a.zip"
+    if kind in ("tar", "tar.gz", "WebDataset", "tar of tars"):
+        members = {"WebDataset": samples(), "tar of tars": class_tars()}.get(kind, files(*classes))
+        return write_tar(folder / "archive", members, is_compressed=kind == "tar.gz")
+    (folder / "pool").mkdir()
+    (folder / "photos").mkdir()
+    for number, data in enumerate(images):
+        (folder / f"pool/{number}.jpg").write_bytes(data)
+    with open(folder / "list.csv", "w") as listing:
+        listing.write("path,label" + ",fold,caption" * (kind in _NEW_KINDS) + "\n")
+        for label, name in enumerate(classes):
+            (folder / "photos" / name).symlink_to(folder / "pool")
+            for i in range(_PHOTOS_A_CLASS):
+                more = f",{i % 5},photo {i} of the class {name}" if kind in _NEW_KINDS else ""
+                listing.write(f"photos/{name}/{i}.jpg,{label}{more}\n")
+    return folder / ("photos" if kind == "folder" else "list.csv")
+
+
+def write_tar(
+    path: Path, members: Iterator[tuple[str, bytes]], is_compressed: bool = False
+) -> Path:
+    options = {"mode": "w:gz", "compresslevel": 1} if is_compressed else {"mode": "w"}
+    with tarfile.open(path, **options) as archive:
+        for name, data in members:
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return path
+
+
+def small_copy(image: bytes) -> bytes:
+    file = io.BytesIO()
+    Image.open(io.BytesIO(image)).convert("RGB").resize((48, 48)).save(file, "JPEG")
+    return file.getvalue()
+
+
+def converter(source: Path, threads: int) -> Callable[..., Cost]:
+    def convert(package: Path | str = "") -> Cost:
+        data = source.with_name("data")
+        cost = run("convert", source, data, "--threads", threads, package=package)
+        shutil.rmtree(data)
+        return cost
+
+    return convert
+
+
+def against_dali(args: argparse.Namespace, few: int, many: int, scratch: Path) -> None:
+    with harness.prepared(args.photos) as photos:
+        source = link_photos(photos, scratch / "few", few)
         rates: harness.Rates = {"DALI CPU": []}
         rounds = []
         for _ in range(args.rounds):
@@ -87,12 +168,66 @@ def main() -> None:
                 rates.setdefault(name, []).append(few / cost.seconds)
         harness.print_table(rates, dict.fromkeys(rounds[0], "DALI CPU"))
 
-        large = convert_and_verify(link_photos(photos, Path(scratch, "many"), many), args.threads)
+        large = convert_and_verify(link_photos(photos, scratch / "many", many), args.threads)
         print(f"\n| Command | Peak at {few:,} images | Peak at {many:,} | img/s at {many:,} |")
         print("|---|---|---|---|")
         for name, (seconds, megabytes) in large.items():
             small = max(costs[name].megabytes for costs in rounds)
             print(f"| {name} | {small:.0f} MB | {megabytes:.0f} MB | {many / seconds:,.0f} |")
+
+
+def rates_by_source(
+    args: argparse.Namespace, images: list[bytes], count: int, scratch: Path
+) -> None:
+    def rate(convert: Callable[..., Cost], package: Path | str) -> float:
+        return count / convert(package).seconds
+
+    old = against_commit.installed(args.commit)
+    rows = {}
+    for kind in filter(_BOTH_READ.__contains__, args.sources):
+        convert = converter(write_source(kind, images, count, scratch / kind), args.threads)
+        rows[kind] = partial(rate, convert, ""), partial(rate, convert, old)
+    title = f"img/s, {count:,} photos | This tree | {args.commit}"
+    against_commit.print_rows(title, rows, args.rounds, ",.0f")
+
+
+def memory_by_source(
+    args: argparse.Namespace, images: list[bytes], counts: tuple[int, int], scratch: Path
+) -> None:
+    old, small = against_commit.installed(args.commit), list(map(small_copy, images))
+    span = f"{counts[0]:,} and {counts[1]:,} images"
+    print(f"\n| Peak MB at {span} | This tree | {args.commit} |\n|---|---|---|")
+    for kind in args.sources:
+        peaks: dict[Path | str, list[str]] = {"": [], old: []}
+        for count in counts:
+            convert = converter(write_source(kind, small, count, scratch / "peak"), args.threads)
+            for package in ("", old) if kind in _BOTH_READ else ("",):
+                peaks[package].append(f"{convert(package).megabytes:.0f}")
+            shutil.rmtree(scratch / "peak")
+        print(
+            f"| {kind} | {' | '.join(', '.join(found) for found in peaks.values())} |", flush=True
+        )
+
+
+def main() -> None:
+    parser, tables = harness.arguments(__doc__), ["dali", "rates", "memory"]
+    kinds = _BOTH_READ + _NEW_KINDS
+    parser.add_argument("--images", type=int, nargs=2, default=[10_000, 100_000])
+    parser.add_argument("--commit", default="42535d7")
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--sources", nargs="+", choices=kinds, default=kinds)
+    parser.set_defaults(rounds=3)
+    args = parser.parse_args()
+    few, many = (max(1, count // _PHOTOS_A_CLASS) * _PHOTOS_A_CLASS for count in args.images)
+    files = [path for path in sorted(args.photos.glob("*/*")) if ".jp" in path.suffix.lower()]
+    images = [path.read_bytes() for path in files[:_PHOTOS_A_CLASS]]
+    with tempfile.TemporaryDirectory() as scratch:
+        if "dali" in args.only:
+            against_dali(args, few, many, Path(scratch))
+        if "rates" in args.only:
+            rates_by_source(args, images, few, Path(scratch))
+        if "memory" in args.only:
+            memory_by_source(args, images, (few, many), Path(scratch))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ _X, _Y = _side("x", "left|right|w|width"), _side("y", "top|bottom|h|height")
 _SHAPES = re.compile(
     r"\w*(keypoints?|landmarks?|points|joints|polygons?|segmentations?|masks?|encodedpixels)|rle"
 )
+_MASK_WORD = re.compile(r"mask|seg|depth|annot|trimap|label_?(map|path|file)")
 _MAYBE_A_PLACE = re.compile(r"(.*[\W_])?([xy][0-9]*|column_[0-9]+)", re.IGNORECASE)
 _IMAGE_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S
@@ -120,7 +121,7 @@ def _shrunk_file(
     word = _word(key.partition(".")[0])
     is_place = any(pattern.fullmatch(word) for pattern in (_BOXES, _SHAPES))
     if _IMAGE_NAME.fullmatch(file) or _ARRAY_START.match(file):
-        if is_place:
+        if is_place or _MASK_WORD.search(key.lower()):
             raise UnscalableError(_cause(key))
         if _ARRAY_START.match(file):
             doubtful.add(key)

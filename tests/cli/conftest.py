@@ -20,6 +20,13 @@ def run(capsys, monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder, with no other test's files beside it."""
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+
+
+@pytest.fixture
 def photos(tmp_path):
     return write_files(tmp_path / "photos", photo_files())
 

@@ -1,12 +1,18 @@
 """Sources to convert, and ways to compare what comes out."""
 
+import bz2
+import gzip
 import io
+import itertools
+import lzma
 import tarfile
+import warnings
+import zipfile
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from support import mixed_images
+from support import jpeg, mixed_images
 
 import ofpipe
 
@@ -41,12 +47,81 @@ def write_files(folder, files):
 
 
 def write_tar(path, files, mode="w"):
-    with tarfile.open(path, mode) as archive:
-        for name, data in files.items():
+    compress = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}
+    path.write_bytes(compress.get(mode[2:], bytes)(tar_of(files)))
+    return path
+
+
+def tar_of(files):
+    """`files` may be pairs, for names that repeat."""
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for name, data in files.items() if isinstance(files, dict) else files:
             info = tarfile.TarInfo(name)
             info.size = len(data)
             archive.addfile(info, io.BytesIO(data))
-    return path
+    return file.getvalue()
+
+
+def zip_of(files, method=zipfile.ZIP_DEFLATED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def lines(*rows):
+    return "".join(f"{row}\n" for row in rows).encode()
+
+
+@cache
+def small(number):
+    """A photo of its own for each number."""
+    return jpeg(24, 16, number)
+
+
+def photos_named(names):
+    return {name: small(i) for i, name in enumerate(names)}
+
+
+def put(files):
+    """Into the working folder."""
+    write_files(Path(), files)
+    return files
+
+
+class Converted:
+    """A conversion into the working folder. Its values are listed by the numbers of `small`."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, source, **options):
+        folder = f".data-{next(self._numbers)}"
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            self.report = ofpipe.convert(source, folder, num_threads=2, **options)
+        self.warnings = " ".join(str(w.message) for w in caught if w.category is UserWarning)
+        self.dataset = ofpipe.OFRecordDataset(folder)
+        self.records = list(self.dataset)
+
+    def values(self, key):
+        return values_by_photo(self.records, key)
+
+    @property
+    def labels(self):
+        return [values and values[0] for values in self.values("class/label")]
+
+    @property
+    def classes(self):
+        return [self.dataset.classes[label] for label in self.labels]
+
+
+def values_by_photo(records, key):
+    def number(record):
+        return next(i for i in range(200) if small(i) == record["encoded"][0])
+
+    return [list(r[key]) if key in r else None for r in sorted(records, key=number)]
 
 
 def files_in(folder):

@@ -3,7 +3,7 @@ import tarfile
 import zipfile
 
 import pytest
-from cli.helpers import files_in, images_in, labels_in, photo_files, records_in, write_tar
+from cli.helpers import files_in, images_in, labels_in, photo_files, records_in, write_tar, zip_of
 
 import ofpipe
 
@@ -11,9 +11,7 @@ IMAGES = list(photo_files().values())
 
 
 def write_zip(path, files):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
+    path.write_bytes(zip_of(files))
     return path
 
 

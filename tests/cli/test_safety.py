@@ -42,7 +42,7 @@ def test_the_list_of_bad_images_holds_no_formula(tmp_path, dest):
 
 
 def test_only_bad_images_make_no_dataset(run, tmp_path, dest):
-    source = write_files(tmp_path / "source", {"a/1.jpg": CUT})
+    source = write_files(tmp_path / "source", {"1.jpg": CUT})
     run("convert", source, dest, "--skip-bad").assert_error("every image is bad", "1.jpg")
     assert_does_not_open(dest)
 

@@ -62,7 +62,9 @@ def paths_of(
         return paths, images, None
     is_asked = choices.keys.label == BY_FOLDER
     inside = {folder.removeprefix(holder.folder).rpartition("/")[2] for holder, folder in places}
-    is_storage = folder_names.are_shard_names(stems) or all(map(folder_names.is_split, stems))
+    is_storage = folder_names.are_shard_names(stems) or all(
+        map(folder_names.is_plain_folder, stems)
+    )
     if not is_asked and (is_storage or not all(map(folder_names.is_plain_folder, inside - {""}))):
         return paths, images, None
     is_sure = True

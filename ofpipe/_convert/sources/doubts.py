@@ -77,17 +77,21 @@ def are_sentences(distinct: Collection[str], images: int) -> bool:
 
 def _joined_tags(names: list[str]) -> str | None:
     """A name whose words are all classes too, or one of many that only recombine a few words."""
-    tags = {name: set(_TAG.findall(name)) for name in names}
+    tags = {name: _TAG.findall(name) for name in names}
     joined = [name for name in names if len(tags[name]) > 1]
-    uses = Counter(tag for found in tags.values() for tag in found)
-    recombined = [name for name in joined if all(uses[tag] > 1 for tag in tags[name])]
-    sure = [name for name in recombined if tags[name] <= tags.keys()]
+    sure = [name for name in joined if set(tags[name]) <= tags.keys()]
     if sure and 10 * len(sure) >= len(joined):
         return sure[0]
-    if recombined and 2 * len(recombined) >= len(joined):
-        return recombined[0]
-    widened = [name for name in joined if tags[name] & tags.keys()]  # "haze" and "haze primary"
-    return widened[0] if len(widened) > 1 and 2 * len(widened) > len(joined) else None
+    uses = Counter(tag for found in tags.values() for tag in found)
+    shared = sum(count for count in uses.values() if count > 1)
+    # In names such as "Audi A4 2012", each word keeps its place.
+    firsts = {tags[name][0] for name in joined}
+    moving = [name for name in joined if firsts.intersection(tags[name][1:])]
+    wholes = {tuple(found) for found in tags.values()}
+    widened = [name for name in joined if tuple(tags[name][:-1]) in wholes]  # "haze", "haze road"
+    if 2 * shared >= uses.total() and 4 * len(found := moving + widened) > len(joined):
+        return found[0]
+    return None
 
 
 def _examples(labelling: Labelling) -> str:

@@ -3,23 +3,42 @@
 import errno
 import os
 import stat
+from collections.abc import Callable
+from typing import TypeVar
 
 from ofpipe._base.limits import limits
 from ofpipe._convert.sources.members import Status
 from ofpipe._convert.sources.unreadable import machine_error
 
+T = TypeVar("T")
 _WRONG_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
-def file_status(path: str) -> Status:
+def _unless_misnamed(look: Callable[[str], T], path: str) -> T | str:
+    """The result, or why there is no such file. Any other failure is the machine's."""
     try:
-        status = os.stat(path)
+        return look(path)
     except ValueError as error:
-        return Status(fault=f"cannot be read: {error}")
+        return str(error)
     except OSError as error:
         if error.errno not in _WRONG_NAME:
             raise machine_error(error, path) from error
-        return Status(fault=f"cannot be read: {error.strerror}")
+        return str(error.strerror)
+
+
+def is_file(path: str) -> bool:
+    status = _unless_misnamed(os.stat, path)
+    return not isinstance(status, str) and stat.S_ISREG(status.st_mode)
+
+
+def names_in(folder: str) -> list[str]:
+    found = _unless_misnamed(os.listdir, folder or ".")
+    return [] if isinstance(found, str) else found
+
+
+def file_status(path: str) -> Status:
+    if isinstance(status := _unless_misnamed(os.stat, path), str):
+        return Status(fault=f"cannot be read: {status}")
     fault = None
     if not stat.S_ISREG(status.st_mode):  # reading a pipe would wait for ever
         fault = "not an image: it is no regular file"

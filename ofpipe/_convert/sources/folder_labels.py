@@ -16,7 +16,7 @@ from ofpipe._convert.sources.interface import (
 )
 from ofpipe._convert.sources.names import folder_of, in_numeric_order
 
-_AS_CLASSES = f"--label-key {BY_FOLDER} makes each folder of images a class"
+_AS_CLASSES = f"--label-key {BY_FOLDER} makes each folder a class"
 _OR_NONE = "--no-labels stores none"
 
 
@@ -46,9 +46,8 @@ def label_by_folder(
         return unlabelled(len(names))
     filled = sorted({folder.partition("/")[0] for folder in folders})
     if not choices.has_classes and (cause := _why_no_classes(filled, has_captions)):
-        warn(
-            f"{cause}, so no labels are stored; {_AS_CLASSES}, and --labels takes them from a file"
-        )
+        remedy = f"--labels takes them from a file, and {_AS_CLASSES}"
+        warn(f"no labels are stored, since {cause}; {remedy}")
         return unlabelled(len(names))
     if not choices.has_classes and _are_initials(folders):
         labelling = _by_innermost(names, folders)
@@ -86,11 +85,12 @@ def _why_no_classes(tops: list[str], has_captions: bool) -> str | None:
     shown = ", ".join(tops[:3]) + ", ..." * (len(tops) > 3)
     plain = [top for top in tops if folder_names.is_plain_folder(top)]
     if len(tops) == 1:
-        is_shard = has_captions and tops[0].isdecimal()
-        return f"all images lie in the folder {shown}" if plain or is_shard else None
-    if all(map(folder_names.is_split, tops)):
-        return f"the folders {shown} are splits, each to be converted by itself (see --root)"
-    masks = [top for top in tops if folder_names.is_mask_folder(top) and top not in plain]
+        return f"all images lie in the folder {shown}" if plain or has_captions else None
+    if folder_names.are_splits(tops):
+        return (
+            f"the folders {shown} are splits: convert each by itself (in an archive, with --root)"
+        )
+    masks = [top for top in tops if folder_names.is_mask_folder(top)]
     if plain and masks and 2 * (len(plain) + len(masks)) > len(tops):
         return f"the folder {masks[0]} holds annotations of {plain[0]}, yet is stored as images"
     if has_captions and folder_names.are_numbered(tops):
@@ -135,8 +135,9 @@ def _point_out_doubts(
 def _storage_folders(tops: list[str]) -> list[str]:
     """Those such as images or test, if they are more than a class that is named train."""
     found = [top for top in tops if folder_names.is_plain_folder(top)]
-    is_alone = len(found) == 1 and folder_names.is_split(found[0])
-    return found if 2 * len(found) >= len(tops) or (len(tops) < 8 and not is_alone) else []
+    if all(map(folder_names.is_split, found)) and not folder_names.are_splits(found):
+        return []
+    return found if 4 * len(found) >= len(tops) else []
 
 
 def _shared_subfolders(folders: set[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from ofpipe._convert.sources.names import SPLIT
+from ofpipe._convert.sources.names import SPLIT, splits_in
 
 _IMAGES = re.compile(
     r"(.*[\W_])?(jpeg_?images|images?|imgs?|img_dir|jpe?gs?|pngs?|rgb|inputs?|data)([\W_]?[0-9]+)?"
@@ -13,7 +13,7 @@ _MASKS = re.compile(
     r"|segmentation\w*|trimaps?|depths?|targets?|outputs?)"
 )
 _NUMBERED = re.compile(r"(.*?)([0-9]+)(-of-[0-9]+)?")
-_CLASS_WORD = re.compile(r"class|label|categ|digit|grade|level|(^|[\W_])(c|id)[\W_]?$")
+_CLASS_WORD = re.compile(r"class|label|categ|digit|grade|level|(^|[\W_])(c|n|id)[\W_]?$")
 _SHARD_WORD = re.compile(
     r"(^|[\W_])(shard|part|batch|chunk|split|fold|folder|dir|vol|volume|set|subset|archive|data"
     r"|dataset|images?|imgs?|train|val|test)s?[\W_]?$"
@@ -22,7 +22,7 @@ _SHARD_WORD = re.compile(
 
 def is_plain_folder(name: str) -> bool:
     """Such as images or train2017."""
-    return bool(_IMAGES.fullmatch(name.lower()) or is_split(name))
+    return bool(_IMAGES.fullmatch(name.lower()) or (is_split(name) and not is_mask_folder(name)))
 
 
 def is_mask_folder(name: str) -> bool:
@@ -34,6 +34,11 @@ def is_split(name: str) -> bool:
     return bool(SPLIT.search(name.lower())) and len(re.findall(r"[a-z]+", name.lower())) <= 2
 
 
+def are_splits(names: Collection[str]) -> bool:
+    """Unlike freight_train and toy_train."""
+    return all(map(is_split, names)) and len(splits_in(names)) > 1
+
+
 def _prefix(names: Collection[str]) -> str | None:
     """What several names have before their number, if that is all that they differ in."""
     matches = [_NUMBERED.fullmatch(name.lower()) for name in names]
@@ -43,10 +48,8 @@ def _prefix(names: Collection[str]) -> str | None:
 
 
 def are_numbered(names: Collection[str]) -> bool:
-    """Such as s0 and s1, but not ids such as n01440764."""
-    prefix = _prefix(names)
-    is_id = any(re.search("[a-z][0-9]{8}$", name) for name in names)
-    return prefix is not None and (bool(_SHARD_WORD.search(prefix)) or not is_id)
+    """Such as s0 and s1, but neither class0 nor WordNet's n01440764."""
+    return _prefix(names) is not None
 
 
 def are_shard_folders(names: Collection[str]) -> bool:
@@ -59,6 +62,7 @@ def are_shard_folders(names: Collection[str]) -> bool:
 
 
 def are_shard_names(stems: Collection[str]) -> bool:
-    """Of archives, where any number that is set apart is a shard's."""
-    prefix = _prefix(stems)
-    return prefix is not None and (not prefix[-1:].isalpha() or bool(_SHARD_WORD.search(prefix)))
+    """Of archives, where a number is a shard's unless it is part of a word."""
+    if (prefix := _prefix(stems)) is None:
+        return False
+    return not re.search("[a-z]{3}$", prefix) or bool(_SHARD_WORD.search(prefix))

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ofpipe._base.errors import DataError
-from ofpipe._convert.sources.files import file_status, read_file
+from ofpipe._convert.sources.files import read_file
 from ofpipe._convert.sources.names import is_image_name
 from ofpipe._convert.sources.roots import Root
 from ofpipe._convert.sources.unreadable import is_machine_fault, machine_error
@@ -41,7 +41,7 @@ def file_of(value: Any, root: Root) -> tuple[bytes, str | None]:
         return bytes(value), None
     if isinstance(value, str | os.PathLike):
         name = root.find(os.fspath(value)) or os.fspath(value)
-        if fault := file_status(root.path(name)).fault:
+        if fault := root.status(name).fault:
             raise DataError(fault, filename=name)
         return read_file(root.path(name)), name
     if isinstance(value, Image.Image):

@@ -21,6 +21,7 @@ _PATH_END = re.compile(rf"({_SUFFIX})\s+", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 _NUMBER_THEN_NAME = re.compile(r"[0-9]+\s+[^\s0-9+-]")
 _LABEL_HEADING = re.compile(r"(label|class|category|target)s?(_\w+)?", re.IGNORECASE)
+_PROSE = re.compile(r"#.*[:.,] ")
 _MOST_BEFORE_PATH = 4
 
 Cut = Callable[[str], list[str]]
@@ -92,15 +93,15 @@ def spaced_rows(
         return bool(names_image) and not cells[0].startswith("#")
 
     data = [(i, cells) for i, cells in enumerate(map(cut, start)) if is_data(cells)]
-    rests = [" ".join(cells[before + 1 :]) for _, cells in data]
     first = next((i for i, cells in data if len(cells) == len(data[-1][1])), 0)
-    header = start[first - 1] if first else ""
+    rests = [" ".join(cells[before + 1 :]) for i, cells in data if i >= first]
+    header = start[first - 1] if first and not _PROSE.match(start[first - 1]) else ""
     more, titles = _after_the_path(rests, header.lstrip("# ").split(), before)
     for number, line in enumerate(read_lines(path), 1):
         cells = cut(line)
         if titles and line == header:
             cells = titles
-        elif more > 1 and len(cells) > before + 1:
+        elif more > 1 and len(cells) > before + 1 and not _PROSE.match(line):
             cells = [*cells[:-1], *map(_unquoted, cells[-1].split(None, more - 1))]
         if cells:
             yield Row(number, cells)

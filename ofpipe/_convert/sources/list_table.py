@@ -23,7 +23,8 @@ from ofpipe._convert.sources.text_files import Texts, line_error, read_lines
 
 JSON_SUFFIXES = (".jsonl", ".ndjson")
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", *JSON_SUFFIXES)
-_FIRST_ROWS, _SAMPLED_ROWS = 500, 30
+_FIRST_ROWS, _SAMPLED_ROWS, _TITLE_ROWS = 500, 30, 10
+_COLUMNS_OF_IDS = 32  # further right, only names with an extension are looked for
 _PATH_LIKE = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{1,4}")
 _COLUMN_NUMBER = re.compile(r"(?:column)?([1-9][0-9]{0,5})")
 
@@ -44,10 +45,10 @@ class Table:
         self._is_json = path.suffix.lower() in JSON_SUFFIXES
         rows = self._rows(locate)
         start = list(islice(rows, _FIRST_ROWS))
-        image_columns = self._image_columns(start)
+        image_columns = self._image_columns(start, keys.image)
         first = next((i for i, row in enumerate(start) if self._is_data(row, image_columns)), None)
         if first is None:
-            cause = "no line names an image file; --root says where the paths start"
+            cause = "no line names an image file near the list; --root says where its paths start"
             raise NoImagesError(cause, part=str(path))
         if self._is_json:
             first = 0
@@ -84,23 +85,32 @@ class Table:
         self.find = locate(_in_columns(_sampled(first_rows)))
         return chain(first_rows, rows)
 
-    def _image_columns(self, start: list[Row]) -> list[int]:
-        """Those with files' names; failing that, with their stems; or else with missing files."""
-        named: dict[int, set[str]] = {}
-        stems: dict[int, set[str]] = {}
-        missing: dict[int, set[str]] = {}
+    def _image_columns(self, start: list[Row], key: str | None) -> list[int]:
+        """The columns that may name the images, by how many they name."""
+        files: dict[int, int] = {}
+        headed_ids: dict[int, int] = {}
+        missing: dict[int, int] = {}
+        ids: dict[int, int] = {}
         for i, cells in enumerate(_in_columns(_sampled(start))):
-            for cell in filter(None, cells):
-                if (found := self.find(cell)) is not None:
-                    is_whole = is_image_name(cell) or not is_image_name(found)
-                    (named if is_whole else stems).setdefault(i, set()).add(cell)
-                elif is_image_name(cell):
-                    missing.setdefault(i, set()).add(cell)
-        best = named or stems or missing
-        most = max(map(len, best.values()), default=0)
-        self._lacks_extensions = best is stems
-        columns = [i for i in best if 2 * len(best[i]) > most]
-        return sorted(columns, key=lambda i: -len(best[i])) if best is stems else columns
+            titles = {heading(row.cells[i]) for row in start[:_TITLE_ROWS] if i < len(row.cells)}
+            found = {cell: self.find(cell) for cell in set(cells) if cell}
+            whole = [
+                c for c, name in found.items() if name and is_image_name(c) == is_image_name(name)
+            ]
+            stems = sum(map(bool, found.values())) - len(whole)
+            files[i] = len(whole)
+            missing[i] = sum(is_image_name(cell) and "://" not in cell for cell in found)
+            # A label such as 1 may be the stem of an image too, but labels repeat.
+            if titles.intersection([*headings.PATHS, *headings.IDS, key and heading(key)]):
+                headed_ids[i] = stems
+            elif 2 * stems > len(cells) - 1 and titles.isdisjoint(
+                headings.LABELS + headings.EITHER
+            ):
+                ids[i] = stems
+        best = next((kind for kind in (files, headed_ids, missing, ids) if any(kind.values())), {})
+        self._lacks_extensions = best is headed_ids or best is ids
+        columns = [i for i in best if 2 * best[i] > max(best.values())]
+        return sorted(columns, key=lambda i: -best[i])
 
     def _is_data(self, row: Row, image_columns: list[int]) -> bool:
         if row.cells and row.cells[0].startswith("#") and not self.find(row.cells[0]):
@@ -145,10 +155,9 @@ class Table:
         if key is not None:
             return self.asked_for(key)
         found = columns[0] if len(columns) == 1 else self.headed(headings.PATHS, columns)
-        if found is None and self._lacks_extensions:  # a label such as 1 may be a stem too
+        if found is None and self._lacks_extensions:
             found = self.headed(headings.IDS, columns)
-            others = [i for i in columns if self.heading(i) not in headings.LABELS]
-            found = (others or columns)[0] if found is None else found
+            found = columns[0] if found is None else found
         if found is None:
             raise self.unclear("several columns hold images: name one with --image-key")
         return found
@@ -220,7 +229,9 @@ def _in_columns(rows: list[Row]) -> list[list[str]]:
     for row in rows:
         for column, cell in zip(columns, row.cells, strict=False):
             column.append(cell)
-    return columns
+    return [
+        c if i < _COLUMNS_OF_IDS else [*filter(is_image_name, c)] for i, c in enumerate(columns)
+    ]
 
 
 def _find_header(above: list[Row], below: list[Row], keys: Keys) -> tuple[Row | None, int]:
@@ -229,7 +240,8 @@ def _find_header(above: list[Row], below: list[Row], keys: Keys) -> tuple[Row | 
     # The last heading counts, but one that is commented out only if there is no other.
     last_first = reversed(list(enumerate(above)))
     for i, row in sorted(last_first, key=lambda pair: pair[1].cells[0].startswith("#")):
-        if len(row.cells) >= min(2, len(below[0].cells)) and known & {*map(heading, row.cells)}:
+        width = len(below[0].cells) if row.cells[0].startswith("#") else min(2, len(below[0].cells))
+        if len(row.cells) >= width and known & {*map(heading, row.cells)}:
             return row, i + 1
     # A row whose path is mistyped must not pass for a title.
     values = {cell for row in below for cell in row.cells}

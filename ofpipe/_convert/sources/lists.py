@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ofpipe._base.errors import DataError, warn
 from ofpipe._convert.sources import list_labels
-from ofpipe._convert.sources.files import file_status, read_file
+from ofpipe._convert.sources.files import read_file
 from ofpipe._convert.sources.folder_labels import label_by_folder, wrapper_of
 from ofpipe._convert.sources.interface import (
     BY_FOLDER,
@@ -66,12 +66,9 @@ class ListSource(ImageSource):
 
     def _add_file(self, row: int, cell: str) -> None:
         name = self._root.find(cell) or cell
-        size, version, fault = file_status(self._root.path(name))
-        if fault and self._root.is_ambiguous(name):
-            cause = "several images have this name: give the paths with their extensions"
-            raise line_error(self._path, self._lines[row], cause, name)
+        size, version, fault = self._root.status(name)
         for other in filter(None, (cells[row] for cells in self._files.values())):
-            status = file_status(self._other_path(other))
+            status = self._root.status(self._root.find(other) or other)
             size, version = size + status.size, max(version, status.version)
             fault = fault or (status.fault and f"{other}: {status.fault}")
         self.add(name, size, version)

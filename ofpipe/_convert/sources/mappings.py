@@ -78,10 +78,11 @@ class MappingSource(ImageSource):
         if row == 0:
             self._image = _image_key(rest, self._choices.keys.image)
         label = self._label_of(row, rest)
+        value = rest.pop(self._image, None)
         given = next((_single(rest.pop(key)) for key in _NAME_KEYS if key in rest), None)
         image, name, others = b"", None, b""
         try:
-            image, name = file_of(rest.pop(self._image, None), self._root)
+            image, name = file_of(value, self._root)
             if "data_id" in rest:  # a record of ours, whose other keys are made anew
                 rest = {key: value for key, value in rest.items() if key not in OWN_KEYS}
             others = self._serialized(rest)
@@ -114,7 +115,12 @@ class MappingSource(ImageSource):
         return None if self._has_lists else _single(rest.pop(self._label))
 
     def _serialized(self, rest: dict[str, Any]) -> bytes:
-        files = {k: file_of(v, self._root)[0] for k, v in rest.items() if is_picture(v)}
+        lists = {key: v if isinstance(v, list) else [v] for key, v in rest.items()}
+        files = {
+            key: [file_of(item, self._root)[0] for item in items]
+            for key, items in lists.items()
+            if items and all(map(is_picture, items))
+        }
         flat = {feature_key(k): values.storable(v) for k, v in values.flattened(rest | files)}
         self._float_keys.update(key for key, value in flat.items() if values.has_floats(value))
         try:
@@ -146,7 +152,8 @@ def undecoded(rows: Any) -> tuple[Iterable[Any], dict[str, list[str]]]:
         )
     described = getattr(rows, "features", None)
     if not isinstance(described, Mapping) or not hasattr(rows, "cast_column"):
-        return rows, {}
+        classes = getattr(rows, "classes", None)  # as an OFRecordDataset has them
+        return rows, {LABEL_KEY: classes} if isinstance(classes, list) else {}
     class_names = {}
     for column, feature in described.items():
         if type(feature).__name__ == "Image":

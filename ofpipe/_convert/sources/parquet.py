@@ -16,7 +16,7 @@ except ImportError as error:
 from ofpipe._base.errors import DataError, warn
 from ofpipe._base.limits import limits
 from ofpipe._convert.sources import parquet_columns, value_labels
-from ofpipe._convert.sources.files import file_status, read_file
+from ofpipe._convert.sources.files import read_file
 from ofpipe._convert.sources.interface import Choices, ImageSource, Item, unlabelled
 from ofpipe._convert.sources.parquet_columns import class_names, is_list
 from ofpipe._convert.sources.roots import Root, choose_root, given_root
@@ -114,7 +114,7 @@ class ParquetSource(ImageSource):
             )
             self.faults[row] = self.error(row, cause)
             return ""
-        if fault := file_status(self._root.path(name)).fault:
+        if fault := self._root.status(name).fault:
             self.faults[row] = self.error(row, f"{name}: {fault}")
         return self._root.path(name)
 

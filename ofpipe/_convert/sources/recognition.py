@@ -178,6 +178,8 @@ def _open_shards(kinds: dict[Path, str | None], choices: Choices) -> ImageSource
         mix = f"{paths[0]} is {kind}, but {others[0]} is {kinds[others[0]]}"
         raise ValueError(f"{printable(mix)}: choose one kind with a glob")
     _point_out_missing_shards(paths)
+    # The last piece of a split zip has the whole directory, and so passes for a damaged zip.
+    _raise_true_cause(path for path in paths if kind == "zip" and path.with_suffix(".z01").exists())
     try:
         if kind in ("tar", "zip"):
             return open_archives(paths, kind, choices)

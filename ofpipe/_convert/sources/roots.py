@@ -10,34 +10,44 @@ from pathlib import Path
 
 from ofpipe._base.errors import DataError, listed, printable
 from ofpipe._convert.sources import names
+from ofpipe._convert.sources.files import file_status, is_file, names_in
+from ofpipe._convert.sources.folder_names import is_mask_folder
+from ofpipe._convert.sources.members import Status
 
 Find = Callable[[str], str | None]  # from a cell to the name of its image
 Candidates = Sequence[Sequence[str]]  # some cells of each column that may hold the paths
 
 _MOST_FOLDERS = 200  # more are class folders, or none of the list's business
-_SEVERAL = "/"  # in place of an extension
+_SEVERAL = "/"  # before an extension that is not the only one of its stem
 
 
 class Root:
     def __init__(self, folder: Path) -> None:
         self.folder, self._prefix = folder, os.path.join(folder, "")
         self._extensions: dict[str, dict[str, str]] = {}  # by folder and stem
+        self._ambiguous: set[str] = set()
 
     def find(self, cell: str) -> str | None:
-        """The spelling under which the file exists; without an extension if several fit."""
+        """The spelling under which the file exists, with its extension."""
         for form in _spellings(cell):
-            if os.path.isfile(self.path(form)):
+            if is_file(self.path(form)):
                 return form if ".." in form else posixpath.normpath(form)
         for form in () if names.is_image_name(cell) else _spellings(cell):
             if extension := self._extension(form):
-                return posixpath.normpath(form) + extension.removeprefix(_SEVERAL)
+                name = posixpath.normpath(form) + extension.removeprefix(_SEVERAL)
+                if extension.startswith(_SEVERAL):
+                    self._ambiguous.add(name)
+                return name
         return None
 
     def path(self, name: str) -> str:
         return name if name.startswith("/") else self._prefix + name
 
-    def is_ambiguous(self, name: str) -> bool:
-        return not names.is_image_name(name) and self._extension(name) == _SEVERAL
+    def status(self, name: str) -> Status:
+        """Of a name that `find` gave, or did not find."""
+        if name in self._ambiguous:
+            return Status(fault="several images have this stem: give the paths with extensions")
+        return file_status(self.path(name))
 
     def forget(self) -> None:
         self._extensions.clear()
@@ -46,11 +56,9 @@ class Root:
         folder, stem = posixpath.split(name)
         if folder not in self._extensions:
             found = self._extensions[folder] = {}
-            with suppress(OSError, ValueError), os.scandir(self.path(folder)) as entries:
-                for entry in entries:
-                    if names.is_image_name(entry.name):
-                        key, extension = posixpath.splitext(entry.name)
-                        found[key] = _SEVERAL if key in found else sys.intern(extension)
+            for image in filter(names.is_image_name, names_in(self.path(folder))):
+                key, extension = posixpath.splitext(image)
+                found[key] = sys.intern(_SEVERAL + extension if key in found else extension)
         return self._extensions[folder].get(stem)
 
 
@@ -85,6 +93,8 @@ def choose_root(listing: Path, candidates: Candidates, look_outside: bool = True
     columns = {tuple(cells) for cells in candidates}
 
     def score(folder: Path) -> int:
+        if not os.access(folder, os.R_OK | os.X_OK):
+            return 0
         root = Root(folder)
         return max((count_found(root.find, cells) for cells in columns), default=0)
 
@@ -110,9 +120,9 @@ def choose_root(listing: Path, candidates: Candidates, look_outside: bool = True
 
 
 def _near(home: Path, look_outside: bool) -> Iterator[list[Path]]:
-    """The nearest first, so that another dataset's files of the same names do not count."""
-    yield (children := _folders_in([home]))
-    yield _folders_in(children)
+    """The inner ones first, so that another dataset's files of the same names do not count."""
+    children = _folders_in([home])
+    yield children + _folders_in(children)
     if look_outside:
         above = Path(os.path.normpath(home / os.pardir))
         yield [above, *_folders_in([above])]
@@ -122,10 +132,12 @@ def _folders_in(parents: Sequence[Path]) -> list[Path]:
     found: list[Path] = []
     for parent in parents:
         with suppress(PermissionError), os.scandir(parent) as entries:
-            inside = [Path(e.path) for e in entries if not names.is_hidden(e.name) and _is_dir(e)]
+            inside = [Path(e.path) for e in entries if _may_be_root(e)]
             found += inside if len(inside) <= _MOST_FOLDERS else []
-    return sorted(found, reverse=True)
+    return sorted(found, reverse=True) if len(found) <= _MOST_FOLDERS else []
 
 
-def _is_dir(entry: os.DirEntry[str]) -> bool:
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+def _may_be_root(entry: os.DirEntry[str]) -> bool:
+    """A folder of masks has the images' names too."""
+    is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+    return is_folder and not names.is_hidden(entry.name) and not is_mask_folder(entry.name)

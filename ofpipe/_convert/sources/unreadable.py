@@ -51,7 +51,7 @@ def explained(name: str | Path) -> Iterator[None]:
         if isinstance(error, OSError) and is_machine_fault(error):
             raise machine_error(error, str(name)) from error
         kind = "truncated" if isinstance(error, EOFError) else "corrupt"
-        raise DataError(f"{kind}: {error or 'it ends too early'}", part=str(name)) from error
+        raise DataError(f"{kind}: {str(error) or 'it ends too early'}", part=str(name)) from error
 
 
 def cause_by_content(start: bytes) -> str | None:

@@ -15,6 +15,7 @@ def label_column(columns: Sequence[str], declared: Sequence[str], key: str | Non
     """`declared` are the columns that have class names."""
     if key is not None and key not in columns:
         raise DataError(f"no column {key!r:.80}; it has {columns}")
+    declared = [name for name in declared if name in columns]
     likeliest_first = key, "label", *(declared if len(declared) == 1 else ()), *LABEL_COLUMNS
     found = [name for name in likeliest_first if name in columns][:1] or list(declared)
     if len(found) > 1:

@@ -7,7 +7,7 @@ from itertools import groupby
 from ofpipe._base.errors import warn
 from ofpipe._convert.sources import names
 from ofpipe._convert.sources.archives import Archives
-from ofpipe._convert.sources.folder_names import are_numbered, are_shard_names
+from ofpipe._convert.sources.folder_names import are_numbered, are_shard_names, is_mask_folder
 from ofpipe._convert.sources.interface import Keys
 from ofpipe._convert.sources.side_files import CAPTIONS
 
@@ -40,8 +40,10 @@ def are_shards(archives: Archives, members: Sequence[int]) -> bool:
         images += count if any(map(_is_numbered, found)) else 1
         places.add((number, names.folder_of(found[0])))
         for member, name in zip(group, found, strict=True):
-            if not names.is_image_name(name):
-                text, extension = archives.label_text(member), key_and_extension(name)[1]
+            text, extension = archives.label_text(member), key_and_extension(name)[1]
+            if names.is_image_name(name):
+                beside += count > 1 and is_mask_folder(extension.rpartition(".")[0])  # x.mask.png
+            else:
                 if text and text.is_member and not text.is_guess:
                     return True
                 labels += text is not None and not text.is_guess
