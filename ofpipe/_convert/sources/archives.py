@@ -19,6 +19,7 @@ from ofpipe._convert.sources.label_members import LabelText
 from ofpipe._convert.sources.members import Members, Status
 from ofpipe._convert.sources.packed import AS_IT_IS, PackedFiles, Piece, open_piece, read_piece
 from ofpipe._convert.sources.spool import Spool
+from ofpipe._convert.sources.texts import Texts
 from ofpipe._convert.sources.unreadable import cause_by_content, explained
 
 _DEEPEST = 4  # a zip can hold itself
@@ -39,7 +40,7 @@ class Archives(Members):
 
     def __init__(self, paths: Sequence[Path], kind: str, choices: Choices) -> None:
         self.kind, self._choices = kind, choices
-        self.names, self.folders, self.passed_over = [], set(), Counter()
+        self.names, self.folders, self.passed_over = Texts(), set(), Counter()
         self.archives: list[Archive] = []
         self.archive_of = array("i")  # by member
         self._packed = PackedFiles()

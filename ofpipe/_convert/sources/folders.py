@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from ofpipe._base.errors import DataError, printable, warn
@@ -11,6 +12,7 @@ from ofpipe._convert.sources.interface import Keys
 from ofpipe._convert.sources.label_members import LabelText
 from ofpipe._convert.sources.members import Members, Status
 from ofpipe._convert.sources.spool import Spool
+from ofpipe._convert.sources.texts import Texts
 
 
 class Folder(Members):
@@ -20,15 +22,14 @@ class Folder(Members):
 
     def __init__(self, root: Path, dest: Path | None, keys: Keys) -> None:
         self.root, self._prefix, self._keys = root, os.path.join(root, ""), keys
-        self.names, self.folders, self.passed_over = [], set(), Counter()
-        self._walk(dest)
-        self.names.sort()
+        self.folders, self.passed_over = set(), Counter()
+        self.names = Texts(sorted(self._walk(dest)))
         self.files = range(len(self.names))
         if dest is not None:  # a folder that is only there to hold it is no class
             above = dest.resolve().parents
             self.folders = {top for top in self.folders if (root / top).resolve() not in above}
 
-    def _walk(self, dest: Path | None) -> None:
+    def _walk(self, dest: Path | None) -> Iterator[str]:
         output = _identity(dest) if dest and dest.exists() else None
         waiting = [("", {_identity(self.root)})]
         while waiting:
@@ -48,13 +49,13 @@ class Folder(Members):
                             waiting.append((f"{name}/", ancestors | {identity}))
                             self.folders.add(name.partition("/")[0])
                     elif names.is_image_name(name) or not _leads_nowhere(entry):
-                        self.names.append(name)
+                        yield name
                     else:
                         self.passed_over["broken links"] += 1
                         warn(f"the link {entry.path} leads nowhere")
 
     def _path(self, member: int) -> str:
-        return self._prefix + self.names[member]
+        return f"{self._prefix}{self.names[member]}"
 
     def status(self, member: int) -> Status:
         return file_status(self._path(member))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ofpipe._base.errors import DataError
 from ofpipe._convert.sources.spool import Spool
+from ofpipe._convert.sources.texts import Texts
 
 # What every record gets from the conversion itself.
 OWN_KEYS = ("encoded", "channels", "colorspace", "data_id", "filename", "format", "height", "width")
@@ -74,7 +75,7 @@ class ImageSource(ABC):
     kind: str  # as the summary calls it
 
     def __init__(self) -> None:
-        self.names: list[str] = []
+        self.names = Texts()
         self.sizes = array("q")
         self.versions = array("q")  # modification times, so that a changed file is read again
         self.labelling = unlabelled(0)

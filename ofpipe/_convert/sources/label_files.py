@@ -16,7 +16,8 @@ from ofpipe._convert.sources.label_texts import composed, parse_labels
 from ofpipe._convert.sources.list_labels import labels_in_columns
 from ofpipe._convert.sources.list_table import JSON_SUFFIXES, NoImagesError, Table
 from ofpipe._convert.sources.spool import Spool
-from ofpipe._convert.sources.text_files import Texts, line_error, read_lines
+from ofpipe._convert.sources.text_files import line_error, read_lines
+from ofpipe._convert.sources.texts import Texts
 
 _FIRST_CELL = re.compile(r"([^\s,;|]*)[\s,;|]*(.*)")
 _LABEL_HEADINGS = (*headings.LABELS, *headings.EITHER, *headings.NAMES)
@@ -126,7 +127,7 @@ class _NameIndex:
 
     def find(self, cell: str) -> str | None:
         found = self.images(cell)
-        return self._names[found[0]] if found else None
+        return str(self._names[found[0]]) if found else None
 
 
 def _backwards(path: str) -> str:

@@ -19,7 +19,8 @@ from ofpipe._convert.sources.label_texts import whole_number
 from ofpipe._convert.sources.list_rows import Row
 from ofpipe._convert.sources.names import is_image_name
 from ofpipe._convert.sources.roots import Candidates, Find
-from ofpipe._convert.sources.text_files import Texts, line_error, read_lines
+from ofpipe._convert.sources.text_files import line_error, read_lines
+from ofpipe._convert.sources.texts import Texts
 
 JSON_SUFFIXES = (".jsonl", ".ndjson")
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", *JSON_SUFFIXES)
@@ -129,7 +130,7 @@ class Table:
             if not self._is_json and self._is_remark(row, image_columns):
                 self.remarks += 1
                 continue
-            self.columns += (Texts(len(self)) for _ in row.cells[len(self.columns) :])
+            self.columns += (Texts([""] * len(self)) for _ in row.cells[len(self.columns) :])
             for i, column in enumerate(self.columns):
                 column.append(row.cells[i] if i < len(row.cells) else "")
             self.lines.append(row.line)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ofpipe._base.errors import DataError
 from ofpipe._convert.sources.label_members import LabelText
 from ofpipe._convert.sources.spool import Spool
+from ofpipe._convert.sources.texts import Texts
 
 
 class Status(NamedTuple):
@@ -20,7 +21,7 @@ class Members(ABC):
     """A member is a position in `names`."""
 
     kind: str
-    names: list[str]  # paths with slashes
+    names: Texts  # paths with slashes
     files: Sequence[int]  # the members that count
     folders: set[str]  # those known by themselves, which may be empty
     passed_over: Counter[str]

@@ -25,7 +25,8 @@ from ofpipe._convert.sources.unreadable import is_machine_fault, machine_error, 
 from ofpipe._records import features
 
 _BATCH_BYTES = 8 << 20
-_IMAGE, _REST = 0, 1  # a row's pieces in the spool; the rest is any path, a zero and the features
+# A row's pieces in the spool. The rest is its name, any path and its features, with zeros between.
+_IMAGE, _REST = 0, 1
 
 
 class ParquetSource(ImageSource):
@@ -82,18 +83,18 @@ class ParquetSource(ImageSource):
             for i, (data, path) in enumerate(cells):
                 if not spool.wants(row := first + i):
                     continue
-                self.names[row] = path or self.names[row]
                 if data is None and not path:
                     self.faults[row] = self.error(row, "the row holds no image bytes")
                     continue
-                file = "" if data is not None else self._file(row, [path for _, path in cells])
+                file = "" if data is not None else self._file(row, path, [p for _, p in cells])
                 others = {
                     name: parquet_columns.feature(column[i], name, with_gaps)
                     for name, column in columns.items()
                 }
                 rest = features.serialize(others) if others else b""
+                name = path.replace("\0", "").encode()
                 spool.put(row, _IMAGE, data or b"")
-                spool.put(row, _REST, os.fsencode(file) + b"\0" + rest)
+                spool.put(row, _REST, b"\0".join([name, os.fsencode(file), rest]))
         if left_out:
             warn(f"these columns fit no kind of feature and are left out: {sorted(left_out)}")
         if with_gaps:
@@ -102,9 +103,8 @@ class ParquetSource(ImageSource):
                 f"{sorted(with_gaps)}"
             )
 
-    def _file(self, row: int, batch: list[str]) -> str:
+    def _file(self, row: int, path: str, batch: list[str]) -> str:
         """The file of a row that has a path. A download must not pull in any file that it likes."""
-        path = self.names[row]
         if self._root is None:
             self._root = choose_root(self._paths[0], [batch], look_outside=False)
         if (name := _within(self._root, path)) is None:
@@ -134,12 +134,12 @@ class ParquetSource(ImageSource):
                     row = end
 
     def read(self, row: int, spool: Spool) -> Item:
-        path, _, rest = spool.get(row, _REST).partition(b"\0")
+        name, path, rest = spool.get(row, _REST).split(b"\0", 2)
         try:
             data = read_file(os.fsdecode(path)) if path else spool.get(row, _IMAGE)
         except DataError as error:
             raise moved(error, self.error(row, "")) from error
-        return Item(self.names[row], data, self.labels[row], features.parse(rest))
+        return Item(name.decode() or self.names[row], data, self.labels[row], features.parse(rest))
 
     def error(self, row: int, cause: str) -> DataError:
         file = bisect_right(self._first_rows, row) - 1

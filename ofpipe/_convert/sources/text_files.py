@@ -1,11 +1,8 @@
-"""The lines of a text file, and text in bulk."""
+"""The lines of a text file."""
 
 import json
-from array import array
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from ofpipe._base.errors import DataError
 from ofpipe._base.limits import limits
@@ -36,23 +33,3 @@ def read_lines(path: Path) -> Iterator[str]:
             number += error.object.count(b"\n", 0, error.start)
             cause = "the text is neither UTF-8 nor UTF-16; save the file as UTF-8"
             raise line_error(path, number, cause) from error
-
-
-class Texts(Sequence[str]):
-    """A list of strings at 8 bytes each beside their text, where Python's takes 60."""
-
-    def __init__(self, blanks: int = 0) -> None:
-        self.content, self.ends = bytearray(), array("q", [0]) * (blanks + 1)
-
-    def append(self, text: str) -> None:
-        self.content += text.encode(errors="surrogatepass")
-        self.ends.append(len(self.content))
-
-    def __len__(self) -> int:
-        return len(self.ends) - 1
-
-    def __getitem__(self, i: Any) -> Any:
-        return self.content[self.ends[i] : self.ends[i + 1]].decode(errors="surrogatepass")
-
-    def __iter__(self) -> Iterator[str]:
-        return (self.content[a:b].decode(errors="surrogatepass") for a, b in pairwise(self.ends))
