@@ -7,6 +7,7 @@ uses small copies of the photos, since an archive cannot hold links.
 """
 
 import argparse
+import compileall
 import io
 import os
 import re
@@ -183,6 +184,7 @@ def rates_by_source(
         return count / convert(package).seconds
 
     old = against_commit.installed(args.commit)
+    compileall.compile_dir(against_commit.ROOT / "ofpipe", quiet=1)  # as pip has done for that
     rows = {}
     for kind in filter(_BOTH_READ.__contains__, args.sources):
         convert = converter(write_source(kind, images, count, scratch / kind), args.threads)

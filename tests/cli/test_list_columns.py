@@ -157,6 +157,12 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed():
     assert "'price' is stored as text" in got.warnings
 
 
+def test_a_stray_word_among_numbers_and_an_empty_label_column_are_pointed_out():
+    got = Converted(listed(["path,label,age"], lambda i: f"{i}.jpg,,{'#DIV/0!' if i == 2 else i}"))
+    assert "line 4: '#DIV/0!' is no number, so column 'age' is stored as text" in got.warnings
+    assert "the column 'label' of l.csv is empty" in got.warnings
+
+
 def test_without_labels_their_column_is_a_field():
     got = Converted(listed(["image,target"], lambda i: f"{i}.jpg,{i / 4 + 0.125}"), labels=False)
     assert (got.values("target"), got.labels) == ([[i / 4 + 0.125] for i in SIX], [None] * 6)

@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ _FLOAT = re.compile(r"[+-]?(((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?
 _BARE_EXPONENT = re.compile(r"[0-9]+e[0-9]+")
 _DECIMAL_COMMA = re.compile(r"[+-]?(0|[1-9][0-9]*),[0-9]+(e[+-][0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_MOST_JUDGED = 10_000
 _NO_INTEGER = np.empty(0, np.int32)
 
 
@@ -48,6 +50,17 @@ def kind_of(cells: Iterable[str], delimiter: str | None) -> Kind:
     if forms & {"point", "comma"}:
         return Kind.FLOATS
     return Kind.INTEGERS if forms == {"integer"} else Kind.TEXT
+
+
+def odd_cell(cells: Sequence[str]) -> int | None:
+    """The first row of a few that keep a column of numbers from being stored as numbers."""
+    odd, numbers = [], 0
+    for row, cell in enumerate(map(str.lower, islice(cells, _MOST_JUDGED))):
+        if _FLOAT.fullmatch(cell):
+            numbers += 1
+        elif cell not in _MISSING and not cell.isdecimal():
+            odd.append(row)
+    return odd[0] if odd and numbers >= 2 * len(odd) else None
 
 
 def value_of(cell: str, kind: Kind) -> Any:

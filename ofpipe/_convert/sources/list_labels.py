@@ -37,9 +37,12 @@ def labels_in_columns(
         column, certainty = names, Certainty.USUAL
     elif column is None:
         column, certainty = _guess(table, may_guess)
-    if column is None or not (texts := table.columns[column]).content:
+    if column is None:
         return None
     origin = f"the column {table.title(column)!r:.80} of {table.path.name}"
+    if not (texts := table.columns[column]).content:
+        warn(f"{origin} is empty, so no labels are stored")
+        return None
     if table.kind(column) in _LISTS:
         warn(f"{origin} has several labels a row, so it is stored as a field of that name")
         return None

@@ -12,7 +12,7 @@ from typing import Any
 from ofpipe._base.errors import DataError, listed, warn
 from ofpipe._convert import tables
 from ofpipe._convert.sources import headings, json_lines, list_rows
-from ofpipe._convert.sources.columns import Kind, kind_of, value_of
+from ofpipe._convert.sources.columns import Kind, kind_of, odd_cell, value_of
 from ofpipe._convert.sources.headings import heading
 from ofpipe._convert.sources.interface import Keys, feature_key
 from ofpipe._convert.sources.label_texts import whole_number
@@ -199,12 +199,18 @@ class Table:
             if (self.header and self.header.cells[i]) or self.columns[i].content:
                 key = feature_key(self.title(i))
                 kept[f"{key}_{i + 1}" if key in kept else key] = self.columns[i], self.kind(i)
-                if self.kind(i) == Kind.UNCLEAR:
-                    warn(
-                        f"{self.path}: column {key!r:.80} is stored as text, since the comma in "
-                        "its numbers may mark decimals or thousands; write them with a point"
-                    )
+                self._point_out_numbers_as_text(i)
         return lambda row: {key: value_of(cells[row], kind) for key, (cells, kind) in kept.items()}
+
+    def _point_out_numbers_as_text(self, column: int) -> None:
+        start, cells = f"column {self.title(column)!r:.80} is stored as text", self.columns[column]
+        if self.kind(column) == Kind.UNCLEAR:
+            warn(
+                f"{self.path}: {start}, since the comma in its numbers may mark decimals or "
+                "thousands; write them with a point"
+            )
+        elif self.kind(column) == Kind.TEXT and (row := odd_cell(cells)) is not None:
+            warn(str(self.error(row, f"{cells[row]!r:.80} is no number, so {start}")))
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.header and self.header.cells).encode())

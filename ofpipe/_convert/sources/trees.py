@@ -166,7 +166,7 @@ class FolderSource(TreeSource):
             )
 
     def feature_name(self, member: int, image: int) -> str:
-        name = self._members.names[member]
+        name: str = self._members.names[member]
         if names.is_image_name(name):
             return name.removeprefix(self._wrapper).partition("/")[0]
         return name.rpartition(".")[2].lower()
