@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ofpipe._backends.pillow_files import BadImageError
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.limits import limits
 from ofpipe._convert.annotations import UnscalableError, shrink_annotations
 from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
 from ofpipe._convert.classes import Labeller
@@ -147,11 +148,26 @@ def _record(
     others = {k: v for k, v in item.features.items() if k not in known and k != IMAGE_KEY}
     known |= {k: others.pop(k) for k in list(others) if type(others[k]) in (int, float, str)}
     # Messages that are laid end to end are one message.
-    first = features.serialize({IMAGE_KEY: image.data})
-    rest = features.serialize(others) if others else b""
-    end = framing.LENGTH.size + len(first)
-    place = framing.LENGTH.size, end - len(image.data), end
-    return framing.frame(b"".join([first, _serialize_scalars(known), rest])), place
+    before = _before_image(len(image.data))
+    rest = _serialize_scalars(known) + (features.serialize(others) if others else b"")
+    if (length := len(before) + len(image.data) + len(rest)) > limits.max_record_bytes:
+        raise ValueError(framing.too_long(length))
+    start = framing.LENGTH.size + len(before)
+    place = framing.LENGTH.size, start, start + len(image.data)
+    return b"".join([framing.LENGTH.pack(length), before, image.data, rest]), place
+
+
+def _before_image(size: int) -> bytes:
+    """What protobuf writes before an image of that size. It would copy the image three times."""
+    before = b""
+    # From the inside out: the value, the list, the feature behind its key, and the map's entry.
+    for tag in b"\n", b"\n", b"\n%c%b\x12" % (len(IMAGE_KEY), IMAGE_KEY.encode()), b"\n":
+        length, varint = size + len(before), bytearray()
+        while length > 127:
+            varint.append(length & 127 | 128)
+            length >>= 7
+        before = tag + varint + bytes([length]) + before
+    return before
 
 
 def _serialize_scalars(values: dict[str, int | float | str]) -> bytes:

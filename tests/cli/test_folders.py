@@ -9,6 +9,8 @@ from support import ODD, ODD_FILES, encode, jpeg, pillow_image, texture
 from torchvision.datasets import ImageFolder
 
 import ofpipe
+from ofpipe._convert.packing import _before_image
+from ofpipe._records.features import serialize
 
 
 def test_bytes_are_kept_and_labels_are_image_folders(run, photos, dest):
@@ -183,3 +185,8 @@ def test_wrong_arguments_write_nothing(photos, dest, options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         ofpipe.convert(photos, dest, **options)
     assert not dest.exists()
+
+
+@pytest.mark.parametrize("size", [0, 110, 127, 128, 16_370, 16_384, 1 << 21])
+def test_the_bytes_before_an_image_are_protobufs(size):
+    assert _before_image(size) + bytes(size) == serialize({"encoded": bytes(size)})

@@ -51,6 +51,7 @@ class Archives(Members):
         for path in paths:
             self._first, self._count = len(self.names), 0
             self._inner_damage: list[DataError] = []
+            self._inner_archives: set[int] = set()
             self._inner_folders: set[str] = set()
             with explained(path), open(path, "rb") as file:
                 unpacker = None if kind == "zip" else _tar_unpacker(streams.start_of(file))
@@ -86,7 +87,9 @@ class Archives(Members):
             fault = limits.refusal("max_archive_member_bytes", cause)
             if not is_archive:
                 raise DataError(fault, part=archive.name, filename=name)
-        if self._choices.own_labels and not fault and not _is_hidden(name):
+        if self._choices.own_labels and not (
+            fault or names.is_image_name(name) or _is_hidden(name)
+        ):
             try:
                 with explained(archive.name):
                     text = label_members.label_text(
@@ -98,6 +101,7 @@ class Archives(Members):
         placed = piece._replace(offset=archive.offset + piece.offset) if archive.offset else piece
         self._add(number, name, placed, fault, text)
         if is_archive and not _is_hidden(name):
+            self._inner_archives.add(len(self.names) - 1)
             try:
                 self._descend(stream, archive, entry, placed)
             except MachineError:
@@ -168,8 +172,7 @@ class Archives(Members):
         """An archive among many images is a backup or an annotation, not the dataset."""
         shown = array("q", (m for m in members if not _is_hidden(self.names[m])))
         self.passed_over[names.HIDDEN] += len(members) - len(shown)
-        inner = {m for m in shown if names.ARCHIVE_SUFFIX.search(self.names[m])}
-        if not inner:
+        if not (inner := self._inner_archives):
             return shown
         depths = Counter(self._is_inner(m) for m in shown if names.is_image_name(self.names[m]))
         own = [m for m in shown if not self._is_inner(m)]
@@ -223,7 +226,8 @@ def _stem(name: str) -> str:
 
 
 def _is_hidden(name: str) -> bool:
-    return any(map(names.is_hidden, name.split("/")))
+    path = f"/{name}/"
+    return "/." in path or "/__MACOSX/" in path
 
 
 def _files_behind(links: list[tuple[str, str]], files: list[str]) -> Iterator[tuple[str, str]]:

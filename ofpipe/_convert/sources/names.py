@@ -13,7 +13,8 @@ SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 
 
 def is_image_name(name: str) -> bool:
-    return posixpath.splitext(name)[1].lower() in IMAGE_SUFFIXES
+    dot = name.rfind(".")  # splitext would be a third of the time that a listing takes
+    return dot > 0 and name[dot - 1] != "/" and name[dot:].lower() in IMAGE_SUFFIXES
 
 
 def is_hidden(name: str) -> bool:

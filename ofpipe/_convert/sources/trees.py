@@ -35,13 +35,15 @@ class TreeSource(ImageSource):
         self._samples, self._ends = array("q"), array("q", [0])  # the rows' members, end to end
 
     def add_sample(self, name: str, sample: Sequence[int]) -> None:
-        sizes, versions, faults = zip(*map(self._members.status, sample), strict=True)
-        self.add(name, sum(sizes), max(versions))
+        size = version = 0
+        for member in sample:
+            status = self._members.status(member)
+            size, version = size + status.size, max(version, status.version)
+            if status.fault:
+                self.faults.setdefault(len(self), self._members.error(member, status.fault))
+        self.add(name, size, version)
         self._samples.extend(sample)
         self._ends.append(len(self._samples))
-        for member, fault in zip(sample, faults, strict=True):
-            if fault:
-                self.faults.setdefault(len(self) - 1, self._members.error(member, fault))
 
     def members_of(self, row: int) -> Sequence[int]:
         return self._samples[self._ends[row] : self._ends[row + 1]]
@@ -101,8 +103,7 @@ class FolderSource(TreeSource):
 
     def __init__(self, members: Members, files: Sequence[int], choices: Choices) -> None:
         super().__init__(members)
-        images: Sequence[int] = array("q", (m for m in files if _is_image(members, m)))
-        others = array("q", (m for m in files if not _is_image(members, m)))
+        images, others = _images_and_others(members, files)
         self._wrapper, origin = "", None
         folders = members.folders | {names.folder_of(members.names[member]) for member in others}
         if isinstance(members, Archives):
@@ -181,8 +182,11 @@ def open_archives(paths: Sequence[Path], kind: str, choices: Choices) -> TreeSou
     return FolderSource(archives, as_unpacked(archives, files), choices)
 
 
-def _is_image(members: Members, member: int) -> bool:
-    return names.is_image_name(members.names[member])
+def _images_and_others(members: Members, files: Sequence[int]) -> tuple[Sequence[int], ...]:
+    images, others = array("q"), array("q")
+    for member in files:
+        (images if names.is_image_name(members.names[member]) else others).append(member)
+    return images, others
 
 
 def _point_out_other_labels(members: Members, sides: Sides) -> None:

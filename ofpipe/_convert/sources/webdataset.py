@@ -62,6 +62,10 @@ def are_shards(archives: Archives, members: Sequence[int]) -> bool:
 def samples(archives: Archives, members: Sequence[int], keys: Keys) -> Iterator[Sample]:
     """Counts the members that belong to no image as passed over."""
     name_of = archives.names.__getitem__
+
+    def preference(member: int) -> tuple[int, bool]:
+        return name_of(member).count("."), ".jp" not in name_of(member).lower()
+
     count, strays = 0, Counter[str]()
     examples: dict[str, str] = {}
     for _, group in _groups(archives, members):
@@ -74,7 +78,7 @@ def samples(archives: Archives, members: Sequence[int], keys: Keys) -> Iterator[
                 archives.passed_over["members without an image"] += len(run)
                 continue
             # x.jpg is the image, and x.mask.png or x.png beside it an annotation.
-            image = min(images, key=lambda member: _preference(name_of(member)))
+            image = images[0] if len(images) == 1 else min(images, key=preference)
             count += 1
             for name in map(name_of, set(images) - {image}):
                 strays[extension := key_and_extension(name)[1]] += 1
@@ -92,10 +96,6 @@ def _is_numbered(name: str) -> bool:
     return key_and_extension(name)[1][:1].isdigit()
 
 
-def _preference(name: str) -> tuple[int, bool]:
-    return name.count("."), ".jp" not in name.lower()
-
-
 def _groups(archives: Archives, members: Sequence[int]) -> Iterator[tuple[int, list[int]]]:
     """The members of each archive that share a key, with the archive's number."""
     for number, inside in groupby(members, archives.archive_of.__getitem__):
@@ -105,12 +105,18 @@ def _groups(archives: Archives, members: Sequence[int]) -> Iterator[tuple[int, l
         yield from ((number, group) for group in groups.values())
 
 
+def _are_numbered_samples(group: list[str]) -> bool:
+    """Several images that each have files of their own stem, as cat.1.jpg has cat.1.cls."""
+    stems = {name.rpartition(".")[0] for name in group}
+    if not 1 < len(stems) < len(group) or not all(map(_is_numbered, stems)):
+        return False
+    return stems == {names.stem_of(name) for name in group if names.is_image_name(name)}
+
+
 def _runs(group: list[int], all_names: Sequence[str]) -> Iterator[list[int]]:
     """A key that is used again starts another sample, and so does cat.2.jpg after cat.1.jpg."""
     found = [all_names[member] for member in group]
-    stems = {names.stem_of(name) for name in found if names.is_image_name(name)}
-    is_numbered = len(stems) > 1 and all(map(_is_numbered, stems))
-    if is_numbered and len(found) > len(stems) and {n.rpartition(".")[0] for n in found} == stems:
+    if _are_numbered_samples(found):
         by_stem: dict[str, list[int]] = {}
         for member, name in zip(group, found, strict=True):
             by_stem.setdefault(name.rpartition(".")[0], []).append(member)
