@@ -111,7 +111,9 @@ int main(int count, char** arguments) {
       decoder->decode(points, image.crop, kHow, format, out + to_line + slot++ % 200 * image_size);
     };
   };
-  FileSet files({arguments + 2, arguments + count}, 512);
+  std::string paths;
+  for (int i = 2; i < count; ++i) paths += std::string(arguments[i]) + '\0';
+  FileSet files(paths, 512);
   Scratch record;
   ScanBits scan;
   FilterBuilder filters;
@@ -130,7 +132,8 @@ int main(int count, char** arguments) {
     filters.build({c.height, c.resized_height, c.top, c.out_height}, kHow, false, false);
   });
   works.emplace_back("read", [&](Image& image) {
-    files.read(image.number, 0, image.file.size(), record.reserve(image.file.size()));
+    const int64_t number = image.number, size = image.file.size();
+    files.read({number, 0, size}, record.reserve(size));
   });
   const auto nothing = [](auto...) {};
   works.emplace_back("decode", decoding());

@@ -4,13 +4,14 @@ import re
 import time
 from types import SimpleNamespace
 
+import fsspec
 import pytest
 from support import encode, jpeg, texture, write_images
 
 from ofpipe import ImageLoader, _core
 from ofpipe._loader import iteration, prefetch
 from ofpipe._loader.stats import LoaderStats
-from ofpipe._storage.ranges import FileSystemRanges
+from ofpipe._storage.stores import File
 
 
 def test_waiting_is_told_from_the_loops_own_time(data, monkeypatch):
@@ -42,8 +43,9 @@ def test_time_in_a_transform_is_counted_per_thread(data):
 
 
 def test_time_that_storage_takes_is_reading(data, monkeypatch):
-    loader, read = ImageLoader(data, 45, 8, shuffle="block"), FileSystemRanges.read
-    monkeypatch.setattr(FileSystemRanges, "read", lambda *args: time.sleep(0.4) or read(*args))
+    fsspec.filesystem("memory").put(f"{data}/", "/stats", recursive=True)
+    loader, read = ImageLoader("memory://stats", 45, 8, shuffle="block"), File.read
+    monkeypatch.setattr(File, "read", lambda *args: time.sleep(0.4) or read(*args))
     list(loader)
     assert loader.stats.read_seconds > 0.2
     assert loader.stats.transform_seconds == 0

@@ -20,6 +20,8 @@ _exiting = threading.Event()
 exit_flag = bytearray(1)  # the same, for the core's threads
 _inbox_of: dict[threading.Thread, _Inbox] = {}  # of the threads that are awaited at exit
 os.register_at_fork(after_in_child=_inbox_of.clear)
+# Each tells whether threads are stuck at exit, and then sees to it that they never come back.
+reasons_to_stop_waiting: list[Callable[[], bool]] = []
 
 
 class PerProcess(Generic[T]):
@@ -172,7 +174,11 @@ def finish_background_work() -> None:
     threads = dict(_inbox_of)
     for inbox in threads.values():
         inbox.put(None)
-    deadline = time.monotonic() + 5  # only a user's transform can take that long
-    for thread in threads:
-        if thread.is_alive():
-            thread.join(max(deadline - time.monotonic(), 0))
+    for seconds in 0.3, 4.7:  # only a user's transform can take that long
+        deadline = time.monotonic() + seconds
+        for thread in threads:
+            if thread.is_alive():
+                thread.join(max(deadline - time.monotonic(), 0))
+        is_busy = any(thread.is_alive() for thread in threads)
+        if not is_busy or any(reason() for reason in reasons_to_stop_waiting):
+            return

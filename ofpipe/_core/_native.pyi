@@ -76,7 +76,38 @@ class Survey:
     def __init__(self, bytes_per_point: int, most_pixels: int, /) -> None: ...
 
 class FileSet:
-    def __init__(self, paths: Sequence[bytes], allowed_descriptors: int, /) -> None: ...
+    """Numbered files, of which spans are read: rows of (file, offset, length)."""
+
+    def __init__(
+        self, paths: bytes, allowed_descriptors: int, page_size: int, first_pages: Sequence[int], /
+    ) -> None:
+        """Each path ends in a zero byte. Unless `page_size` is 0 they are those of pages, and
+        `first_pages` has the first of each file, then their number."""
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether reads have lately had to wait."""
+
+    def read(
+        self, spans: NDArray[np.int64], out: NDArray[np.uint8], errors: NDArray[np.int64]
+    ) -> None:
+        """Lays the spans end to end."""
+
+    def keep(self, spans: NDArray[np.int64], /) -> None:
+        """Each is a whole file, which stays in memory from its first use on."""
+
+    def fetch(self, spans: NDArray[np.int64], /) -> None:
+        """Starts to read those of the spans that a Hold has."""
+
+class Hold:
+    """While it lives, its spans stay in memory once they have been fetched."""
+
+    def __init__(self, files: FileSet, spans: NDArray[np.int64], /) -> None: ...
+    def wait(self, seconds: float, /) -> bool:
+        """True once none is on its way."""
+
+def abandon_reads() -> bool:
+    """True if reads are under way. They will then never return."""
 
 class Engine:
     """`table` and `buffers` are those of Samples. Calls change the open rows, may add a buffer,
@@ -96,9 +127,10 @@ class Engine:
     ) -> tuple[list[int], list[int], float, float]:
         """Fills the table from the spans, which lie end to end in the one buffer.
 
-        With `files` it reads them first, and fills `results` as in Fetched. With an `image_key` it
-        finds and surveys the images. Gives the samples in memory that fail a check, those whose
-        image it has not found, and the times of reading and of surveying.
+        `results` has a row of errors, as in Fetched, and gets one of checksums. With `files` it
+        reads the spans first, and fills both. With an `image_key` it finds and surveys the images.
+        Gives the samples in memory that fail a check, those whose image it has not found, and the
+        times of reading and of surveying.
         """
 
     def survey(

@@ -13,6 +13,7 @@ from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.parts import Part
 from ofpipe._records.record import FILENAME_KEYS, Record
 from ofpipe._sources.ofrecord import OFRecordSource
+from ofpipe._storage.streams import stream_of
 
 CHUNK_BYTES = 8 << 20
 
@@ -64,7 +65,7 @@ def salvaged_chunks(
 
 def _first_records(part: Part, count: int) -> Part:
     size = 0
-    with part.filesystem.open(part.path) as file:
+    with stream_of(part.files[0]) as file:
         for _ in range(count):
             file.seek(size)
             size += LENGTH.size + LENGTH.unpack(file.read(LENGTH.size))[0]

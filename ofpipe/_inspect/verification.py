@@ -106,8 +106,8 @@ def _gone_beside(gone: str, parts: list[Part]) -> list[str]:
     present = [part for part in parts if posixpath.dirname(part.name) == folder]
     if not present:
         return [gone]
-    indexes = present[0].filesystem.ls(posixpath.dirname(present[0].index_path), detail=False)
-    stems = [posixpath.splitext(posixpath.basename(path))[0] for path in indexes]
+    indexes = present[0].store.listing(posixpath.dirname(present[0].index_path))
+    stems = [posixpath.splitext(name)[0] for name in indexes]
     known = {posixpath.join(folder, stem) for stem in stems if not stem.startswith(".")}
     return sorted(known - {part.name for part in present})
 

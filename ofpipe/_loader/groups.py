@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -12,9 +13,10 @@ import numpy as np
 import torch
 
 from ofpipe._base.errors import DataError, MachineError
+from ofpipe._loader.read_ahead import Group, ReadAhead
 from ofpipe._loader.reading import Reading
 from ofpipe._loader.settings import EpochSettings, FieldSettings, ImageSettings
-from ofpipe._pipeline.batches import Batch, load_batch
+from ofpipe._pipeline.batches import Batch, chunks_of, load_batch
 from ofpipe._pipeline.fields import Rows
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
@@ -28,6 +30,7 @@ from ofpipe._sources.interface import CHUNK_BYTES
 # A group costs Python as much as the core needs for an image or two, whatever its size. Larger ones
 # cost more in first touches of memory than they save, unless there are more threads to feed.
 _GROUP_SAMPLES, _GROUP_PIXELS, _GROUP_THREADS = 192, 192 * 224 * 224, 16
+_NEARBY_STAND_INS = 8  # after so many bad ones, the blocks at hand may have no good sample
 
 
 class Delivery(NamedTuple):
@@ -56,7 +59,11 @@ class GroupMaker:
     settings: EpochSettings
     functions: dict[str, Callable[[Any], Any]]  # of a finished batch
 
-    def groups(self, steps: Iterator[Step]) -> Iterator[list[Step]]:
+    def read_ahead(self, steps: Iterator[Step]) -> ReadAhead:
+        chunks = partial(chunks_of, self.runtime, self.reading.source)
+        return ReadAhead(self.reading, self._groups(steps), chunks)
+
+    def _groups(self, steps: Iterator[Step]) -> Iterator[list[Step]]:
         """The first is one batch, so that it comes soon."""
         size, copies = self._batches_per_group(), sum(out.count for out in self.spec.outputs)
         stages = 3 if any(out.schedule for out in self.spec.outputs) else 1
@@ -68,7 +75,7 @@ class GroupMaker:
 
     def _batches_per_group(self) -> int:
         source, outputs = self.reading.source, self.spec.outputs
-        is_quick = source.is_local and self.runtime.chain.backends[0].reads_files
+        is_quick = self.runtime.chain.backends[0].reads_files
         if not is_quick or any(out.schedule and out.schedule.outline.callables for out in outputs):
             return 1
         pixels = sum(out.count * out.size[0] * out.size[1] for out in outputs if out.size)
@@ -77,28 +84,27 @@ class GroupMaker:
         samples = scale * min(_GROUP_SAMPLES, _GROUP_PIXELS // pixels, fitting)
         return max(round(samples / self.settings.batch_size), 1)
 
-    def make(self, steps: list[Step], cancelled: threading.Event) -> list[Delivery | Exception]:
+    def make(
+        self, group: Group, ahead: ReadAhead, cancelled: threading.Event
+    ) -> list[Delivery | Exception]:
         """One result per step. Runs in a background thread."""
-        source, lead = self.reading
+        steps = group.steps
         positions = np.concatenate([step.positions for step in steps])
-        numbers = np.concatenate([step.records for step in steps])
-        if lead:
-            ahead = positions + lead
-            source.expect(numbers)
-            source.expect(self.order.records_at(ahead[ahead < self.order.length]))
         bounds = tuple(accumulate((len(step.records) for step in steps), initial=0))
         replaces = self.settings.on_error == "skip" and self.settings.train
-        with self.runtime.streams.side_stream():
+        with self.runtime.streams.side_stream(), ahead.chunks(group, cancelled) as chunks:
             batch = load_batch(
                 self.runtime,
                 self.spec,
-                source,
-                numbers,
+                self.reading.source,
+                group.numbers,
                 positions,
                 bounds=bounds,
+                chunks=chunks,
                 stand_ins=self._stand_ins if replaces else None,
                 cancelled=cancelled,
             )
+            batch.seconds["read"] += group.waited
             made = [self._delivery(batch, i, *rows) for i, rows in enumerate(pairwise(bounds))]
             if not self.functions:
                 return list(made)
@@ -121,6 +127,8 @@ class GroupMaker:
     def _stand_ins(self, positions: Integers, attempt: int) -> Integers:
         """Drawn by position, so that a resumed run makes the same choice."""
         draws = words(derive_key(self.key, "substitute", attempt), positions)
+        if self.order.records_near and attempt < _NEARBY_STAND_INS:
+            return self.order.records_near(positions, draws)
         return self.order.records_at((draws % np.uint64(self.order.length)).astype(np.int64))
 
     def _delivery(self, batch: Batch, block: int, start: int, end: int) -> Delivery | DataError:

@@ -11,6 +11,7 @@ from functools import partial
 
 from ofpipe._base.threads import Workers
 from ofpipe._loader.groups import Delivery, GroupMaker
+from ofpipe._loader.read_ahead import Group, ReadAhead
 from ofpipe._plan.split import Step
 
 Outcome = Delivery | BaseException
@@ -19,16 +20,16 @@ Outcome = Delivery | BaseException
 class _Job:
     """One group in the making. A Future would do, but costs a tenth of the loader's Python time."""
 
-    def __init__(self, steps: list[Step]) -> None:
-        self.steps = steps
+    def __init__(self, group: Group) -> None:
+        self.group, self.steps = group, group.steps
         self.outcomes: Sequence[Outcome] = []
         self.finished_at = float("inf")
         self.done: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def run(self, maker: GroupMaker, cancelled: threading.Event) -> None:
+    def run(self, maker: GroupMaker, ahead: ReadAhead, cancelled: threading.Event) -> None:
         try:
             if not cancelled.is_set():
-                self.outcomes = maker.make(self.steps, cancelled)
+                self.outcomes = maker.make(self.group, ahead, cancelled)
         except BaseException as error:
             self.outcomes = [error] * len(self.steps)
         self.finished_at = time.perf_counter()
@@ -40,7 +41,7 @@ class Prefetcher:
     """Each worker sees one group through at a time. Work stops when this is dropped."""
 
     def __init__(self, maker: GroupMaker, steps: Iterator[Step], workers: Workers) -> None:
-        self._maker, self._groups, self._workers = maker, maker.groups(steps), workers
+        self._maker, self._ahead, self._workers = maker, maker.read_ahead(steps), workers
         self._pending: deque[_Job] = deque()
         self._ready: deque[tuple[Step, Outcome]] = deque()
         self._last_taken = 0.0
@@ -64,9 +65,9 @@ class Prefetcher:
         return *self._ready.popleft(), idle
 
     def _top_up(self) -> None:
-        while len(self._pending) < self._workers.count and (steps := next(self._groups, None)):
-            self._pending.append(job := _Job(steps))
-            self._workers.post(partial(job.run, self._maker, self._cancelled))
+        while len(self._pending) < self._workers.count and (group := self._ahead.next_group()):
+            self._pending.append(job := _Job(group))
+            self._workers.post(partial(job.run, self._maker, self._ahead, self._cancelled))
 
 
 def _cancel(process: int, cancelled: threading.Event) -> None:

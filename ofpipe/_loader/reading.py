@@ -1,42 +1,45 @@
-"""Chooses how a loader reads: record by record, or in blocks that are fetched ahead."""
+"""Chooses how a loader reads ahead: in the order of need, or block by block."""
 
 from typing import NamedTuple
+
+import numpy as np
 
 from ofpipe._base.errors import warn
 from ofpipe._loader.samplers import SamplerSampling
 from ofpipe._loader.sampling import Blocks, Sampling
-from ofpipe._plan.split import Split
+from ofpipe._plan.order import Integers
 from ofpipe._sources.interface import StoredSource
 
-_FITS_IN_MEMORY = 256 << 20
+# With the indexes that are kept, and what joined reads need for a moment, that is under 256 MB.
+_MOST_AHEAD, _MOST_KEPT = 128 << 20, 64 << 20
+_FITS_IN_MEMORY = 224 << 20
 
 
 class Reading(NamedTuple):
     source: StoredSource
-    lead: int  # how many positions ahead to start fetching; 0 for not at all
+    most_bytes: int = _MOST_AHEAD
+    bounds: Integers | None = None  # of blocks, all of whose samples are fetched together
+    reach: int = 0  # how many samples after a block's first its last may come
 
 
 def choose_reading(
-    source: StoredSource,
-    sampling: Sampling | SamplerSampling,
-    blocks: Blocks,
-    split: Split,
-    prefetch: int,
+    source: StoredSource, sampling: Sampling | SamplerSampling, blocks: Blocks, repeats: int
 ) -> Reading:
-    in_blocks = isinstance(sampling, Sampling) and sampling.in_blocks
-    if not source.is_local and not in_blocks:
-        if source.size <= _FITS_IN_MEMORY:
-            return Reading(source.in_blocks(blocks.bounds, len(blocks.bounds)), 0)
-        in_blocks = isinstance(sampling, Sampling) and sampling.is_plain and split.world_size == 1
-        if sampling.is_random and not source.is_cached:
-            warn(
-                "a global shuffle of remote data makes requests for every record: pass "
-                "shuffle='block', or an OFRecordDataset with a cache_dir"
-            )
-    if not in_blocks or not isinstance(sampling, Sampling):
-        return Reading(source, 0)
-    per_block = min(blocks.size, len(sampling) // (len(sampling.block_bounds) - 1))
-    samples_ahead = max(per_block * blocks.mixed, split.batch_size * (prefetch + 1))
-    # The group in use, the one before it for batches still under way, and all that lies ahead.
-    capacity = 2 * blocks.mixed + 2 * -(-samples_ahead // per_block)
-    return Reading(source.in_blocks(blocks.bounds, capacity), samples_ahead * split.world_size)
+    is_remote = not source.is_local and not source.is_cached
+    reading = Reading(source, _MOST_AHEAD)
+    if isinstance(sampling, Sampling) and sampling.in_blocks:
+        counts = np.diff(sampling.block_bounds) * repeats
+        # The blocks that are being mixed, and one more to take the place of what has been used.
+        needed = int((blocks.mixed + 1) * counts.mean() * source.size / len(source))
+        reach = blocks.mixed * int(counts.max())
+        reading = Reading(source, max(_MOST_AHEAD, needed), blocks.bounds, reach)
+    elif is_remote and sampling.is_random and source.size <= _FITS_IN_MEMORY:
+        reading = Reading(source, _FITS_IN_MEMORY, blocks.bounds, len(source))
+    elif is_remote and sampling.is_random:
+        warn(
+            "a global shuffle of remote data makes requests for every record: pass "
+            "shuffle='block', or an OFRecordDataset with a cache_dir"
+        )
+    if source.is_local or reading.bounds is None:  # else entries come in bulk with their block
+        source.keep_index(_MOST_KEPT)
+    return reading

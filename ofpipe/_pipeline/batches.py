@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from typing import Any
@@ -70,6 +70,7 @@ def load_batch(
     positions: Integers | None = None,
     *,
     bounds: tuple[int, ...] | None = None,
+    chunks: Iterable[slice] | None = None,
     stand_ins: StandIns | None = None,
     cancelled: threading.Event | None = None,
 ) -> Batch:
@@ -78,17 +79,23 @@ def load_batch(
     Args:
         positions: In the epoch, for the plan's draws. By default the numbers.
         bounds: The rows between two of them get memory of their own.
+        chunks: Those of `chunks_of`, from someone who wants to know when each has its turn.
         stand_ins: Finds replacements for bad samples.
         cancelled: Once it is set, CancelledError is raised soon.
     """
     positions = numbers if positions is None else positions
     job = _Job(runtime, spec, source, numbers, positions, bounds or (0, len(numbers)), cancelled)
-    job.fill()
+    job.fill(chunks=chunks)
     if stand_ins and job.batch.errors:
         job.replace_bad_samples(stand_ins)
     if job.batch.augmenting:
         job.augment()
     return job.batch
+
+
+def chunks_of(runtime: Runtime, source: Source, numbers: Integers) -> Iterable[slice]:
+    """The runs of samples that are read and decoded together."""
+    return source.chunks(numbers, 2 * runtime.workers.count)
 
 
 class _Job:
@@ -121,13 +128,18 @@ class _Job:
             self.batch.augmenting[len(outputs)] = augmenting
             outputs.append(augmenting.first)
 
-    def fill(self, rows: Integers | None = None, whole: bool = False) -> None:
+    def fill(
+        self,
+        rows: Integers | None = None,
+        whole: bool = False,
+        chunks: Iterable[slice] | None = None,
+    ) -> None:
         """In chunks, so that large files take bounded memory and an abandoned batch soon stops."""
         spec, source, first = self._spec, self._source, self._runtime.chain.backends[0]
         whole |= spec.needs_whole_samples or not first.reads_files
         needs = Needs(whole, seek_points=first.needs_seek_points and not spec.headers_only)
         numbers = self.batch.numbers if rows is None else self.batch.numbers[rows]
-        for chunk in source.chunks(numbers, 2 * self._runtime.workers.count):
+        for chunk in chunks or chunks_of(self._runtime, source, numbers):
             self._stop_if_cancelled()
             places = chunk if rows is None else rows[chunk]
             samples = source.locate(numbers[chunk], needs)
@@ -187,6 +199,7 @@ class _Job:
         batch.is_walked[rows], batch.samples = samples.is_walked, samples
         if samples.all_are(DONE):
             return
+        samples.reopen_unread()
         for i in samples.failed():
             batch.errors[int(samples.row[i])] = self._source.error(samples, i)
             batch.fallbacks.pop(int(samples.row[i]), None)

@@ -1,6 +1,7 @@
 """The block shuffle: random enough for training, and local enough for slow storage."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.order import Integers, Order
@@ -30,8 +31,10 @@ def block_shuffled(bounds: Integers, key: int, mixed_blocks: int, streams: int) 
     stream_starts = numbers * (length // streams) + np.minimum(numbers, length % streams)
     groups = np.unique(np.concatenate([line[::mixed_blocks], stream_starts, [length]]))
 
-    def records_at(positions: Integers) -> Integers:
-        places = stream_starts[positions % streams] + positions // streams
+    def places_of(positions: Integers) -> Integers:
+        return np.asarray(stream_starts[positions % streams] + positions // streams)
+
+    def records_in(places: Integers) -> Integers:
         group_of = groups.searchsorted(places, "right") - 1
         for group in np.unique(group_of).tolist():
             start, end = groups[group : group + 2].tolist()
@@ -42,4 +45,12 @@ def block_shuffled(bounds: Integers, key: int, mixed_blocks: int, streams: int) 
         in_line = line.searchsorted(places, "right") - 1
         return np.asarray(bounds[blocks[in_line]] + places - line[in_line], np.int64)
 
-    return Order(length, records_at)
+    def records_near(positions: Integers, draws: NDArray[np.uint64]) -> Integers:
+        """Later ones of the same group, if there are any: the earlier ones have been freed."""
+        places = places_of(positions)
+        group_of = groups.searchsorted(places, "right") - 1
+        ends = groups[group_of + 1]
+        starts = np.where(places + 1 < ends, places + 1, groups[group_of])
+        return records_in(starts + (draws % (ends - starts).astype(np.uint64)).astype(np.int64))
+
+    return Order(length, lambda positions: records_in(places_of(positions)), records_near)

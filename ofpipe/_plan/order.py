@@ -16,21 +16,34 @@ Integers = NDArray[np.int64]
 class Order:
     length: int
     records_at: Callable[[Integers], Integers]
+    # From positions and a draw for each, to records that are in memory when those are.
+    records_near: Callable[[Integers, NDArray[np.uint64]], Integers] | None = None
 
     def within(self, subset: Integers | None) -> "Order":
         """The same order over the records of `subset`."""
         if subset is None:
             return self
-        return Order(self.length, lambda positions: subset[self.records_at(positions)])
+        near = self.records_near
+        return Order(
+            self.length,
+            lambda positions: subset[self.records_at(positions)],
+            near and (lambda positions, draws: subset[near(positions, draws)]),
+        )
 
     def repeated(self, times: int, streams: int = 1) -> "Order":
         """Each record `times` in a row of its stream, for as long as this order is.
 
         Stream s has the positions that leave s when divided by `streams`.
         """
+        near = self.records_near
+
+        def once(positions: Integers) -> Integers:
+            return positions // (times * streams) * streams + positions % streams
+
         return Order(
             self.length,
-            lambda at: self.records_at(at // (times * streams) * streams + at % streams),
+            lambda positions: self.records_at(once(positions)),
+            near and (lambda positions, draws: near(once(positions), draws)),
         )
 
 

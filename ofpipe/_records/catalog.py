@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import google_crc32c
 import numpy as np
@@ -11,10 +12,10 @@ from numpy.typing import NDArray
 
 from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import MachineError, warn
-from ofpipe._base.threads import Workers
 from ofpipe._records import framing, index
 from ofpipe._records.parts import Part
-from ofpipe._storage.retry import DEFAULT_RETRIES, with_retries
+from ofpipe._storage.opening import side_by_side
+from ofpipe._storage.streams import stream_of
 
 Integers = NDArray[np.int64]
 
@@ -31,13 +32,12 @@ class _Layout:
 class Catalog:
     """Files are numbered: part p is file 2p, and its index file 2p + 1."""
 
-    def __init__(
-        self, parts: Sequence[Part], use_index: bool = True, retries: int = DEFAULT_RETRIES
-    ) -> None:
+    def __init__(self, parts: Sequence[Part], use_index: bool = True) -> None:
         self.parts = list(parts)
         self.names = [part.name for part in parts]
-        workers = Workers(0 if all(part.is_local for part in parts) else 16, awaited_at_exit=False)
-        layouts = workers.map(lambda part: _layout(part, use_index, retries), parts)
+        self.files = [file for part in parts for file in part.files]
+        is_local = all(part.is_local for part in parts)
+        layouts = side_by_side(partial(_layout, use_index=use_index), parts, is_local)
         if any(not part.is_local and part.size and part.index_size is None for part in parts):
             warn(
                 "remote parts without an index are read whole just to open them: run `ofpipe "
@@ -89,9 +89,14 @@ class Catalog:
         number = int(self.parts_of(record))
         part, opened = self.parts[number], self._index_starts[number]
         with contextlib.suppress(OSError):
-            if part.is_local and os.path.getsize(part.path) != part.size:
+            if not part.is_local:
+                own, its_index = part.files
+                if own.is_replaced():
+                    return "part"
+                return "index" if opened and its_index.is_replaced() else None
+            if os.path.getsize(part.path) != part.size:
                 return "part"
-            if part.is_local and opened:
+            if opened:
                 with open(part.index_path, "rb") as file:
                     start = file.read(len(opened))
                 is_other = start != opened and start.startswith(index.MAGIC)
@@ -115,24 +120,24 @@ def read_index_table(part: Part) -> index.IndexTable | None:
 
     def read(start: int, end: int) -> bytes:
         try:
-            return bytes(part.filesystem.cat_file(part.index_path, start=start, end=end))
+            return part.store.read(part.index_path, start, end)
         except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise index.DamagedIndexError(f"it cannot be read: {error.strerror}") from error
+            raise index.DamagedIndexError(
+                f"it cannot be read: {error.strerror or error}"
+            ) from error
 
     return index.read_table(read, part.index_size, part.size, part.name)
 
 
 def scan_part(part: Part) -> Integers:
     """The size of each record, from the part itself."""
-    with open(part.path, "rb") if part.is_local else part.filesystem.open(part.path) as file:
+    with stream_of(part.files[0]) as file:
         return framing.scan(file, part.size, part.name)
 
 
-def _layout(part: Part, use_index: bool, retries: int) -> _Layout:
+def _layout(part: Part, use_index: bool) -> _Layout:
     try:
-        if part.is_local:
-            return _read_layout(part, use_index)
-        return with_retries(lambda: _read_layout(part, use_index), retries, part.name)
+        return _read_layout(part, use_index)
     except OSError as error:
         raise MachineError(f"cannot be read: {error.strerror or error}", part=part.name) from error
 

@@ -35,9 +35,9 @@ def read_classes(parts: Sequence[Part]) -> list[str] | None:
     for folder, part in {posixpath.dirname(part.path): part for part in parts}.items():
         name = posixpath.join(posixpath.dirname(part.name), DESCRIPTION_FILE)
         try:
-            content = part.filesystem.cat_file(posixpath.join(folder, DESCRIPTION_FILE))
-        except FileNotFoundError:
-            if part.filesystem.exists(part.path):
+            content = part.store.read_whole(posixpath.join(folder, DESCRIPTION_FILE))
+        except part.store.absences:
+            if part.store.is_file(part.path):
                 continue
             raise MachineError("cannot be read: its folder is gone", part=part.name) from None
         classes = unpack_description(content, name)

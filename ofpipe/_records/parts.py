@@ -8,15 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
-
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
+from itertools import chain
+from typing import Any, NamedTuple
 
 from ofpipe._base.errors import DataError, printable, shortened, warn
-from ofpipe._storage.ranges import File
-from ofpipe._storage.retry import DEFAULT_RETRIES, with_retries
+from ofpipe._storage.opening import LOCAL, Stores, side_by_side
+from ofpipe._storage.retry import DEFAULT_RETRIES
+from ofpipe._storage.stores import Entry, File, Store, file_of
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]
@@ -26,7 +24,6 @@ INDEX_SUFFIX = ".idx"
 INCOMPLETE_MARKER = "ofpipe-incomplete"
 
 _PART_NAME = re.compile(r"(?P<prefix>[^.].*[-_]|part)(?P<number>[0-9]+)(\.ofrecords?)?", re.DOTALL)
-_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*(://|::.*://)")
 
 
@@ -36,7 +33,7 @@ class PartGapWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Part:
-    filesystem: Any  # of fsspec
+    store: Store
     path: str
     size: int
     index_size: int | None  # None where it has no index
@@ -45,11 +42,11 @@ class Part:
 
     @property
     def is_local(self) -> bool:
-        return _is_local(self.filesystem)
+        return self.store.is_local
 
     @property
     def name(self) -> str:
-        return _shown(self.filesystem, self.path)
+        return self.store.name(self.path)
 
     @property
     def index_path(self) -> str:
@@ -58,8 +55,29 @@ class Part:
     @property
     def files(self) -> tuple[File, File]:
         """The part's own, and its index."""
-        index = _shown(self.filesystem, self.index_path), self.index_path, self.index_size or 0
-        return File(self.name, self.path, self.size, self.version), File(*index, self.index_version)
+        index = File(self.store, self.index_path, self.index_size or 0, self.index_version)
+        return File(self.store, self.path, self.size, self.version), index
+
+
+class _Found(NamedTuple):
+    """A part, with what listings have told of it and of its index."""
+
+    store: Store
+    path: str
+    entry: Entry | None = None
+    index_entry: Entry | None = None
+    may_have_index: bool = True
+
+    def opened(self) -> Part:
+        store, index_path = self.store, _index_path(self.path)
+        _, _, size, version = file_of(store, self.path, self.entry)
+        listed = self.index_entry
+        if listed is None and self.may_have_index:
+            listed = _entry_of(store, index_path)
+        if listed is None:
+            return Part(store, self.path, size, None, version)
+        index = file_of(store, index_path, listed)
+        return Part(store, self.path, size, index.size, version, index.version)
 
 
 def part_name(number: int) -> str:
@@ -89,44 +107,59 @@ def find_parts(
         raise TypeError(f"data must be a path, glob, URL or a list of those, not {data!r:.80}")
     if not locations or "" in locations:
         raise ValueError(f"data names no part: {data!r:.80}")
-    finder = _Finder(storage_options or {}, allow_missing, retries)
-    return [part for location in locations for part in finder.find(os.fspath(location))]
+    stores, finder = Stores(storage_options or {}, retries), _Finder(allow_missing)
+    places = [_place(os.fspath(location), stores) for location in locations]
+    if all(place.store.is_local for place in places):
+        return [found.opened() for place in places for found in finder.find(place)]
+    lists = side_by_side(finder.find, places, is_local=False)
+    return side_by_side(_Found.opened, [*chain.from_iterable(lists)], is_local=False)
+
+
+class _Place(NamedTuple):
+    store: Store
+    path: str
+    pattern: str  # the same as a glob
+    location: str  # as the user gave it
+
+
+def _place(location: str, stores: Stores) -> _Place:
+    if _URL.match(location):
+        store, path = stores.open(location)
+        return _Place(store, path.rstrip("/") or path, path, location)
+    given = location if os.path.lexists(location) else os.path.expanduser(location)
+    path = os.path.join(os.getcwd(), given).rstrip("/") or "/"
+    return _Place(LOCAL, path, os.path.join(glob.escape(os.getcwd()), given), location)
 
 
 class _Folder:
     """One listing of a folder and of its index: on object storage each look is a request."""
 
-    def __init__(self, filesystem: Any, path: str) -> None:
-        self.filesystem, self.path = filesystem, path
-        self.name = _shown(filesystem, path)
-        self.entries = self._list(path)
+    def __init__(self, store: Store, path: str) -> None:
+        self.store, self.path, self.name = store, path, store.name(path)
+        self.entries = store.listing(path)
         if INCOMPLETE_MARKER in self.entries:
-            raise DataError(
-                f"the dataset is incomplete: its writing has not finished ({INCOMPLETE_MARKER} is "
-                "still there)",
-                part=self.name,
-            )
-        self.indexes = {}
+            raise _incomplete(self.name)
+        self.indexes: dict[str, Entry] | None = {}  # None if they cannot be listed
         if INDEX_FOLDER in self.entries:
-            self.indexes = self._list(posixpath.join(path, INDEX_FOLDER))
-
-    def _list(self, path: str) -> dict[str, dict[str, Any]]:
-        self.filesystem.invalidate_cache(path)
-        listing = self.filesystem.ls(path, detail=True)
-        return {posixpath.basename(entry["name"].rstrip("/")): entry for entry in listing}
+            try:
+                self.indexes = store.listing(posixpath.join(path, INDEX_FOLDER))
+            except store.absences:
+                self.indexes = None
 
     def is_file(self, name: str) -> bool:
         return name in self.entries and self.entries[name]["type"] != "directory"
 
-    def part(self, name: str) -> Part:
-        path, index = posixpath.join(self.path, name), self.indexes.get(name + INDEX_SUFFIX)
-        return _part(self.filesystem, path, self.entries[name], index)
+    def part(self, name: str) -> _Found:
+        index = self.indexes.get(name + INDEX_SUFFIX) if self.indexes else None
+        may_have_index = self.indexes is None or index is not None
+        path = posixpath.join(self.path, name)
+        return _Found(self.store, path, self.entries[name], index, may_have_index)
 
     def part_names(self) -> list[re.Match[str]]:
         matches = [m for name in self.entries if self.is_file(name) and (m := _match(name))]
         return [match for match in matches if match["prefix"] == "part-"] or matches
 
-    def parts(self, allow_missing: bool) -> list[Part]:
+    def parts(self, allow_missing: bool) -> list[_Found]:
         matches = self.part_names()
         if not allow_missing:
             self._check_none_is_gone()
@@ -152,7 +185,7 @@ class _Folder:
         return [self.part(m.string) for m in sorted(matches, key=lambda m: int(m["number"]))]
 
     def _check_none_is_gone(self) -> None:
-        for index in sorted(self.indexes):
+        for index in sorted(self.indexes or ()):
             name = index.removesuffix(INDEX_SUFFIX)
             if index.endswith(INDEX_SUFFIX) and _match(name) and not self.is_file(name):
                 raise DataError(
@@ -163,79 +196,85 @@ class _Folder:
 
 
 class _Finder:
-    def __init__(self, storage_options: dict[str, Any], allow_missing: bool, retries: int) -> None:
-        self._storage_options, self._allow_missing = storage_options, allow_missing
-        self._retries = retries
-        self._folders: dict[tuple[int, str], _Folder] = {}
+    def __init__(self, allow_missing: bool) -> None:
+        self._allow_missing = allow_missing
+        self._folders: dict[tuple[Store, str], _Folder] = {}
+        self._unlisted: set[tuple[Store, str]] = set()
 
-    def find(self, location: str) -> list[Part]:
-        if not _URL.match(location):
-            given = location if os.path.lexists(location) else os.path.expanduser(location)
-            path = os.path.join(os.getcwd(), given).rstrip("/") or "/"
-            pattern = os.path.join(glob.escape(os.getcwd()), given)
-            return self._find(fsspec.filesystem("file"), path, pattern, location)
-        filesystem, path = fsspec.url_to_fs(location, **self._storage_options)
-        look = partial(self._find, filesystem, path.rstrip("/") or path, path, location)
-        return with_retries(look, self._retries, location)
+    def find(self, place: _Place) -> list[_Found]:
+        """A name that exists is taken as it is, brackets and stars included."""
+        store, path = place[:2]
+        looks = [store.is_folder, store.is_file]
+        if _match(posixpath.basename(path)):  # over HTTP a file may pass for a folder
+            looks.reverse()
+        refusal = None
+        for look in looks:
+            try:
+                exists = look(path)
+            except PermissionError as error:
+                exists, refusal = False, error
+            if exists and look == store.is_file:
+                return [self._file(store, path)]
+            if exists:
+                return self._folder(store, path).parts(self._allow_missing)
+        try:
+            if parts := self._matches(store, place.pattern):
+                return parts
+        except PermissionError as error:
+            refusal = error
+        shown = printable(shortened(place.location))
+        if refusal:
+            raise PermissionError(
+                f"{shown} cannot be read or listed ({printable(shortened(str(refusal)))}); where "
+                "only listing is forbidden, pass a list of the parts"
+            ) from refusal
+        raise FileNotFoundError(f"no such file or folder: {shown}")
 
-    def _find(self, filesystem: Any, path: str, pattern: str, location: str) -> list[Part]:
-        # A name that exists is taken as it is, brackets and stars included. Over HTTP a file
-        # passes for a folder too, so a name like a part's is tried as a file first.
-        if not (_match(posixpath.basename(path)) and filesystem.isfile(path)) and filesystem.isdir(
-            path
-        ):
-            return self._folder(filesystem, path).parts(self._allow_missing)
-        if filesystem.isfile(path):
-            return [self._file(filesystem, path)]
+    def _matches(self, store: Store, pattern: str) -> list[_Found]:
         is_deep = "**" in pattern
-        if _is_local(filesystem):
-            found = sorted(glob.glob(pattern, recursive=True), key=_numeric_order)
-        else:
-            found = sorted(filesystem.glob(pattern), key=_numeric_order)
-        parts: list[Part] = []
-        for match in (match.rstrip("/") for match in found):
+        parts: list[_Found] = []
+        for match in (m.rstrip("/") for m in sorted(store.glob(pattern), key=_numeric_order)):
             folder, name = posixpath.split(match)
             if name.startswith("ofpipe-") or posixpath.basename(folder) == INDEX_FOLDER:
                 continue
-            if self._folder(filesystem, folder).is_file(name):
+            if self._folder(store, folder).is_file(name):
                 # A bare ** matches every file, the dataset's README too.
                 if _match(name) or not pattern.endswith("**"):
-                    parts.append(self._file(filesystem, match))
-            elif not is_deep or self._folder(filesystem, match).part_names():
-                parts += self._folder(filesystem, match).parts(self._allow_missing)
+                    parts.append(self._folder(store, folder).part(name))
+            elif not is_deep or self._folder(store, match).part_names():
+                parts += self._folder(store, match).parts(self._allow_missing)
         if is_deep:  # it finds a part by its name, by its folder, and again through a link
-            real = os.path.realpath if _is_local(filesystem) else str
+            real = os.path.realpath if store.is_local else str
             unique = {real(part.path): part for part in reversed(parts)}
             parts = sorted(unique.values(), key=lambda part: _numeric_order(part.path))
-        if not parts:
-            raise FileNotFoundError(f"no such file or folder: {printable(shortened(location))}")
         return parts
 
-    def _folder(self, filesystem: Any, path: str) -> _Folder:
-        key = id(filesystem), path
-        if key not in self._folders:
-            self._folders[key] = _Folder(filesystem, path)
-        return self._folders[key]
+    def _folder(self, store: Store, path: str) -> _Folder:
+        if (store, path) not in self._folders:
+            self._folders[store, path] = _Folder(store, path)
+        return self._folders[store, path]
 
-    def _file(self, filesystem: Any, path: str) -> Part:
-        folder, name = posixpath.split(path)
-        with contextlib.suppress(FileNotFoundError, PermissionError, NotImplementedError, KeyError):
-            return self._folder(filesystem, folder).part(name)
-        index = None  # the folder cannot be listed, as on many web servers
-        with contextlib.suppress(FileNotFoundError, PermissionError):
-            index = filesystem.info(_index_path(path))
-        return _part(filesystem, path, filesystem.info(path), index)
+    def _file(self, store: Store, path: str) -> _Found:
+        """Without a listing, which many servers and buckets refuse."""
+        folder = posixpath.dirname(path)
+        if (store, folder) not in self._unlisted:
+            self._unlisted.add((store, folder))
+            if _entry_of(store, posixpath.join(folder, INCOMPLETE_MARKER)):
+                raise _incomplete(store.name(folder))
+        return _Found(store, path)
 
 
-def _part(filesystem: Any, path: str, entry: dict[str, Any], index: dict[str, Any] | None) -> Part:
-    def size_and_version(listed: dict[str, Any]) -> tuple[int, str]:
-        if listed.get("islink") or listed["size"] is None:
-            listed = filesystem.info(listed["name"])
-        return int(listed["size"]), next((str(listed[k]) for k in _VERSION_KEYS if k in listed), "")
+def _entry_of(store: Store, path: str) -> Entry | None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+        entry = store.info(path)
+        if entry.get("mimetype") != "text/html":  # some servers have a page for any name
+            return entry
+    return None
 
-    size, version = size_and_version(entry)
-    index_size, index_version = size_and_version(index) if index else (None, "")
-    return Part(filesystem, path, size, index_size, version, index_version)
+
+def _incomplete(folder: str) -> DataError:
+    cause = f"its writing has not finished ({INCOMPLETE_MARKER} is still there)"
+    return DataError(f"the dataset is incomplete: {cause}", part=folder)
 
 
 def _index_path(path: str) -> str:
@@ -249,11 +288,3 @@ def _match(name: str) -> re.Match[str] | None:
 
 def _numeric_order(path: str) -> list[Any]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", path))]
-
-
-def _is_local(filesystem: Any) -> bool:
-    return isinstance(filesystem, LocalFileSystem)
-
-
-def _shown(filesystem: Any, path: str) -> str:
-    return path if _is_local(filesystem) else str(filesystem.unstrip_protocol(path))

@@ -17,8 +17,8 @@ from ofpipe._records.features import FeatureValue
 from ofpipe._records.parts import Locations, find_parts
 from ofpipe._records.record import Sample
 from ofpipe._sources.interface import CHUNK_BYTES
-from ofpipe._sources.ofrecord import OFRecordSource, ranges_of, unless_bad
-from ofpipe._storage.cache import CachedRanges
+from ofpipe._sources.ofrecord import OFRecordSource, cached_storage, unless_bad
+from ofpipe._storage.page_folder import PageFolder
 from ofpipe._storage.retry import DEFAULT_RETRIES
 
 _LOCAL_CHUNK_BYTES = 1 << 19
@@ -50,11 +50,10 @@ class OFRecordDataset:
         checks.integer("cache_bytes", cache_bytes, 1)
         checks.integer("retries", retries, 0)
         parts = find_parts(data, storage_options, retries=retries)
-        catalog = Catalog(parts, retries=retries)
-        ranges, is_cached = ranges_of(catalog, retries), cache_dir is not None
+        catalog, cache = Catalog(parts), None
         if cache_dir is not None:
-            ranges = CachedRanges(ranges, Path(cache_dir), cache_bytes)
-        self._source = OFRecordSource(catalog, _core.new_engine(0), None, ranges, is_cached)
+            cache = cached_storage(catalog, PageFolder(Path(cache_dir), cache_bytes))
+        self._source = OFRecordSource(catalog, _core.new_engine(0), None, cache)
 
     @property
     def parts(self) -> list[str]:

@@ -10,6 +10,7 @@ from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
 from ofpipe._sources.samples import MACHINE_FAULTS, Integers, Samples
+from ofpipe._storage.interface import Storage
 
 CHUNK_BYTES = 32 << 20
 ABSENT = -1
@@ -91,6 +92,7 @@ class StoredSource(Source):
     name: str
     size: int  # in bytes
     first_samples: Integers  # of each file, then the number of samples
+    storage: Storage | None = None  # with it, `spans` and `lengths`, a loader reads ahead
     has_fields = False
     is_local = True
     is_cached = False
@@ -102,9 +104,9 @@ class StoredSource(Source):
     def fingerprint(self) -> str:
         """Tells datasets apart, wherever they lie and whether or not they have an index."""
 
-    def in_blocks(self, bounds: Integers, capacity: int) -> "StoredSource":
-        """One that reads the samples between two bounds at once, and keeps `capacity` blocks."""
-        return self
+    def spans(self, numbers: Integers) -> Integers:
+        """Rows of (file, offset, length) in `storage`: all that these samples will be read from."""
+        raise NotImplementedError
 
-    def expect(self, numbers: Integers) -> None:
-        """A hint that these will be located soon."""
+    def keep_index(self, most_bytes: int) -> None:
+        """A hint that whole epochs will be read, so that an index is worth this much memory."""

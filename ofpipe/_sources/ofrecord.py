@@ -1,33 +1,32 @@
 """The source for OFRecord parts."""
 
-import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ofpipe import _core
+from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
 from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
 from ofpipe._sources.reading import RecordReader
 from ofpipe._sources.record_columns import encoded_key, gathered_columns, parsed_columns
-from ofpipe._sources.samples import Integers, Samples, Status, indices_of
+from ofpipe._sources.samples import READ_FAILURES, Integers, Samples, Status, indices_of
+from ofpipe._storage.cache import CachedStorage
+from ofpipe._storage.interface import Storage
 from ofpipe._storage.local import LocalStorage
-from ofpipe._storage.ranges import FileSystemRanges, RangeSource
-from ofpipe._storage.remote import BlockStorage, RangeStorage
-from ofpipe._storage.retry import DEFAULT_RETRIES
+from ofpipe._storage.page_folder import PageFolder
+from ofpipe._storage.remote import RemoteStorage
 
 _CHUNKED_AT_ONCE = 4096
 _MISMATCHES = (Status.FILE_ENDS, Status.WRONG_CHECKSUM, Status.DAMAGED_ENTRY)
 
 
-def ranges_of(catalog: Catalog, retries: int = DEFAULT_RETRIES) -> RangeSource:
-    files = [file for part in catalog.parts for file in part.files]
-    filesystems = [part.filesystem for part in catalog.parts for _ in range(2)]
-    return FileSystemRanges(files, filesystems, retries)
+def cached_storage(catalog: Catalog, folder: PageFolder) -> CachedStorage:
+    has_checksums = [key is not None for key in catalog.image_keys for _ in range(2)]
+    return CachedStorage(catalog.files, folder, has_checksums)
 
 
 class OFRecordSource(StoredSource):
@@ -40,55 +39,59 @@ class OFRecordSource(StoredSource):
         catalog: Catalog,
         engine: _core.Engine | None,
         image_key: str | None = None,
-        ranges: RangeSource | None = None,
-        is_cached: bool = False,
+        cache: CachedStorage | None = None,
     ) -> None:
-        self.catalog, self._engine, self._image_key = catalog, engine, image_key
+        self.catalog, self._engine, self._image_key, self._cache = catalog, engine, image_key, cache
         self.name, self.size = catalog.names[0], catalog.size
-        self.first_samples, self.is_cached = catalog.first_records, is_cached
-        self.is_local = all(part.is_local for part in catalog.parts) and not is_cached
-        self._ranges = ranges or ranges_of(catalog)
-        paths = [file.path for file in self._ranges.files]
-        self._reader = RecordReader(
-            LocalStorage(paths) if self.is_local else RangeStorage(self._ranges),
-            engine,
-            np.array([image_key in (None, key) for key in catalog.image_keys]),
-            catalog.largest_record,
+        self.first_samples, self.is_cached = catalog.first_records, cache is not None
+        self.is_local = all(part.is_local for part in catalog.parts) and not self.is_cached
+        self.storage: Storage = cache or (
+            LocalStorage(file.path for file in catalog.files)
+            if self.is_local
+            else RemoteStorage(catalog.files)
         )
+        is_indexed = np.array([image_key in (None, key) for key in catalog.image_keys])
+        self._reader = RecordReader(self.storage, engine, is_indexed, catalog.largest_record)
         self._fingerprint = ""
 
     def for_images(self, key: str | None, engine: _core.Engine | None) -> "OFRecordSource":
-        return OFRecordSource(self.catalog, engine, key, self._ranges, self.is_cached)
+        return OFRecordSource(self.catalog, engine, key, self._cache)
 
     def fingerprint(self) -> str:
         if not self._fingerprint:
             ends = np.array([0, len(self) - 1])
-            errors, checksums = self._reader.storage.read(self.catalog.spans(ends)[:, 0]).results
+            self.storage.check(spans := self.spans(ends)[::2].copy())
+            memory, errors = self.storage.read(spans)
             if errors.any():
                 self.read(ends)  # names the record and the cause, if they last
                 raise MachineError("its first or last record could not be read", part=self.name)
+            checksums = [checksum(record.tobytes()) for record in np.split(memory, spans[:1, 2])]
             sums = "".join(f"{n:08x}" for n in [self.catalog.sizes_checksum, *checksums])
             self._fingerprint = f"{len(self)} records, fingerprint {sums}"
         return self._fingerprint
 
-    def in_blocks(self, bounds: Integers, capacity: int) -> StoredSource:
-        firsts = self.catalog.spans(bounds[:-1]).reshape(-1, 3)
-        lasts = self.catalog.spans(bounds[1:] - 1).reshape(-1, 3)
-        ends, counts = lasts[:, 1] + lasts[:, 2], np.diff(bounds).repeat(2)
-        source = copy.copy(self)
-        # A block's index entries are a block of their own.
-        blocks = np.column_stack([firsts[:, :2], ends, counts])
-        storage = BlockStorage(self._ranges, blocks, 2 * capacity)
-        source._reader, source.is_local = replace(self._reader, storage=storage), False
-        return source
+    def spans(self, numbers: Integers) -> Integers:
+        spans = self.catalog.spans(numbers)
+        spans[self._reader.too_long(spans), :, 2] = 0
+        return spans.reshape(-1, 3)
 
-    def expect(self, numbers: Integers) -> None:
-        self._reader.storage.expect(self.catalog.spans(numbers).reshape(-1, 3))
+    def keep_index(self, most_bytes: int) -> None:
+        indexes = [(i, 0, file.size) for i, file in enumerate(self.catalog.files) if i % 2]
+        if sum(size for *_, size in indexes) <= most_bytes:
+            self.storage.keep(np.array(indexes, np.int64))
 
     def lengths(self, numbers: Integers) -> Integers:
         return self.catalog.lengths(numbers)
 
     def locate(self, numbers: Integers, needs: Needs) -> Samples:
+        samples = self._locate(numbers, needs)
+        failed = samples.failed() if self.is_cached else []
+        if unread := [i for i in failed if samples.status[i] in READ_FAILURES]:
+            self.storage.check(self.spans(numbers[unread]))  # the fault may be the copy's alone
+            return self._locate(numbers, needs)
+        return samples
+
+    def _locate(self, numbers: Integers, needs: Needs) -> Samples:
         samples, key = Samples(numbers), self._image_key if needs.images else None
         name = None if key is None else encoded_key(key)
         imageless = self._reader.read(samples, self.catalog.spans(numbers), needs, name)

@@ -1,12 +1,13 @@
 """Reads OFRecord records and their index entries into a table of samples, and checks them."""
 
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe import _core
-from ofpipe._base.checksums import OF_SEALED
+from ofpipe._base.checksums import OF_SEALED, checksum
 from ofpipe._base.limits import limits
 from ofpipe._base.memory import BufferPool
 from ofpipe._records import index
@@ -30,19 +31,21 @@ class RecordReader:
         A sample that stays in its file and has a useless entry stays open without seek points,
         and the pipeline asks for it again.
         """
-        if self.largest_record > (most := limits.max_record_bytes + LENGTH.size):
-            for i in indices_of(spans[:, 0, 2] > most):
-                samples.fail(i, too_long(int(spans[i, 0, 2]) - LENGTH.size))
-                spans[i, :, 2] = 0
-        samples.files = files = self.storage.files if self.engine else None
-        table, buffers = samples.table, samples.buffers
+        for i in self.too_long(spans):
+            samples.fail(i, too_long(int(spans[i, 0, 2]) - LENGTH.size))
+            spans[i, :, 2] = 0
+        began, table, buffers = time.perf_counter(), samples.table, samples.buffers
+        samples.files = files = (
+            self.storage.files_for(spans.reshape(-1, 3)) if self.engine else None
+        )
+        results = np.empty((2, 2 * len(samples)), np.int64)  # errors and checksums
         if files:
             size = _core.native.choose_reads(table, spans, self.is_indexed, needs.whole)
             buffers.append(self.buffers.take(size))
-            results = np.empty((2, 2 * len(samples)), np.int64)
         else:
-            memory, results, samples.seconds["read"] = self.storage.read(spans.reshape(-1, 3))
+            memory, results[0] = self.storage.read(spans.reshape(-1, 3))
             buffers.append(memory)
+        samples.seconds["read"] += time.perf_counter() - began
         if self.engine:
             bad, imageless, reading, decoding = self.engine.get().take_records(
                 table, buffers, spans, self.is_indexed, files, results, key, needs.survey()
@@ -57,11 +60,18 @@ class RecordReader:
             _fail(samples, i, results[:, 2 * i : 2 * i + 2], has_entry=spans[i, 1, 2] > 0)
         return imageless
 
+    def too_long(self, spans: Integers) -> list[int]:
+        """The records that must not be read."""
+        most = limits.max_record_bytes + LENGTH.size
+        return indices_of(spans[:, 0, 2] > most) if self.largest_record > most else []
+
     def _take_entry(self, samples: Samples, i: int, spans: Integers, results: Integers) -> bool:
         """The twin of the core's. False for a record that fails a check."""
         (file, _, length), (_, _, entry_size) = spans[i].tolist()
-        errors, (checksum, seal) = results[:, 2 * i : 2 * i + 2].tolist()
         memory, start = samples.buffers[0], int(spans[:i, :, 2].sum())
+        pieces = np.split(memory[start : start + length + entry_size], [length])
+        results[1, 2 * i : 2 * i + 2] = [checksum(piece.tobytes()) for piece in pieces]
+        errors, (of_record, seal) = results[:, 2 * i : 2 * i + 2].tolist()
         if not errors[0]:
             samples.data[i] = 0, start, length
         if any(errors) or (entry_size and seal != OF_SEALED):
@@ -76,7 +86,7 @@ class RecordReader:
                 samples.size[i], samples.orientation[i] = (width, height), orientation
                 points = start + length + index.ENTRY.size, entry_size - index.BARE_ENTRY
                 samples.seek_points[i] = 0, *points
-        return bool(entry[0] == checksum)
+        return bool(entry[0] == of_record)
 
 
 def _fail(samples: Samples, i: int, results: Integers, has_entry: bool) -> None:

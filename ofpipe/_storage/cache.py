@@ -1,158 +1,175 @@
-"""Keeps pages of remote files in a local folder of bounded size."""
+"""Storage that copies pages of remote files to a local folder, and reads them there."""
 
-import contextlib
-import fcntl
-import hashlib
-import math
-import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from itertools import groupby
-from pathlib import Path
+from functools import partial
 
-from ofpipe._base.checksums import OF_SEALED, checksum, sealed
-from ofpipe._base.threads import PerProcess, wait_for
-from ofpipe._storage.ranges import RangeSource
+import numpy as np
+from numpy.typing import NDArray
 
-_SUFFIX = ".ofpipe-page"
-_LARGEST_PAGE = 16 << 20
+from ofpipe import _core
+from ofpipe._base.errors import warn
+from ofpipe._base.threads import PerProcess, Workers
+from ofpipe._storage.interface import Fetched, Hold, Integers, Storage
+from ofpipe._storage.local import LocalStorage
+from ofpipe._storage.page_folder import PageFolder
+from ofpipe._storage.remote import RemoteStorage, Requests, wait_until_here
+from ofpipe._storage.stores import File
 
-Page = tuple[int, int]  # file, number
+_CONCURRENT_PAGES = 8
+_CALLS_UNTIL_WARM = 64  # without a page that had to be fetched
+_UNKNOWN, _ON_ITS_WAY, _HERE, _NO_ROOM = range(4)
+
+
+class _State:
+    def __init__(self, page_count: int) -> None:
+        self.lock = threading.Lock()
+        self.pages = np.full(page_count, _UNKNOWN, np.int8)
+        self.requests: dict[int, Future[None]] = {}  # by page
+        self.is_full = False
+        self.calls_until_warm = 0
 
 
 @dataclass
-class _State:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    # Whether the page is on the disk and intact. Pending while a thread finds out or fetches it.
-    pages: dict[Page, Future[bool]] = field(default_factory=dict)
-    is_full: bool = False
+class _Held:
+    storage: "CachedStorage"
+    spans: Integers
+    holds: list[Hold] = field(default_factory=list)
+
+    def wait(self, seconds: float) -> bool:
+        return all(hold.wait(seconds) for hold in [self.storage.bring(self.spans), *self.holds])
 
 
-class CachedRanges:
-    """Makes room by dropping pages that nobody has used since this cache was opened.
-
-    After that it admits no more. Each record is read once an epoch, so replacing one page of the
-    dataset by another would gain nothing. Processes may share the folder.
+class CachedStorage(Storage):
+    """
+    Args:
+        has_checksums: By file, whether its reader would notice damage and call `check`. Pages of
+            the other files are checked whole before their first use.
     """
 
-    def __init__(self, source: RangeSource, folder: Path, capacity: int) -> None:
-        self.files = source.files
-        self._source, self._folder, self._capacity = source, folder.absolute(), capacity
-        self._page_size = min(max(capacity // 16, 4096), _LARGEST_PAGE)
-        self._state = PerProcess(_State)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with self._locked() as ledger:
-            ledger.write_text(str(self._shrink_to(capacity, older_than=math.inf)))
-            self._opened = ledger.stat().st_mtime_ns  # the time by the file system's own clock
+    def __init__(
+        self, files: Sequence[File], folder: PageFolder, has_checksums: Sequence[bool]
+    ) -> None:
+        if unversioned := [file.name for file in files if file.size and not file.version]:
+            warn(
+                f"the store tells no version, ETag or time of {unversioned[0]}, so the cache "
+                "cannot notice if it is replaced by a file of the same size: empty cache_dir when "
+                "the data changes"
+            )
+        self._files, self._folder, self._has_checksums = files, folder, has_checksums
+        counts = [-(-file.size // folder.page_size) for file in files]
+        self._first_pages: Integers = np.cumsum([0, *counts], dtype=np.int64)
+        paths = (folder.path(f, n) for f, c in zip(files, counts, strict=True) for n in range(c))
+        self._local = LocalStorage(paths, folder.page_size, self._first_pages.tolist())
+        self._remote = RemoteStorage(files)  # for what has no room
+        self._requests = Workers(_CONCURRENT_PAGES, awaited_at_exit=False)
+        self._state = PerProcess(partial(_State, sum(counts)))
 
-    def read(self, file: int, start: int, end: int) -> bytes:
-        size, state = self._page_size, self._state.get()
-        numbers = range(start // size, (end - 1) // size + 1)
+    @property
+    def is_slow(self) -> bool:
+        return self._state.get().calls_until_warm > 0 or self._local.is_slow
+
+    def keep(self, files: Integers) -> None:
+        """Their pages are at hand anyway."""
+
+    def hold(self, spans: Integers) -> Hold:
+        held = _Held(self, spans)
+        if self._local.is_slow:
+            held.holds.append(self._local.hold(spans))
+        if self._state.get().is_full:
+            held.holds.append(self._remote.hold(spans))
+        return held
+
+    def fetch(self, spans: Integers) -> None:
+        self.bring(spans)
+        if self._local.is_slow:
+            self._local.fetch(spans[self._are_here(spans)])
+        if self._state.get().is_full:
+            self._remote.fetch(spans[~self._are_here(spans)])
+
+    def files_for(self, spans: Integers) -> "_core.native.FileSet | None":
+        state = self._state.get()
+        state.calls_until_warm -= 1
+        if not self._are_here(spans).all():
+            wait_until_here(self.bring(spans))
+            if not self._are_here(spans).all():
+                return None
+        return self._local.files_for(spans)
+
+    def read(self, spans: Integers) -> Fetched:
+        wait_until_here(self.bring(spans))
+        is_here = self._are_here(spans)
+        memory, errors = self._local.read(spans)
+        if (elsewhere := ~is_here | (errors != 0)).any():
+            starts = spans[:, 2].cumsum() - spans[:, 2]
+            self._remote.read_into(memory.data, starts[elsewhere], spans[elsewhere])
+        return Fetched(memory, np.zeros_like(errors))
+
+    def check(self, spans: Integers) -> None:
+        state = self._state.get()
+        for page in set(self._pages_of(spans)[0].tolist()):
+            if state.pages[page] != _ON_ITS_WAY and not self._folder.is_intact(self._path(page)):
+                state.pages[page] = _UNKNOWN
+        self._local.reopen()  # a descriptor may be that of a page which has been replaced
+
+    def bring(self, spans: Integers) -> Hold:
+        """Starts to put the pages of these spans on the disk, as far as there is room."""
+        state, pages = self._state.get(), self._pages_of(spans)[0]
+        requests = []
         with state.lock:
-            mine = [number for number in numbers if (file, number) not in state.pages]
-            state.pages.update({(file, number): Future() for number in mine})
-            futures = {number: state.pages[file, number] for number in numbers}
-        fetched: dict[int, bytes] = {}
+            for page in dict.fromkeys(pages[state.pages[pages] != _HERE].tolist()):
+                if state.pages[page] == _UNKNOWN:
+                    self._look_for(state, page)
+                if state.pages[page] != _HERE:
+                    state.calls_until_warm = _CALLS_UNTIL_WARM
+                if page in state.requests:
+                    requests.append(state.requests[page])
+        return Requests(requests)
+
+    def _look_for(self, state: _State, page: int) -> None:
+        is_there = self._folder.use(self._path(page))
+        state.requests.pop(page, None)
+        if is_there and self._has_checksums[self._file_of(page)]:
+            state.pages[page] = _HERE
+        elif not is_there and state.is_full:
+            state.pages[page] = _NO_ROOM
+        else:
+            state.pages[page] = _ON_ITS_WAY
+            state.requests[page] = self._requests.submit(partial(self._copy, state, page))
+
+    def _copy(self, state: _State, page: int) -> None:
+        outcome, path, number = _UNKNOWN, self._path(page), self._file_of(page)
         try:
-            missing = [number for number in mine if not self._is_intact((file, number))]
-            if not state.is_full:
-                fetched = self._fetch(file, missing)
-            for number in mine:
-                stored = number in fetched and self._store((file, number), fetched[number])
-                futures[number].set_result(stored or number not in missing)
+            is_here = self._folder.is_intact(path)
+            if not is_here and not state.is_full:
+                file, size = self._files[number], self._folder.page_size
+                start = (page - int(self._first_pages[number])) * size
+                is_here = self._folder.store(path, file.read(start, min(start + size, file.size)))
+            state.is_full |= not is_here
+            outcome = _HERE if is_here else _NO_ROOM
         finally:
-            for number in mine:
-                if not futures[number].done():  # the next reader tries again
-                    del state.pages[file, number]
-                    futures[number].set_result(False)
+            state.pages[page] = outcome
 
-        pieces: dict[int, bytes | None] = {}
-        for number in numbers:
-            low, high = max(start - number * size, 0), min(end - number * size, size)
-            if number in fetched:
-                pieces[number] = fetched[number][low:high]
-            elif wait_for(futures[number]):
-                pieces[number] = self._read_stored((file, number), low, high)
-        result = []
-        for is_here, group in groupby(numbers, lambda number: pieces.get(number) is not None):
-            run = list(group)
-            if is_here:
-                result += [pieces[number] or b"" for number in run]
-            else:
-                low, high = max(start, run[0] * size), min(end, (run[-1] + 1) * size)
-                result.append(self._source.read(file, low, high))
-        return b"".join(result)
+    def _pages_of(self, spans: Integers) -> tuple[Integers, Integers]:
+        """All that they touch, and the span of each."""
+        files, offsets, lengths = spans.T
+        firsts = offsets // self._folder.page_size
+        counts = ((offsets + lengths - 1) // self._folder.page_size - firsts + 1) * (lengths > 0)
+        rows = np.arange(len(spans)).repeat(counts)
+        shifts = self._first_pages[files] + firsts + counts - counts.cumsum()
+        return shifts[rows] + np.arange(len(rows)), rows
 
-    def _fetch(self, file: int, numbers: list[int]) -> dict[int, bytes]:
-        """Neighbouring pages come in one request."""
-        size = self._page_size
-        pages: dict[int, bytes] = {}
-        for _, group in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
-            run = [number for _, number in group]
-            end = min((run[-1] + 1) * size, self.files[file].size)
-            data = self._source.read(file, run[0] * size, end)
-            pages |= {number: data[i * size : (i + 1) * size] for i, number in enumerate(run)}
-        return pages
+    def _are_here(self, spans: Integers) -> NDArray[np.bool_]:
+        pages, rows = self._pages_of(spans)
+        found = np.ones(len(spans), np.bool_)
+        found[rows[self._state.get().pages[pages] != _HERE]] = False
+        return found
 
-    def _path(self, page: Page) -> Path:
-        identity = ascii((self.files[page[0]], self._page_size, page[1]))
-        return self._folder / (hashlib.sha256(identity.encode()).hexdigest()[:32] + _SUFFIX)
+    def _file_of(self, page: int) -> int:
+        return int(self._first_pages.searchsorted(page, "right")) - 1
 
-    def _is_intact(self, page: Page) -> bool:
-        try:
-            os.utime(self._path(page))
-            return checksum(self._path(page).read_bytes()) == OF_SEALED
-        except OSError:
-            return False
-
-    def _read_stored(self, page: Page, start: int, end: int) -> bytes | None:
-        try:
-            with open(self._path(page), "rb") as file:
-                file.seek(start)
-                data = file.read(end - start)
-        except OSError:  # another process needed the room
-            return None
-        return data if len(data) == end - start else None
-
-    def _store(self, page: Page, data: bytes) -> bool:
-        content = sealed(data)
-        # A full or lost disk makes loading slower, not wrong.
-        with contextlib.suppress(OSError), self._locked() as ledger:
-            noted = ledger.read_text()
-            used = int(noted) if noted.isdecimal() else self._capacity
-            if used + len(content) > self._capacity:
-                # Listing the folder is slow, so one listing makes room for many pages.
-                used = self._shrink_to(self._capacity * 7 // 8, older_than=self._opened)
-            fits = used + len(content) <= self._capacity
-            ledger.write_text(str(used + fits * len(content)))
-            if fits:
-                incoming = self._folder / f"incoming{_SUFFIX}"
-                incoming.write_bytes(content)
-                incoming.replace(self._path(page))
-                return True
-        self._state.get().is_full = True
-        return False
-
-    def _shrink_to(self, size: int, older_than: float) -> int:
-        """Drops the pages unused for longest, and returns the bytes that are left."""
-        pages = [(path.stat(), path) for path in self._folder.glob(f"*{_SUFFIX}")]
-        used = sum(status.st_size for status, _ in pages)
-        for status, path in sorted(pages, key=lambda page: page[0].st_mtime_ns):
-            if used <= size or status.st_mtime_ns >= older_than:
-                break
-            path.unlink()
-            used -= status.st_size
-        return used
-
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[Path]:
-        """Gives the lock file, which also holds how many bytes the pages take."""
-        path = self._folder / "ofpipe-cache.lock"
-        with open(path, "a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                yield path
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # closing would not do, had the process forked
+    def _path(self, page: int) -> str:
+        file = self._file_of(page)
+        return self._folder.path(self._files[file], page - int(self._first_pages[file]))

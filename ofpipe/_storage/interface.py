@@ -1,16 +1,12 @@
-"""What a source knows of storage."""
+"""What a source and a loader know of storage. A span is a row of (file, offset, length)."""
 
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe import _core
-from ofpipe._base.checksums import checksum
-from ofpipe._base.encoded import Buffer
 
 Integers = NDArray[np.int64]
 
@@ -18,26 +14,44 @@ FILE_ENDS = -1
 
 
 class Fetched(NamedTuple):
-    memory: bytes  # the spans, end to end
-    results: Integers  # a row of errors (0, an errno or FILE_ENDS), and one of checksums
-    seconds: float
+    memory: NDArray[np.uint8]  # the spans, end to end
+    errors: Integers  # 0, an errno or FILE_ENDS
+
+
+class Hold(Protocol):
+    """While it lives, its spans stay in memory once they have been fetched."""
+
+    def wait(self, seconds: float, /) -> bool:
+        """True once none is on its way. May raise a MachineError."""
 
 
 class Storage(ABC):
+    """May be called from several threads at once."""
+
     @property
-    def files(self) -> "_core.native.FileSet | None":
-        """The same files, if the core can read them by itself."""
-        return None
+    @abstractmethod
+    def is_slow(self) -> bool:
+        """Whether reading ahead pays at present."""
 
     @abstractmethod
     def read(self, spans: Integers) -> Fetched:
-        """Reads rows of (file, offset, length)."""
+        """Takes what has been fetched from memory, and reads the rest now."""
 
-    def expect(self, spans: Integers) -> None:  # noqa: B027
-        """A hint that these will be read soon."""
+    @abstractmethod
+    def hold(self, spans: Integers) -> Hold:
+        """Reads nothing yet."""
 
+    @abstractmethod
+    def fetch(self, spans: Integers) -> None:
+        """Starts to read spans that are held, neighbours together."""
 
-def joined(pieces: Sequence[Buffer], began: float) -> Fetched:
-    """`began` is from time.perf_counter."""
-    results = np.array([[0] * len(pieces), [checksum(bytes(piece)) for piece in pieces]], np.int64)
-    return Fetched(b"".join(pieces), results, time.perf_counter() - began)
+    @abstractmethod
+    def keep(self, files: Integers) -> None:
+        """Each span is a whole file, which is read at its first use and then stays in memory."""
+
+    def files_for(self, spans: Integers) -> "_core.native.FileSet | None":
+        """The same files, if the core can read these spans from them by itself."""
+        return None
+
+    def check(self, spans: Integers) -> None:  # noqa: B027
+        """Drops any damaged copy of these spans, so that the next read gives the original's."""

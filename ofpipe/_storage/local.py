@@ -3,47 +3,105 @@
 import errno
 import os
 import resource
-import time
-from functools import partial
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
 from ofpipe import _core
-from ofpipe._base.threads import PerProcess
-from ofpipe._storage.interface import FILE_ENDS, Fetched, Integers, Storage, joined
+from ofpipe._base.memory import BufferPool
+from ofpipe._base.threads import PerProcess, reasons_to_stop_waiting
+from ofpipe._storage.interface import FILE_ENDS, Fetched, Hold, Integers, Storage
 
 _MOST_DESCRIPTORS = 1 << 15
 
+if not _core.missing_reason:
+    reasons_to_stop_waiting.append(_core.native.abandon_reads)
+
 
 class LocalStorage(Storage):
-    def __init__(self, paths: list[str]) -> None:
-        self._paths = paths
-        self._files = PerProcess(partial(_file_set, paths))
+    """The core measures how long reads wait, and reads ahead. Without it, each is made in its turn.
+
+    Args:
+        page_size: Unless it is 0, the paths are those of the files' pages.
+        first_pages: Of each file, then the number of pages.
+    """
+
+    def __init__(
+        self, paths: Iterable[str], page_size: int = 0, first_pages: Sequence[int] = ()
+    ) -> None:
+        joined = bytearray()  # no object per path, of which there may be millions
+        for path in paths:
+            joined += os.fsencode(path) + b"\0"
+        self._paths, self._page_size, self._first_pages = bytes(joined), page_size, first_pages
+        self._kept: list[Integers] = []  # for the sets of other processes too
+        self._buffers = BufferPool(kept=4)
+        self.reopen()
+
+    def reopen(self) -> None:
+        """Lets go of all descriptors, and of what was read through them."""
+        arguments = self._paths, self._page_size, self._first_pages, self._kept
+        self._files = PerProcess(partial(_file_set, *arguments))
 
     @property
-    def files(self) -> "_core.native.FileSet | None":
+    def is_slow(self) -> bool:
+        return not _core.missing_reason and self._files.get().is_slow
+
+    def files_for(self, spans: Integers) -> "_core.native.FileSet | None":
         return None if _core.missing_reason else self._files.get()
 
+    def hold(self, spans: Integers) -> Hold:
+        return _core.native.Hold(self._files.get(), spans)
+
+    def fetch(self, spans: Integers) -> None:
+        self._files.get().fetch(spans)
+
+    def keep(self, files: Integers) -> None:
+        self._kept.append(files)
+        if not _core.missing_reason:
+            self._files.get().keep(files)
+
     def read(self, spans: Integers) -> Fetched:
-        began, pieces, errors = time.perf_counter(), [], np.zeros(len(spans), np.int64)
+        memory, errors = self._buffers.take(int(spans[:, 2].sum())), np.zeros(len(spans), np.int64)
+        if files := self.files_for(spans):
+            files.read(spans, memory, errors)
+            return Fetched(memory, errors)
+        rest = memory.data
         for i, (file, offset, length) in enumerate(spans.tolist()):
-            data = b""
+            errors[i], rest = self._read_span(file, offset, rest[:length]), rest[length:]
+        return Fetched(memory, errors)
+
+    def _read_span(self, file: int, offset: int, out: memoryview) -> int:
+        while out:
+            path, start, length = file, offset, len(out)
+            if self._page_size:
+                page, start = divmod(offset, self._page_size)
+                path, length = self._first_pages[file] + page, min(length, self._page_size - start)
             try:
-                if length:
-                    with open(self._paths[file], "rb") as stream:
-                        stream.seek(offset)
-                        data = stream.read(length)
-                errors[i] = FILE_ENDS if len(data) < length else 0
+                with open(self._path(path), "rb") as stream:
+                    stream.seek(start)
+                    if stream.readinto(out[:length]) < length:
+                        return FILE_ENDS
             except OSError as error:
-                errors[i] = error.errno or errno.EIO
-            pieces.append(data.ljust(length, b"\0"))
-        fetched = joined(pieces, began)
-        fetched.results[0] = errors
-        return fetched
+                return error.errno or errno.EIO
+            offset, out = offset + length, out[length:]
+        return 0
+
+    def _path(self, number: int) -> bytes:
+        return self._paths[self._path_ends[number] + 1 : self._path_ends[number + 1]]
+
+    @cached_property
+    def _path_ends(self) -> Integers:
+        return np.append(-1, np.flatnonzero(np.frombuffer(self._paths, np.uint8) == 0))
 
 
-def _file_set(paths: list[str]) -> "_core.native.FileSet":
+def _file_set(
+    paths: bytes, page_size: int, first_pages: Sequence[int], kept: list[Integers]
+) -> "_core.native.FileSet":
     allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if not 0 <= allowed <= _MOST_DESCRIPTORS:
         allowed = _MOST_DESCRIPTORS
-    return _core.native.FileSet([os.fsencode(path) for path in paths], allowed)
+    files = _core.native.FileSet(paths, allowed, page_size, first_pages)
+    for spans in kept:
+        files.keep(spans)
+    return files

@@ -1,110 +1,147 @@
-"""Storage for object stores and slow disks, where a request costs more than its bytes."""
+"""Storage for object stores and web servers, where a request costs more than its bytes."""
 
-import bisect
 import threading
-import time
-from collections import OrderedDict
-from concurrent.futures import Future
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
 
-from ofpipe._base.encoded import Buffer
-from ofpipe._base.threads import PerProcess, Workers, wait_for
-from ofpipe._storage.interface import Fetched, Integers, Storage, joined
-from ofpipe._storage.ranges import RangeSource
+import numpy as np
 
-_CONCURRENT_REQUESTS = 16
-_BRIDGED_GAP = 1 << 20  # about what arrives in the time that another request takes to start
+from ofpipe._base.memory import BufferPool
+from ofpipe._base.threads import PerProcess, Workers, stop_if_exiting
+from ofpipe._storage.interface import Fetched, Hold, Integers, Storage
+from ofpipe._storage.stores import CONCURRENT_REQUESTS, File
 
+_BRIDGED_GAP = 1 << 18
+_MOST_BRIDGED, _LONGEST_JOINED = 2 << 20, 40 << 20  # in one request
 
-class RangeStorage(Storage):
-    """Reads what is asked for, and joins ranges that lie close together."""
-
-    def __init__(self, source: RangeSource) -> None:
-        self._source = source
-        self._requests = Workers(_CONCURRENT_REQUESTS, awaited_at_exit=False)
-
-    def read(self, spans: Integers) -> Fetched:
-        wanted, began = spans.tolist(), time.perf_counter()
-        requests: list[list[int]] = []
-        request_of = {}
-        for i in sorted(range(len(wanted)), key=wanted.__getitem__):
-            file, start, length = wanted[i]
-            if length:
-                if (
-                    not requests
-                    or requests[-1][0] != file
-                    or start > requests[-1][2] + _BRIDGED_GAP
-                ):
-                    requests.append([file, start, start])
-                requests[-1][2] = max(requests[-1][2], start + length)
-                request_of[i] = len(requests) - 1
-        answers = self._requests.map(lambda request: self._source.read(*request), requests)
-        pieces: list[Buffer] = [b""] * len(wanted)
-        for i, request in request_of.items():
-            start = wanted[i][1] - requests[request][1]
-            pieces[i] = memoryview(answers[request])[start : start + wanted[i][2]]
-        return joined(pieces, began)
+Span = tuple[int, int, int]
 
 
-@dataclass
-class _Block:
-    data: Future[bytes]
-    unread: int  # spans
+class Requests:
+    """A Hold on requests that are under way."""
+
+    def __init__(self, futures: Iterable[Future[None]]) -> None:
+        self._futures = set(futures)
+
+    def wait(self, seconds: float) -> bool:
+        done, waiting = wait(self._futures, seconds, "FIRST_EXCEPTION")
+        for future in done:
+            future.result()
+        return not waiting
+
+
+def wait_until_here(hold: Hold) -> None:
+    while not hold.wait(0.1):
+        stop_if_exiting()
+
+
+@dataclass(eq=False)
+class _Piece:
+    """It has bytes of its own, so that a block is freed record by record."""
+
+    span: Span
+    request: Future[None] | None = None
+    data: bytes = b""
+
+    def is_idle(self) -> bool:
+        return self.request is None or (self.request.done() and bool(self.request.exception()))
 
 
 @dataclass
-class _Resident:
+class _Held:
+    pieces: list[_Piece]
+
+    def wait(self, seconds: float) -> bool:
+        return Requests(piece.request for piece in self.pieces if piece.request).wait(seconds)
+
+
+@dataclass
+class _State:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    blocks: OrderedDict[tuple[int, int], _Block] = field(default_factory=OrderedDict)
+    pieces: weakref.WeakValueDictionary[Span, _Piece] = field(
+        default_factory=weakref.WeakValueDictionary
+    )
+    kept: dict[int, _Piece] = field(default_factory=dict)  # by file
 
 
-class BlockStorage(Storage):
-    """Reads whole blocks, and keeps each until all its spans have been taken.
+class RemoteStorage(Storage):
+    def __init__(self, files: Sequence[File]) -> None:
+        self._files, self._kept_sizes = files, dict[int, int]()
+        self._requests = Workers(CONCURRENT_REQUESTS, awaited_at_exit=False)
+        self._state = PerProcess(_State)
+        self._buffers = BufferPool(kept=4)
 
-    Args:
-        blocks: Rows of (file, start, end, the number of spans in it), in the files' order.
-        capacity: The most blocks to keep; beyond it the one unused for longest goes.
-    """
+    @property
+    def is_slow(self) -> bool:
+        return True
 
-    def __init__(self, source: RangeSource, blocks: Integers, capacity: int) -> None:
-        self._source, self._capacity = source, capacity
-        self._requests = Workers(_CONCURRENT_REQUESTS, awaited_at_exit=False)
-        self._resident = PerProcess(_Resident)
-        self._starts: dict[int, list[int]] = {}  # by file
-        self._extents: dict[tuple[int, int], tuple[int, int]] = {}
-        for file, start, end, count in blocks.tolist():
-            self._starts.setdefault(file, []).append(start)
-            self._extents[file, start] = end, count
+    def keep(self, files: Integers) -> None:
+        self._kept_sizes = {file: size for file, _, size in files.tolist()}
 
-    def expect(self, spans: Integers) -> None:
-        for file, offset, length in spans.tolist():
-            if length:
-                self._block(file, offset, taken=0)
+    def hold(self, spans: Integers) -> _Held:
+        state = self._state.get()
+        with state.lock:
+            return _Held([self._piece(state, *span) for span in spans.tolist() if span[2]])
+
+    def _piece(self, state: _State, file: int, offset: int, length: int) -> _Piece:
+        if file in self._kept_sizes:
+            return state.kept.setdefault(file, _Piece((file, 0, self._kept_sizes[file])))
+        return state.pieces.setdefault((file, offset, length), _Piece((file, offset, length)))
+
+    def fetch(self, spans: Integers) -> None:
+        """Also those whose request has failed."""
+        pieces = sorted(set(self.hold(spans).pieces), key=lambda piece: piece.span)
+        with self._state.get().lock:
+            for run in _neighbours([piece for piece in pieces if piece.is_idle()]):
+                request = self._requests.submit(partial(self._fill, [*map(weakref.ref, run)]))
+                for piece in run:
+                    piece.request = request
+
+    def _fill(self, run: list[weakref.ref[_Piece]]) -> None:
+        """Of the pieces that someone still holds."""
+        if not (spans := [piece.span for weak in run if (piece := weak())]):
+            return
+        file, start, _ = spans[0]
+        data = self._files[file].read(start, max(offset + length for _, offset, length in spans))
+        for weak in run:
+            if piece := weak():
+                _, offset, length = piece.span
+                piece.data = data[offset - start : offset - start + length]
 
     def read(self, spans: Integers) -> Fetched:
-        wanted, began = spans.tolist(), time.perf_counter()
-        blocks = [
-            self._block(file, offset, 1) if length else None for file, offset, length in wanted
-        ]
-        pieces: list[Buffer] = []
-        for (_, offset, length), block in zip(wanted, blocks, strict=True):
-            start = offset - block[0] if block else 0
-            pieces.append(memoryview(wait_for(block[1]))[start : start + length] if block else b"")
-        return joined(pieces, began)
+        lengths = spans[:, 2]
+        memory = self._buffers.take(int(lengths.sum()))
+        self.read_into(memory.data, lengths.cumsum() - lengths, spans)
+        return Fetched(memory, np.zeros(len(spans), np.int64))
 
-    def _block(self, file: int, offset: int, taken: int) -> tuple[int, Future[bytes]]:
-        starts = self._starts[file]
-        start = starts[bisect.bisect_right(starts, offset) - 1]
-        resident, key = self._resident.get(), (file, start)
-        with resident.lock:
-            block = resident.blocks.pop(key, None)
-            if block is None or (block.data.done() and block.data.exception()):
-                end, count = self._extents[key]
-                block = _Block(self._requests.submit(partial(self._source.read, *key, end)), count)
-            block.unread -= taken
-            if block.unread > 0:
-                resident.blocks[key] = block
-            if len(resident.blocks) > self._capacity:
-                resident.blocks.popitem(last=False)
-        return start, block.data
+    def read_into(self, memory: memoryview, starts: Integers, spans: Integers) -> None:
+        held = self.hold(spans)
+        self.fetch(spans)
+        wait_until_here(held)
+        places = np.column_stack([starts, spans[:, 1:]])[spans[:, 2] > 0].tolist()
+        for piece, (start, offset, length) in zip(held.pieces, places, strict=True):
+            within = offset - piece.span[1]
+            memory[start : start + length] = memoryview(piece.data)[within : within + length]
+
+
+def _neighbours(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
+    """Cuts sorted pieces into runs, each of which is worth one request."""
+    run: list[_Piece] = []
+    end = bridged = 0
+    for piece in pieces:
+        file, offset, length = piece.span
+        gap = max(offset - end, 0)
+        if run and (
+            file != run[0].span[0]
+            or gap > min(_BRIDGED_GAP, _MOST_BRIDGED - bridged)
+            or offset + length - run[0].span[1] > _LONGEST_JOINED
+        ):
+            yield run
+            run = []
+        end, bridged = (max(end, offset + length), bridged + gap) if run else (offset + length, 0)
+        run.append(piece)
+    if run:
+        yield run

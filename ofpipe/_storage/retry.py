@@ -16,6 +16,7 @@ _FINAL = (
     FileNotFoundError,
     PermissionError,
     IsADirectoryError,
+    NotADirectoryError,
     NotImplementedError,
     ValueError,
     MemoryError,
@@ -34,9 +35,9 @@ def with_retries(request: Callable[[], T], retries: int, name: str) -> T:
             raise
         except Exception as error:  # each file system has its own kinds
             if attempt == retries:
-                cause = (
-                    f"cannot be read, after {attempt + 1} tries: {type(error).__name__}: {error}"
-                )
+                tries = f"{attempt + 1} tries" if attempt else "1 try"
+                what = f"{type(error).__name__}: {error}".removesuffix(": ")
+                cause = f"cannot be read, after {tries}: {what}"
                 raise MachineError(cause, part=name) from error
         pause(min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * _jitter.uniform(0.5, 1))
         attempt += 1

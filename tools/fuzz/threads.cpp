@@ -10,11 +10,11 @@ using namespace ofpipe::fuzz;
 
 namespace {
 
-uint32_t read_and_decode(FileSet& files, size_t file, size_t size) {
+uint32_t read_and_decode(FileSet& files, int64_t file, int64_t size) {
   thread_local const auto own = std::make_unique<Decoder>();
   const Kernels& kernels = avx2_kernels() ? *avx2_kernels() : portable_kernels();
   std::vector<uint8_t> bytes(size), out(24 * 24 * 3);
-  check(files.read(file, 0, size, bytes.data()) == 0, "the file is read");
+  check(files.read({file, 0, size}, bytes.data()) == 0, "the file is read");
   Header header;
   std::vector<uint64_t> points;
   if (parse_header(bytes_of(bytes), header) && own->open(kernels, bytes_of(bytes)) &&
@@ -29,9 +29,11 @@ uint32_t read_and_decode(FileSet& files, size_t file, size_t size) {
 
 int main(int count, char** arguments) {
   const std::vector<std::string> paths(arguments + 1, arguments + count);
-  std::vector<size_t> sizes;
+  std::string joined;
+  for (const std::string& path : paths) joined += path + '\0';
+  std::vector<int64_t> sizes;
   std::vector<uint32_t> expected;
-  FileSet alone(paths, 0);
+  FileSet alone(joined, 0);
   for (size_t i = 0; i < paths.size(); ++i) {
     struct stat status = {};
     stat(paths[i].c_str(), &status);
@@ -39,11 +41,19 @@ int main(int count, char** arguments) {
     expected.push_back(read_and_decode(alone, i, sizes[i]));
   }
   for (int round = 0; round < 12; ++round) {
-    FileSet files(paths, 8);
+    FileSet files(joined, 64);
+    if (round % 2) files.ahead()->keep(0, sizes[0]);
     ThreadPool pool(1 + round % 6);
     const auto call = [&](size_t caller) {
       for (const size_t tasks : {paths.size(), size_t{0}, size_t{1}, caller + 2}) {
         std::vector<uint32_t> results(tasks);
+        std::vector<FileSpan> spans;  // those past `tasks` are let go of while they are read
+        for (size_t i = caller; i < paths.size(); i += 2) {
+          const int64_t file = i;
+          spans.insert(spans.end(), {{file, 0, sizes[i]}, {file, 0, sizes[i] / 2}});
+        }
+        const ReadAhead::Hold hold(files.ahead(), spans);
+        files.ahead()->fetch(spans, caller == 0);
         pool.for_each(
             tasks, [&](size_t i) { results[i] = read_and_decode(files, i, sizes[i]); },
             (caller + tasks) % 2);

@@ -60,13 +60,13 @@ size_t kept_size(const Sample& sample) {
 }
 
 // Into this thread's own memory, so that the image is decoded while it is in the core's cache.
-Status read_sample(const Kernels& kernels, FileSet& files, const Samples::Room& room, size_t i,
-                   Sample& sample, Bytes& image) {
+Status read_sample(const Kernels& kernels, FileSet::Reads& reads, const Samples::Room& room,
+                   size_t i, Sample& sample, Bytes& image) {
   thread_local Scratch memory;
   uint8_t* const bytes = memory.reserve(sample.length);
-  if (const int error = files.read(sample.file, sample.offset, sample.length, bytes)) {
+  if (const int error = reads.read(i, bytes)) {
     sample.error = error;
-    return error == FileSet::kEndOfFile ? Status::kFileEnds : Status::kUnreadable;
+    return error == kEndOfFile ? Status::kFileEnds : Status::kUnreadable;
   }
   image = {bytes + sample.image.start, static_cast<size_t>(sample.image.size)};
   const uint8_t* const end = bytes + sample.length;
@@ -97,15 +97,19 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
                              Array<const uint8_t, nb::shape<1>> stop) {
   const Samples samples(table, buffers);
   for (const Target* target : targets) require(target, "a target is None");
+  std::vector<FileSpan> wanted(samples.size());
   for (const Sample& sample : samples) {
     if (!can_decode(sample)) continue;
     for (const Target* target : targets) target->require_room_for(sample.row);
     if (sample.is_in_memory()) continue;
     require(files && static_cast<size_t>(sample.file) < files->size(), "a sample names no file");
-    require(sample.length >= 0 && lies_in(sample.length, sample.image.start, sample.image.size) &&
+    require(lies_in(INT64_MAX / 2, sample.offset, sample.length) &&
+                lies_in(sample.length, sample.image.start, sample.image.size) &&
                 lies_in(sample.image.start, 0, sample.cut),
             "an image lies outside its sample");
+    wanted[&sample - samples.begin()] = {sample.file, sample.offset, sample.length};
   }
+  FileSet::Reads reads(files, std::move(wanted));
   const Samples::Room room(samples, [&](size_t i) {
     return can_decode(samples[i]) && !samples[i].is_in_memory() ? kept_size(samples[i]) : 0;
   });
@@ -119,7 +123,7 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
       if (!sample.is_in_memory()) {
         if (__atomic_load_n(stop.data(), __ATOMIC_RELAXED)) return Status::kUnsupported;
         const StageClock::Lap lap(reading);
-        const Status status = read_sample(engine.kernels, *files, room, i, sample, image);
+        const Status status = read_sample(engine.kernels, reads, room, i, sample, image);
         if (status != Status::kOk) return status;
       }
       const StageClock::Lap lap(decoding);

@@ -25,6 +25,7 @@ struct Engine {
 
 void bind_planning(nb::module_& module);
 void bind_fields(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_reading(nb::module_& module, nb::class_<Engine>& engine);
 void bind_decoding(nb::module_& module, nb::class_<Engine>& engine);
 void bind_augmenting(nb::module_& module, nb::class_<Engine>& engine);

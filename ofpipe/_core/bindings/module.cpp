@@ -29,6 +29,7 @@ NB_MODULE(_native, module) {
       "threads"_a, "kernels"_a);
   bind_planning(module);
   bind_fields(module);
+  bind_files(module);
   bind_reading(module, engine);
   bind_augmenting(module, engine);
   bind_decoding(module, engine);

@@ -124,17 +124,20 @@ std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_record
   };
   const Samples::Room room(
       samples, [&](size_t i) { return may_survey(i) ? survey.room_for(spans(i, kRecord, 2)) : 0; });
+  std::vector<FileSpan> wanted(2 * count);
+  for (size_t at = 0; at < wanted.size(); ++at) {
+    wanted[at] = {spans(at / 2, at % 2, 0), spans(at / 2, at % 2, 1), spans(at / 2, at % 2, 2)};
+    require(lies_in(INT64_MAX / 2, wanted[at].offset, wanted[at].length), "a span lies in no file");
+  }
+  FileSet::Reads reads(files, std::move(wanted));
   StageClock reading, decoding;
   const auto piece = [&](size_t i, size_t which) {
     const size_t at = 2 * i + which;
     const Span span = {0, starts[at], spans(i, which, 2)};
     const Bytes bytes = samples[span];
-    if (files) {
-      const StageClock::Lap lap(reading);
-      results(0, at) = files->read(spans(i, which, 0), spans(i, which, 1), bytes.size,
-                                   const_cast<uint8_t*>(bytes.data));
-      results(1, at) = spans(i, kEntry, 2) ? engine.kernels.crc32c(bytes.data, bytes.size) : 0;
-    }
+    const StageClock::Lap lap(reading);
+    if (files) results(0, at) = reads.read(at, const_cast<uint8_t*>(bytes.data));
+    results(1, at) = spans(i, kEntry, 2) ? engine.kernels.crc32c(bytes.data, bytes.size) : 0;
     return Piece{span, bytes, results(0, at), results(1, at)};
   };
   enum Outcome : uint8_t { kFine, kBad, kNoImage };
@@ -170,12 +173,6 @@ std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_record
 }  // namespace
 
 void bind_reading(nb::module_& module, nb::class_<Engine>& engine) {
-  nb::class_<FileSet>(module, "FileSet")
-      .def("__init__", [](FileSet* self, const std::vector<nb::bytes>& paths, int allowed) {
-        std::vector<std::string> names;
-        for (const nb::bytes& path : paths) names.emplace_back(path.c_str(), path.size());
-        new (self) FileSet(std::move(names), allowed);
-      });
   module.def("find_images", find_images, "table"_a.noconvert(), "buffers"_a, "key"_a);
   module.def("choose_reads", choose_reads, "table"_a.noconvert(), "spans"_a.noconvert(),
              "indexed_parts"_a, "whole"_a);

@@ -1,73 +1,57 @@
 #include "system/file_set.h"
 
-#include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
-
-#include <cerrno>
-#include <mutex>
 
 namespace ofpipe {
 namespace {
 
-constexpr int kClosed = -1;
+constexpr int64_t kFetchedAtOnce = 32 << 20;
 
-std::atomic<int> open_count{0};
-
-int read_fully(int descriptor, int64_t offset, size_t length, uint8_t* out) {
-  while (length > 0) {
-    const ssize_t got = pread(descriptor, out, length, offset);
-    if (got == 0) return FileSet::kEndOfFile;
-    if (got < 0 && errno != EINTR) return errno;
-    if (got > 0) out += got, offset += got, length -= got;
-  }
-  return 0;
-}
+std::atomic<int> reads_under_way{0}, abandonments{0};
+[[maybe_unused]] const int forgotten_at_fork =
+    pthread_atfork(nullptr, nullptr, [] { reads_under_way = 0; });
 
 }  // namespace
 
-FileSet::FileSet(std::vector<std::string> paths, int allowed)
-    : paths_(std::move(paths)), descriptors_(paths_.size()), allowed_(allowed) {
-  for (auto& descriptor : descriptors_) descriptor = kClosed;
-}
-
-FileSet::~FileSet() {
-  for (const auto& descriptor : descriptors_) {
-    if (descriptor != kClosed) close(descriptor), --open_count;
-  }
-}
-
-int FileSet::read(size_t file, int64_t offset, size_t length, uint8_t* out) {
-  if (length == 0) return 0;
-  if (const int kept = descriptors_[file]; kept != kClosed) {
-    // After an error the file is opened anew: on NFS a descriptor can stay stale for good.
-    if (const int error = read_fully(kept, offset, length, out); error <= 0) return error;
-  }
-  {
-    const std::shared_lock together(opening_);
-    const int error = open_and_read(file, offset, length, out);
-    if (error != EMFILE && error != ENFILE) return error;
-  }
-  const std::lock_guard alone(opening_);  // our other threads may have held the last free ones
-  return open_and_read(file, offset, length, out);
-}
-
-int FileSet::open_and_read(size_t file, int64_t offset, size_t length, uint8_t* out) {
-  const int descriptor = open(paths_[file].c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return errno;
-  const int error = read_fully(descriptor, offset, length, out);
-  if (error != 0 || !keep_open(file, descriptor)) close(descriptor);
+int FileSet::read(FileSpan span, uint8_t* out) {
+  if (span.length == 0) return 0;
+  const int before = abandonments;
+  ++reads_under_way;
+  const int error = ahead_->read(span, out);
+  // A thread that returned into an interpreter that is being torn down could abort the process.
+  while (abandonments != before) pause();
+  --reads_under_way;
   return error;
 }
 
-bool FileSet::keep_open(size_t file, int descriptor) {
-  int closed = kClosed;
-  // A new descriptor gets the lowest free number, so all below it are in use.
-  if (++open_count <= allowed_ / 8 && descriptor < allowed_ / 2 &&
-      descriptors_[file].compare_exchange_strong(closed, descriptor)) {
-    return true;
+bool FileSet::abandon_reads() {
+  if (reads_under_way == 0) return false;
+  ++abandonments;
+  return true;
+}
+
+int FileSet::Reads::read(size_t i, uint8_t* out) {
+  if (spans_[i].length > 0 && files_->ahead_->is_slow()) {
+    try {
+      fetch_from(i);
+    } catch (const std::bad_alloc&) {  // then each is read in its turn
+    }
   }
-  --open_count;
-  return false;
+  return files_->read(spans_[i], out);
+}
+
+void FileSet::Reads::fetch_from(size_t first) {
+  const std::lock_guard lock(mutex_);
+  if (first < fetched_) return;
+  fetched_ = first;
+  for (int64_t bytes = 0; fetched_ < spans_.size() && bytes < kFetchedAtOnce; ++fetched_) {
+    bytes += spans_[fetched_].length;
+  }
+  std::vector<FileSpan> spans(spans_.begin() + first, spans_.begin() + fetched_);
+  previous_ = std::move(current_);
+  current_ = std::make_unique<ReadAhead::Hold>(files_->ahead_, spans);
+  files_->ahead_->fetch(std::move(spans), /*urgent=*/true);
 }
 
 }  // namespace ofpipe

@@ -1,40 +1,47 @@
-// Positional reads from many files, by many threads.
-//
-// Not memory mapping: touching a mapped file that someone has truncated kills the process.
+// Numbered files. On a fast disk whoever wants a span reads it; on a slow one others read ahead.
 #pragma once
 
-#include <atomic>
-#include <cstdint>
-#include <shared_mutex>
-#include <string>
-#include <vector>
+#include "system/read_ahead.h"
 
 namespace ofpipe {
 
 class FileSet {
  public:
-  static constexpr int kEndOfFile = -1;
+  // The reads of one call, which its threads make roughly in order.
+  class Reads {
+   public:
+    Reads(FileSet* files, std::vector<FileSpan> spans) : files_(files), spans_(std::move(spans)) {}
 
-  // Of the `allowed` descriptors of this process, all sets together keep at most an eighth open,
-  // and none that they get once half are in use. Other files are opened for each read.
-  // Reads are uniformly random, so replacing an open file by another would gain nothing.
-  FileSet(std::vector<std::string> paths, int allowed);
+    // Once the storage has proved slow, this also starts the reads that follow.
+    int read(size_t i, uint8_t* out);
+
+   private:
+    void fetch_from(size_t first);
+
+    FileSet* files_;
+    std::vector<FileSpan> spans_;
+    std::mutex mutex_;
+    size_t fetched_ = 0;
+    std::unique_ptr<ReadAhead::Hold> previous_, current_;
+  };
+
+  // The arguments are those of Descriptors.
+  FileSet(std::string paths, int allowed, Paging paging = {})
+      : ahead_(std::make_shared<ReadAhead>(std::move(paths), allowed, std::move(paging))) {}
   FileSet(const FileSet&) = delete;
-  ~FileSet();
+  ~FileSet() { ahead_->close(); }
 
-  size_t size() const { return paths_.size(); }
+  size_t size() const { return ahead_->file_count(); }
+  const std::shared_ptr<ReadAhead>& ahead() const { return ahead_; }
 
   // 0, kEndOfFile or an errno.
-  int read(size_t file, int64_t offset, size_t length, uint8_t* out);
+  int read(FileSpan span, uint8_t* out);
+
+  // For the interpreter's exit. True if reads are under way; they will then never return.
+  static bool abandon_reads();
 
  private:
-  int open_and_read(size_t file, int64_t offset, size_t length, uint8_t* out);
-  bool keep_open(size_t file, int descriptor);
-
-  std::vector<std::string> paths_;
-  std::vector<std::atomic<int>> descriptors_;
-  int allowed_;
-  std::shared_mutex opening_;
+  std::shared_ptr<ReadAhead> ahead_;
 };
 
 }  // namespace ofpipe

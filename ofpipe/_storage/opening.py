@@ -1,0 +1,67 @@
+"""Opens the store that a URL names, and many files side by side."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from ofpipe._base.errors import MachineError
+from ofpipe._base.threads import Workers
+from ofpipe._storage.stores import CONCURRENT_REQUESTS, LocalStore, Store
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+LOCAL = LocalStore(LocalFileSystem(), retries=0)
+_NOTICEABLE_WAIT = 0.02
+
+
+class Stores:
+    """One Store for each file system, so that its connections are shared."""
+
+    def __init__(self, options: dict[str, Any], retries: int) -> None:
+        self._options, self._retries = options, retries
+        self._stores: dict[Any, Store] = {}
+
+    def open(self, url: str) -> tuple[Store, str]:
+        """With the path in it."""
+        options = self._options
+        if url.startswith(("s3://", "s3a://")):  # botocore allows 10
+            config = {"max_pool_connections": CONCURRENT_REQUESTS}
+            options = options | {"config_kwargs": config | (options.get("config_kwargs") or {})}
+        filesystem, path = fsspec.url_to_fs(url, **options)
+        if filesystem not in self._stores:
+            self._stores[filesystem] = self._store_of(filesystem)
+        return self._stores[filesystem], path
+
+    def _store_of(self, filesystem: Any) -> Store:
+        if isinstance(filesystem, LocalFileSystem):
+            return LOCAL
+        if type(filesystem).__module__ == "fsspec.implementations.http":
+            from ofpipe._storage.web import WebStore
+
+            return WebStore(filesystem, self._retries)
+        return Store(filesystem, self._retries)
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T], is_local: bool) -> list[R]:
+    """Local files get threads only once they have kept us waiting: on a fast disk those cost."""
+    results: list[R] = []
+    began, worked = time.perf_counter(), time.thread_time()
+
+    def has_waited() -> bool:
+        busy = time.thread_time() - worked
+        return time.perf_counter() - began - busy > _NOTICEABLE_WAIT + 2 * busy
+
+    while len(results) < len(items) and (len(items) == 1 or (is_local and not has_waited())):
+        results.append(function(items[len(results)]))
+    rest = items[len(results) :]
+    workers = Workers(min(CONCURRENT_REQUESTS, len(rest)), awaited_at_exit=False)
+    try:
+        return results + workers.map(function, rest)
+    except MachineError:
+        if not is_local:
+            raise
+    return results + [function(item) for item in rest]  # the threads may have lacked descriptors
