@@ -24,7 +24,7 @@ class PillowBackend(Backend):
         def work(i: int) -> None:
             image, row = samples.encoded_image(i), int(samples.row[i])
             with failure_noted(samples, i):
-                decoded = pillow_files.decode(image.data, gray)
+                decoded = pillow_files.decode(image.data, gray, bool(image.seek_points))
                 if decoded.size != (image.width, image.height):
                     expected = f"{image.width} x {image.height}"
                     raise BadImageError(f"corrupt: the image is not {expected}, as its header says")

@@ -9,7 +9,9 @@ from functools import cache
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from ofpipe._backends import jpeg_markers
+from ofpipe import _core
+from ofpipe._backends import jpeg_markers, png_chunks
+from ofpipe._backends.strict_loading import load_strictly
 from ofpipe._base.encoded import Buffer
 from ofpipe._base.errors import printable
 from ofpipe._base.limits import limits
@@ -17,9 +19,11 @@ from ofpipe._sources.samples import CAUSES, Status
 
 _MACHINE_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
 _JPEG_START = b"\xff\xd8\xff"
-_UNDECODED = {"L": 128, "RGB": (128, 128, 128), "CMYK": (127, 127, 127, 127)}
+_HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
 # Two continuations with no bit in common; neither holds a marker.
 _FILLERS = (b"\x5a\x33\x96" * 32, b"\xa5\xcc\x69" * 32)
+
+HEIF_ADVICE = "install pillow-heif, and call pillow_heif.register_heif_opener() first"
 
 
 class BadImageError(Exception):
@@ -29,16 +33,24 @@ class BadImageError(Exception):
 def read_header(data: Buffer, with_orientation: bool) -> tuple[int, int, int]:
     """Width, height and EXIF orientation; the last is 0 unless it was asked for."""
     with explained(data):
-        image = _open(data)
+        image = open_image(data)
         return *image.size, _orientation(image) if with_orientation else 0
 
 
-def decode(data: Buffer, gray: bool = False) -> Image.Image:
-    """The first frame as stored, in mode RGB or L. With `gray`, always L: a JPEG's own luma."""
+def decode(data: Buffer, gray: bool = False, is_checked: bool = False) -> Image.Image:
+    """The first frame as stored, in mode RGB or L. With `gray`, always L: a JPEG's own luma.
+
+    `is_checked` is for a JPEG whose scan the core has walked.
+    """
     with explained(data):
         data = bytes(data)
-        image = _decode_jpeg(data, gray) if data.startswith(_JPEG_START) else _load(data, gray)
-        if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+        if not data.startswith(_JPEG_START):
+            image: Image.Image = load_whole(data)
+        elif is_checked and data.endswith(jpeg_markers.END_OF_IMAGE):
+            image = _load(data, gray)
+        else:
+            image = _decode_jpeg(data, gray)
+        if is_16_bit_gray(image):
             return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # convert() clips
         if image.mode == "L" or (image.mode == "RGB" and not gray):
             return image
@@ -46,19 +58,41 @@ def decode(data: Buffer, gray: bool = False) -> Image.Image:
         return image.convert("L" if gray else "RGB")
 
 
-@cache
-def _formats() -> list[str]:
+def is_16_bit_gray(image: Image.Image) -> bool:
+    return image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+
+
+def open_image(data: Buffer) -> ImageFile.ImageFile:
+    """In any format that Pillow has a plugin for by now. Raises what `explained` explains."""
+    if data[:8] == png_chunks.SIGNATURE:
+        data = png_chunks.without_notes(bytes(data))
     Image.init()
+    # No EPS: reading it runs a PostScript interpreter.
     others = [name for name in Image.ID if name not in ("JPEG", "PNG", "EPS")]
-    return ["JPEG", "PNG", *others]  # no EPS: reading it runs a PostScript interpreter
+    return Image.open(io.BytesIO(data), formats=["JPEG", "PNG", *others])
 
 
-def _open(data: Buffer) -> ImageFile.ImageFile:
-    return Image.open(io.BytesIO(data), formats=_formats())
+def load_whole(data: bytes) -> ImageFile.ImageFile:
+    """Of a file that is no JPEG. Pillow leaves black the rows that it finds no data for."""
+    image = open_image(data)
+    if image.format == "TIFF" and _tiled_pixels(image) < image.width * image.height:
+        raise BadImageError("truncated: the TIFF's strips end before the last row")
+    _loaded(image, len(data), gray=False)
+    if image.format == "PNG":
+        last_row = image.crop((0, image.height - 1, image.width, image.height)).tobytes()
+        is_doubtful = image.info.get("interlace") or not last_row.strip(b"\0")
+        if is_doubtful and not png_chunks.has_all_rows(data):
+            raise BadImageError("truncated: the PNG's data ends before the last row")
+    return image
+
+
+def _tiled_pixels(image: ImageFile.ImageFile) -> int:
+    boxes = [tile.extents or (0, 0, *image.size) for tile in image.tile]
+    return sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
 
 
 def _load(data: bytes, gray: bool) -> ImageFile.ImageFile:
-    return _loaded(_open(data), len(data), gray)
+    return _loaded(open_image(data), len(data), gray)
 
 
 def _loaded(image: ImageFile.ImageFile, size: int, gray: bool) -> ImageFile.ImageFile:
@@ -66,51 +100,46 @@ def _loaded(image: ImageFile.ImageFile, size: int, gray: bool) -> ImageFile.Imag
         image.decodermaxblock = size  # one call without the GIL, not one per 64 kB
         if gray:
             image.draft("L", None)
-    image.load()
+    load_strictly(image)
     return image
 
 
 def _decode_jpeg(data: bytes, gray: bool) -> Image.Image:
-    opened = _open(data)
-    structure = None
-    if data.count(b"\xff\xda") > limits.max_jpeg_scans or not data.endswith(
-        jpeg_markers.END_OF_IMAGE
-    ):
-        structure = _checked_structure(data)
-    if structure and not structure.has_end_marker:
-        if structure.unfinished:
-            raise BadImageError("truncated: the JPEG's later scans are missing")
-        if structure.is_arithmetic:  # its scans may stop early by design, so a cut cannot be told
-            raise BadImageError("truncated: the arithmetic-coded JPEG has no end marker")
-        return _decode_if_scan_is_whole(data, structure, gray)
-    image = _loaded(opened, len(data), gray)
-    # libjpeg leaves mid-gray what a scan does not reach. Only then is the costly test needed.
-    if image.getpixel((image.width - 1, image.height - 1)) == _UNDECODED.get(image.mode):
-        structure = structure or _checked_structure(data)
-        if not structure.is_arithmetic:
-            _decode_if_scan_is_whole(data, structure, gray)
-    return image
-
-
-def _checked_structure(data: bytes) -> jpeg_markers.Structure:
+    """libjpeg makes up the scans, and the blocks of a scan, that do not come before the end."""
+    opened = open_image(data)
     structure = jpeg_markers.read_structure(data, limits.max_jpeg_scans)
     if structure.scan_count > limits.max_jpeg_scans:
         raise BadImageError(limits.refusal("max_jpeg_scans", "the JPEG has too many scans"))
-    return structure
+    if structure.unfinished:
+        raise BadImageError("truncated: the JPEG's later scans are missing")
+    if structure.is_arithmetic:  # its scans may stop early by design, so a cut cannot be told
+        if not structure.has_end_marker:
+            raise BadImageError("truncated: the arithmetic-coded JPEG has no end marker")
+        return _loaded(opened, len(data), gray)
+    engine = None if _core.missing_reason else _checking_engine()
+    status = engine.get().check_scans(data) if engine else Status.OPEN
+    if status == Status.TRUNCATED_SCAN:
+        raise BadImageError(CAUSES[Status.TRUNCATED_SCAN])
+    if status == Status.DONE and structure.has_end_marker:
+        return _loaded(opened, len(data), gray)
+    scans = data[: structure.last_scan_end].rstrip(b"\xff")
+    if status == Status.DONE:
+        return _load(scans + jpeg_markers.END_OF_IMAGE, gray)
+    return _decode_if_scan_is_whole(scans, gray)
 
 
-def _decode_if_scan_is_whole(
-    data: bytes, structure: jpeg_markers.Structure, gray: bool
-) -> Image.Image:
+@cache
+def _checking_engine() -> _core.Engine | None:
+    return _core.new_engine(0)
+
+
+def _decode_if_scan_is_whole(scans: bytes, gray: bool) -> Image.Image:
     """A whole scan gives the same pixels whatever follows it; a cut one reads on."""
-    start = data[: structure.last_scan_end].rstrip(b"\xff")
     # The restart marker that is due lets a scan read on that was cut between two intervals.
     restarts = [b"", *(bytes([0xFF, 0xD0 + number]) for number in range(8))]
-    endings = [b"", *(filler.join(restarts) + filler for filler in _FILLERS)]
-    images = (_load(start + ending + jpeg_markers.END_OF_IMAGE, gray) for ending in endings)
-    first = next(images)
-    pixels = first.tobytes()
-    if any(image.tobytes() != pixels for image in images):
+    endings = [filler.join(restarts) + filler + jpeg_markers.END_OF_IMAGE for filler in _FILLERS]
+    first, second = (_load(scans + ending, gray) for ending in endings)
+    if first.tobytes() != second.tobytes():
         raise BadImageError(CAUSES[Status.TRUNCATED_SCAN])
     return first
 
@@ -153,6 +182,8 @@ def _why_unidentified(start: bytes) -> str:
         return "empty file: the image has no bytes"
     if start.startswith(_JPEG_START):
         return "the JPEG's header is truncated, corrupt or of a kind that Pillow does not read"
+    if start[4:8] == b"ftyp" and start[8:12] in _HEIF_BRANDS:
+        return f"a HEIF image that is damaged, or for which Pillow has no plugin: {HEIF_ADVICE}"
     if start.lstrip().lower().startswith((b"<!doctype", b"<html")):
         return "not an image: it is HTML text"
     return f"not an image that Pillow reads: it starts with '{printable(start[:16])}'"

@@ -133,6 +133,9 @@ class Engine:
         times of reading and of surveying.
         """
 
+    def check_scans(self, jpeg: bytes, /) -> int:
+        """DONE if the scans have all their blocks, TRUNCATED_SCAN, or OPEN if it cannot tell."""
+
     def survey(
         self, table: NDArray[np.int64], buffers: list[Any], how: Survey, needs_orientation: bool
     ) -> tuple[list[int], float]:

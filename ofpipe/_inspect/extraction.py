@@ -1,6 +1,5 @@
 """Writes a dataset's images back to class folders. Stored names are never trusted as paths."""
 
-import io
 import os
 import posixpath
 import re
@@ -11,9 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from PIL import Image
-
 from ofpipe import _core
+from ofpipe._backends import pillow_files
 from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.indexing import Progress
 from ofpipe._convert.sources.names import IMAGE_SUFFIXES, is_hidden, is_image_name
@@ -119,7 +117,7 @@ def _wanted_path(record: Record, number: int, image: bytes, class_name: str | No
 
 def _suffix(image: bytes) -> str:
     try:
-        with Image.open(io.BytesIO(image)) as opened:
+        with pillow_files.open_image(image) as opened:
             suffix = f".{opened.format}".lower()
     except Exception:  # Pillow raises many kinds, and the bytes are to be saved whatever they are
         return ""

@@ -4,10 +4,11 @@ import time
 
 from ofpipe import _core
 from ofpipe._backends import pillow_files
+from ofpipe._backends.jpeg_markers import is_whole_baseline
 from ofpipe._backends.pillow import failure_noted
 from ofpipe._base.limits import limits
 from ofpipe._sources.interface import Needs
-from ofpipe._sources.samples import Samples, indices_of
+from ofpipe._sources.samples import OPEN, Samples, indices_of
 
 
 def complete(samples: Samples, engine: _core.Engine | None, needs: Needs, orient: bool) -> None:
@@ -19,6 +20,8 @@ def complete(samples: Samples, engine: _core.Engine | None, needs: Needs, orient
     began = time.perf_counter()
     for i in left:  # header parsing is Python code, which threads would not speed up
         data, width, height, orientation, *_ = samples.encoded_image(i)
+        # The back end relies on a check that neither the core nor an index has made.
+        is_unchecked = needs.seek_points and not engine and not width
         if not width or (orient and not orientation):
             with failure_noted(samples, i):
                 width, height, samples.orientation[i] = pillow_files.read_header(data, orient)
@@ -26,4 +29,7 @@ def complete(samples: Samples, engine: _core.Engine | None, needs: Needs, orient
         if width * height > limits.max_image_pixels:
             subject = f"the image has {width:,} x {height:,} pixels"
             samples.fail(i, limits.refusal("max_image_pixels", subject))
+        elif is_unchecked and samples.status[i] == OPEN and is_whole_baseline(bytes(data)):
+            with failure_noted(samples, i):
+                pillow_files.decode(data)
     samples.seconds["decode"] += seconds + time.perf_counter() - began

@@ -5,12 +5,10 @@ a coloured PNG down.
 """
 
 import copy
-import io
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from ofpipe._backends import pillow_files
 from ofpipe._base.encoded import EncodedImage
@@ -51,11 +49,12 @@ def _gray_levels(image: EncodedImage, color: str) -> Levels | None:
         return None
     try:
         with pillow_files.explained(image.data):
-            opened = Image.open(io.BytesIO(image.data), formats=["PNG", "TIFF"])
-            if opened.width * opened.height > limits.max_image_pixels:
+            opened = pillow_files.open_image(image.data)
+            is_too_large = opened.width * opened.height > limits.max_image_pixels
+            if is_too_large or opened.format not in ("PNG", "TIFF"):
                 return None
             if opened.mode.startswith("I;16"):
-                return np.asarray(opened)
+                return np.asarray(pillow_files.load_whole(bytes(image.data)))
             if color == "GRAY" and opened.format == "PNG" and opened.mode in ("RGB", "RGBA", "P"):
                 return np.asarray(np.asarray(pillow_files.decode(image.data)) @ _PNG_LUMA >> 15)
     except pillow_files.BadImageError:

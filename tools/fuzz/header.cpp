@@ -1,11 +1,15 @@
-// JPEG headers, and the Huffman tables built from them.
+// JPEG headers, the Huffman tables built from them, and the check of all kinds of scans.
 #include "harness.h"
+#include "jpeg/scan_check.h"
 
 using namespace ofpipe;
 using fuzz::check;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static HuffmanTables tables;
+  fuzz::at_every_level([&](const Kernels& kernels) {
+    return std::vector<uint8_t>{static_cast<uint8_t>(check_scans(kernels, {data, size}))};
+  });
   Header header;
   if (!parse_header({data, size}, header)) return 0;
   check(header.scan.data >= data && header.scan.data + header.scan.size == data + size,

@@ -8,6 +8,7 @@
 
 #include "bindings/survey.h"
 #include "bindings/target.h"
+#include "jpeg/scan_check.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
@@ -50,6 +51,18 @@ std::pair<std::vector<size_t>, double> survey(Engine& engine, SampleTable table,
     if (sample.is_open() && sample.is_in_memory() && !(is_known && fits)) left.push_back(i);
   }
   return {left, clock.seconds_per_thread(engine.pool)};
+}
+
+int64_t scans_status(const Engine& engine, const nb::bytes& jpeg) {
+  const Bytes file = {reinterpret_cast<const uint8_t*>(jpeg.c_str()), jpeg.size()};
+  const nb::gil_scoped_release released;
+  const Status walked =
+      with_decoder([&](Decoder& decoder) {  // quicker, for the files that it takes
+        std::vector<uint64_t> points;
+        return decoder.open(engine.kernels, file) ? decoder.survey(file.size, points)
+                                                  : Status::kUnsupported;
+      });
+  return static_cast<int64_t>(walked == Status::kOk ? walked : check_scans(engine.kernels, file));
 }
 
 bool can_decode(const Sample& sample) { return sample.is_open() && sample.seek_points.size > 0; }
@@ -196,6 +209,7 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
            "crops"_a, "places"_a, "blocks"_a, "resampling"_a, "format"_a,
            "programs"_a = nb::none());
 
+  engine.def("check_scans", scans_status);
   engine.def("survey", survey, "table"_a.noconvert(), "buffers"_a, "how"_a, "needs_orientation"_a)
       .def("decode", decode, "table"_a.noconvert(), "buffers"_a, "files"_a.none(), "targets"_a,
            "stop"_a.noconvert());
