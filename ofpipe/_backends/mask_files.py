@@ -1,15 +1,13 @@
 """Reads a mask's own values from a PNG file."""
 
-import io
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from ofpipe._backends.pillow_files import BadImageError, explained
+from ofpipe._backends import png_chunks
+from ofpipe._backends.pillow_files import BadImageError, explained, load_whole, open_image
 
-_PNG_START = b"\x89PNG\r\n\x1a\n"
 _BIT_DEPTH = 24  # its place in the file
 
 
@@ -23,9 +21,9 @@ def decode_mask(data: bytes, key: str, size: tuple[int, int]) -> NDArray[Any]:
 
 
 def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
-    if not data.startswith(_PNG_START):
+    if not data.startswith(png_chunks.SIGNATURE):
         raise BadImageError("it is no PNG file")
-    image = Image.open(io.BytesIO(data), formats=["PNG"])
+    image = open_image(data)
     if image.size != size:
         sizes = "{} x {}, but its image is {} x {} as stored".format(*image.size, *size)
         raise BadImageError(f"it is {sizes}")
@@ -33,7 +31,7 @@ def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
         raise BadImageError(
             f"it has colours (mode {image.mode}), not one value a pixel: save it with a palette"
         )
-    values = np.asarray(image)
+    values = np.asarray(load_whole(data))
     if image.mode == "L" and data[_BIT_DEPTH] < 8:  # Pillow has stretched them to 255
         values = values // (255 // ((1 << data[_BIT_DEPTH]) - 1))
     return values != 0 if image.mode == "1" else values

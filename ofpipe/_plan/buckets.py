@@ -37,4 +37,4 @@ def in_batches(
         firsts, of_batch, lengths = (a[lengths == batch_size] for a in (firsts, of_batch, lengths))
     bounds = np.concatenate([[0], lengths.cumsum()])
     arranged = records[by_bucket[(firsts - bounds[:-1]).repeat(lengths) + np.arange(bounds[-1])]]
-    return Order(len(arranged), arranged.__getitem__, Batches(bounds, of_batch))
+    return Order(len(arranged), arranged.__getitem__, batches=Batches(bounds, of_batch))

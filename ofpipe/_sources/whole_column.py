@@ -9,24 +9,23 @@ from numpy.typing import NDArray
 
 from ofpipe._base.checksums import OF_SEALED, checksum
 from ofpipe._base.errors import DataError, MachineError
-from ofpipe._base.threads import Workers
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.framing import LENGTH
 from ofpipe._records.record import Record
-from ofpipe._sources.ofrecord import OFRecordSource, ranges_of, unless_bad
+from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
 from ofpipe._sources.samples import Integers
+from ofpipe._storage.interface import FILE_ENDS
 
 _RECORDS_AT_ONCE = 1024
-_CONCURRENT_REQUESTS = 16
 
 Values = tuple[str | None, list[Any]]  # as Record.values gives them
 Span = tuple[int, int, int]  # file, start and end
 
 
-def read_column(source: OFRecordSource, key: str, retries: int) -> NDArray[Any]:
+def read_column(source: OFRecordSource, key: str) -> NDArray[Any]:
     """docs/records.md says which form the array has."""
-    catalog, reader = source.catalog, _Reader(source, retries)
+    catalog, reader = source.catalog, _Reader(source)
     kinds: dict[str | None, int] = {}  # the first record with values of each
     counts, values = np.zeros(len(catalog), np.int64), []
     absent: list[DataError] = []
@@ -67,11 +66,9 @@ def _laid_out(values: list[Any], counts: Integers, kinds: set[str | None]) -> ND
 
 
 class _Reader:
-    def __init__(self, source: OFRecordSource, retries: int) -> None:
+    def __init__(self, source: OFRecordSource) -> None:
         self._source = source
         self._catalog: Catalog = source.catalog
-        self._ranges = ranges_of(source.catalog, retries)
-        self._requests = Workers(_CONCURRENT_REQUESTS, awaited_at_exit=False)
 
     def all_values(self, key: str) -> Iterator[Values | DataError]:
         """The error is that of a record without the key. Damage raises."""
@@ -117,19 +114,15 @@ class _Reader:
 
     def _read(self, spans: list[Span]) -> list[bytes]:
         """Of one file."""
-        if not spans or not self._catalog.parts[spans[0][0] // 2].is_local:
-            return self._requests.map(
-                lambda s: self._ranges.read(*s) if s[1] < s[2] else b"", spans
-            )
-        name, path = self._ranges.files[spans[0][0]][:2]
-        try:
-            with open(path, "rb", buffering=0) as file:
-                pieces = [os.pread(file.fileno(), end - start, start) for _, start, end in spans]
-        except OSError as error:
-            raise MachineError(f"cannot be read: {error.strerror}", part=name) from error
-        if sum(map(len, pieces)) < sum(end - start for _, start, end in spans):
-            raise DataError("truncated: the file has become shorter since it was opened", part=name)
-        return pieces
+        if not spans:
+            return []
+        files, starts, ends = np.transpose(spans)
+        memory, errors = self._source.storage.read(np.column_stack([files, starts, ends - starts]))
+        if errors.any():
+            name, error = self._catalog.files[files[0]].name, int(errors[errors.nonzero()[0][0]])
+            cause = "it has become shorter" if error == FILE_ENDS else os.strerror(error)
+            raise MachineError(f"cannot be read: {cause}", part=name)
+        return [piece.tobytes() for piece in np.split(memory, (ends - starts).cumsum()[:-1])]
 
 
 def _values(record: Record, key: str) -> Values | DataError:
