@@ -10,6 +10,27 @@ import torch
 import ofpipe
 
 
+class NotItsOwnWorkError(Exception):
+    pass
+
+
+def require_own_work(loader: ofpipe.ImageLoader, backend: str) -> None:
+    """Or a later back end's pixels and rate would pass for this one's."""
+    stats = loader.stats
+    if loader.backend != backend or 10 * stats.fallback_images > stats.images:
+        raise NotItsOwnWorkError(
+            f"{backend} left {stats.fallback_images} of {stats.images} images to other back ends: "
+            f"{stats.slow_images}; now {loader.backend} decodes, because {loader.backend_reason}"
+        )
+
+
+def own_batches(loader: ofpipe.ImageLoader, backend: str) -> Iterator[int]:
+    for number, size in enumerate(harness.endless(loader)):
+        if number % 32 == 4:
+            require_own_work(loader, backend)
+        yield size
+
+
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--device", default="cuda")
@@ -26,7 +47,7 @@ def main() -> None:
 
         def ours(backend: str) -> Iterator[int]:
             options = {"backend": backend, "device": args.device, "num_threads": threads}
-            return harness.endless(ofpipe.ImageLoader(photos.indexed, batch_size, **options))
+            return own_batches(ofpipe.ImageLoader(photos.indexed, batch_size, **options), backend)
 
         setup = photos, batch_size, threads
         contenders: dict[str, harness.Contender] = {

@@ -1,5 +1,9 @@
 """The DALI back end on DALI's CPU operators, and the code that carries batches to a device."""
 
+import itertools
+from importlib import metadata
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -19,12 +23,14 @@ from support import (
 )
 
 from ofpipe import DaliOptions, ImageLoader, nn
-from ofpipe._backends import pillow_files
+from ofpipe._backends import pillow_files, table
+from ofpipe._backends.dali_probe import window_fault
 from ofpipe._backends.device_output import DeviceOutput
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.output import Output
 from ofpipe._base.memory import BufferPool
 from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.staging import Staging
 from ofpipe._plan import crops as plan
 
 pytestmark = pytest.mark.filterwarnings("error:DALI failed")
@@ -75,14 +81,96 @@ def test_types_and_layouts(dali, data, dtype, channels_last):
     assert actual.is_contiguous(memory_format=torch.channels_last) == channels_last
 
 
-def test_what_dali_refuses_goes_to_pillow_in_the_same_batch(dali, tmp_path):
+def test_what_dali_refuses_goes_down_the_chain_in_the_same_batch(dali, tmp_path):
     refused = [encode(texture(50, 40), "GIF"), jpeg(50, 40)[:-2], jpeg(16400, 8)]
     write_images(tmp_path, [jpeg(50, 40), *refused, jpeg(50, 40) + b"trailer"])
     loader = ImageLoader(tmp_path, 5, 16, False, backend=dali)
     ((actual, _),) = loader
-    ((expected, _),) = ImageLoader(tmp_path, 5, 16, False, backend="pillow")
+    ((expected, _),) = ImageLoader(tmp_path, 5, 16, False, backend="native")
     assert torch.equal(actual[1:4], expected[1:4])
     assert loader.stats.fallback_images == 3
+    assert loader._epochs.runtime.chain.names == ["dali", "native", "pillow"]
+
+
+@pytest.fixture
+def dali_runs(dali, monkeypatch):
+    """Notes each run's pipeline. While `fault` is set, DALI raises as it does without memory."""
+    from nvidia.dali import Pipeline
+
+    runs, run = SimpleNamespace(pipelines=[], fault=False), Pipeline.run
+
+    def noted(pipeline, **inputs):
+        runs.pipelines.append(pipeline)
+        if runs.fault:
+            lines = ["Critical error", "encountered:", "out of memory", *["C++ context"] * 4]
+            raise RuntimeError("\n".join(lines))
+        return run(pipeline, **inputs)
+
+    monkeypatch.setattr(Pipeline, "run", noted)
+    return runs
+
+
+@pytest.mark.parametrize("backend", ["dali", "auto"])
+def test_a_lasting_failure_raises_or_ends_dali_for_good(dali_runs, data, backend, monkeypatch):
+    entries = [entry._replace(needs_gpu=entry.name == "cuda") for entry in table.BACKENDS]
+    monkeypatch.setattr(table, "BACKENDS", entries)
+    options = {"size": 16, "seed": 1, "prefetch": 1}
+    loader, dali_runs.fault = ImageLoader(data, 4, backend=backend, **options), True
+    expected, batches = list(ImageLoader(data, 4, backend="native", **options)), iter(loader)
+    assert loader.backend == "dali"
+    with pytest.warns(RuntimeWarning, match="DALI failed on a batch.*out of memory") as caught:
+        assert_same_batches([next(batches), next(batches)], expected[:2])
+        if backend == "auto":
+            assert_same_batches(list(batches), expected[2:])
+    if backend == "auto":
+        assert (loader.backend, len(dali_runs.pipelines)) == ("native", 3)
+        assert "3 batches in a row: out of memory" in loader.backend_reason
+        assert f"native back end: {loader.backend_reason}" in str(caught[-1].message)
+        return
+    with pytest.raises(RuntimeError, match="3 batches in a row: out of memory"):
+        next(batches)
+    dali_runs.fault = False
+    assert_same_batches([batch[1] for batch in batches], [batch[1] for batch in expected[2:]])
+
+
+def test_failures_with_good_batches_between_them_never_end_dali(dali_runs):
+    runtime, images = Runtime(2, "dali"), checked_images([jpeg(40, 30)])
+    for _ in range(4):
+        dali_runs.fault = True
+        with pytest.warns(RuntimeWarning, match="DALI failed"):
+            assert decode_windows(runtime, images, plan.whole_windows).fallbacks
+        dali_runs.fault = False
+        assert not decode_windows(runtime, images, plan.whole_windows).fallbacks
+
+
+def test_dali_gets_few_threads_on_a_large_host(dali_runs):
+    decode_windows(Runtime(100, "dali"), checked_images([jpeg(40, 30)]), plan.whole_windows)
+    assert [pipeline.num_threads for pipeline in dali_runs.pipelines] == [16]
+
+
+def test_where_windows_crash_whole_images_are_cropped(dali_runs, tmp_path, monkeypatch):
+    assert window_fault(None, DaliOptions()) is None
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, nvidia.dali.fn as fn\n"
+        "fn.decoders.image_slice = lambda *_, **__: os.kill(os.getpid(), 11)"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    runtime = Runtime(2, "dali", "cpu", DaliOptions(hw_decoder_load=0.5))
+    runtime.chain.backends[0]._probe()  # which by itself it does only for a GPU
+    assert "died of signal 11" in runtime.chain.backends[0].detail
+
+    def decode(runtime, images):
+        return decode_windows(runtime, images, lambda sizes: [[3, 2, 20, 10]] * len(sizes))
+
+    images = checked_images([jpeg(40, 30, seed) for seed in range(64)])
+    actual, expected = (decode(each, images) for each in (runtime, Runtime(0)))
+    assert not actual.fallbacks
+    assert_same_batches(actual.outputs[0].ragged(), expected.outputs[0].ragged())
+    assert b"ImageSlice" not in dali_runs.pipelines[0].serialize()
+    liar = images[0]._replace(data=b"\xff\xd8 no header \xff\xd9")
+    for _ in range(10):
+        with pytest.warns(RuntimeWarning, match="DALI failed"):
+            assert list(decode(runtime, [*images[:-1], liar]).errors) == [63]
 
 
 def test_a_batch_that_dali_fails_on_is_saved_and_the_next_is_right(dali):
@@ -117,23 +205,32 @@ def test_a_window_past_the_image_is_clamped_before_the_decoder_sees_it(dali):
     assert np.array_equal(outputs[1], whole[29:, 39:])
 
 
+def test_the_version_is_that_of_the_nvjpeg_that_is_loaded(dali):
+    """torchvision brings an older one under the same name."""
+    code = """
+        import ctypes, sys
+        if sys.argv[1:]:
+            ctypes.CDLL(sys.argv[1])
+        from ofpipe._backends.dali_graph import nvjpeg_version
+        print(*nvjpeg_version(), sep=".", end=".")
+    """
+    (bundled,) = [f.locate() for f in metadata.files("torchvision") if "libnvjpeg" in f.name]
+    assert metadata.version("nvidia-nvjpeg").startswith(run_python(code).stdout or "nothing")
+    assert run_python(code, bundled).stdout == "13.0."
+
+
 @pytest.mark.parametrize(
-    ("version", "smooths"), [("13.1.0.5", False), ("13.2.0.1", True), ("14.0", True), (None, False)]
+    ("version", "smooths"), [((13, 1), False), ((13, 2), True), ((14, 0), True), ((0,), False)]
 )
 def test_the_gpu_smooths_chroma_only_where_nvjpeg_can(dali, monkeypatch, version, smooths):
     from ofpipe._backends import dali_graph
-
-    def installed(name):
-        if version is None:
-            raise dali_graph.metadata.PackageNotFoundError(name)
-        return version
 
     def options_of(graph):
         graph.define(1, 1, None)
         return calls.pop()["jpeg_fancy_upsampling"]
 
     calls, decoder = [], dali_graph.fn.decoders.image_slice
-    monkeypatch.setattr(dali_graph.metadata, "version", installed)
+    monkeypatch.setattr(dali_graph, "nvjpeg_version", lambda: version)
     monkeypatch.setattr(
         dali_graph.fn.decoders, "image_slice", lambda *a, **k: calls.append(k) or decoder(*a, **k)
     )
@@ -155,11 +252,14 @@ def test_ragged_windows_of_the_modules(dali, data, color, monkeypatch):
 
 
 @pytest.mark.parametrize("resampling", [None, Resampling(), Resampling("bicubic", False)])
-def test_the_gpu_graph_is_defined_with_the_options(dali, resampling):
+@pytest.mark.parametrize("windows", [True, False])
+def test_the_gpu_graph_is_defined_with_the_options(dali, resampling, windows):
     from ofpipe._backends.dali_graph import Graph
 
     def serialized(**options):
-        graph = Graph(PixelFormat(dtype="float16"), resampling, DaliOptions(**options), on_gpu=True)
+        graph = Graph(
+            PixelFormat(dtype="float16"), resampling, DaliOptions(**options), True, windows
+        )
         return graph.define(256, 4, None).serialize()
 
     assert b"mixed" in serialized()
@@ -192,6 +292,21 @@ def test_an_output_on_a_device_has_the_same_bits(dtype, channels_last, written, 
     if size:
         assert_same_batches(*([out.dense(0), out.dense(1)] for out in (on_device, on_host)))
     assert_same_batches(on_device.ragged(), finished)
+
+
+def test_staging_memory_is_taken_ahead_and_reused():
+    staging = Staging(pinned=False)
+
+    def batch(*sizes):
+        pieces = [staging.take(size) for size in sizes]
+        assert [len(piece) for piece in pieces] == list(sizes)
+        assert not any(np.shares_memory(*pair) for pair in itertools.combinations(pieces, 2))
+        staging.reuse()
+        return pieces
+
+    first = batch(1000, 50_001, 30_000)
+    for later in batch(1000, 50_001, 30_000), batch(100_000):
+        assert all(piece.base is first[-1].base for piece in later)
 
 
 def test_dali_is_imported_only_on_demand_and_its_absence_is_explained(data):

@@ -1,5 +1,7 @@
 """Batches on a CUDA device. tools/gpu_check.py runs these."""
 
+import threading
+
 import pytest
 import torch
 from support import assert_close_levels, assert_same_batches, write_images
@@ -25,13 +27,14 @@ def test_cpu_back_ends_deliver_the_same_bits_on_the_device(data, backend, dtype,
 
 @pytest.mark.parametrize("train", [True, False])
 def test_dali_is_chosen_and_gives_the_same_samples(data, dali, train):
-    options = OPTIONS | {"train": train, "dtype": torch.uint8}
+    options = OPTIONS | {"train": train, "dtype": torch.uint8, "drop_last": False}
     loader = ImageLoader(data, 8, device="cuda", **options)
     assert loader.backend == dali, loader.backend_reason
     for actual, expected in zip(on_host(loader), ImageLoader(data, 8, **options), strict=True):
         assert_same_batches(actual[1:], expected[1:])
         # Wide enough for unsmoothed chroma; a wrong window or flip is off by tens of levels.
         assert_close_levels(actual[0], expected[0], most=100, mean=3)
+    assert loader.stats.fallback_images == 6  # those that are no baseline JPEG
 
 
 @pytest.mark.parametrize("side_stream", [False, True])
@@ -87,3 +90,32 @@ def test_modules_decode_to_the_device(data, any_backend):
     for actual, wanted in zip(decoder(records), expected, strict=True):
         assert actual.is_cuda
         assert_close_levels(actual.cpu(), wanted, most=100, mean=5)
+
+
+def test_modules_decode_while_the_model_is_still_at_work(data, any_backend):
+    records = nn.OFRecordReader(data, 16, part_name_suffix_length=5)()
+    decoder = nn.OFRecordImageDecoder("encoded", backend=any_backend).cuda()
+    for _ in range(3):  # allocating may wait for the device
+        decoder(records)
+    torch.cuda._sleep(4_000_000_000)
+    decoder(records)
+    assert not torch.cuda.current_stream().query()
+    torch.cuda.synchronize()
+
+
+@pytest.mark.parametrize("name", ["native"])
+def test_a_graph_can_be_captured_while_batches_are_made(data, name):
+    def load():
+        return ImageLoader(data, 8, seed=1, device="cuda", backend=name)
+
+    batches, loader = [], load()
+    worker = threading.Thread(target=lambda: batches.extend(loader))
+    graph, value = torch.cuda.CUDAGraph(), torch.zeros(4, device="cuda")
+    value += 1
+    with torch.cuda.graph(graph):
+        value += 1
+        worker.start()  # its threads allocate, copy and wait, all for the first time
+        worker.join()
+    graph.replay()
+    assert value.tolist() == [2] * 4
+    assert_same_batches(batches, list(load()))

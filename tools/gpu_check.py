@@ -1,10 +1,11 @@
-"""Checks ofpipe on a machine with a GPU, within 8 minutes, offline and from a source tree.
+"""Checks ofpipe on a machine with a GPU, within 9 minutes, offline and from a source tree.
 
     python tools/gpu_check.py [PHOTOS]    # a folder per class; by default cuts of examples/photos
 
-It runs the tests marked `gpu`, the checklist of tools/gpu/checklist.py and a benchmark. Each step
-is a process of its own with a time limit, so a crash or a missing package costs only that step.
-With `--device cpu` it rehearses what it can on DALI's CPU operators.
+It runs the tests marked `gpu`, the benchmarks and the checklist of tools/gpu/checklist.py. Each
+step is a process of its own with a time limit, so a crash or a missing package costs only that
+step. It exits with 0 only if every step ran and passed, and names the wheels that are missing.
+With `--device cpu` it rehearses what it can on the CPU.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BUDGET_SECONDS = 470
+BUDGET_SECONDS = 530
 CORE_PACKAGES = [
     "torch",
     "numpy",
@@ -30,16 +31,20 @@ CORE_PACKAGES = [
     "typer",
     "rich",
 ]
-# Name, packages, seconds at the most. The order is that of importance.
-CHECKS = [
-    ("pixels", ["nvidia.dali"], 40),
-    ("repeatability", ["nvidia.dali"], 25),
-    ("resizing", ["nvidia.dali"], 25),
-    ("bad_input", ["nvidia.dali"], 35),
-    ("memory", ["nvidia.dali"], 45),
-    ("devices", ["nvidia.dali"], 45),
-    ("settings", ["nvidia.dali"], 70),
-]
+DALI = "nvidia.dali"
+# Where they are not named as their modules are.
+WHEELS = {
+    "PIL": "pillow",
+    "google.protobuf": "protobuf",
+    "google_crc32c": "google-crc32c",
+    "pytest_timeout": "pytest-timeout",
+    "scikit_build_core": "scikit-build-core",
+    "cuda.bindings": "cuda-bindings",
+    DALI: "nvidia-dali-cuda130",
+}
+# Seconds at the most, in the order of importance.
+DALI_CHECKS = {"pixels": 60, "repeatability": 30, "resizing": 30, "bad_input": 40, "memory": 50}
+DALI_CHECKS |= {"devices": 50, "settings": 90}
 
 
 def is_installed(package: str) -> bool:
@@ -52,11 +57,14 @@ def is_installed(package: str) -> bool:
 class Steps:
     def __init__(self, search_path: Path) -> None:
         self.results: dict[str, str] = {}
+        self.missing: set[str] = set()
         self._folder = search_path  # in the tree's root, `python -m` would import it without a core
         self._deadline = time.monotonic() + BUDGET_SECONDS
         paths = [search_path, ROOT / "benchmarks", ROOT / "tests", os.environ.get("PYTHONPATH", "")]
+        programs = [str(Path(sys.executable).parent), os.environ.get("PATH", "")]  # cmake, ninja
         self._environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, map(str, paths))),
+            "PATH": os.pathsep.join(programs),
             "OFPIPE_REQUIRE_GPU": "1",
             "OFPIPE_REQUIRE_CORE": "1",
         }
@@ -65,9 +73,10 @@ class Steps:
         print(f"\n== {name}", flush=True)
         seconds = min(seconds, self._deadline - time.monotonic())
         if missing := [package for package in packages if not is_installed(package)]:
-            result = f"not run: {', '.join(missing)} is missing"
+            self.missing.update(wheels := [WHEELS.get(package, package) for package in missing])
+            result = f"NOT RUN for want of {', '.join(wheels)}"
         elif seconds < 5:
-            result = "not run: out of time"
+            result = "NOT RUN for want of time"
         else:
             command = [sys.executable, *map(str, arguments)]
             try:
@@ -88,46 +97,56 @@ def provide_ofpipe(steps: Steps, folder: Path) -> None:
         return
     options = ["--quiet", "--no-index", "--no-build-isolation", "--no-deps", "--wheel-dir", folder]
     packages = ["pip", "scikit_build_core", "nanobind"]
-    if steps.run("build the native core", packages, 100, "-m", "pip", "wheel", *options, ROOT):
+    if steps.run("build the native core", packages, 240, "-m", "pip", "wheel", *options, ROOT):
         zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder)
     else:
         shutil.copytree(ROOT / "ofpipe", folder / "ofpipe")
+
+
+def add_wheels(steps: Steps, wheels: Path, folder: Path) -> None:
+    """For this run alone."""
+    options = ["--quiet", "--no-index", "--no-deps", "--target", folder, *wheels.glob("*.whl")]
+    steps.run("install the wheels", ["pip"], 90, "-m", "pip", "install", *options)
+    sys.path.append(str(folder))
+
+
+def run_all(steps: Steps, photos: Path, device: str, with_dali: bool) -> None:
+    tests = [ROOT / "tools/gpu/marked_tests.py", device, *([] if with_dali else ["--without-dali"])]
+    steps.run("tests", [*CORE_PACKAGES, "pytest", "pytest_timeout"], 200, *tests)
+    benchmark = [ROOT / "benchmarks/gpu.py", photos, "--device", device]
+    steps.run("benchmark", [*CORE_PACKAGES, "torchvision"], 150, *benchmark)
+    for name, seconds in DALI_CHECKS.items() if with_dali else ():
+        check = [ROOT / "tools/gpu/checklist.py", name, photos, device]
+        steps.run(f"DALI: {name}", [*CORE_PACKAGES, DALI], seconds, *check)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", nargs="?", type=Path)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
+    parser.add_argument("--wheels", type=Path, help="a folder of the wheels that are missing")
+    parser.add_argument("--without-dali", action="store_true", help="leave out DALI's checks")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         steps, photos = Steps(Path(scratch)), (args.photos or Path(scratch, "photos")).resolve()
-        provide_ofpipe(steps, Path(scratch))
+        if args.wheels:
+            add_wheels(steps, args.wheels.resolve(), Path(scratch))
+        if all(map(is_installed, CORE_PACKAGES)):  # else no step can run
+            provide_ofpipe(steps, Path(scratch))
         if not args.photos:
             steps.run("make photos", ["PIL"], 30, ROOT / "examples/make_photos.py", photos)
-        if args.device == "cuda":
-            # Only the files with such tests: the others may import packages that are not here.
-            files = [
-                path for path in ROOT.glob("tests/**/test_*.py") if "mark.gpu" in path.read_text()
-            ]
-            options = [
-                "-q",
-                "-rs",
-                "-m",
-                "gpu",
-                "-p",
-                "no:cacheprovider",
-                "--continue-on-collection-errors",
-            ]
-            steps.run("tests", [*CORE_PACKAGES, "pytest"], 120, "-m", "pytest", *options, *files)
-        benchmark = [ROOT / "benchmarks/gpu.py", photos, "--device", args.device]
-        steps.run("benchmark", CORE_PACKAGES, 110, *benchmark)
-        for name, packages, seconds in CHECKS:
-            check = [ROOT / "tools/gpu/checklist.py", name, photos, args.device]
-            steps.run(name, CORE_PACKAGES + packages, seconds, *check)
-    print(
-        "\n== summary", *(f"{name}: {result}" for name, result in steps.results.items()), sep="\n"
-    )
-    return any(result.startswith("FAILED") for result in steps.results.values())
+        run_all(steps, photos, args.device, not args.without_dali)
+    print("\n== summary")
+    for name, result in steps.results.items():
+        print(f"{name}: {result}")
+    if steps.missing:
+        version = "{}.{}".format(*sys.version_info)
+        print(
+            "\nWheels are missing. Fetch them where there is a network, and pass --wheels wheels:\n"
+            f"    pip download --only-binary :all: --python-version {version} --dest wheels",
+            *sorted(steps.missing),
+        )
+    return set(steps.results.values()) != {"ok"}
 
 
 if __name__ == "__main__":

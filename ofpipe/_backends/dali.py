@@ -1,22 +1,24 @@
 """The DALI back end: baseline JPEG through nvJPEG."""
 
+import ctypes
+import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.dlpack import from_dlpack
 
 from ofpipe._backends import jpeg_markers
+from ofpipe._backends.dali_probe import window_fault
 from ofpipe._backends.formats import PixelFormat, Resampling
-from ofpipe._backends.interface import Backend, Resources, UnavailableError
+from ofpipe._backends.interface import Backend, BackendError, Resources, UnavailableError
 from ofpipe._backends.output import Output
 from ofpipe._base.encoded import EncodedImage
-from ofpipe._base.errors import warn
+from ofpipe._base.errors import shortened, warn
 from ofpipe._base.threads import PerProcess, stop_if_exiting
 from ofpipe._plan import crops as plan
 from ofpipe._sources.samples import Samples, Status, indices_of
@@ -27,12 +29,16 @@ _INSTALL = (
 )
 # Larger images would make DALI grow buffers that it never gives back.
 _MOST_PIXELS, _LONGEST_SIDE = 64_000_000, 16384
+# Each thread of each pipeline reserves DaliOptions' paddings, on the device and pinned.
+_MOST_THREADS = 16
+_MOST_FAILURES = 3  # in a row
 
 
 @dataclass
 class _Pipelines:
     turns: threading.Semaphore
     idle: dict[Any, list[Any]] = field(default_factory=dict)  # by graph
+    failures: int = 0
 
 
 def _new_pipelines(count: int) -> _Pipelines:
@@ -48,37 +54,52 @@ class DaliBackend(Backend):
 
     def __init__(self, resources: Resources) -> None:
         self._device, self._options = torch.device(resources.device), resources.dali_options
-        self._threads, self._has_core = max(resources.workers.count, 1), bool(resources.engine)
-        self._on_gpu = self._device.type == "cuda"
+        self._on_gpu, self._has_core = self._device.type == "cuda", bool(resources.engine)
+        self._device_id = self._device.index if self._on_gpu else None
         # On a GPU one batch's host work overlaps another's kernels. Pipelines cannot be pickled,
         # and hang after a fork.
-        self._pipelines = PerProcess(partial(_new_pipelines, 2 if self._on_gpu else 1))
+        count = 2 if self._on_gpu else 1
+        self._pipelines = PerProcess(partial(_new_pipelines, count))
+        self._threads = min(max(resources.workers.count, 1), _MOST_THREADS // count)
+        self._decodes_windows = True
         try:
             import nvidia.dali
 
             if tuple(map(int, nvidia.dali.__version__.split(".")[:2])) < (2, 4):
                 raise ImportError(f"version {nvidia.dali.__version__} is older than 2.4")
             self._build(self._graph(PixelFormat(), None), 1)
+            if self._on_gpu:
+                self._probe()
         except (ImportError, RuntimeError, OSError) as error:
             cause = " ".join(str(error).split())[:300]
             raise UnavailableError(f"DALI is not usable ({cause}); {_INSTALL}") from error
+
+    def _probe(self) -> None:
+        if fault := window_fault(self._device_id, self._options):
+            self._decodes_windows = False
+            self.detail = f" (whole images, since a trial of windows went wrong: {fault})"
 
     def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
         chosen = indices_of(samples.open_in_memory())
         taken = [i for i in chosen if self._takes(samples.encoded_image(i))]
         # A run cannot be interrupted, and on a CPU a long one would hold up the interpreter's exit.
         most = max(len(taken), 1) if self._on_gpu else 32 * self._threads
-        refused: set[int] = set()
+        pipelines, refused = self._pipelines.get(), set[int]()
         for output in outputs:
-            alike: dict[tuple[int, int], list[int]] = {}
-            turns = output.crops[samples.row[taken]][:, [plan.ORIENTATION, plan.FLIP]].tolist()
-            for i, (orientation, flip) in zip(taken, turns, strict=True):
-                # The graph flips the stored image, which is too early for one that is transposed.
-                alike.setdefault((orientation, flip if orientation >= 5 else 0), []).append(i)
-            for turn, whole in alike.items():
-                for run in (whole[start : start + most] for start in range(0, len(whole), most)):
-                    if not self._run(samples, run, output, *turn):
-                        refused.update(run)
+            for run, turn in _runs(samples, taken, output, most):
+                try:
+                    self._run(samples, run, output, *turn)
+                except (RuntimeError, MemoryError) as error:
+                    # DALI does not say for which image. With a damaged one, it is not at fault.
+                    files = (bytes(samples.encoded_image(i).data) for i in run)
+                    is_its_fault = all(map(jpeg_markers.is_whole_baseline, files))
+                    pipelines.failures += is_its_fault
+                    _report(error, pipelines.failures)
+                    if is_its_fault:
+                        return
+                    refused.update(run)
+        if taken and not refused:
+            pipelines.failures = 0
         samples.status[[i for i in taken if i not in refused]] = Status.DONE
 
     def _takes(self, image: EncodedImage) -> bool:
@@ -94,12 +115,10 @@ class DaliBackend(Backend):
     def _graph(self, pixel_format: PixelFormat, resampling: Resampling | None) -> Any:
         from ofpipe._backends.dali_graph import Graph
 
-        return Graph(pixel_format, resampling, self._options, self._on_gpu)
+        return Graph(pixel_format, resampling, self._options, self._on_gpu, self._decodes_windows)
 
     def _build(self, graph: Any, batch_size: int) -> Any:
-        pipeline = graph.define(
-            batch_size, self._threads, self._device.index if self._on_gpu else None
-        )
+        pipeline = graph.define(batch_size, self._threads, self._device_id)
         pipeline.build()
         if not pipeline.exec_dynamic:
             raise RuntimeError("DALI chose an executor that overwrites its outputs")
@@ -107,8 +126,7 @@ class DaliBackend(Backend):
 
     def _run(
         self, samples: Samples, chosen: list[int], output: Output, orientation: int, late_flip: int
-    ) -> bool:
-        """False if DALI refused the batch; it does not say for which image."""
+    ) -> None:
         rows, files = samples.row[chosen], [samples.bytes_of(samples.image[i]) for i in chosen]
         crops = plan.as_stored(
             output.crops[rows], samples.size[chosen].astype(np.int32), orientation
@@ -131,28 +149,62 @@ class DaliBackend(Backend):
                 pipeline = None
             if pipeline is None or pipeline.max_batch_size < len(files):
                 pipeline = self._build(graph, max(len(files), len(output.crops)))
-            try:
-                (outputs,) = pipeline.run(**graph.inputs(files, crops))
-            except RuntimeError as error:
-                # The pipeline is dropped, as after any exception: its next batch could be made
-                # from inputs that are out of step.
-                reason = str(error).strip().splitlines()[-3:]
-                warn(
-                    f"DALI failed on a batch, so Pillow decodes it: {' '.join(reason)}",
-                    RuntimeWarning,
-                )
-                return False
+            # After an exception the pipeline is dropped: its next batch could be made from inputs
+            # that are out of step.
+            (decoded,) = pipeline.run(**graph.inputs(files, crops))
             idle.append(pipeline)  # its next run leaves these outputs alone
-        if (crops[:, plan.OUTPUT] == crops[0, plan.OUTPUT]).all():
-            pieces = [(rows, from_dlpack(outputs.as_tensor()))]
-        else:
-            pieces = [(rows[i : i + 1], from_dlpack(outputs[i])[None]) for i in range(len(rows))]
-        for targets, decoded in pieces:
-            output.write(targets, _turned(decoded, turn, output.format.channels_last))
-        if self._on_gpu:  # only then may DALI have its memory back
-            torch.cuda.current_stream(self._device).synchronize()
+        shapes, values = decoded.shape(), self._copied(decoded, output.format)
+        if shapes != [output.format.shape(*size) for size in crops[:, plan.OUTPUT].tolist()]:
+            raise RuntimeError("DALI gave images of other sizes than it was asked for")
+        if any(turn):
+            if len(set(shapes)) == 1:
+                batches = [values.view(-1, *shapes[0])]
+            else:
+                pieces = values.split([math.prod(shape) for shape in shapes])
+                batches = [each.view(1, *shape) for each, shape in zip(pieces, shapes, strict=True)]
+            turned = (_turned(batch, turn, output.format.channels_last) for batch in batches)
+            values = torch.cat([batch.reshape(-1) for batch in turned])
+        output.write(rows, values)
         samples.seconds["decode"] += time.perf_counter() - began
-        return True
+
+    def _copied(self, decoded: Any, form: PixelFormat) -> torch.Tensor:
+        """End to end in torch's memory. Dropping a DLPack tensor waits for the whole device."""
+        dtype = torch.float32 if form.dtype == "bfloat16" else getattr(torch, form.dtype)
+        count = sum(map(math.prod, decoded.shape()))
+        values = torch.empty(count, dtype=dtype, device=self._device)
+        address = ctypes.c_void_p(values.data_ptr())
+        if self._on_gpu:
+            stream = torch.cuda.current_stream(self._device)
+            decoded.copy_to_external(
+                address, ctypes.c_void_p(stream.cuda_stream), non_blocking=True
+            )
+            stream.synchronize()  # only then may DALI have its memory back
+        else:
+            decoded.copy_to_external(address)
+        return values
+
+
+def _runs(
+    samples: Samples, taken: list[int], output: Output, most: int
+) -> Iterator[tuple[list[int], tuple[int, int]]]:
+    """Samples that are turned alike, with their orientation and the flip that follows it."""
+    alike: dict[tuple[int, int], list[int]] = {}
+    turns = output.crops[samples.row[taken]][:, [plan.ORIENTATION, plan.FLIP]].tolist()
+    for i, (orientation, flip) in zip(taken, turns, strict=True):
+        # The graph flips the stored image, which is too early for one that is transposed.
+        alike.setdefault((orientation, flip if orientation >= 5 else 0), []).append(i)
+    for turn, whole in alike.items():
+        for start in range(0, len(whole), most):
+            yield whole[start : start + most], turn
+
+
+def _report(error: Exception, failures: int) -> None:
+    # DALI puts the cause between a Python traceback and its own.
+    text = str(error).rpartition("encountered:")[2].partition("Stacktrace")[0]
+    cause = shortened(" ".join(text.split()), 600) or type(error).__name__
+    if failures >= _MOST_FAILURES:
+        raise BackendError(f"DALI failed on {failures} batches in a row: {cause}") from error
+    warn(f"DALI failed on a batch, so the next back end decodes it: {cause}", RuntimeWarning)
 
 
 def _turned(

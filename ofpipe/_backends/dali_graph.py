@@ -1,12 +1,14 @@
 """The DALI pipeline: the same graph for the GPU and for DALI's CPU operators."""
 
 import atexit
-import re
+import ctypes
+import os
 from dataclasses import asdict, dataclass
-from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import nvidia.dali
 from nvidia.dali import Pipeline, fn, math, types
 
 from ofpipe._backends.dali_options import DaliOptions
@@ -38,6 +40,7 @@ class Graph:
     resampling: Resampling | None  # None: windows keep their size
     options: DaliOptions
     on_gpu: bool
+    decodes_windows: bool = True  # else whole images, which are then cropped
 
     def define(self, batch_size: int, threads: int, device_id: int | None) -> Any:
         """One batch at a time: prefetching, epochs and resuming stay with us."""
@@ -77,17 +80,18 @@ class Graph:
         extent = math.min(fn.external_source(name="extent", dtype=types.INT64), sides - corner)
         options = asdict(self.options)
         if options["jpeg_fancy_upsampling"] is None:
-            options["jpeg_fancy_upsampling"] = not self.on_gpu or nvjpeg_version() >= (13, 2)
-        return fn.decoders.image_slice(
-            file,
-            corner,
-            extent,
-            axes=[0, 1],
-            device="mixed" if self.on_gpu else "cpu",
-            output_type=getattr(types, self.pixel_format.color),
-            adjust_orientation=False,
-            **options,
-        )
+            is_limited = self.on_gpu and self.decodes_windows
+            options["jpeg_fancy_upsampling"] = not is_limited or nvjpeg_version() >= (13, 2)
+        options |= {
+            "device": "mixed" if self.on_gpu else "cpu",
+            "output_type": getattr(types, self.pixel_format.color),
+            "adjust_orientation": False,
+        }
+        if self.decodes_windows:
+            return fn.decoders.image_slice(file, corner, extent, axes=[0, 1], **options)
+        # The file as it is, but only after that parse.
+        parsed = fn.reshape(file, shape=fn.cast(0 * sides[:1] - 1, dtype=types.INT32))
+        return fn.slice(fn.decoders.image(parsed, **options), corner, extent, axes=[0, 1])
 
     def _resized(self, images: Any) -> Any:
         if not self.resampling:
@@ -120,9 +124,18 @@ class Graph:
 def nvjpeg_version() -> tuple[int, ...]:
     """Before 13.2 nvJPEG hands smoothed windows of subsampled files back to the CPU.
 
-    DALI's own query always gives -1. CUDA 12's package has another name, and is older anyway.
+    DALI gets the first library of that name to be loaded, which may be torchvision's own. So this
+    asks that one, and if there is none yet, loads DALI's. DALI's own query always gives -1.
     """
-    try:
-        return tuple(map(int, re.findall(r"\d+", metadata.version("nvidia-nvjpeg"))[:2]))
-    except metadata.PackageNotFoundError:
-        return (0,)
+    name = f"libnvjpeg.so.{str(nvidia.dali.__cuda_version__)[:2]}"
+    installed = [str(path) for root in nvidia.__path__ for path in Path(root).glob(f"*/lib/{name}")]
+    for path, mode in [(name, os.RTLD_NOLOAD), *((path, 0) for path in [*installed, name])]:
+        try:
+            library = ctypes.CDLL(path, mode)
+        except OSError:
+            continue
+        numbers = ctypes.c_int(), ctypes.c_int()
+        for major_or_minor, number in enumerate(numbers):
+            library.nvjpegGetProperty(major_or_minor, ctypes.byref(number))
+        return tuple(number.value for number in numbers)
+    return (0,)

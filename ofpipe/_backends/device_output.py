@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.output import Output
@@ -16,14 +15,13 @@ from ofpipe._plan.order import Integers
 
 
 class DeviceOutput(Output):
-    """Back ends on the CPU fill pinned uint8, a quarter, which is normalized on the device.
+    """Back ends on the CPU stage uint8, a quarter, which is normalized on the device.
 
     Those on the GPU `write` to torch's own memory there, which no decoder can overwrite later.
     """
 
     def __init__(self, device: str, *arguments: Any) -> None:
         self._device = torch.device(device)
-        self._pinned: list[torch.Tensor] = []
         self._on_device: dict[int, torch.Tensor] = {}  # by block, once a row is written there
         super().__init__(*arguments)
         self._is_on_host = np.zeros(len(self.crops), bool)
@@ -36,54 +34,72 @@ class DeviceOutput(Output):
         super().place(rows, crops)
         self._is_on_host[rows] = True
 
-    def write(self, rows: Integers, images: torch.Tensor) -> None:
-        self._check_shape(rows, images)
+    def on_device(self, block: int) -> torch.Tensor:
+        """That block's twin, for a decoder to write finished images to."""
+        if block not in self._on_device:
+            size, dtype = len(self.blocks[block]), getattr(torch, self.format.dtype)
+            self._on_device[block] = torch.empty(size, dtype=dtype, device=self._device)
+        return self._on_device[block]
+
+    def note_written(self, rows: Integers) -> None:
         self._is_on_host[rows] = False
-        blocks, dtype = self.places[rows, 0], getattr(torch, self.format.dtype)
-        apart = (np.diff(self.places[rows, 1]) != images[0].numel()) | (np.diff(blocks) != 0)
+
+    def write(self, rows: Integers, images: torch.Tensor) -> None:
+        """One copy for each run of neighbours."""
+        bounds, values = np.append(0, self._ends_in(rows, images)), images.reshape(-1)
+        blocks, offsets = self.places[rows].T
+        apart = (np.diff(offsets) != np.diff(bounds)[:-1]) | (np.diff(blocks) != 0)
         for low, high in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)]):
-            if (block := int(blocks[low])) not in self._on_device:
-                size = len(self.blocks[block])
-                self._on_device[block] = torch.empty(size, dtype=dtype, device=self._device)
-            self._images(self._on_device[block], rows[low], high - low).copy_(images[low:high])
+            run, start = values[bounds[low] : bounds[high]], int(offsets[low])
+            self.on_device(int(blocks[low]))[start : start + len(run)].copy_(run)
+        self.note_written(rows)
 
     def dense(self, block: int = 0) -> torch.Tensor:
-        if block not in self._on_device:
-            return self._normalized(self._uploaded(self._pinned[block]).view(self._dense_shape))
-        for row in np.flatnonzero(self._is_on_host & (self.places[:, 0] == block)):
-            image = self._uploaded(self._images(self._pinned[block], row))
-            self._images(self._on_device[block], row).copy_(self._normalized(image))
-        return self._on_device[block].view(self._dense_shape)
+        rows = np.flatnonzero(self.places[:, 0] == block)
+        on_host = np.flatnonzero(self._is_on_host[rows])
+        staged = torch.from_numpy(self.blocks[block]).view(self._dense_shape)
+        if block not in self._on_device or len(on_host) == len(rows):
+            return self._normalized(self._uploaded(staged))
+        images = self._on_device[block].view(self._dense_shape)
+        if len(on_host):
+            shape = len(on_host), *staged.shape[1:]
+            gathered = torch.empty(shape, dtype=torch.uint8, device=self._device)
+            for image, i in zip(gathered, on_host.tolist(), strict=True):
+                image.copy_(staged[i], non_blocking=True)
+            places = self._uploaded(torch.from_numpy(on_host))
+            images.index_copy_(0, places, self._normalized(gathered))
+        return images
 
     def ragged(self) -> list[torch.Tensor]:
-        blocks = self.places[:, 0]
-        uploaded = {b: self._uploaded(self._pinned[b]) for b in set(blocks[self._is_on_host])}
-        return [
-            self._normalized(self._images(uploaded[block], row)[0])
-            if self._is_on_host[row]
-            else self._images(self._on_device[block], row)[0]
-            for row, block in enumerate(blocks)
-        ]
+        blocks, form = self.places[:, 0].tolist(), self.format
+        uploaded = {
+            block: self._uploaded(torch.from_numpy(self.blocks[block]))
+            for block in set(self.places[self._is_on_host, 0].tolist())
+        }
+        if form.channels_last:  # then a block is a run of pixels, whatever its images' sizes
+            for block, pixels in uploaded.items():
+                uploaded[block] = self._normalized(pixels.view(-1, form.channels)).view(-1)
+        images = []
+        for row, block in enumerate(blocks):
+            is_on_host = self._is_on_host[row]
+            image = self._image((uploaded if is_on_host else self._on_device)[block], row)
+            is_raw = is_on_host and not form.channels_last
+            images.append(self._normalized(image) if is_raw else image)
+        return images
 
-    def _allocate(self, size: int) -> NDArray[np.uint8]:
-        # torch's allocator does not reuse pinned memory before the copies from it have ended.
-        pinned = self._device.type == "cuda"
-        self._pinned.append(torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned))
-        return self._pinned[-1].numpy()
-
-    def _images(self, block: torch.Tensor, first_row: Any, count: int = 1) -> torch.Tensor:
+    def _image(self, block: torch.Tensor, row: int) -> torch.Tensor:
         """Offsets count bytes of uint8, and so the elements of a block of any type."""
-        shape, start = (count, *self._shape(first_row)), int(self.places[first_row, 1])
+        shape, start = self._shape(row), int(self.places[row, 1])
         return block[start : start + math.prod(shape)].view(shape)
 
-    def _uploaded(self, pinned: torch.Tensor) -> torch.Tensor:
-        return pinned.to(self._device, non_blocking=True)
+    def _uploaded(self, staged: torch.Tensor) -> torch.Tensor:
+        return staged.to(self._device, non_blocking=True, copy=True)
 
     def _normalized(self, images: torch.Tensor) -> torch.Tensor:
         form = self.format
         if form.dtype == "uint8":
             return images
         factors = torch.tensor([form.scale, form.bias], dtype=torch.float32)[:, : form.channels]
-        scale, bias = factors.view(2, -1, *[] if form.channels_last else [1, 1]).to(self._device)
+        scale, bias = self._uploaded(factors).view(2, -1, *[] if form.channels_last else [1, 1])
         dtype: torch.dtype = getattr(torch, form.dtype)
         return images.mul(scale).add_(bias).to(dtype)

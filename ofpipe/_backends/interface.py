@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ofpipe import _core
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.output import Output
+from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import Workers
 from ofpipe._sources.samples import Samples
 
@@ -20,6 +21,10 @@ class Resources(NamedTuple):
 
 class UnavailableError(RuntimeError):
     """Its message says why a back end cannot run."""
+
+
+class BackendError(MachineError, RuntimeError):
+    """A back end that did start has a lasting fault. It has left its samples open."""
 
 
 class Backend(ABC):

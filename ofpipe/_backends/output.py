@@ -2,13 +2,12 @@
 
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._backends.formats import STORED_AS, PixelFormat, Resampling
-from ofpipe._base.memory import BufferPool
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Programs
@@ -17,6 +16,10 @@ if TYPE_CHECKING:
     import torch
 
 Pixels = NDArray[np.uint8]  # (height, width, 1 or 3)
+
+
+class Buffers(Protocol):
+    def take(self, size: int) -> NDArray[np.uint8]: ...
 
 
 class Output:
@@ -35,7 +38,7 @@ class Output:
         size: tuple[int, int] | None,
         pixel_format: PixelFormat,
         resampling: Resampling,
-        buffers: BufferPool,
+        buffers: Buffers,
     ) -> None:
         self.format, self.resampling, self._buffers = pixel_format, resampling, buffers
         self._size, self._element = size, np.dtype(STORED_AS[self.host_format.dtype])
@@ -74,14 +77,14 @@ class Output:
             table.take(source[:, :, channel % source.shape[2]], out=planes[channel], mode="wrap")
 
     def write(self, rows: Integers, images: "torch.Tensor") -> None:
-        """Stores finished images of one size, from any device."""
+        """Stores finished images from any device: a batch, or end to end in one dimension."""
         import torch  # not above: conversion uses the back ends, and runs without it
 
-        self._check_shape(rows, images)
-        images = images.to("cpu", getattr(torch, self.format.dtype))
-        arrays = (images.view(torch.int16) if images.dtype == torch.bfloat16 else images).numpy()
-        for row, array in zip(rows.tolist(), arrays, strict=True):
-            self.array(row)[...] = array  # torch would start a team of threads for the copy
+        ends = self._ends_in(rows, images)
+        images = images.to("cpu", getattr(torch, self.format.dtype)).reshape(-1)
+        values = (images.view(torch.int16) if images.dtype == torch.bfloat16 else images).numpy()
+        for row, array in zip(rows.tolist(), np.split(values, ends[:-1]), strict=True):
+            self.array(row).reshape(-1)[:] = array  # torch would start a team of threads for it
 
     def array(self, row: int) -> NDArray[Any]:
         block, offset = self.places[row].tolist()
@@ -104,10 +107,14 @@ class Output:
         height, width = self._size or self.crops[row, plan.OUTPUT].tolist()[::-1]
         return self.format.shape(width, height)
 
-    def _check_shape(self, rows: Integers, images: "torch.Tensor") -> None:
-        sizes = self.crops[rows, plan.OUTPUT]
-        if (sizes != sizes[0]).any() or images.shape[1:] != self._shape(rows[0]):
-            raise RuntimeError(f"the decoder gave {tuple(images.shape)} for {self._shape(rows[0])}")
+    def _ends_in(self, rows: Integers, images: "torch.Tensor") -> Integers:
+        """Where each row's elements end among those of `images`, which must have the right size."""
+        shapes = [self._shape(row) for row in rows.tolist()]
+        ends: Integers = np.prod(shapes, axis=1).cumsum()
+        is_right = images.ndim == 1 or set(shapes) == {images.shape[1:]}
+        if not is_right or images.numel() != ends[-1]:
+            raise RuntimeError(f"the decoder gave {tuple(images.shape)} for {shapes[0]}")
+        return ends
 
     def _allocate(self, size: int) -> NDArray[np.uint8]:
         return self._buffers.take(size)

@@ -1,5 +1,6 @@
 """The table of back ends, and the choice among them."""
 
+import contextlib
 import pkgutil
 from functools import cache
 from typing import NamedTuple
@@ -12,20 +13,28 @@ class Entry(NamedTuple):
     name: str
     home: str  # imported only when it is tried
     needs_gpu: bool = False  # for "auto" to take it
+    then: str = ""  # which gets the images that it leaves, before the last does
 
 
 # The best first. The last takes every image, and follows whichever is chosen.
 BACKENDS = [
-    Entry("dali", "ofpipe._backends.dali:DaliBackend", needs_gpu=True),
+    Entry("dali", "ofpipe._backends.dali:DaliBackend", needs_gpu=True, then="native"),
     Entry("native", "ofpipe._backends.native:NativeBackend"),
     Entry("pillow", "ofpipe._backends.pillow:PillowBackend"),
 ]
 
 
 class Chain(NamedTuple):
-    name: str  # of the first
-    reason: str
+    names: list[str]
     backends: list[Backend]
+    reason: str  # for the first
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    def without_first(self, why: str) -> "Chain":
+        return Chain(self.names[1:], self.backends[1:], why)
 
     @property
     def augments_in_core(self) -> bool:
@@ -38,27 +47,35 @@ def names() -> list[str]:
 
 
 def choose(name: str, resources: Resources) -> Chain:
-    passed_over, last = [], BACKENDS[-1]
-    for entry in BACKENDS:
+    passed_over: list[str] = []
+    for place, entry in enumerate(BACKENDS):
         suits = name == "auto" and (resources.device != "cpu" or not entry.needs_gpu)
         if not suits and name != entry.name:
             continue
         try:
-            backends: list[Backend] = [pkgutil.resolve_name(entry.home)(resources)]
+            started = {entry.name: _start(entry, resources)}
         except UnavailableError as error:
             if not suits:
                 raise RuntimeError(f"backend={name!r:.80} cannot run: {error}") from error
             passed_over.append(str(error))
             continue
-        if entry is not last:
-            backends.append(pkgutil.resolve_name(last.home)(resources))
-        elif suits:
+        for later in BACKENDS[place + 1 :]:
+            if later.name in (entry.then, BACKENDS[-1].name):
+                with contextlib.suppress(UnavailableError):
+                    started[later.name] = _start(later, resources)
+        if suits and entry is BACKENDS[-1]:
             _warn_once(
                 f"ofpipe decodes with Pillow, which is several times slower: {passed_over[-1]}"
             )
-        reason = (backends[0].merit if suits else "it was asked for") + backends[0].detail
-        return Chain(entry.name, ", and ".join([reason, *passed_over]), backends)
+        first = started[entry.name]
+        reason = (first.merit if suits else "it was asked for") + first.detail
+        return Chain([*started], [*started.values()], ", and ".join([reason, *passed_over]))
     raise ValueError(f"there is no back end {name!r:.80}")
+
+
+def _start(entry: Entry, resources: Resources) -> Backend:
+    backend: Backend = pkgutil.resolve_name(entry.home)(resources)
+    return backend
 
 
 @cache

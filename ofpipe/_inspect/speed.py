@@ -54,8 +54,8 @@ def loader_options(dataset: OFRecordDataset, setup: Setup) -> dict[str, Any]:
 
 
 def measure(dataset: OFRecordDataset, setup: Setup, options: dict[str, Any]) -> Iterator[Rate]:
-    for name, _, needs_gpu in BACKENDS:
-        device = setup.device or ("cuda" if needs_gpu else "cpu")
+    for entry in BACKENDS:
+        name, device = entry.name, setup.device or ("cuda" if entry.needs_gpu else "cpu")
         try:
             loader = ImageLoader(
                 dataset,

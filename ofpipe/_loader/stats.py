@@ -26,7 +26,7 @@ class LoaderStats:
     augment_seconds: float = 0.0
     transform_seconds: float = 0.0  # in the user's functions
     python_steps: dict[str, float] = field(default_factory=dict)  # those seconds, by name
-    fallback_images: int = 0  # handed to Pillow by a faster back end
+    fallback_images: int = 0  # left to a later back end by the first
     slow_images: dict[str, int] = field(default_factory=dict)  # off the fast path, by cause
     backend_advice: str = field(default="", repr=False)
 

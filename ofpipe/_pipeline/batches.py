@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ofpipe._backends.interface import BackendError
 from ofpipe._backends.output import Output
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.threads import stop_if_exiting
@@ -176,7 +177,10 @@ class _Job:
             rows = samples.row[samples.status == OPEN] if self.batch.augmenting else self._rows
             for i, augmenting in self.batch.augmenting.items():
                 outputs[i] = augmenting.output_for(backend, rows)
-            backend.decode(samples, outputs)
+            try:
+                backend.decode(samples, outputs)
+            except BackendError as error:
+                self._runtime.give_up(backend, error)
 
     def _outputs(self) -> list[tuple[OutputSpec, int, Output]]:
         copies = [(wanted, copy) for wanted in self._spec.outputs for copy in range(wanted.count)]

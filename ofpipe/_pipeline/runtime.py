@@ -7,9 +7,10 @@ from typing import Any
 from ofpipe import _core
 from ofpipe._backends import table
 from ofpipe._backends.dali_options import DaliOptions
-from ofpipe._backends.interface import Resources
+from ofpipe._backends.interface import Backend, BackendError, Resources
 from ofpipe._backends.output import Output
 from ofpipe._base import checks
+from ofpipe._base.errors import warn
 from ofpipe._base.memory import BufferPool
 from ofpipe._base.threads import Workers
 from ofpipe._pipeline.streams import Streams, checked_device
@@ -45,13 +46,25 @@ class Runtime:
         _ = self.chain
         return self
 
+    def give_up(self, backend: Backend, error: BackendError) -> None:
+        """Moves on to the next back end for good, unless this one was asked for."""
+        if self._backend != "auto":
+            raise error
+        self.pass_over(backend, str(error))
+
+    def pass_over(self, backend: Backend, why: str) -> None:
+        chain = self.chain
+        if chain.backends[0] is backend:  # else another thread was quicker
+            self.chain = chain.without_first(why)
+            warn(f"ofpipe goes on with the {self.chain.name} back end: {why}", RuntimeWarning)
+
     def output(self, *arguments: Any) -> Output:
         """Takes those of Output, less the buffers."""
         if self.device == "cpu":
             return Output(*arguments, self.buffers)  # type: ignore[call-arg]
         from ofpipe._backends.device_output import DeviceOutput  # imports torch
 
-        return DeviceOutput(self.device, *arguments, self.buffers)
+        return DeviceOutput(self.device, *arguments, self.streams)
 
 
 _shared: weakref.WeakValueDictionary[tuple[Any, ...], Runtime] = weakref.WeakValueDictionary()

@@ -4,12 +4,19 @@ torch is imported only for a GPU, since conversion runs without it.
 """
 
 import contextlib
+import ctypes
 import threading
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ofpipe._base import checks
 from ofpipe._base.threads import PerProcess
+
+_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 def checked_device(device: object) -> str:
@@ -46,15 +53,28 @@ class Streams:
     def _own_stream(self) -> Iterator[None]:
         import torch
 
+        from ofpipe._pipeline.staging import Staging
+
         own = self._per_thread.get()
-        with torch.cuda.device(self._device):  # a new thread starts out on device 0
+        with torch.cuda.device(self._device), _beside_captures():  # a new thread is on device 0
             if not hasattr(own, "stream"):
-                own.stream = torch.cuda.Stream()
+                # torch deals its streams in turn. Those of high priority are not dealt to captures.
+                own.stream, own.staging = torch.cuda.Stream(priority=-1), Staging(pinned=True)
             with torch.cuda.stream(own.stream):
+                own.is_inside = True
                 try:
                     yield
                 finally:
+                    own.is_inside = False
                     own.stream.synchronize()
+                    own.staging.reuse()
+
+    def take(self, size: int) -> NDArray[np.uint8]:
+        """Memory to upload from. Inside `side_stream` it is pinned, and lasts only as long."""
+        own = self._per_thread.get()
+        if getattr(own, "is_inside", False):
+            return np.asarray(own.staging.take(size))
+        return np.empty(size, np.uint8)
 
     def moved(self, items: Any) -> Any:
         """The tensors among nested lists, on the device."""
@@ -71,3 +91,27 @@ class Streams:
             import torch
 
             items.record_stream(torch.cuda.current_stream(self._device))
+
+
+@contextlib.contextmanager
+def _beside_captures() -> Iterator[None]:
+    """Lets this thread allocate and wait while another captures a CUDA graph.
+
+    By default CUDA refuses such calls from any thread, and fails the capture too.
+    """
+    import torch
+
+    if torch.version.cuda is None:  # ROCm
+        yield
+        return
+    mode = ctypes.c_int(_RELAXED)
+    _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")

@@ -8,6 +8,7 @@ from ofpipe._plan.draws import uniforms
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import SourceModule, never_compiled
 from ofpipe.nn._random import RandomModule
+from ofpipe.nn._resources import sent
 
 
 class CoinFlip(RandomModule, SourceModule):
@@ -40,4 +41,4 @@ class CoinFlip(RandomModule, SourceModule):
     @never_compiled
     def forward(self) -> torch.Tensor:
         flips = uniforms(*self._next_draws(self.batch_size), 1)[0] < self.probability
-        return torch.from_numpy(flips.astype(np.int8)).to(self._device)
+        return sent(torch.from_numpy(flips.astype(np.int8)), self._device)

@@ -13,7 +13,7 @@ from ofpipe._base.errors import warn
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import images_of
-from ofpipe.nn._resources import PixelWork, host_arrays
+from ofpipe.nn._resources import PixelWork, host_arrays, sent
 
 Indices = NDArray[np.int32]  # by image, the source row or column of each output
 
@@ -120,9 +120,11 @@ class CropMirrorNormalize(DataModule):
 
     def _with_torch(self, batch: torch.Tensor, mirror: torch.Tensor | None) -> torch.Tensor:
         if mirror is not None:
-            batch = torch.where(mirror.to(batch.device)[:, None, None, None], batch.flip(2), batch)
+            batch = torch.where(
+                sent(mirror, batch.device)[:, None, None, None], batch.flip(2), batch
+            )
         mean, scale = (
-            torch.from_numpy(values).to(batch.device) for values in self._mean_and_scale()
+            sent(torch.from_numpy(values), batch.device) for values in self._mean_and_scale()
         )
         result = (batch - mean).mul_(scale).to(self.output_dtype)
         return (result if self.output_layout == "NHWC" else result.permute(0, 3, 1, 2)).contiguous()
@@ -149,5 +151,5 @@ def _cropped(pixels: torch.Tensor, rows: Indices, columns: Indices) -> torch.Ten
         if indices[-1] - indices[0] == len(indices) - 1:
             pixels = pixels.narrow(axis, int(indices[0]), len(indices))
         else:
-            pixels = pixels.index_select(axis, torch.from_numpy(indices).to(pixels.device))
+            pixels = pixels.index_select(axis, sent(torch.from_numpy(indices), pixels.device))
     return pixels

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from ofpipe._backends.formats import COLORS, PixelFormat, Resampling
-from ofpipe._backends.output import Output
 from ofpipe._base import checks
 from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._plan.crops import WINDOW
@@ -99,9 +98,7 @@ class _WindowDecoder(RandomModule, SourceModule):
         self.last_windows: torch.Tensor | None = None
         self._decoding = decoding
 
-    def _decode_windows(
-        self, images: ImageList, color: str, size: tuple[int, int] | None
-    ) -> Output:
+    def _decode_windows(self, images: ImageList, color: str, size: tuple[int, int] | None) -> Any:
         rules = RandomWindows(
             checks.positive_range("random_area", self.random_area),
             checks.positive_range("random_aspect_ratio", self.random_aspect_ratio),
@@ -110,10 +107,10 @@ class _WindowDecoder(RandomModule, SourceModule):
         crops = RandomCrops(rules, size, self._key_here())
         counters = np.arange(self._position, self._position + len(images.samples))
         wanted = OutputSpec(crops, size, format=PixelFormat(color), resampling=_BILINEAR)
-        output = self._decoding.decode(images, self._device, wanted, counters=counters)
+        decoded = self._decoding.decode(images, self._device, wanted, counters=counters)
         self._position += len(images.samples)  # only now, so that a refused batch uses no draws
-        self.last_windows = torch.from_numpy(output.crops[:, WINDOW].astype(np.int64))
-        return output
+        self.last_windows = torch.from_numpy(decoded.crops[:, WINDOW].astype(np.int64))
+        return decoded.images
 
 
 class OFRecordImageDecoderRandomCrop(_WindowDecoder):
@@ -155,8 +152,7 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
         images = images_under(input, self.blob_name, type(self).__name__)
-        output = self._decode_windows(images, self.color_space, None)
-        return on_device(output.ragged(), self._device)
+        return on_device(self._decode_windows(images, self.color_space, None), self._device)
 
 
 class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
@@ -194,4 +190,5 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
     def forward(self, input: Any) -> torch.Tensor:
         images = images_in_files(input, type(self).__name__)
         size = self.target_height, self.target_width
-        return self._decode_windows(images, "RGB", size).dense().to(self._device)
+        decoded: torch.Tensor = self._decode_windows(images, "RGB", size)
+        return decoded.to(self._device)

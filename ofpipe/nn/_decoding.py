@@ -1,19 +1,26 @@
 """Takes a batch of records through the pipeline, for the modules that decode images."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import torch
 
 from ofpipe._backends import table
 from ofpipe._backends.formats import PixelFormat
-from ofpipe._backends.output import Output
 from ofpipe._base import checks
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.spec import OutputSpec, Spec
+from ofpipe._plan.crops import Crops
 from ofpipe._plan.order import Integers
 from ofpipe._sources.image_list import ImageList
 from ofpipe.nn import _oneflow_gray
 from ofpipe.nn._ragged import RaggedBatch
 from ofpipe.nn._resources import Threads
+
+
+class Decoded(NamedTuple):
+    images: Any  # one tensor if they have a size, else a list
+    crops: Crops
 
 
 class Decoding:
@@ -29,7 +36,7 @@ class Decoding:
         device: torch.device,
         output: OutputSpec,
         counters: Integers | None = None,
-    ) -> Output:
+    ) -> Decoded:
         levels = _oneflow_gray.differing_levels(images, output.format.color)
         source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.clipped)
         return self._load(source, device, output, np.arange(len(images.samples)), counters)
@@ -38,15 +45,15 @@ class Decoding:
         self, images: ImageList, device: torch.device, color: str, dtype: torch.dtype = torch.uint8
     ) -> RaggedBatch:
         if dtype == torch.uint8:
-            output = self.decode(images, device, OutputSpec(format=PixelFormat(color)))
-            return on_device(output.ragged(), device)
+            wanted = OutputSpec(format=PixelFormat(color))
+            return on_device(self.decode(images, device, wanted).images, device)
         wanted = OutputSpec(format=PixelFormat(color, "float32"))
         levels = _oneflow_gray.differing_levels(images, color)
         source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.low_byte)
-        decoded = self._load(source, device, wanted, np.arange(len(images.samples))).ragged()
+        decoded = self._load(source, device, wanted, np.arange(len(images.samples))).images
         if deep := [row for row, values in levels.items() if values.max() > 255]:
             source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.high_byte)
-            high_bytes = self._load(source, device, wanted, np.array(deep)).ragged()
+            high_bytes = self._load(source, device, wanted, np.array(deep)).images
             for row, high in zip(deep, high_bytes, strict=True):
                 decoded[row] += 256 * high
         return on_device(decoded, device)
@@ -55,13 +62,17 @@ class Decoding:
         self,
         source: ImageList,
         device: torch.device,
-        output: OutputSpec,
+        wanted: OutputSpec,
         rows: Integers,
         counters: Integers | None = None,
-    ) -> Output:
+    ) -> Decoded:
         runtime = self._threads.runtime(self._name, str(device) if device.type == "cuda" else "cpu")
-        spec = Spec((output,), apply_exif_orientation=self._upright)
-        return load_batch(runtime, spec, source, rows, counters).or_raise().outputs[0]
+        spec = Spec((wanted,), apply_exif_orientation=self._upright)
+        with runtime.streams.side_stream():  # or each call would wait for the model's last step
+            (output,) = load_batch(runtime, spec, source, rows, counters).or_raise().outputs
+            images = output.dense() if wanted.size else output.ragged()
+        runtime.streams.claim(images)
+        return Decoded(images, output.crops)
 
 
 def on_device(images: list[torch.Tensor], device: torch.device) -> RaggedBatch:

@@ -15,6 +15,7 @@ from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, SourceModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch
 from ofpipe.nn._record_batch import AnyRecord, BytesBatch, column_of, records_of
+from ofpipe.nn._resources import sent
 
 _INTEGERS = KINDS.index("int64_list")
 _GATHERED_AS = {
@@ -63,7 +64,8 @@ class OFRecordRawDecoder(SourceModule):
         table = self._from_column(column_of(input, self.blob_name))
         if table is None:
             table = self._from_records(records_of(input, type(self).__name__))
-        return torch.from_numpy(table).reshape(len(table), *self.shape).to(self._device, self.dtype)
+        values = torch.from_numpy(table).reshape(len(table), *self.shape)
+        return sent(values.to(self.dtype), self._device)
 
     def _from_column(self, column: Column | None) -> NDArray[Any] | None:
         """Labels and their like: integers that fill the shape."""

@@ -9,6 +9,7 @@ from ofpipe._base import checks
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch, images_of
+from ofpipe.nn._resources import sent
 
 _FLIPPED_AXES: dict[int, list[int]] = {0: [], 1: [1], 2: [0], 3: [0, 1]}
 
@@ -42,8 +43,8 @@ class ImageNormalize(DataModule):
                     f"image {row} has {image.shape[2]} channels, but mean is {self.mean} "
                     f"and std is {self.std}"
                 )
-        mean = torch.tensor(self.mean, dtype=torch.float32, device=images[0].device)
-        std = torch.tensor(self.std, dtype=torch.float32, device=images[0].device)
+        mean = sent(torch.tensor(self.mean, dtype=torch.float32, device="cpu"), images[0].device)
+        std = sent(torch.tensor(self.std, dtype=torch.float32, device="cpu"), images[0].device)
         return RaggedBatch((image - mean) / std for image in images)
 
 

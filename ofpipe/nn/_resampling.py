@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ofpipe._plan.crops import Sizes
-from ofpipe.nn._resources import PixelWork, host_arrays
+from ofpipe.nn._resources import PixelWork, host_arrays, sent
 from ofpipe.nn._taps import ResizeSteps, Taps, resize_steps
 
 _MOST_NATIVE_CHANNELS = 4
@@ -77,5 +77,5 @@ def _on_device(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     indices = (taps.first + np.arange(taps.weights.shape[1])[:, None]).clip(0, taps.length - 1)
     with torch.inference_mode(False):  # they outlive the call
-        weights = torch.tensor(taps.weights.T[:, :, None, None], dtype=dtype, device=device)
-        return torch.tensor(indices.ravel(), device=device), weights
+        weights = torch.tensor(taps.weights.T[:, :, None, None], dtype=dtype, device="cpu")
+        return sent(torch.from_numpy(indices.ravel()), device), sent(weights, device)

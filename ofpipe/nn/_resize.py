@@ -15,7 +15,7 @@ from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import images_of, unflatten
 from ofpipe.nn._resampling import resample, to_uint8
-from ofpipe.nn._resources import PixelWork
+from ofpipe.nn._resources import PixelWork, sent
 
 _METHODS = {
     "auto": "auto",
@@ -113,10 +113,10 @@ class ImageResize(DataModule):
             )
         new = self._new_sizes(old)
         flat = resample(images, new, _METHODS[self.interpolation_type], self._work)
-        scale = torch.from_numpy((new / old).astype(np.float32, order="C")).to(flat.device)
+        scale = sent(torch.from_numpy((new / old).astype(np.float32, order="C")), flat.device)
         if self.keep_aspect_ratio:
             ragged = unflatten(flat, np.column_stack([new[:, ::-1], channels]).tolist())
-            return ragged, scale, torch.from_numpy(new).to(flat.device)
+            return ragged, scale, sent(torch.from_numpy(new), flat.device)
         if flat.dtype != self.dtype:
             flat = to_uint8(flat) if self.dtype == torch.uint8 else flat.float()
         return flat.view(len(images), *self.target_size[::-1], self.channels), scale, None

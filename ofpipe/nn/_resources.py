@@ -70,3 +70,8 @@ class PixelWork:
 
 def host_arrays(images: list[torch.Tensor]) -> list[NDArray[np.uint8]]:
     return [image.contiguous().numpy() for image in images]
+
+
+def sent(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A plain copy to a GPU would wait for all that the model has queued there."""
+    return values.to(device, non_blocking=device.type == "cuda")

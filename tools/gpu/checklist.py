@@ -19,6 +19,7 @@ from typing import Any
 import harness
 import numpy as np
 import torch
+from gpu import require_own_work
 from support import ODD, checked_images, decode_windows, jpeg, write_images
 
 import ofpipe
@@ -34,11 +35,17 @@ def dali(device: str, **options: Any) -> Runtime:
     return Runtime(4, "dali", device, ofpipe.DaliOptions(**options))
 
 
-def odd_windows(runtime: Runtime, images: list[EncodedImage]) -> tuple[list[torch.Tensor], int]:
-    """Each upright image less a margin that starts inside an MCU, and how many went to Pillow."""
+def odd_windows(
+    runtime: Runtime, images: list[EncodedImage], fallbacks: int | None = 0
+) -> list[torch.Tensor]:
+    """Each upright image less a margin that starts inside an MCU.
+
+    Unless it is None, just `fallbacks` of them may be left to a later back end.
+    """
     margin = np.int32([3, 5, -4, -8])
     batch = decode_windows(runtime, images, lambda sizes: whole_windows(sizes) + margin)
-    return [image.cpu() for image in batch.outputs[0].ragged()], len(batch.fallbacks)
+    assert fallbacks in (None, len(batch.fallbacks)), f"left to others: {batch.fallbacks}"
+    return [image.cpu() for image in batch.outputs[0].ragged()]
 
 
 def difference(first: Any, second: Any) -> tuple[float, float]:
@@ -51,7 +58,9 @@ def difference(first: Any, second: Any) -> tuple[float, float]:
 
 def pixels(_: Path, device: str) -> None:
     kinds = ["baseline_444", "baseline_422", "baseline_440", "baseline_420", "gray", "restart_odd"]
-    kinds += ["exif_6", "cmyk", "progressive", "png_alpha"]
+    not_for_dali = ["cmyk", "progressive", "png_alpha"]
+    kinds += ["exif_6", *not_for_dali]
+    print(dali(device).chain.reason)
     print(f"nvJPEG {nvjpeg_version()}; (largest, mean) difference from Pillow")
     for load in 0.0, 1.0:
         for smooth in True, False:
@@ -59,19 +68,19 @@ def pixels(_: Path, device: str) -> None:
             for kind in kinds:
                 files = [path.read_bytes() for path in sorted(ODD.glob(f"{kind}_[ab].*"))]
                 images = checked_images(files * 8)
-                actual, fallbacks = odd_windows(backend, images)
-                gap = difference(actual, odd_windows(Runtime(0, "pillow"), images)[0])
-                print(f"{load=}, {smooth=}, {kind}: {gap}, {fallbacks} by Pillow")
+                actual = odd_windows(backend, images, len(images) * (kind in not_for_dali))
+                gap = difference(actual, odd_windows(Runtime(0, "pillow"), images))
+                print(f"{load=}, {smooth=}, {kind}: {gap}")
                 assert gap[1] < 3
 
 
 def repeatability(_: Path, device: str) -> None:
     images, backend = checked_images([jpeg(200, 150, seed) for seed in range(64)]), dali(device)
-    first, _fallbacks = odd_windows(backend, images)
-    rerun = difference(odd_windows(backend, images)[0], first)
-    rebuilt = difference(odd_windows(dali(device), images)[0], first)
-    moved = difference(odd_windows(backend, images[::-1])[0], first[::-1])
-    short = difference(odd_windows(backend, images[:5])[0], first[:5])
+    first = odd_windows(backend, images)
+    rerun = difference(odd_windows(backend, images), first)
+    rebuilt = difference(odd_windows(dali(device), images), first)
+    moved = difference(odd_windows(backend, images[::-1]), first[::-1])
+    short = difference(odd_windows(backend, images[:5]), first[:5])
     print(f"rerun {rerun}, new pipeline as after a resume {rebuilt}")
     print(f"at another place in the batch {moved}, in a short batch {short}")
     assert rerun[0] == rebuilt[0] == 0
@@ -84,7 +93,9 @@ def resizing(_: Path, device: str) -> None:
 
         def batch(backend: str, device: str, **options: Any) -> torch.Tensor:
             loader = ofpipe.ImageLoader(data, 24, seed=1, backend=backend, device=device, **options)
-            return next(iter(loader))[0]
+            images = next(iter(loader))[0]
+            require_own_work(loader, backend)
+            return images
 
         for name, antialias in [
             ("bilinear", True),
@@ -112,7 +123,7 @@ def resizing(_: Path, device: str) -> None:
 def bad_input(_: Path, device: str) -> None:
     """Inspection keeps such files from DALI; this shows what stands behind it."""
     images, backend = checked_images([jpeg(200, 150, seed) for seed in range(256)]), dali(device)
-    expected, _fallbacks = odd_windows(backend, images)
+    expected = odd_windows(backend, images)
     good, before = images[0], used_megabytes(device)
     for name, data in (
         ("bad header", b"\xff\xd8 junk \xff\xd9"),
@@ -122,9 +133,9 @@ def bad_input(_: Path, device: str) -> None:
         for _round in range(3):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
-                odd_windows(backend, [*images[:-1], bad])
+                odd_windows(backend, [*images[:-1], bad], None)
             start = time.perf_counter()
-            assert difference(odd_windows(backend, images)[0], expected)[0] == 0
+            assert difference(odd_windows(backend, images), expected)[0] == 0
             rebuilt = time.perf_counter() - start
         grown = used_megabytes(device) - before
         print(
@@ -165,6 +176,7 @@ def memory(photos: Path, device: str) -> None:
                 for _batch in loader:
                     pass
                 used.append(round(used_megabytes(device) - base))
+            require_own_work(loader, backend)
             print(f"{backend}, hints {bool(options)}: MB by epoch {used}", flush=True)
             assert max(used[10:]) <= max(used[:10]) + 160  # one more batch in flight, at the most
 
@@ -179,6 +191,7 @@ options["transform"] = lambda image: image  # so that Python's worker threads wr
 loader = ofpipe.ImageLoader(sys.argv[3:], 64, **options)
 batches = iter(loader)
 assert next(batches)[0].device == torch.device(device)
+assert loader.stats.fallback_images < 32, loader.stats
 if device == "cuda:1":
     assert not torch._C._cuda_hasPrimaryContext(0), "GPU 0 was touched"
 """
@@ -223,6 +236,7 @@ def settings(photos: Path, device: str) -> None:
             count, start, busy = 0, time.perf_counter(), time.process_time()
             while (elapsed := time.perf_counter() - start) < 1.5:
                 count += next(batches)
+            require_own_work(loader, "dali")
             cores = (time.process_time() - busy) / elapsed
             print(
                 f"{change or 'defaults'}: {count / elapsed:,.0f} img/s on {cores:.1f} cores",
