@@ -11,7 +11,8 @@ find_package(Threads REQUIRED)
 
 set(CORE ${CMAKE_CURRENT_SOURCE_DIR}/ofpipe/_core)
 file(GLOB sources CONFIGURE_DEPENDS
-  ${CORE}/decoder.cpp ${CORE}/augment/*.cpp ${CORE}/jpeg/*.cpp ${CORE}/pixels/*.cpp
+  ${CORE}/*.cpp ${CORE}/augment/*.cpp ${CORE}/cuda/*.cpp
+  ${CORE}/jpeg/*.cpp ${CORE}/pixels/*.cpp
   ${CORE}/plan/*.cpp ${CORE}/records/*.cpp ${CORE}/system/*.cpp
   ${CORE}/kernels/*.cpp ${CORE}/kernels/portable/*.cpp)
 add_library(ofpipe_core STATIC ${sources})

@@ -1,30 +1,15 @@
 // All stages for one image at a time, with the memory that they reuse. One per thread.
 #pragma once
 
+#include "geometry.h"
 #include "jpeg/walker.h"
 #include "pixels/resizer.h"
 
 namespace ofpipe {
 
-// A row of the plan (ofpipe/_plan/crops.py): take the window of the upright image, resize it,
-// keep the part at (left, top) that fills the output, and flip that.
-struct Crop {
-  int32_t x, y, width, height;
-  int32_t resized_width, resized_height;
-  int32_t left, top, out_width, out_height;
-  int32_t flip, orientation;
-};
-
-// One of the images that are made of a file.
-struct Request {
-  Crop crop;
-  Resampling resampling;
-  bool needs_only_luma;
-};
-
 class Decoder {
  public:
-  static constexpr int kMaxOutputSide = 1 << 16;
+  static constexpr int kMaxOutputSide = Crop::kMaxOutputSide;
 
   // False for a file that is left to Pillow. Else the other calls work on this one from now on.
   bool open(const Kernels& kernels, Bytes file);
@@ -61,7 +46,7 @@ class Decoder {
   ScanWalker walker_;
   WindowDecoder window_decoder_;
   WindowRows rows_;
-  FilterBuilder horizontal_, vertical_;
+  RouteBuilder routes_;
   Resizer resizer_;
   ImageWriter writer_;
 };

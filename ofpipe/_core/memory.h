@@ -7,31 +7,11 @@
 #include <memory>
 #include <new>
 
+#include "shared/basics.h"
+
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the core reads little-endian words");
 
 namespace ofpipe {
-
-struct Bytes {
-  const uint8_t* data = nullptr;
-  size_t size = 0;
-};
-
-template <class T>
-[[gnu::always_inline]] inline T load(const void* from) {
-  T value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
-
-template <class T>
-constexpr T ceil_div(T value, T divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-template <class T>
-constexpr T round_up(T value, T multiple) {
-  return ceil_div(value, multiple) * multiple;
-}
 
 // For memory that is needed soon and that the processor would not see coming. It may lie anywhere.
 [[gnu::always_inline]] inline void prefetch(const void* base, ptrdiff_t offset, size_t size) {

@@ -1,7 +1,7 @@
 """What a back end does to each image, as one row of integers.
 
 Turn the image upright, take the window, resize that, keep the part at OFFSET that fills the
-output, and flip it. The columns are those of `Crop` in ofpipe/_core/decoder.h.
+output, and flip it. The columns are those of `Crop` in ofpipe/_core/geometry.h.
 """
 
 from typing import Any

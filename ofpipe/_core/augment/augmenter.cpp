@@ -37,8 +37,7 @@ Tile Augmenter::run(const Kernels& kernels, Program program) {
         warp(kernels, operation, tile, next_tile(tile), scratch_);
         break;
       case Operation::kReframe: {
-        const Frame frame = {operation.integer(0), operation.integer(1), size_at(2),
-                             static_cast<Padding>(operation.integer(4))};
+        const Frame frame = frame_of(operation);
         if (frame.left == 0 && frame.top == 0 && frame.size == tile) break;
         reframe(tile, frame, operation.integer(5), next_tile(frame.size));
         break;

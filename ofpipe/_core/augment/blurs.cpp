@@ -7,9 +7,7 @@
 #include "augment/frames.h"
 
 namespace ofpipe {
-namespace {
 
-// Without the outer ones that are zero.
 SymmetricTaps gaussian_taps(double sigma, int reach, std::vector<int16_t>& weights) {
   const auto density = [=](int t) { return t ? std::exp(-0.5 * (t / sigma) * (t / sigma)) : 0.5; };
   double total = 0, outer = 0;
@@ -37,8 +35,6 @@ BoxTaps box_taps(float sigma) {
   const int inner = static_cast<int>(BoxTaps::kOne / (2 * radius + 1));
   return {reach, inner, std::max(BoxTaps::kOne - (2 * reach + 1) * inner, 0) / 2};
 }
-
-}  // namespace
 
 void gaussian_blur(const Kernels& kernels, double sigma, Size reach, Tile tile, Scratch& scratch) {
   thread_local std::vector<int16_t> weights[2];

@@ -1,9 +1,8 @@
 #include "augment/colors.h"
 
-#include <algorithm>
 #include <array>
 
-#include "kernels/levels.h"
+#include "shared/adjust.h"
 
 namespace ofpipe {
 namespace {
@@ -13,19 +12,12 @@ using Table = std::array<uint8_t, 256>;
 template <class Function>
 Table table_of(Function function) {
   Table table;
-  for (int i = 0; i < 256; ++i) table[i] = static_cast<uint8_t>(std::clamp(function(i), 0, 255));
+  for (int i = 0; i < 256; ++i) table[i] = clipped(function(i));
   return table;
 }
 
-Table identity() {
-  return table_of([](int i) { return i; });
-}
-
-Table enhanced(int base, float factor) {
-  Table table = identity(), bases;
-  bases.fill(static_cast<uint8_t>(base));
-  portable::enhance(bases.data(), factor, table.size(), table.data());
-  return table;
+Table enhancing(int base, float factor) {
+  return table_of([=](int i) { return enhanced(base, factor, i); });
 }
 
 Table stretched(const uint8_t* plane, size_t count) {
@@ -33,9 +25,7 @@ Table stretched(const uint8_t* plane, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     low = plane[i] < low ? plane[i] : low, high = plane[i] > high ? plane[i] : high;
   }
-  if (high == low) return identity();
-  const double scale = 255.0 / (high - low), offset = -low * scale;
-  return table_of([&](int i) { return static_cast<int>(i * scale + offset); });
+  return table_of(Stretching(low, high));
 }
 
 Table equalized(const uint8_t* plane, size_t count) {
@@ -48,15 +38,12 @@ Table equalized(const uint8_t* plane, size_t count) {
     for (int way = 0; way < kWays; ++way) ++partial[way][samples >> 8 * way & 255];
   }
   for (; next < count; ++next) ++partial[0][plane[next]];
-  int brightest = 0;
   for (int i = 0; i < 256; ++i) {
     counts[i] = partial[0][i] + partial[1][i] + partial[2][i] + partial[3][i];
-    brightest = counts[i] ? i : brightest;
   }
-  const int step = (static_cast<int>(count) - counts[brightest]) / 255;
-  if (step == 0) return identity();
-  int darker = step / 2;
-  return table_of([&](int i) { return ((darker += counts[i]) - counts[i]) / step; });
+  Table table;
+  equalizing_table(counts, static_cast<int>(count), table.data());
+  return table;
 }
 
 void sharpen(const Kernels& kernels, float factor, Tile tile, Scratch& scratch) {
@@ -81,13 +68,13 @@ void adjust_colors(const Kernels& kernels, const Operation& operation, Tile tile
   uint8_t* const planes[3] = {tile.plane(0), tile.plane(1), tile.plane(2)};
   const auto apply = [&](Table table) { kernels.look_up(table.data(), 3 * area, tile.samples); };
   const double value = operation.arguments[0];
-  const auto factor = static_cast<float>(std::clamp(value, -256.0, 256.0));  // all clips by then
+  const float factor = factor_of(operation);
   switch (operation.kind()) {
     case Operation::kBrightness:
-      return apply(enhanced(0, factor));
+      return apply(enhancing(0, factor));
     case Operation::kContrast: {
       const uint64_t sum = kernels.luma(planes, area, scratch.reserve(area));
-      return apply(enhanced(static_cast<int>((2 * sum + area) / (2 * area)), factor));
+      return apply(enhancing(mean_level(sum, area), factor));
     }
     case Operation::kSaturation: {
       uint8_t* const gray = scratch.reserve(area);
@@ -103,11 +90,11 @@ void adjust_colors(const Kernels& kernels, const Operation& operation, Tile tile
     case Operation::kHue:
       return kernels.shift_hue(operation.integer(0), area, planes);
     case Operation::kPosterize:
-      return apply(table_of([&](int i) { return i & 0xFF00 >> operation.integer(0); }));
+      return apply(table_of([&](int i) { return posterized(i, operation.integer(0)); }));
     case Operation::kSolarize:
-      return apply(table_of([&](int i) { return i < value ? i : 255 - i; }));
+      return apply(table_of([&](int i) { return solarized(i, value); }));
     case Operation::kSolarizeAdd:
-      return apply(table_of([&](int i) { return i < 128 ? i + operation.integer(0) : i; }));
+      return apply(table_of([&](int i) { return darks_raised(i, operation.integer(0)); }));
     default:
       const auto table_for = operation.kind() == Operation::kEqualize ? equalized : stretched;
       for (uint8_t* plane : planes) kernels.look_up(table_for(plane, area).data(), area, plane);

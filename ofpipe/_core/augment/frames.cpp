@@ -6,19 +6,6 @@
 #include "pixels/orientation.h"
 
 namespace ofpipe {
-namespace {
-
-// The place that stands for `index`, which may lie outside; -1 for the fill.
-int source_of(int index, int length, Padding padding) {
-  if (index >= 0 && index < length) return index;
-  if (padding == Padding::kConstant) return -1;
-  if (padding == Padding::kEdge || length == 1) return std::clamp(index, 0, length - 1);
-  const int repeated = padding == Padding::kSymmetric, period = 2 * (length - 1 + repeated);
-  const int phase = (index % period + period) % period;
-  return phase < length ? phase : period - phase - repeated;
-}
-
-}  // namespace
 
 void reframe_plane(const uint8_t* in, Size size, const Frame& frame, uint8_t fill, uint8_t* out) {
   const int width = frame.size.width;

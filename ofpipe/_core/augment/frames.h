@@ -2,17 +2,9 @@
 #pragma once
 
 #include "augment/tile.h"
+#include "shared/frames.h"
 
 namespace ofpipe {
-
-enum class Padding { kConstant, kEdge, kReflect, kSymmetric };  // as in numpy.pad
-
-// A rectangle that may reach past the image.
-struct Frame {
-  int left, top;
-  Size size;
-  Padding padding;
-};
 
 void reframe_plane(const uint8_t* in, Size size, const Frame& frame, uint8_t fill, uint8_t* out);
 

@@ -1,5 +1,7 @@
 #include "jpeg/header.h"
 
+#include <algorithm>
+
 namespace ofpipe {
 
 namespace {
@@ -158,6 +160,16 @@ class Parser {
 };
 
 }  // namespace
+
+Rect Header::mcus_around(Rect window) const {
+  const int mcu_width = components[0].mcu_width(), mcu_height = components[0].mcu_height();
+  // A pixel blends with the chroma sample of the pixel beside it.
+  const int x = std::max(window.x - chroma_shift_x, 0) / mcu_width;
+  const int y = std::max(window.y - chroma_shift_y, 0) / mcu_height;
+  const int right = std::min(window.x + window.width + chroma_shift_x, width);
+  const int bottom = std::min(window.y + window.height + chroma_shift_y, height);
+  return {x, y, ceil_div(right, mcu_width) - x, ceil_div(bottom, mcu_height) - y};
+}
 
 bool parse_header(Bytes file, Header& header) {
   header = Header();

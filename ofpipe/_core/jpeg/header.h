@@ -2,19 +2,13 @@
 #pragma once
 
 #include "memory.h"
+#include "shared/huffman_codes.h"
 
 namespace ofpipe {
 
-constexpr int kMaxBlocksPerMcu = 10;
 constexpr int kHuffmanSlots = 8;  // four DC tables, then four AC tables
 
 constexpr bool is_dc(int slot) { return slot < kHuffmanSlots / 2; }
-
-// The natural (row-major) position of each coefficient in the order of the scan.
-inline constexpr uint8_t kNaturalOrder[64] = {
-    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
-    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
-    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
 
 struct Component {
   int blocks_wide = 1, blocks_high = 1;   // in one MCU
@@ -44,6 +38,9 @@ struct Header {
   Bytes scan;                    // from the first entropy-coded byte to the end of the file
 
   int mcu_count() const { return mcus_wide * mcus_high; }
+
+  // Those that the pixels of a window in the image are made from.
+  Rect mcus_around(Rect window) const;
 };
 
 // True for 8-bit gray or YCbCr in one sequential Huffman scan, with chroma at full or half

@@ -5,37 +5,8 @@
 
 namespace ofpipe {
 
-// A table is indexed by how many ones the next bits start with, and the seven bits after their
-// first zero. Long JPEG codes are long in their ones, so one look-up serves codes of all lengths.
-// Those two numbers are the exponent and the top of the mantissa of the inverted bits as a float.
-constexpr int kIndexedBits = 18;  // a code, a sign, and a last one that keeps the float above zero
-constexpr int kTableSize = kIndexedBits << 7;
-constexpr int kFirstIndex = 127 << 7;  // the top half of the float 1
-
-inline int32_t indexed_bits(uint64_t next_bits) {
-  return static_cast<int32_t>(~next_bits >> (64 - kIndexedBits)) | 1;
-}
-
-inline int table_index(int32_t indexed) {
-  const float number = static_cast<float>(indexed);
-  uint32_t word;
-  std::memcpy(&word, &number, sizeof word);
-  return static_cast<int>(word >> 16) - kFirstIndex;
-}
-
-// One code with its value bits.
-struct Symbol {
-  static constexpr uint8_t kUnknown = 0xFF, kEndsBlock = 64;
-
-  uint8_t bits = kUnknown;
-  uint8_t advance = 0;  // in coefficients, but never past the block's end
-  // Less the symbol's inverted bits, this is its value: the code goes and the sign is extended.
-  uint16_t bias = 0;
-
-  int16_t value(uint64_t next_bits) const {
-    return static_cast<int16_t>(bias - (~next_bits >> (64 - bits)));
-  }
-};
+// Of a definition that the header has checked: 16 counts, then as many symbols.
+bool is_valid_table(int slot, Bytes definition);
 
 class HuffmanTables {
  public:
@@ -58,7 +29,7 @@ class HuffmanTables {
     const uint8_t* meaning = definition + 16;
     for (int length = 1, code = 0; length <= 16; ++length, code <<= 1) {
       for (int i = 0; i < definition[length - 1]; ++i, ++code) {
-        visit(code, length, describe(slot, code, length, *meaning++));
+        visit(code, length, describe(is_dc(slot), code, length, *meaning++));
       }
     }
   }
@@ -73,7 +44,6 @@ class HuffmanTables {
     uint64_t revision = 0;
   };
 
-  static Symbol describe(int slot, int code, int length, int meaning);
   bool build(int slot, Bytes definition);
   Symbol search(int slot, uint64_t bits) const;
 

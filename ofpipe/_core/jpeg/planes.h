@@ -5,10 +5,6 @@
 
 namespace ofpipe {
 
-struct Rect {
-  int x, y, width, height;
-};
-
 // Part of one component, addressed in that component's own coordinates. Its rows form a ring, so
 // that those of a large window are still in the cache when they are read.
 struct Plane {

@@ -20,7 +20,7 @@ Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect windo
   stride_ = seek_stride(header.mcu_count(), static_cast<int>(point_count));
   most_piece_mcus_ = kPieceBlocks / header.blocks_per_mcu;
   stretch_mcus_ = std::max(most_piece_mcus_ / stride_, 1) * stride_;
-  find_mcus(window);
+  mcus_ = header.mcus_around(window), mcu_height_ = header.components[0].mcu_height();
   lay_out_planes();
   choose_tables();
 
@@ -31,20 +31,6 @@ Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect windo
   next_row_ = unfinished_row_ = mcus_.y, next_mcu_ = row_start(mcus_.y);
   mcus_left_.assign(mcus_.height, mcus_.width);
   return status_ = Status::kOk;
-}
-
-void WindowDecoder::find_mcus(Rect window) {
-  const Header& header = *scan_.header;
-  const int mcu_width = header.components[0].mcu_width();
-  mcu_height_ = header.components[0].mcu_height();
-  // A pixel blends with the chroma sample of the pixel beside it.
-  const int reach_x = header.chroma_shift_x, reach_y = header.chroma_shift_y;
-  mcus_.x = std::max(window.x - reach_x, 0) / mcu_width;
-  mcus_.y = std::max(window.y - reach_y, 0) / mcu_height_;
-  const int right = std::min(window.x + window.width + reach_x, header.width);
-  const int bottom = std::min(window.y + window.height + reach_y, header.height);
-  mcus_.width = ceil_div(right, mcu_width) - mcus_.x;
-  mcus_.height = ceil_div(bottom, mcu_height_) - mcus_.y;
 }
 
 void WindowDecoder::lay_out_planes() {

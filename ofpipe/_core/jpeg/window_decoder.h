@@ -41,7 +41,6 @@ class WindowDecoder {
     int dc[3];
   };
 
-  void find_mcus(Rect window);
   void lay_out_planes();
   void choose_tables();
   void fill_idle_lanes(int end_row);

@@ -8,6 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "shared/blur.h"
+#include "shared/formats.h"
+#include "shared/warp_samples.h"
+
 namespace ofpipe {
 
 struct Lanes;
@@ -23,12 +27,6 @@ struct BlockRun {
   ptrdiff_t out_step, out_stride;
   int count;
 };
-
-enum class Element : int32_t { kUint8, kFloat32, kFloat16, kBfloat16 };
-
-constexpr size_t element_size(Element element) {
-  return element == Element::kUint8 ? 1 : element == Element::kFloat32 ? 4 : 2;
-}
 
 // Sample i becomes sample * scale[i % kPeriod] + bias[i % kPeriod]: whole pixels, whole vectors.
 struct Affine {
@@ -70,42 +68,6 @@ struct Standardization {
   float mean[3], scale[3];
   bool channels_last;
   bool past_cache = false;  // as for `normalize`
-};
-
-// Weight t is for the two samples t to either side, so the centre's counts twice.
-struct SymmetricTaps {
-  static constexpr int kHalf = 1 << 14;    // the sum of the weights
-  static constexpr int kFractionBits = 6;  // of the values between the two passes
-
-  const int16_t* weights;
-  int reach;
-};
-
-// One weight for the samples within `reach`, which is below 64, and one for the next on each side.
-struct BoxTaps {
-  static constexpr int kOne = 1 << 24;
-
-  int reach, inner_weight, outer_weight;
-};
-
-// A word for each pixel, with red lowest, within a margin that repeats the edges.
-struct PackedImage {
-  static constexpr int kMargin = 2;
-
-  const uint32_t* pixels;  // the margin's corner
-  int stride, width, height;
-};
-
-// Where a row of a warp lies in a PackedImage, counted from the centre of the margin's corner.
-struct Line {
-  static constexpr int kFractionBits = 14;
-
-  float x, y, step_x, step_y;
-};
-
-// The same from the image's own corner, with 16 bits of fraction, in two's complement.
-struct FixedLine {
-  uint32_t x, y, step_x, step_y;
 };
 
 template <class T>

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <vector>
 
-namespace ofpipe {
+#include "shared/formats.h"
 
-enum class Interpolation : int32_t { kNearest, kBilinear, kBicubic, kLanczos, kBox };
+namespace ofpipe {
 
 // With `antialias` the weights are Pillow's; without, those of torch's interpolate.
 struct Resampling {

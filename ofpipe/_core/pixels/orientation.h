@@ -3,18 +3,9 @@
 #pragma once
 
 #include "memory.h"
+#include "shared/formats.h"
 
 namespace ofpipe {
-
-// From the stored image to the upright one: transpose first, then mirror.
-struct Orientation {
-  bool transposed, mirror_x, mirror_y;
-
-  static Orientation of_exif(int number) {
-    return {number >= 5, number == 2 || number == 3 || number == 6 || number == 7,
-            number == 3 || number == 4 || number == 7 || number == 8};
-  }
-};
 
 // In whole words, as kernels work in whole vectors.
 inline void reverse(const uint8_t* in, int count, uint8_t* out) {

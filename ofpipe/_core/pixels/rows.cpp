@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shared/color.h"
+
 namespace ofpipe {
 
 void WindowRows::start(const Kernels& kernels, const Header& header, WindowDecoder& decoder,
@@ -49,13 +51,13 @@ const uint8_t* WindowRows::upsample(int component, int y) {
   if (!shift_x && !shift_y) return near;
 
   const int count = ((window_.x + window_.width - 1) >> shift_x) - left + 1;
-  const int far_y = std::clamp(y % 2 ? y + 1 : y - 1, 0, header_->height - 1) >> 1;
+  const int far_y = far_chroma_row(y, header_->height);
   uint8_t* const out = chroma_[component];
   if (!shift_x) {
     kernels_->upsample_high(near, chroma_row(component, far_y), 1 + y % 2, count, out);
     return out;
   }
-  if (header_->width <= 4) {  // libjpeg does not smooth rows of one or two samples
+  if (header_->width <= kWidestUnsmoothed) {
     for (int i = 0; i < 2 * count; ++i) out[i] = near[i / 2];
   } else if (shift_y) {
     kernels_->upsample_both(near, chroma_row(component, far_y), count, out);

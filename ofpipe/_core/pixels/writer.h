@@ -8,21 +8,6 @@
 
 namespace ofpipe {
 
-enum class Color : int32_t { kRgb, kBgr, kGray };
-
-struct PixelFormat {
-  Color color;
-  Element element;
-  bool channels_last;
-  float scale[3], bias[3];     // by output channel; unused for kUint8
-  bool past_cache = false;     // for a batch that the cache cannot hold anyway
-  bool gray_from_rgb = false;  // Pillow's gray in every channel; else kGray is the file's luma
-
-  bool needs_only_luma() const { return color == Color::kGray && !gray_from_rgb; }
-  int channels() const { return color == Color::kGray ? 1 : 3; }
-  size_t pixel_size() const { return channels() * element_size(element); }
-};
-
 class ImageWriter {
  public:
   // One plane stands for all three channels where the format has three. The size is the output's.

@@ -1,7 +1,7 @@
 // Two blocks at a time, one in each 128-bit half: a register holds the same row of both.
 #include "kernels/avx2/vectors.h"
-#include "kernels/dct_constants.h"
 #include "kernels/levels.h"
+#include "shared/dct_constants.h"
 
 namespace ofpipe::avx2 {
 namespace {

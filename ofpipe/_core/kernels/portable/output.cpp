@@ -1,34 +1,12 @@
-#include <cmath>
-
 #include "kernels/levels.h"
 #include "memory.h"
 
 namespace ofpipe::portable {
 namespace {
 
-// Drops the low `count` bits, rounding to nearest and ties to even.
-uint32_t round_off(uint32_t bits, int count) {
-  return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
-}
-
 uint8_t to_uint8(float value) {
   const float aligned = (value > 0 ? value < 255 ? value : 255 : 0) + 0x1p23f;  // last place 1
   return static_cast<uint8_t>(load<uint32_t>(&aligned));
-}
-
-uint16_t to_bfloat16(float value) {
-  return static_cast<uint16_t>(round_off(load<uint32_t>(&value), 16));
-}
-
-uint16_t to_float16(float value) {
-  const uint32_t sign = load<uint32_t>(&value) >> 16 & 0x8000;
-  const float size = std::fabs(value);
-  if (size >= 65520) return static_cast<uint16_t>(sign | 0x7C00);
-  if (size < 0x1p-14f) {
-    const float aligned = size + 0.5f;  // whose last place is 2^-24, the step of the subnormals
-    return static_cast<uint16_t>(sign | (load<uint32_t>(&aligned) & 0x7FF));
-  }
-  return static_cast<uint16_t>(sign | round_off(load<uint32_t>(&size) - ((127 - 15) << 23), 13));
 }
 
 template <class Convert>

@@ -7,10 +7,6 @@
 namespace ofpipe::portable {
 namespace {
 
-uint8_t to_sample(int sum, int shift) {
-  return static_cast<uint8_t>(std::clamp((sum + (1 << (shift - 1))) >> shift, 0, 255));
-}
-
 // Weights are zero past an output's own taps, so all take the same kTaps at a time: a loop of
 // varying length would be mispredicted, and could not be vectorized.
 template <int kTaps>

@@ -1,0 +1,119 @@
+#include "geometry.h"
+
+#include <utility>
+
+#include "jpeg/reduction.h"
+
+namespace ofpipe {
+namespace {
+
+bool lies_in(int start, int length, int total) {
+  return start >= 0 && length >= 1 && length <= total && start <= total - length;
+}
+
+bool fits(const Crop& crop, int width, int height) {
+  return lies_in(crop.x, crop.width, width) && lies_in(crop.y, crop.height, height) &&
+         lies_in(crop.left, crop.out_width, crop.resized_width) &&
+         lies_in(crop.top, crop.out_height, crop.resized_height) &&
+         crop.out_width <= Crop::kMaxOutputSide && crop.out_height <= Crop::kMaxOutputSide;
+}
+
+// There the stored height first is the quicker order. A triangle has no overshoot to clip, and the
+// rounding between the passes averages out over so many taps.
+bool shrinks_strongly(Axis across, Axis down, Resampling resampling) {
+  return resampling.antialias && resampling.interpolation == Interpolation::kBilinear &&
+         across.source / 4 >= across.resized && down.source / 4 >= down.resized;
+}
+
+// Pillow's order, in the upright image.
+bool goes_height_first(const Crop& crop, Resampling resampling) {
+  const int64_t height_lost = int64_t{crop.height} - crop.resized_height;
+  const int64_t width_lost = int64_t{crop.width} - crop.resized_width;
+  return resampling.tall_first && height_lost > 0 && height_lost > 2 * width_lost;
+}
+
+int reduction_for(const Crop& crop, Resampling resampling) {
+  const double shrinkage = std::min(static_cast<double>(crop.width) / crop.resized_width,
+                                    static_cast<double>(crop.height) / crop.resized_height);
+  int factor = resampling.reducing_gap >= 1 ? kMostReduction : 1;
+  while (factor > 1 && shrinkage < factor * resampling.reducing_gap) factor /= 2;
+  return factor;
+}
+
+// One direction of a crop, among the samples as they are stored and decoded.
+struct Side {
+  int start;
+  Axis axis;
+
+  Side(int upright_start, int image_length, Axis upright, int reduction) : axis(upright) {
+    const int first = axis.mirrored ? image_length - upright_start - axis.source : upright_start;
+    const int end = first + axis.source;
+    start = first / reduction;
+    axis.source = ceil_div(end, reduction) - start;
+    axis.spare_before = static_cast<double>(first % reduction) / reduction;
+    axis.spare_after = static_cast<double>(round_up(end, reduction) - end) / reduction;
+    if (axis.mirrored) std::swap(axis.spare_before, axis.spare_after);
+  }
+
+  // Where the output lies if nothing is resized.
+  int output_start() const {
+    return start + (axis.mirrored ? axis.source - axis.offset - axis.count : axis.offset);
+  }
+};
+
+// A crop among the samples as they are stored.
+struct Geometry {
+  int reduction;
+  Side across, down;
+};
+
+std::optional<Geometry> geometry_of(const Header& header, const Crop& crop, Resampling resampling) {
+  const Orientation orientation = Orientation::of_exif(crop.orientation);
+  const int width = orientation.transposed ? header.height : header.width;
+  const int height = orientation.transposed ? header.width : header.height;
+  if (!fits(crop, width, height)) return {};
+  const int reduction = reduction_for(crop, resampling);
+  Side across(crop.x, width,
+              {crop.width, crop.resized_width, crop.left, crop.out_width, orientation.mirror_x},
+              reduction);
+  Side down(crop.y, height,
+            {crop.height, crop.resized_height, crop.top, crop.out_height, orientation.mirror_y},
+            reduction);
+  if (orientation.transposed) std::swap(across, down);
+  return Geometry{reduction, across, down};
+}
+
+}  // namespace
+
+std::optional<Footprint> footprint_of(const Header& header, const Crop& crop,
+                                      Resampling resampling) {
+  const auto geometry = geometry_of(header, crop, resampling);
+  if (!geometry) return {};
+  const auto& [reduction, across, down] = *geometry;
+  return Footprint{{across.start, down.start, across.axis.source, down.axis.source}, reduction};
+}
+
+std::optional<Route> RouteBuilder::build(const Header& header, const Crop& crop,
+                                         Resampling resampling, bool with_shuffles) {
+  const auto geometry = geometry_of(header, crop, resampling);
+  if (!geometry) return {};
+  const auto& [reduction, across, down] = *geometry;
+  Orientation orientation = Orientation::of_exif(crop.orientation);
+  orientation.mirror_x ^= crop.flip != 0;
+  if (crop.resized_width == crop.width && crop.resized_height == crop.height) {
+    const Rect window = {across.output_start(), down.output_start(), across.axis.count,
+                         down.axis.count};
+    return Route{{window, reduction}, nullptr, nullptr, false, orientation};
+  }
+  // A filter mirrors its output for nothing.
+  const bool reversed = !orientation.transposed && std::exchange(orientation.mirror_x, false);
+  const Filter& horizontal = horizontal_.build(across.axis, resampling, reversed, with_shuffles);
+  const Filter& vertical = vertical_.build(down.axis, resampling, false, false);
+  const Rect window = {across.start + horizontal.begin, down.start + vertical.begin,
+                       horizontal.end - horizontal.begin, vertical.end - vertical.begin};
+  const bool height_first = shrinks_strongly(across.axis, down.axis, resampling) ||
+                            goes_height_first(crop, resampling) != orientation.transposed;
+  return Route{{window, reduction}, &horizontal, &vertical, height_first, orientation};
+}
+
+}  // namespace ofpipe
