@@ -5,11 +5,11 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport DATA
 export OFPIPE_DATA := $(value DATA)
 
-CPP := $(shell find ofpipe -name '*.cpp' -o -name '*.h')
+CPP := $(shell find ofpipe -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 ALL_CPP := $(CPP) $(wildcard tools/fuzz/*.cpp tools/fuzz/*.h benchmarks/*.cpp)
 INSTALL := .venv/bin/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/core
 
-.PHONY: demo test lint format sanitize check-wheel dev bench
+.PHONY: demo test lint format sanitize check-cuda check-wheel dev bench
 
 demo: .venv/demo-packages .venv/ofpipe
 	.venv/bin/python examples/demo.py "$$OFPIPE_DATA"
@@ -32,6 +32,11 @@ format: dev
 
 sanitize: dev
 	.venv/bin/python tools/fuzz/run.py quick
+
+# Needs no GPU. `make sanitize` runs the same kernels as host C++.
+check-cuda: dev
+	.venv/bin/python tools/gpu/compile_kernels.py
+	.venv/bin/python tools/cuda_on_host.py tests/data/odd
 
 # With another torch than the tests have.
 check-wheel: dev

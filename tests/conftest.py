@@ -30,7 +30,11 @@ def kernels(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(params=["native", "pillow"])
+# With this variable set, tests that take any back end also run the CUDA kernels, as host C++.
+ON_HOST = ["cuda"] if os.environ.get("OFPIPE_CUDA_ON_HOST") else []
+
+
+@pytest.fixture(params=["native", "pillow", *ON_HOST])
 def backend(request):
     """The back ends that resize as Pillow does."""
     return request.param
@@ -44,7 +48,7 @@ def dali():
     return "dali"
 
 
-@pytest.fixture(params=["native", "pillow", "dali"])
+@pytest.fixture(params=["native", "pillow", "dali", *ON_HOST])
 def any_backend(request):
     return request.getfixturevalue("dali") if request.param == "dali" else request.param
 

@@ -28,9 +28,9 @@ from ofpipe._backends.dali_probe import window_fault
 from ofpipe._backends.device_output import DeviceOutput
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.output import Output
+from ofpipe._backends.staging import Staging
 from ofpipe._base.memory import BufferPool
 from ofpipe._pipeline.runtime import Runtime
-from ofpipe._pipeline.staging import Staging
 from ofpipe._plan import crops as plan
 
 pytestmark = pytest.mark.filterwarnings("error:DALI failed")

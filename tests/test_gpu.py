@@ -12,6 +12,11 @@ pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:DALI failed")]
 OPTIONS = {"size": (40, 56), "seed": 2, "with_window": True}
 
 
+@pytest.fixture(params=["native", "pillow", "dali", "cuda"])
+def any_backend(request):
+    return request.getfixturevalue("dali") if request.param == "dali" else request.param
+
+
 def on_host(batches):
     return [[item.cpu() for item in batch] for batch in batches]
 
@@ -103,7 +108,7 @@ def test_modules_decode_while_the_model_is_still_at_work(data, any_backend):
     torch.cuda.synchronize()
 
 
-@pytest.mark.parametrize("name", ["native"])
+@pytest.mark.parametrize("name", ["native", "cuda"])
 def test_a_graph_can_be_captured_while_batches_are_made(data, name):
     def load():
         return ImageLoader(data, 8, seed=1, device="cuda", backend=name)

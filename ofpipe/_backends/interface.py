@@ -41,6 +41,10 @@ class Backend(ABC):
     def __init__(self, resources: Resources) -> None:
         """Raises UnavailableError."""
 
+    def objection(self, python_steps: Sequence[str]) -> str:
+        """Why a loader that runs those steps in Python should take the next back end, if so."""
+        return ""
+
     @abstractmethod
     def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
         """Writes the open samples that it takes to their row of each output, and sets their status.

@@ -18,11 +18,7 @@ class NativeBackend(Backend):
     needs_seek_points = reads_files = augments = True
 
     def __init__(self, resources: Resources) -> None:
-        if resources.engine is None:
-            raise UnavailableError(
-                f"the native core is unavailable, because {_core.missing_reason}"
-            )
-        self._engine = resources.engine
+        self._engine = required_engine(resources)
         self.detail = f" ({_core.kernel_level()} kernels)"
         if _core.kernel_level() != _core.native.kernel_levels()[-1]:
             self.advice = "unset OFPIPE_KERNELS, which forces slower kernels"
@@ -36,26 +32,37 @@ class NativeBackend(Backend):
             samples.seconds[stage] += spent
 
 
+def required_engine(resources: Resources) -> _core.Engine:
+    if resources.engine is None:
+        raise UnavailableError(f"the native core is unavailable, because {_core.missing_reason}")
+    return resources.engine
+
+
 def target_of(output: Output) -> "_core.native.Target":
-    programs = None
-    if (given := output.programs) is not None:
-        programs = _core.native.Programs(given.operations, given.spans(), normal_quantiles())
-    settings = _settings(output.resampling, output.host_format)
+    settings = core_resampling(output.resampling), core_format(output.host_format)
+    programs = core_programs(output)
     return _core.native.Target(output.crops, output.places, output.blocks, *settings, programs)
 
 
+def core_programs(output: Output) -> "_core.native.Programs | None":
+    if (given := output.programs) is None:
+        return None
+    return _core.native.Programs(given.operations, given.spans(), normal_quantiles())
+
+
 @lru_cache(maxsize=16)
-def _settings(
-    resampling: Resampling, form: PixelFormat
-) -> "tuple[_core.native.Resampling, _core.native.PixelFormat]":
+def core_resampling(resampling: Resampling) -> "_core.native.Resampling":
     native = _core.native
     interpolation, antialias = native.Interpolation[resampling.interpolation], resampling.antialias
+    return native.Resampling(
+        interpolation, antialias, antialias and RESIZES_TALL_FIRST, resampling.reducing_gap or 0
+    )
+
+
+@lru_cache(maxsize=16)
+def core_format(form: PixelFormat) -> "_core.native.PixelFormat":
+    native = _core.native
     color, element = native.Color[form.color], native.Element[form.dtype]
-    return (
-        native.Resampling(
-            interpolation, antialias, antialias and RESIZES_TALL_FIRST, resampling.reducing_gap or 0
-        ),
-        native.PixelFormat(
-            color, element, form.channels_last, form.scale, form.bias, form.gray_from_rgb
-        ),
+    return native.PixelFormat(
+        color, element, form.channels_last, form.scale, form.bias, form.gray_from_rgb
     )

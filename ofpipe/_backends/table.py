@@ -14,10 +14,13 @@ class Entry(NamedTuple):
     home: str  # imported only when it is tried
     needs_gpu: bool = False  # for "auto" to take it
     then: str = ""  # which gets the images that it leaves, before the last does
+    for_auto: bool = True
 
 
 # The best first. The last takes every image, and follows whichever is chosen.
 BACKENDS = [
+    # Not for "auto" until it has passed tools/gpu_check.py, and won, on a real GPU.
+    Entry("cuda", "ofpipe._backends.cuda:CudaBackend", True, then="native", for_auto=False),
     Entry("dali", "ofpipe._backends.dali:DaliBackend", needs_gpu=True, then="native"),
     Entry("native", "ofpipe._backends.native:NativeBackend"),
     Entry("pillow", "ofpipe._backends.pillow:PillowBackend"),
@@ -49,7 +52,8 @@ def names() -> list[str]:
 def choose(name: str, resources: Resources) -> Chain:
     passed_over: list[str] = []
     for place, entry in enumerate(BACKENDS):
-        suits = name == "auto" and (resources.device != "cpu" or not entry.needs_gpu)
+        has_device = resources.device != "cpu" or not entry.needs_gpu
+        suits = name == "auto" and entry.for_auto and has_device
         if not suits and name != entry.name:
             continue
         try:

@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,37 @@ class Target:
         programs: Programs | None = None,
     ) -> None: ...
 
+class DeviceTarget:
+    """As Target, with offsets in elements. A block is its address and its number of elements."""
+
+    def __init__(
+        self,
+        crops: NDArray[np.int32],
+        places: NDArray[np.int64],
+        blocks: NDArray[np.int64],
+        resampling: Resampling,
+        format: PixelFormat,
+        programs: Programs | None = None,
+    ) -> None: ...
+
+class Launch:
+    """A grid of (jobs, slices) blocks."""
+
+    kernel: str
+    jobs: int
+    slices: int
+    threads: int
+
+class Packed:
+    """How many bytes to upload, how many the kernels need besides, and what to launch."""
+
+    size: int
+    coefficient_bytes: int
+    work_bytes: int
+    launches: list[Launch]
+    read_seconds: float
+    pack_seconds: float
+
 class Survey:
     """Gives a baseline JPEG its size, and unless `bytes_per_point` is 0 checks its scan and gives
     it seek points."""
@@ -121,6 +152,17 @@ class Engine:
 
         Once the byte of `stop` is set, samples that are not in memory stay open.
         """
+
+    def pack(
+        self,
+        table: NDArray[np.int64],
+        buffers: list[Any],
+        files: FileSet | None,
+        targets: list[DeviceTarget],
+        take: Callable[[int], NDArray[np.uint8]],
+        stop: bytearray,
+    ) -> Packed:
+        """As `decode`, but only packs for the CUDA kernels, into memory from one call of `take`."""
 
     def augment(
         self,
@@ -208,6 +250,9 @@ def gather(
 
     None if a record is not plainly encoded.
     """
+
+def run_on_host(launch: Launch, batch: NDArray[np.uint64], block_size: int, /) -> None:
+    """A CUDA kernel as host C++. It trusts the addresses in `batch`."""
 
 def kernel_levels() -> list[str]:
     """Those that can run here, the best last."""

@@ -21,7 +21,7 @@ from ofpipe._loader.sampling import Blocks, Sampling
 from ofpipe._loader.settings import EpochSettings, ImageSettings, OrderSettings
 from ofpipe._loader.skipping import SkipList
 from ofpipe._loader.stats import LoaderStats
-from ofpipe._loader.views import check_followable, doubts_about
+from ofpipe._loader.views import check_followable, doubts_about, outline_of
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.mixing import Mixing
 from ofpipe._pipeline.runtime import Runtime
@@ -122,6 +122,10 @@ class Epochs:
             if doubt not in self._warned:
                 self._warned.add(doubt)
                 warn(doubt)
+        steps = [step.name for view in self.images.all_views for step in outline_of(view).callables]
+        first = self.runtime.chain.backends[0]
+        if objection := first.objection(steps):
+            self.runtime.pass_over(first, objection)
 
     def _seed(self) -> int:
         settings = self.settings

@@ -44,7 +44,7 @@ class Augmenting:
         self._runtime, self._wanted, self._bounds = runtime, wanted, bounds
         self.programs, self._outline = programs, wanted.schedule.outline
         self._engine = runtime.engine if runtime.chain.augments_in_core else None
-        self._finishes_in_core = self._engine is not None and runtime.device == "cpu"
+        self._finishes_in_core = self._engine is not None and not runtime.delivers_on_device
         self._callables = self._outline.callables
         needs_waiting = self._callables if self._finishes_in_core else self._outline.may_have_erased
         self._waits = mixes or bool(needs_waiting)

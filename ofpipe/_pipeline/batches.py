@@ -17,7 +17,7 @@ from ofpipe._pipeline.augmenting import Augmenting
 from ofpipe._pipeline.fields import Rows, put_rows
 from ofpipe._pipeline.headers import complete
 from ofpipe._pipeline.runtime import Runtime
-from ofpipe._pipeline.slow_paths import fallback_cause
+from ofpipe._pipeline.slow_paths import REFUSED, fallback_cause
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._pipeline.targets import Targets, Way, new_targets
 from ofpipe._plan import crops as plan
@@ -173,6 +173,9 @@ class _Job:
                 return
             for i in indices_of(samples.open_in_memory()) if number else ():
                 self.batch.fallbacks[int(samples.row[i])] = fallback_cause(samples.encoded_image(i))
+            if number and backend.reads_files:  # it reads these again
+                unread = (samples.status == OPEN) & ~samples.open_in_memory()
+                self.batch.fallbacks.update(dict.fromkeys(samples.row[unread].tolist(), REFUSED))
             outputs = list(self.batch.outputs)
             rows = samples.row[samples.status == OPEN] if self.batch.augmenting else self._rows
             for i, augmenting in self.batch.augmenting.items():

@@ -31,6 +31,8 @@ class Runtime:
             raise TypeError(f"dali_options must be an ofpipe.DaliOptions, not {dali_options!r:.80}")
         self._dali_options = dali_options or DaliOptions()
         self.device = checked_device(device)
+        # The cuda back end takes a GPU's way even where tests run its kernels on the host.
+        self.delivers_on_device = self.device != "cpu" or backend == "cuda"
         self.engine, self.workers = _core.new_engine(threads), Workers(threads)
         self.buffers = BufferPool(kept=16, smallest=1 << 16)
         self.streams = Streams(self.device)
@@ -60,7 +62,7 @@ class Runtime:
 
     def output(self, *arguments: Any) -> Output:
         """Takes those of Output, less the buffers."""
-        if self.device == "cpu":
+        if not self.delivers_on_device:
             return Output(*arguments, self.buffers)  # type: ignore[call-arg]
         from ofpipe._backends.device_output import DeviceOutput  # imports torch
 

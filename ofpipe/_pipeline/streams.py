@@ -53,7 +53,7 @@ class Streams:
     def _own_stream(self) -> Iterator[None]:
         import torch
 
-        from ofpipe._pipeline.staging import Staging
+        from ofpipe._backends.staging import Staging
 
         own = self._per_thread.get()
         with torch.cuda.device(self._device), _beside_captures():  # a new thread is on device 0
@@ -66,7 +66,7 @@ class Streams:
                     yield
                 finally:
                     own.is_inside = False
-                    own.stream.synchronize()
+                    own.stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
                     own.staging.reuse()
 
     def take(self, size: int) -> NDArray[np.uint8]:

@@ -19,13 +19,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/fuzz"
-NATIVE = ["header", "scan", "seek_points", "kernels", "features", "programs"]
+NATIVE = ["header", "scan", "seek_points", "kernels", "features", "programs", "cuda"]
 # What the bindings and ops/ must bear, less the tests that start other processes.
 SANITIZED_TESTS = [
     *(f"tests/test_{name}.py" for name in ["pipeline", "fields", "index", "windows", "reducing"]),
     *["tests/nn/test_pixels.py", "tests/nn/test_recorded.py", "tests/ops/test_recorded.py"],
     *["tests/ops/test_crop_and_resize.py", "tests/augment/test_mixing.py"],
 ]
+# These take their back end from a fixture, and run on the CUDA kernels too.
+CUDA_TESTS = [f"tests/test_{name}.py" for name in ["cuda", "loader_pixels", "skipping"]]
 PYTHON = ["index_file", "records", "tfrecords", "markers"]
 SANITIZED = "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -DOFPIPE_EXACT_SCRATCH"
 # Some kernels randomize more address bits than the sanitizers of older compilers allow for.
@@ -85,6 +87,8 @@ def run_tests(folder: Path) -> None:
     pytest = [sys.executable, "-m", "pytest", "-q", "-p", "sanitized_core", "--capture=sys"]
     command = [*FIXED_ADDRESSES, *pytest, "-k", "not dali and not compile", *SANITIZED_TESTS]
     subprocess.run(command, check=True, cwd=ROOT, env=environment)
+    command = [*FIXED_ADDRESSES, *pytest, "-k", "cuda", "-m", "not gpu", *CUDA_TESTS]
+    subprocess.run(command, check=True, cwd=ROOT, env=environment | {"OFPIPE_CUDA_ON_HOST": "1"})
 
 
 def quick() -> None:
@@ -96,8 +100,9 @@ def quick() -> None:
     for target in NATIVE:
         replay(FIXED_ADDRESSES, folder, target, 100)
     run_tests(folder)
-    folder = build("threads", "-O1 -g -fsanitize=thread", ["threads"])
+    folder = build("threads", "-O1 -g -fsanitize=thread", ["threads", "cuda"])
     subprocess.run([*FIXED_ADDRESSES, folder / "threads", *inputs("scan")], check=True)
+    replay(["env", "OFPIPE_CUDA_ON_HOST=3", *FIXED_ADDRESSES], folder, "cuda", 4)
 
 
 def aarch64() -> None:

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
+#include "bindings/images.h"
 #include "bindings/survey.h"
 #include "bindings/target.h"
-#include "system/file_set.h"
 
 namespace ofpipe {
 namespace {
@@ -52,8 +52,6 @@ std::pair<std::vector<size_t>, double> survey(Engine& engine, SampleTable table,
   return {left, clock.seconds_per_thread(engine.pool)};
 }
 
-bool can_decode(const Sample& sample) { return sample.is_open() && sample.seek_points.size > 0; }
-
 // Of a sample that lies in a file: its bytes, less those from `cut` to the image's end.
 size_t kept_size(const Sample& sample) {
   return sample.cut + sample.length - (sample.image.start + sample.image.size);
@@ -94,13 +92,32 @@ Status fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points,
 
 std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& buffers,
                              FileSet* files, const std::vector<const Target*>& targets,
-                             Array<const uint8_t, nb::shape<1>> stop) {
+                             StopFlag stop) {
   const Samples samples(table, buffers);
   for (const Target* target : targets) require(target, "a target is None");
   for (const Sample& sample : samples) {
     if (!can_decode(sample)) continue;
     for (const Target* target : targets) target->require_room_for(sample.row);
-    if (sample.is_in_memory()) continue;
+  }
+  StageClock decoding, augmenting;
+  const double reading = for_each_image(engine, samples, files, stop, [&](size_t i, Bytes image) {
+    return with_decoder([&](Decoder& decoder) {
+      const StageClock::Lap lap(decoding);
+      if (!targets.empty() && !decoder.open(engine.kernels, image)) return Status::kUnsupported;
+      return fill(engine.kernels, decoder, samples[samples[i].seek_points], targets, samples[i].row,
+                  augmenting);
+    });
+  });
+  const double augmented = augmenting.seconds_per_thread(engine.pool);
+  return {reading, decoding.seconds_per_thread(engine.pool) - augmented, augmented};
+}
+
+}  // namespace
+
+double for_each_image(Engine& engine, const Samples& samples, FileSet* files, const StopFlag& stop,
+                      const std::function<Status(size_t, Bytes)>& work) {
+  for (const Sample& sample : samples) {
+    if (!can_decode(sample) || sample.is_in_memory()) continue;
     require(files && static_cast<size_t>(sample.file) < files->size(), "a sample names no file");
     require(sample.length >= 0 && lies_in(sample.length, sample.image.start, sample.image.size) &&
                 lies_in(sample.image.start, 0, sample.cut),
@@ -110,30 +127,26 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
     return can_decode(samples[i]) && !samples[i].is_in_memory() ? kept_size(samples[i]) : 0;
   });
   const nb::gil_scoped_release released;
-  StageClock reading, decoding, augmenting;
+  StageClock reading;
+  const auto read_and_work = [&](size_t i, Sample& sample) {
+    Bytes image = samples[sample.image];
+    if (!sample.is_in_memory()) {
+      if (__atomic_load_n(stop.data(), __ATOMIC_RELAXED)) return Status::kUnsupported;
+      const StageClock::Lap lap(reading);
+      const Status status = read_sample(engine.kernels, *files, room, i, sample, image);
+      if (status != Status::kOk) return status;
+    }
+    return work(i, image);
+  };
   engine.pool.for_each(samples.size(), [&](size_t i) {
-    Sample& sample = samples[i];
-    if (!can_decode(sample)) return;
-    sample.status = with_decoder([&](Decoder& decoder) {
-      Bytes image = samples[sample.image];
-      if (!sample.is_in_memory()) {
-        if (__atomic_load_n(stop.data(), __ATOMIC_RELAXED)) return Status::kUnsupported;
-        const StageClock::Lap lap(reading);
-        const Status status = read_sample(engine.kernels, *files, room, i, sample, image);
-        if (status != Status::kOk) return status;
-      }
-      const StageClock::Lap lap(decoding);
-      if (!targets.empty() && !decoder.open(engine.kernels, image)) return Status::kUnsupported;
-      return fill(engine.kernels, decoder, samples[sample.seek_points], targets, sample.row,
-                  augmenting);
-    });
+    try {
+      if (can_decode(samples[i])) samples[i].status = read_and_work(i, samples[i]);
+    } catch (const std::bad_alloc&) {
+      samples[i].status = Status::kOutOfMemory;
+    }
   });
-  const double augmented = augmenting.seconds_per_thread(engine.pool);
-  return {reading.seconds_per_thread(engine.pool),
-          decoding.seconds_per_thread(engine.pool) - augmented, augmented};
+  return reading.seconds_per_thread(engine.pool);
 }
-
-}  // namespace
 
 void Survey::run(const Kernels& kernels, Sample& sample, Bytes image, const Samples::Room& room,
                  size_t i) const {

@@ -28,6 +28,7 @@ void bind_fields(nb::module_& module);
 void bind_reading(nb::module_& module, nb::class_<Engine>& engine);
 void bind_decoding(nb::module_& module, nb::class_<Engine>& engine);
 void bind_augmenting(nb::module_& module, nb::class_<Engine>& engine);
+void bind_packing(nb::module_& module, nb::class_<Engine>& engine);
 void bind_image_steps(nb::class_<Engine>& engine);
 
 template <class T, class Shape = nb::shape<-1>>

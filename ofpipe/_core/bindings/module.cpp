@@ -32,6 +32,7 @@ NB_MODULE(_native, module) {
   bind_reading(module, engine);
   bind_augmenting(module, engine);
   bind_decoding(module, engine);
+  bind_packing(module, engine);
   bind_image_steps(engine);
 
   // Python needs both without a core too, so it has its own copies; a test holds them equal.

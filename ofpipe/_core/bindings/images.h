@@ -1,0 +1,22 @@
+// Going through the images of a table of samples, wherever they lie.
+#pragma once
+
+#include <functional>
+
+#include "bindings/samples.h"
+#include "system/file_set.h"
+
+namespace ofpipe {
+
+using StopFlag = Array<const uint8_t, nb::shape<1>>;
+
+inline bool can_decode(const Sample& sample) {
+  return sample.is_open() && sample.seek_points.size > 0;
+}
+
+// Gives each sample that `can_decode` the status of work(i, image), on the pool and without the
+// GIL. One that lies in a file is read and checked just before. Gives the time of that reading.
+double for_each_image(Engine& engine, const Samples& samples, FileSet* files, const StopFlag& stop,
+                      const std::function<Status(size_t, Bytes)>& work);
+
+}  // namespace ofpipe
