@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ofpipe import _core
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.output import Output
+from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import Workers
 from ofpipe._sources.samples import Samples
 
@@ -22,6 +23,10 @@ class UnavailableError(RuntimeError):
     """Its message says why a back end cannot run."""
 
 
+class BackendError(MachineError, RuntimeError):
+    """A back end that did start has a lasting fault. It has left its samples open."""
+
+
 class Backend(ABC):
     """Draws no random number, and may be called from several threads at once."""
 
@@ -35,6 +40,10 @@ class Backend(ABC):
     @abstractmethod
     def __init__(self, resources: Resources) -> None:
         """Raises UnavailableError."""
+
+    def objection(self, python_steps: Sequence[str]) -> str:
+        """Why a loader that runs those steps in Python should take the next back end, if so."""
+        return ""
 
     @abstractmethod
     def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
