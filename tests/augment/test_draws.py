@@ -126,6 +126,7 @@ STEPS = {
     },
     "jitter": (v2.ColorJitter(1.5, 0.4, (0.1, 0.2)), augment.ColorJitter(1.5, 0.4, (0.1, 0.2))),
     "rotation": (v1.RandomRotation(70), augment.RandomRotation(70)),
+    "shift": (v2.RandomAffine(0, (0.3, 0.2)),),
     "affine": (
         v2.RandomAffine((5, 40), (0.3, 0.1), (0.5, 2), (-9, 20, 3, 30)),
         augment.RandomAffine((5, 40), (0.3, 0.1), (0.5, 2), (-9, 20, 3, 30)),

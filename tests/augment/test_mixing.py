@@ -149,6 +149,19 @@ def test_soft_labels_and_the_other_fields(classified):
     assert same_names == names
 
 
+def test_timms_multi_labels_are_smoothed_towards_a_half(tmp_path):
+    data = write_images(tmp_path, [jpeg(20, 20)] * 2, extra=lambda _: {"tags": [1, 0, 0, 1]})
+    mix = timm.data.Mixup(num_classes=4, label_smoothing=0.2, multi_label=True)
+    ((_, labels),) = batches(data, mix=mix, fields=["tags"])
+    torch.testing.assert_close(labels, torch.tensor([[0.9, 0.1, 0.1, 0.9]] * 2))
+
+
+def test_a_negative_label_is_not_mixed_as_the_last_class(tmp_path):
+    data = write_images(tmp_path, [jpeg(20, 20)] * 2, extra=lambda i: {"class/label": -i})
+    with pytest.raises(DataError, match="its label is -1"):
+        batches(data, mix=v2.MixUp(num_classes=4))
+
+
 def test_timms_mixup_can_be_switched_off_between_epochs(classified):
     mix = timm.data.Mixup(num_classes=10)
     loader = ImageLoader(classified, 40, 8, mix=mix, seed=0)

@@ -200,6 +200,23 @@ def test_a_random_crop_is_any_window_of_the_padded_image(photo, engine, api, mod
     check_outcomes(photo, step, outcomes, engine, 150, (10, 7), exact=True)
 
 
+@APIS
+def test_a_random_crop_pads_each_side_by_its_own_width(photo, api):
+    step = api.RandomCrop((16, 11), [1, 2, 3, 4], fill=30)
+    check(photo, step, step, {}, sizes=[(10, 7)])
+
+
+def test_a_fill_by_type_is_that_of_a_pillow_image(photo):
+    for fill in {Image.Image: 70, torch.Tensor: 9, "others": 200}, {torch.Tensor: 9, "others": 200}:
+        step = v2.Pad(1, fill)
+        check(photo, step, step, {}, sizes=[(5, 3)])
+
+
+def test_a_nearest_warp_does_not_wrap_around_far_from_the_image(photo, engine):
+    step = v2.RandomAffine((0, 0), scale=(2**-9, 2**-9), shear=(8, 8))
+    check(photo, step, step, engine, sizes=[(5, 301)])
+
+
 def test_a_whole_recipe_is_the_same_with_every_engine(photos, monkeypatch):
     steps = [
         timm.data.rand_augment_transform("rand-m9-n3-mstd0.5-inc1", {"interpolation": 0}),
