@@ -155,7 +155,7 @@ def test_a_missing_key_shows_those_that_exist(data, options):
         {"area": (8, 100)},
         {"aspect_ratio": (0, 1)},
         {"flip": 2},
-        {"interpolation": "lanczos"},
+        {"interpolation": "hamming"},
         {"mean": (1, 2)},
         {"std": 0},
         {"on_error": "ignore"},
