@@ -70,8 +70,8 @@ def extract(
     ] = False,
 ) -> None:
     """Write the images back to class folders, byte for byte."""
-    from ofpipe._convert.tables import LABELS_FILE
     from ofpipe._inspect import extraction
+    from ofpipe._listing.tables import LABELS_FILE
 
     def warn(error: DataError) -> None:
         complain(f"warning: skipped {error}")

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ofpipe._base.errors import DataError, printable, warn
-from ofpipe._convert.sources.interface import NO_LABEL, ImageSource, Label
-from ofpipe._convert.sources.label_texts import composed
-from ofpipe._convert.sources.text_files import line_error, read_lines
+from ofpipe._listing.interface import NO_LABEL, ImageSource, Label
+from ofpipe._listing.label_texts import composed
+from ofpipe._listing.text_files import line_error, read_lines
 from ofpipe._records.description import read_classes, unpack_description
 from ofpipe._records.parts import Location, find_parts
 

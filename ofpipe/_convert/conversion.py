@@ -20,12 +20,12 @@ from ofpipe._convert.part_files import stopping, write_parts
 from ofpipe._convert.planning import PlannedPart, make_plan
 from ofpipe._convert.receipts import Receipt, total
 from ofpipe._convert.recoding import Recoding
-from ofpipe._convert.sources.doubts import doubt_negative
-from ofpipe._convert.sources.interface import NO_LABEL, OWN_KEYS, Choices, ImageSource, Keys
-from ofpipe._convert.sources.recognition import open_source
-from ofpipe._convert.sources.spool import Spool
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
-from ofpipe._convert.tables import csv_line
+from ofpipe._listing.doubts import doubt_negative
+from ofpipe._listing.interface import NO_LABEL, OWN_KEYS, Choices, ImageSource, Keys
+from ofpipe._listing.recognition import open_source
+from ofpipe._listing.spool import Spool
+from ofpipe._listing.tables import csv_line
 from ofpipe._records.description import DESCRIPTION_FILE, pack_description
 from ofpipe._records.parts import Location, Locations
 

@@ -16,9 +16,9 @@ from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
 from ofpipe._convert.classes import Labeller
 from ofpipe._convert.receipts import Receipt
 from ofpipe._convert.recoding import Recoding
-from ofpipe._convert.sources.interface import ImageSource, Item, Label
-from ofpipe._convert.sources.spool import Spool
-from ofpipe._convert.sources.unreadable import cause_by_content
+from ofpipe._listing.interface import ImageSource, Item, Label
+from ofpipe._listing.spool import Spool
+from ofpipe._listing.unreadable import cause_by_content
 from ofpipe._records import features, framing
 from ofpipe._records.schema import OFRecord
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._convert.sources.interface import ImageSource
+from ofpipe._listing.interface import ImageSource
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.permutation import permute
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ofpipe._base.errors import DataError
-from ofpipe._convert.sources.interface import Label
+from ofpipe._listing.interface import Label
 
 _EXAMPLES = 3
 

@@ -14,9 +14,9 @@ from ofpipe import _core
 from ofpipe._backends import pillow_files
 from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.indexing import Progress
-from ofpipe._convert.sources.names import IMAGE_SUFFIXES, is_hidden, is_image_name
-from ofpipe._convert.tables import LABELS_FILE, could_be_formula, csv_line
 from ofpipe._inspect import reading
+from ofpipe._listing.names import IMAGE_SUFFIXES, is_hidden, is_image_name
+from ofpipe._listing.tables import LABELS_FILE, could_be_formula, csv_line
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Locations, Part, find_parts
 from ofpipe._records.record import Record

@@ -21,8 +21,8 @@ from ofpipe import _core
 from ofpipe._backends import jpeg_markers
 from ofpipe._base.checksums import checksum
 from ofpipe._base.encoded import EncodedImage
-from ofpipe._convert.sources import tfrecord, tfrecord_framing
-from ofpipe._convert.sources.interface import Keys
+from ofpipe._listing import tfrecord, tfrecord_framing
+from ofpipe._listing.interface import Keys
 from ofpipe._records import framing
 from ofpipe._records.record import Record, locate_image
 from ofpipe._records.schema import MESSAGES, OFRecord

@@ -1,0 +1,196 @@
+"""Folders and archives as sources: which members are samples, and what labels they have."""
+
+from array import array
+from collections.abc import Sequence
+from pathlib import Path
+
+from ofpipe._base.errors import DataError, warn
+from ofpipe._listing import names, webdataset
+from ofpipe._listing.archive_paths import as_unpacked, members_under, paths_of
+from ofpipe._listing.archives import Archives
+from ofpipe._listing.folder_labels import label_by_folder, wrapper_of
+from ofpipe._listing.interface import (
+    BY_FOLDER,
+    NO_LABEL,
+    Choices,
+    ImageSource,
+    Item,
+    Labelling,
+    feature_key,
+    unlabelled,
+)
+from ofpipe._listing.label_members import labels_of_samples
+from ofpipe._listing.members import Members
+from ofpipe._listing.side_files import CAPTIONS, NONE, Sides, masks_beside, side_files
+from ofpipe._listing.spool import Spool
+from ofpipe._listing.unreadable import moved
+
+
+class TreeSource(ImageSource):
+    """A row is an image, with the members that are stored as its features."""
+
+    def __init__(self, members: Members) -> None:
+        super().__init__()
+        self._members, self.passed_over = members, members.passed_over
+        self._samples, self._ends = array("q"), array("q", [0])  # the rows' members, end to end
+
+    def add_sample(self, name: str, sample: Sequence[int]) -> None:
+        size = version = 0
+        for member in sample:
+            status = self._members.status(member)
+            size, version = size + status.size, max(version, status.version)
+            if status.fault:
+                self.faults.setdefault(len(self), self._members.error(member, status.fault))
+        self.add(name, size, version)
+        self._samples.extend(sample)
+        self._ends.append(len(self._samples))
+
+    def members_of(self, row: int) -> Sequence[int]:
+        return self._samples[self._ends[row] : self._ends[row + 1]]
+
+    def label_by_members(self, choices: Choices) -> Labelling:
+        samples = (self.members_of(row)[1:] for row in range(len(self)))
+        texts = ([*filter(None, map(self._members.label_text, sample))] for sample in samples)
+        return labels_of_samples(texts, self.error, choices)
+
+    def feature_name(self, member: int, image: int) -> str:
+        return webdataset.feature_name(self._members.names[member], self._members.names[image])
+
+    def fill(self, spool: Spool) -> None:
+        self._members.fill(spool, self.members_of)
+
+    def read(self, row: int, spool: Spool) -> Item:
+        image, *others = self.members_of(row)
+        features, member = {}, image
+        try:
+            data = self._members.read(row, image, spool)
+            for member in others:
+                key = feature_key(self.feature_name(member, image))
+                features[key] = self._members.read(row, member, spool)
+        except DataError as error:
+            raise moved(error, self._members.error(member, "")) from error
+        return Item(self.names[row], data, self.labels[row], features)
+
+    def error(self, row: int, cause: str) -> DataError:
+        return self._members.error(self._samples[self._ends[row]], cause)
+
+
+class ShardSource(TreeSource):
+    kind = "WebDataset shards"
+
+    def __init__(self, archives: Archives, files: Sequence[int], choices: Choices) -> None:
+        super().__init__(archives)
+        for sample in webdataset.samples(archives, files, choices.keys):
+            self.add_sample(archives.names[sample[0]], sample)
+        self.labelling = unlabelled(len(self))
+        if choices.own_labels and choices.keys.label == BY_FOLDER:
+            images = [self.members_of(row)[0] for row in range(len(self))]
+            paths, _, _ = paths_of(archives, images, choices)
+            wrapper = wrapper_of(paths)
+            self.labelling = label_by_folder([p.removeprefix(wrapper) for p in paths], (), choices)
+        elif choices.own_labels:
+            self.labelling = self.label_by_members(choices)
+            if not self.labelling.origin and len(set(map(names.folder_of, self.names))) > 1:
+                warn(
+                    f"folders such as {names.folder_of(max(self.names))} are taken for part of the "
+                    f"samples' keys, so no labels are stored; --label-key {BY_FOLDER} makes them "
+                    "classes"
+                )
+
+
+class FolderSource(TreeSource):
+    """Images in folders, on disk or in archives. Its order is that of their names."""
+
+    def __init__(self, members: Members, files: Sequence[int], choices: Choices) -> None:
+        super().__init__(members)
+        images, others = _images_and_others(members, files)
+        self._wrapper, origin = "", None
+        folders = members.folders | {names.folder_of(members.names[member]) for member in others}
+        if isinstance(members, Archives):
+            members.warn_of_unreadable(others)
+            paths, images, origin = paths_of(members, images, choices)
+            self._wrapper = wrapper_of(paths)
+            paths = [path.removeprefix(self._wrapper) for path in paths]
+        else:
+            paths = [members.names[image] for image in images]
+        inner = (f[len(self._wrapper) :] for f in folders if f.startswith(self._wrapper))
+        tops = set() if origin else {folder.partition("/")[0] for folder in inner} - {""}
+
+        filled = {path.partition("/")[0] for path in paths}
+        images, sides = masks_beside(members.names, images, self._wrapper, filled)
+        if sides:
+            paths = [members.names[image].removeprefix(self._wrapper) for image in images]
+            warn(
+                f"the files in {' and '.join(sides)} are stored as a feature of the image of "
+                "their name, and no folder is taken for a class"
+            )
+        by_folder = choices.own_labels and not sides and choices.keys.label in (None, BY_FOLDER)
+        # A name may be in several archives, and then says nothing about what belongs together.
+        beside = side_files(members.names, images, others, choices.keys) if not origin else {}
+        has_captions = any(ending in beside for ending in CAPTIONS)
+        labelling = unlabelled(len(paths))
+        if by_folder:
+            labelling = label_by_folder(paths, tops, choices, has_captions)
+        if labelling.origin and not has_captions:
+            _point_out_other_labels(members, beside)
+            beside = {}
+        self._add_samples(paths, images, sides | beside, labelling)
+        self.passed_over[names.NOT_IMAGES] += len(others) - sum(
+            len(set(found) - {NONE}) for found in beside.values()
+        )
+        if labelling.origin and origin:
+            self.labelling = self.labelling._replace(origin=origin)
+        elif choices.own_labels and not labelling.origin and (beside or not by_folder):
+            self.labelling = self.label_by_members(choices)
+        if isinstance(members, Archives):
+            self.kind = f"{'class folders' if labelling.origin else 'images'} in {members.kind}"
+        else:
+            self.kind = "a folder per class" if labelling.origin else "a folder of images"
+
+    def _add_samples(
+        self, paths: list[str], images: Sequence[int], sides: Sides, labelling: Labelling
+    ) -> None:
+        """Leaves out the images that lie beside class folders."""
+        labels, loose = [], []
+        for i, (path, label) in enumerate(zip(paths, labelling.labels, strict=True)):
+            if labelling.origin and label == NO_LABEL:
+                loose.append(path)
+            else:
+                others = [found[i] for found in sides.values() if found[i] != NONE]
+                self.add_sample(path, [images[i], *others])
+                labels.append(label)
+        self.labelling = labelling._replace(labels=labels)
+        if loose:
+            self.passed_over["outside the class folders"] += len(loose)
+            warn(
+                f"{len(loose):,} images lie in no class folder and are left out, such as {loose[0]}"
+            )
+
+    def feature_name(self, member: int, image: int) -> str:
+        name: str = self._members.names[member]
+        if names.is_image_name(name):
+            return name.removeprefix(self._wrapper).partition("/")[0]
+        return name.rpartition(".")[2].lower()
+
+
+def open_archives(paths: Sequence[Path], kind: str, choices: Choices) -> TreeSource:
+    archives = Archives(paths, kind, choices)
+    files = members_under(archives, choices.root) if choices.root else archives.files
+    is_asked = choices.keys.image is not None or choices.keys.label not in (None, BY_FOLDER)
+    if is_asked or webdataset.are_shards(archives, files):
+        return ShardSource(archives, files, choices)
+    return FolderSource(archives, as_unpacked(archives, files), choices)
+
+
+def _images_and_others(members: Members, files: Sequence[int]) -> tuple[Sequence[int], ...]:
+    images, others = array("q"), array("q")
+    for member in files:
+        (images if names.is_image_name(members.names[member]) else others).append(member)
+    return images, others
+
+
+def _point_out_other_labels(members: Members, sides: Sides) -> None:
+    for ending, found in sides.items():
+        if (text := members.label_text(max(found))) and not text.is_guess:
+            kind = "JSON" if ending == "json" else f".{ending}"
+            warn(f"the labels are the folders', not the {kind} files'; see --label-key")
