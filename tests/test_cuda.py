@@ -71,8 +71,9 @@ def test_types_and_layouts(data, device, dtype, channels_last):
 @pytest.mark.parametrize(
     "options",
     [
-        {"train": False, "fit": "pad"},
-        {"scale_jitter": (0.3, 2)},
+        {"train": False, "fit": "pad", "pad_color": (9, 99, 199)},
+        {"fit": "squash", "color": "GRAY"},
+        {"scale_jitter": (0.3, 2), "color": "GRAY", "pad_color": 114},
         {"size": None, "buckets": [(16, 32), (32, 16)]},
     ],
 )
@@ -166,15 +167,17 @@ def test_reduced_decoding_is_left_to_the_native_back_end(tmp_path, device):
     assert loader.stats.slow_images == {"refused by the back end": 1}
 
 
-def test_a_step_in_python_makes_the_loader_take_the_native_back_end(data, device):
+@pytest.mark.parametrize(("argument", "name"), [("augment", "negative"), ("transform",) * 2])
+def test_a_step_in_python_makes_the_loader_take_the_native_back_end(data, device, argument, name):
     def negative(image):
         return 255 - image
 
+    options = OPTIONS | {argument: negative}
     with pytest.warns(Warning) as caught:
-        loader = ImageLoader(data, 16, backend="cuda", device=device, augment=[negative], **OPTIONS)
-        expected = ImageLoader(data, 16, augment=[negative], **OPTIONS)
+        loader = ImageLoader(data, 16, backend="cuda", device=device, **options)
+        expected = ImageLoader(data, 16, **options)
     assert loader.backend == "native"
-    assert "has no kernel for" in loader.backend_reason and "negative" in loader.backend_reason
+    assert "has no kernel for" in loader.backend_reason and name in loader.backend_reason
     assert any(loader.backend_reason in str(each.message) for each in caught)
     assert_same(list(loader), list(expected))
 

@@ -60,6 +60,31 @@ def test_other_interpolations(dali, data, interpolation):
     assert_close_levels(actual[0], expected[0], most=255, mean=0.4)
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"interpolation": "lanczos"}, "Pillow's lanczos"),
+        ({"interpolation": "box"}, "Pillow's box"),
+        ({"color": "GRAY"}, "Pillow's gray"),
+    ],
+)
+def test_what_dali_cannot_make_is_left_to_the_native_back_end(dali, data, options, cause):
+    with pytest.warns(RuntimeWarning, match=f"goes on with the native back end.*{cause}"):
+        loader = ImageLoader(data, 45, 16, seed=1, backend=dali, **options)
+    assert loader.backend == "native" and cause in loader.backend_reason
+    assert_same_batches(list(loader), list(ImageLoader(data, 45, 16, seed=1, **options)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"train": False, "fit": "pad", "pad_color": (9, 99, 199)}, {"scale_jitter": (0.5, 2)}],
+)
+def test_padding_and_jittered_scales(dali, data, options):
+    actual, expected = both(data, **options)
+    assert_same_batches(actual[1:], expected[1:])
+    assert_close_levels(actual[0], expected[0], most=60, mean=0.6)
+
+
 @pytest.mark.parametrize("train", [True, False])
 def test_exif_orientations_with_flips(dali, tmp_path, train):
     write_images(tmp_path, [path.read_bytes() for path in sorted(ODD.glob("exif_[1-8]_*"))] * 2)

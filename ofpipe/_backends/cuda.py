@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ofpipe import _core
 from ofpipe._backends.cuda_trial import agrees_with_native
 from ofpipe._backends.device_output import DeviceOutput
+from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.interface import Backend, Resources, UnavailableError
 from ofpipe._backends.native import core_format, core_programs, core_resampling, required_engine
 from ofpipe._backends.output import Output
@@ -75,7 +76,9 @@ class CudaBackend(Backend):
                 "GPU cannot be trusted with it; use backend='native'"
             )
 
-    def objection(self, python_steps: Sequence[str]) -> str:
+    def objection(
+        self, pixel_format: PixelFormat, resampling: Resampling, python_steps: Sequence[str]
+    ) -> str:
         if not python_steps:
             return ""
         return f"the cuda back end has no kernel for {', '.join(python_steps)}"

@@ -18,7 +18,7 @@ from ofpipe._sources.samples import DONE, Samples
 
 _SIZE = 40, 56
 _FORMAT = PixelFormat(dtype="float32").normalized([0.4, 0.5, 0.6], [0.2, 0.3, 0.7])
-_OPERATIONS = [
+_OPERATIONS: list[list[float]] = [
     *([kind, 1.3] for kind in Kind if kind <= Kind.EQUALIZE),
     [Kind.GAUSSIAN_BLUR, 1.3, 3, 4],
     [Kind.BOX_BLUR, 1.3],

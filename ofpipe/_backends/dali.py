@@ -79,7 +79,20 @@ class DaliBackend(Backend):
             self._decodes_windows = False
             self.detail = f" (whole images, since a trial of windows went wrong: {fault})"
 
+    def objection(
+        self, pixel_format: PixelFormat, resampling: Resampling, python_steps: Sequence[str]
+    ) -> str:
+        from ofpipe._backends.dali_graph import INTERPOLATIONS
+
+        if resampling.interpolation not in INTERPOLATIONS:
+            return f"DALI does not give Pillow's {resampling.interpolation} filter"
+        if pixel_format.gray_from_rgb:
+            return "DALI's gray is a JPEG's own luma, and not Pillow's gray of its colours"
+        return ""
+
     def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
+        if any(self.objection(output.format, output.resampling, ()) for output in outputs):
+            return
         chosen = indices_of(samples.open_in_memory())
         taken = [i for i in chosen if self._takes(samples.encoded_image(i))]
         # A run cannot be interrupted, and on a CPU a long one would hold up the interpreter's exit.

@@ -20,7 +20,7 @@ from ofpipe._plan import crops as plan
 # Once more, so that it runs before DALI's own handler pulls the pipelines from under our threads.
 atexit.register(finish_background_work)
 
-_INTERPOLATIONS = {
+INTERPOLATIONS = {
     "nearest": types.INTERP_NN,
     "bilinear": types.INTERP_LINEAR,
     "bicubic": types.INTERP_CUBIC,
@@ -102,7 +102,7 @@ class Graph:
             size=size,
             roi_start=start,
             roi_end=end,
-            interp_type=_INTERPOLATIONS[self.resampling.interpolation],
+            interp_type=INTERPOLATIONS[self.resampling.interpolation],
             antialias=self.resampling.antialias and self.resampling.interpolation != "nearest",
         )
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ofpipe import _core
 from ofpipe._backends.dali_options import DaliOptions
+from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.output import Output
 from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import Workers
@@ -41,8 +42,10 @@ class Backend(ABC):
     def __init__(self, resources: Resources) -> None:
         """Raises UnavailableError."""
 
-    def objection(self, python_steps: Sequence[str]) -> str:
-        """Why a loader that runs those steps in Python should take the next back end, if so."""
+    def objection(
+        self, pixel_format: PixelFormat, resampling: Resampling, python_steps: Sequence[str]
+    ) -> str:
+        """Why a loader with those settings should take the next back end, if it should."""
         return ""
 
     @abstractmethod

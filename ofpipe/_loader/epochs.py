@@ -122,9 +122,15 @@ class Epochs:
             if doubt not in self._warned:
                 self._warned.add(doubt)
                 warn(doubt)
-        steps = [step.name for view in self.images.all_views for step in outline_of(view).callables]
-        first = self.runtime.chain.backends[0]
-        if objection := first.objection(steps):
+        self._check_backend()
+
+    def _check_backend(self) -> None:
+        images, first = self.images, self.runtime.chain.backends[0]
+        steps = [step.name for view in images.all_views for step in outline_of(view).callables]
+        if any(view.transform for view in images.all_views):
+            steps.append("transform")
+        pixel_format = images.normalization.pixel_format()
+        if objection := first.objection(pixel_format, images.resampling, steps):
             self.runtime.pass_over(first, objection)
 
     def _seed(self) -> int:

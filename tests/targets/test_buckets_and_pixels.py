@@ -140,6 +140,7 @@ def test_what_cannot_work_is_refused_at_once(data, options, message):
         ImageLoader(data, 4, **options)
 
 
+@pytest.mark.filterwarnings("ignore:ofpipe goes on with the native back end. DALI")
 @pytest.mark.parametrize("color", ["RGB", "GRAY"])
 @pytest.mark.parametrize("interpolation", ["lanczos", "box", "bilinear"])
 def test_pillows_pixels(data, images, any_backend, interpolation, color, kernels):
