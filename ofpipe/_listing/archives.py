@@ -7,6 +7,7 @@ from array import array
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -16,7 +17,7 @@ from ofpipe._listing import label_members, names, streams
 from ofpipe._listing.entries import Entry, is_tar, tar_entries, zip_entries
 from ofpipe._listing.interface import Choices
 from ofpipe._listing.label_members import LabelText
-from ofpipe._listing.members import Members, Status
+from ofpipe._listing.members import SAMPLED_TEXTS, TEXT_START, Members, Status
 from ofpipe._listing.packed import AS_IT_IS, PackedFiles, Piece, open_piece, read_piece
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
@@ -47,6 +48,7 @@ class Archives(Members):
         self._faults: dict[int, str] = {}
         self._texts: list[LabelText | None] = []
         self._distinct_texts: dict[LabelText | None, LabelText | None] = {}
+        self._text_starts: dict[int, bytes] = {}
         self.files = files = array("q")
         for path in paths:
             self._first, self._count = len(self.names), 0
@@ -87,14 +89,10 @@ class Archives(Members):
             fault = limits.refusal("max_archive_member_bytes", cause)
             if not is_archive:
                 raise DataError(fault, part=archive.name, filename=name)
-        if self._choices.own_labels and not (
-            fault or names.is_image_name(name) or _is_hidden(name)
-        ):
+        if not (fault or names.is_image_name(name) or _is_hidden(name)):
             try:
                 with explained(archive.name):
-                    text = label_members.label_text(
-                        name, lambda: read_piece(stream, piece), self._choices.keys
-                    )
+                    text = self._look_into(name, partial(read_piece, stream, piece))
             except DataError as error:
                 error.filename = name
                 raise
@@ -108,6 +106,15 @@ class Archives(Members):
                 raise
             except DataError as error:  # it matters only if the inner archives turn out to count
                 self._inner_damage.append(error)
+
+    def _look_into(self, name: str, read: Callable[[], bytes]) -> LabelText | None:
+        """Of the member that is added next. A compressed stream gives it only once."""
+        if name.lower().endswith(".txt") and len(self._text_starts) < SAMPLED_TEXTS:
+            read = cache(read)
+            self._text_starts[len(self.names)] = read()[:TEXT_START]
+        if not self._choices.own_labels:
+            return None
+        return label_members.label_text(name, read, self._choices.keys)
 
     def _add(
         self, number: int, name: str, piece: Piece, fault: str | None, text: LabelText | None
@@ -205,6 +212,9 @@ class Archives(Members):
 
     def label_text(self, member: int) -> LabelText | None:
         return self._texts[member]
+
+    def start_of_text(self, member: int) -> bytes:
+        return self._text_starts.get(member, b"")
 
     def fill(self, spool: Spool, members_of: Callable[[int], Iterable[int]]) -> None:
         self._packed.fill(spool, members_of)

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from ofpipe._base.errors import DataError, printable, warn
@@ -10,7 +11,7 @@ from ofpipe._listing import label_members, names
 from ofpipe._listing.files import file_status, read_file
 from ofpipe._listing.interface import Keys
 from ofpipe._listing.label_members import LabelText
-from ofpipe._listing.members import Members, Status
+from ofpipe._listing.members import TEXT_START, Members, Status
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
 
@@ -60,11 +61,15 @@ class Folder(Members):
     def status(self, member: int) -> Status:
         return file_status(self._path(member))
 
-    def label_text(self, member: int) -> LabelText | None:
-        def read() -> bytes:
-            return b"" if self.status(member).fault else read_file(self._path(member))
+    def _content(self, member: int) -> bytes:
+        return b"" if self.status(member).fault else read_file(self._path(member))
 
+    def label_text(self, member: int) -> LabelText | None:
+        read = partial(self._content, member)
         return label_members.label_text(self.names[member], read, self._keys)
+
+    def start_of_text(self, member: int) -> bytes:
+        return self._content(member)[:TEXT_START]
 
     def read(self, row: int, member: int, spool: Spool) -> bytes:
         return read_file(self._path(member))

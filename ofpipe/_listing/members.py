@@ -10,6 +10,8 @@ from ofpipe._listing.label_members import LabelText
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
 
+SAMPLED_TEXTS, TEXT_START = 32, 200
+
 
 class Status(NamedTuple):
     size: int = 0
@@ -31,6 +33,10 @@ class Members(ABC):
 
     @abstractmethod
     def label_text(self, member: int) -> LabelText | None: ...
+
+    @abstractmethod
+    def start_of_text(self, member: int) -> bytes:
+        """Of a .txt member; empty where that cannot be had cheaply."""
 
     @abstractmethod
     def read(self, row: int, member: int, spool: Spool) -> bytes: ...

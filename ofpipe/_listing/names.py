@@ -8,6 +8,7 @@ IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .ppm .pgm .pbm .pnm .bmp .gif .tif .tiff .webp .avif .jp2".split()  # noqa: E501, SIM905
 )
 HIDDEN, NOT_IMAGES = "hidden", "not images"
+CAPTIONS = ("txt", "caption")
 ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
 SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 

@@ -1,14 +1,16 @@
 """Files that belong to an image: x.txt beside x.jpg, or masks/x.png beside images/x.jpg."""
 
+import re
 from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from ofpipe._listing import names
 from ofpipe._listing.folder_names import is_mask_folder, is_plain_folder
 from ofpipe._listing.interface import Keys
+from ofpipe._listing.members import SAMPLED_TEXTS, Members
 
-CAPTIONS = ("txt", "caption")
 _OTHERS = ("json", "cls", "class", "label")
 NONE = -1
 
@@ -22,7 +24,7 @@ def side_files(
     endings = {all_names[member].rpartition(".")[2] for member in others}
     sides: Sides = {}
     for ending in sorted(endings):
-        if ending.lower() in (*CAPTIONS, *_OTHERS, keys.label):
+        if ending.lower() in (*names.CAPTIONS, *_OTHERS, keys.label):
             found = array("q")
             for name in map(all_names.__getitem__, images):
                 member = _find(all_names, others, f"{names.stem_of(name)}.{ending}")
@@ -32,6 +34,12 @@ def side_files(
             if 2 * found.count(NONE) <= len(images):
                 sides[ending.lower()] = found
     return sides
+
+
+def are_captions(members: Members, texts: Iterable[int]) -> bool:
+    """Whether some of these .txt members hold words, and not numbers such as boxes."""
+    sample = b"".join(map(members.start_of_text, islice(texts, SAMPLED_TEXTS)))
+    return len(re.findall(rb"[A-Za-z\x80-\xff]", sample)) >= len(re.findall(rb"[0-9]", sample))
 
 
 def masks_beside(

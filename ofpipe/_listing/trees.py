@@ -21,7 +21,7 @@ from ofpipe._listing.interface import (
 )
 from ofpipe._listing.label_members import labels_of_samples
 from ofpipe._listing.members import Members
-from ofpipe._listing.side_files import CAPTIONS, NONE, Sides, masks_beside, side_files
+from ofpipe._listing.side_files import NONE, Sides, are_captions, masks_beside, side_files
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.unreadable import moved
 
@@ -127,7 +127,11 @@ class FolderSource(TreeSource):
         by_folder = choices.own_labels and not sides and choices.keys.label in (None, BY_FOLDER)
         # A name may be in several archives, and then says nothing about what belongs together.
         beside = side_files(members.names, images, others, choices.keys) if not origin else {}
-        has_captions = any(ending in beside for ending in CAPTIONS)
+        has_captions = any(
+            are_captions(members, (member for member in found if member != NONE))
+            for ending, found in beside.items()
+            if ending in names.CAPTIONS
+        )
         labelling = unlabelled(len(paths))
         if by_folder:
             labelling = label_by_folder(paths, tops, choices, has_captions)

@@ -1,5 +1,6 @@
 """WebDataset's convention: members whose names agree up to the first dot are one sample."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -9,7 +10,7 @@ from ofpipe._listing import names
 from ofpipe._listing.archives import Archives
 from ofpipe._listing.folder_names import are_numbered, are_shard_names, is_mask_folder
 from ofpipe._listing.interface import Keys
-from ofpipe._listing.side_files import CAPTIONS
+from ofpipe._listing.side_files import are_captions
 
 Sample = list[int]  # its image, then its other members
 
@@ -30,8 +31,8 @@ def feature_name(name: str, image: str) -> str:
 
 def are_shards(archives: Archives, members: Sequence[int]) -> bool:
     """Class folders may have annotations beside their images too, but no .cls files."""
-    images = beside = captions = labels = 0
-    places = set()
+    images = beside = labels = 0
+    places, captions = set(), array("q")
     for number, group in _groups(archives, members):
         found = [archives.names[member] for member in group]
         if not (count := sum(map(names.is_image_name, found))):
@@ -48,7 +49,8 @@ def are_shards(archives: Archives, members: Sequence[int]) -> bool:
                     return True
                 labels += text is not None and not text.is_guess
                 beside += not _is_numbered(name)
-                captions += extension in CAPTIONS
+                if extension in names.CAPTIONS:
+                    captions.append(member)
     folders, numbers = {folder for _, folder in places}, {number for number, _ in places}
     if len(places) == len(numbers) and 2 * labels > images:
         return True  # a folder in each shard, and labels in the JSON members
@@ -56,7 +58,8 @@ def are_shards(archives: Archives, members: Sequence[int]) -> bool:
         return 2 * beside > images
     stems = {archives.archives[number].stem for number in numbers}
     is_sharded = are_numbered(folders) or (are_shard_names(stems) and not archives.folders)
-    return is_sharded and 2 * max(captions, labels) > images
+    has_captions = 2 * len(captions) > images and are_captions(archives, captions)
+    return is_sharded and (has_captions or 2 * labels > images)
 
 
 def samples(archives: Archives, members: Sequence[int], keys: Keys) -> Iterator[Sample]:

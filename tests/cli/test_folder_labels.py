@@ -124,6 +124,13 @@ def test_captions_in_side_files(stem, labels, message):
     assert message in folder.warnings
 
 
+def test_boxes_in_side_files_are_no_captions():
+    images = in_folders("012")
+    boxes = {name.replace(".jpg", ".txt"): b"0 0.5 0.5 0.25 0.125\n" for name in images}
+    for got in both_ways(images | boxes):
+        assert (got.labels[::2], got.report.fields, got.warnings) == ([0, 1, 2], [], "")
+
+
 def test_labels_in_side_files_of_a_flat_folder():
     files = photos_named(["0.jpg", "1.jpg"])
     files |= {f"{i}.json": json.dumps({"label": 5 + i, "pose": 1 - i}).encode() for i in range(2)}
