@@ -1,6 +1,8 @@
 import importlib.util
 import os
+import secrets
 import signal
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,6 +14,22 @@ from ofpipe import _core
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and so would the processes that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_user_cache(tmp_path_factory):
+    """For fixtures of a wider scope than a test. Subprocesses inherit the variable."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(no_user_cache, monkeypatch):
+    """Each test starts without an index. Gives the folder that loaders will use."""
+    home = Path(os.environ["XDG_CACHE_HOME"], secrets.token_hex(8))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    return home / "ofpipe"
 
 
 def pytest_runtest_setup(item):

@@ -14,6 +14,7 @@ class Limits:
     max_archive_member_bytes: int = 1 << 30
     max_archive_members: int = 100_000_000
     max_line_length: int = 1 << 20
+    max_index_bytes: int = 20_000_000_000  # of all the indexes that loading keeps in one folder
 
     def refusal(self, name: str, subject: str) -> str:
         """The cause to report for `subject`, which passed the limit called `name`."""

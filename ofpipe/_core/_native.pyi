@@ -113,10 +113,17 @@ class FileSet:
     """Numbered files, of which spans are read: rows of (file, offset, length)."""
 
     def __init__(
-        self, paths: bytes, allowed_descriptors: int, page_size: int, first_pages: Sequence[int], /
+        self,
+        paths: bytes,
+        allowed_descriptors: int,
+        page_size: int,
+        first_pages: Sequence[int],
+        folder: bytes,
+        /,
     ) -> None:
         """Each path ends in a zero byte. Unless `page_size` is 0 they are those of pages, and
-        `first_pages` has the first of each file, then their number."""
+        `first_pages` has the first of each file, then their number. A `folder` that is not empty
+        comes before each path, and then no file is kept open."""
 
     @property
     def is_slow(self) -> bool:
@@ -139,6 +146,14 @@ class Hold:
     def __init__(self, files: FileSet, spans: NDArray[np.int64], /) -> None: ...
     def wait(self, seconds: float, /) -> bool:
         """True once none is on its way."""
+
+def file_sizes(
+    folder: bytes, names: bytes, starts: NDArray[np.int64], sizes: NDArray[np.int64]
+) -> None:
+    """Of the names at `starts`, each of which ends in a zero byte. -1 for all but regular files."""
+
+def hash_names(names: bytes, hashes: NDArray[np.uint64]) -> None:
+    """The 64-bit FNV-1a of each name. Each ends in a zero byte."""
 
 def abandon_reads() -> bool:
     """True if reads are under way. They will then never return."""
@@ -166,6 +181,43 @@ class Engine:
         Gives the samples in memory that fail a check, those whose image it has not found, and the
         times of reading and of surveying.
         """
+
+    def read_images(
+        self,
+        table: NDArray[np.int64],
+        buffers: list[Any],
+        spans: NDArray[np.int64],
+        files: FileSet,
+        survey: Survey | None,
+    ) -> tuple[float, float]:
+        """Reads the open samples in memory to their `data`. Gives the times of both steps."""
+
+    def take_entries(
+        self,
+        table: NDArray[np.int64],
+        buffers: list[Any],
+        entries: NDArray[np.int64],
+        places: NDArray[np.int64] | None,
+        seek_points: bool,
+        orientation: bool,
+        most_pixels: int,
+        verdicts: NDArray[np.int8],
+    ) -> None:
+        """Fills the table from the spans `entries`, which lie end to end in the last buffer.
+
+        With `places` it leaves the samples in those spans of files. Without, they are in memory,
+        and their checksums must match. An entry is taken only if it has what the two flags ask for.
+        A verdict is 0 for no entry or no seek points, 1 for taken, 2 for useless and 3 for damaged.
+        """
+
+    def pack_entries(
+        self,
+        table: NDArray[np.int64],
+        buffers: list[Any],
+        rows: NDArray[np.int64],
+        sizes: NDArray[np.int64],
+    ) -> bytes:
+        """The index entries of those rows, end to end. A row that can have none gets the size 0."""
 
     def check_scans(self, jpeg: bytes, /) -> int:
         """DONE if the scans have all their blocks, TRUNCATED_SCAN, or OPEN if it cannot tell."""

@@ -149,7 +149,8 @@ class _Job:
         """In chunks, so that large files take bounded memory and an abandoned batch soon stops."""
         spec, source, first = self._spec, self._source, self._runtime.chain.backends[0]
         whole |= spec.needs_whole_samples or not first.reads_files
-        needs = Needs(whole, seek_points=first.needs_seek_points and not spec.headers_only)
+        walks = first.needs_seek_points and not spec.headers_only
+        needs = Needs(whole, seek_points=walks, orientation=spec.apply_exif_orientation)
         numbers = self.batch.numbers if rows is None else self.batch.numbers[rows]
         for chunk in chunks or chunks_of(self._runtime, source, numbers):
             self._stop_if_cancelled()
@@ -157,6 +158,8 @@ class _Job:
             samples = source.locate(numbers[chunk], needs)
             samples.row[:] = self._rows[places]
             complete(samples, self._runtime.engine, needs, spec.apply_exif_orientation)
+            if needs.seek_points:
+                source.remember(samples)
             if not spec.headers_only:
                 self._plan(samples, places)
                 self._decode(samples)

@@ -19,10 +19,11 @@ def upright_sizes(
     source: Source, numbers: Integers, engine: _core.Engine | None, orient: bool
 ) -> crops.Sizes:
     """From the index, as far as that has them. A bad sample has (0, 0)."""
-    sizes, needs = np.empty((len(numbers), 2), np.int32), Needs(whole=False)
+    sizes, needs = np.empty((len(numbers), 2), np.int32), Needs(whole=False, orientation=orient)
     for chunk in source.chunks(numbers):
         samples = source.locate(numbers[chunk], needs)
         complete(samples, engine, needs, orient)
+        source.remember(samples)
         for i in samples.failed():
             if isinstance(error := source.error(samples, i), MachineError):
                 raise error

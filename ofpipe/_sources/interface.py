@@ -36,6 +36,7 @@ class Needs(NamedTuple):
     whole: bool = True  # else samples with seek points may stay in their files
     images: bool = True
     seek_points: bool = False
+    orientation: bool = False
 
     def survey(self) -> "_core.native.Survey":
         spacing = _SCAN_BYTES_PER_POINT if self.seek_points else 0
@@ -52,6 +53,9 @@ class Source(ABC):
     def lengths(self, numbers: Integers) -> Integers:
         """How many bytes it takes to read each sample."""
         return np.zeros_like(numbers)
+
+    def remember(self, samples: Samples) -> None:  # noqa: B027
+        """Gets its samples back once their images are known, and may keep what was found out."""
 
     def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
         """Of the samples that `have_fields`. A source that has fields gives the image's key too."""

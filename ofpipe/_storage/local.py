@@ -25,22 +25,30 @@ class LocalStorage(Storage):
     Args:
         page_size: Unless it is 0, the paths are those of the files' pages.
         first_pages: Of each file, then the number of pages.
+        folder: For files that are a sample each: it comes before each path, and none is kept open.
     """
 
     def __init__(
-        self, paths: Iterable[str], page_size: int = 0, first_pages: Sequence[int] = ()
+        self,
+        paths: Iterable[str] | bytes,
+        page_size: int = 0,
+        first_pages: Sequence[int] = (),
+        folder: bytes = b"",
     ) -> None:
-        joined = bytearray()  # no object per path, of which there may be millions
-        for path in paths:
-            joined += os.fsencode(path) + b"\0"
-        self._paths, self._page_size, self._first_pages = bytes(joined), page_size, first_pages
+        if not isinstance(paths, bytes):  # else each ends in a zero byte already
+            joined = bytearray()  # no object per path, of which there may be millions
+            for path in paths:
+                joined += os.fsencode(path) + b"\0"
+            paths = bytes(joined)
+        self._paths, self._page_size, self._first_pages = paths, page_size, first_pages
+        self._folder = folder
         self._kept: list[Integers] = []  # for the sets of other processes too
         self._buffers = BufferPool(kept=4)
         self.reopen()
 
     def reopen(self) -> None:
         """Lets go of all descriptors, and of what was read through them."""
-        arguments = self._paths, self._page_size, self._first_pages, self._kept
+        arguments = self._paths, self._page_size, self._first_pages, self._folder, self._kept
         self._files = PerProcess(partial(_file_set, *arguments))
 
     @property
@@ -78,7 +86,7 @@ class LocalStorage(Storage):
                 page, start = divmod(offset, self._page_size)
                 path, length = self._first_pages[file] + page, min(length, self._page_size - start)
             try:
-                with open(self._path(path), "rb") as stream:
+                with open(self._folder + self._path(path), "rb") as stream:
                     stream.seek(start)
                     if stream.readinto(out[:length]) < length:
                         return FILE_ENDS
@@ -96,12 +104,12 @@ class LocalStorage(Storage):
 
 
 def _file_set(
-    paths: bytes, page_size: int, first_pages: Sequence[int], kept: list[Integers]
+    paths: bytes, page_size: int, first_pages: Sequence[int], folder: bytes, kept: list[Integers]
 ) -> "_core.native.FileSet":
     allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if not 0 <= allowed <= _MOST_DESCRIPTORS:
         allowed = _MOST_DESCRIPTORS
-    files = _core.native.FileSet(paths, allowed, page_size, first_pages)
+    files = _core.native.FileSet(paths, allowed, page_size, first_pages, folder)
     for spans in kept:
         files.keep(spans)
     return files

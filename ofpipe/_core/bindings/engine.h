@@ -27,6 +27,8 @@ void bind_planning(nb::module_& module);
 void bind_fields(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_reading(nb::module_& module, nb::class_<Engine>& engine);
+void bind_loose_files(nb::module_& module, nb::class_<Engine>& engine);
+void bind_cached_entries(nb::class_<Engine>& engine);
 void bind_decoding(nb::module_& module, nb::class_<Engine>& engine);
 void bind_augmenting(nb::module_& module, nb::class_<Engine>& engine);
 void bind_packing(nb::module_& module, nb::class_<Engine>& engine);

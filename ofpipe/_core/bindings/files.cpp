@@ -22,12 +22,13 @@ std::vector<FileSpan> checked_spans(const FileSet& files, const Spans& rows) {
 }
 
 void construct(FileSet* self, const nb::bytes& paths, int allowed, int64_t page_size,
-               std::vector<size_t> first_pages) {
+               std::vector<size_t> first_pages, const nb::bytes& folder) {
   const size_t count = std::count(paths.c_str(), paths.c_str() + paths.size(), '\0');
   require(page_size == 0 || (page_size > 0 && !first_pages.empty() && first_pages.back() == count &&
                              std::is_sorted(first_pages.begin(), first_pages.end())),
           "pages and paths differ in number");
-  new (self) FileSet({paths.c_str(), paths.size()}, allowed, {page_size, std::move(first_pages)});
+  new (self) FileSet({paths.c_str(), paths.size()}, allowed,
+                     {page_size, std::move(first_pages), {folder.c_str(), folder.size()}});
 }
 
 void read(FileSet& files, Spans rows, Array<uint8_t> out, Array<int64_t> errors) {

@@ -33,6 +33,8 @@ NB_MODULE(_native, module) {
   bind_reading(module, engine);
   bind_augmenting(module, engine);
   bind_decoding(module, engine);
+  bind_loose_files(module, engine);
+  bind_cached_entries(engine);
   bind_packing(module, engine);
   bind_image_steps(engine);
 

@@ -84,6 +84,14 @@ bool find_features(Bytes message, const std::string_view* keys, size_t key_count
   return true;
 }
 
+int64_t start_of_feature(Bytes message, size_t end) {
+  Bytes rest = message, entry;
+  for (size_t start = 0; take_field(rest, 1, entry); start = message.size - rest.size) {
+    if (message.size - rest.size == end) return static_cast<int64_t>(start);
+  }
+  return -1;
+}
+
 Bytes take_bytes_value(Bytes& encoded) {
   Bytes value;
   take_field(encoded, 1, value);

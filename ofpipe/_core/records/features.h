@@ -30,6 +30,9 @@ struct Feature {
 // Sets found[i] to the feature called keys[i]. False if the message is left to protobuf.
 bool find_features(Bytes message, const std::string_view* keys, size_t key_count, Feature* found);
 
+// Where the map entry starts that ends at `end`, or -1 if none does.
+int64_t start_of_feature(Bytes message, size_t end);
+
 // These take a feature that find_features gave, or what is left of its `encoded`.
 Bytes take_bytes_value(Bytes& encoded);
 // Integers become int64. Returns the end of what it wrote.

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
+#include <cstdio>
 #include <mutex>
 
 namespace ofpipe {
@@ -82,10 +84,18 @@ int Descriptors::read_path(size_t path, int64_t offset, size_t length, uint8_t* 
 }
 
 int Descriptors::open_and_read(size_t path, int64_t offset, size_t length, uint8_t* out) {
-  const int descriptor = open(&paths_[path_starts_[path]], O_RDONLY | O_CLOEXEC);
+  const char* name = &paths_[path_starts_[path]];
+  char joined[PATH_MAX];
+  if (!paging_.folder.empty()) {
+    if (snprintf(joined, PATH_MAX, "%s%s", paging_.folder.c_str(), name) >= PATH_MAX) {
+      return ENAMETOOLONG;
+    }
+    name = joined;
+  }
+  const int descriptor = open(name, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return errno;
   const int error = read_fully(descriptor, offset, length, out);
-  if (error != 0 || !keep_open(path, descriptor)) close(descriptor);
+  if (error != 0 || !paging_.folder.empty() || !keep_open(path, descriptor)) close(descriptor);
   return error;
 }
 

@@ -27,6 +27,9 @@ struct FileSpan {
 struct Paging {
   int64_t page_size = 0;            // 0 for whole files
   std::vector<size_t> first_pages;  // of each file, then the number of pages
+  // For files that are a sample each: what comes before each path. None of them is kept open, so a
+  // read sees the file that has the name now.
+  std::string folder = {};
 };
 
 class Descriptors {

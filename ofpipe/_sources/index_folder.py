@@ -1,0 +1,114 @@
+"""The folder with the indexes that loading makes. docs/formats.md describes its files."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+IndexDir = str | os.PathLike[str] | Literal[False] | None
+
+VERSION = 1
+NOTE, KEYS, ENTRIES = ".json", ".keys", ".entries"
+# There are no subfolders, since among a user's images one would be a class to ImageFolder.
+_FILE = re.compile(r"(ofpipe-[0-9a-f]{16})(\.json|-[0-9a-f]{24}\.(keys|entries))")
+
+
+@dataclass
+class StoredIndex:
+    """The files of the index for the data in one folder."""
+
+    stem: Path
+    files: list[Path] = field(default_factory=list)
+    size: int = 0  # in bytes
+    used: int = 0  # when it last was, in nanoseconds
+
+    @property
+    def data_folder(self) -> str | None:
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            return str(json.loads(self.stem.with_suffix(NOTE).read_bytes())["folder"])
+        return None
+
+    def remove(self) -> None:
+        for path in self.files:
+            path.unlink(missing_ok=True)
+
+
+def chosen_folder(index_dir: IndexDir) -> Path | None:
+    """None if nothing is to be stored."""
+    if index_dir is False:
+        return None
+    if index_dir is None:
+        return platformdirs.user_cache_path("ofpipe").absolute()
+    if not isinstance(index_dir, str | os.PathLike) or not os.fspath(index_dir):
+        raise TypeError(f"index_dir must be a path, None or False, not {index_dir!r:.80}")
+    if "://" in os.fspath(index_dir):
+        raise ValueError(f"index_dir must be a local folder, not {index_dir!r:.200}")
+    return Path(os.path.expanduser(index_dir)).absolute()
+
+
+def stem_for(folder: Path, data_folder: str) -> Path:
+    """What the names of an index's files start with."""
+    digest = hashlib.sha256(os.fsencode(os.path.realpath(data_folder))).hexdigest()
+    return folder / f"ofpipe-{digest[:16]}"
+
+
+def note_use(stem: Path, data_folder: str) -> bool:
+    """True for the one process that begins this index."""
+    try:
+        with open(stem.with_suffix(NOTE), "x") as file:
+            json.dump({"version": VERSION, "folder": os.path.realpath(data_folder)}, file)
+    except FileExistsError:
+        touch(stem)
+        return False
+    return True
+
+
+def touch(stem: Path) -> int | None:
+    """Gives the time by the file system's own clock, unless there is no index to touch."""
+    with contextlib.suppress(OSError):
+        os.utime(note := stem.with_suffix(NOTE))
+        return note.stat().st_mtime_ns
+    return None
+
+
+def segments_of(stem: Path) -> list[str]:
+    """Their paths without a suffix, the oldest first."""
+    try:
+        names = sorted(os.listdir(stem.parent))
+    except OSError:
+        return []
+    own = (name for name in names if name.startswith(stem.name) and name.endswith(KEYS))
+    return [f"{stem.parent}/{name.removesuffix(KEYS)}" for name in own if _FILE.fullmatch(name)]
+
+
+def stored_indexes(folder: Path) -> list[StoredIndex]:
+    """The one unused for longest comes first. Other files in the folder are none of ours."""
+    found: dict[str, StoredIndex] = {}
+    for name in os.listdir(folder) if folder.is_dir() else ():
+        if match := _FILE.fullmatch(name):
+            with contextlib.suppress(FileNotFoundError):  # another process has removed it
+                status = (folder / name).stat()
+                index = found.setdefault(match[1], StoredIndex(folder / match[1]))
+                index.files.append(folder / name)
+                index.size += status.st_size
+                index.used = max(index.used, status.st_mtime_ns)
+    return sorted(found.values(), key=lambda index: index.used)
+
+
+def make_room(folder: Path, wanted: int, limit: int, since: int, kept: Collection[Path]) -> int:
+    """Removes indexes that nobody has used `since`, until `wanted` bytes fit. Gives the room."""
+    indexes = stored_indexes(folder)
+    room = limit - sum(index.size for index in indexes)
+    for index in indexes:
+        if room < wanted and index.used <= since and index.stem not in kept:
+            with contextlib.suppress(PermissionError):  # it is another user's
+                index.remove()
+                room += index.size
+    return room

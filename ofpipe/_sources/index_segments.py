@@ -1,0 +1,196 @@
+"""The files of one index. Each process appends to a segment of its own, so none waits."""
+
+import contextlib
+import logging
+import os
+import secrets
+import struct
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ofpipe._base.errors import printable, warn
+from ofpipe._base.limits import limits
+from ofpipe._sources import index_folder
+from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION
+from ofpipe._sources.samples import Integers
+from ofpipe._storage.local import LocalStorage
+
+Keys = NDArray[np.uint64]
+
+_MAGIC = b"OFPIPEKY"
+_HEADER = struct.Struct("<8sI")
+_KEY = np.dtype([("key", "<u8"), ("offset", "<u8"), ("size", "<u4")])
+_KEYS_AT_ONCE = 1 << 16
+_LARGEST_OFFSET = 1 << 48
+_TOUCH_SECONDS = 60
+# Looking for what others have added may take this many seconds, and then this share of the time.
+_FREE_LOOKING, _LOOKING_SHARE = 0.25, 0.01
+_CLAIMED_SHARE = 256  # a writer counts the folder anew after this part of the room that was left
+
+_in_use: "weakref.WeakSet[Segments]" = weakref.WeakSet()
+
+
+class Segments:
+    """Where each sample's entry lies, in 28 bytes of memory a sample. No failure here raises."""
+
+    def __init__(self, stem: Path, data_folder: str, size: int, keys: Callable[[], Keys]) -> None:
+        self.stem, self._data_folder, self._data_size = stem, data_folder, size
+        self._keys, slots = np.unique(keys(), return_inverse=True)  # a list may name a file twice
+        self._slots = slots.astype(np.uint32)
+        self._segments = np.zeros(len(self._keys), np.uint32)
+        self._offsets = np.zeros(len(self._keys), np.int64)
+        self._sizes = np.zeros(len(self._keys), np.uint32)  # 0 without an entry
+        self._numbers: dict[str, int] = {}  # of the segments, by path
+        self._taken: dict[str, int] = {}  # how many bytes of their keys; -1 for one that is closed
+        self._storage = LocalStorage([])
+        self._own: str | None = None
+        self._claimed = 0  # the bytes that may be written before the folder is counted again
+        self.is_storing, self._has_warned = True, False
+        self._lock = threading.Lock()
+        self._opened = self._touched = time.monotonic()
+        self._looking_seconds = 0.0
+        self._first_use = index_folder.touch(stem)
+        self._take_new_keys()
+        _in_use.add(self)
+
+    def has(self, numbers: Integers) -> NDArray[np.bool_]:
+        return np.asarray(self._sizes.take(self._slots.take(numbers)) > 0)
+
+    def find(self, numbers: Integers) -> tuple[LocalStorage, Integers]:
+        """The spans of the entries. A sample without one has the length 0."""
+        slots, now = self._slots.take(numbers), time.monotonic()
+        spans = np.empty((len(numbers), 3), np.int64)
+        with self._lock:
+            may_look = self._looking_seconds < _FREE_LOOKING + _LOOKING_SHARE * (now - self._opened)
+            if may_look and not self._sizes.take(slots).all():
+                self._take_new_keys()
+                self._looking_seconds += time.monotonic() - now
+            if now > self._touched + _TOUCH_SECONDS:
+                self._touched = now
+                index_folder.touch(self.stem)
+            spans[:, 0], spans[:, 1] = self._segments.take(slots), self._offsets.take(slots)
+            spans[:, 2] = self._sizes.take(slots)
+            return self._storage, spans
+
+    def forget(self, numbers: Integers) -> None:
+        self._sizes[self._slots[numbers]] = 0
+
+    def report_damage(self) -> None:
+        self._warn_once("is damaged, so some images are indexed again")
+
+    def add(self, numbers: Integers, entries: bytes, sizes: Integers) -> None:
+        """The entries lie end to end."""
+        with self._lock:
+            try:
+                if self.is_storing and self._claim(len(entries) + len(numbers) * _KEY.itemsize):
+                    self._append(self._slots[numbers], entries, sizes)
+            except OSError as error:
+                self._stop(f"{error.strerror}; index_dir chooses another folder")
+
+    def _take_new_keys(self) -> None:
+        before = dict(self._taken)
+        for path in index_folder.segments_of(self.stem):
+            if self._taken.get(path, 0) >= 0:
+                with contextlib.suppress(OSError):  # it has just been removed, or is not ours
+                    self._take_keys_of(path)
+        if self._taken != before:  # a network disk shows others' writes to those who open anew
+            self._reopen()
+
+    def _reopen(self) -> None:
+        self._storage = LocalStorage(path + ENTRIES for path in self._numbers)
+
+    def _take_keys_of(self, path: str) -> None:
+        start = self._taken.get(path, _HEADER.size)
+        if os.stat(path + KEYS).st_size < start + _KEY.itemsize:
+            return
+        with open(path + KEYS, "rb") as file:
+            magic, version = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
+            if (magic, version) != (_MAGIC, VERSION):
+                self._taken[path] = -1
+                if magic != _MAGIC:
+                    self.report_damage()
+                    os.unlink(path + KEYS)
+                    os.unlink(path + ENTRIES)
+                return
+            segment = self._numbers.setdefault(path, len(self._numbers))
+            file.seek(start)
+            while count := len(data := file.read(_KEYS_AT_ONCE * _KEY.itemsize)) // _KEY.itemsize:
+                self._take(segment, np.frombuffer(data, _KEY, count))
+                self._taken[path] = start = start + count * _KEY.itemsize
+                file.seek(start)  # a writer may be in the middle of the next
+
+    def _take(self, segment: int, found: NDArray[np.void]) -> None:
+        order = found["key"].argsort(kind="stable")  # quicker to search, and the latest still wins
+        found = found[order]
+        slots = self._keys.searchsorted(found["key"]).clip(max=len(self._keys) - 1)
+        is_ours = (self._keys[slots] == found["key"]) & (found["offset"] < _LARGEST_OFFSET)
+        self._place(slots[is_ours], segment, found["offset"][is_ours], found["size"][is_ours])
+
+    def _place(
+        self,
+        slots: NDArray[np.integer],
+        segment: int,
+        offsets: NDArray[np.generic],
+        sizes: NDArray[np.generic],
+    ) -> None:
+        self._segments[slots], self._offsets[slots], self._sizes[slots] = segment, offsets, sizes
+
+    def _claim(self, size: int) -> bool:
+        if size > self._claimed:
+            self.stem.parent.mkdir(parents=True, exist_ok=True)
+            since = self._first_use or time.time_ns()
+            kept, limit = {other.stem for other in list(_in_use)}, limits.max_index_bytes
+            wanted = size + _HEADER.size + len(self._data_folder) + 256  # with the files' starts
+            room = index_folder.make_room(self.stem.parent, wanted, limit, since, kept)
+            if room < wanted:
+                self._stop(limits.refusal("max_index_bytes", "the indexes in use would grow"))
+                return False
+            self._claimed = max(size, room // _CLAIMED_SHARE)
+        self._claimed -= size
+        return True
+
+    def _append(self, slots: NDArray[np.uint32], entries: bytes, sizes: Integers) -> None:
+        """The entries come first, so that a kill leaves no key without its entry."""
+        if not self._own or not os.path.exists(self._own + KEYS):  # the cache was cleared
+            self._begin_segment()
+        assert self._own
+        keys = np.empty(len(slots), _KEY)
+        with open(self._own + ENTRIES, "ab") as file:
+            keys["offset"] = file.tell() + sizes.cumsum() - sizes
+            file.write(entries)
+        keys["key"], keys["size"] = self._keys[slots], sizes
+        with open(self._own + KEYS, "ab") as file:
+            file.write(keys.tobytes())
+        self._place(slots, self._numbers[self._own], keys["offset"], sizes)
+
+    def _begin_segment(self) -> None:
+        self.stem.parent.mkdir(parents=True, exist_ok=True)
+        if index_folder.note_use(self.stem, self._data_folder):
+            logging.getLogger("ofpipe").warning(
+                "ofpipe keeps an index of %s in %s, which makes later epochs faster. It takes "
+                "about 3%% of the data (%s MB). `ofpipe cache` shows and clears it, and "
+                "index_dir=False turns it off.",
+                printable(self._data_folder),
+                printable(str(self.stem.parent)),
+                f"{max(self._data_size * 0.03 / 1e6, 0.1):,.1f}",
+            )
+        path = f"{self.stem}-{time.time_ns():016x}{secrets.token_hex(4)}"
+        with open(path + KEYS, "xb") as file:
+            file.write(_HEADER.pack(_MAGIC, VERSION))
+        self._own, self._numbers[path], self._taken[path] = path, len(self._numbers), -1
+        self._reopen()
+
+    def _stop(self, why: str) -> None:
+        self.is_storing = False
+        self._warn_once(f"cannot be stored, which costs only speed: {why}")
+
+    def _warn_once(self, what: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"the index in {self.stem.parent} {what}", RuntimeWarning)

@@ -1,0 +1,68 @@
+"""Millions of local paths in little memory."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ofpipe import _core
+from ofpipe._base.errors import printable
+from ofpipe._sources.samples import Integers
+
+_SEARCHED_AT_ONCE = 1 << 20
+
+
+class Paths(Sequence[str]):
+    """Each is `prefix` and a name. `names` has those as bytes, each with a zero byte after it."""
+
+    def __init__(self, prefix: str, names: bytes) -> None:
+        self.prefix, self.names = prefix, names
+        self.folder = os.path.join(os.getcwd(), prefix) if not os.path.isabs(prefix) else prefix
+        self._starts = np.zeros(names.count(0) + 1, np.min_scalar_type(len(names)))
+        text, found = np.frombuffer(names, np.uint8), 1
+        for start in range(0, len(names), _SEARCHED_AT_ONCE):
+            ends = (text[start : start + _SEARCHED_AT_ONCE] == 0).nonzero()[0]
+            self._starts[found : found + len(ends)] = ends + start + 1
+            found += len(ends)
+
+    @classmethod
+    def of(cls, paths: Sequence[str | os.PathLike[str]]) -> "Paths":
+        texts = [os.fspath(path) for path in paths]
+        if not texts:
+            return cls("", b"")
+        prefix = _common_folder(texts)
+        if not prefix and any(map(os.path.isabs, texts)):
+            texts = [os.path.join(os.getcwd(), text) for text in texts]
+            prefix = _common_folder(texts)
+        joined = os.fsencode("\0".join(texts)) + b"\0"
+        if joined.count(0) != len(texts):
+            odd = next(text for text in texts if "\0" in text)
+            raise ValueError(f"a path holds a zero byte: {printable(odd):.300}")
+        start = os.fsencode(prefix)
+        return cls(prefix, joined[len(start) :].replace(b"\0" + start, b"\0"))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: Any) -> Any:
+        if isinstance(number, slice):
+            return [self[i] for i in range(len(self))[number]]
+        return self.prefix + self.name(range(len(self))[number])
+
+    def name(self, number: int) -> str:
+        return os.fsdecode(self.names[self._starts[number] : self._starts[number + 1] - 1])
+
+    def sizes(self, numbers: Integers) -> Integers:
+        """As they are now. -1 for all but regular files."""
+        if _core.missing_reason:
+            paths = [self.folder + self.name(number) for number in numbers.tolist()]
+            return np.array([os.path.getsize(p) if os.path.isfile(p) else -1 for p in paths], int)
+        sizes, starts = np.empty(len(numbers), np.int64), self._starts.take(numbers).astype(int)
+        _core.native.file_sizes(os.fsencode(self.folder), self.names, starts, sizes)
+        return sizes
+
+
+def _common_folder(paths: list[str]) -> str:
+    common = os.path.commonprefix([min(paths), max(paths)])  # noqa: RUF071
+    return common[: common.rfind("/") + 1]
