@@ -35,6 +35,7 @@ _IMAGE_START = re.compile(
 _ARRAY_START = re.compile(rb"\x93NUMPY|PK\x03\x04|MATLAB")
 _IMAGE_NAME = re.compile(rb"\S.{0,999}\.(png|tiff?|bmp|gif|npy)", re.IGNORECASE)
 _NUMBER = re.compile(rb"[0-9]+(?:\.[0-9]+)?")
+_JSON_NUMBERS = re.compile(rb"\[[-0-9.,\s]+\]")
 _XML_PLACE = re.compile(rb"<(bndbox|polygon|box)\b")
 _FRACTION = 1.5  # up to here, places are fractions of the image, which shrinking leaves right
 
@@ -134,7 +135,9 @@ def _shrunk_file(
 
 def _is_mostly_pixels(text: bytes) -> bool:
     """Such as "dog 10 20 90 80", but neither a caption nor boxes in fractions."""
-    numbers = [] if text.startswith(b"{") else list(map(float, _NUMBER.findall(text)))
+    if text.startswith(b"{"):
+        text = b"".join(_JSON_NUMBERS.findall(text))
+    numbers = list(map(float, _NUMBER.findall(text)))
     large = sum(number > _FRACTION for number in numbers)
     return len(numbers) >= 4 and 2 * len(numbers) > len(text.split()) and 3 * large > len(numbers)
 

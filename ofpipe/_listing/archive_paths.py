@@ -59,6 +59,12 @@ def paths_of(
     }
     stems, folders = {holder.stem for holder, _ in places}, {folder for _, folder in places}
     if len(stems) < 2 or len(folders) > 1:
+        outer = {holder.folder for holder, _ in places}
+        if len(stems) > len(outer) > 1 and outer == folders and choices.own_labels:
+            warn(
+                f"archives such as {min(stems)} are not taken for classes, since they lie in "
+                "several folders; --root chooses one"
+            )
         return paths, images, None
     is_asked = choices.keys.label == BY_FOLDER
     inside = {folder.removeprefix(holder.folder).rpartition("/")[2] for holder, folder in places}
@@ -73,6 +79,7 @@ def paths_of(
         if holder.depth == depth:
             is_sure &= paths[i].startswith(holder.stem)
             paths[i] = f"{holder.stem}/{paths[i]}"
+    is_sure |= bool(folder_names.storage_among(stems))  # label_by_folder speaks of those
     if choices.own_labels and not (is_sure or is_asked or choices.has_classes):
         warn(f"each archive is taken for a class, such as {min(stems)}; --no-labels stores none")
     if is_asked:

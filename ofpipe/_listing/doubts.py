@@ -6,12 +6,15 @@ from collections.abc import Collection
 from enum import Enum, auto
 
 from ofpipe._base.errors import warn
+from ofpipe._listing import folder_names
 from ofpipe._listing.interface import NO_LABEL, Choices, Label, Labelling, unlabelled
 
 OTHER_LABELS = "--label-key chooses other labels, and --no-labels stores none"
 # Below these, a class for each image is no surprise.
 _FEWEST_IF_DECLARED, _FEWEST_OTHERWISE = 20, 5
 _WORDS_OF_A_SENTENCE = 4
+_PROSE = re.compile(r"(an?|the) .*|.*[.!?]", re.IGNORECASE)
+WRITTEN_LIST = re.compile(r"\[.*\]")
 _TAG = re.compile(r"[^\s|;,]+")
 
 
@@ -33,17 +36,12 @@ def doubt_labels(
     if choices.keys.label is not None or choices.has_classes or not distinct:
         return labelling
     names = sorted(label.name for label in distinct if label.name)
-    if tags := _joined_tags(names):
+    if folder_names.are_splits(names) or folder_names.are_shard_folders(names):
         warn(
-            f"{tags!r:.80} in {labelling.origin} is taken for one class, though it looks like "
-            f"several tags; {OTHER_LABELS}"
+            f"the classes in {labelling.origin} look like splits or shards, such as "
+            f"{names[0]!r:.80}; {OTHER_LABELS}"
         )
-    elif are_sentences(names, len(labelling.labels)):
-        warn(
-            f"sentences in {labelling.origin} are taken for classes, such as {names[0]!r:.80}; "
-            f"{OTHER_LABELS}"
-        )
-    elif not doubt_count(labelling, certainty) and certainty == Certainty.GUESSED:
+    elif not doubt_classes(labelling, names, certainty) and certainty == Certainty.GUESSED:
         warn(
             f"the labels are taken from {labelling.origin}, which has {_examples(labelling)}; "
             f"{OTHER_LABELS}"
@@ -51,7 +49,26 @@ def doubt_labels(
     return labelling
 
 
-def doubt_count(labelling: Labelling, certainty: Certainty) -> bool:
+def doubt_classes(labelling: Labelling, names: list[str], certainty: Certainty) -> bool:
+    """Whether it has warned that they look like sentences, tags or ids."""
+    long = [name for name in names if len(name.split()) >= _WORDS_OF_A_SENTENCE]
+    is_prose = 2 * sum(bool(_PROSE.fullmatch(name)) for name in long) > len(names)
+    if not is_prose and (tags := _joined_tags(names)):
+        warn(
+            f"{tags!r:.80} in {labelling.origin} is taken for one class, though it looks like "
+            f"several tags; {OTHER_LABELS}"
+        )
+    elif is_prose or are_sentences(names, len(labelling.labels)):
+        warn(
+            f"sentences in {labelling.origin} are taken for classes, such as {long[0]!r:.80}; "
+            f"{OTHER_LABELS}"
+        )
+    else:
+        return _doubt_count(labelling, certainty)
+    return True
+
+
+def _doubt_count(labelling: Labelling, certainty: Certainty) -> bool:
     """Whether it has warned of nearly as many classes as images."""
     images, classes = len(labelling.labels), len(set(labelling.labels))
     fewest = _FEWEST_IF_DECLARED if certainty == Certainty.DECLARED else _FEWEST_OTHERWISE
@@ -80,6 +97,7 @@ def _joined_tags(names: list[str]) -> str | None:
     tags = {name: _TAG.findall(name) for name in names}
     joined = [name for name in names if len(tags[name]) > 1]
     sure = [name for name in joined if set(tags[name]) <= tags.keys()]
+    sure += filter(WRITTEN_LIST.fullmatch, joined)
     if sure and 10 * len(sure) >= len(joined):
         return sure[0]
     uses = Counter(tag for found in tags.values() for tag in found)
@@ -89,9 +107,8 @@ def _joined_tags(names: list[str]) -> str | None:
     moving = [name for name in joined if firsts.intersection(tags[name][1:])]
     wholes = {tuple(found) for found in tags.values()}
     widened = [name for name in joined if tuple(tags[name][:-1]) in wholes]  # "haze", "haze road"
-    if 2 * shared >= uses.total() and 4 * len(found := moving + widened) > len(joined):
-        return found[0]
-    return None
+    found = moving + widened if 2 * shared >= uses.total() else widened
+    return found[0] if 4 * len(found) > len(joined) else None
 
 
 def _examples(labelling: Labelling) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from ofpipe._base.errors import warn
 from ofpipe._listing import folder_names
-from ofpipe._listing.doubts import Certainty, doubt_count
+from ofpipe._listing.doubts import Certainty, doubt_classes
 from ofpipe._listing.interface import (
     BY_FOLDER,
     NO_LABEL,
@@ -45,6 +45,11 @@ def label_by_folder(
             warn("most images lie in no class folder, so all are stored without labels")
         return unlabelled(len(names))
     filled = sorted({folder.partition("/")[0] for folder in folders})
+    if len({*tops, *filled}) == 1 and not choices.has_classes and (wrapper := wrapper_of(names)):
+        inner = [name.removeprefix(wrapper) for name in names]
+        if len(folders) > 1 and all("/" in name for name in inner):
+            warn(f"all images lie below {wrapper}, which is taken for the source, not for a class")
+            return label_by_folder(inner, (), choices, has_captions)
     if not choices.has_classes and (cause := _why_no_classes(filled, has_captions)):
         remedy = f"--labels takes them from a file, and {_AS_CLASSES}"
         warn(f"no labels are stored, since {cause}; {remedy}")
@@ -63,7 +68,7 @@ def label_by_folder(
     found = [labels[name.partition("/")[0]] if "/" in name else NO_LABEL for name in names]
     labelling = Labelling(found, "the top folders", classes)
     if not choices.has_classes:
-        _point_out_doubts(labelling, filled, folders, has_captions)
+        _point_out_doubts(labelling, names, filled, folders, has_captions)
     return labelling
 
 
@@ -105,7 +110,11 @@ def _are_initials(folders: set[str]) -> bool:
 
 
 def _point_out_doubts(
-    labelling: Labelling, tops: list[str], folders: set[str], has_captions: bool
+    labelling: Labelling,
+    names: Sequence[str],
+    tops: list[str],
+    folders: set[str],
+    has_captions: bool,
 ) -> None:
     taken = f"the classes are the top folders, such as {tops[0]}"
     classes = labelling.classes or []
@@ -118,26 +127,22 @@ def _point_out_doubts(
         )
     elif len(tops) == 1:
         warn(f"all images lie in the folder {tops[0]}, so that is their class; {_OR_NONE}")
+    elif odd_ones := folder_names.storage_among(tops):
+        warn(f"the classes are the top folders, even {' and '.join(odd_ones[:3])}; {_OR_NONE}")
     elif shared := _shared_subfolders(folders):
         warn(f"{taken}, though each holds {shared[0]} and {shared[1]}; {_AS_CLASSES}")
-    elif all(len(top) == 1 for top in tops) and all("/" in folder for folder in folders):
-        warn(f"{taken}, though they are single letters above deeper folders; {_AS_CLASSES}")
     elif folder_names.are_shard_folders(tops):
         warn(f"{taken}, though they look like numbered shards; {_OR_NONE}")
-    elif odd_ones := _storage_folders(tops):
-        warn(f"the classes are the top folders, even {' and '.join(odd_ones[:3])}; {_OR_NONE}")
+    elif all(len(top) == 1 for top in tops) and all("/" in folder for folder in folders):
+        warn(f"{taken}, though they are single letters above deeper folders; {_AS_CLASSES}")
+    elif folder_names.are_buckets(names):
+        warn(f"{taken}, though they are only how their images' names start; {_OR_NONE}")
+    elif len(folders) > len(tops) and all("/" in folder for folder in folders):
+        warn(f"{taken}, though all images lie deeper, as in {min(folders)}; {_AS_CLASSES}")
     elif has_captions:
         warn(f"{taken}, though the images have captions; {_OR_NONE}")
     else:
-        doubt_count(labelling, Certainty.USUAL)
-
-
-def _storage_folders(tops: list[str]) -> list[str]:
-    """Those such as images or test, if they are more than a class that is named train."""
-    found = [top for top in tops if folder_names.is_plain_folder(top)]
-    if all(map(folder_names.is_split, found)) and not folder_names.are_splits(found):
-        return []
-    return found if 4 * len(found) >= len(tops) else []
+        doubt_classes(labelling, tops, Certainty.USUAL)
 
 
 def _shared_subfolders(folders: set[str]) -> list[str]:

@@ -40,6 +40,8 @@ class LabelledSource(ImageSource):
         # A label such as 3 may be the stem of an image too, so names need a column beside them.
         if table and len(table.columns) > 1:
             self._take_by_name(table, index, choices)
+        elif table and index.are_names(table.columns[0]):
+            raise _neither_form(path, self.names)
         else:
             self.labelling = _in_order(path, self.names, choices)
 
@@ -125,6 +127,11 @@ class _NameIndex:
                 found.append(image)
         return found
 
+    def are_names(self, cells: Sequence[str]) -> bool:
+        """Unlike labels, which repeat, and are numbers if they fit the names by chance."""
+        is_distinct = len(set(cells)) == len(cells) > 1
+        return is_distinct and all(not cell.isdecimal() and self.images(cell) for cell in cells)
+
     def find(self, cell: str) -> str | None:
         found = self.images(cell)
         return str(self._names[found[0]]) if found else None
@@ -144,11 +151,7 @@ def _in_order(path: Path, images: Sequence[str], choices: Choices) -> Labelling:
             texts.append(text)
             lines.append(number)
     if path.suffix.lower() in JSON_SUFFIXES or _start_with_names(texts):
-        cause = (
-            f"no line has both a label and the name of an image, such as {images[0]}; a file "
-            "without names has one label a line and nothing else"
-        )
-        raise DataError(cause, part=str(path))
+        raise _neither_form(path, images)
     if len(texts) != len(images):
         cause = f"it has {len(texts):,} labels, one a line, but there are {len(images):,} images"
         raise DataError(cause, part=str(path))
@@ -161,13 +164,21 @@ def _in_order(path: Path, images: Sequence[str], choices: Choices) -> Labelling:
     for image, label in zip(order, labelling.labels, strict=True):
         labels[image] = label
     for first, second in pairwise(map(images.__getitem__, order)):
-        if names.in_numeric_order(first) > names.in_numeric_order(second):
+        if names.in_numeric_order(first.lower()) > names.in_numeric_order(second.lower()):
             warn(
                 f"the names are sorted as text, so {first} gets its label before {second}; if "
-                f"{path.name} is in the order of their numbers, put the names beside the labels"
+                f"{path.name} is in another order, put the names beside the labels"
             )
             break
     return doubt_labels(labelling._replace(labels=labels), choices)
+
+
+def _neither_form(path: Path, images: Sequence[str]) -> DataError:
+    cause = (
+        f"no line has both a label and the name of an image, such as {images[0]}; a file "
+        "without names has one label a line and nothing else"
+    )
+    return DataError(cause, part=str(path))
 
 
 def _start_with_names(texts: Sequence[str]) -> bool:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ofpipe._base.errors import warn
 from ofpipe._listing import headings
 from ofpipe._listing.columns import Kind
-from ofpipe._listing.doubts import Certainty, are_sentences, doubt_labels
+from ofpipe._listing.doubts import WRITTEN_LIST, Certainty, are_sentences, doubt_labels
+from ofpipe._listing.folder_names import are_splits
 from ofpipe._listing.interface import Choices, Label, Labelling
 from ofpipe._listing.label_texts import composed, label_names, parse_labels, whole_number
 from ofpipe._listing.list_table import Table
@@ -34,7 +35,8 @@ def labels_in_columns(
     column = table.headed(declared, others) if key is None else table.asked_for(key)
     certainty = Certainty.DECLARED
     if column is None and names is not None:
-        column, certainty = names, Certainty.USUAL
+        has_rivals = table.heading(names) == "name" and _possible(table) != [names]
+        column, certainty = names, Certainty.GUESSED if has_rivals else Certainty.USUAL
     elif column is None:
         column, certainty = _guess(table, may_guess)
     if column is None:
@@ -43,7 +45,7 @@ def labels_in_columns(
     if not (texts := table.columns[column]).content:
         warn(f"{origin} is empty, so no labels are stored")
         return None
-    if table.kind(column) in _LISTS:
+    if table.kind(column) in _LISTS or (key is None and all(map(WRITTEN_LIST.fullmatch, texts))):
         warn(f"{origin} has several labels a row, so it is stored as a field of that name")
         return None
     if column == names and all(texts):
@@ -82,6 +84,8 @@ def _is_bookkeeping(table: Table, column: int) -> bool:
     if (heading := table.heading(column)) is not None:
         return bool(headings.BOOKKEEPING.fullmatch(heading))
     texts = table.columns[column]
+    if len(table.columns) == 2 and are_splits(set(texts)):
+        return True
     counts_rows = column < table.path_column and table.kind(column) == Kind.INTEGERS
     return not texts.content or (counts_rows and len(set(texts)) == len(texts) >= _FEWEST_IDS)
 

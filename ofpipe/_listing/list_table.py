@@ -109,6 +109,7 @@ class Table:
                 ids[i] = stems
         best = next((kind for kind in (files, headed_ids, missing, ids) if any(kind.values())), {})
         self._lacks_extensions = best is headed_ids or best is ids
+        self._id_columns = [i for i, n in ids.items() if n >= max(best.values(), default=0) > 0]
         columns = [i for i in best if 2 * best[i] > max(best.values())]
         return sorted(columns, key=lambda i: -best[i])
 
@@ -160,7 +161,21 @@ class Table:
             found = columns[0] if found is None else found
         if found is None:
             raise self.unclear("several columns hold images: name one with --image-key")
+        if self._lacks_extensions:
+            self._point_out_other_ids(found)
         return found
+
+    def _point_out_other_ids(self, taken: int) -> None:
+        """Where the images' names are numbers, a count of the rows names them too."""
+        if self.heading(taken) in (*headings.PATHS, *headings.IDS) and self.heading(taken) != "id":
+            return
+        for other in self._id_columns:
+            if self.columns[other].content != self.columns[taken].content:
+                warn(
+                    f"{self.path}: the images are those in column {self.title(taken)!r:.80}, "
+                    f"though {self.title(other)!r:.80} names images too; --image-key chooses"
+                )
+                break
 
     def heading(self, column: int) -> str | None:
         return heading(self.header.cells[column]) if self.header else None

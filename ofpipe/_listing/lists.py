@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from ofpipe._base.errors import DataError, warn
 from ofpipe._listing import list_labels
 from ofpipe._listing.files import read_file
@@ -63,6 +65,20 @@ class ListSource(ImageSource):
             raise self.error(0, f"{self.faults[0].cause}; {cause}")
         self.labelling, used = self._labels(table, choices)
         self._features = table.features([table.path_column, *file_columns, *used])
+        if used:
+            self._point_out_repeats()
+
+    def _point_out_repeats(self) -> None:
+        hashes = np.fromiter(map(hash, self.names), np.int64)
+        order = np.argsort(hashes, kind="stable")
+        for at in np.flatnonzero(np.diff(hashes[order]) == 0):
+            first, second = order[at : at + 2].tolist()
+            if self.labels[first] != self.labels[second]:
+                cause = (
+                    f"it has another label in line {self._lines[first]}, and is stored with each"
+                )
+                warn(str(self.error(second, cause)))
+                break
 
     def _add_file(self, row: int, cell: str) -> None:
         name = self._root.find(cell) or cell
@@ -98,6 +114,8 @@ class ListSource(ImageSource):
         is_plain = len(table.columns) == 1 or self._is_metadata or has_captions
         if not labelling.origin and not is_plain:
             warn(f"{self._path}: no column is taken for labels; --label-key can name one")
+        elif labelling.origin and not list_labels.has_only_bookkeeping(table):
+            warn(f"{self._path}: the classes are the folders; --label-key can name a column")
         elif has_captions and in_folders:
             warn(
                 f"{self._path}: the images have captions, so their folders are not taken for "

@@ -41,6 +41,11 @@ def in_numeric_order(name: str) -> list[str | int]:
     return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"([0-9]{1,30})", name))]
 
 
+def in_words(name: str) -> str:
+    """In lower case, with the words of trainA or PNGImages set apart."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name).lower()
+
+
 def splits_in(names: Iterable[str]) -> set[str]:
     """Which of train, val and test the names speak of, each by its last such word."""
-    return {found[-1] for name in names if (found := SPLIT.findall(name.lower()))}
+    return {found[-1] for name in names if (found := SPLIT.findall(in_words(name)))}

@@ -166,7 +166,7 @@ def _metadata(root: Path, others: list[str]) -> Path | None:
 def _point_out_other_sources(folder: Folder, others: list[str]) -> None:
     for name in others:
         is_table_of_folder = name.endswith(".parquet") and name.partition(".")[0] in folder.folders
-        if (_kind_by_name(name) and not is_table_of_folder) or name.endswith(METADATA_FILES):
+        if _kind_by_name(name) and not is_table_of_folder:
             warn(f"files such as {folder.root / name} are passed over; name them as the source")
             break
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ofpipe._base.errors import DataError, listed, printable
+from ofpipe._base.errors import DataError, listed, printable, warn
 from ofpipe._listing import names
 from ofpipe._listing.files import file_status, is_file, names_in
 from ofpipe._listing.folder_names import is_mask_folder
@@ -115,7 +115,12 @@ def choose_root(listing: Path, candidates: Candidates, look_outside: bool = True
                 "give the folder above them as the source and this file as --labels"
             )
             raise DataError(cause, part=str(listing))
-        return Root(ranked[0][1])
+        folder = ranked[0][1]
+        if "test" in names.splits_in([folder.name]) - names.splits_in([listing.name]):
+            warn(
+                f"{listing}: only {folder} has images of its names; if they are others, see --root"
+            )
+        return Root(folder)
     return Root(home)
 
 

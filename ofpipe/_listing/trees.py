@@ -1,11 +1,12 @@
 """Folders and archives as sources: which members are samples, and what labels they have."""
 
+import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ofpipe._base.errors import DataError, warn
-from ofpipe._listing import names, webdataset
+from ofpipe._listing import names, tables, webdataset
 from ofpipe._listing.archive_paths import as_unpacked, members_under, paths_of
 from ofpipe._listing.archives import Archives
 from ofpipe._listing.folder_labels import label_by_folder, wrapper_of
@@ -24,6 +25,8 @@ from ofpipe._listing.members import Members
 from ofpipe._listing.side_files import NONE, Sides, are_captions, masks_beside, side_files
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.unreadable import moved
+
+_LIST_OF_LABELS = re.compile(r"(?i)(label|metadata|annot|truth|train)[^/]*\.(csv|tsv|jsonl)$")
 
 
 class TreeSource(ImageSource):
@@ -117,7 +120,9 @@ class FolderSource(TreeSource):
         tops = set() if origin else {folder.partition("/")[0] for folder in inner} - {""}
 
         filled = {path.partition("/")[0] for path in paths}
-        images, sides = masks_beside(members.names, images, self._wrapper, filled)
+        sides: Sides = {}
+        if not origin:
+            images, sides = masks_beside(members.names, images, self._wrapper, filled)
         if sides:
             paths = [members.names[image].removeprefix(self._wrapper) for image in images]
             warn(
@@ -135,6 +140,8 @@ class FolderSource(TreeSource):
         labelling = unlabelled(len(paths))
         if by_folder:
             labelling = label_by_folder(paths, tops, choices, has_captions)
+        if by_folder and choices.keys.label is None:
+            _point_out_list(members, others)
         if labelling.origin and not has_captions:
             _point_out_other_labels(members, beside)
             beside = {}
@@ -193,8 +200,21 @@ def _images_and_others(members: Members, files: Sequence[int]) -> tuple[Sequence
     return images, others
 
 
+def _point_out_list(members: Members, others: Iterable[int]) -> None:
+    for name in map(members.names.__getitem__, others):
+        if _LIST_OF_LABELS.search(name) and not name.endswith(tables.LABELS_FILE):
+            warn(f"{name} is passed over; if it has labels, give it (unpacked) as --labels")
+            break
+
+
 def _point_out_other_labels(members: Members, sides: Sides) -> None:
     for ending, found in sides.items():
         if (text := members.label_text(max(found))) and not text.is_guess:
             kind = "JSON" if ending == "json" else f".{ending}"
             warn(f"the labels are the folders', not the {kind} files'; see --label-key")
+            return
+    if sides and isinstance(members, Archives) and webdataset.may_be_shards(members):
+        warn(
+            "the classes are the top folders, though they may be part of WebDataset's keys; "
+            "--image-key reads the archives as that"
+        )

@@ -43,11 +43,11 @@ def are_shards(archives: Archives, members: Sequence[int]) -> bool:
         for member, name in zip(group, found, strict=True):
             text, extension = archives.label_text(member), key_and_extension(name)[1]
             if names.is_image_name(name):
-                beside += count > 1 and is_mask_folder(extension.rpartition(".")[0])  # x.mask.png
+                beside += count > 1 and _is_mask(name)
             else:
                 if text and text.is_member and not text.is_guess:
                     return True
-                labels += text is not None and not text.is_guess
+                labels += text is not None and (text.is_member or not text.is_guess)
                 beside += not _is_numbered(name)
                 if extension in names.CAPTIONS:
                     captions.append(member)
@@ -56,18 +56,25 @@ def are_shards(archives: Archives, members: Sequence[int]) -> bool:
         return True  # a folder in each shard, and labels in the JSON members
     if len(folders) == 1:
         return 2 * beside > images
-    stems = {archives.archives[number].stem for number in numbers}
-    is_sharded = are_numbered(folders) or (are_shard_names(stems) and not archives.folders)
+    is_sharded = are_numbered(folders) or may_be_shards(archives)
     has_captions = 2 * len(captions) > images and are_captions(archives, captions)
     return is_sharded and (has_captions or 2 * labels > images)
+
+
+def may_be_shards(archives: Archives) -> bool:
+    """Numbered archives without entries for their folders, which `tar` and `zip` would write."""
+    depth = max(archive.depth for archive in archives.archives)
+    stems = {archive.stem for archive in archives.archives if archive.depth == depth}
+    return are_shard_names(stems) and not archives.folders
 
 
 def samples(archives: Archives, members: Sequence[int], keys: Keys) -> Iterator[Sample]:
     """Counts the members that belong to no image as passed over."""
     name_of = archives.names.__getitem__
 
-    def preference(member: int) -> tuple[int, bool]:
-        return name_of(member).count("."), ".jp" not in name_of(member).lower()
+    def preference(member: int) -> tuple[bool, int, bool]:
+        name = name_of(member)
+        return _is_mask(name), name.count("."), ".jp" not in name.lower()
 
     count, strays = 0, Counter[str]()
     examples: dict[str, str] = {}
@@ -93,6 +100,11 @@ def samples(archives: Archives, members: Sequence[int], keys: Keys) -> Iterator[
             f"{sum(strays[extension] for extension in rare):,} images are stored as a feature of "
             f"another, whose name is the same up to the first dot, such as {examples[rare[0]]}"
         )
+
+
+def _is_mask(name: str) -> bool:
+    """Such as x.mask.png."""
+    return is_mask_folder(key_and_extension(name)[1].rpartition(".")[0])
 
 
 def _is_numbered(name: str) -> bool:

@@ -31,6 +31,8 @@ def both_ways(files, **options):
         ["bus", "car", "train"],
         ["freight_train", "toy_train"],
         ["mask", "no_mask"],
+        ["WithMask", "WithoutMask"],
+        ["hot dog", "hot pot", "sea lion"],
         ["0", "1", "2"],
         ["A", "B", "C"],
         ["class_0", "class_1"],
@@ -48,6 +50,16 @@ def test_true_classes_get_no_warning(folders):
     [
         (["00000", "00001"], 2, "such as 00000, though they look like numbered shards"),
         (["part_1", "part_2"], 2, "numbered shards"),
+        (["00", "01"], 2, "numbered shards"),
+        (["train_9", "train_a"], 2, "numbered shards"),
+        (["video1", "video2"], 2, "numbered shards"),
+        (["2021-05-01", "2021-06-12"], 2, "numbered shards"),
+        (["masks", "photos"], 3, "even masks"),
+        (["gtFine", "leftImg8bit"], 2, "even gtFine"),
+        (["set_train_HR", "set_valid_HR"], 2, "even set_train_HR and set_valid_HR"),
+        (["bird/hen", "bird/owl", "fish/eel"], 2, "all images lie deeper, as in bird/hen"),
+        (["haze", "haze road", "road"], 2, "'haze road' .* several tags"),
+        (["a cat on grass", "the dog in snow"], 3, "sentences"),
         (["a/x", "a/y", "b/z"], 2, "single letters above deeper folders"),
         (["cat", "dog", "images"], 2, "even images"),
         (["ann", "bob", "cy", "di", "ed"], 1, "5 images get 5 classes"),
@@ -72,6 +84,10 @@ def test_given_classes_keep_the_numbers_of_folders_and_settle_the_doubt():
         (["images"], "all images lie in the folder images"),
         (["train/cat", "val/cat"], "train, val are splits"),
         (["seg_test", "seg_train"], "are splits"),
+        (["testA", "trainA"], "are splits"),
+        (["dev", "train"], "are splits"),
+        (["train/cat", "unlabeled"], "are splits"),
+        (["PNGImages/a", "PedMasks/b"], "PedMasks holds annotations of PNGImages"),
         (["images/a", "masks/b"], "masks holds annotations of images"),
         (["train/a", "train_masks/b"], "train_masks holds annotations of train"),
     ],
@@ -80,6 +96,48 @@ def test_folders_that_are_no_classes_give_no_labels(folders, message):
     for got in both_ways(in_folders(folders)):
         assert set(got.labels) == {None}
         assert message in got.warnings
+
+
+@pytest.mark.parametrize(
+    ("paths", "is_doubted"),
+    [
+        (["3f/3fa9", "3f/3f01", "c0/c0de"], True),
+        (["a/abbey", "a/arch", "b/barn"], True),
+        (["A/A1", "A/A2", "B/B1"], False),
+        (["0/0_1", "0/0_2", "1/1_1"], False),
+        (["cat/cat1", "cat/cat2", "dog/dog1"], False),
+    ],
+)
+def test_folders_that_are_the_start_of_their_images_names(paths, is_doubted):
+    for got in both_ways(photos_named(f"{path}.jpg" for path in paths)):
+        assert got.labels == [0, 0, 1]
+        assert ("names start" in got.warnings) == is_doubted
+
+
+def test_the_only_folder_is_no_class_if_it_holds_folders():
+    folder, archive = both_ways(in_folders(["objects/cat", "objects/dog"]))
+    assert folder.classes == archive.classes == ["cat", "cat", "dog", "dog"]
+    assert "below objects/" in folder.warnings
+
+
+def test_a_list_that_is_passed_over_is_pointed_out():
+    for got in both_ways(in_folders(["left", "right"]) | {"labels.csv": b"left/0.jpg,cat"}):
+        assert "labels.csv is passed over" in got.warnings
+
+
+def test_an_archive_of_images_beside_one_of_masks():
+    put({"d/images.tar": tar_of({"0.jpg": small(0)}), "d/masks.tar": tar_of({"0.jpg": small(1)})})
+    got = Converted("d")
+    assert got.labels == [None, None]
+    assert "masks holds annotations of images" in got.warnings
+
+
+def test_archives_of_classes_in_several_folders_are_pointed_out():
+    stems = ["big/n01", "big/n02", "small/n03"]
+    inner = {f"{stem}.tar": tar_of({f"{i}.jpg": small(i)}) for i, stem in enumerate(stems)}
+    put({"all.tar": tar_of(inner)})
+    assert "such as n01 are not taken for classes" in Converted("all.tar").warnings
+    assert Converted("all.tar", root="big").classes == ["n01", "n02"]
 
 
 def test_the_classes_are_below_their_initials():
