@@ -1,6 +1,7 @@
 """Batches on a CUDA device. tools/gpu_check.py runs these."""
 
 import threading
+from functools import partial
 
 import pytest
 import torch
@@ -55,6 +56,22 @@ def test_a_dropped_batch_stays_intact_while_a_slow_kernel_reads_it(data, any_bac
             copies.append((images.clone(), labels.clone()))
     torch.cuda.synchronize()
     assert_same_batches(on_host(copies), expected)
+
+
+@pytest.mark.parametrize("hiding", ["attribute", "closure"])
+def test_so_does_one_that_a_batch_transform_has_wrapped(data, hiding):
+    def wrapped(batch):
+        if hiding == "closure":
+            return lambda: batch[0]
+        return partial(torch.neg, -batch[0])  # which holds a new tensor, as an attribute
+
+    options = {"seed": 1, "device": "cuda", "backend": "native"}
+    expected = [images.cpu() for images, _ in ImageLoader(data, 3, 224, **options)]
+    copies = []
+    for unwrapped in ImageLoader(data, 3, 224, batch_transform=wrapped, **options):
+        torch.cuda._sleep(100_000_000)
+        copies.append(unwrapped().clone())
+    assert_same_batches([copy.cpu() for copy in copies], expected)
 
 
 def test_bad_samples_raise_or_are_skipped_and_the_loader_lives_on(tmp_path, images, any_backend):

@@ -41,6 +41,8 @@ class Delivery(NamedTuple):
     fallbacks: list[str]  # the cause of each
     seconds: dict[str, float]  # by stage; a group's all come with its first batch
     step_seconds: dict[str, float]  # of Python's functions, by name
+    # On a GPU, the tensors that went into those functions, which may have kept them out of sight.
+    inputs: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ class GroupMaker:
         for name, function in self.functions.items():
             (seed,) = words(derive_key(self.key, name), step.positions[:1]).tolist()
             began = time.perf_counter()
+            made = made._replace(inputs=(*made.inputs, *self.runtime.streams.to_claim(made.items)))
             try:
                 made = made._replace(items=call_seeded(name, function, seed, made.items))
             except Exception as error:  # of this batch, and not of its whole group

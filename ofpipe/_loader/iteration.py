@@ -46,7 +46,7 @@ class Iteration:
             while delivery := self._next_delivery(progress, maker):
                 # A batch of only bad samples is empty; just other ranks have a use for its step.
                 if delivery.size or epochs.world_size > 1:
-                    epochs.runtime.streams.claim(delivery.items)
+                    epochs.runtime.streams.claim((delivery.items, delivery.inputs))
                     self._count(delivery, called)
                     return delivery.items
             if epochs.progress is progress:

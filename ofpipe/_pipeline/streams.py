@@ -5,10 +5,13 @@ torch is imported only for a GPU, since conversion runs without it.
 
 import contextlib
 import ctypes
+import gc
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from itertools import islice
+from types import FrameType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +19,12 @@ from numpy.typing import NDArray
 from ofpipe._base import checks
 from ofpipe._base.threads import PerProcess
 
+if TYPE_CHECKING:
+    import torch
+
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
+_CODE = type, ModuleType, FunctionType, FrameType  # these lead to the whole program
+_MOST_OBJECTS = 100_000  # a batch may point to something as large as its dataset
 
 
 def checked_device(device: object) -> str:
@@ -82,15 +90,37 @@ class Streams:
             return items
         return list(map(self.moved, items)) if isinstance(items, list) else items.to(self._device)
 
+    def to_claim(self, items: Any) -> list["torch.Tensor"]:
+        """The tensors on a GPU that `items` holds now."""
+        return [tensor for tensor in tensors_in(items) if tensor.is_cuda] if self._on_gpu else []
+
     def claim(self, items: Any) -> None:
         """Keeps the side stream from reusing their memory while the caller's kernels read it."""
-        if self._on_gpu and isinstance(items, list | tuple | Mapping):
-            for item in items.values() if isinstance(items, Mapping) else items:
-                self.claim(item)
-        elif self._on_gpu and getattr(items, "is_cuda", False):
+        if tensors := self.to_claim(items):
             import torch
 
-            items.record_stream(torch.cuda.current_stream(self._device))
+            stream = torch.cuda.current_stream(self._device)
+            for tensor in tensors:
+                tensor.record_stream(stream)
+
+
+def tensors_in(items: Any) -> Iterator["torch.Tensor"]:
+    """The dense tensors in containers, dataclasses and attributes, the nearest first."""
+    import torch
+
+    found, seen = [items], {id(items)}
+    for item in islice(found, _MOST_OBJECTS):  # the list grows meanwhile
+        if isinstance(item, torch.Tensor):
+            if item.layout == torch.strided:
+                yield item
+            elif item.is_sparse:
+                yield from (item._indices(), item._values())
+        if isinstance(item, _CODE):
+            continue
+        for held in filter(gc.is_tracked, gc.get_referents(item)):  # numbers and texts are not
+            if id(held) not in seen:
+                seen.add(id(held))
+                found.append(held)
 
 
 @contextlib.contextmanager
