@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import harness
 import peers
 import torch
 
 import ofpipe
+from ofpipe._backends.jpeg_markers import is_whole_baseline
 
 
 class NotItsOwnWorkError(Exception):
@@ -31,6 +33,23 @@ def own_batches(loader: ofpipe.ImageLoader, backend: str) -> Iterator[int]:
         yield size
 
 
+def baseline_numbers(photos: harness.Photos) -> list[int]:
+    """Of the photos that a GPU can decode."""
+    takes = {file: is_whole_baseline(Path(file).read_bytes()) for file in set(photos.files)}
+    return [number for number, file in enumerate(photos.files) if takes[file]]
+
+
+def runnable(contenders: dict[str, harness.Contender]) -> dict[str, harness.Contender]:
+    running = {}
+    for name, contender in contenders.items():
+        try:
+            next(contender())
+            running[name] = contender
+        except (ImportError, RuntimeError) as error:
+            print(f"{name} is left out: {error}")
+    return running
+
+
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--device", default="cuda")
@@ -52,17 +71,15 @@ def main() -> None:
         setup = photos, batch_size, threads
         contenders: dict[str, harness.Contender] = {
             "plain DALI": lambda: peers.dali(*setup, device_id=0 if on_gpu else None),
-            **{f"ofpipe, {name}": partial(ours, name) for name in ("dali", "native", "pillow")},
+            **{
+                f"ofpipe, {name}": partial(ours, name)
+                for name in ("cuda", "dali", "native", "pillow")
+            },
             "torchvision's decode_jpeg": lambda: peers.torchvision_batches(
                 photos, batch_size, args.device
             ),
         }
-        for name, contender in list(contenders.items()):
-            try:
-                next(contender())
-            except (ImportError, RuntimeError) as error:
-                print(f"{name} is left out: {error}")
-                del contenders[name]
+        contenders = runnable(contenders)
         baselines = dict.fromkeys(contenders.keys() - {"plain DALI"}, "plain DALI")
         harness.print_table(
             harness.alternate(contenders, args.rounds, args.seconds, burst=2),

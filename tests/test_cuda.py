@@ -3,6 +3,7 @@
 import os
 import pickle
 
+import fsspec
 import numpy as np
 import pytest
 import torch
@@ -11,11 +12,13 @@ from support import (
     SUBSAMPLINGS,
     checked_images,
     decode_windows,
+    encode,
     jpeg,
+    texture,
     write_images,
 )
 
-from ofpipe import DataError, ImageLoader, View, augment, nn
+from ofpipe import Boxes, DataError, ImageLoader, Mask, View, augment, nn
 from ofpipe._backends import cuda
 from ofpipe._inspect.recipes import recipe_mix, recipe_options
 from ofpipe._pipeline.runtime import Runtime
@@ -117,6 +120,36 @@ def test_windows_at_every_edge_and_across_restarts(device, subsampling):
     actual, expected = (decode_windows(each, images, windows) for each in (runtime, Runtime(0)))
     assert actual.fallbacks == {}
     assert_same(actual.outputs[0].ragged(), expected.outputs[0].ragged())
+
+
+def test_a_scan_with_more_markers_than_the_packer_expects(device):
+    images = checked_images([jpeg(800, 600, 0, "4:4:4", quality=10, restart_marker_blocks=1)])
+    actual, expected = (
+        decode_windows(runtime, images, lambda _: [[5, 300, 90, 20]])
+        for runtime in (Runtime(0, "cuda", device), Runtime(0))
+    )
+    assert actual.fallbacks == {}
+    assert_same(actual.outputs[0].ragged(), expected.outputs[0].ragged())
+
+
+def test_masks_and_boxes_follow(tmp_path, device):
+    def targets(number):
+        mask = encode(texture(60, 50, number).convert("L"), "PNG")
+        return {"mask": mask, "boxes": [5.0, 6.0, 30.0 + number, 40.0], "class/label": number}
+
+    write_images(tmp_path, [jpeg(60, 50, seed) for seed in range(9)], extra=targets)
+    options = {"scale_jitter": (0.5, 2), "augment": augment.RandomRotation(20)}
+    assert_like_native(tmp_path, device, 0, fields=[Mask("mask"), Boxes("boxes")], **options)
+
+
+@pytest.mark.parametrize("shuffle", [True, "block"])
+def test_what_was_read_ahead(data, device, shuffle):
+    memory = fsspec.filesystem("memory")
+    memory.put(str(data), "/for-cuda", recursive=True)
+    try:
+        assert_like_native("memory://for-cuda", device, shuffle=shuffle)
+    finally:
+        memory.rm("/for-cuda", recursive=True)
 
 
 @pytest.mark.parametrize("recipe", ["trivial", "deit", "3-augment", "dino"])

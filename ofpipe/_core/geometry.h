@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "jpeg/header.h"
@@ -52,9 +53,15 @@ struct Route : Footprint {
   Orientation orientation;
 };
 
+using FilterSource = std::function<const Filter&(Axis axis, bool is_horizontal, bool reversed)>;
+
+// Nothing for a crop that does not fit the image.
+std::optional<Route> route_of(const Header& header, const Crop& crop, Resampling resampling,
+                              const FilterSource& filter_for);
+
 class RouteBuilder {
  public:
-  // Valid until the next call. Nothing for a crop that does not fit the image.
+  // With filters of its own, which are valid until the next call.
   std::optional<Route> build(const Header& header, const Crop& crop, Resampling resampling,
                              bool with_shuffles);
 

@@ -5,6 +5,7 @@
 
 #include "augment/blurs.h"
 #include "cuda/device/kernels.h"
+#include "cuda/filter_cache.h"
 #include "cuda/stretches.h"
 #include "jpeg/huffman.h"
 
@@ -140,8 +141,12 @@ class Packer::SamplePacker {
   }
 
   bool pack_scan(const Kernels& kernels, Bytes seek_points, ImageJob& job) {
-    scan_.assign(kernels, header_.scan);
-    if (!list_.assign(header_, scan_, seek_points, job.mcus)) return false;
+    const auto has_window = [&](Bytes scan) {
+      scan_.assign(kernels, scan);
+      return list_.assign(header_, scan_, seek_points, job.mcus);
+    };
+    const Bytes start = likely_enough_of_scan(header_, seek_points, job.mcus);
+    if (!has_window(start) && !has_window(header_.scan)) return false;
     const std::vector<Stretch>& stretches = list_.stretches();
     Stretch* const packed = take<Stretch>(stretches.size(), job.stretches);
     uint8_t* const bytes = take<uint8_t>(list_.byte_count() + ImageJob::kScanPadding, job.scan);
@@ -154,7 +159,11 @@ class Packer::SamplePacker {
   }
 
   bool pack_output(const Order& order, OutputJob& job) {
-    const auto route = routes_.build(header_, order.crop, order.resampling, false);
+    filters_.trim();
+    const auto cached = [&](Axis axis, bool, bool reversed) -> const Filter& {
+      return filters_.get(axis, order.resampling, reversed);
+    };
+    const auto route = route_of(header_, order.crop, order.resampling, cached);
     if (!route || route->reduction > 1) return false;
     job = {};
     job.window = route->window, job.orientation = route->orientation;
@@ -181,9 +190,7 @@ class Packer::SamplePacker {
     int16_t* const weights = take<int16_t>(outputs * taps, packed.weights);
     if (!first || !weights) return false;
     std::copy_n(filter.first, outputs, first);
-    for (size_t i = 0; i < outputs; ++i) {
-      std::copy_n(filter.weights + i * filter.row_size, taps, weights + i * taps);
-    }
+    std::copy_n(filter.weights, outputs * taps, weights);
     return true;
   }
 
@@ -209,7 +216,7 @@ class Packer::SamplePacker {
   Header header_;
   ScanBits scan_;
   StretchList list_;
-  RouteBuilder routes_;
+  FilterCache filters_;
 };
 
 size_t Packer::room_for_jobs(size_t samples, size_t outputs_per_sample) {

@@ -10,15 +10,27 @@ namespace ofpipe::cuda {
 constexpr int kMostStretchBlocks = 1 << 14;
 constexpr size_t kMostStretchBits = 1 << 19;
 
+static SeekPoint point_at(Bytes seek_points, int number) {
+  return SeekPoint::unpack(load<uint64_t>(seek_points.data + size_t{8} * number));
+}
+
+Bytes likely_enough_of_scan(const Header& header, Bytes seek_points, Rect mcus) {
+  const size_t point_count = seek_points.size / 8;
+  if (point_count == 0 || point_count > static_cast<size_t>(header.mcu_count())) return header.scan;
+  const int stride = seek_stride(header.mcu_count(), static_cast<int>(point_count));
+  const int end = (mcus.y + mcus.height - 1) * header.mcus_wide + mcus.x + mcus.width;
+  const int next = ceil_div(end, stride);
+  if (next >= ceil_div(header.mcu_count(), stride)) return header.scan;
+  const size_t bytes = point_at(seek_points, next).bit / 8;
+  return {header.scan.data, std::min(bytes + bytes / 64 + 256, header.scan.size)};
+}
+
 bool StretchList::assign(const Header& header, const ScanBits& scan, Bytes seek_points, Rect mcus) {
   const size_t point_count = seek_points.size / 8;
   if (point_count == 0 || point_count > static_cast<size_t>(header.mcu_count())) return false;
   if (scan.bit_count() >= SeekPoint::kPositionLimit) return false;
   const int stride = seek_stride(header.mcu_count(), static_cast<int>(point_count));
   if (stride > kMostStretchBlocks / header.blocks_per_mcu) return false;
-  const auto point = [&](int number) {
-    return SeekPoint::unpack(load<uint64_t>(seek_points.data + size_t{8} * number));
-  };
 
   stretches_.clear(), runs_.clear(), byte_count_ = 0;
   size_t passed = 0;
@@ -30,9 +42,10 @@ bool StretchList::assign(const Header& header, const ScanBits& scan, Bytes seek_
         stretches_.back().end_mcu = end_mcu;
         continue;
       }
-      const SeekPoint start = point(number);
-      const size_t end_bit =
-          mcu + stride < header.mcu_count() ? point(number + 1).bit : scan.bit_count();
+      const SeekPoint start = point_at(seek_points, number);
+      const size_t end_bit = mcu + stride < header.mcu_count()
+                                 ? point_at(seek_points, number + 1).bit
+                                 : scan.bit_count();
       if (start.bit < passed || end_bit <= start.bit || end_bit > scan.bit_count()) return false;
       if (end_bit - start.bit > kMostStretchBits) return false;
       passed = end_bit;

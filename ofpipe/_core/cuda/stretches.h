@@ -8,6 +8,9 @@
 
 namespace ofpipe::cuda {
 
+// The start of the file's scan, with room for usual stuffing, that should hold all of `mcus`.
+Bytes likely_enough_of_scan(const Header& header, Bytes seek_points, Rect mcus);
+
 class StretchList {
  public:
   // False if the points do not fit the scan, or lie so far apart that a thread would take too long.
