@@ -1,5 +1,8 @@
 """tools/gpu_check.py cannot pass on what it has not checked."""
 
+import re
+from importlib import metadata
+
 import pytest
 from support import ROOT, encode, texture, tool, write_images
 
@@ -19,6 +22,12 @@ def test_a_missing_wheel_is_named_and_fails_the_check(monkeypatch, capsys, tmp_p
     monkeypatch.setattr("sys.argv", ["gpu_check.py", str(tmp_path)])
     assert check.main() == 1
     assert capsys.readouterr().out.endswith("--dest wheels google-crc32c\n")
+
+
+def test_the_check_asks_for_every_dependency():
+    check = tool("gpu_check")
+    needed = [re.split("[<>=]", each)[0] for each in metadata.requires("ofpipe") if ";" not in each]
+    assert {check.WHEELS.get(name, name) for name in check.CORE_PACKAGES} == set(needed)
 
 
 def test_another_back_ends_work_does_not_pass(tmp_path, monkeypatch):

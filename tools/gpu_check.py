@@ -2,16 +2,19 @@
 
     python tools/gpu_check.py [PHOTOS]    # a folder per class; by default cuts of examples/photos
 
-It runs the tests marked `gpu`, the benchmarks and the checklist of tools/gpu/checklist.py. Each
-step is a process of its own with a time limit, so a crash or a missing package costs only that
+It holds the cuda back end against the native one, runs the tests marked `gpu`, measures the targets
+of tools/gpu/targets.py and each back end's rate, and goes through tools/gpu/checklist.py for DALI.
+Each step is a process of its own with a time limit, so a crash or a missing package costs only that
 step. It exits with 0 only if every step ran and passed, and names the wheels that are missing.
 With `--device cpu` it rehearses what it can on the CPU.
 """
 
 import argparse
+import contextlib
 import importlib.util
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -28,6 +31,7 @@ CORE_PACKAGES = [
     "google.protobuf",
     "google_crc32c",
     "fsspec",
+    "bracex",
     "typer",
     "rich",
 ]
@@ -78,17 +82,23 @@ class Steps:
         elif seconds < 5:
             result = "NOT RUN for want of time"
         else:
-            command = [sys.executable, *map(str, arguments)]
-            try:
-                status = subprocess.run(
-                    command, cwd=self._folder, env=self._environment, timeout=seconds
-                ).returncode
-                result = f"FAILED with status {status}" if status else "ok"
-            except subprocess.TimeoutExpired:
-                result = f"FAILED: still running after {seconds:.0f} s"
+            result = self._result_of([sys.executable, *map(str, arguments)], seconds)
         print(result, flush=True)
         self.results[name] = result
         return result == "ok"
+
+    def _result_of(self, command: list[str], seconds: float) -> str:
+        options = {"cwd": self._folder, "env": self._environment, "start_new_session": True}
+        with subprocess.Popen(command, **options) as step:
+            try:
+                status = step.wait(seconds)
+                return f"FAILED with status {status}" if status else "ok"
+            except subprocess.TimeoutExpired:
+                return f"FAILED: still running after {seconds:.0f} s"
+            finally:
+                # Its children too, or they would take the next step's cores and GPU.
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(step.pid, signal.SIGKILL)
 
 
 def provide_ofpipe(steps: Steps, folder: Path) -> None:
@@ -111,11 +121,20 @@ def add_wheels(steps: Steps, wheels: Path, folder: Path) -> None:
 
 
 def run_all(steps: Steps, photos: Path, device: str, with_dali: bool) -> None:
-    tests = [ROOT / "tools/gpu/marked_tests.py", device, *([] if with_dali else ["--without-dali"])]
-    steps.run("tests", [*CORE_PACKAGES, "pytest", "pytest_timeout"], 200, *tests)
+    with_kernels = [*CORE_PACKAGES, "cuda.bindings"]
+    for_tests = [*with_kernels, "torchvision", "timm", "pytest", "pytest_timeout"]
+    tests = [ROOT / "tools/gpu/marked_tests.py", device]
+    pixels = [ROOT / "tools/cuda_on_host.py", photos, "--device", device]
+    steps.run("cuda: pixels", with_kernels, 90, *pixels)
+    steps.run("tests", for_tests, 200, *tests, "not dali")
+    targets = [ROOT / "tools/gpu/targets.py", photos, device]
+    steps.run("cuda: targets", [*with_kernels, "torchvision"], 150, *targets)
     benchmark = [ROOT / "benchmarks/gpu.py", photos, "--device", device]
-    steps.run("benchmark", [*CORE_PACKAGES, "torchvision"], 150, *benchmark)
-    for name, seconds in DALI_CHECKS.items() if with_dali else ():
+    steps.run("benchmark", [*CORE_PACKAGES, "torchvision"], 120, *benchmark)
+    if not with_dali:
+        return
+    steps.run("DALI: tests", [*for_tests, DALI], 90, *tests, "dali")
+    for name, seconds in DALI_CHECKS.items():
         check = [ROOT / "tools/gpu/checklist.py", name, photos, device]
         steps.run(f"DALI: {name}", [*CORE_PACKAGES, DALI], seconds, *check)
 

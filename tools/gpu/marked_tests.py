@@ -1,6 +1,6 @@
 """Runs every test that is marked `gpu`, and fails unless each of them ran and passed.
 
-    marked_tests.py DEVICE [--without-dali]
+    marked_tests.py DEVICE [KEYWORDS]    # as for pytest's -k
 
 With the device "cpu" it only collects them.
 """
@@ -37,12 +37,11 @@ class Outcomes:
             self.unfinished.append(report.nodeid)
 
 
-def main(device: str, *flags: str) -> int:
+def main(device: str, keywords: str = "") -> int:
     # Only those files: the others may import packages that are not here.
     files = [str(path) for path in sorted(TESTS.rglob("test_*.py")) if may_have_gpu_tests(path)]
     options = ["-qrs", "-m", "gpu", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
-    if "--without-dali" in flags:
-        options += ["-k", "not dali"]
+    options += ["-k", keywords]
     if device == "cpu":
         options += ["--collect-only", "-qq"]
     outcomes = Outcomes()
