@@ -168,7 +168,8 @@ class GaussianBlur(Step):
 
     def __post_init__(self) -> None:
         given = self.kernel_size
-        sides = (tuple(given) * 2)[:2] if isinstance(given, Sequence) else (given, given)
+        sides = tuple(given) if isinstance(given, Sequence) else (given,)
+        sides = sides * 2 if len(sides) == 1 else sides
         sides = tuple(checks.integer("kernel_size", side, 1, 2 * MOST_BLUR + 1) for side in sides)
         if len(sides) != 2 or not all(side % 2 for side in sides):
             raise ValueError(f"kernel_size must be one or two odd numbers, not {given!r:.80}")

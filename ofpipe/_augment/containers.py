@@ -118,6 +118,8 @@ class InPython(Step):
     function: Callable[[Any], Any]
     name: str
     reason: str | None = None  # why it has no kernel; None where the user expects none
+    advice: str = ""
+    given: Any = None  # the user's own object, which `function` may wrap
 
     def _draw(self, draft: Draft) -> None:
         if self not in draft.callables:

@@ -79,4 +79,5 @@ READERS: dict[str, Callable[[Any], Step]] = {
     "AutoAugment": lambda theirs: RandomChoice([Compose(list(ops)) for ops in theirs.policy]),
     "RandomErasing": _erasing,
     "Mixup": _mixup,
+    "FastCollateMixup": _mixup,
 }

@@ -1,5 +1,6 @@
 """Our steps for torchvision's objects, of both its APIs."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
@@ -55,7 +56,10 @@ def _policy(ours: Any, theirs: Any) -> Step:
         given["policy"] = theirs._policies if _is_v2(theirs) else theirs.policies
     policy = _same_settings(ours, theirs, **given)
     assert isinstance(policy, policies.Policy)
-    space = partial(_space_of, theirs)
+    frozen = copy.copy(theirs)  # a change within an epoch waits for the next
+    if _is_v2(theirs):
+        frozen._AUGMENTATION_SPACE = dict(theirs._AUGMENTATION_SPACE)
+    space = partial(_space_of, frozen)
     space((224, 224))  # so that a space which cannot be read is known now
     return policies.InOwnSpace(policy, space)
 
@@ -91,6 +95,7 @@ _POLICIES = [policies.TrivialAugmentWide, policies.RandAugment, policies.AutoAug
 READERS: dict[str, Callable[[Any], Step]] = {
     **{ours.__name__: partial(_same_settings, ours) for ours in _ALIKE},
     **{ours.__name__: partial(_policy, ours) for ours in _POLICIES},
+    "Identity": lambda _: containers.Compose([]),
     "RandomCrop": _crop,
     "RandomErasing": _erasing,
     "MixUp": partial(_mix, mixes.MixUp),

@@ -1,12 +1,12 @@
 """From what a user passes as `augment` to our steps. It imports neither torchvision nor timm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from ofpipe._augment import from_timm, from_torchvision
 from ofpipe._augment.containers import Compose, Container, InPython, OnPillow
-from ofpipe._augment.step import Step
+from ofpipe._augment.step import ChangingSizeError, Step
 
 _READERS: dict[str, dict[str, Callable[[Any], Step]]] = {
     "torchvision.transforms.": from_torchvision.READERS,
@@ -17,14 +17,26 @@ _READERS: dict[str, dict[str, Callable[[Any], Step]]] = {
     },
 }
 _TENSORS_ONLY = ("RandomErasing", "MixUp", "CutMix", "Mixup", "Sequential", "Identity")
+_LOADERS_OWN = {
+    *("RandomResizedCrop", "RandomResizedCropAndInterpolation", "Resize", "Normalize"),
+    *("ToTensor", "MaybeToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype"),
+}
 
 
 def read(given: Any) -> Step:
     """What has no kernel becomes an InPython in its place."""
-    step = Compose(given) if isinstance(given, list | tuple) else _read_one(given)
+    is_list = isinstance(given, list | tuple) or library_name(given) == "ModuleList"
+    step = Compose(list(given)) if is_list else _read_one(given)
     if isinstance(step, Container):
         return replace(step, transforms=[read(each) for each in step.transforms])
     return step
+
+
+def all_steps(step: Step) -> Iterator[Step]:
+    """Of what `read` gave: itself, and all within it."""
+    yield step
+    for each in step.transforms if isinstance(step, Container) else ():
+        yield from all_steps(each)
 
 
 def _read_one(given: Any) -> Step:
@@ -33,20 +45,28 @@ def _read_one(given: Any) -> Step:
     if isinstance(given, type) or not callable(given):
         raise TypeError(f"a step must be a transform or a function of an image, not {given!r:.80}")
     kind, name = type(given), name_of(given)
-    if (reader := _reader_of(kind)) is None:
-        parent = next((base for base in kind.__mro__ if _reader_of(base)), None)
-        reason = (
-            f"it is a subclass of {parent.__name__}" if parent else "ofpipe has no kernel for it"
-        )
-        if any(base.__module__ == from_timm.POLICY_MODULE for base in kind.__mro__):
-            given = OnPillow(given)  # these take nothing else
-        return InPython(given, name, reason)
-    try:
-        _check_unchanged(given)
-        return reader(given)
-    except (ValueError, TypeError, AttributeError) as error:
-        function = given if name in _TENSORS_ONLY else OnPillow(given)
-        return InPython(function, name, f"a setting is not covered ({error})")
+    parent = next((base.__name__ for base in kind.__mro__ if _reader_of(base)), None)
+    is_timms = any(base.__module__ == from_timm.POLICY_MODULE for base in kind.__mro__)
+    if reader := _reader_of(kind):
+        try:
+            _check_unchanged(given)
+            return reader(given)
+        except ChangingSizeError:
+            raise
+        except (ValueError, TypeError, AttributeError) as error:
+            reason = f"a setting is not covered ({error})"
+            takes_pillow = name not in _TENSORS_ONLY
+    else:
+        reason = f"it is a subclass of {parent}" if parent else "ofpipe has no kernel for it"
+        takes_pillow = is_timms  # they take nothing else
+    advice = ""
+    if parent == "RandomErasing":
+        advice = "It runs before normalizing; to erase after that, do it in batch_transform"
+    elif library_name(given) in _LOADERS_OWN:
+        advice = "The loader itself crops, resizes, converts and normalizes, so leave that step out"
+    elif is_timms:
+        advice = "It draws from Python's and NumPy's global generators, so a run does not repeat"
+    return InPython(OnPillow(given) if takes_pillow else given, name, reason, advice, given)
 
 
 def _reader_of(kind: type) -> Callable[[Any], Step] | None:
@@ -56,8 +76,20 @@ def _reader_of(kind: type) -> Callable[[Any], Step] | None:
     return None
 
 
+def library_name(given: Any) -> str:
+    """Its exact type's name, if that is torchvision's, timm's or torch's and it is as made."""
+    kind = type(given)
+    if not kind.__module__.startswith((*_READERS, "torchvision.datasets.", "torch.utils.data.")):
+        return ""
+    try:
+        _check_unchanged(given)
+    except ValueError:
+        return ""
+    return kind.__qualname__
+
+
 def _check_unchanged(given: Any) -> None:
-    own = vars(given)
+    own = getattr(given, "__dict__", {})
     if own.get("_forward_hooks") or own.get("_forward_pre_hooks"):
         raise ValueError("it has hooks")
     if replaced := [name for name in own if callable(getattr(type(given), name, None))]:

@@ -27,6 +27,7 @@ class Course(NamedTuple):
 
     stride: int
     end: int
+    run: int = 1  # how many neighbours stand at each stride
 
 
 class _Stretch(NamedTuple):
@@ -42,7 +43,7 @@ class Schedule:
 
     def __init__(self, step: Step, size: Size, key: int, count: int, course: Course) -> None:
         self._step, self._size, self._key = step, size, key
-        self._count, self._stride, self._length = count, *course
+        self._count, self._course = count, course
         self.outline = outline(step, size)
         self._stretches: deque[_Stretch] = deque(maxlen=2)  # batches come slightly out of order
         self._lock = threading.Lock()
@@ -50,24 +51,30 @@ class Schedule:
     def programs(self, positions: Integers) -> list[Programs]:
         """For each copy."""
         with self._lock:
-            start, programs = self._find(positions) or self._draw_from(positions)
-        first, end = start * self._count, (start + len(positions)) * self._count
-        return [programs.take(slice(first + c, end, self._count)) for c in range(self._count)]
+            rows, programs = self._find(positions) or self._draw(positions, self._course)
+        return [programs.take(rows * self._count + copy) for copy in range(self._count)]
 
-    def _find(self, positions: Integers) -> tuple[int, Programs] | None:
+    def prepare(self, positions: Integers, course: Course) -> None:
+        """For one who learns the course on the way, or will ask for these in several parts."""
+        with self._lock:
+            if not self._find(positions):
+                self._draw(positions, course)
+
+    def _find(self, positions: Integers) -> tuple[Integers, Programs] | None:
         for drawn, programs in self._stretches:
-            start = int(positions[0] - drawn[0]) // self._stride
-            if start >= 0 and np.array_equal(drawn[start : start + len(positions)], positions):
-                return start, programs
+            rows = drawn.searchsorted(positions)
+            if np.array_equal(drawn.take(rows, mode="clip"), positions):
+                return rows, programs
         return None
 
-    def _draw_from(self, positions: Integers) -> tuple[int, Programs]:
+    def _draw(self, positions: Integers, course: Course) -> tuple[Integers, Programs]:
         # The first batch should come soon, and may be the only one.
         more = _DRAWN_AT_ONCE // self._count // (1 if self._stretches else 8)
-        ahead = positions[-1] + self._stride * np.arange(1, more)
-        drawn = np.concatenate([positions, ahead[ahead < self._length]])
+        runs, within = np.divmod(np.arange(len(positions), len(positions) + more), course.run)
+        ahead = positions[0] + runs * course.stride + within
+        drawn = np.union1d(positions, ahead[ahead < course.end])
         counters = (drawn[:, None] * self._count + np.arange(self._count)).ravel()
         draft = Draft(self._key, counters, self._size)
         self._step._draw(draft)
         self._stretches.append(stretch := _Stretch(drawn, draft.programs()))
-        return 0, stretch.programs
+        return drawn.searchsorted(positions), stretch.programs

@@ -13,8 +13,18 @@ from ofpipe._plan.programs import WARP_INTERPOLATIONS
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic", "nearest-exact": "nearest"}
 
 
+class ChangingSizeError(ValueError):
+    """A step gives each image a size of its own, so Python could not run it either."""
+
+
 class Step(ABC):
     """Holds settings. A loader draws from it and does the work."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        raise TypeError(
+            f"ofpipe's {type(self).__name__} only holds settings for a loader's kernels, so it "
+            "cannot be called, or stand within a step that runs in Python: take torchvision's there"
+        )
 
     @abstractmethod
     def _draw(self, draft: Draft) -> None:

@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ofpipe._augment.step import Step, around, interpolation_number, interval, packed_fill
+from ofpipe._augment.step import (
+    ChangingSizeError,
+    Step,
+    around,
+    interpolation_number,
+    interval,
+    packed_fill,
+)
 from ofpipe._base import checks
 from ofpipe._plan.drafts import Draft
 from ofpipe._plan.programs import Kind, Size
@@ -51,6 +58,11 @@ def _settle_warp(step: Any) -> None:
             interval("center", value)
 
 
+def _drawn(draft: Draft, bounds: Sequence[float]) -> Any:
+    """In float32, as torchvision draws: at a fixed angle, the last bits decide ties."""
+    return draft.uniform(*bounds).astype(np.float32).astype(np.float64)
+
+
 def _add_warp(step: Any, draft: Draft, matrix: Matrix) -> None:
     draft.add(Kind.WARP, *matrix, interpolation_number(step.interpolation), packed_fill(step.fill))
 
@@ -71,11 +83,13 @@ class RandomRotation(Step):
     def __post_init__(self) -> None:
         _settle_warp(self)
         if self.expand:
-            raise ValueError("expand=True gives each image a size of its own")
+            raise ChangingSizeError(
+                "a rotation with expand gives each image a size of its own"
+            )
 
     def _draw(self, draft: Draft) -> None:
         centre = centre_of(draft.size) if self.center is None else self.center
-        _add_warp(self, draft, rotation(draft.uniform(*self.degrees), centre))
+        _add_warp(self, draft, rotation(_drawn(draft, self.degrees), centre))
 
 
 @dataclass(frozen=True)
@@ -110,10 +124,10 @@ class RandomAffine(Step):
 
     def _draw(self, draft: Draft) -> None:
         assert self.translate is not None and self.scale is not None
-        degrees = draft.uniform(*self.degrees)
+        degrees = _drawn(draft, self.degrees)
         reaches = np.multiply(self.translate, draft.size[::-1])
         shift = [draft.uniform(-reach, reach).round() for reach in reaches]
-        scale = draft.uniform(*self.scale)
-        shear = draft.uniform(*self.shear[:2]), draft.uniform(*self.shear[2:])
+        scale = _drawn(draft, self.scale)
+        shear = _drawn(draft, self.shear[:2]), _drawn(draft, self.shear[2:])
         centre = centre_of(draft.size) if self.center is None else self.center
         _add_warp(self, draft, affine(degrees, shift, scale, shear, centre))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ofpipe._augment.containers import RandomApply, RandomChoice
+from ofpipe._augment.containers import Compose, RandomApply, RandomChoice
 from ofpipe._augment.mixes import Mix, MixRules
 from ofpipe._augment.reading import name_of, read
 from ofpipe._augment.step import Step
@@ -21,7 +21,9 @@ class BatchSettings:
             raise TypeError(f"batch_transform must be callable, not {self.batch_transform!r:.80}")
         if isinstance(self.mix, list | tuple):
             raise TypeError("mix takes one object: put several into a RandomChoice")
-        if self.mix is not None and not self.mix_step() and not callable(self.mix):
+        if self.mix is None or self.mix_step():
+            return
+        if isinstance(self.mix, Step) or None not in _rules_in(read(self.mix)):
             raise TypeError(
                 "mix must be a MixUp or a CutMix, or a RandomChoice of those with the same "
                 f"num_classes and label_smoothing, not {self.mix!r:.200}"
@@ -32,7 +34,7 @@ class BatchSettings:
         if self.mix is None:
             return None
         rules = _rules_in(step := read(self.mix))
-        only = rules.pop()
+        only = rules.pop() if rules else None
         return (step, only) if only and not rules else None
 
     def mix_in_python(self) -> str | None:
@@ -59,7 +61,7 @@ def _rules_in(step: Step) -> set[MixRules | None]:
     if isinstance(step, Mix):
         return {step._rules()}
     if isinstance(step, RandomChoice) or (
-        isinstance(step, RandomApply) and len(step.transforms) == 1
+        isinstance(step, RandomApply | Compose) and len(step.transforms) <= 1
     ):
         return {rules for each in step.transforms for rules in _rules_in(each)}
     return {None}

@@ -99,8 +99,8 @@ def doubts_about(view: View) -> Iterator[str]:
         )
         yield (
             f"augment runs {step.name} in Python, which is slow, because {step.reason}. It gets "
-            f"{gets}, and loader.stats shows its cost"
-        )
+            f"{gets}, and loader.stats shows its cost. {step.advice}"
+        ).rstrip(". ")
     if draft.erases_early:
         yield "erasing follows normalizing, so the steps that augment lists after it run before it"
 

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional, init
 from torch.overrides import TorchFunctionMode
 
-from ofpipe._augment.containers import InPython
+from ofpipe._augment.containers import InPython, OnPillow
 
 _TAKE_A_GENERATOR = {
     *(getattr(torch, name) for name in ["rand", "randn", "randint", "randperm", "normal"]),
@@ -93,7 +93,12 @@ def call_steps(
     wanted = image.dtype, image.shape
     for step, seed in calls:
         began = time.perf_counter()
-        image = call_seeded(step.name, step.function, seed, image)
+        try:
+            image = call_seeded(step.name, step.function, seed, image)
+        except Exception as error:
+            if step.reason:  # Python prints notes from 3.11 on
+                error.__notes__ = [*getattr(error, "__notes__", []), _hint(step)]
+            raise
         note((step.name, time.perf_counter() - began))
     if not isinstance(image, torch.Tensor) or (image.dtype, image.shape) != wanted:
         found = getattr(image, "dtype", type(image)), getattr(image, "shape", "")
@@ -102,3 +107,12 @@ def call_steps(
             "resizes, converts and normalizes"
         )
     return image.numpy()
+
+
+def _hint(step: InPython) -> str:
+    if isinstance(step.function, OnPillow):
+        return f"This came from the step {step.name} of augment, which got a Pillow image."
+    return (
+        f"This came from the step {step.name} of augment, which got a uint8 tensor (3, H, W). "
+        "If it takes a Pillow image, wrap it in ofpipe.augment.OnPillow."
+    )

@@ -132,7 +132,7 @@ def test_on_a_device(classified, device, mix, erasing, monkeypatch):
             Runtime, "output", lambda self, *given: DeviceOutput("cpu", *given, self.buffers)
         )
         loader = ImageLoader(classified, 8, (20, 27), seed=1, **options)
-        loader._epochs.runtime.device = device
+        loader._epochs.runtime.delivers_on_device = True
     else:
         loader = ImageLoader(classified, 8, (20, 27), seed=1, device=device, **options)
     assert_same_batches([[item.cpu() for item in batch] for batch in loader], expected)

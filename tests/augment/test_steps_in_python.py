@@ -14,6 +14,9 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from ofpipe import ImageLoader, View, augment
+from ofpipe._augment.reading import read
+from ofpipe._augment.schedule import outline
+from ofpipe._plan.programs import Kind
 
 
 def loader_of(data, steps, **options):
@@ -125,6 +128,7 @@ def test_erasing_before_other_steps_warns_and_comes_last(classified):
         ([v2.RandomApply([v2.Pad(1)])], "RandomApply can leave 14 x 18 or 16 x 20"),
         ([v2.RandomChoice([v2.Pad(1), v2.Pad(2)])], "RandomChoice can leave"),
         ([v2.RandomCrop(15)], "larger than its image"),
+        ([v2.RandomRotation(9, expand=True)], "a size of its own"),
         ([v2.Pad(9000)], "sides from 1 to 16384"),
         ([v2.GaussianBlur(29)], "reaches past"),
         ([v2.RandomErasing(), v2.Pad(1)], "must stand after padding"),
@@ -141,6 +145,7 @@ def test_steps_that_cannot_work_are_refused_at_once(classified, steps, message):
         ("ColorJitter", {"hue": 0.6}, "hue must be"),
         ("ColorJitter", {"contrast": -1}, "contrast must be"),
         ("GaussianBlur", {"kernel_size": 4}, "odd"),
+        ("GaussianBlur", {"kernel_size": (3, 5, 7)}, "one or two"),
         ("PillowBlur", {"radius": 51}, "radius must be"),
         ("RandomSolarize", {"threshold": float("nan")}, "finite"),
         ("RandomInvert", {"p": 2}, "probability"),
@@ -166,6 +171,54 @@ def test_changed_settings_and_sizes_take_effect_in_the_next_epoch(classified):
     step.bits, loader.size = 2, 30
     images, _ = next(iter(loader))
     assert len(images.unique()) == 4 and images.shape == (16, 3, 32, 32)
+
+
+def test_a_policy_changed_within_an_epoch_waits_for_the_next():
+    step = v2.TrivialAugmentWide()
+    step._AUGMENTATION_SPACE = {"Invert": (lambda *_: None, False)}
+    ours = read(step)
+    step._AUGMENTATION_SPACE["Equalize"] = lambda *_: None, False
+    assert outline(ours, (9, 9)).kinds == {Kind.SOLARIZE} != outline(read(step), (9, 9)).kinds
+
+
+class OwnErasing(v2.RandomErasing):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("step", "advice"),
+    [
+        (OwnErasing(), "runs before normalizing"),
+        (v2.Normalize([0.5], [0.5]), "leave that step out"),
+        (auto_augment.augment_and_mix_transform("augmix-m3", {}), "does not repeat"),
+    ],
+)
+def test_the_warning_says_what_else_to_expect(classified, step, advice):
+    with pytest.warns(UserWarning, match=advice):
+        loader_of(classified, [step])
+
+
+@pytest.mark.filterwarnings("ignore:augment runs")
+def test_an_error_in_a_python_step_names_the_step(classified):
+    with pytest.raises(AttributeError) as caught:
+        images_of(classified, [lambda image: image.filter(3)])
+    assert "<lambda>" in caught.value.__notes__[0] and "OnPillow" in caught.value.__notes__[0]
+
+    class Own(v1.Compose):
+        pass
+
+    with pytest.raises(TypeError, match="RandomInvert only holds settings"):
+        images_of(classified, Own([augment.RandomInvert()]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_more_forms_of_mix_have_kernels(classified):
+    cut = v2.CutMix(num_classes=10)
+    fast = timm.data.FastCollateMixup(num_classes=10)
+    for mix in [v2.Compose([cut]), v2.RandomChoice([cut, v2.Identity()]), fast]:
+        assert next(iter(loader_of(classified, None, mix=mix)))[1].shape == (16, 10)
+    with pytest.raises(TypeError, match="same num_classes"):
+        loader_of(classified, None, mix=v2.RandomChoice([cut, v2.MixUp(num_classes=11)]))
 
 
 def test_an_edited_space_is_followed(classified):
