@@ -36,8 +36,9 @@ def compare(data: str, count: int, device: str, train: bool) -> tuple[set[int], 
     for (actual, number), (expected, _) in zip(ours, native, strict=True):
         if not torch.equal(actual.cpu(), expected):
             different.add(int(number))
-        if left == (left := ours.stats.fallback_images):
+        if ours.stats.fallback_images == left:
             decoded.add(int(number))
+        left = ours.stats.fallback_images
     return decoded, different
 
 

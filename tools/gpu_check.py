@@ -158,6 +158,8 @@ def main() -> int:
     print("\n== summary")
     for name, result in steps.results.items():
         print(f"{name}: {result}")
+    if args.device == "cpu":
+        print("This was a rehearsal: nothing has run on a GPU.")
     if steps.missing:
         version = "{}.{}".format(*sys.version_info)
         print(

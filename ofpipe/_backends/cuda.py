@@ -121,16 +121,24 @@ class CudaBackend(Backend):
         self, packed: "_core.native.Packed", staged: NDArray[np.uint8], samples: int, outputs: int
     ) -> NDArray[np.bool_]:
         """Gives the samples with a fault."""
-        device = self._device
+        upload = torch.from_numpy(staged[: packed.size])
         buffers = [
-            torch.from_numpy(staged[: packed.size]).to(device, non_blocking=True, copy=True),
-            torch.zeros(packed.coefficient_bytes, dtype=torch.uint8, device=device),
-            torch.empty(packed.work_bytes, dtype=torch.uint8, device=device),
-            faults := torch.zeros(samples, dtype=torch.int32, device=device),
+            self._memory(packed.size).copy_(upload, non_blocking=True),
+            self._memory(packed.coefficient_bytes).zero_(),
+            self._memory(packed.work_bytes),
+            faults := torch.zeros(samples, dtype=torch.int32, device=self._device),
         ]
         batch = np.array([*(buffer.data_ptr() for buffer in buffers), samples, outputs], np.uint64)
         self._launcher().run(packed.launches, batch)
         return np.asarray(faults.cpu().numpy() != 0)
+
+    def _memory(self, size: int) -> torch.Tensor:
+        """In few sizes, or torch would reserve a new block for each batch that sets a record.
+
+        On the host the size is exact, so that the sanitizers see every overrun.
+        """
+        step = 1 if self._on_host else 1 << max(size.bit_length() - 2, 0)
+        return torch.empty(-(-size // step) * step, dtype=torch.uint8, device=self._device)[:size]
 
     def _launcher(self) -> Launcher:
         if self._on_host:
