@@ -83,9 +83,7 @@ class RandomRotation(Step):
     def __post_init__(self) -> None:
         _settle_warp(self)
         if self.expand:
-            raise ChangingSizeError(
-                "a rotation with expand gives each image a size of its own"
-            )
+            raise ChangingSizeError("a rotation with expand gives each image a size of its own")
 
     def _draw(self, draft: Draft) -> None:
         centre = centre_of(draft.size) if self.center is None else self.center

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from ofpipe._backends import png_chunks
 from ofpipe._backends.pillow_files import BadImageError, explained, load_whole, open_image
@@ -25,13 +26,24 @@ def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
         raise BadImageError("it is no PNG file")
     image = open_image(data)
     if image.size != size:
-        sizes = "{} x {}, but its image is {} x {} as stored".format(*image.size, *size)
-        raise BadImageError(f"it is {sizes}")
+        cause = "it is {} x {}, but its image is {} x {}".format(*image.size, *size)
+        if image.size == size[::-1]:
+            cause += (
+                "; if the masks were drawn on the images as EXIF turns them, pass upright=True "
+                "and apply_exif_orientation=True, and otherwise leave upright out"
+            )
+        raise BadImageError(cause)
     if len(image.getbands()) > 1:
         raise BadImageError(
             f"it has colours (mode {image.mode}), not one value a pixel: save it with a palette"
         )
-    values = np.asarray(load_whole(data))
-    if image.mode == "L" and data[_BIT_DEPTH] < 8:  # Pillow has stretched them to 255
-        values = values // (255 // ((1 << data[_BIT_DEPTH]) - 1))
+    values = np.asarray(unstretched(load_whole(data), data))
     return values != 0 if image.mode == "1" else values
+
+
+def unstretched(image: Image.Image, data: bytes) -> Image.Image:
+    """With the values of its file: Pillow stretches a gray PNG's 2 or 4 bits to 255."""
+    if image.format != "PNG" or image.mode != "L" or data[_BIT_DEPTH] >= 8:
+        return image
+    step = 255 // ((1 << data[_BIT_DEPTH]) - 1)
+    return image.point(lambda level: level // step)

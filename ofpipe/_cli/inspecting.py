@@ -99,14 +99,25 @@ def preview(
     ] = False,
     image_key: ImageKey = "encoded",
     recipe: Recipe = RecipeName.PLAIN,
+    fit: Annotated[str | None, typer.Option(help="crop, squash or pad.")] = None,
+    scale_jitter: Annotated[
+        tuple[float, float] | None, typer.Option(help="The least and the most scale.")
+    ] = None,
+    mask: Annotated[str | None, typer.Option(metavar="KEY", help="The mask to draw.")] = None,
+    boxes: Annotated[str | None, typer.Option(metavar="KEY", help="The boxes to draw.")] = None,
+    box_format: Annotated[str | None, typer.Option(help="xyxy, xywh or cxcywh.")] = None,
+    upright: Annotated[
+        bool, typer.Option("--upright", help="Masks and boxes were drawn on the upright image.")
+    ] = False,
 ) -> None:
-    """Draw originals with their windows, beside the crops."""
+    """Draw originals with their windows, beside the crops with their masks and boxes."""
     _check_recipe(recipe, evaluation)
     if output.suffix.lower() != ".png":
         raise ValueError(f"--output must end in .png, not {output.name!r:.80}")
-    from ofpipe._inspect.preview import make_sheet
+    from ofpipe._inspect.preview import Wanted, make_sheet
 
-    sheet, shown = make_sheet(
+    geometry = {"fit": fit, "scale_jitter": scale_jitter}
+    sheet, shown, targets = make_sheet(
         data,
         count=count,
         size=size,
@@ -114,10 +125,16 @@ def preview(
         train=not evaluation,
         seed=seed,
         image_key=image_key,
-        apply_exif_orientation=apply_exif_orientation,
+        apply_exif_orientation=apply_exif_orientation or upright,
+        geometry={name: value for name, value in geometry.items() if value is not None},
+        wanted=Wanted(mask, boxes, box_format, upright),
     )
     sheet.save(output, "PNG")
     say(f"Wrote {counted(shown, 'sample')} to {output}")
+    for target in targets:
+        form = getattr(target, "format", None)
+        kind = f"boxes, read as {form} (see --box-format)" if form else "masks"
+        say(f"  drawn: {target.key!r:.80} as {kind}")
 
 
 def _check_recipe(recipe: RecipeName, evaluation: bool) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ofpipe._backends import pillow_files
+from ofpipe._backends.mask_files import unstretched
 from ofpipe._base.encoded import EncodedImage
 
 Size = tuple[int, int]
@@ -193,7 +194,8 @@ def _shrunk_picture(file: bytes, image: EncodedImage, size: Size) -> bytes | Non
         elif picture.mode in ("I", "F", "CMYK", "I;16B"):
             picture.resize(size, Image.Resampling.NEAREST).save(output, "TIFF")
         else:
-            picture.resize(size, Image.Resampling.NEAREST).save(output, "PNG", exif=exif)
+            picture = unstretched(picture, file).resize(size, Image.Resampling.NEAREST)
+            picture.save(output, "PNG", exif=exif)
     return output.getvalue()
 
 

@@ -1,13 +1,19 @@
 """A sheet of originals with their windows drawn, beside what the model will see."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from ofpipe._base.errors import printable
+from ofpipe._base.errors import DataError, MachineError, printable, warn
 from ofpipe._decode import decode_image
-from ofpipe._inspect import reading
+from ofpipe._inspect import overlays, reading
+from ofpipe._inspect.overlays import Target
 from ofpipe._inspect.recipes import recipe_options
 from ofpipe._loader.image_loader import ImageLoader
+from ofpipe._pipeline.typed_fields import Mask
 from ofpipe._records.parts import Locations
 from ofpipe._records.record import Record
 
@@ -16,6 +22,23 @@ _PAIRS_A_ROW = 2
 _LEAST_HEIGHT = 160
 _GAP, _MARGIN, _CAPTION = 6, 14, 22
 _PAPER, _INK, _WINDOW = (255, 255, 255), (40, 40, 40), (255, 214, 0)
+
+
+class Wanted(NamedTuple):
+    """What the user has said of masks and boxes. Without a key, they are looked for."""
+
+    mask: str | None
+    boxes: str | None
+    box_format: str | None
+    upright: bool
+
+    def targets(self, records: Sequence[Record], image_key: str) -> list[Target]:
+        targets: list[Target] = [Mask(self.mask, overlays.NO_CLASS)] if self.mask else []
+        targets += (
+            [overlays.boxes_under(self.boxes, records, self.box_format)] if self.boxes else []
+        )
+        targets = targets or overlays.find_targets(records, image_key, self.box_format)
+        return [replace(target, upright=self.upright) for target in targets]
 
 
 def make_sheet(
@@ -28,29 +51,46 @@ def make_sheet(
     seed: int,
     image_key: str,
     apply_exif_orientation: bool,
-) -> tuple[Image.Image, int]:
-    """Also gives the number of samples on it. They are a real loader's first batch, unmixed."""
-    loader = ImageLoader(
-        data,
-        count,
-        train=train,
-        shuffle=True,
-        seed=seed,
-        mean=_MEAN,
-        std=_STD,
-        image_key=image_key,
-        fields=(),
-        with_index=True,
-        with_window=True,
-        apply_exif_orientation=apply_exif_orientation,
-        prefetch=1,
-        rank=0,
-        world_size=1,
-        **recipe_options(recipe, size),
-    )
+    geometry: dict[str, Any],
+    wanted: Wanted,
+) -> tuple[Image.Image, int, list[Target]]:
+    """Also gives the number of samples and the targets on it: a loader's first batch, unmixed."""
+
+    def new_loader(data: Any, fields: Sequence[Target]) -> ImageLoader:
+        return ImageLoader(
+            data,
+            count,
+            train=train,
+            shuffle=True,
+            seed=seed,
+            mean=_MEAN,
+            std=_STD,
+            image_key=image_key,
+            fields=fields,
+            with_index=True,
+            with_window=True,
+            apply_exif_orientation=apply_exif_orientation,
+            prefetch=1,
+            rank=0,
+            world_size=1,
+            **recipe_options(recipe, size) | geometry,
+        )
+
+    loader = new_loader(data, ())
     outputs, numbers, windows, flips = next(iter(loader))
+    records = list(loader.dataset._source.read(numbers.numpy()))
+    marks: list[Any] = []  # for each target
+    targets: list[Target] = []
+    try:
+        if targets := wanted.targets(records, image_key):
+            marks = next(iter(new_loader(data, targets)))[1:-3]
+    except (DataError, ValueError) as error:
+        if any(wanted) or isinstance(error, MachineError):
+            raise
+        warn(f"no masks or boxes are drawn, and --mask or --boxes can name them: {error}")
+        targets = []
     if loader.views is None:
-        outputs, windows, flips = [outputs], [windows], [flips]
+        outputs, windows, flips, marks = [outputs], [windows], [flips], [[m] for m in marks]
     corners, width = _arranged([images.shape[-1] for images in outputs], size)
     height, pairs_a_row = max(size, _LEAST_HEIGHT), 1 if loader.views else _PAIRS_A_ROW
     frame = height * 4 // 3, height
@@ -58,8 +98,7 @@ def make_sheet(
     columns, rows = min(pairs_a_row, len(numbers)), -(-len(numbers) // pairs_a_row)
     sheet = Image.new("RGB", (_MARGIN + columns * cell[0], _MARGIN + rows * cell[1]), _PAPER)
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
-    for i in range(len(numbers)):
-        (record,) = loader.dataset._source.read(numbers[i : i + 1].numpy())
+    for i, record in enumerate(records):
         pixels = decode_image(
             record.image(image_key).data, apply_exif_orientation=apply_exif_orientation
         )
@@ -67,15 +106,14 @@ def make_sheet(
         left, top = _MARGIN + i % columns * cell[0], _MARGIN + i // columns * cell[1]
         corner = left + (frame[0] - original.width) // 2, top + (height - original.height) // 2
         sheet.paste(original, corner)
-        for images, (x, y) in zip(outputs, corners, strict=True):
-            sheet.paste(
-                _picture(images[i]), (left + frame[0] + _GAP + x, top + (height - size) // 2 + y)
-            )
+        for view, (images, (x, y)) in enumerate(zip(outputs, corners, strict=True)):
+            picture = overlays.with_targets(_picture(images[i]), [each[view][i] for each in marks])
+            sheet.paste(picture, (left + frame[0] + _GAP + x, top + (height - size) // 2 + y))
         caption = _caption(record, loader.dataset.classes, pixels.shape, bool(flips[0][i]))
         while draw.textlength(caption, font) > cell[0] - _MARGIN:
             caption = caption[:-4] + "..."
         draw.text((left, top + height + 3), caption, _INK, font)
-    return sheet, len(numbers)
+    return sheet, len(numbers), targets
 
 
 def _arranged(sides: list[int], height: int) -> tuple[list[tuple[int, int]], int]:

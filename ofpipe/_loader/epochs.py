@@ -109,6 +109,9 @@ class Epochs:
     def _check_steps(self) -> None:
         """Warns once of each doubt. Steps are read anew for each epoch, so that changes count."""
         doubts: list[str] = []
+        for target in self._fields.targets:
+            if target.upright and not self.images.apply_exif_orientation:
+                raise ValueError(f"{target!r:.200} needs apply_exif_orientation=True")
         for view in self.images.all_views:
             for target in self._fields.targets:
                 check_followable(view, target)

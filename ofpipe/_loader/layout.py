@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from ofpipe._base import checks
+from ofpipe._base.errors import DataError, MachineError
 from ofpipe._pipeline.batches import Batch
-from ofpipe._pipeline.fields import Field, Rows, TextField, find_fields
+from ofpipe._pipeline.fields import SAMPLED_RECORDS, Field, Rows, TextField, find_fields
 from ofpipe._pipeline.spec import Spec
 from ofpipe._pipeline.streams import Streams
 from ofpipe._pipeline.typed_fields import Boxes, Mask, Text
@@ -44,7 +45,8 @@ class FieldSettings:
         ragged = self.ragged
         if not isinstance(ragged, list | tuple) or not all(isinstance(key, str) for key in ragged):
             raise TypeError(f"ragged must be a list of keys, not {ragged!r:.80}")
-        if unknown := [key for key in ragged if key not in given]:
+        plain = [entry.key if isinstance(entry, Text) else entry for entry in given]
+        if unknown := [key for key in ragged if key not in plain]:
             raise ValueError(f"ragged names {unknown[0]!r:.80}, which is not among fields")
         names = None
         if isinstance(self.fields, Mapping):
@@ -77,8 +79,7 @@ class FieldSettings:
 
     def columns(self, source: StoredSource) -> tuple[Field, ...]:
         """Of all entries but the targets, which are checked too."""
-        keys = self.keys
-        found = dict(zip(keys, find_fields(source, self.image_key, keys, self.ragged), strict=True))
+        found = self._found(source)
         for entry in self.entries:
             for key in [] if isinstance(entry, str) else _keys_of(entry):
                 has_numbers = found[key].has_numbers
@@ -92,6 +93,20 @@ class FieldSettings:
             for entry in self.entries
             if isinstance(entry, str | Text)
         )
+
+    def _found(self, source: StoredSource) -> dict[str, Field]:
+        def find(keys: list[str], step: int = 1) -> dict[str, Field]:
+            fields = find_fields(source, self.image_key, keys, self.ragged, step)
+            return dict(zip(keys, fields, strict=True))
+
+        try:
+            return find(self.keys)
+        except MachineError:
+            raise
+        except DataError:  # the first records may all lack boxes, so look throughout the data
+            others = [key for e in self.entries if not isinstance(e, Boxes) for key in _keys_of(e)]
+            boxes = [key for key in self.keys if key not in others]
+            return find(others) | find(boxes, -(-len(source) // SAMPLED_RECORDS))
 
 
 def _keys_of(entry: Entry) -> list[str]:

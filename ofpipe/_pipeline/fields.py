@@ -22,7 +22,7 @@ _DTYPES = {_FLOAT: np.float32, _DOUBLE: np.float64, _INT32: np.int64, _INT64: np
 # Under which kind a Column keeps the values of each kind. The last is for ABSENT.
 _KEPT_UNDER = np.array([0, _BYTES, _FLOAT, _DOUBLE, _INT64, _INT64, ABSENT])
 _BOM = "\ufeff"  # with which Windows editors begin a file
-_SAMPLED_RECORDS = 64
+SAMPLED_RECORDS = 64
 _RAGGED_PREFIXES = ("object/", "image/object/")  # one value per box, in OneFlow's and TF's layout
 _MOST_SHARED_BYTES = 1 << 16  # so that one sample's values never keep much of the others'
 
@@ -92,7 +92,7 @@ class TextField(Field):
 
     @classmethod
     def like(cls, found: Field) -> "TextField":
-        return cls(found.key, _BYTES, found.length)
+        return cls(found.key, _BYTES, 1 if found.length == 1 else None)
 
     def rows(self, column: Column, samples: Samples) -> Rows:
         rows = super().rows(column, samples)
@@ -154,7 +154,7 @@ def _rows_of_any_kind(column: Column) -> list[Any]:
 
 
 def find_fields(
-    source: StoredSource, image_key: str, keys: Sequence[str], ragged: Sequence[str]
+    source: StoredSource, image_key: str, keys: Sequence[str], ragged: Sequence[str], step: int = 1
 ) -> tuple[Field, ...]:
     """Takes each field's form from the first records, and raises for a key that they all lack."""
     if not source.has_fields:
@@ -163,7 +163,7 @@ def find_fields(
         return ()
     shapes: dict[str, list[tuple[int, int]]] = {key: [] for key in [image_key, *keys]}
     errors: dict[str, DataError] = {}
-    numbers = np.arange(min(len(source), _SAMPLED_RECORDS))
+    numbers = np.arange(0, min(len(source), SAMPLED_RECORDS * step), step)
     for chunk in source.chunks(numbers):
         samples = source.locate(numbers[chunk], Needs(images=False))
         for i in samples.failed():

@@ -13,7 +13,7 @@ from ofpipe._pipeline.fields import Field, numbers_in
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.typed_fields import Boxes, Mask
 from ofpipe._plan.crops import Crops
-from ofpipe._plan.following import MovingBoxes, cropped_mask, moved_mask
+from ofpipe._plan.following import MovingBoxes, cropped_mask, moved_mask, without_turns
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats, Programs, Size
 from ofpipe._sources.interface import Column
@@ -26,6 +26,11 @@ class Way(NamedTuple):
     crops: Crops
     programs: Programs | None
     size: Size
+
+    def start(self, samples: Samples, upright: bool) -> tuple[NDArray[Any], Crops]:
+        """For each sample, the size of the image that its target was drawn on, and its crop."""
+        stored = samples.size, self.crops[samples.row]
+        return without_turns(*stored) if upright else stored
 
 
 class Targets(ABC):
@@ -64,14 +69,15 @@ class _Masks(Targets):
     def collect(self, columns: list[Column], samples: Samples) -> None:
         field = self._field
         files = Field.of_bytes(field.key).rows(columns[0], samples)
+        starts = [way.start(samples, field.upright) for way in self._ways]
+        is_exact = field.interpolation == "nearest-exact"
 
         def work(i: int) -> None:
-            row, (width, height) = int(samples.row[i]), samples.size[i].tolist()
+            row, (width, height) = int(samples.row[i]), starts[0][0][i].tolist()
             with failure_noted(samples, i):
                 stored = decode_mask(files[i], field.key, (width, height))
-                for way, masks in zip(self._ways, self._masks, strict=True):
-                    is_exact = field.interpolation == "nearest-exact"
-                    mask = cropped_mask(stored, way.crops[row].tolist(), is_exact)
+                for way, (_, crops), masks in zip(self._ways, starts, self._masks, strict=True):
+                    mask = cropped_mask(stored, crops[i].tolist(), is_exact)
                     if way.programs:
                         mask = moved_mask(mask, way.programs.before_erasures_of(row), field.fill)
                     masks[row][...] = mask
@@ -100,7 +106,7 @@ class _Boxes(Targets):
         corners, labels, owners = self._checked(columns, samples)
         for way, found in zip(self._ways, self._found, strict=True):
             boxes = MovingBoxes(corners, owners)
-            boxes.crop(samples.size, way.crops[samples.row])
+            boxes.crop(*way.start(samples, self._field.upright))
             if way.programs:
                 boxes.run(way.programs.take(samples.row))
             moved = boxes.corners.astype(np.float32)
@@ -129,6 +135,10 @@ class _Boxes(Targets):
         fail(
             (counts % 4).nonzero()[0],
             lambda i: f"feature {key!r:.80} has {counts[i]} numbers, not 4 for each box",
+        )
+        fail(
+            np.setdiff1d(owners[(values > 0) & (values < 1)], owners[abs(values) > 1]),
+            lambda _: f"feature {key!r:.80} has fractions of the image; boxes must be in pixels",
         )
         labels, label_owners = np.zeros(len(owners[::4])), None
         if (name := self._field.labels) is not None:

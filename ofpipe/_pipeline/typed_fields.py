@@ -1,6 +1,6 @@
 """Fields that say what they hold: Text, Mask and Boxes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ofpipe._base import checks
 
@@ -34,6 +34,7 @@ class Mask:
         fill: The value of what padding or a warp adds, such as the loss's `ignore_index`.
         interpolation: "nearest" picks the pixels that torchvision picks for a mask.
             "nearest-exact" picks those at the centres, which lie exactly on the image.
+        upright: It was drawn on the image as EXIF turns it, and not on the image as it is stored.
 
     Example:
         images, masks = next(iter(ImageLoader("data/", 8, 512, fields=[Mask("mask")])))
@@ -42,11 +43,13 @@ class Mask:
     key: str
     fill: int = 255
     interpolation: str = "nearest"
+    upright: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         _check_key("key", self.key)
         checks.settle(self, fill=checks.integer("fill", self.fill, -(2**31), 2**31 - 1))
         checks.choice("interpolation", self.interpolation, ["nearest", "nearest-exact"])
+        checks.flag("upright", self.upright)
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,10 @@ class Boxes:
     detection models take it: x1, y1, x2, y2 in output pixels, clipped, without the empty ones.
 
     Args:
-        key: The feature with four numbers for each box, in pixels of the stored image.
+        key: The feature with four numbers for each box, in pixels of the image.
         format: How they are stored: "xyxy", "xywh" or "cxcywh".
         labels: The feature with an integer for each box. Without it there are no "labels".
+        upright: They were drawn on the image as EXIF turns it, and not on it as it is stored.
 
     Example:
         ImageLoader("data/", 8, 512, fields=[Boxes("bbox", "xywh", labels="category")])
@@ -68,11 +72,13 @@ class Boxes:
     key: str
     format: str = "xyxy"
     labels: str | None = None
+    upright: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         _check_key("key", self.key)
         if self.labels is not None:
             _check_key("labels", self.labels)
+        checks.flag("upright", self.upright)
         name = getattr(self.format, "value", self.format)  # of torchvision's BoundingBoxFormat
         name = name.lower() if isinstance(name, str) else name
         checks.settle(self, format=checks.choice("format", name, ["xyxy", "xywh", "cxcywh"]))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._plan.crops import Sizes
-from ofpipe._plan.order import Batches, Order
+from ofpipe._plan.order import Batches, Integers, Order
 from ofpipe._plan.programs import Size
 
 _BY_AREA = 1e-7  # so small that it only decides between buckets of one shape
@@ -37,4 +37,11 @@ def in_batches(
         firsts, of_batch, lengths = (a[lengths == batch_size] for a in (firsts, of_batch, lengths))
     bounds = np.concatenate([[0], lengths.cumsum()])
     arranged = records[by_bucket[(firsts - bounds[:-1]).repeat(lengths) + np.arange(bounds[-1])]]
-    return Order(len(arranged), arranged.__getitem__, batches=Batches(bounds, of_batch))
+    members = records[by_bucket]
+
+    def of_same_bucket(positions: Integers, draws: NDArray[np.uint64]) -> Integers:
+        bucket = bucket_of[arranged[positions]]
+        places = (draws % counts[bucket].astype(np.uint64)).astype(np.int64)
+        return np.asarray(members[ends[bucket] - 1 - places])
+
+    return Order(len(arranged), arranged.__getitem__, of_same_bucket, Batches(bounds, of_batch))

@@ -16,6 +16,13 @@ _GEOMETRIC = [int(Kind.FLIP), int(Kind.WARP), int(Kind.REFRAME)]
 _TURNS = np.array([(False,) * 3, *plan.ORIENTATIONS.values()])  # by orientation
 
 
+def without_turns(stored_sizes: NDArray[Any], crops: plan.Crops) -> tuple[NDArray[Any], plan.Crops]:
+    """The sizes and crops for targets that are upright already."""
+    sizes, crops = plan.upright_sizes(stored_sizes, crops[:, plan.ORIENTATION]), crops.copy()
+    crops[:, plan.ORIENTATION] = 1
+    return sizes, crops
+
+
 def cropped_mask(mask: NDArray[Any], crop: list[int], is_exact: bool) -> Labels:
     x, y, width, height, across, down, left, top, out_width, out_height, flip, orientation = crop
     transposed, mirror_x, mirror_y = plan.ORIENTATIONS[orientation]

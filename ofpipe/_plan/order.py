@@ -24,7 +24,8 @@ class Batches(NamedTuple):
 class Order:
     length: int
     records_at: Callable[[Integers], Integers]
-    # From positions and a draw for each, to records that are in memory when those are.
+    # From positions and a draw for each, to records that can best stand in for those: they are in
+    # memory at the same time, or of the same bucket.
     records_near: Callable[[Integers, NDArray[np.uint64]], Integers] | None = None
     batches: Batches | None = None
 

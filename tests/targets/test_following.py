@@ -276,6 +276,23 @@ def test_masks_of_few_bits_keep_their_values(tmp_path, bits):
     assert mask.equal(torch.from_numpy(values).long())
 
 
+@pytest.mark.parametrize("bits", [1, 2, 4, 8, 16, "palette"])
+def test_a_mask_keeps_its_values_when_conversion_shrinks_it(tmp_path, bits):
+    count = 256 if bits == "palette" else 2**bits
+    small = np.random.default_rng(0).integers(count, size=(20, 30))
+    values = small.repeat(2, 0).repeat(2, 1).astype(np.uint16 if bits == 16 else np.uint8)
+    image = Image.fromarray(values)
+    if bits == "palette":
+        image.putpalette(bytes(768))
+    mask = gray_png(values, bits) if bits in (1, 2, 4) else encode(image, "PNG")
+    rows = [{"image": jpeg(60, 40), "mask": mask}]
+    ofpipe.convert(rows, tmp_path / "small", max_side=30, image_key="image")
+    ((_, found, *_),) = samples(
+        tmp_path / "small", [Mask("mask")], size=(20, 30), train=False, fit="squash"
+    )
+    np.testing.assert_array_equal(found, small)
+
+
 GOOD = {
     "mask": encode(
         Image.fromarray(np.random.default_rng(0).integers(9, size=(20, 30), dtype=np.uint8)), "PNG"
