@@ -44,8 +44,8 @@ def test_time_in_a_transform_is_counted_per_thread(data):
 
 def test_time_that_storage_takes_is_reading(data, monkeypatch):
     fsspec.filesystem("memory").put(f"{data}/", "/stats", recursive=True)
-    loader, read = ImageLoader("memory://stats", 45, 8, shuffle="block"), File.read
-    monkeypatch.setattr(File, "read", lambda *args: time.sleep(0.4) or read(*args))
+    loader, read = ImageLoader("memory://stats", 45, 8, shuffle="block"), File.stream
+    monkeypatch.setattr(File, "stream", lambda *args: time.sleep(0.4) or read(*args))
     list(loader)
     assert loader.stats.read_seconds > 0.2
     assert loader.stats.transform_seconds == 0

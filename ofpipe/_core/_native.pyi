@@ -155,6 +155,12 @@ def file_sizes(
 def hash_names(names: bytes, hashes: NDArray[np.uint64]) -> None:
     """The 64-bit FNV-1a of each name. Each ends in a zero byte."""
 
+class BlockPool:
+    """Memory for many spans of any size."""
+
+    def take(self, size: int, /) -> NDArray[np.uint8]:
+        """It returns to the pool with its last view."""
+
 def abandon_reads() -> bool:
     """True if reads are under way. They will then never return."""
 

@@ -1,14 +1,17 @@
 """Storage for object stores and web servers, where a request costs more than its bytes."""
 
+import bisect
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
+from ofpipe import _core
 from ofpipe._base.memory import BufferPool
 from ofpipe._base.threads import PerProcess, Workers, stop_if_exiting
 from ofpipe._storage.interface import Fetched, Hold, Integers, Storage
@@ -44,7 +47,7 @@ class _Piece:
 
     span: Span
     request: Future[None] | None = None
-    data: bytes = b""
+    data: memoryview = field(default_factory=lambda: memoryview(b""))
 
     def is_idle(self) -> bool:
         return self.request is None or (self.request.done() and bool(self.request.exception()))
@@ -65,6 +68,9 @@ class _State:
         default_factory=weakref.WeakValueDictionary
     )
     kept: dict[int, _Piece] = field(default_factory=dict)  # by file
+    blocks: "_core.native.BlockPool | None" = field(
+        default_factory=lambda: None if _core.missing_reason else _core.native.BlockPool()
+    )
 
 
 class RemoteStorage(Storage):
@@ -96,20 +102,32 @@ class RemoteStorage(Storage):
         pieces = sorted(set(self.hold(spans).pieces), key=lambda piece: piece.span)
         with self._state.get().lock:
             for run in _neighbours([piece for piece in pieces if piece.is_idle()]):
-                request = self._requests.submit(partial(self._fill, [*map(weakref.ref, run)]))
+                weak = [(piece.span, weakref.ref(piece)) for piece in run]
+                request = self._requests.submit(partial(self._fill, weak))
                 for piece in run:
                     piece.request = request
 
-    def _fill(self, run: list[weakref.ref[_Piece]]) -> None:
+    def _fill(self, run: list[tuple[Span, weakref.ref[_Piece]]]) -> None:
         """Of the pieces that someone still holds."""
-        if not (spans := [piece.span for weak in run if (piece := weak())]):
+        wanted = [(span, weak) for span, weak in run if weak()]
+        if not wanted:
             return
-        file, start, _ = spans[0]
-        data = self._files[file].read(start, max(offset + length for _, offset, length in spans))
-        for weak in run:
-            if piece := weak():
-                _, offset, length = piece.span
-                piece.data = data[offset - start : offset - start + length]
+        (file, start, _), blocks = wanted[0][0], self._state.get().blocks
+        ends = [*accumulate((offset + length for (_, offset, length), _ in wanted), max)]
+
+        def deal_out(at: int, data: memoryview) -> None:
+            for i in range(bisect.bisect_right(ends, at), len(wanted)):
+                (_, offset, length), piece = wanted[i][0], wanted[i][1]()
+                if offset >= at + len(data):
+                    return
+                low, high = max(at, offset), min(at + len(data), offset + length)
+                if piece and low < high:
+                    if not piece.data:
+                        memory = blocks.take(length) if blocks else np.empty(length, np.uint8)
+                        piece.data = memory.data
+                    piece.data[low - offset : high - offset] = data[low - at : high - at]
+
+        self._files[file].stream(start, ends[-1], deal_out)
 
     def read(self, spans: Integers) -> Fetched:
         lengths = spans[:, 2]
@@ -124,7 +142,7 @@ class RemoteStorage(Storage):
         places = np.column_stack([starts, spans[:, 1:]])[spans[:, 2] > 0].tolist()
         for piece, (start, offset, length) in zip(held.pieces, places, strict=True):
             within = offset - piece.span[1]
-            memory[start : start + length] = memoryview(piece.data)[within : within + length]
+            memory[start : start + length] = piece.data[within : within + length]
 
 
 def _neighbours(pieces: list[_Piece]) -> Iterator[list[_Piece]]:

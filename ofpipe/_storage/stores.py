@@ -8,7 +8,8 @@ import glob
 import os
 import pickle
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,12 +18,17 @@ from ofpipe._base.threads import PerProcess
 from ofpipe._storage.retry import with_retries
 
 Entry = dict[str, Any]  # what fsspec knows of a file or folder
+Sink = Callable[[int, memoryview], None]  # takes bytes, with their offset in the file
 
 CONCURRENT_REQUESTS = 32
 # These read the same in a listing and in the answer about one file, which not all times do.
 _TAGS = ("ETag", "etag", "generation", "Last-Modified", "Content-MD5", "Digest")
 _TIMES = ("mtime", "LastModified", "last_modified", "modificationTime", "modify", "created")
 _PATIENCE, _SLOWEST_RATE = 30, 100_000  # seconds for a request, and bytes a second on top of that
+
+
+def time_limit(size: int) -> float:
+    return _PATIENCE + size / _SLOWEST_RATE
 
 
 class Store:
@@ -46,16 +52,25 @@ class Store:
     def name(self, path: str) -> str:
         return str(self.filesystem.unstrip_protocol(path))
 
+    def stream(self, path: str, start: int, end: int, sink: Sink) -> None:
+        """Exactly those bytes, in order. A new try starts over."""
+
+        def request() -> None:
+            if (count := self._stream(path, start, end, sink)) != end - start:
+                raise OSError(f"got {count:,} of {end - start:,} bytes; is the file truncated?")
+
+        with_retries(request, self._retries, self.name(path))
+
     def read(self, path: str, start: int, end: int) -> bytes:
-        """Exactly those bytes."""
+        pieces: list[memoryview] = []
 
-        def request() -> bytes:
-            data = self._read_range(path, start, end)
-            if len(data) != end - start:
-                raise OSError(f"got {len(data):,} of {end - start:,} bytes; is the file truncated?")
-            return data
+        def gather(at: int, data: memoryview) -> None:
+            if at == start:
+                pieces.clear()
+            pieces.append(data)
 
-        return with_retries(request, self._retries, self.name(path))
+        self.stream(path, start, end, gather)
+        return b"".join(pieces)
 
     def read_whole(self, path: str) -> bytes:
         return bytes(self._retried("cat_file", path))
@@ -108,8 +123,12 @@ class Store:
         except (FileNotFoundError, NotADirectoryError, NotImplementedError):
             return {}
 
-    def _read_range(self, path: str, start: int, end: int) -> bytes:
-        return bytes(self._call("cat_file", path, end - start, start=start, end=end))
+    def _stream(self, path: str, start: int, end: int, sink: Sink) -> int:
+        """Gives the number of bytes that came."""
+        data = self._call("cat_file", path, end - start, start=start, end=end)
+        if len(data) == end - start:
+            sink(start, memoryview(data))
+        return len(data)
 
     def _retried(self, method: str, path: str, **options: Any) -> Any:
         # A listing of a million names may take as long as this many bytes.
@@ -118,7 +137,7 @@ class Store:
 
     def _call(self, method: str, path: str, size: int, **options: Any) -> Any:
         if self.filesystem.async_impl:  # only these can cancel a request
-            options["timeout"] = _PATIENCE + size / _SLOWEST_RATE
+            options["timeout"] = time_limit(size)
         return getattr(self.filesystem, method)(path, **options)
 
 
@@ -133,7 +152,7 @@ class LocalStore(Store):
 
     def read(self, path: str, start: int, end: int) -> bytes:
         """Fewer bytes where the file ends."""
-        return self._read_range(path, start, end)
+        return bytes(self.filesystem.cat_file(path, start=start, end=end))
 
     def is_file(self, path: str) -> bool:
         return os.path.isfile(path)
@@ -158,16 +177,26 @@ class File(NamedTuple):
     def name(self) -> str:
         return self.store.name(self.path)
 
+    def stream(self, start: int, end: int, sink: Sink) -> None:
+        """Exactly those bytes, or a MachineError."""
+        with self._named():
+            self.store.stream(self.path, start, end, sink)
+
     def read(self, start: int, end: int) -> bytes:
         """Exactly those bytes, or a MachineError."""
-        try:
+        with self._named():
             data = self.store.read(self.path, start, end)
-        except OSError as error:
-            cause = f"cannot be read: {type(error).__name__}: {error}"
-            raise MachineError(cause, part=self.name) from error
         if len(data) < end - start:
             raise MachineError("it has become shorter: open the dataset again", part=self.name)
         return data
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = f"cannot be read: {type(error).__name__}: {error}"
+            raise MachineError(cause, part=self.name) from error
 
     def is_replaced(self) -> bool:
         now = self.store.info(self.path)

@@ -1,15 +1,22 @@
 """Web servers. Importing this needs aiohttp, as fsspec's HTTP file system does."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import aiohttp
+from fsspec.asyn import sync
 from fsspec.implementations.http import HTTPFileSystem
 
 from ofpipe._base.errors import MachineError
-from ofpipe._storage.stores import Store
+from ofpipe._storage.stores import Sink, Store, time_limit
 
 _SILENCE = 15  # seconds without a byte, as in s3fs
 _PASSING = (408, 425, 429)
+_IGNORES_RANGES = (
+    "the server ignores range requests, and answers with the whole file: use one that honours "
+    "them, or download the dataset"
+)
 
 
 class WebStore(Store):
@@ -18,35 +25,53 @@ class WebStore(Store):
     def __init__(self, filesystem: Any, retries: int) -> None:
         # aiohttp's own limit is five minutes, whether or not bytes are arriving.
         limit = aiohttp.ClientTimeout(sock_connect=_SILENCE, sock_read=_SILENCE)
-        client = {"timeout": limit} | filesystem.client_kwargs
+        client = {"timeout": limit, "read_bufsize": 1 << 20} | filesystem.client_kwargs
         options = filesystem.storage_options | {"client_kwargs": client}
         super().__init__(HTTPFileSystem(**options), retries)
 
-    def _read_range(self, path: str, start: int, end: int) -> bytes:
-        async def check(response: aiohttp.ClientResponse) -> None:
-            """Before the body is read, which may be the whole of a huge file."""
-            response.raise_for_status()
-            if response.status != 206 and (start or response.content_length != end):
-                response.close()
-                raise MachineError(
-                    "the server ignores range requests, and answers with the whole file: use one "
-                    "that honours them, or download the dataset",
-                    part=path,
-                )
+    def _stream(self, path: str, start: int, end: int, sink: Sink) -> int:
+        """`cat_file` would gather the whole answer, even if that is the whole of a huge file."""
+        filesystem = self.filesystem
+        wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        options = filesystem.kwargs | {
+            "headers": {**filesystem.kwargs.get("headers", {}), **wanted}
+        }
 
-        options = {"start": start, "end": end, "raise_for_status": check}
-        return bytes(self._call("cat_file", path, end - start, **options))
+        async def request() -> int:
+            session, at = await filesystem.set_session(), start
+            async with session.get(filesystem.encode_url(path), **options) as response:
+                response.raise_for_status()
+                if response.status != 206 and (start or response.content_length != end):
+                    raise MachineError(_IGNORES_RANGES, part=path)
+                if not response.headers.get("Content-Range", f"bytes {start}-").startswith(
+                    f"bytes {start}-"
+                ):
+                    raise MachineError("the server answers with another range", part=path)
+                async for data, _ in response.content.iter_chunks():
+                    sink(at, memoryview(data))
+                    at += len(data)
+            return at - start
+
+        with _translated(path):
+            return int(sync(filesystem.loop, request, timeout=time_limit(end - start)))
 
     def _call(self, method: str, path: str, size: int, **options: Any) -> Any:
-        try:
+        with _translated(path):
             try:
                 return super()._call(method, path, size, **options)
             except FileNotFoundError as error:  # which `info` makes of any failure
                 raise error.__cause__ or error from None
-        except aiohttp.ClientResponseError as error:
-            answer = f"{path}: HTTP {error.status} {error.message}"
-            if error.status in (404, 410):
-                raise FileNotFoundError(answer) from None
-            if 400 <= error.status < 500 and error.status not in _PASSING:
-                raise PermissionError(answer) from None
-            raise
+
+
+@contextmanager
+def _translated(path: str) -> Iterator[None]:
+    """An answer that will not change becomes an error that is not tried again."""
+    try:
+        yield
+    except aiohttp.ClientResponseError as error:
+        answer = f"{path}: HTTP {error.status} {error.message}"
+        if error.status in (404, 410):
+            raise FileNotFoundError(answer) from None
+        if 400 <= error.status < 500 and error.status not in _PASSING:
+            raise PermissionError(answer) from None
+        raise

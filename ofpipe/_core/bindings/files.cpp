@@ -1,4 +1,5 @@
 // Reading spans of local files, now or ahead of their turn.
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -45,6 +46,14 @@ void read(FileSet& files, Spans rows, Array<uint8_t> out, Array<int64_t> errors)
   for (size_t i = 0; i < spans.size(); next += spans[i++].length) errors(i) = reads.read(i, next);
 }
 
+nb::ndarray<nb::numpy, uint8_t> take_block(const std::shared_ptr<BlockPool>& pool, size_t size) {
+  using Lease = std::pair<std::shared_ptr<BlockPool>, BlockPool::Block>;
+  auto lease = std::make_unique<Lease>(pool, pool->take(size));
+  if (!lease->second) throw std::bad_alloc();
+  const nb::capsule owner(lease.get(), [](void* it) noexcept { delete static_cast<Lease*>(it); });
+  return {lease.release()->second.get(), {size}, owner};
+}
+
 }  // namespace
 
 void bind_files(nb::module_& module) {
@@ -70,6 +79,7 @@ void bind_files(nb::module_& module) {
         const nb::gil_scoped_release released;
         return hold.wait(std::chrono::duration<double>(seconds));
       });
+  nb::class_<BlockPool>(module, "BlockPool").def(nb::init<>()).def("take", take_block);
   module.def("abandon_reads", FileSet::abandon_reads);
 }
 

@@ -19,10 +19,6 @@ bool can_join(FileSpan first, FileSpan next) {
          std::max(first.end(), next.end()) - first.offset <= kLongestJoined;
 }
 
-std::unique_ptr<uint8_t[]> try_to_allocate(int64_t size) {
-  return std::unique_ptr<uint8_t[]>(new (std::nothrow) uint8_t[size]);
-}
-
 }  // namespace
 
 ReadAhead::Hold::Hold(std::shared_ptr<ReadAhead> owner, const std::vector<FileSpan>& spans)
@@ -124,9 +120,8 @@ std::shared_ptr<ReadAhead::Piece> ReadAhead::hold(FileSpan span) {
   return piece;
 }
 
-// The memory is taken here, not by the many threads: each of those would grow a heap of its own.
 bool ReadAhead::begin(Piece& piece) {
-  piece.bytes = try_to_allocate(piece.span.length);
+  piece.bytes = blocks_.take(piece.span.length);
   piece.state = piece.bytes ? State::kOnItsWay : State::kFailed;
   return piece.bytes != nullptr;
 }
@@ -166,7 +161,7 @@ void ReadAhead::serve() {
     carry_out(request, lock);
     --busy_threads_, spare_bytes_ -= request.spare_bytes();
   }
-  --threads_;
+  if (--threads_ == 0) blocks_.clear(), spare_blocks_.clear();
 }
 
 void ReadAhead::carry_out(const Request& request, std::unique_lock<std::mutex>& lock) {
@@ -194,7 +189,7 @@ void ReadAhead::carry_out(const Request& request, std::unique_lock<std::mutex>& 
 
 bool ReadAhead::read_pieces(FileSpan span, const Pieces& pieces) {
   if (pieces.size() == 1) return read_now(pieces[0]->span, pieces[0]->bytes.get()) == 0;
-  const auto joined = try_to_allocate(span.length);
+  const auto joined = spare_blocks_.take(span.length);
   if (!joined || read_now(span, joined.get()) != 0) return false;
   for (const auto& piece : pieces) {
     std::memcpy(piece->bytes.get(), &joined[piece->span.offset - span.offset], piece->span.length);

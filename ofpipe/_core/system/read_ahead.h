@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 
+#include "system/block_pool.h"
 #include "system/descriptors.h"
 #include "system/wait_meter.h"
 
@@ -58,7 +59,7 @@ class ReadAhead : public std::enable_shared_from_this<ReadAhead> {
     FileSpan span;
     State state = State::kIdle;
     size_t holders = 0;
-    std::unique_ptr<uint8_t[]> bytes;
+    BlockPool::Block bytes;
   };
   using Pieces = std::vector<std::shared_ptr<Piece>>;
   struct Request {
@@ -72,7 +73,7 @@ class ReadAhead : public std::enable_shared_from_this<ReadAhead> {
   FileSpan covering(FileSpan span) const;
   std::shared_ptr<Piece> find(FileSpan span) const;
   std::shared_ptr<Piece> hold(FileSpan span);
-  static bool begin(Piece& piece);
+  bool begin(Piece& piece);
   bool has_work() const;
   void add_threads();
   void carry_out(const Request& request, std::unique_lock<std::mutex>& lock);
@@ -83,6 +84,7 @@ class ReadAhead : public std::enable_shared_from_this<ReadAhead> {
 
   Descriptors descriptors_;
   WaitMeter meter_;
+  BlockPool blocks_, spare_blocks_;
   std::mutex mutex_;
   std::condition_variable work_arrived_, bytes_arrived_;
   std::map<FileSpan, std::shared_ptr<Piece>> pieces_;
