@@ -32,6 +32,7 @@ CORE_PACKAGES = [
     "google_crc32c",
     "fsspec",
     "bracex",
+    "platformdirs",
     "typer",
     "rich",
 ]
