@@ -5,9 +5,11 @@ import io
 import json
 import os
 import socket
+import struct
 import subprocess
 import sys
 import textwrap
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -71,6 +73,21 @@ def jpeg_of(image, subsampling, **options):
     data[frame + 5 : frame + 9] = image.width.to_bytes(2, "big") + image.height.to_bytes(2, "big")
     data[frame + 11] = 0x12
     return bytes(data)
+
+
+def png(pixels, rows=None):
+    """Of RGB in 8 or 16 bits, as Pillow cannot write it. Its data holds the first `rows`."""
+
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    height, width, _ = pixels.shape
+    header = struct.pack(">II5B", width, height, 8 * pixels.itemsize, 2, 0, 0, 0)
+    lines = b"".join(b"\0" + row.astype(f">u{row.itemsize}").tobytes() for row in pixels[:rows])
+    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(lines)), chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
 def pillow_image(data):

@@ -1,59 +1,98 @@
 """Finds images whose picture is lost on the way to 8-bit RGB."""
 
-import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from ofpipe._backends import jpeg_markers, pillow_files
+import numpy as np
+from PIL import ExifTags, Image
+
+from ofpipe._backends import pillow_files
 from ofpipe._base.encoded import Buffer
 
-FEW_OF_16_BITS = "use few of their 16 bits, and come out almost black"
-SMALL_NUMBERS = "hold floats or 32-bit integers far below 255, and come out almost black"
-LARGE_NUMBERS = "hold floats or 32-bit integers mostly outside 0 to 255, which are clipped"
-IN_ALPHA = "have their picture in the alpha channel, which is dropped, and come out blank"
+FEW_OF_16_BITS = "almost black, as 16-bit values are divided by 256, and theirs are small"
+SMALL_NUMBERS = "almost black, as floats and 32-bit integers are not scaled, and theirs are small"
+LARGE_NUMBERS = "black or white, as floats and 32-bit integers are clipped to the range 0 to 255"
+IN_ALPHA = "blank, as the picture lies in the alpha channel, which is dropped"
 
 _FAINT = 16  # levels of 255, which 12 bits in 16 stay below
-_MOST_LOOKED_AT = 1 << 18  # pixels
+_SIDE = 128  # of the grid of pixels that are looked at
 
 
-def why_blank(data: Buffer) -> str | None:
-    """One of the causes above, which continue "These images". None for a bad file too."""
-    if data[:2] == jpeg_markers.START_OF_IMAGE:
+@dataclass
+class BlankImages:
+    """How many there are for each cause, and the name of one."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def add(self, cause: str, name: str, count: int = 1) -> None:
+        self.counts[cause] += count
+        self.examples.setdefault(cause, name)
+
+    def update(self, other: "BlankImages") -> None:
+        for cause, count in other.counts.items():
+            self.add(cause, other.examples[cause], count)
+
+    def warnings(self) -> Iterator[str]:
+        for cause, count in sorted(self.counts.items()):
+            some = "1 image" if count == 1 else f"{count:,} images"
+            yield f"{some}, such as {self.examples[cause]}, will come out {cause}"
+
+
+def may_be_blank(image: Image.Image) -> bool:
+    """By the header alone, of an image that has not been loaded."""
+    return image.mode[0] in "IF" or image.has_transparency_data or _has_16_bit_colors(image)
+
+
+def why_blank(image: Image.Image, data: Buffer) -> str | None:
+    """One of the causes above, for the image that has been loaded from `data`."""
+    if image.format in ("JPEG", "MPO"):
         return None
-    try:
-        with pillow_files.explained(data):
-            return _cause(pillow_files.open_image(data))
-    except pillow_files.BadImageError:
+    grid = image.resize(
+        (min(image.width, _SIDE), min(image.height, _SIDE)), Image.Resampling.NEAREST
+    )
+    if image.mode[0] in "IF":
+        return _why_numbers_are_blank(np.asarray(grid), pillow_files.is_16_bit_gray(image))
+    if image.has_transparency_data and _lies_in_alpha(grid.convert("RGBA")):
+        return IN_ALPHA
+    if image.mode in ("RGB", "RGBA") and _is_faint(np.asarray(grid)[..., :3], _FAINT):
+        return FEW_OF_16_BITS if _has_16_bit_colors(pillow_files.open_image(data)) else None
+    return None
+
+
+def _is_faint(values: np.ndarray, limit: int) -> bool:
+    """A few hot pixels, as sensors have them, make no picture."""
+    return bool(np.count_nonzero(values >= limit) <= values.size // 1000)
+
+
+def _why_numbers_are_blank(values: np.ndarray, has_16_bits: bool) -> str | None:
+    values = np.nan_to_num(values)
+    if not values.any():
         return None
+    if has_16_bits:
+        return FEW_OF_16_BITS if _is_faint(values, _FAINT << 8) else None
+    if _is_faint(values, _FAINT):
+        return SMALL_NUMBERS
+    return LARGE_NUMBERS if ((values < 0) | (values > 255)).mean() > 0.5 else None
 
 
-def _cause(image: ImageFile.ImageFile) -> str | None:
-    if pillow_files.is_16_bit_gray(image):
-        return FEW_OF_16_BITS if 0 < np.asarray(image).max() < _FAINT << 8 else None
-    if image.mode in ("I", "F"):
-        values = np.nan_to_num(np.asarray(image))
-        if values.any() and values.max() < _FAINT:
-            return SMALL_NUMBERS
-        return LARGE_NUMBERS if ((values < 0) | (values > 255)).mean() > 0.5 else None
-    if _has_16_bit_colors(image) and 0 < np.asarray(image.convert("RGB")).max() < _FAINT:
-        return FEW_OF_16_BITS
-    return IN_ALPHA if image.has_transparency_data and _lies_in_alpha(image) else None
-
-
-def _has_16_bit_colors(image: ImageFile.ImageFile) -> bool:
+def _has_16_bit_colors(image: Image.Image) -> bool:
     """Pillow keeps their high bytes, and tells only before it has loaded them."""
     if image.format == "TIFF":
         return bool(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)) == 16)
-    return any(";16" in str(tile.args) or "65535" in str(tile.args) for tile in image.tile)
+    tiles = getattr(image, "tile", ())
+    return any(";16B" in str(tile.args) or "65535" in str(tile.args) for tile in tiles)
 
 
 def _lies_in_alpha(image: Image.Image) -> bool:
     """Whether nearly all that is drawn has the colour of the transparent ground."""
-    pixels = np.asarray(image.convert("RGBA")).reshape(-1, 4)
-    pixels = pixels[:: len(pixels) // _MOST_LOOKED_AT | 1].astype(np.int16)
-    colors, alpha = pixels[:, :3], pixels[:, 3]
-    if np.ptp(alpha) < _FAINT:
+    pixels = np.asarray(image).reshape(-1, 4)
+    alpha = pixels[:, 3]
+    least, most = int(alpha.min()), int(alpha.max())
+    if most - least < _FAINT:
         return False
-    is_drawn = alpha > (alpha.min() + alpha.max()) // 2
-    ground = np.median(colors[~is_drawn], axis=0)
-    is_like_ground = np.abs(colors - ground).max(axis=1) < _FAINT
-    return bool(min(is_like_ground[is_drawn].mean(), is_like_ground[~is_drawn].mean()) > 0.9)
+    is_drawn = alpha > (least + most) // 2
+    drawn, ground = pixels[is_drawn, :3], pixels[~is_drawn, :3]
+    color = np.median(ground[:: len(ground) // 100 + 1], axis=0).astype(np.int16)
+    return all((np.abs(part - color) < _FAINT).all(axis=1).mean() > 0.9 for part in (drawn, ground))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ofpipe._backends import pillow_files
+from ofpipe._backends.blank_images import why_blank
 from ofpipe._backends.interface import Backend, Resources
 from ofpipe._backends.output import Output
 from ofpipe._backends.pillow_files import BadImageError
@@ -25,7 +26,11 @@ class PillowBackend(Backend):
         def work(i: int) -> None:
             image, row = samples.encoded_image(i), int(samples.row[i])
             with failure_noted(samples, i):
-                decoded = pillow_files.decode(image.data, gray, bool(image.seek_points))
+                loaded = pillow_files.load(image.data, gray, bool(image.seek_points))
+                # Without outputs the images are being checked.
+                if not outputs and (cause := why_blank(loaded, image.data)):
+                    samples.blank[i] = cause
+                decoded = pillow_files.in_8_bits(loaded, gray)
                 if decoded.size != (image.width, image.height):
                     expected = f"{image.width} x {image.height}"
                     raise BadImageError(f"corrupt: the image is not {expected}, as its header says")

@@ -19,11 +19,15 @@ from ofpipe._sources.samples import CAUSES, Status
 
 _MACHINE_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
 _JPEG_START = b"\xff\xd8\xff"
+_JPEG_XL_STARTS = (b"\xff\x0a", b"\0\0\0\x0cJXL ")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
 # Two continuations with no bit in common; neither holds a marker.
 _FILLERS = (b"\x5a\x33\x96" * 32, b"\xa5\xcc\x69" * 32)
 
-HEIF_ADVICE = "install pillow-heif, and call pillow_heif.register_heif_opener() first"
+_HEIF_ADVICE = (
+    "install pillow-heif, and call pillow_heif.register_heif_opener() first or run "
+    "`ofpipe --plugin pillow_heif.HeifImagePlugin ...`"
+)
 
 
 class BadImageError(Exception):
@@ -38,18 +42,23 @@ def read_header(data: Buffer, with_orientation: bool) -> tuple[int, int, int]:
 
 
 def decode(data: Buffer, gray: bool = False, is_checked: bool = False) -> Image.Image:
-    """The first frame as stored, in mode RGB or L. With `gray`, always L: a JPEG's own luma.
+    """The first frame as stored, in mode RGB or L. With `gray`, always L: a JPEG's own luma."""
+    return in_8_bits(load(data, gray, is_checked), gray)
 
-    `is_checked` is for a JPEG whose scan the core has walked.
-    """
+
+def load(data: Buffer, gray: bool = False, is_checked: bool = False) -> Image.Image:
+    """In the file's own mode. `is_checked` is for a JPEG whose scan the core has walked."""
     with explained(data):
         data = bytes(data)
         if not data.startswith(_JPEG_START):
-            image: Image.Image = load_whole(data)
-        elif is_checked and data.endswith(jpeg_markers.END_OF_IMAGE):
-            image = _load(data, gray)
-        else:
-            image = _decode_jpeg(data, gray)
+            return load_whole(data)
+        if is_checked and data.endswith(jpeg_markers.END_OF_IMAGE):
+            return _load(data, gray)
+        return _decode_jpeg(data, gray)
+
+
+def in_8_bits(image: Image.Image, gray: bool) -> Image.Image:
+    with explained(b""):
         if is_16_bit_gray(image):
             return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # convert() clips
         if image.mode == "L" or (image.mode == "RGB" and not gray):
@@ -183,7 +192,9 @@ def _why_unidentified(start: bytes) -> str:
     if start.startswith(_JPEG_START):
         return "the JPEG's header is truncated, corrupt or of a kind that Pillow does not read"
     if start[4:8] == b"ftyp" and start[8:12] in _HEIF_BRANDS:
-        return f"a HEIF image that is damaged, or for which Pillow has no plugin: {HEIF_ADVICE}"
+        return f"a HEIF image that is damaged, or for which Pillow has no plugin: {_HEIF_ADVICE}"
+    if start.startswith(_JPEG_XL_STARTS):
+        return "a JPEG XL image that is damaged, or for which Pillow has no plugin registered"
     if start.lstrip().lower().startswith((b"<!doctype", b"<html")):
         return "not an image: it is HTML text"
     return f"not an image that Pillow reads: it starts with '{printable(start[:16])}'"

@@ -1,8 +1,10 @@
 """The command line: arguments and printing only."""
 
+import importlib
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Annotated
 
 import typer
 
@@ -30,6 +32,20 @@ _EXAMPLES: list[tuple[Callable[..., None], str]] = [
 ]
 for _command, _example in _EXAMPLES:
     app.command(epilog=f"Example: ofpipe {_command.__name__} {_example}")(_command)
+
+
+@app.callback()
+def _register_plugins(
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MODULE",
+            help="Import a Pillow plugin first, such as pillow_heif.HeifImagePlugin for HEIC.",
+        ),
+    ] = None,
+) -> None:
+    for module in plugin or ():
+        importlib.import_module(module)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -51,6 +51,8 @@ def verify(data: Data, image_key: ImageKey = "encoded", threads: Threads = None)
         )
     if verdict.records and not verdict.images and not verdict.faults:
         complain(f"warning: no record has an image under {image_key!r:.80}; see --image-key")
+    for warning in verdict.blank.warnings():
+        complain(f"warning: {warning}")
     if unindexed := verdict.parts - verdict.parts_with_checksums:
         say(f"No checksums for {counted(unindexed, 'part')} without a usable index")
     say(

@@ -180,7 +180,7 @@ def _fields(mapping: dict[str, Any], is_place: bool) -> Iterator[tuple[Any, bool
 def _shrunk_picture(file: bytes, image: EncodedImage, size: Size) -> bytes | None:
     """None unless it has the image's size. A mask keeps its values: it is sampled, not blended."""
     with pillow_files.explained(file):
-        picture: Image.Image = Image.open(io.BytesIO(file))
+        picture: Image.Image = pillow_files.open_image(file)
         if picture.size == (image.height, image.width) != (image.width, image.height):
             if image.orientation < 5:
                 return None

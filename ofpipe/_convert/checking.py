@@ -1,6 +1,5 @@
 """Checks images whole, and finds what the index and the records store about them."""
 
-import io
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -8,8 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from PIL import Image
 
+from ofpipe._backends import pillow_files
+from ofpipe._backends.blank_images import may_be_blank
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.host import thread_count
@@ -32,6 +32,15 @@ class ImageKind(NamedTuple):
     color_space: str
     channels: int
     is_baseline: bool  # a JPEG that the native core decodes
+    may_be_blank: bool = False  # it has alpha, or more than 8 bits
+
+
+class Checked(NamedTuple):
+    """Each by the key of its file."""
+
+    images: dict[int, EncodedImage]  # the good ones, with size, orientation and seek points
+    errors: dict[int, DataError]
+    blank: dict[int, str]  # why those of the good ones will show no picture
 
 
 class ImageChecker:
@@ -42,11 +51,8 @@ class ImageChecker:
 
     def check(
         self, files: Mapping[int, Buffer], name: Callable[[int, str], DataError], whole: bool = True
-    ) -> tuple[dict[int, EncodedImage], dict[int, DataError]]:
-        """The good images with their size, orientation and seek points, and the bad ones' errors.
-
-        `name` makes the error for a key of `files` and a cause. A fault of the machine raises.
-        """
+    ) -> Checked:
+        """`name` makes the error for a key and a cause. A fault of the machine raises."""
         keys = list(files)
         source = list_of([*map(EncodedImage, files.values())], lambda i, why: name(keys[i], why))
         spec = Spec(apply_exif_orientation=True, headers_only=not whole)
@@ -59,11 +65,16 @@ class ImageChecker:
             for i, key in enumerate(keys)
             if batch.samples and i not in batch.errors
         }
-        return images, {keys[i]: error for i, error in batch.errors.items()}
+        blank = sorted(batch.samples.blank.items()) if batch.samples else []
+        return Checked(
+            images,
+            {keys[i]: error for i, error in batch.errors.items()},
+            {keys[i]: cause for i, cause in blank if i not in batch.errors},
+        )
 
     def check_records(
         self, records: Sequence[Any], files: Mapping[int, Buffer], whole: bool = True
-    ) -> tuple[dict[int, EncodedImage], dict[int, DataError]]:
+    ) -> Checked:
         """For files by the position of their Record."""
         return self.check(files, lambda i, cause: records[i].error(cause), whole)
 
@@ -71,15 +82,14 @@ class ImageChecker:
         """Of an image that has passed the check."""
         if channels := image.components:
             return ImageKind("JPEG", "GRAY" if channels == 1 else "RGB", channels, True)
-        with Image.open(io.BytesIO(image.data)) as opened:
+        with pillow_files.open_image(image.data) as opened:
             mode = opened.mode.partition(";")[0]
             name = "JPEG" if opened.format == "MPO" else str(opened.format)
             # Without the core, this is as near as Pillow can tell.
             is_plain = name == "JPEG" and mode != "CMYK" and not opened.info.get("progressive")
             is_baseline = is_plain and self.engine is None
-            return ImageKind(
-                name, _COLOR_SPACES.get(mode, mode), len(opened.getbands()), is_baseline
-            )
+            color_space, channels = _COLOR_SPACES.get(mode, mode), len(opened.getbands())
+            return ImageKind(name, color_space, channels, is_baseline, may_be_blank(opened))
 
     def overlapped(self, work: Callable[[T], R], chunks: Iterable[T]) -> Generator[R, None, None]:
         """The results in order. While one chunk is in Python, the core checks the others."""

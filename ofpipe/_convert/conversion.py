@@ -235,6 +235,8 @@ class _Run:
                 f"--max-side has left {listed(sorted(whole.unshrunk))} unchanged; if those are "
                 "masks or places in pixels, they no longer fit the shrunk images"
             )
+        for warning in whole.blank.warnings():
+            warn(warning)
         # OneFlow's reader aborts on an empty part.
         filled = [stem for stem, receipt in zip(stems, receipts, strict=True) if receipt.images]
         report = self.report(whole, len(filled))

@@ -124,7 +124,7 @@ def _index_part(
             places.append(place)
             if encoded is not None:
                 files[i] = encoded
-        images, errors = checker.check_records(records, files)
+        images, errors, _ = checker.check_records(records, files)
         report.bad_images += errors.values()
         entries += [index_entry(frames[i], places[i], images.get(i)) for i in range(len(frames))]
         sizes += map(len, frames)

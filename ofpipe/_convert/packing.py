@@ -74,7 +74,9 @@ class Packer:
             return error
 
         def checked(files: dict[int, Buffer]) -> dict[int, tuple[EncodedImage, ImageKind]]:
-            good, errors = self.checker.check(files, named)
+            good, errors, blank = self.checker.check(files, named)
+            for row, cause in blank.items():
+                receipt.blank.add(cause, items[row].filename)
             receipt.skipped |= errors
             return {row: (image, self.checker.kind_of(image)) for row, image in good.items()}
 

@@ -1,10 +1,12 @@
 """What is known of a finished part. A staged part counts as finished once its receipt exists."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ofpipe._backends.blank_images import BlankImages
 from ofpipe._base.errors import DataError
 from ofpipe._listing.interface import Label
 
@@ -25,12 +27,13 @@ class Receipt:
     fields: set[str] = field(default_factory=set)  # the keys of the source's own features
     shrunk: set[str] = field(default_factory=set)  # those that were shrunk with their image
     unshrunk: set[str] = field(default_factory=set)  # those that perhaps should have been
+    blank: BlankImages = field(default_factory=BlankImages)
 
     def add(self, other: "Receipt") -> None:
         for name, value in vars(other).items():
             if isinstance(value, int):
                 setattr(self, name, getattr(self, name) + value)
-            elif isinstance(value, set | dict):
+            elif isinstance(value, set | dict | BlankImages):
                 getattr(self, name).update(value)
         # The first images of the first classes, and others if there are too few classes.
         examples = sorted([*self.examples, *other.examples])
@@ -43,7 +46,8 @@ class Receipt:
             (row, error.cause, error.part, error.record, error.filename)
             for row, error in self.skipped.items()
         ]
-        return json.dumps(vars(self) | {"skipped": skipped}, default=list)
+        blank = self.blank.counts, self.blank.examples
+        return json.dumps(vars(self) | {"skipped": skipped, "blank": blank}, default=list)
 
     @classmethod
     def from_json(cls, text: str) -> "Receipt":
@@ -55,6 +59,8 @@ class Receipt:
             row: DataError(cause, part=part, record=record, filename=filename)
             for row, cause, part, record, filename in stored["skipped"]
         }
+        counts, examples = stored.get("blank", ({}, {}))
+        stored["blank"] = BlankImages(Counter(counts), examples)
         return cls(**stored)
 
 

@@ -15,7 +15,7 @@ from ofpipe._backends import pillow_files
 from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.indexing import Progress
 from ofpipe._inspect import reading
-from ofpipe._listing.names import IMAGE_SUFFIXES, is_hidden, is_image_name
+from ofpipe._listing.names import is_hidden, is_image_name, is_image_suffix
 from ofpipe._listing.tables import LABELS_FILE, could_be_formula, csv_line
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Locations, Part, find_parts
@@ -121,7 +121,7 @@ def _suffix(image: bytes) -> str:
             suffix = f".{opened.format}".lower()
     except Exception:  # Pillow raises many kinds, and the bytes are to be saved whatever they are
         return ""
-    return {".jpeg": ".jpg", ".mpo": ".jpg"}.get(suffix, suffix * (suffix in IMAGE_SUFFIXES))
+    return {".jpeg": ".jpg", ".mpo": ".jpg"}.get(suffix, suffix if is_image_suffix(suffix) else "")
 
 
 class _Files:

@@ -85,6 +85,12 @@ def filename_of(record: Record) -> str | None:
     return first_text(record, FILENAME_KEYS)
 
 
+def name_of(record: Record) -> str:
+    """For a message."""
+    place = record.error("")
+    return filename_of(record) or f"record {place.record} of {place.part}"
+
+
 def label_of(record: Record) -> int | None:
     present = record.keys()
     for key in LABEL_KEY, f"image/{LABEL_KEY}":

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from ofpipe._backends.blank_images import BlankImages
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import DataError
-from ofpipe._convert.checking import ImageChecker
+from ofpipe._convert.checking import ImageChecker, ImageKind
 from ofpipe._convert.indexing import Progress
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Locations, find_parts
 from ofpipe._records.record import Record
 from ofpipe._sources.ofrecord import unless_bad
+
+_MOST_DECODED = 1000  # unless all records are read
 
 
 def summarize(
@@ -29,7 +32,7 @@ def summarize(
     numbers = np.arange(len(source))
     if sample is not None and sample < len(numbers):
         numbers = np.sort(np.random.default_rng(0).choice(len(numbers), sample, replace=False))
-    tally, done = _Tally(image_key, read_classes(parts), checker), 0
+    tally, done = _Tally(image_key, read_classes(parts), checker, sample is None), 0
     for chunk in source.read_chunks(numbers, chunk_bytes=reading.CHUNK_BYTES):
         tally.add(chunk)
         done += len(chunk)
@@ -59,7 +62,11 @@ class _Tally:
     image_key: str
     stored_classes: list[str] | None
     checker: ImageChecker
+    decodes_all: bool
     bad: int = 0
+    doubtful: int = 0  # images that may be blank
+    decoded: int = 0  # of those
+    blank: BlankImages = field(default_factory=BlankImages)
     slow: int = 0
     rotated: int = 0
     shapes: Counter[tuple[str, str, int]] = field(default_factory=Counter)  # key, kind, length
@@ -77,10 +84,16 @@ class _Tally:
                     files[i] = record.image(self.image_key).data
             except DataError:
                 self.bad += 1
-        images, errors = self.checker.check_records(chunk, files, whole=False)
+        images, errors, _ = self.checker.check_records(chunk, files, whole=False)
         self.bad += len(errors)
-        for image in images.values():
-            self._add_image(image)
+        doubtful = [i for i, image in images.items() if self._add_image(image).may_be_blank]
+        chosen = doubtful if self.decodes_all else doubtful[: _MOST_DECODED - self.decoded]
+        self.doubtful += len(doubtful)
+        self.decoded += len(chosen)
+        _, errors, blank = self.checker.check_records(chunk, {i: files[i] for i in chosen})
+        self.bad += len(errors)
+        for i, cause in blank.items():
+            self.blank.add(cause, reading.name_of(unless_bad(chunk[i])))
 
     def _add_features(self, record: Record) -> list[str]:
         keys = record.keys()
@@ -93,13 +106,14 @@ class _Tally:
                 self.names[label] = reading.class_name(record, label, self.stored_classes)
         return keys
 
-    def _add_image(self, image: EncodedImage) -> None:
+    def _add_image(self, image: EncodedImage) -> ImageKind:
         kind = self.checker.kind_of(image)
         self.formats[kind.format] += 1
         self.color_spaces[kind.color_space] += 1
         self.slow += not kind.is_baseline
         self.rotated += image.orientation > 1
         self.measures.extend([image.width, image.height, len(image.data)])
+        return kind
 
     def features(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -135,4 +149,9 @@ class _Tally:
             "color_spaces": dict(self.color_spaces.most_common()),
             "slow": self.slow,
             "rotated": self.rotated,
+            "blank": [
+                {"cause": cause, "images": count, "example": self.blank.examples[cause]}
+                for cause, count in sorted(self.blank.counts.items())
+            ],
+            "not_checked_for_blank": self.doubtful - self.decoded,
         }

@@ -3,8 +3,9 @@
 import posixpath
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ofpipe._backends.blank_images import BlankImages
 from ofpipe._base.errors import DataError, listed
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
@@ -24,6 +25,7 @@ class Verdict:
     records: int = 0
     images: int = 0
     faults: int = 0
+    blank: BlankImages = field(default_factory=BlankImages)
 
 
 @dataclass
@@ -33,6 +35,7 @@ class _Checked:
     records: int
     images: int
     size: int
+    blank: BlankImages = field(default_factory=BlankImages)
 
 
 def verify(
@@ -72,6 +75,7 @@ def verify(
     for checked in checker.overlapped(check, chunks()):
         verdict.records += checked.records
         verdict.images += checked.images
+        verdict.blank.update(checked.blank)
         imageless += checked.imageless
         for found in checked.faults + (imageless if verdict.images else []):
             fault(found)
@@ -128,6 +132,9 @@ def _check_records(chunk: _Chunk, image_key: str, checker: ImageChecker) -> _Che
                 )
         except DataError as error:
             faults.append(error.with_traceback(None))
-    faults += checker.check_records(chunk, files)[1].values()
+    checked, blank = checker.check_records(chunk, files), BlankImages()
+    for i, cause in checked.blank.items():
+        blank.add(cause, reading.name_of(unless_bad(chunk[i])))
+    faults += checked.errors.values()
     faults.sort(key=lambda error: error.record or 0)
-    return _Checked(faults, imageless, len(chunk), len(files), size)
+    return _Checked(faults, imageless, len(chunk), len(files), size, blank)

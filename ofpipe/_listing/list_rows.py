@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from ofpipe._base.limits import limits
 from ofpipe._listing import headings
-from ofpipe._listing.names import IMAGE_SUFFIXES, is_image_name
+from ofpipe._listing.names import IMAGE_SUFFIXES, PLUGIN_SUFFIXES, is_image_name
 from ofpipe._listing.roots import Find, count_found
 from ofpipe._listing.text_files import line_error, read_lines
 
 _DELIMITERS = "\t,;|"
-_SUFFIX = rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\"?"
+_SUFFIX = rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES | PLUGIN_SUFFIXES))})\"?"
 _AFTER_PATH = re.compile(rf"{_SUFFIX}(?: *([{_DELIMITERS}])| )", re.IGNORECASE)
 _PATH_END = re.compile(rf"({_SUFFIX})\s+", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")

@@ -4,8 +4,16 @@ import posixpath
 import re
 from collections.abc import Iterable
 
+from PIL import Image
+
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .ppm .pgm .pbm .pnm .bmp .gif .tif .tiff .webp .avif .jp2".split()  # noqa: E501, SIM905
+)
+# Pillow reads these only with a plugin.
+PLUGIN_SUFFIXES = frozenset([".heic", ".heif", ".hif", ".jxl"])
+# Rare formats that Pillow reads, and common ones that it does not.
+_OTHER_PICTURES = frozenset(
+    ".apng .dds .dib .j2k .jpx .pcx .qoi .sgi .tga .arw .cr2 .cr3 .dcm .dng .exr .nef".split()  # noqa: SIM905
 )
 HIDDEN, NOT_IMAGES = "hidden", "not images"
 CAPTIONS = ("txt", "caption")
@@ -15,7 +23,33 @@ SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 
 def is_image_name(name: str) -> bool:
     dot = name.rfind(".")  # splitext would be a third of the time that a listing takes
-    return dot > 0 and name[dot - 1] != "/" and name[dot:].lower() in IMAGE_SUFFIXES
+    return dot > 0 and name[dot - 1] != "/" and is_image_suffix(name[dot:].lower())
+
+
+def is_image_suffix(suffix: str) -> bool:
+    """A usual one, or one that a plugin has added. Pillow's own include .h5 and .pdf."""
+    if suffix in IMAGE_SUFFIXES:
+        return True
+    opener = Image.OPEN.get(Image.EXTENSION.get(suffix, ""))
+    return opener is not None and not opener[0].__module__.startswith("PIL.")
+
+
+def unread_pictures(others: Iterable[str]) -> str | None:
+    """What to say of the pictures among files that are not taken for images."""
+    count, first = 0, ""
+    for name in others:
+        suffix = name[name.rfind(".") :].lower()
+        if suffix in PLUGIN_SUFFIXES or suffix in _OTHER_PICTURES:
+            count, first = count + 1, first or name
+    if not count:
+        return None
+    advice = "if Pillow reads them, name them in a list"
+    if first.lower().endswith(tuple(PLUGIN_SUFFIXES)):
+        advice = (
+            "register a Pillow plugin for them first, for HEIC with register_heif_opener() "
+            "of pillow_heif, or `ofpipe --plugin pillow_heif.HeifImagePlugin ...`"
+        )
+    return f"pictures such as {first} are passed over ({count:,} in all): {advice}"
 
 
 def is_hidden(name: str) -> bool:

@@ -131,7 +131,8 @@ def _open_folder(folder: Folder, choices: Choices) -> ImageSource:
     shards = {n: k for n, k in shards.items() if k != "Parquet" or n.partition(".")[0] not in stems}
     if not shards:
         _raise_true_cause(root / name for name in others)
-        raise ValueError(printable(f"{root} holds no images, archives, TFRecord or Parquet files"))
+        empty = f"{root} holds no images, archives, TFRecord or Parquet files"
+        raise ValueError(printable("; ".join(filter(None, [empty, names.unread_pictures(others)]))))
     # Among many classes, one may be named train and another test.
     telling = [name for name in shards if names.splits_in([name])]
     if len(splits := names.splits_in(telling)) > 1 and 10 * len(telling) > len(shards):

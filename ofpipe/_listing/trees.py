@@ -107,6 +107,8 @@ class FolderSource(TreeSource):
     def __init__(self, members: Members, files: Sequence[int], choices: Choices) -> None:
         super().__init__(members)
         images, others = _images_and_others(members, files)
+        if unread := names.unread_pictures(map(members.names.__getitem__, others)):
+            warn(unread)
         self._wrapper, origin = "", None
         folders = members.folders | {names.folder_of(members.names[member]) for member in others}
         if isinstance(members, Archives):

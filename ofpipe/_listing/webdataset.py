@@ -78,6 +78,7 @@ def samples(archives: Archives, members: Sequence[int], keys: Keys) -> Iterator[
 
     count, strays = 0, Counter[str]()
     examples: dict[str, str] = {}
+    imageless = array("q")
     for _, group in _groups(archives, members):
         for run in _runs(group, archives.names):
             if keys.image is None:
@@ -86,6 +87,7 @@ def samples(archives: Archives, members: Sequence[int], keys: Keys) -> Iterator[
                 images = [m for m in run if key_and_extension(name_of(m))[1] == keys.image.lower()]
             if not images:
                 archives.passed_over["members without an image"] += len(run)
+                imageless.extend(run)
                 continue
             # x.jpg is the image, and x.mask.png or x.png beside it an annotation.
             image = images[0] if len(images) == 1 else min(images, key=preference)
@@ -94,6 +96,8 @@ def samples(archives: Archives, members: Sequence[int], keys: Keys) -> Iterator[
                 strays[extension := key_and_extension(name)[1]] += 1
                 examples.setdefault(extension, f"{name} of {name_of(image)}")
             yield [image, *(member for member in run if member != image)]
+    if unread := names.unread_pictures(map(name_of, imageless)):
+        warn(unread)
     # Most samples have a mask, or none has; v1.2.jpg beside v1.1.jpg is something else.
     if rare := sorted(extension for extension, found in strays.items() if 2 * found <= count):
         warn(
