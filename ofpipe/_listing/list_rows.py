@@ -40,7 +40,10 @@ def delimiter_of(lines: Sequence[str]) -> str | None:
     after = Counter(match[1] for match in map(_AFTER_PATH.search, lines) if match)
     if 2 * after.total() >= len(lines) > 0:
         return after.most_common(1)[0][0]
-    return next((d for d in _DELIMITERS if 2 * sum(d in line for line in lines) > len(lines)), None)
+    counts = {d: sum(d in line for line in lines) for d in _DELIMITERS}
+    usual = [d for d in _DELIMITERS if 2 * counts[d] > len(lines)]
+    # Between semicolons, commas may mark decimals; those come after the id.
+    return max(usual, key=lambda d: (counts[d], -lines[-1].find(d)), default=None)
 
 
 def delimited_rows(path: Path, delimiter: str) -> Iterator[Row]:

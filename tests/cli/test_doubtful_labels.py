@@ -30,6 +30,13 @@ def test_a_doubtful_column_is_shown(rows, message):
     assert message in convert_list(*rows).warnings
 
 
+@pytest.mark.parametrize("header", [["id;label;age"], []])
+def test_ids_between_semicolons_beside_decimal_commas(header):
+    put({"a1.jpg": small(0), "b2.jpg": small(1), "l.csv": lines(*header, "a1;3;0,5", "b2;4;1,5")})
+    got = Converted("l.csv", label_key="2")
+    assert (got.labels, got.values("age" if header else "column_3")) == ([3, 4], [[0.5], [1.5]])
+
+
 def test_lists_in_a_column_are_no_classes():
     got = convert_list("file,labels", '0.jpg,"[0, 1]"', "1.jpg,[2]")
     assert (got.labels, got.values("labels")) == ([None, None], [[b"[0, 1]"], [b"[2]"]])
