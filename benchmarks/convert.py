@@ -1,9 +1,10 @@
-"""`ofpipe convert` and `verify` beside DALI's CPU operators and an earlier commit, on Linux.
+"""`ofpipe convert` beside an earlier commit, and its peak memory by source, on Linux.
 
 The commands run as a user runs them, so their times include starting Python, listing the source
-and syncing the parts to disk. The sources are links to the photos, but the datasets are real: at
-the larger count they need that many photos' room in TMPDIR. The table of peak memory by source
-uses small copies of the photos, since an archive cannot hold links.
+and syncing the parts to disk. The table of peak memory uses small copies of the photos.
+
+`--only dali` compares `convert` and `verify` with DALI's CPU operators instead. That takes minutes,
+and the room of as many photos as the larger of `--images` in TMPDIR.
 """
 
 import argparse
@@ -31,6 +32,8 @@ from PIL import Image
 _PHOTOS_A_CLASS = 250
 _BOTH_READ = ["folder", "list", "tar", "tar.gz", "zip", "WebDataset"]
 _NEW_KINDS = ["list with captions", "tar of tars"]
+_TIMED = ["folder", "list", "zip", "WebDataset"]
+_WEIGHED = ["folder", "list with captions", "tar of tars"]
 # A child's ru_maxrss starts at its parent's, so the command reports its own peak.
 _COMMAND = """
 import atexit, pathlib, sys
@@ -186,29 +189,27 @@ def rates_by_source(
     old = against_commit.installed(args.commit)
     compileall.compile_dir(against_commit.ROOT / "ofpipe", quiet=1)  # as pip has done for that
     rows = {}
-    for kind in filter(_BOTH_READ.__contains__, args.sources):
+    for kind in filter(_BOTH_READ.__contains__, args.sources or _TIMED):
         convert = converter(write_source(kind, images, count, scratch / kind), args.threads)
         rows[kind] = partial(rate, convert, ""), partial(rate, convert, old)
-    title = f"img/s, {count:,} photos | This tree | {args.commit}"
+    title = f"img/s, {count:,} photos (target: 0.95) | This tree | {args.commit}"
     against_commit.print_rows(title, rows, args.rounds, ",.0f")
 
 
 def memory_by_source(
     args: argparse.Namespace, images: list[bytes], counts: tuple[int, int], scratch: Path
 ) -> None:
-    old, small = against_commit.installed(args.commit), list(map(small_copy, images))
-    span = f"{counts[0]:,} and {counts[1]:,} images"
-    print(f"\n| Peak MB at {span} | This tree | {args.commit} |\n|---|---|---|")
-    for kind in args.sources:
-        peaks: dict[Path | str, list[str]] = {"": [], old: []}
+    small = list(map(small_copy, images))
+    print(f"\n| Peak MB (target: flat) | {counts[0]:,} images | {counts[1]:,} | Bytes an image |")
+    print("|---|---|---|---|")
+    for kind in args.sources or _WEIGHED:
+        peaks = []
         for count in counts:
             convert = converter(write_source(kind, small, count, scratch / "peak"), args.threads)
-            for package in ("", old) if kind in _BOTH_READ else ("",):
-                peaks[package].append(f"{convert(package).megabytes:.0f}")
+            peaks.append(convert().megabytes)
             shutil.rmtree(scratch / "peak")
-        print(
-            f"| {kind} | {' | '.join(', '.join(found) for found in peaks.values())} |", flush=True
-        )
+        growth = 1e6 * (peaks[1] - peaks[0]) / max(1, counts[1] - counts[0])
+        print(f"| {kind} | {peaks[0]:.0f} | {peaks[1]:.0f} | {growth:.0f} |", flush=True)
 
 
 def main() -> None:
@@ -216,18 +217,22 @@ def main() -> None:
     kinds = _BOTH_READ + _NEW_KINDS
     parser.add_argument("--images", type=int, nargs=2, default=[10_000, 100_000])
     parser.add_argument("--commit", default="42535d7")
-    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
-    parser.add_argument("--sources", nargs="+", choices=kinds, default=kinds)
+    parser.add_argument("--only", nargs="+", choices=tables, default=["rates", "memory"])
+    parser.add_argument("--sources", nargs="+", choices=kinds, help="by default, a few of them")
+    parser.add_argument("--timed-images", type=int, default=2000, help="for the rates")
     parser.set_defaults(rounds=3)
     args = parser.parse_args()
-    few, many = (max(1, count // _PHOTOS_A_CLASS) * _PHOTOS_A_CLASS for count in args.images)
+    few, many, timed = (
+        max(1, count // _PHOTOS_A_CLASS) * _PHOTOS_A_CLASS
+        for count in (*args.images, args.timed_images)
+    )
     files = [path for path in sorted(args.photos.glob("*/*")) if ".jp" in path.suffix.lower()]
     images = [path.read_bytes() for path in files[:_PHOTOS_A_CLASS]]
     with tempfile.TemporaryDirectory() as scratch:
         if "dali" in args.only:
             against_dali(args, few, many, Path(scratch))
         if "rates" in args.only:
-            rates_by_source(args, images, few, Path(scratch))
+            rates_by_source(args, images, timed, Path(scratch))
         if "memory" in args.only:
             memory_by_source(args, images, (few, many), Path(scratch))
 
