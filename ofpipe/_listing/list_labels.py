@@ -138,6 +138,8 @@ def _guess(table: Table, may_guess: bool) -> tuple[int | None, Certainty]:
 
 def _is_number_and_name(table: Table, column: int, pair: list[int]) -> bool:
     numeric = [i for i in pair if None not in map(whole_number, table.columns[i])]
+    if table.kind(sum(pair) - column) == Kind.FLOATS:
+        return False
     first, second = (table.columns[i] for i in pair)
     pairs = set(zip(first, second, strict=True))
     return numeric == [column] and len(pairs) == len(set(first)) == len(set(second))
