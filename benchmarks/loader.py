@@ -32,7 +32,7 @@ def training(photos: harness.Photos, args: argparse.Namespace) -> None:
     contenders = {
         "ofpipe": lambda: ours(photos.indexed, args, backend="native"),
         DALI: lambda: peers.dali(*setup),
-        "ofpipe, no index": lambda: ours(photos.unindexed, args, backend="native"),
+        "ofpipe, no index": lambda: ours(photos.unindexed, args, backend="native", index_dir=False),
         "ofpipe, DALI back end": lambda: ours(photos.indexed, args, backend="dali"),
         "DataLoader, torchvision v2": lambda: peers.torchvision_data_loader(*setup),
         f"ofpipe, {PILLOW} back end": lambda: ours(photos.indexed, args, backend="pillow"),

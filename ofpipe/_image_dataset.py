@@ -14,23 +14,28 @@ from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._records.features import describe
+from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.parts import Locations
 from ofpipe._records.record import FILENAME_KEYS, Record
 from ofpipe._sources.dataset import OFRecordDataset, open_source
 from ofpipe._sources.image_list import images_of_records
+from ofpipe._sources.in_place import InPlaceDataset, ListedRecord
 from ofpipe._sources.ofrecord import unless_bad
+from ofpipe._sources.recognizing import open_in_place
 
 
 class ImageDataset(Dataset[tuple[Any, Any]]):
     """Pairs of (image, label) for a DataLoader, as from torchvision's ImageFolder.
 
     Args:
-        data: Whatever OFRecordDataset takes, or one.
+        data: Whatever ImageLoader takes, such as a folder per class.
         transform: Gets an RGB Pillow image, or with `as_tensor` a uint8 tensor (3, H, W).
         target_transform: Gets the label, an int.
         image_key, label_key: The features that hold the image file and the label.
         backend, apply_exif_orientation: As for ImageLoader.
     """
+
+    _listed: InPlaceDataset | None = None  # for parts, `_source` takes its place
 
     def __init__(
         self,
@@ -50,12 +55,18 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         output = OutputSpec(format=PixelFormat(channels_last=not as_tensor))
         self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
         self._runtime = Runtime(0, backend).checked()
-        self._source = open_source(data, None, self._runtime.engine)
+        self._listed = open_in_place(data, image_key)
+        if self._listed is None:
+            self._source = open_source(data, None, self._runtime.engine)
+
+    @property
+    def _dataset(self) -> Any:
+        return self._source.dataset if self._listed is None else self._listed
 
     @cached_property
     def classes(self) -> list[str]:
         """The class names by label. Where none are stored, the labels themselves as text."""
-        stored = self._source.dataset.classes
+        stored = self._dataset.classes
         return stored or [str(label) for label in range(max(self.targets, default=-1) + 1)]
 
     @cached_property
@@ -64,12 +75,18 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     @cached_property
     def targets(self) -> list[int]:
-        """Each record's label. Like `samples`, it reads the whole dataset once."""
+        """Each record's label. Of parts, this and `samples` read the whole dataset once."""
+        if self._listed and self._label_key == LABEL_KEY and self._listed._all_have_labels:
+            return list(self._listed.column(LABEL_KEY).tolist())
+        if self._listed:
+            return [self._label(self._listed._record(number)) for number in range(len(self))]
         return [label for _, label in self.samples]
 
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
-        """Each record's file name ("" if it has none) and label."""
+        """Each record's file name ("" if it has none) and label. Of an image file, its path."""
+        if self._listed:
+            return list(zip(self._listed._paths(), self.targets, strict=True))
         chunks = self._source.read_chunks(np.arange(len(self)))
         records = (unless_bad(record) for chunk in chunks for record in chunk)
         return [(_name(record), self._label(record)) for record in records]
@@ -79,14 +96,15 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         return self.samples
 
     def __len__(self) -> int:
-        return len(self._source.dataset)
+        return len(self._dataset)
 
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, Any]:
         try:
             number = range(len(self))[index]
         except IndexError:
             raise IndexError(f"no image {index}: the dataset has {len(self)}") from None
-        (record,) = self._source.read(np.array([number]))
+        listed = self._listed
+        record = listed._record(number) if listed else self._source.read(np.array([number]))[0]
         label, file = self._label(record), images_of_records([record], self._image_key)
         batch = load_batch(self._runtime, self._spec, file, np.arange(1)).or_raise()
         (pixels,) = batch.outputs[0].ragged()
@@ -99,7 +117,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
     def __repr__(self) -> str:
         return f"ImageDataset({len(self)} images, transform={self.transform!r})"
 
-    def _label(self, record: Record) -> int:
+    def _label(self, record: Record | ListedRecord) -> int:
         kind, values = record.values(self._label_key)
         if kind not in ("int32_list", "int64_list") or len(values) != 1:
             found = describe(kind, len(values))

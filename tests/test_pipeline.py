@@ -64,6 +64,7 @@ def test_an_index_changes_no_batch(
     tmp_path, baseline, in_memory, monkeypatch, options, chunk_bytes
 ):
     monkeypatch.setattr(Source.chunks, "__defaults__", (1, chunk_bytes))
+    options = options | {"index_dir": False}
     indexed, unindexed = (
         ofpipe.ImageLoader(
             [write_images(tmp_path / str(index), baseline, index)] * 50, 37, **options, **DETAILS

@@ -13,7 +13,6 @@ import ofpipe
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError, listed, printable, warn
 from ofpipe._convert.checking import ImageChecker
-from ofpipe._convert.classes import Labeller, classes_of, load_classes
 from ofpipe._convert.indexing import Progress
 from ofpipe._convert.packing import Packer
 from ofpipe._convert.part_files import stopping, write_parts
@@ -21,6 +20,7 @@ from ofpipe._convert.planning import PlannedPart, make_plan
 from ofpipe._convert.receipts import Receipt, total
 from ofpipe._convert.recoding import Recoding
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
+from ofpipe._listing.classes import Labeller, classes_of, load_classes
 from ofpipe._listing.doubts import doubt_negative
 from ofpipe._listing.interface import NO_LABEL, OWN_KEYS, Choices, ImageSource, Keys
 from ofpipe._listing.recognition import open_source

@@ -13,9 +13,9 @@ from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
 from ofpipe._convert.annotations import UnscalableError, shrink_annotations
 from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
-from ofpipe._convert.classes import Labeller
 from ofpipe._convert.receipts import Receipt
 from ofpipe._convert.recoding import Recoding
+from ofpipe._listing.classes import Labeller
 from ofpipe._listing.interface import ImageSource, Item, Label
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.unreadable import cause_by_content

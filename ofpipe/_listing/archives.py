@@ -19,6 +19,7 @@ from ofpipe._listing.interface import Choices
 from ofpipe._listing.label_members import LabelText
 from ofpipe._listing.members import SAMPLED_TEXTS, TEXT_START, Members, Status
 from ofpipe._listing.packed import AS_IT_IS, PackedFiles, Piece, open_piece, read_piece
+from ofpipe._listing.places import ArchivedFiles, NotInPlaceError
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
 from ofpipe._listing.unreadable import cause_by_content, explained
@@ -58,6 +59,8 @@ class Archives(Members):
             with explained(path), open(path, "rb") as file:
                 unpacker = None if kind == "zip" else _tar_unpacker(streams.start_of(file))
                 version = path.stat().st_mtime_ns
+            if unpacker and choices.in_place:
+                raise NotInPlaceError(f"{path} is compressed")
             layer = self._packed.add_layer(str(path), path, unpacker)
             with self._packed.opened(layer) as stream:
                 archive = Archive(str(path), _stem(path.name), version, layer)
@@ -221,6 +224,10 @@ class Archives(Members):
 
     def read(self, row: int, member: int, spool: Spool) -> bytes:
         return self._packed.read(row, member, spool)
+
+    def pieces(self) -> ArchivedFiles:
+        archives = [archive.name for archive in self.archives]
+        return ArchivedFiles(*self._packed.in_place(), self.names, archives, self.archive_of)
 
     def error(self, member: int, cause: str) -> DataError:
         archive = self.archives[self.archive_of[member]]

@@ -12,6 +12,7 @@ from ofpipe._listing.files import file_status, read_file
 from ofpipe._listing.interface import Keys
 from ofpipe._listing.label_members import LabelText
 from ofpipe._listing.members import TEXT_START, Members, Status
+from ofpipe._listing.places import Files
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
 
@@ -73,6 +74,9 @@ class Folder(Members):
 
     def read(self, row: int, member: int, spool: Spool) -> bytes:
         return read_file(self._path(member))
+
+    def pieces(self) -> Files:
+        return Files(self._prefix, self.names)
 
     def error(self, member: int, cause: str) -> DataError:
         return DataError(cause, filename=self._path(member))

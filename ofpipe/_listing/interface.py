@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ofpipe._base.errors import DataError
+from ofpipe._listing.places import NotInPlaceError, Places
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
 
@@ -53,6 +54,7 @@ class Choices(NamedTuple):
     label_file: Path | None = None
     has_classes: bool = False  # the class names are given, which settles the doubts about them
     scratch: Path | None = None  # a folder for temporary files
+    in_place: bool = False  # only `places` is wanted, so sizes and versions may be left out
 
 
 @dataclass(slots=True)
@@ -94,6 +96,9 @@ class ImageSource(ABC):
         self.names.append(name)
         self.sizes.append(size)
         self.versions.append(version)
+
+    def places(self) -> Places:
+        raise NotInPlaceError(f"the source is {self.kind}")
 
     def fill(self, spool: Spool) -> None:  # noqa: B027
         """A source that can only be read from start to end copies the wanted rows here."""

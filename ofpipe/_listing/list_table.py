@@ -5,6 +5,7 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -214,7 +215,7 @@ class Table:
                 key = feature_key(self.title(i))
                 kept[f"{key}_{i + 1}" if key in kept else key] = self.columns[i], self.kind(i)
                 self._point_out_numbers_as_text(i)
-        return lambda row: {key: value_of(cells[row], kind) for key, (cells, kind) in kept.items()}
+        return partial(_features_of, kept)
 
     def _point_out_numbers_as_text(self, column: int) -> None:
         start, cells = f"column {self.title(column)!r:.80} is stored as text", self.columns[column]
@@ -275,3 +276,7 @@ def _find_header(above: list[Row], below: list[Row], keys: Keys) -> tuple[Row | 
             return None, i
     is_header = above and len(above[-1].cells) >= max(2, len(below[0].cells))
     return above[-1] if is_header else None, len(above)
+
+
+def _features_of(columns: dict[str, tuple[Texts, Kind]], row: int) -> dict[str, Any]:
+    return {key: value_of(cells[row], kind) for key, (cells, kind) in columns.items()}

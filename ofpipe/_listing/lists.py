@@ -1,5 +1,7 @@
 """A list of image files, with labels and other columns."""
 
+from array import array
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +22,11 @@ from ofpipe._listing.interface import (
 )
 from ofpipe._listing.list_table import Table
 from ofpipe._listing.names import folder_of
+from ofpipe._listing.places import EMPTY, Files, Places
 from ofpipe._listing.roots import Candidates, Find, choose_root, given_root
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.text_files import line_error
+from ofpipe._listing.texts import Texts
 from ofpipe._listing.unreadable import moved
 
 # Hugging Face's names: of the list in a folder of images, and of its columns of files.
@@ -131,6 +135,17 @@ class ListSource(ImageSource):
             cause = "it lies in no class folder, as the others do; --no-labels stores no labels"
             raise self.error(labelling.labels.index(NO_LABEL), cause)
         return labelling
+
+    def places(self) -> Places:
+        names = Texts(self.names) if self._files else self.names
+        others: dict[str, Sequence[int]] = {}
+        for key, cells in self._files.items():
+            others[key] = pieces = array("q")
+            for cell in cells:
+                pieces.append(len(names) if cell else EMPTY)
+                if cell:
+                    names.append(self._root.find(cell) or cell)
+        return Places(Files(self._root.path(""), names), range(len(self)), others, self._features)
 
     def read(self, row: int, spool: Spool) -> Item:
         features = self._features(row)

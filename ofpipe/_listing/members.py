@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ofpipe._base.errors import DataError
 from ofpipe._listing.label_members import LabelText
+from ofpipe._listing.places import ArchivedFiles, Files
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
 
@@ -40,6 +41,10 @@ class Members(ABC):
 
     @abstractmethod
     def read(self, row: int, member: int, spool: Spool) -> bytes: ...
+
+    @abstractmethod
+    def pieces(self) -> Files | ArchivedFiles:
+        """Where the members lie."""
 
     @abstractmethod
     def error(self, member: int, cause: str) -> DataError: ...

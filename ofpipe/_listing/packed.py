@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._listing import streams
@@ -69,6 +70,15 @@ class PackedFiles:
     def is_in_place(self, layer: int) -> bool:
         _, within, unpacker = self._layers[layer]
         return isinstance(within, Path) and unpacker is None
+
+    def in_place(self) -> tuple[list[str], NDArray[np.int64]]:
+        """The plain files, and all pieces with one of those as their layer, or else with -1."""
+        plain = [layer for layer in range(len(self._layers)) if self.is_in_place(layer)]
+        files = np.full(len(self._layers), -1)
+        files[plain] = range(len(plain))
+        pieces = np.array(self._pieces, np.int64).reshape(-1, _WIDTH)
+        pieces[:, 0] = files[pieces[:, 0]]
+        return [self._layers[layer].name for layer in plain], pieces
 
     @contextmanager
     def opened(self, layer: int, outer: BinaryIO | None = None) -> Iterator[BinaryIO]:

@@ -19,6 +19,8 @@ from ofpipe._listing.label_files import LabelledSource
 from ofpipe._listing.list_table import LIST_SUFFIXES
 from ofpipe._listing.lists import FILE_COLUMN, METADATA_FILES, ListSource
 from ofpipe._listing.mappings import MappingSource, undecoded
+from ofpipe._listing.path_lists import PathListSource
+from ofpipe._listing.places import NotInPlaceError
 from ofpipe._listing.text_files import read_lines
 from ofpipe._listing.tfrecord import TFRecordSource
 from ofpipe._listing.tfrecord_framing import starts_with_frame
@@ -38,6 +40,15 @@ _KINDS = "a folder, a .csv, .tsv, .txt or .jsonl list, tar, zip, TFRecord or Par
 _MOST_EXPANSIONS = 1_000_000
 
 
+class NothingFoundError(ValueError):
+    """A folder holds nothing that is a source."""
+
+    def __init__(self, folder: Path, remark: str | None) -> None:
+        self.remark = f"; {remark}" if remark else ""
+        nothing = "no images, archives, TFRecord or Parquet files"
+        super().__init__(printable(f"{folder} holds {nothing}{self.remark}"))
+
+
 def open_source(source: Any, dest: Path | None, choices: Choices) -> ImageSource:
     """`source` is a path or pattern, several of those, or mappings. `dest` is no part of it."""
     rows, class_names = undecoded([source] if isinstance(source, str | os.PathLike) else source)
@@ -48,7 +59,7 @@ def open_source(source: Any, dest: Path | None, choices: Choices) -> ImageSource
     if not isinstance(first[0], str | os.PathLike):
         _refuse_label_file(choices, "mappings")
         return MappingSource(chain(first, rest), class_names, choices)
-    paths = [path for location in chain(first, rest) for path in _expand(os.fspath(location))]
+    paths = [path for location in chain(first, rest) for path in expand(os.fspath(location))]
     if dest is not None:
         _refuse_to_replace(paths, dest.resolve())
     if choices.label_file is None:
@@ -70,7 +81,7 @@ def _refuse_label_file(choices: Choices, kind: str) -> None:
         raise ValueError(f"--labels is for folders, archives and lists; {kind} hold their own")
 
 
-def _expand(location: str) -> list[Path]:
+def expand(location: str) -> list[Path]:
     if not location:
         raise ValueError("source and dest must each name a path")
     if os.path.exists(location):
@@ -102,6 +113,8 @@ def _open_paths(paths: list[Path], dest: Path | None, choices: Choices) -> Image
         return _open_folder(Folder(paths[0], dest, choices.keys), choices)
     if len(paths) == 1 and paths[0].suffix.lower() in LIST_SUFFIXES:
         return ListSource(paths[0], choices)
+    if all(names.is_image_name(path.name) for path in paths):
+        return PathListSource([*map(str, paths)], choices)
     kinds = {path: _kind_of(path) for path in paths}
     for path, kind in kinds.items():
         if kind is None:
@@ -131,8 +144,7 @@ def _open_folder(folder: Folder, choices: Choices) -> ImageSource:
     shards = {n: k for n, k in shards.items() if k != "Parquet" or n.partition(".")[0] not in stems}
     if not shards:
         _raise_true_cause(root / name for name in others)
-        empty = f"{root} holds no images, archives, TFRecord or Parquet files"
-        raise ValueError(printable("; ".join(filter(None, [empty, names.unread_pictures(others)]))))
+        raise NothingFoundError(root, names.unread_pictures(others))
     # Among many classes, one may be named train and another test.
     telling = [name for name in shards if names.splits_in([name])]
     if len(splits := names.splits_in(telling)) > 1 and 10 * len(telling) > len(shards):
@@ -184,6 +196,8 @@ def _open_shards(kinds: dict[Path, str | None], choices: Choices) -> ImageSource
     try:
         if kind in ("tar", "zip"):
             return open_archives(paths, kind, choices)
+        if choices.in_place:
+            raise NotInPlaceError(f"{paths[0]} is a {kind} file")
         _refuse_label_file(choices, f"{kind} files")
         if kind == "TFRecord":
             if choices.root:
@@ -212,6 +226,11 @@ def _point_out_missing_shards(paths: Sequence[Path]) -> None:
     for (stem, total), numbers in sets.items():
         if len(numbers) < total:
             warn(f"only {len(numbers):,} of the {total:,} shards {stem}* are converted")
+
+
+def is_source_file(path: Path) -> bool:
+    by_name = names.is_image_name(path.name) or path.suffix.lower() in LIST_SUFFIXES
+    return by_name or _kind_of(path) is not None
 
 
 def _kind_of(path: Path) -> str | None:

@@ -10,9 +10,9 @@ from ofpipe._listing import names
 from ofpipe._listing.folder_names import is_mask_folder, is_plain_folder
 from ofpipe._listing.interface import Keys
 from ofpipe._listing.members import SAMPLED_TEXTS, Members
+from ofpipe._listing.places import NONE
 
 _OTHERS = ("json", "cls", "class", "label")
-NONE = -1
 
 Sides = dict[str, "array[int]"]  # by feature: each image's member, or NONE
 

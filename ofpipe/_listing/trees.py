@@ -5,6 +5,8 @@ from array import array
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ofpipe._base.errors import DataError, warn
 from ofpipe._listing import names, tables, webdataset
 from ofpipe._listing.archive_paths import as_unpacked, members_under, paths_of
@@ -22,7 +24,8 @@ from ofpipe._listing.interface import (
 )
 from ofpipe._listing.label_members import labels_of_samples
 from ofpipe._listing.members import Members
-from ofpipe._listing.side_files import NONE, Sides, are_captions, masks_beside, side_files
+from ofpipe._listing.places import NONE, Places
+from ofpipe._listing.side_files import Sides, are_captions, masks_beside, side_files
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.unreadable import moved
 
@@ -58,6 +61,17 @@ class TreeSource(ImageSource):
 
     def feature_name(self, member: int, image: int) -> str:
         return webdataset.feature_name(self._members.names[member], self._members.names[image])
+
+    def places(self) -> Places:
+        images = np.asarray(self._samples)[np.asarray(self._ends)[:-1]].tolist()
+        others: dict[str, array[int]] = {}
+        for row in range(len(self) if len(self._samples) > len(self) else 0):
+            for member in self.members_of(row)[1:]:
+                key = feature_key(self.feature_name(member, images[row]))
+                if key not in others:
+                    others[key] = array("q", [NONE]) * len(self)
+                others[key][row] = member
+        return Places(self._members.pieces(), images, {**others})
 
     def fill(self, spool: Spool) -> None:
         self._members.fill(spool, self.members_of)

@@ -28,6 +28,7 @@ from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.split import Split
+from ofpipe._sources.index_folder import IndexDir
 from ofpipe._sources.kinds import open_source
 
 
@@ -36,6 +37,7 @@ class Epochs:
         self,
         data: Any,
         storage_options: dict[str, Any] | None,
+        index_dir: IndexDir,
         settings: EpochSettings,
         order: OrderSettings,
         images: ImageSettings,
@@ -46,7 +48,8 @@ class Epochs:
         self.settings, self.images, self._fields, self.runtime = settings, images, fields, runtime
         self._rank, self.world_size = rank_and_world_size(settings.rank, settings.world_size)
         self.stats = LoaderStats(backend_advice=runtime.chain.backends[0].advice)
-        self.source = source = open_source(data, fields.image_key, runtime.engine, storage_options)
+        source = open_source(data, fields.image_key, runtime.engine, storage_options, index_dir)
+        self.source = source
         if len(source) == 0:
             raise DataError("the dataset is empty: it has no records", part=source.name)
         blocks = Blocks(source.first_samples, order.block_size, order.mixed_blocks)

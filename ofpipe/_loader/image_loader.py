@@ -32,17 +32,21 @@ from ofpipe._pipeline.runtime import Runtime
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO
 from ofpipe._records.parts import Locations
 from ofpipe._sources.dataset import OFRecordDataset
+from ofpipe._sources.in_place import InPlaceDataset
+from ofpipe._sources.index_folder import IndexDir
 
 
 class ImageLoader:
-    """Batches of images from OFRecord files, decoded in the background.
+    """Batches of images from a folder, shards or OFRecord files, decoded in the background.
 
     Iterating gives one epoch of `(images, *fields)`, then the record numbers if `with_index`, then
     the windows and flips if `with_window`. Images are RGB, in shape (N, 3, H, W). A batch is never
     overwritten. docs/loader.md describes every argument.
 
     Args:
-        data: A folder, part file, glob, URL, a list of those, or an OFRecordDataset.
+        data: A folder of images, a list file, COCO's JSON, image paths, or tar or zip shards, which
+            are read where they lie. Or OFRecord parts: a folder, file, glob or URL, a list of
+            those, or an OFRecordDataset.
         batch_size: Per rank.
         size: One side, or (height, width).
         train: Shuffle, crop at random and flip; else in order, resized and cropped in the centre.
@@ -51,13 +55,15 @@ class ImageLoader:
         mix: MixUp, CutMix, a RandomChoice of them, or timm's Mixup. Labels become (N, classes).
         repeats: How often each sample of an epoch comes, with other augmentation each time.
         batch_transform: A function of each finished batch, which runs in the background.
+        index_dir: Where the first epoch stores the index of data that has none, about 3% of its
+            size. None is the user's cache folder, and False stores nothing.
     """
 
     batch_sampler = None  # Lightning reads it from whatever has a `sampler`
 
     def __init__(
         self,
-        data: Locations | OFRecordDataset,
+        data: Locations | OFRecordDataset | InPlaceDataset,
         batch_size: int,
         size: int | tuple[int, int] = 224,
         train: bool = True,
@@ -109,6 +115,7 @@ class ImageLoader:
         rank: int | None = None,
         world_size: int | None = None,
         storage_options: dict[str, Any] | None = None,
+        index_dir: IndexDir = None,
     ) -> None:
         view = View(
             size,
@@ -128,6 +135,7 @@ class ImageLoader:
         self._epochs = Epochs(
             data,
             storage_options,
+            index_dir,
             EpochSettings(
                 train,
                 batch_size,
@@ -147,9 +155,9 @@ class ImageLoader:
         )
 
     @property
-    def dataset(self) -> OFRecordDataset:
-        dataset: OFRecordDataset = self._epochs.source.dataset
-        return dataset
+    def dataset(self) -> Any:
+        """An OFRecordDataset, or for other data an object with the same `classes` and `column`."""
+        return self._epochs.source.dataset
 
     @property
     def batch_size(self) -> int:

@@ -49,7 +49,7 @@ def serialize(record: Mapping[str, Any]) -> bytes:
             raise TypeError(f"a feature's key must be a str, not {key!r:.80}")
         feature = message.feature[key]
         if value is not None:
-            kind, values = _classify(key, value)
+            kind, values = classify(key, value)
             getattr(feature, kind).SetInParent()  # so that an empty list keeps its kind
             getattr(feature, kind).value.extend(values)
     return bytes(message.SerializeToString(deterministic=True))
@@ -61,7 +61,7 @@ def parse(message: bytes) -> dict[str, Any]:
     return {key: kind and to_value(kind, values) for key, (kind, values) in found.items()}
 
 
-def _classify(key: str, value: Any) -> tuple[str, list[Any]]:
+def classify(key: str, value: Any) -> tuple[str, list[Any]]:
     items = [value] if isinstance(value, _TEXT) else value
     if isinstance(items, np.ndarray) and items.dtype.kind in "SUO":
         items = items.ravel().tolist()

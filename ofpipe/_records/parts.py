@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ INDEX_SUFFIX = ".idx"
 INCOMPLETE_MARKER = "ofpipe-incomplete"
 
 _PART_NAME = re.compile(r"(?P<prefix>[^.].*[-_]|part)(?P<number>[0-9]+)(\.ofrecords?)?", re.DOTALL)
+_PART_ENDS = (*"0123456789", ".ofrecord", ".ofrecords")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*(://|::.*://)")
 
 
@@ -87,6 +88,15 @@ def part_name(number: int) -> str:
 def is_part_name(name: str) -> bool:
     match = _PART_NAME.fullmatch(name)
     return match is not None and match["prefix"] == "part-"
+
+
+def maybe_parts(names: Iterable[str]) -> list[str]:
+    """Those that are named as a folder's parts can be."""
+    return [name for name in names if name.endswith(_PART_ENDS) and _match(name)]
+
+
+def is_url(location: str) -> bool:
+    return bool(_URL.match(location))
 
 
 def find_parts(

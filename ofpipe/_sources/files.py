@@ -15,11 +15,10 @@ from ofpipe._sources.cached_index import CachedIndex
 from ofpipe._sources.index_folder import IndexDir, chosen_folder
 from ofpipe._sources.interface import Needs, StoredSource
 from ofpipe._sources.paths import Paths
-from ofpipe._sources.pieces import LooseFiles, Pieces
-from ofpipe._sources.samples import OPEN, Integers, Samples, Status, indices_of
+from ofpipe._sources.pieces import SHRUNK, LooseFiles, Pieces
+from ofpipe._sources.samples import Integers, Samples, Status, indices_of
 from ofpipe._storage.interface import FILE_ENDS
 
-SHRUNK = "cannot be read: the file has become shorter just now"
 _MEASURED = 64  # so many samples tell the size of all
 
 
@@ -28,19 +27,17 @@ def open_files(
 ) -> StoredSource:
     """Those image files in that order, with no fields. Each is first touched when it is wanted."""
     files = Paths.of(paths)
-    return FileSource(LooseFiles(files), None, len(files), engine, chosen_folder(index_dir))
+    source = FileSource(LooseFiles(files), None, len(files), engine)
+    if folder := chosen_folder(index_dir):
+        source.store_index_in(folder)
+    return source
 
 
 class FileSource(StoredSource):
     """`images` has the piece of each sample, unless each has that of its own number."""
 
     def __init__(
-        self,
-        pieces: Pieces,
-        images: Integers | None,
-        count: int,
-        engine: _core.Engine | None,
-        index_folder: Path | None,
+        self, pieces: Pieces, images: Integers | None, count: int, engine: _core.Engine | None
     ) -> None:
         self._pieces, self._images, self._engine = pieces, images, engine
         self.dataset, self.name = pieces.paths, pieces.paths.prefix or os.curdir
@@ -49,15 +46,17 @@ class FileSource(StoredSource):
         self.size = int(self.lengths(some).mean() * count) if count else 0
         self._buffers = BufferPool(kept=4)
         self.index: CachedIndex | None = None
-        if engine and index_folder and count:
-            keys = pieces.keys(images)
-            self.index = CachedIndex(engine, index_folder, pieces.paths.folder, self.size, keys)
+
+    def store_index_in(self, folder: Path) -> None:
+        if self._engine and len(self):
+            data_folder, keys = self._pieces.paths.folder, self._pieces.keys(self._images)
+            self.index = CachedIndex(self._engine, folder, data_folder, self.size, keys)
 
     def fingerprint(self) -> str:
         return f"{len(self)} files, fingerprint {checksum(self._pieces.paths.names):08x}"
 
     def _pieces_of(self, numbers: Integers) -> Integers:
-        return numbers if self._images is None else self._images.take(numbers).astype(np.int64)
+        return numbers if self._images is None else self._images.take(numbers)
 
     def lengths(self, numbers: Integers) -> Integers:
         return self._pieces.spans(self._pieces_of(numbers))[:, 2]
@@ -66,19 +65,22 @@ class FileSource(StoredSource):
         return self._pieces.spans(self._pieces_of(numbers))
 
     def locate(self, numbers: Integers, needs: Needs) -> Samples:
-        samples, pieces = Samples(numbers), self._pieces_of(numbers)
-        index = self.index if needs.images and (needs.seek_points or not needs.whole) else None
-        may_stay = not needs.whole and not self._pieces.is_packed
+        samples, pieces = self._new_samples(numbers), self._pieces_of(numbers)
+        index = self.index if needs.uses_index else None
+        may_stay = not needs.whole and not self._pieces.is_compressed
         if index and may_stay:
             spans = self._pieces.spans(pieces)
             samples.files = self._pieces.storage.files_for(spans)
             if index.leave_in_files(samples, spans, needs):
                 return samples
         is_applied = index is not None and not may_stay
-        self._read(samples, pieces, None if is_applied or self._pieces.is_packed else needs)
+        self._read(samples, pieces, None if is_applied or self._pieces.is_compressed else needs)
         if index and is_applied:
             index.apply(samples, needs)
         return samples
+
+    def _new_samples(self, numbers: Integers) -> Samples:
+        return Samples(numbers)
 
     def remember(self, samples: Samples) -> None:
         if self.index:
@@ -86,7 +88,7 @@ class FileSource(StoredSource):
 
     def _read(self, samples: Samples, pieces: Integers, surveyed: Needs | None) -> None:
         """Those that have not been left in their files."""
-        began, rows = time.perf_counter(), (samples.file[:, 0] < 0).nonzero()[0]
+        began, rows = time.perf_counter(), samples.open_in_memory().nonzero()[0]
         spans = np.zeros((len(samples), 3), np.int64)
         spans[rows], faults = self._pieces.checked_spans(pieces[rows])
         for i, fault in faults.items():
@@ -115,7 +117,7 @@ class FileSource(StoredSource):
 
     def _unpack(self, samples: Samples, pieces: Integers) -> None:
         began = time.perf_counter()
-        for i in indices_of(samples.status == OPEN):
+        for i in indices_of(samples.open_in_memory()):
             try:
                 data = self._pieces.unpack(int(pieces[i]), samples.bytes_of(samples.data[i]))
                 samples.data[i] = samples.image[i] = samples.add_buffer(data)

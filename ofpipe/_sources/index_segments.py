@@ -1,10 +1,10 @@
 """The files of one index. Each process appends to a segment of its own, so none waits."""
 
 import contextlib
-import logging
 import os
 import secrets
 import struct
+import sys
 import threading
 import time
 import weakref
@@ -172,14 +172,15 @@ class Segments:
     def _begin_segment(self) -> None:
         self.stem.parent.mkdir(parents=True, exist_ok=True)
         if index_folder.note_use(self.stem, self._data_folder):
-            logging.getLogger("ofpipe").warning(
-                "ofpipe keeps an index of %s in %s, which makes later epochs faster. It takes "
-                "about 3%% of the data (%s MB). `ofpipe cache` shows and clears it, and "
-                "index_dir=False turns it off.",
-                printable(self._data_folder),
-                printable(str(self.stem.parent)),
-                f"{max(self._data_size * 0.03 / 1e6, 0.1):,.1f}",
+            # No warning, since nothing is wrong, and no log line, which few programs would show.
+            notice = (
+                f"ofpipe keeps an index of {self._data_folder} in {self.stem.parent}, which makes "
+                "later epochs faster. It takes about 3% of the data "
+                f"({max(self._data_size * 0.03 / 1e6, 0.1):,.1f} MB). `ofpipe cache` shows and "
+                "clears it, and index_dir=False turns it off."
             )
+            with contextlib.suppress(OSError, ValueError):  # the stream may be closed
+                print(printable(notice), file=sys.stderr)
         path = f"{self.stem}-{time.time_ns():016x}{secrets.token_hex(4)}"
         with open(path + KEYS, "xb") as file:
             file.write(_HEADER.pack(_MAGIC, VERSION))

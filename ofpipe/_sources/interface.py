@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,10 @@ class Needs(NamedTuple):
     images: bool = True
     seek_points: bool = False
     orientation: bool = False
+
+    @property
+    def uses_index(self) -> bool:
+        return self.images and (self.seek_points or not self.whole)
 
     def survey(self) -> "_core.native.Survey":
         spacing = _SCAN_BYTES_PER_POINT if self.seek_points else 0
@@ -111,6 +116,9 @@ class StoredSource(Source):
     def spans(self, numbers: Integers) -> Integers:
         """Rows of (file, offset, length) in `storage`: all that these samples will be read from."""
         raise NotImplementedError
+
+    def store_index_in(self, folder: Path) -> None:
+        """From now on it may keep there what it is told to `remember`."""
 
     def keep_index(self, most_bytes: int) -> None:
         """A hint that whole epochs will be read, so that an index is worth this much memory."""

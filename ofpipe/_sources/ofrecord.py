@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
+from ofpipe._sources.cached_index import CachedIndex, keys_of
+from ofpipe._sources.index_segments import Keys
 from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
+from ofpipe._sources.paths import Paths
 from ofpipe._sources.reading import RecordReader
 from ofpipe._sources.record_columns import encoded_key, gathered_columns, parsed_columns
 from ofpipe._sources.samples import READ_FAILURES, Integers, Samples, Status, indices_of
@@ -52,10 +56,21 @@ class OFRecordSource(StoredSource):
         )
         is_indexed = np.array([image_key in (None, key) for key in catalog.image_keys])
         self._reader = RecordReader(self.storage, engine, is_indexed, catalog.largest_record)
-        self._fingerprint = ""
+        self._fingerprint, self._has_own_index = "", bool(is_indexed.all())
+        self._index: CachedIndex | None = None
 
     def for_images(self, key: str | None, engine: _core.Engine | None) -> "OFRecordSource":
         return OFRecordSource(self.catalog, engine, key, self._cache)
+
+    def store_index_in(self, folder: Path) -> None:
+        if self._engine and self.is_local and len(self) and not self._has_own_index:
+            paths = Paths.of([part.path for part in self.catalog.parts])
+            keys = partial(_keys, self.catalog, paths, encoded_key(self._image_key or ""))
+            self._index = CachedIndex(self._engine, folder, paths.folder, self.size, keys)
+
+    def remember(self, samples: Samples) -> None:
+        if self._index:
+            self._index.remember(samples)
 
     def fingerprint(self) -> str:
         if not self._fingerprint:
@@ -84,11 +99,26 @@ class OFRecordSource(StoredSource):
         return self.catalog.lengths(numbers)
 
     def locate(self, numbers: Integers, needs: Needs) -> Samples:
+        if self._index and needs.uses_index:
+            return self._locate_by(self._index, numbers, needs)
         samples = self._locate(numbers, needs)
         failed = samples.failed() if self.is_cached else []
         if unread := [i for i in failed if samples.status[i] in READ_FAILURES]:
             self.storage.check(self.spans(numbers[unread]))  # the fault may be the copy's alone
             return self._locate(numbers, needs)
+        return samples
+
+    def _locate_by(self, index: CachedIndex, numbers: Integers, needs: Needs) -> Samples:
+        if needs.whole:
+            samples = self._locate(numbers, needs._replace(seek_points=False))
+            index.apply(samples, needs)
+            samples.components[samples.seek_points[:, 2] == 0] = 0  # they are yet to be walked
+            return samples
+        samples, spans = Samples(numbers), self.spans(numbers)[::2].copy()
+        samples.files = self.storage.files_for(spans)
+        if not index.leave_in_files(samples, spans, needs):
+            rest = samples.open_in_memory().nonzero()[0]
+            samples.put(rest, self._locate(numbers[rest], needs))
         return samples
 
     def _locate(self, numbers: Integers, needs: Needs) -> Samples:
@@ -165,6 +195,12 @@ class OFRecordSource(StoredSource):
             if isinstance(error, MachineError):
                 raise error
         return records
+
+
+def _keys(catalog: Catalog, paths: Paths, image_key: bytes) -> Keys:
+    names = paths.names.replace(b"\0", b"/%b\0" % image_key.replace(b"\0", b""))
+    parts = np.arange(len(paths)).repeat(np.diff(catalog.first_records))
+    return keys_of(names, parts, np.arange(len(catalog)) - catalog.first_records[parts])
 
 
 def unless_bad(record: Record | DataError) -> Record:

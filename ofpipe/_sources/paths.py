@@ -8,6 +8,8 @@ import numpy as np
 
 from ofpipe import _core
 from ofpipe._base.errors import printable
+from ofpipe._listing.path_lists import split_common_folder
+from ofpipe._listing.texts import Texts
 from ofpipe._sources.samples import Integers
 
 _SEARCHED_AT_ONCE = 1 << 20
@@ -31,16 +33,26 @@ class Paths(Sequence[str]):
         texts = [os.fspath(path) for path in paths]
         if not texts:
             return cls("", b"")
-        prefix = _common_folder(texts)
-        if not prefix and any(map(os.path.isabs, texts)):
-            texts = [os.path.join(os.getcwd(), text) for text in texts]
-            prefix = _common_folder(texts)
-        joined = os.fsencode("\0".join(texts)) + b"\0"
-        if joined.count(0) != len(texts):
-            odd = next(text for text in texts if "\0" in text)
-            raise ValueError(f"a path holds a zero byte: {printable(odd):.300}")
-        start = os.fsencode(prefix)
-        return cls(prefix, joined[len(start) :].replace(b"\0" + start, b"\0"))
+        return cls._of_names(*split_common_folder(texts))
+
+    @classmethod
+    def of_texts(cls, prefix: str, names: Texts) -> "Paths":
+        """A name that starts with a slash is a whole path."""
+        text, ends = np.frombuffer(names.content, np.uint8), np.asarray(names.ends)
+        starts = ends[:-1][ends[:-1] < ends[1:]]
+        if (text[starts] == ord("/")).any():
+            return cls.of([os.path.join(prefix, name) for name in names])
+        if names.content.isascii() and 0 not in names.content:
+            return cls(prefix, np.insert(text, ends[1:], 0).tobytes())
+        return cls._of_names(prefix, names)
+
+    @classmethod
+    def _of_names(cls, prefix: str, names: Sequence[str]) -> "Paths":
+        joined = os.fsencode("\0".join(names)) + b"\0"
+        if joined.count(0) != len(names):
+            odd = next(name for name in names if "\0" in name)
+            raise ValueError(f"a path holds a zero byte: {printable(prefix + odd):.300}")
+        return cls(prefix, joined)
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -53,6 +65,9 @@ class Paths(Sequence[str]):
     def name(self, number: int) -> str:
         return os.fsdecode(self.names[self._starts[number] : self._starts[number + 1] - 1])
 
+    def all_names(self) -> list[str]:
+        return os.fsdecode(self.names).split("\0")[:-1]
+
     def sizes(self, numbers: Integers) -> Integers:
         """As they are now. -1 for all but regular files."""
         if _core.missing_reason:
@@ -61,8 +76,3 @@ class Paths(Sequence[str]):
         sizes, starts = np.empty(len(numbers), np.int64), self._starts.take(numbers).astype(int)
         _core.native.file_sizes(os.fsencode(self.folder), self.names, starts, sizes)
         return sizes
-
-
-def _common_folder(paths: list[str]) -> str:
-    common = os.path.commonprefix([min(paths), max(paths)])  # noqa: RUF071
-    return common[: common.rfind("/") + 1]

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +17,12 @@ from ofpipe._sources.cached_index import keys_of
 from ofpipe._sources.index_segments import Keys
 from ofpipe._sources.paths import Paths
 from ofpipe._sources.samples import Integers, indices_of
+from ofpipe._storage.interface import FILE_ENDS
 from ofpipe._storage.local import LocalStorage
 
 Faults = dict[int, DataError]  # by position among the pieces asked for; only their causes count
 
+SHRUNK = "cannot be read: the file has become shorter just now"
 _MOST_BYTES = 2**32 - 1
 
 
@@ -27,6 +30,7 @@ class Pieces(ABC):
     paths: Paths
     storage: LocalStorage
     is_packed = False  # the bytes of a span must go through `unpack`
+    is_compressed = False  # that changes the bytes of some image
 
     @abstractmethod
     def spans(self, pieces: Integers) -> Integers:
@@ -41,11 +45,32 @@ class Pieces(ABC):
         """What makes the index's keys for those pieces, or for all. It can be pickled."""
 
     @abstractmethod
+    def name(self, piece: int) -> str: ...
+
+    @abstractmethod
     def error(self, piece: int, cause: str) -> DataError: ...
 
     def unpack(self, piece: int, stored: Buffer) -> Buffer:
         """Raises DataError."""
         return stored
+
+    def read(self, pieces: Integers) -> tuple[list[bytes], Faults]:
+        """The bytes of one that has a fault mean nothing."""
+        spans, faults = self.checked_spans(pieces)
+        memory, errors = self.storage.read(spans)
+        view, ends = memory.data, spans[:, 2].cumsum().tolist()
+        found = [view[start:end].tobytes() for start, end in pairwise([0, *ends])]
+        for i in indices_of(errors != 0):
+            cause = (
+                SHRUNK if errors[i] == FILE_ENDS else f"cannot be read: {os.strerror(errors[i])}"
+            )
+            faults[i] = MachineError(cause)
+        for i, piece in enumerate(pieces.tolist() if self.is_packed else ()):
+            try:
+                found[i] = b"" if i in faults else bytes(self.unpack(piece, found[i]))
+            except DataError as error:
+                faults[i] = error
+        return found, faults
 
 
 class LooseFiles(Pieces):
@@ -88,8 +113,11 @@ class LooseFiles(Pieces):
     def keys(self, pieces: Integers | None) -> Callable[[], Keys]:
         return partial(keys_of, self.paths.names, pieces)
 
+    def name(self, piece: int) -> str:
+        return self.paths.prefix + self.paths.name(piece)
+
     def error(self, piece: int, cause: str) -> DataError:
-        return DataError(cause, filename=self.paths[piece])
+        return DataError(cause, filename=self.name(piece))
 
 
 def _whole_files(files: Integers, sizes: NDArray[np.integer]) -> Integers:

@@ -1,18 +1,22 @@
 """The fields of OFRecord records in columns: by the core, or by protobuf, the reference."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ofpipe import _core
 from ofpipe._base.errors import DataError
 from ofpipe._records import features
-from ofpipe._records.record import Record
 from ofpipe._sources.interface import ABSENT, Column
 from ofpipe._sources.samples import Samples, indices_of
 
-RecordOf = Callable[[int], Record]
+
+class HasValues(Protocol):
+    def values(self, key: str) -> tuple[str | None, list[Any]]: ...
+
+
+RecordOf = Callable[[int], HasValues]
 
 _INT32, _INT64 = map(features.KINDS.index, ["int32_list", "int64_list"])
 
@@ -54,7 +58,7 @@ def _typed(kind: int, values: Any) -> Any:
     return np.frombuffer(values, dtype) if dtype else values
 
 
-def _values(record: Record, key: str, column: Column, i: int) -> list[Any]:
+def _values(record: HasValues, key: str, column: Column, i: int) -> list[Any]:
     """Notes their kind and count in row `i` of the column, or else why there are none."""
     try:
         kind, values = record.values(key)

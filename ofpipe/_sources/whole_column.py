@@ -1,7 +1,7 @@
 """One field of all records. Where the index says where the image lies, that is not read."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,22 @@ Span = tuple[int, int, int]  # file, start and end
 
 
 def read_column(source: OFRecordSource, key: str) -> NDArray[Any]:
-    """docs/records.md says which form the array has."""
-    catalog, reader = source.catalog, _Reader(source)
+    def error(number: int, cause: str) -> DataError:
+        part, record = source.catalog.place(number)
+        return DataError(cause, part=part, record=record)
+
+    return column_of(key, _Reader(source).all_values(key), len(source), error)
+
+
+def column_of(
+    key: str, rows: Iterable[Values | DataError], count: int, error: Callable[[int, str], DataError]
+) -> NDArray[Any]:
+    """docs/records.md says which form the array has. An error stands for a row without the key."""
     kinds: dict[str | None, int] = {}  # the first record with values of each
-    counts, values = np.zeros(len(catalog), np.int64), []
+    counts, values = np.zeros(count, np.int64), []
     absent: list[DataError] = []
     is_present = False
-    for number, found in enumerate(reader.all_values(key)):
+    for number, found in enumerate(rows):
         if isinstance(found, DataError):
             absent = absent or [found]
             continue
@@ -41,9 +50,8 @@ def read_column(source: OFRecordSource, key: str) -> NDArray[Any]:
     if absent and not is_present:
         raise absent[0]
     if "bytes_list" in kinds and len(kinds) > 1:
-        part, record = catalog.place(sorted(kinds.values())[1])
         cause = f"feature {key!r:.80} holds bytes in some records, and numbers in others"
-        raise DataError(cause, part=part, record=record)
+        raise error(sorted(kinds.values())[1], cause)
     return _laid_out(values, counts, set(kinds))
 
 
