@@ -73,7 +73,7 @@ def test_slow_images_are_counted_by_cause(tmp_path, index):
     list(loader)
     expected = {"progressive JPEG": 3, "not JPEG": 2, "unusual JPEG": 1}
     assert loader.stats.slow_images == expected | ({} if index else {"no index": 4})
-    assert (loader.stats.images, loader.stats.fallback_images) == (10, 6)
+    assert (loader.stats.images, loader.stats.fallback_images) == (10, 3)
     assert "3 (progressive JPEG)" in str(loader.stats)
     loader.stats.slow_images.clear()
     assert loader.stats.slow_images

@@ -11,7 +11,7 @@ add_executable(threads fuzz/threads.cpp)
 target_link_libraries(stages PRIVATE ofpipe_core)
 target_link_libraries(threads PRIVATE ofpipe_core)
 
-foreach(target header scan seek_points kernels features programs cuda)
+foreach(target header scan seek_points progressive kernels features programs cuda)
   add_executable(${target} fuzz/${target}.cpp)
   target_link_libraries(${target} PRIVATE ofpipe_core)
   if(OFPIPE_LIBFUZZER)

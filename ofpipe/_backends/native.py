@@ -1,4 +1,4 @@
-"""The native back end: baseline JPEG in our core."""
+"""The native back end: baseline and progressive JPEG in our core."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,6 +8,7 @@ from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.interface import Backend, Resources, UnavailableError
 from ofpipe._backends.output import Output
 from ofpipe._backends.pillow_resize import RESIZES_TALL_FIRST
+from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import exit_flag
 from ofpipe._plan.noise import normal_quantiles
 from ofpipe._sources.samples import Samples
@@ -26,7 +27,7 @@ class NativeBackend(Backend):
     def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
         targets = list(map(target_of, outputs))
         seconds = self._engine.get().decode(
-            samples.table, samples.buffers, samples.files, targets, exit_flag
+            samples.table, samples.buffers, samples.files, targets, exit_flag, scan_limit()
         )
         for stage, spent in zip(["read", "decode", "augment"], seconds, strict=True):
             samples.seconds[stage] += spent

@@ -14,7 +14,7 @@ from ofpipe._backends import jpeg_markers, png_chunks
 from ofpipe._backends.strict_loading import load_strictly
 from ofpipe._base.encoded import Buffer
 from ofpipe._base.errors import printable
-from ofpipe._base.limits import limits
+from ofpipe._base.limits import limits, scan_limit
 from ofpipe._sources.samples import CAUSES, Status
 
 _MACHINE_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
@@ -126,7 +126,7 @@ def _decode_jpeg(data: bytes, gray: bool) -> Image.Image:
             raise BadImageError("truncated: the arithmetic-coded JPEG has no end marker")
         return _loaded(opened, len(data), gray)
     engine = None if _core.missing_reason else _checking_engine()
-    status = engine.get().check_scans(data) if engine else Status.OPEN
+    status = engine.get().check_scans(data, scan_limit()) if engine else Status.OPEN
     if status == Status.TRUNCATED_SCAN:
         raise BadImageError(CAUSES[Status.TRUNCATED_SCAN])
     if status == Status.DONE and structure.has_end_marker:

@@ -36,3 +36,8 @@ def _from_environment() -> Limits:
 
 
 limits = _from_environment()
+
+
+def scan_limit() -> int:
+    """`limits.max_jpeg_scans` as a number that the core takes, whatever a user has set."""
+    return int(min(max(limits.max_jpeg_scans, 0), 2**31))

@@ -67,7 +67,7 @@ def convert(
     ] = None,
     baseline: Annotated[
         bool,
-        typer.Option("--baseline", help="Re-encode what the native core or OneFlow cannot decode."),
+        typer.Option("--baseline", help="Store all as baseline JPEG, without loss if possible."),
     ] = False,
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Leave bad images out, and list them in DEST.")
@@ -163,7 +163,7 @@ def _print_report(report: "ConversionReport", dest: str) -> None:
     if report.reencoded:
         say(f"  re-encoded: {report.reencoded:,}")
     if report.slow:
-        say(f"  on the slow path, through Pillow: {report.slow:,}; --baseline re-encodes them")
+        say(f"  on the slow path, as no baseline JPEG: {report.slow:,}; --baseline rewrites them")
     if report.rotated:
         say(f"  with an EXIF rotation: {report.rotated:,}; apply_exif_orientation=True turns them")
     if report.skipped:

@@ -31,7 +31,7 @@ class ImageKind(NamedTuple):
     format: str
     color_space: str
     channels: int
-    is_baseline: bool  # a JPEG that the native core decodes
+    is_baseline: bool  # a JPEG that can have seek points
     may_be_blank: bool = False  # it has alpha, or more than 8 bits
 
 

@@ -85,7 +85,7 @@ class Packer:
 
         def recode(row: int) -> None:
             try:
-                if data := self.recoding.apply(*images[row]):
+                if data := self.recoding.apply(*images[row], self.checker.engine):
                     recoded[row] = data
                 if items[row].features and (size := self.recoding.smaller_size(images[row][0])):
                     changed, doubtful = shrink_annotations(

@@ -1,4 +1,4 @@
-"""Shrinks images and encodes them again as baseline JPEG, where the user asks for that."""
+"""Shrinks images and rewrites them as baseline JPEG, where the user asks for that."""
 
 import io
 from contextlib import suppress
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from PIL import ExifTags, Image
 
+from ofpipe import _core
 from ofpipe._backends import pillow_files
 from ofpipe._backends.pillow_files import BadImageError
 from ofpipe._base.encoded import EncodedImage
+from ofpipe._base.limits import scan_limit
 from ofpipe._convert.checking import ImageKind
 
 _QUALITY = 90
@@ -30,13 +32,17 @@ class Recoding:
         scale = self.max_side / longest
         return max(1, round(image.width * scale)), max(1, round(image.height * scale))
 
-    def apply(self, image: EncodedImage, kind: ImageKind) -> bytes | None:
+    def apply(
+        self, image: EncodedImage, kind: ImageKind, engine: _core.Engine | None
+    ) -> bytes | None:
         """The new file for a checked image, or None where it stays as it is."""
         longest = max(image.width, image.height)
         if size := self.smaller_size(image):
             return _encode(_shrunk(image, size), image.orientation, self.quality or _QUALITY)
         # OneFlow misreads gray JPEG, so that goes too.
         if self.baseline and not (kind.is_baseline and kind.channels == 3):
+            if engine and (data := engine.get().as_baseline(bytes(image.data), scan_limit())):
+                return data
             quality = self.quality or _QUALITY_AT_FULL_SIZE
             return _encode(pillow_files.decode(image.data), image.orientation, quality)
         if self.quality and not (self.max_side or self.baseline) and longest <= _LONGEST_JPEG_SIDE:

@@ -225,8 +225,11 @@ class Engine:
     ) -> bytes:
         """The index entries of those rows, end to end. A row that can have none gets the size 0."""
 
-    def check_scans(self, jpeg: bytes, /) -> int:
+    def check_scans(self, jpeg: bytes, most_scans: int, /) -> int:
         """DONE if the scans have all their blocks, TRUNCATED_SCAN, or OPEN if it cannot tell."""
+
+    def as_baseline(self, jpeg: bytes, most_scans: int, /) -> bytes | None:
+        """The same coefficients in one baseline scan of three components, if they fit it."""
 
     def survey(
         self, table: NDArray[np.int64], buffers: list[Any], how: Survey, needs_orientation: bool
@@ -240,9 +243,11 @@ class Engine:
         files: FileSet | None,
         targets: list[Target],
         stop: bytearray,
+        most_scans: int = 0,
     ) -> list[float]:
-        """Decodes the images with seek points. Gives the times of reading, decoding, augmenting.
+        """Decodes the images with seek points, and progressive ones of up to `most_scans` scans.
 
+        Gives the times of reading, decoding and augmenting.
         Once the byte of `stop` is set, samples that are not in memory stay open.
         """
 

@@ -13,6 +13,13 @@ bool Decoder::open(const Kernels& kernels, Bytes file) {
   return true;
 }
 
+bool Decoder::open_progressive(const Kernels& kernels, Bytes file, size_t most_scans,
+                               bool is_checked) {
+  kernels_ = &kernels, held_ = {};
+  return parse_frame(file, header_) && header_.has_several_scans &&
+         progressive_.open(kernels, file, most_scans, is_checked);
+}
+
 Status Decoder::survey(size_t bytes_per_point, std::vector<uint64_t>& points) {
   return walker_.walk(header_, tables_, scan_, bytes_per_point, points);
 }
@@ -29,13 +36,15 @@ Status Decoder::prepare(Bytes seek_points, const std::vector<Request>& requests)
     if (separately == 0) all = region;
     if (!region.is_decoded_like(all)) continue;
     all.window = union_of(all.window, region.window);
-    separately += area_of(region.window);
+    // Without seek points, each window costs most of what the whole image does.
+    separately += area_of(header_.has_several_scans ? Rect{0, 0, header_.width, header_.height}
+                                                    : region.window);
   }
   if (area_of(all.window) >= std::min(separately, kMostHeldPixels)) return Status::kOk;
   if (const Status status = start_rows(seek_points, all); status != Status::kOk) return status;
   rows_.hold();
   held_ = all;
-  return window_decoder_.status();
+  return finish_rows();
 }
 
 Status Decoder::start_rows(Bytes seek_points, const Region& region) {
@@ -46,11 +55,20 @@ Status Decoder::start_rows(Bytes seek_points, const Region& region) {
   }
   if (region.reduction > 1) reduced_ = reduced(header_, region.reduction);
   const Header& header = region.reduction > 1 ? reduced_ : header_;
+  if (header.has_several_scans) {
+    progressive_.start(header, region.window, region.components);
+    rows_.start(*kernels_, header, progressive_, region.window, region.components);
+    return Status::kOk;
+  }
   const Status status = window_decoder_.start(*kernels_, {&header, &tables_, &scan_, seek_points},
                                               region.window, region.components);
   if (status != Status::kOk) return status;
   rows_.start(*kernels_, header, window_decoder_, region.window, region.components);
   return Status::kOk;
+}
+
+Status Decoder::finish_rows() {
+  return header_.has_several_scans ? progressive_.finish() : window_decoder_.status();
 }
 
 Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resampling,
@@ -73,7 +91,7 @@ Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resamplin
     for (int y = 0; y < window.height; ++y) writer_.write_row(y, rows_.row(y));
   }
   writer_.finish();
-  return window_decoder_.status();
+  return finish_rows();
 }
 
 }  // namespace ofpipe

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "geometry.h"
+#include "jpeg/progressive_decoder.h"
 #include "jpeg/walker.h"
+#include "jpeg/window_decoder.h"
 #include "pixels/resizer.h"
 
 namespace ofpipe {
@@ -13,6 +15,13 @@ class Decoder {
 
   // False for a file that is left to Pillow. Else the other calls work on this one from now on.
   bool open(const Kernels& kernels, Bytes file);
+
+  // The same for a file with several scans, whose windows take no seek points. Unless it
+  // `is_checked`, the first window reads all scans to their ends, so that a cut file fails.
+  bool open_progressive(const Kernels& kernels, Bytes file, size_t most_scans, bool is_checked);
+  Status check_progressive() { return progressive_.check(); }
+
+  const Header& header() const { return header_; }
 
   // Checks the whole scan and gives its seek points.
   Status survey(size_t bytes_per_point, std::vector<uint64_t>& points);
@@ -36,6 +45,7 @@ class Decoder {
   };
 
   Status start_rows(Bytes seek_points, const Region& region);
+  Status finish_rows();
 
   const Kernels* kernels_ = nullptr;
   Region held_ = {};
@@ -45,6 +55,7 @@ class Decoder {
   ScanBits scan_;
   ScanWalker walker_;
   WindowDecoder window_decoder_;
+  ProgressiveDecoder progressive_;
   WindowRows rows_;
   RouteBuilder routes_;
   Resizer resizer_;

@@ -103,7 +103,7 @@ def advice(summary: dict[str, Any], rates: list[Rate], setup: Setup) -> Iterator
     if images and images["slow"] > images["count"] / 100:
         yield (
             f"Convert with --baseline: {images['slow'] / images['count']:.0%} of the images are no "
-            "baseline JPEG, and go to Pillow."
+            "baseline JPEG, and take several times as long."
         )
     if images:
         width, height = images["width"]["median"], images["height"]["median"]

@@ -38,6 +38,7 @@ class Delivery(NamedTuple):
     size: int
     skipped: list[tuple[int, DataError]]
     unindexed: int
+    progressive: int  # less those among the fallbacks
     fallbacks: list[str]  # the cause of each
     seconds: dict[str, float]  # by stage; a group's all come with its first batch
     step_seconds: dict[str, float]  # of Python's functions, by name
@@ -150,11 +151,14 @@ class GroupMaker:
             rows = np.setdiff1d(np.arange(start, end), list(errors))
             images = [tensor[(rows - start).tolist()] for tensor in images]
         fallbacks = {row: why for row, why in batch.fallbacks.items() if start <= row < end}
-        walked = batch.is_walked[rows].tolist().count(1) - sum(
-            batch.is_walked[r] for r in fallbacks
+        walked, progressive = (
+            int(column[rows].tolist().count(1) - sum(column[r] for r in fallbacks))
+            for column in (batch.is_walked, batch.is_progressive)
         )
         items = self.layout.items(spec, batch, block, rows, images)
         seconds = {} if block else batch.seconds
         steps = defaultdict[str, float](float) if block else batch.step_seconds
         size = end - start - len(errors)
-        return Delivery(items, size, skipped, int(walked), [*fallbacks.values()], seconds, steps)
+        return Delivery(
+            items, size, skipped, walked, progressive, [*fallbacks.values()], seconds, steps
+        )

@@ -13,7 +13,7 @@ from ofpipe._loader.epochs import Epochs
 from ofpipe._loader.groups import Delivery, GroupMaker
 from ofpipe._loader.prefetch import Prefetcher
 from ofpipe._loader.progress import Progress
-from ofpipe._pipeline.slow_paths import NO_INDEX
+from ofpipe._pipeline.slow_paths import NO_INDEX, PROGRESSIVE
 
 _NOT_THE_BATCHS_FAULT = (MachineError, MemoryError, torch.OutOfMemoryError)
 
@@ -102,5 +102,6 @@ class Iteration:
             slow = stats.slow_images
             for cause in delivery.fallbacks:
                 slow[cause] = slow.get(cause, 0) + 1
-            if delivery.unindexed:
-                slow[NO_INDEX] = slow.get(NO_INDEX, 0) + delivery.unindexed
+            for cause, count in (NO_INDEX, delivery.unindexed), (PROGRESSIVE, delivery.progressive):
+                if count:
+                    slow[cause] = slow.get(cause, 0) + count

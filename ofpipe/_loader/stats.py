@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from ofpipe._base.errors import printable
-from ofpipe._pipeline.slow_paths import NO_INDEX, REFUSED
+from ofpipe._pipeline.slow_paths import NO_INDEX, NOT_JPEG, PROGRESSIVE, UNUSUAL_JPEG
 
 _PILLOW_COST = 10  # how many images without an index add as much time as one in Pillow
 
@@ -95,12 +95,14 @@ def _limit(stats: LoaderStats) -> str:
 
 def _decoding_advice(stats: LoaderStats) -> str:
     unindexed = stats.slow_images.get(NO_INDEX, 0)
-    not_baseline = stats.fallback_images - stats.slow_images.get(REFUSED, 0)
+    not_baseline = sum(
+        stats.slow_images.get(cause, 0) for cause in (PROGRESSIVE, UNUSUAL_JPEG, NOT_JPEG)
+    )
     if max(unindexed, _PILLOW_COST * not_baseline) <= stats.images / 10:
         return stats.backend_advice or "more threads on more cores would help, or smaller files"
     if unindexed > _PILLOW_COST * not_baseline:
         return f"{unindexed / stats.images:.0%} of the images have no index, so run `ofpipe index`"
     return (
-        f"{not_baseline / stats.images:.0%} of the images are no baseline JPEG and go to Pillow, "
+        f"{not_baseline / stats.images:.0%} of the images are no baseline JPEG, "
         "so run `ofpipe convert --baseline`"
     )

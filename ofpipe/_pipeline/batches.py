@@ -40,6 +40,7 @@ class Batch:
     outputs: list[Output]  # for each copy of each OutputSpec
     fields: list[Rows]
     is_walked: Integers  # 1 for a scan that had no index
+    is_progressive: Integers
     fallbacks: dict[int, str] = field(default_factory=dict)  # why a later back end had to take it
     errors: dict[int, DataError] = field(default_factory=dict)
     replaced: list[tuple[int, int, DataError]] = field(default_factory=list)  # row, number, why
@@ -116,7 +117,7 @@ class _Job:
         self._positions, self._bounds, self._cancelled = positions, bounds, cancelled
         fields = [wanted.blank(len(numbers)) for wanted in spec.fields]
         self._rows = np.arange(len(numbers))
-        self.batch = Batch(numbers.copy(), [], fields, np.empty(len(numbers), np.int64))
+        self.batch = Batch(numbers.copy(), [], fields, *np.empty((2, len(numbers)), np.int64))
         for wanted in spec.outputs:
             self._add_outputs(wanted)
         for target in spec.targets:
@@ -222,6 +223,7 @@ class _Job:
         for stage, seconds in samples.seconds.items():
             batch.seconds[stage] += seconds
         batch.is_walked[rows], batch.samples = samples.is_walked, samples
+        batch.is_progressive[rows] = samples.is_progressive
         if samples.all_are(DONE):
             return
         samples.reopen_unread()

@@ -84,6 +84,7 @@ class RecordReader:
             samples.cut[i], samples.image[i] = cut, (0, start + first, end - first)
             if 0 < width * height < 2**31 and 1 <= orientation <= 8:
                 samples.size[i], samples.orientation[i] = (width, height), orientation
+                samples.is_checked[i] = True
                 points = start + length + index.ENTRY.size, entry_size - index.BARE_ENTRY
                 samples.seek_points[i] = 0, *points
         return bool(entry[0] == of_record)

@@ -1,6 +1,6 @@
 // JPEG headers, the Huffman tables built from them, and the check of all kinds of scans.
 #include "harness.h"
-#include "jpeg/scan_check.h"
+#include "jpeg/coefficient_rows.h"
 
 using namespace ofpipe;
 using fuzz::check;
@@ -8,7 +8,7 @@ using fuzz::check;
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static HuffmanTables tables;
   fuzz::at_every_level([&](const Kernels& kernels) {
-    return std::vector<uint8_t>{static_cast<uint8_t>(check_scans(kernels, {data, size}))};
+    return std::vector<uint8_t>{static_cast<uint8_t>(check_scans(kernels, {data, size}, 256))};
   });
   Header header;
   if (!parse_header({data, size}, header)) return 0;

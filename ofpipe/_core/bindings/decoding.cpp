@@ -9,7 +9,8 @@
 #include "bindings/images.h"
 #include "bindings/survey.h"
 #include "bindings/target.h"
-#include "jpeg/scan_check.h"
+#include "jpeg/baseline_writer.h"
+#include "jpeg/coefficient_rows.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
@@ -54,7 +55,7 @@ std::pair<std::vector<size_t>, double> survey(Engine& engine, SampleTable table,
   return {left, clock.seconds_per_thread(engine.pool)};
 }
 
-int64_t scans_status(const Engine& engine, const nb::bytes& jpeg) {
+int64_t scans_status(const Engine& engine, const nb::bytes& jpeg, size_t most_scans) {
   const Bytes file = {reinterpret_cast<const uint8_t*>(jpeg.c_str()), jpeg.size()};
   const nb::gil_scoped_release released;
   const Status walked =
@@ -63,7 +64,17 @@ int64_t scans_status(const Engine& engine, const nb::bytes& jpeg) {
         return decoder.open(engine.kernels, file) ? decoder.survey(file.size, points)
                                                   : Status::kUnsupported;
       });
-  return static_cast<int64_t>(walked == Status::kOk ? walked : check_scans(engine.kernels, file));
+  return static_cast<int64_t>(
+      walked == Status::kOk ? walked : check_scans(engine.kernels, file, most_scans));
+}
+
+nb::object rewritten(const Engine& engine, const nb::bytes& jpeg, size_t most_scans) {
+  const Bytes file = {reinterpret_cast<const uint8_t*>(jpeg.c_str()), jpeg.size()};
+  const auto result = [&] {
+    const nb::gil_scoped_release released;
+    return as_baseline(engine.kernels, file, most_scans);
+  }();
+  return result ? new_bytes(result->data(), result->size()) : nb::none();
 }
 
 // Of a sample that lies in a file: its bytes, less those from `cut` to the image's end.
@@ -106,22 +117,31 @@ Status fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points,
 
 std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& buffers,
                              FileSet* files, const std::vector<const Target*>& targets,
-                             StopFlag stop) {
+                             StopFlag stop, size_t most_scans) {
   const Samples samples(table, buffers);
   for (const Target* target : targets) require(target, "a target is None");
   for (const Sample& sample : samples) {
-    if (!can_decode(sample)) continue;
+    if (!can_decode_on_cpu(sample)) continue;
     for (const Target* target : targets) target->require_room_for(sample.row);
   }
   StageClock decoding, augmenting;
-  const double reading = for_each_image(engine, samples, files, stop, [&](size_t i, Bytes image) {
+  const auto work = [&](size_t i, Bytes image) {
     return with_decoder([&](Decoder& decoder) {
       const StageClock::Lap lap(decoding);
-      if (!targets.empty() && !decoder.open(engine.kernels, image)) return Status::kUnsupported;
-      return fill(engine.kernels, decoder, samples[samples[i].seek_points], targets, samples[i].row,
+      const Sample& sample = samples[i];
+      if (sample.is_progressive) {
+        if (!decoder.open_progressive(engine.kernels, image, most_scans, sample.is_checked)) {
+          return Status::kUnsupported;
+        }
+        if (targets.empty()) return decoder.check_progressive();
+      } else if (!targets.empty() && !decoder.open(engine.kernels, image)) {
+        return Status::kUnsupported;
+      }
+      return fill(engine.kernels, decoder, samples[sample.seek_points], targets, sample.row,
                   augmenting);
     });
-  });
+  };
+  const double reading = for_each_image(engine, samples, files, stop, work, can_decode_on_cpu);
   const double augmented = augmenting.seconds_per_thread(engine.pool);
   return {reading, decoding.seconds_per_thread(engine.pool) - augmented, augmented};
 }
@@ -129,7 +149,8 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
 }  // namespace
 
 double for_each_image(Engine& engine, const Samples& samples, FileSet* files, const StopFlag& stop,
-                      const std::function<Status(size_t, Bytes)>& work) {
+                      const std::function<Status(size_t, Bytes)>& work,
+                      bool (*takes)(const Sample&)) {
   std::vector<FileSpan> wanted(samples.size());
   for (const Sample& sample : samples) {
     if (!can_decode(sample) || sample.is_in_memory()) continue;
@@ -158,7 +179,7 @@ double for_each_image(Engine& engine, const Samples& samples, FileSet* files, co
   };
   engine.pool.for_each(samples.size(), [&](size_t i) {
     try {
-      if (can_decode(samples[i])) samples[i].status = read_and_work(i, samples[i]);
+      if (takes(samples[i])) samples[i].status = read_and_work(i, samples[i]);
     } catch (const std::bad_alloc&) {
       samples[i].status = Status::kOutOfMemory;
     }
@@ -169,10 +190,12 @@ double for_each_image(Engine& engine, const Samples& samples, FileSet* files, co
 void Survey::run(const Kernels& kernels, Sample& sample, Bytes image, const Samples::Room& room,
                  size_t i) const {
   Header header;
-  if (!parse_header(image, header)) return;
-  sample.components = header.component_count;
+  if (!parse_frame(image, header)) return;
+  sample.is_progressive = header.has_several_scans;
+  if (!sample.is_progressive) sample.components = header.component_count;
   Status status = Status::kOk;
-  if (bytes_per_point > 0 && int64_t{header.width} * header.height <= most_pixels) {
+  if (!sample.is_progressive && bytes_per_point > 0 &&
+      int64_t{header.width} * header.height <= most_pixels) {
     status = with_decoder([&](Decoder& decoder) {
       thread_local std::vector<uint64_t> points;
       if (!decoder.open(kernels, image)) return Status::kUnsupported;
@@ -228,10 +251,10 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
            "crops"_a, "places"_a, "blocks"_a, "resampling"_a, "format"_a,
            "programs"_a = nb::none());
 
-  engine.def("check_scans", scans_status);
+  engine.def("check_scans", scans_status).def("as_baseline", rewritten);
   engine.def("survey", survey, "table"_a.noconvert(), "buffers"_a, "how"_a, "needs_orientation"_a)
       .def("decode", decode, "table"_a.noconvert(), "buffers"_a, "files"_a.none(), "targets"_a,
-           "stop"_a.noconvert());
+           "stop"_a.noconvert(), "most_scans"_a = 0);
 }
 
 }  // namespace ofpipe

@@ -14,9 +14,15 @@ inline bool can_decode(const Sample& sample) {
   return sample.is_open() && sample.seek_points.size > 0;
 }
 
-// Gives each sample that `can_decode` the status of work(i, image), on the pool and without the
+// A progressive JPEG has no seek points, and only the CPU decodes it.
+inline bool can_decode_on_cpu(const Sample& sample) {
+  return can_decode(sample) || (sample.is_open() && sample.is_in_memory() && sample.is_progressive);
+}
+
+// Gives each sample that it `takes` the status of work(i, image), on the pool and without the
 // GIL. One that lies in a file is read and checked just before. Gives the time of that reading.
 double for_each_image(Engine& engine, const Samples& samples, FileSet* files, const StopFlag& stop,
-                      const std::function<Status(size_t, Bytes)>& work);
+                      const std::function<Status(size_t, Bytes)>& work,
+                      bool (*takes)(const Sample&) = can_decode);
 
 }  // namespace ofpipe

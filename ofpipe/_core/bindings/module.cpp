@@ -56,7 +56,7 @@ NB_MODULE(_native, module) {
   OFPIPE_COLUMN(offset), OFPIPE_COLUMN(length), OFPIPE_COLUMN(checksum), OFPIPE_COLUMN(cut);
   OFPIPE_COLUMN(data), OFPIPE_COLUMN(image), OFPIPE_COLUMN(seek_points), OFPIPE_COLUMN(width);
   OFPIPE_COLUMN(height), OFPIPE_COLUMN(orientation), OFPIPE_COLUMN(components);
-  OFPIPE_COLUMN(is_walked);
+  OFPIPE_COLUMN(is_walked), OFPIPE_COLUMN(is_checked), OFPIPE_COLUMN(is_progressive);
   module.attr("sample_offsets") = offsets;
 
   module.def("kernel_levels", [] {

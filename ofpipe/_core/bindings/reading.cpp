@@ -76,6 +76,7 @@ bool take_entry(Sample& sample, const Piece& record, const Piece& stored, bool i
                   entry.image_end - entry.image_start};
   if (!entry.describes_image(most_pixels)) return true;
   sample.width = entry.width, sample.height = entry.height, sample.orientation = entry.orientation;
+  sample.is_checked = true;
   sample.seek_points = {0, stored.span.start + int64_t{sizeof entry},
                         stored.span.size - IndexEntry::kBareSize};
   return true;

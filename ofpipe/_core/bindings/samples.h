@@ -17,7 +17,7 @@ struct Sample {
   int64_t error, row;
   int64_t file, offset, length, checksum, cut;
   Span data, image, seek_points;
-  int64_t width, height, orientation, components, is_walked;
+  int64_t width, height, orientation, components, is_walked, is_checked, is_progressive;
 
   bool is_open() const { return status == Status::kUnsupported; }
   bool is_in_memory() const { return file < 0; }

@@ -2,28 +2,13 @@
 
 #include <algorithm>
 
+#include "jpeg/markers.h"
+
 namespace ofpipe {
 
 namespace {
 
-enum Marker {
-  kBaselineFrame = 0xC0,
-  kExtendedFrame = 0xC1,
-  kHuffmanTables = 0xC4,
-  kStartOfImage = 0xD8,
-  kStartOfScan = 0xDA,
-  kQuantizers = 0xDB,
-  kRestartInterval = 0xDD,
-  kApp0 = 0xE0,
-  kApp1 = 0xE1,
-  kApp14 = 0xEE,
-  kApp15 = 0xEF,
-  kComment = 0xFE,
-};
-
 constexpr int kMaxSide = 65500;  // libjpeg's limit
-
-int big_endian16(const uint8_t* bytes) { return bytes[0] << 8 | bytes[1]; }
 
 class Parser {
  public:
@@ -33,9 +18,12 @@ class Parser {
     switch (marker) {
       case kBaselineFrame:
       case kExtendedFrame:
+      case kProgressiveFrame:
+        header_.is_progressive = marker == kProgressiveFrame;
         return frame(body);
       case kHuffmanTables:
-        return huffman_tables(body);
+        return for_each_huffman_table(
+            body, [&](int slot, Bytes table) { header_.huffman[slot] = table; });
       case kQuantizers:
         return quantizers(body);
       case kRestartInterval:
@@ -43,7 +31,7 @@ class Parser {
         header_.restart_interval = big_endian16(body.data);
         return true;
       case kStartOfScan:
-        return scan(body) && is_gray_or_ycbcr() && lay_out_mcu();
+        return assign_quantizers() && scan(body) && is_gray_or_ycbcr() && lay_out_mcu();
       case kApp0:
         has_jfif_ |= body.size >= 14 && std::memcmp(body.data, "JFIF", 5) == 0;
         return true;
@@ -56,7 +44,7 @@ class Parser {
         }
         return true;
       default:
-        return marker == kComment || (marker >= kApp0 && marker <= kApp15);
+        return is_metadata(marker);
     }
   }
 
@@ -83,19 +71,6 @@ class Parser {
     return count == 1 || (ids_[0] != ids_[1] && ids_[0] != ids_[2] && ids_[1] != ids_[2]);
   }
 
-  bool huffman_tables(Bytes body) {
-    for (size_t at = 0; at < body.size;) {
-      if (body.size - at < 17) return false;
-      const int is_ac = body.data[at] >> 4, number = body.data[at] & 15;
-      size_t symbols = 0;
-      for (size_t length = 1; length <= 16; ++length) symbols += body.data[at + length];
-      if (is_ac > 1 || number > 3 || symbols > 256 || body.size - at - 17 < symbols) return false;
-      header_.huffman[4 * is_ac + number] = {body.data + at + 1, 16 + symbols};
-      at += 17 + symbols;
-    }
-    return true;
-  }
-
   bool quantizers(Bytes body) {
     for (size_t at = 0; at < body.size; at += 65) {
       // A slot above 3 also covers 16-bit tables, whose products overflow the kernels.
@@ -105,19 +80,27 @@ class Parser {
     return true;
   }
 
+  bool assign_quantizers() {
+    for (int c = 0; c < header_.component_count; ++c) {
+      const uint8_t* const quantizer = quantizers_[quantizer_slots_[c]];
+      if (!quantizer) return false;
+      for (int i = 0; i < 64; ++i) header_.components[c].quantizer[kNaturalOrder[i]] = quantizer[i];
+    }
+    return header_.component_count > 0;
+  }
+
   bool scan(Bytes body) {
     const size_t count = static_cast<size_t>(header_.component_count);
-    if (count == 0 || body.size != 4 + 2 * count || body.data[0] != count) return false;
+    header_.has_several_scans = header_.is_progressive || (body.size > 0 && body.data[0] < count);
+    if (header_.has_several_scans) return true;  // ScanList reads those
+    if (body.size != 4 + 2 * count || body.data[0] != count) return false;
     for (size_t c = 0; c < count; ++c) {
       const uint8_t* entry = body.data + 1 + 2 * c;
       const int dc = entry[1] >> 4, ac = entry[1] & 15;
-      const uint8_t* quantizer = quantizers_[quantizer_slots_[c]];
-      if (entry[0] != ids_[c] || dc > 3 || ac > 3 || !quantizer) return false;
+      if (entry[0] != ids_[c] || dc > 3 || ac > 3) return false;
       if (!header_.huffman[dc].data || !header_.huffman[4 + ac].data) return false;
-      Component& component = header_.components[c];
-      component.dc_slot = dc;
-      component.ac_slot = 4 + ac;
-      for (int i = 0; i < 64; ++i) component.quantizer[kNaturalOrder[i]] = quantizer[i];
+      header_.components[c].dc_slot = dc;
+      header_.components[c].ac_slot = 4 + ac;
     }
     return true;
   }
@@ -171,22 +154,14 @@ Rect Header::mcus_around(Rect window) const {
   return {x, y, ceil_div(right, mcu_width) - x, ceil_div(bottom, mcu_height) - y};
 }
 
-bool parse_header(Bytes file, Header& header) {
+bool parse_frame(Bytes file, Header& header) {
   header = Header();
-  if (file.size < 2 || file.data[0] != 0xFF || file.data[1] != kStartOfImage) return false;
   Parser parser(header);
-  for (size_t at = 2; file.size - at >= 4 && file.data[at] == 0xFF;) {
-    const int marker = file.data[at + 1];
-    if (marker == 0xFF) {  // a fill byte
-      ++at;
-      continue;
-    }
-    const size_t length = static_cast<size_t>(big_endian16(file.data + at + 2));
-    if (length < 2 || length > file.size - at - 2) return false;
-    if (!parser.segment(marker, {file.data + at + 4, length - 2})) return false;
-    at += 2 + length;
-    if (marker == kStartOfScan) {
-      header.scan = {file.data + at, file.size - at};
+  SegmentReader reader(file);
+  for (Segment segment; reader.is_tidy() && reader.next(segment);) {
+    if (!reader.is_tidy() || !parser.segment(segment.marker, segment.body)) return false;
+    if (segment.marker == kStartOfScan) {
+      header.scan = reader.rest();
       return true;
     }
   }

@@ -35,7 +35,9 @@ struct Header {
   int restart_interval = 0;      // in MCUs; 0 for none
   Bytes huffman[kHuffmanSlots];  // 16 counts, then the symbols
   bool has_app1 = false;         // where EXIF and XMP keep an orientation
-  Bytes scan;                    // from the first entropy-coded byte to the end of the file
+  bool is_progressive = false;
+  bool has_several_scans = false;  // then the Huffman tables and the restart interval may change
+  Bytes scan;                      // from the first entropy-coded byte to the end of the file
 
   int mcu_count() const { return mcus_wide * mcus_high; }
 
@@ -43,8 +45,13 @@ struct Header {
   Rect mcus_around(Rect window) const;
 };
 
-// True for 8-bit gray or YCbCr in one sequential Huffman scan, with chroma at full or half
-// resolution. Everything else, malformed headers included, is left to Pillow.
-bool parse_header(Bytes file, Header& header);
+// True for Huffman-coded 8-bit gray or YCbCr, with chroma at full or half resolution. Everything
+// else, malformed headers included, is left to Pillow.
+bool parse_frame(Bytes file, Header& header);
+
+// Of those, the files with one sequential scan, which can have seek points.
+inline bool parse_header(Bytes file, Header& header) {
+  return parse_frame(file, header) && !header.has_several_scans;
+}
 
 }  // namespace ofpipe

@@ -18,4 +18,16 @@ struct Plane {
   }
 };
 
+// A decoder that has started on a window.
+class PlaneSource {
+ public:
+  // Puts the image's row `y` into planes(), with the one chroma sample around it that smooth
+  // upsampling needs. Rows above it may be gone. After a fault it does nothing.
+  virtual void reach(int y) = 0;
+  virtual const Plane* planes() const = 0;
+
+ protected:
+  ~PlaneSource() = default;
+};
+
 }  // namespace ofpipe

@@ -44,7 +44,12 @@ class ScanBits {
   };
 
   // Takes everything before the first marker that is no restart.
-  void assign(const Kernels& kernels, Bytes scan);
+  void assign(const Kernels& kernels, Bytes scan) { clear(scan.size), append(kernels, scan); }
+
+  // For several scans end to end, of up to `size` bytes in all. `append` gives where that marker
+  // is.
+  void clear(size_t size);
+  const uint8_t* append(const Kernels& kernels, Bytes scan);
 
   const uint8_t* data() const { return data_; }
   size_t bit_count() const { return bit_count_; }
@@ -56,7 +61,7 @@ class ScanBits {
   static constexpr size_t kPadding = kMaxBlocksPerMcu * 64 * 4 + 32;
 
   Scratch scratch_;
-  const uint8_t* data_ = nullptr;
+  uint8_t* data_ = nullptr;
   size_t bit_count_ = 0;
   std::vector<Restart> restarts_;
 };

@@ -18,16 +18,13 @@ struct Scan {
   Bytes seek_points;
 };
 
-class WindowDecoder {
+class WindowDecoder final : public PlaneSource {
  public:
   // Prepares for the first `components` components of a window that lies in the image.
   Status start(const Kernels& kernels, const Scan& scan, Rect window, int components);
 
-  // Puts the image's row `y` into planes(), with the one chroma sample around it that smooth
-  // upsampling needs. Rows above it may be gone. After a fault it does nothing.
-  void reach(int y);
-
-  const Plane* planes() const { return planes_; }
+  void reach(int y) override;
+  const Plane* planes() const override { return planes_; }
   Status status() const { return status_; }
 
  private:

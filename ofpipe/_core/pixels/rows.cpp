@@ -6,7 +6,7 @@
 
 namespace ofpipe {
 
-void WindowRows::start(const Kernels& kernels, const Header& header, WindowDecoder& decoder,
+void WindowRows::start(const Kernels& kernels, const Header& header, PlaneSource& decoder,
                        Rect window, int components) {
   kernels_ = &kernels, header_ = &header, decoder_ = &decoder;
   window_ = window, components_ = components, reads_held_ = is_gray_ = false;

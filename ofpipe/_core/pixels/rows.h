@@ -8,7 +8,7 @@ namespace ofpipe {
 class WindowRows {
  public:
   // `decoder` has started on `window`; `components` is 1 for luma alone, or 3.
-  void start(const Kernels& kernels, const Header& header, WindowDecoder& decoder, Rect window,
+  void start(const Kernels& kernels, const Header& header, PlaneSource& decoder, Rect window,
              int components);
 
   // Or a window of what `hold` has kept.
@@ -34,7 +34,7 @@ class WindowRows {
 
   const Kernels* kernels_ = nullptr;
   const Header* header_ = nullptr;
-  WindowDecoder* decoder_ = nullptr;
+  PlaneSource* decoder_ = nullptr;
   Rect window_ = {};
   int components_ = 0;
 

@@ -1,0 +1,50 @@
+"""The photos as progressive JPEG beside DALI's CPU operators, and after `convert --baseline`."""
+
+import tempfile
+from pathlib import Path
+
+import harness
+import peers
+from PIL import Image, JpegImagePlugin
+
+import ofpipe
+
+
+def save_progressive(photos: Path, folder: Path) -> None:
+    """With each file's own quantizers and subsampling, so that the two forms hold as much."""
+    for path in photos.glob("*/*"):
+        target = folder / path.relative_to(photos)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with Image.open(path) as image:
+            quality = "keep" if isinstance(image, JpegImagePlugin.JpegImageFile) else 90
+            image.save(target, "JPEG", quality=quality, progressive=True)
+
+
+def main() -> None:
+    args = harness.arguments(__doc__).parse_args()
+
+    def loader(data: list[Path]) -> harness.Contender:
+        options = {"batch_size": args.batch_size, "num_threads": args.threads}
+        return lambda: harness.endless(ofpipe.ImageLoader(data, **options))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        files, rewritten = Path(scratch, "files"), Path(scratch, "rewritten")
+        save_progressive(args.photos, files)
+        ofpipe.convert(files, rewritten, baseline=True)
+        with harness.prepared(args.photos) as baseline, harness.prepared(files) as progressive:
+            contenders = {
+                "progressive": loader(progressive.indexed),
+                "progressive, no index": loader(progressive.unindexed),
+                "DALI CPU, progressive": lambda: peers.dali(
+                    progressive, args.batch_size, args.threads
+                ),
+                "after convert --baseline": loader([rewritten] * len(baseline.indexed)),
+                "baseline files": loader(baseline.indexed),
+            }
+            rates = harness.alternate(contenders, args.rounds, args.seconds, burst=6)
+    baselines = dict.fromkeys(["progressive", "progressive, no index"], "DALI CPU, progressive")
+    harness.print_table(rates, baselines | {"after convert --baseline": "baseline files"})
+
+
+if __name__ == "__main__":
+    main()
