@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable
 from typing import TypeVar
 
+from ofpipe._base.errors import MachineError
 from ofpipe._base.limits import limits
 from ofpipe._listing.members import Status
 from ofpipe._listing.unreadable import machine_error
@@ -18,6 +19,11 @@ def _unless_misnamed(look: Callable[[str], T], path: str) -> T | str:
     """The result, or why there is no such file. Any other failure is the machine's."""
     try:
         return look(path)
+    except UnicodeEncodeError as error:
+        if error.encoding == "utf-8":  # then no locale has that name
+            return str(error)
+        cause = f"its name cannot be written in {error.encoding}: set PYTHONUTF8=1"
+        raise MachineError(cause, part=path) from error
     except ValueError as error:
         return str(error)
     except OSError as error:

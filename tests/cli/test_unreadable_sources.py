@@ -12,6 +12,7 @@ import pytest
 from cli.helpers import Converted, lines, photos_named, put, small, tar_of, zip_of
 from cli.test_parquet import write as write_parquet
 from cli.test_tfrecord import CONTENT
+from support import run_cli
 
 import ofpipe
 
@@ -114,3 +115,10 @@ def test_a_line_past_the_limit_is_refused_briefly(name):
     with pytest.raises(ofpipe.DataError, match="line 1: .*max_line_length") as caught:
         Converted(name)
     assert len(str(caught.value)) < 300
+
+
+def test_a_name_that_the_locale_cannot_spell_is_no_bad_image(here):
+    put({"a.jpg": small(0), "é.jpg": small(1), "l.txt": "a.jpg 0\né.jpg 1\n".encode()})
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = run_cli("convert", "l.txt", "data", "--skip-bad", env=ascii_only)
+    assert result.returncode == 1 and "PYTHONUTF8=1" in result.stderr
