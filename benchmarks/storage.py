@@ -1,10 +1,17 @@
-"""The loader on a slow disk, on a web server and with a cache, beside the page cache."""
+"""The loader on a slow disk, on a web server and with a cache, beside the page cache. On Linux.
+
+The slow disk is slow_disk.c, which makes each open and read wait. The first run also builds the
+earlier commit.
+"""
 
 import argparse
+import ctypes
 import http.server
 import multiprocessing
 import os
 import re
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,13 +20,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import against_commit
 import harness
 
 _REQUEST_SECONDS = 0.03
 _LARGE_INDEX = 100 << 20  # more than a loader keeps
+_PARTS, _FILES = "parts in the page cache", "loose files in the page cache"
+_SLOW_PARTS, _SLOW_FILES = (f"{kind}, 5 ms an open and read" for kind in ("parts", "loose files"))
+_WEB = "HTTP, 30 ms a request, block shuffle"
 
 
 class _Handler(http.server.SimpleHTTPRequestHandler):
@@ -67,51 +77,122 @@ def cpu_seconds(process: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def compare_storage(args: argparse.Namespace, photos: harness.Photos, scratch: Path) -> None:
-    folder, times = photos.indexed[0], len(photos.indexed)
-    (scratch / "slow").mkdir()
-    (slow := scratch / "slow/parts").symlink_to(folder)
-    (scratch / "slow/photos").symlink_to(args.photos.resolve())
-    slow_files = [f"{scratch}/slow/photos/{os.path.relpath(f, args.photos)}" for f in photos.files]
-    many = -(-_LARGE_INDEX // sum(f.stat().st_size for f in folder.glob("ofpipe-index/*")))
-    with web_server(folder.parent) as (url, server):
-        from loose_files import LooseFiles
+class Case(NamedTuple):
+    data: list[str] | str
+    target: float = 0  # the least ratio
+    baseline: str = _PARTS
+    shuffle: bool | str = True
+    cache_dir: str | None = None
 
+    def loader(self, args: argparse.Namespace) -> Any:
         import ofpipe
 
-        def batches(data: Any, **options: Any) -> Iterator[int]:
-            loader = ofpipe.ImageLoader(data, args.batch_size, num_threads=args.threads, **options)
-            return harness.endless(loader)
+        data: Any = self.data
+        if self.cache_dir:
+            data = ofpipe.OFRecordDataset(data, cache_dir=self.cache_dir)
+        return ofpipe.ImageLoader(
+            data, args.batch_size, num_threads=args.threads, shuffle=self.shuffle
+        )
 
-        def from_web() -> Iterator[int]:
-            nonlocal served
-            for count in batches(remote, shuffle="block"):
-                served += count
-                yield count
 
-        urls, served = [f"{url}/{folder.name}"] * times, 0
-        remote = ofpipe.OFRecordDataset(urls)
-        cached = partial(ofpipe.OFRecordDataset, urls, cache_dir=scratch / "cache")
-        for _ in cached():
-            pass
-        fast, loose = "the page cache", "loose files in the page cache"
-        contenders = {
-            fast: lambda: batches(photos.indexed),
-            "5 ms an open and read": lambda: batches([slow] * times),
-            "the same, with an index too large to keep": lambda: batches([slow] * many),
-            "HTTP with 30 ms a request, block shuffle": from_web,
-            "a warm cache_dir": lambda: batches(cached()),
-            loose: lambda: batches(LooseFiles(photos.files), fields=()),
-            "loose files, 5 ms an open and read": lambda: batches(
-                LooseFiles(slow_files), fields=()
-            ),
-        }
-        before = cpu_seconds(server)
-        rates = harness.alternate(contenders, args.rounds, args.seconds)
-        spent = cpu_seconds(server) - before
-    baselines = dict.fromkeys(list(contenders)[1:-1], fast) | {list(contenders)[-1]: loose}
-    harness.print_table(rates, baselines)
+def write_folder(photos: harness.Photos, folder: Path) -> str:
+    """A folder per class, in which the photos are repeated as hard links."""
+    first: dict[str, Path] = {}
+    for number, (file, label) in enumerate(zip(photos.files, photos.labels, strict=True)):
+        path = folder / f"class{label:05}/{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if first.setdefault(file, path) == path:
+            shutil.copyfile(file, path)
+        else:
+            path.hardlink_to(first[file])
+    return str(folder)
+
+
+def cases_for(photos: harness.Photos, scratch: Path, url: str) -> dict[str, Case]:
+    folder, times = photos.indexed[0], len(photos.indexed)
+    slow = shutil.copytree(folder, scratch / "slow/parts", copy_function=os.link)
+    many = -(-_LARGE_INDEX // sum(f.stat().st_size for f in folder.glob("ofpipe-index/*")))
+    urls = [f"{url}/{folder.name}"] * times
+    return {
+        _PARTS: Case([str(folder)] * times),
+        _FILES: Case(write_folder(photos, scratch / "photos")),
+        _SLOW_PARTS: Case([str(slow)] * times, 0.7),
+        "the same, with an index too large to keep": Case([str(slow)] * many, 0.7),
+        _SLOW_FILES: Case(write_folder(photos, scratch / "slow/photos"), 0.5, _FILES),
+        _WEB: Case(urls, 0.5, shuffle="block"),
+        "a warm cache_dir": Case(urls, 0.85, cache_dir=str(scratch / "cache")),
+    }
+
+
+@contextmanager
+def disk_waiting(seconds: float) -> Iterator[None]:
+    setting = ctypes.c_long.in_dll(ctypes.CDLL(None), "slow_microseconds")
+    before, setting.value = setting.value, round(seconds * 1e6)
+    try:
+        yield
+    finally:
+        setting.value = before
+
+
+def compare_rates(args: argparse.Namespace, cases: dict[str, Case], server: int) -> None:
+    served = 0
+
+    def batches(name: str) -> Iterator[int]:
+        nonlocal served
+        for count in harness.endless(cases[name].loader(args)):
+            served += count * (name == _WEB)
+            yield count
+
+    with disk_waiting(0):  # a first epoch fills the cache, and indexes the loose files
+        for name, case in cases.items():
+            if case.cache_dir or name in (_FILES, _SLOW_FILES):
+                for _ in case.loader(args):
+                    pass
+    before = cpu_seconds(server)
+    rates = harness.alternate({n: partial(batches, n) for n in cases}, args.rounds, args.seconds)
+    spent = cpu_seconds(server) - before
+    print("| Storage | img/s | Ratio | Target | To |\n|---|---|---|---|---|")
+    for name, case in cases.items():
+        ratios = [a / b for a, b in zip(rates[name], rates[case.baseline], strict=True)]
+        cells = [harness.spread(ratios, ".2f"), case.target, case.baseline]
+        cells = cells if case.target else [""] * 3
+        print(f"| {name} | {harness.spread(rates[name], ',.0f')} |", *(f"{c} |" for c in cells))
     print(f"\nThe web server took {spent / served * 1e6:.0f} microseconds of CPU time an image.")
+
+
+def fill_and_hang(args: argparse.Namespace, case: Case, pipe: Any) -> None:
+    """Sends its peak memory over an epoch, and then loads on until it is interrupted."""
+    sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    loader = case.loader(args)
+    for number, _ in enumerate(loader):
+        time.sleep(0.5 * (number % 40 == 20))  # so that reading gets as far ahead as it may
+    with disk_waiting(1000):
+        pipe.send(harness.megabytes("VmHWM"))
+        pipe.recv()
+        for _ in harness.endless(loader):
+            pass
+
+
+def memory_and_exit(args: argparse.Namespace, cases: dict[str, Case], server: int) -> None:
+    print("\n| Storage | Peak MB | Above the page cache (target: 256) | Seconds to end at Ctrl-C |")
+    print("|---|---|---|---|")
+    context, peaks = multiprocessing.get_context("spawn"), {}
+    for name in _PARTS, _SLOW_PARTS, _SLOW_FILES, _WEB:
+        ours, theirs = context.Pipe()
+        child = context.Process(target=fill_and_hang, args=(args, cases[name], theirs))
+        child.start()
+        theirs.close()
+        peaks[name] = ours.recv()
+        os.kill(server, signal.SIGSTOP)
+        ours.send("go on")
+        time.sleep(0.5)
+        began = time.perf_counter()
+        os.kill(child.pid or 0, signal.SIGINT)
+        child.join()
+        seconds = time.perf_counter() - began
+        os.kill(server, signal.SIGCONT)
+        more = peaks[name] - peaks[_PARTS]
+        print(f"| {name} | {peaks[name]:.0f} | {more:.0f} | {seconds:.1f} |", flush=True)
 
 
 def compare_commits(args: argparse.Namespace, photos: harness.Photos) -> None:
@@ -119,25 +200,36 @@ def compare_commits(args: argparse.Namespace, photos: harness.Photos) -> None:
     request |= {"threads": args.threads, "seconds": args.seconds}
     earlier = against_commit.installed(args.commit)
     with against_commit.server("") as new, against_commit.server(earlier) as old:
-        rows = {"the page cache": (partial(new, **request), partial(old, **request))}
+        rows = {"the page cache (target: 0.97)": (partial(new, **request), partial(old, **request))}
         against_commit.print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
 
 
 def main() -> None:
-    parser = harness.arguments(__doc__)
-    parser.add_argument("--commit", help="an earlier one, for the rate from the page cache")
-    parser.set_defaults(seconds=2)
+    parser, tables = harness.arguments(__doc__), ["rates", "commit", "memory"]
+    parser.add_argument(
+        "--commit", default="8463809", help="by default, the last without read-ahead"
+    )
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    parser.set_defaults(rounds=3, seconds=2)
     args = parser.parse_args()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with tempfile.TemporaryDirectory() as scratch:
         if "slow_disk" not in os.environ.get("LD_PRELOAD", ""):
             library, source = f"{scratch}/slow_disk.so", Path(__file__).with_name("slow_disk.c")
             subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source], check=True)
-            environment = os.environ | {"LD_PRELOAD": library}
+            environment = os.environ | {"LD_PRELOAD": library, "XDG_CACHE_HOME": scratch}
             sys.exit(subprocess.run([sys.executable, *sys.argv], env=environment).returncode)
-        with harness.prepared(args.photos) as photos:
-            compare_storage(args, photos, Path(scratch))
-            if args.commit:
+        with (
+            harness.prepared(args.photos) as photos,
+            web_server(photos.indexed[0].parent) as (url, server),
+        ):
+            cases = cases_for(photos, Path(scratch), url)
+            if "rates" in args.only:
+                compare_rates(args, cases, server)
+            if "commit" in args.only:
                 compare_commits(args, photos)
+            if "memory" in args.only:
+                memory_and_exit(args, cases, server)
 
 
 if __name__ == "__main__":

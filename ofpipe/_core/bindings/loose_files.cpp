@@ -28,6 +28,7 @@ void file_sizes(const std::string& folder, const nb::bytes& names, Array<const i
   }
   const char* const text = names.c_str();
   const nb::gil_scoped_release released;
+  const FileSet::Waiting waiting;
   std::atomic<size_t> next{0};
   const auto ask = [&](size_t i) {
     try {

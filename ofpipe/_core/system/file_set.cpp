@@ -14,15 +14,18 @@ std::atomic<int> reads_under_way{0}, abandonments{0};
 
 }  // namespace
 
+FileSet::Waiting::Waiting() : abandonments_(abandonments) { ++reads_under_way; }
+
+FileSet::Waiting::~Waiting() {
+  // A thread that returned into an interpreter that is being torn down could abort the process.
+  while (abandonments != abandonments_) pause();
+  --reads_under_way;
+}
+
 int FileSet::read(FileSpan span, uint8_t* out) {
   if (span.length == 0) return 0;
-  const int before = abandonments;
-  ++reads_under_way;
-  const int error = ahead_->read(span, out);
-  // A thread that returned into an interpreter that is being torn down could abort the process.
-  while (abandonments != before) pause();
-  --reads_under_way;
-  return error;
+  const Waiting waiting;
+  return ahead_->read(span, out);
 }
 
 bool FileSet::abandon_reads() {

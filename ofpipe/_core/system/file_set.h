@@ -25,6 +25,17 @@ class FileSet {
     std::unique_ptr<ReadAhead::Hold> previous_, current_;
   };
 
+  // Lives while a thread may be waiting for storage. Once reads are abandoned, it never ends.
+  class Waiting {
+   public:
+    Waiting();
+    Waiting(const Waiting&) = delete;
+    ~Waiting();
+
+   private:
+    int abandonments_;
+  };
+
   // The arguments are those of Descriptors.
   FileSet(std::string paths, int allowed, Paging paging = {})
       : ahead_(std::make_shared<ReadAhead>(std::move(paths), allowed, std::move(paging))) {}

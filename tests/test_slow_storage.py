@@ -1,0 +1,257 @@
+"""A web server that misbehaves, and a disk that keeps each read waiting. Counts, not times."""
+
+import email.utils
+import http.server
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from cli.helpers import tar_of, write_files
+from support import ROOT, assert_same_batches, jpeg, label_of, run_python, write_images
+
+from ofpipe import ImageLoader, MachineError, OFRecordDataset
+from ofpipe._loader import reading
+from ofpipe._storage import remote, retry, web
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+FILES = [jpeg(16, 16, seed) for seed in range(7)]
+
+
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, root):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.root, self.url = root, f"http://127.0.0.1:{self.server_port}"
+        self.honours_ranges, self.tells, self.sent = True, "Last-Modified", []
+        self.closing = threading.Event()
+        self.intercept = lambda path: None  # may wait, and may give a status to answer with
+
+    def handle_error(self, *_):
+        """A client may hang up."""
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, path = self.server, self.server.root / self.path.lstrip("/")
+        if status := server.intercept(path) or (not path.exists() and 404):
+            return self.answer(status)
+        if path.is_dir():
+            links = "".join(
+                f'<a href="{self.path.rstrip("/")}/{n}">x</a>' for n in os.listdir(path)
+            )
+            return self.answer(200, links.encode(), {"Content-Type": "text/html"})
+        data, changed = path.read_bytes(), path.stat().st_mtime
+        told = {"Last-Modified": email.utils.formatdate(changed, usegmt=True), "ETag": changed}
+        headers = {key: value for key, value in told.items() if key == server.tells}
+        span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if not span or not server.honours_ranges:
+            return self.answer(200, data, headers)
+        headers["Content-Range"] = f"bytes {span[1]}-{span[2]}/{len(data)}"
+        server.sent.append(int(span[2]) + 1 - int(span[1]))
+        self.answer(206, data[int(span[1]) : int(span[2]) + 1], headers)
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body=b"", headers=()):
+        self.send_response(status)
+        for header in dict(headers, **{"Content-Length": len(body)}).items():
+            self.send_header(*header)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(retry, "_FIRST_PAUSE", 0.001)
+    with Server(tmp_path) as running:
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.closing.set()
+        running.shutdown()
+
+
+def dataset(count, part_records=None, folder="d", **options):
+    images = [FILES[i % 7] for i in range(count)]
+    return write_images(Path(folder), images, part_records=part_records, **options)
+
+
+def labels(url, **options):
+    return [record["class/label"][0] for record in OFRecordDataset(url, **options)]
+
+
+def replace_with(label):
+    shutil.rmtree("d", ignore_errors=True)
+    for path in dataset(20, extra=lambda _: {"class/label": label}).rglob("*"):
+        os.utime(path, (1e9 + 100 * label,) * 2)
+
+
+@pytest.mark.parametrize("header", ["Last-Modified", "ETag"])
+def test_the_cache_notices_a_replaced_file_of_the_same_size(server, header):
+    server.tells = header
+    for label in 1, 2:
+        replace_with(label)
+        assert labels(f"{server.url}/d", cache_dir="cache") == [label] * 20
+
+
+def test_the_cache_says_when_it_could_not_notice(server):
+    server.tells = None
+    with pytest.warns(UserWarning, match="no version, ETag or time"):
+        OFRecordDataset(f"{server.url}/{dataset(3)}", cache_dir="cache")
+
+
+def test_a_part_opens_with_its_index_where_its_folder_cannot_be_listed(server):
+    dataset(5)
+    server.intercept = lambda path: path.is_dir() and 403
+    assert labels(f"{server.url}/d/part-00000") == list(map(label_of, range(5)))
+    with pytest.raises(PermissionError, match="pass a list of the parts"):
+        OFRecordDataset(f"{server.url}/d")
+
+
+@pytest.mark.parametrize("name", ["d", "ofpipe-index", "part-00001", "part-00001.idx"])
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_busy_server_makes_nothing_look_missing(server, name, as_list):
+    dataset(20, 10)
+    statuses = iter([503, 429, 500, 502])
+    server.intercept = lambda path: path.name == name and next(statuses, None)
+    urls = [f"{server.url}/d/part-0000{i}" for i in range(2)] if as_list else f"{server.url}/d"
+    assert labels(urls) == list(map(label_of, range(20)))
+
+
+@pytest.mark.parametrize("name", ["d", "ofpipe-index", "part-00001", "part-00001.idx"])
+def test_a_server_that_stays_busy_is_a_fault_of_the_machine(server, name):
+    dataset(20, 10)
+    server.intercept = lambda path: path.name == name and 503
+    with pytest.raises(MachineError, match="after 2 tries.*503"):
+        OFRecordDataset(f"{server.url}/d", retries=1)
+
+
+def test_a_server_that_ignores_ranges_is_named(server):
+    dataset(2000, 1000)
+    server.honours_ranges = False
+    with pytest.raises(MachineError, match="ignores range requests"):
+        list(ImageLoader(f"{server.url}/d", 500, 8, on_error="skip"))
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_request_that_never_answers_is_made_again(server, monkeypatch, is_open):
+    monkeypatch.setattr(web, "_SILENCE", 0.3)
+    url, hangs = f"{server.url}/{dataset(40, 20)}", [True]
+    data = OFRecordDataset(url) if is_open else url
+    server.intercept = lambda path: (
+        path.name == "part-00001" and hangs and hangs.pop() and server.closing.wait()
+    )
+    assert_same_batches(list(ImageLoader(data, 8, 8, False)), list(ImageLoader("d", 8, 8, False)))
+    assert not hangs
+
+
+def test_parts_and_indexes_are_opened_side_by_side(server):
+    dataset(8, 1)
+    everyone = threading.Barrier(8, timeout=20)  # breaks unless eight requests wait at once
+    server.intercept = lambda path: path.name.startswith("part-") and everyone.wait() < 0
+    assert len(OFRecordDataset(f"{server.url}/d", retries=0)) == 8
+
+
+def test_a_sparse_subset_holds_only_its_own_records(server, monkeypatch):
+    dataset(4000)
+    sizes, make = [], remote._Piece
+    monkeypatch.setattr(reading, "_FITS_IN_MEMORY", 0)
+    options = {"shuffle": "block", "subset": range(0, 4000, 100), "seed": 0}
+    loader = ImageLoader(f"{server.url}/d", 40, 8, **options)
+    monkeypatch.setattr(remote, "_Piece", lambda span: sizes.append(span[2]) or make(span))
+    assert_same_batches(list(loader), list(ImageLoader("d", 40, 8, **options)))
+    assert 0 < sum(sizes) < os.path.getsize("d/part-00000") / 10
+
+
+def test_stand_ins_come_from_the_blocks_at_hand(server):
+    dataset(4096, extra=lambda i: {"encoded": b"bad"} if i % 110 == 5 else {})
+    options = {"shuffle": "block", "on_error": "skip", "seed": 0, "mixed_blocks": 2}
+    loader = ImageLoader(f"{server.url}/d", 256, 4, **options)
+    server.sent.clear()
+    assert_same_batches(list(loader), list(ImageLoader("d", 256, 4, **options)))
+    assert len(loader.skipped) == 38
+    assert sum(server.sent) < 1.1 * sum(path.stat().st_size for path in Path("d").rglob("part-*"))
+
+
+@pytest.fixture(scope="module")
+def slow_disk(tmp_path_factory):
+    """The environment of a process whose reads below a folder named slow wait 5 ms."""
+    if sys.platform != "linux":
+        pytest.skip("needs LD_PRELOAD")
+    library = tmp_path_factory.mktemp("shim") / "slow_disk.so"
+    source = ROOT / "benchmarks/slow_disk.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    return {"LD_PRELOAD": str(library)}
+
+
+def test_a_slow_disk_gets_many_reads_at_once_and_a_fast_one_does_not(slow_disk, tmp_path):
+    count, folder = 600, tmp_path / "slow"
+    dataset(count, 200, folder / "small")
+    dataset(count, 200, folder / "large", extra=lambda _: {"padding": bytes(70_000)})
+    write_files(folder / "loose", {f"{i % 3}a/{i}.jpg": FILES[i % 7] for i in range(count)})
+    (folder / "a.tar").write_bytes(tar_of({f"{i}.jpg": FILES[i % 7] for i in range(count)}))
+    code = """
+        import ctypes, json, sys, torch, ofpipe
+        def counter(name):
+            return ctypes.c_long.in_dll(ctypes.CDLL(None), "slow_" + name)
+        def epoch(data, microseconds):
+            counter("microseconds").value = 0
+            loader = ofpipe.ImageLoader(data, 50, 8, num_threads=2, seed=0, fields=())
+            counter("reads").value = counter("most_at_once").value = 0
+            counter("microseconds").value = microseconds
+            pixels = torch.cat([batch[0] for batch in loader])
+            return pixels, {name: counter(name).value for name in ("reads", "most_at_once")}
+        for data in sys.argv[1:]:
+            fast, slow = epoch(data, 0), epoch(data, 5000)
+            assert torch.equal(fast[0], slow[0])
+            print(json.dumps([fast[1], slow[1]]))
+    """
+    paths = [folder / name for name in ("small", "a.tar", "large", "loose")]
+    result = run_python(code, *paths, env=slow_disk)
+    assert result.returncode == 0, result.stderr
+    small, tar, large, loose = map(json.loads, result.stdout.splitlines())
+    assert max(fast["reads"] for fast, _ in (small, tar, large, loose)) < 1.1 * count
+    assert large[0]["most_at_once"] <= 4  # the decoding threads, and those that see a group through
+    assert max(slow["reads"] for _, slow in (small, tar)) < count / 4  # neighbours are joined
+    assert min(slow["most_at_once"] for _, slow in (large, loose)) >= 8
+
+
+@pytest.mark.parametrize("kind", ["disk", "web"])
+def test_ctrl_c_ends_a_loader_whose_storage_hangs(slow_disk, server, kind):
+    dataset(300, folder="slow/d")
+    code = """
+        import ctypes, sys, ofpipe
+        loader = ofpipe.ImageLoader(sys.argv[1], 50, 8)
+        print(flush=True)
+        input()
+        ctypes.c_long.in_dll(ctypes.CDLL(None), "slow_microseconds").value = 1000 * 10**6
+        list(loader)
+    """
+    data = "slow/d" if kind == "disk" else f"{server.url}/slow/d"
+    command = [sys.executable, "-c", textwrap.dedent(code), data]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, env=os.environ | slow_disk, text=True, **pipes) as child:
+        try:
+            child.stdout.readline()
+            server.intercept = lambda _: server.closing.wait()
+            print(file=child.stdin, flush=True)
+            time.sleep(0.5)
+            child.send_signal(signal.SIGINT)
+            errors = child.communicate(timeout=12)[1]  # before any request would time out
+        finally:
+            child.kill()
+    assert child.returncode == -signal.SIGINT and errors.endswith("KeyboardInterrupt\n"), errors
