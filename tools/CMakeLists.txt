@@ -10,6 +10,7 @@ add_executable(stages ../benchmarks/stages.cpp)
 add_executable(threads fuzz/threads.cpp)
 target_link_libraries(stages PRIVATE ofpipe_core)
 target_link_libraries(threads PRIVATE ofpipe_core)
+target_link_options(threads PRIVATE -Wl,--wrap=pread)
 
 foreach(target header scan seek_points progressive kernels features programs cuda)
   add_executable(${target} fuzz/${target}.cpp)
