@@ -7,6 +7,7 @@ import fsspec
 import numpy as np
 import pytest
 import torch
+from cli.helpers import tar_of, write_files, zip_of
 from support import (
     ODD,
     SUBSAMPLINGS,
@@ -150,6 +151,17 @@ def test_what_was_read_ahead(data, device, shuffle):
         assert_like_native("memory://for-cuda", device, shuffle=shuffle)
     finally:
         memory.rm("/for-cuda", recursive=True)
+
+
+@pytest.mark.parametrize("source", ["photos", "photos.tar", "photos.zip"])
+@pytest.mark.parametrize("index_dir", [None, False])
+def test_images_that_are_loaded_where_they_lie(tmp_path, device, source, index_dir):
+    files = {f"{'ab'[i % 2]}/{i}.jpg": jpeg(60 + i, 50, i, SUBSAMPLINGS[i % 5]) for i in range(20)}
+    files["a/other.png"] = encode(texture(30, 30), "PNG")
+    write_files(tmp_path / "photos", files)
+    write_files(tmp_path, {"photos.tar": tar_of(files), "photos.zip": zip_of(files)})
+    for _ in range(2):  # the second loader finds the index
+        assert_like_native(tmp_path / source, device, 1, index_dir=index_dir)
 
 
 @pytest.mark.parametrize("recipe", ["trivial", "deit", "3-augment", "dino"])

@@ -30,7 +30,7 @@ def compare(data: str, count: int, device: str, train: bool) -> tuple[set[int], 
     """Gives the photos that the kernels decoded, and those that differ."""
     decoded, different = set(), set()
     options = {"train": train, "seed": 0, "fields": (), "apply_exif_orientation": True}
-    options |= {"on_error": "skip", "max_skipped": count, "with_index": True}
+    options |= {"on_error": "skip", "max_skipped": count, "with_index": True, "index_dir": False}
     ours = ofpipe.ImageLoader(data, 1, backend="cuda", device=device, **options)
     native, left = ofpipe.ImageLoader(data, 1, backend="native", **options), 0
     for (actual, number), (expected, _) in zip(ours, native, strict=True):
