@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ofpipe._base.limits import limits
     from ofpipe._convert.conversion import convert
     from ofpipe._convert.indexing import build_index
+    from ofpipe._data_loader.loader import DataLoader
     from ofpipe._decode import decode_image
     from ofpipe._image_dataset import ImageDataset
     from ofpipe._loader.image_loader import ImageLoader
@@ -29,6 +30,7 @@ __all__ = [
     "Boxes",
     "DaliOptions",
     "DataError",
+    "DataLoader",
     "ImageDataset",
     "ImageLoader",
     "MachineError",
@@ -51,6 +53,7 @@ _HOMES = {
     "Boxes": "_pipeline.typed_fields",
     "DaliOptions": "_backends.dali_options",
     "DataError": "_base.errors",
+    "DataLoader": "_data_loader.loader",
     "ImageDataset": "_image_dataset",
     "ImageLoader": "_loader.image_loader",
     "MachineError": "_base.errors",

@@ -50,6 +50,7 @@ class PixelFormat:
     bias: tuple[float, ...] = (0.0, 0.0, 0.0)
     # Every channel holds Pillow's convert("L") of the RGB image. Else GRAY is a JPEG's own luma.
     gray_from_rgb: bool = False
+    clips_16_bit: bool = False  # as Pillow's convert("RGB") does; else the high byte is kept
 
     @property
     def channels(self) -> int:

@@ -49,7 +49,11 @@ class Augmenting:
         needs_waiting = self._callables if self._finishes_in_core else self._outline.may_have_erased
         self._waits = mixes or bool(needs_waiting)
         # Gray stands in all three planes until the end.
-        self._planar = PixelFormat(channels_last=False, gray_from_rgb=wanted.format.gray_from_rgb)
+        self._planar = PixelFormat(
+            channels_last=False,
+            gray_from_rgb=wanted.format.gray_from_rgb,
+            clips_16_bit=wanted.format.clips_16_bit,
+        )
         unfinished = (
             self._planar if self._finishes_in_core else replace(wanted.format, dtype="uint8")
         )
