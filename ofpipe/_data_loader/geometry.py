@@ -12,34 +12,39 @@ from ofpipe._augment.step import Step, packed_fill
 from ofpipe._backends.formats import Resampling
 from ofpipe._base import checks
 from ofpipe._plan import moves
+from ofpipe._plan.moves import Move
 from ofpipe._plan.programs import MOST_SIDE, Size
 
-_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
-_FILTERS_BY_NAME = {"nearest-exact": "nearest"}
+_FILTERS: dict[Any, str] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
+_FILTERS["nearest-exact"] = "nearest"
 
 
 @dataclass(frozen=True)
 class Geometry:
     """Each method gives it with one more move, or raises a ValueError that says why not."""
 
-    moves: tuple["moves.Move", ...] = ()
+    moves: tuple[Move, ...] = ()
     size: Size | None = None  # if it is the same for all images
     least: Size = (1, 1)
     resamplings: tuple[Resampling, ...] = ()  # each sample takes one of them
     fill: Any = None  # if there may be padding
+    surely_pads: bool = False
     is_flipped: bool = False
     keeps_size: bool = True
 
     def resized(
-        self, move: "moves.Move", size: Size | None, resamplings: Sequence[Resampling]
+        self, move: Move, size: Size | None, resamplings: Sequence[Resampling]
     ) -> "Geometry":
-        if self.resamplings or self.fill is not None:
+        if self.resamplings or self.surely_pads:
             raise ValueError("it resizes an image that has been resized or padded already")
         if self.is_flipped and {"nearest", "box"} & {each.interpolation for each in resamplings}:
             raise ValueError("it follows a flip, and its interpolation is not symmetric")
-        return replace(self._then(move, size), resamplings=tuple(resamplings))
+        if self.size and not size:
+            size = moves.size_after(move, self.size)
+        # An image that an earlier crop has to pad is a misfit from now on.
+        return replace(self._then(move, size), resamplings=tuple(resamplings), fill=None)
 
-    def cropped(self, move: "moves.Move", size: Size, fill: Any) -> "Geometry":
+    def cropped(self, move: Move, size: Size, fill: Any) -> "Geometry":
         """`fill` is for an image that is too small, or None if that is an error."""
         is_enough = self.least[0] >= size[0] and self.least[1] >= size[1]
         return (self if is_enough else self._filled(fill))._then(move, size)
@@ -51,7 +56,7 @@ class Geometry:
         least = self.least[0] + top + bottom, self.least[1] + left + right
         padded = self._filled(fill if max(widths) > 0 else None)
         padded = padded._then(partial(moves.pad, widths), least if self.size else None)
-        return replace(padded, least=least)
+        return replace(padded, least=least, surely_pads=self.surely_pads or max(widths) > 0)
 
     def _filled(self, fill: Any) -> "Geometry":
         if fill is None:
@@ -60,7 +65,7 @@ class Geometry:
             raise ValueError("it pads with a second colour")
         return replace(self, fill=fill)
 
-    def _then(self, move: "moves.Move", size: Size | None) -> "Geometry":
+    def _then(self, move: Move, size: Size | None) -> "Geometry":
         if size and not 1 <= min(size) <= max(size) <= MOST_SIDE:
             raise ValueError(f"its size is {size}")
         more = *self.moves, move
@@ -74,8 +79,8 @@ Filters = Callable[[Any, Any], list[Resampling]]
 def filters_for(kind: str, interpolation: Any, antialias: Any) -> list[Resampling]:
     """`kind` is "pillow", or a tensor's dtype. Torch resizes tensors in ways of its own."""
     given = interpolation if isinstance(interpolation, list | tuple) else [interpolation]
-    names = [getattr(each, "value", each) for each in given]
-    names = [_FILTERS.get(name, _FILTERS_BY_NAME.get(name, name)) for name in names]
+    values: list[Any] = [getattr(each, "value", each) for each in given]
+    names = [_FILTERS.get(value, value) for value in values]
     alike = ["bilinear", "bicubic"] if kind == "uint8" and antialias else ["bilinear"]
     if kind != "pillow" and (odd := [name for name in names if name not in alike]):
         raise ValueError(f"torch resizes a tensor with {odd[0]!r:.80} in another way than Pillow")
@@ -130,7 +135,8 @@ def resized(geometry: Geometry, size: Any, most: Any, resamplings: list[Resampli
         checks.integer("max_size", most, (side or 0) + 1)
     move = partial(moves.resize_shorter_side, side, most)
     result = geometry.resized(move, None, resamplings)
-    return replace(result, least=(side, side)) if side and most is None else result
+    is_known = result.size or side is None or most is not None
+    return result if is_known else replace(result, least=(side or 1, side or 1))
 
 
 def _sides(size: Any) -> Size:
@@ -165,7 +171,7 @@ def _resize_keep_ratio(geometry: Geometry, theirs: Any, filters: Filters) -> Geo
     size = _sides(theirs.size)
     move = partial(moves.resize_in_proportion, size, theirs.longest)
     result = geometry.resized(move, None, filters(theirs.interpolation, True))
-    return replace(result, least=size) if theirs.longest == 0 else result
+    return replace(result, least=size) if theirs.longest == 0 and not result.size else result
 
 
 def _center_crop_or_pad(geometry: Geometry, theirs: Any, filters: Filters) -> Geometry:

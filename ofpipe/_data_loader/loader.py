@@ -1,6 +1,7 @@
 """DataLoader: its arguments, its choice between our pipeline and torch's, and its state."""
 
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, fields, replace
@@ -166,21 +167,18 @@ class DataLoader(data.DataLoader[Any]):
             seed = 0 if understanding.obstacle else self._new_seed(delivery.options)
             state = replace(self._between_epochs(), seed=seed)
         if isinstance(self.dataset, data.IterableDataset):
-            torchs = partial(data.DataLoader.__iter__, self)
+            torchs = partial(data.DataLoader.__iter__, weakref.proxy(self))
             progress.order = order = Order(torchs, drawers, state, has_indices=False)
             return TorchBatches(order, progress, order.begun())
-        progress.order = order = Order(self._indices, drawers, state, has_indices=True)
+        # Not a method: in a cycle, torch's workers would take seconds to stop.
+        indices = partial(_indices_of, self.sampler, self.batch_sampler)
+        progress.order = order = Order(indices, drawers, state, has_indices=True)
         if understanding.obstacle:
             self._feed.order = order
             with drawers.as_at(state.start) if state.start else nullcontext():
                 return TorchBatches(order, progress, iter(self._torchs_loader(delivery)))
         start = start_of(state.seed, rank_and_world_size()[0])
         return OwnBatches(order, progress, self._service.jobs(understanding, delivery), start)
-
-    def _indices(self) -> Iterator[Any]:
-        if type(self.batch_sampler) is AnnouncingBatchSampler:
-            return data.BatchSampler.__iter__(self.batch_sampler)
-        return iter(self.sampler if self.batch_sampler is None else self.batch_sampler)
 
     def _new_seed(self, options: WorkerOptions) -> int:
         """Drawn just when torch draws its workers' seed, so that the sampler's order is torch's."""
@@ -251,6 +249,12 @@ class DataLoader(data.DataLoader[Any]):
         if state.start:
             Drawers(self).set_epochs(state.start["epochs"])
         self._progress.loaded, self._progress.order = state, None
+
+
+def _indices_of(sampler: Iterable[Any], batch_sampler: Iterable[Any] | None) -> Iterator[Any]:
+    if type(batch_sampler) is AnnouncingBatchSampler:
+        return data.BatchSampler.__iter__(batch_sampler)
+    return iter(sampler if batch_sampler is None else batch_sampler)
 
 
 class _Feed:

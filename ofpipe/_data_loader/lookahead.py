@@ -95,7 +95,10 @@ class Lookahead:
             batch = self._ahead(number - self._given + 1) if number >= self._given else None
             if indices := (batch or [])[share.start : share.start + share.length]:
                 key = _Share(number, share.start, len(indices))
-                self._started[key] = started.pop(key, None) or self._start(key, indices, stride)
+                is_started = key in started
+                self._started[key] = (
+                    started.pop(key) if is_started else self._start(key, indices, stride)
+                )
         for _, job in started.values():
             job.cancel()
 

@@ -44,7 +44,9 @@ class Frames:
             raise MisfitError
 
     def resize(self, size: Any) -> None:
-        """At most once, and before any padding."""
+        """At most once."""
+        if (self._high - self._low != self.size).any():
+            raise MisfitError
         self._window = np.column_stack([self._origin, self.size])
         self.size = np.array(np.broadcast_to(size, self.size.shape), np.int64)
         self._origin = self._low = 0 * self.size
@@ -79,6 +81,14 @@ def frames_after(moves: Sequence[Move], counters: Integers, sizes: plan.Sizes) -
         key = derive_key("move", number)
         move(frames, lambda count, key=key: uniforms(key, counters, count))  # type: ignore[misc]
     return frames
+
+
+def size_after(resizing: Move, size: Size) -> Size:
+    try:
+        width, height = frames_after([resizing], np.arange(1), np.array([size[::-1]])).size[0]
+    except MisfitError:
+        raise ValueError("it leaves no pixels") from None
+    return int(height), int(width)
 
 
 def flip(chance: float, frames: Frames, draw: Draw) -> None:
@@ -138,7 +148,7 @@ def random_window(
     fits = ((tried >= 1) & (tried <= frames.size.T[:, None])).all(axis=0)
     sides = tried[:, fits.argmax(axis=0), np.arange(len(width))].T
     corner = np.floor(draws[:2].T * (frames.size - sides + 1))
-    if not (found := fits.any(axis=0)[:, None]).all():
+    if not (found := np.reshape(fits.any(axis=0), (-1, 1))).all():
         wide = np.where(width / height > max(ratio), np.round(height * max(ratio)), width)
         high = np.where(width / height < min(ratio), np.round(width / min(ratio)), height)
         sides = np.where(found, sides, np.column_stack([wide, high]))

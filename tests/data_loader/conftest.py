@@ -1,0 +1,12 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def folder(images, tmp_path_factory):
+    """The first 23 of `images`, in a folder for each of four classes."""
+    root = tmp_path_factory.mktemp("folder")
+    for number, data in enumerate(images[:23]):
+        path = root / f"class {number % 4}" / f"{number}.{'png' if data[1:4] == b'PNG' else 'jpg'}"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(data)
+    return str(root)
