@@ -10,6 +10,7 @@ from ofpipe._augment.step import Step
 from ofpipe._base.errors import DataError, warn
 from ofpipe._base.ranks import rank_and_world_size, shared_seed
 from ofpipe._base.threads import PerProcess, Workers
+from ofpipe._loader.advice import check_data
 from ofpipe._loader.batch_settings import BatchSettings, class_count
 from ofpipe._loader.bucketing import BucketSampling
 from ofpipe._loader.groups import GroupMaker
@@ -33,6 +34,8 @@ from ofpipe._sources.kinds import open_source
 
 
 class Epochs:
+    is_resumed = False
+
     def __init__(
         self,
         data: Any,
@@ -48,6 +51,7 @@ class Epochs:
         self.settings, self.images, self._fields, self.runtime = settings, images, fields, runtime
         self._rank, self.world_size = rank_and_world_size(settings.rank, settings.world_size)
         self.stats = LoaderStats(backend_advice=runtime.chain.backends[0].advice)
+        check_data(data)
         source = open_source(data, fields.image_key, runtime.engine, storage_options, index_dir)
         self.source = source
         if len(source) == 0:
@@ -65,6 +69,34 @@ class Epochs:
         self.skipped = SkipList(settings.max_skipped, len(source))
         self.progress = Progress(self._seed())
         self.lock = PerProcess(_new_lock)  # for iterations in several threads
+        chose_ranks = settings.rank is not None or settings.world_size is not None
+        self._awaits_group = self.world_size == 1 and not chose_ranks
+        self._order = order
+
+    def notice_process_group(self) -> None:
+        """For a loader that was built before it, as in a script whose trainer starts the ranks."""
+        if not self._awaits_group or (found := rank_and_world_size())[1] == 1:
+            return
+        self._awaits_group, order = False, self._order
+        start = f"this ImageLoader was built before the process group of {found[1]} ranks"
+        if hasattr(order.sampler, "num_replicas"):
+            return
+        # These may well be meant for this rank alone.
+        if not self.settings.train or order.sampler is not None or order.subset is not None:
+            warn(
+                f"{start}, so each rank gets all of its samples. Build it later, as in Lightning's "
+                "train_dataloader, or pass world_size=1 if that is meant"
+            )
+            return
+        self._rank, self.world_size = found
+        self.split = self._new_split()
+        self._check_length()
+        if self.settings.seed is None and not self.is_resumed:  # each rank has drawn its own
+            self.progress.seed = 0
+        warn(
+            f"{start}. It now takes only this rank's share, with the seed {self.progress.seed}. "
+            "Build it later, as in Lightning's train_dataloader, or pass world_size=1 to get all"
+        )
 
     def _new_sampling(self, blocks: Blocks, order: OrderSettings) -> Sampling | SamplerSampling:
         if order.sampler is not None:
@@ -154,6 +186,7 @@ class Epochs:
             self.progress = self.progress.next_epoch()
 
     def begin(self) -> tuple[Progress, GroupMaker]:
+        self._awaits_group = False
         self.leave_begun_epoch()  # another iterator may have taken it meanwhile
         progress, images, fields = self.progress, self.images, self._fields
         if progress.position == 0:

@@ -1,6 +1,7 @@
 """ImageLoader: its arguments, its epochs and its state."""
 
 import copy
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from ofpipe._backends.formats import Resampling
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count
+from ofpipe._loader.advice import NOT_FOR_SKIPPING, with_advice
 from ofpipe._loader.batch_settings import BatchSettings
 from ofpipe._loader.epochs import Epochs
 from ofpipe._loader.iteration import Iteration
@@ -61,6 +63,7 @@ class ImageLoader:
 
     batch_sampler = None  # Lightning reads it from whatever has a `sampler`
 
+    @with_advice
     def __init__(
         self,
         data: Locations | OFRecordDataset | InPlaceDataset,
@@ -220,6 +223,12 @@ class ImageLoader:
         return SimpleNamespace(set_epoch=self.set_epoch)
 
     @property
+    def prefetch_factor(self) -> None:
+        """There is none. Accelerate reads it when it tries to rebuild the loader as torch's."""
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("accelerate."):
+            raise TypeError(NOT_FOR_SKIPPING)
+
+    @property
     def skipped(self) -> list[DataError]:
         """One error for each bad sample that this rank has passed over."""
         return list(self._epochs.skipped.errors.values())
@@ -232,9 +241,11 @@ class ImageLoader:
 
     def __len__(self) -> int:
         """The batches of a whole epoch on this rank."""
+        self._epochs.notice_process_group()
         return self._epochs.step_count(self.seed, self.epoch)
 
     def __iter__(self) -> Iterator[Any]:
+        self._epochs.notice_process_group()
         self._epochs.leave_begun_epoch()
         return Iteration(self._epochs)
 
@@ -267,4 +278,4 @@ class ImageLoader:
                 ),
             )
         checks.integer("the state's position", progress.position, 0, len(self._epochs.sampling))
-        self._epochs.progress = progress
+        self._epochs.progress, self._epochs.is_resumed = progress, True

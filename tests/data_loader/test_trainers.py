@@ -35,7 +35,9 @@ def check_epochs(by_rank):
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_trainers(folder, tmp_path, ranks):
     """In one test, since it takes a process ten seconds to import them."""
-    command = torchrun_command(ranks, Path(__file__).with_name("trainers_script.py"), folder, tmp_path)
+    command = torchrun_command(
+        ranks, Path(__file__).with_name("trainers_script.py"), folder, tmp_path
+    )
     environment = os.environ | LOOPBACK_ONLY | OFFLINE
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=550)
     assert done.returncode == 0, done.stderr[-6000:]
@@ -62,9 +64,9 @@ def test_trainers(folder, tmp_path, ranks):
             assert len(after_an_epoch) == len(epochs[1]), name
 
     training, evaluation = zip(*results["early"], strict=True)
-    assert sorted(set(flat(numbers for numbers, _ in training))) == SAMPLES
+    assert len(set(flat(numbers for numbers, _ in training))) == 23 // ranks * ranks
     for (numbers, warned), (evaluated, told) in zip(training, evaluation, strict=True):
-        assert len(numbers) == (23 if ranks == 1 else 12)
+        assert len(numbers) == 23 // ranks
         assert evaluated == SAMPLES
         for messages in warned, told:
             assert sum("before the process group" in text for text in messages) == ranks - 1

@@ -213,7 +213,8 @@ def test_odd_files_come_out_as_from_pillow(tmp_path):
     for number, path in enumerate((ROOT / "tests/data/odd").rglob("*.*")):
         try:
             ofpipe.decode_image(path.read_bytes())
-        except ofpipe.DataError:
+            Image.open(path).load()
+        except (ofpipe.DataError, OSError):
             continue
         (tmp_path / f"odd/{number}{path.name}").symlink_to(path)
     (tmp_path / "odd/tall.jpg").write_bytes(jpeg(50, 400))

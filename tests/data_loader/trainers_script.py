@@ -138,7 +138,9 @@ def under_lightning(in_hook):
     def new_trainer(**options):
         strategy = "ddp" if RANKS > 1 else "auto"
         quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-        return lightning.Trainer(accelerator="cpu", strategy=strategy, devices=RANKS, max_epochs=2, **quiet, **options)
+        return lightning.Trainer(
+            accelerator="cpu", strategy=strategy, devices=RANKS, max_epochs=2, **quiet, **options
+        )
 
     def run(step=None):
         torch.manual_seed(0)
@@ -147,7 +149,9 @@ def under_lightning(in_hook):
         )
         trainer = new_trainer(**{"enable_checkpointing": False} if step else {"callbacks": saver})
         checkpoint = step and folder / f"step={step}.ckpt"
-        trainer.fit(module := Module(in_hook), None if in_hook else new_loader(), ckpt_path=checkpoint)
+        trainer.fit(
+            module := Module(in_hook), None if in_hook else new_loader(), ckpt_path=checkpoint
+        )
         return module.tiny.seen
 
     seen = run()
