@@ -7,6 +7,8 @@ starts without torch.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ofpipe import _retired
+
 if TYPE_CHECKING:
     from ofpipe import augment, nn, ops
     from ofpipe._backends.dali_options import DaliOptions
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from ofpipe._sources.dataset import OFRecordDataset
 
 __version__ = "0.1.0"
+
+_retired.register()
 
 __all__ = [
     "Boxes",

@@ -9,6 +9,7 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from ofpipe._backends.formats import PixelFormat
+from ofpipe._backends.pillow import PillowBackend
 from ofpipe._base import checks
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
@@ -20,7 +21,7 @@ from ofpipe._records.record import FILENAME_KEYS, Record
 from ofpipe._sources.dataset import OFRecordDataset, open_source
 from ofpipe._sources.image_list import images_of_records
 from ofpipe._sources.in_place import InPlaceDataset, ListedRecord
-from ofpipe._sources.ofrecord import unless_bad
+from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
 from ofpipe._sources.recognizing import open_in_place
 
 
@@ -52,12 +53,27 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         self.transform, self.target_transform = transform, target_transform
         self._as_tensor = checks.flag("as_tensor", as_tensor)
         self._image_key, self._label_key = image_key, label_key
-        output = OutputSpec(format=PixelFormat(channels_last=not as_tensor))
-        self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
-        self._runtime = Runtime(0, backend).checked()
+        self._prepare(backend, apply_exif_orientation)
         self._listed = open_in_place(data, image_key)
         if self._listed is None:
             self._source = open_source(data, None, self._runtime.engine)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_spec" not in state:  # pickled by an earlier release
+            backend = "pillow" if type(vars(self).pop("_backend")) is PillowBackend else "auto"
+            self._prepare(backend, state["_upright"])
+            self._listed = None
+
+    def _prepare(self, backend: str, apply_exif_orientation: bool) -> None:
+        output = OutputSpec(format=PixelFormat(channels_last=not self._as_tensor))
+        self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
+        self._runtime = Runtime(0, backend).checked()
+
+    @cached_property
+    def _source(self) -> OFRecordSource:
+        """Only after an old pickle, which must load where its files are absent too."""
+        return open_source(vars(self)["_records"], None, self._runtime.engine)
 
     @property
     def _dataset(self) -> Any:

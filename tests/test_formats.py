@@ -86,3 +86,22 @@ def test_pickled_modules_go_on_with_the_same_batches(folder, monkeypatch):
     ]
     expected = torch.load(folder / "pickled-next.pt", weights_only=True)
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def test_pickled_datasets_and_reports_open(folder, tmp_path):
+    # Its paths are stored as lines of text, so that they can be moved.
+    text = (folder / "pickled-datasets.pkl").read_bytes()
+    old = pickle.loads(text.replace(b"/FOLDER", bytes(tmp_path)))
+    shutil.copytree(folder / "data", tmp_path / "data")  # it has loaded without the files
+    records, images = ofpipe.OFRecordDataset(folder / "data"), ofpipe.ImageDataset(folder / "data")
+    for dataset in old["records"], old["cached"], pickle.loads(pickle.dumps(old["records"])):
+        assert [each["encoded"] for each in dataset] == [each["encoded"] for each in records]
+        assert dataset.classes == records.classes
+    assert any((tmp_path / "cache").iterdir())
+    assert list(old["pillow"]) == list(images)
+    assert old["images"][3][1] == str(images[3][1])
+    assert old["images"][3][0].permute(1, 2, 0).numpy().tobytes() == images[3][0].tobytes()
+    assert old["limits"] == ofpipe.limits
+    assert str(old["stats"]).startswith("12 images at")
+    assert (old["indexed"].records, old["converted"].images) == (12, 4)
+    assert "images=4" in repr(old["converted"])

@@ -3,9 +3,11 @@
 import os
 from dataclasses import dataclass, fields
 
+from ofpipe._base.growing import Growing
+
 
 @dataclass(slots=True)
-class Limits:
+class Limits(Growing):
     """Set an attribute of `ofpipe.limits`, or the variable `OFPIPE_<NAME>` before importing."""
 
     max_record_bytes: int = 1 << 30

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import ofpipe
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError, listed, printable, warn
+from ofpipe._base.growing import Growing
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
 from ofpipe._convert.packing import Packer
@@ -33,7 +34,7 @@ _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass
-class ConversionReport:
+class ConversionReport(Growing):
     """What `convert` did. While ranks are `waiting_for`, the counts are of this rank's parts."""
 
     source_kind: str

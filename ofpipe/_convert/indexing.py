@@ -7,6 +7,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from ofpipe._base.errors import DataError, MachineError, printable, warn
+from ofpipe._base.growing import Growing
 from ofpipe._convert.checking import ImageChecker, index_entry
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
@@ -19,7 +20,7 @@ Progress = Callable[[int, int], None]  # done, total
 
 
 @dataclass
-class IndexReport:
+class IndexReport(Growing):
     """What `build_index` did. The counts of images are of the parts that it indexed."""
 
     records: int = 0

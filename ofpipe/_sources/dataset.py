@@ -15,11 +15,12 @@ from ofpipe._base import checks
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.description import read_classes
 from ofpipe._records.features import FeatureValue
-from ofpipe._records.parts import Locations, find_parts
+from ofpipe._records.parts import Locations, Part, find_parts
 from ofpipe._records.record import Sample
 from ofpipe._sources.interface import CHUNK_BYTES
 from ofpipe._sources.ofrecord import OFRecordSource, cached_storage, unless_bad
 from ofpipe._sources.whole_column import read_column
+from ofpipe._storage.opening import Stores
 from ofpipe._storage.page_folder import PageFolder
 from ofpipe._storage.retry import DEFAULT_RETRIES
 
@@ -52,10 +53,18 @@ class OFRecordDataset:
         checks.integer("cache_bytes", cache_bytes, 1)
         checks.integer("retries", retries, 0)
         parts = find_parts(data, storage_options, retries=retries)
-        catalog, cache = Catalog(parts), None
-        if cache_dir is not None:
-            cache = cached_storage(catalog, PageFolder(Path(cache_dir), cache_bytes))
-        self._source = OFRecordSource(catalog, _core.new_engine(0), None, cache)
+        self._source = _opened(parts, cache_dir, cache_bytes)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_source" not in state and "_catalog" in state:  # pickled by an earlier release
+            state = state | {"_old": _from_old_pickle(state["_catalog"], state["_ranges"])}
+            state = {k: v for k, v in state.items() if k not in ("_catalog", "_ranges", "_reader")}
+        vars(self).update(state)
+
+    @cached_property
+    def _source(self) -> OFRecordSource:
+        """Only after an old pickle, which must load where its files are absent too."""
+        return _opened(*vars(self)["_old"])
 
     @property
     def parts(self) -> list[str]:
@@ -99,6 +108,31 @@ class OFRecordDataset:
 
     def __repr__(self) -> str:
         return f"OFRecordDataset({len(self)} records in {len(self.parts)} parts)"
+
+
+def _opened(
+    parts: list[Part], cache_dir: str | os.PathLike[str] | None, cache_bytes: int
+) -> OFRecordSource:
+    catalog, cache = Catalog(parts), None
+    if cache_dir is not None:
+        cache = cached_storage(catalog, PageFolder(Path(cache_dir), cache_bytes))
+    return OFRecordSource(catalog, _core.new_engine(0), None, cache)
+
+
+def _from_old_pickle(catalog: Any, ranges: Any) -> tuple[list[Part], Path | None, int]:
+    stores = Stores({}, getattr(ranges, "_source", ranges)._retries)
+    parts = [
+        Part(
+            stores.of(old.filesystem),
+            old.path,
+            old.size,
+            old.index_size,
+            old.version,
+            old.index_version,
+        )
+        for old in catalog.parts
+    ]
+    return parts, getattr(ranges, "_folder", None), getattr(ranges, "_capacity", 0)
 
 
 def open_source(

@@ -32,11 +32,14 @@ class Stores:
             config = {"max_pool_connections": CONCURRENT_REQUESTS}
             options = options | {"config_kwargs": config | (options.get("config_kwargs") or {})}
         filesystem, path = fsspec.url_to_fs(url, **options)
-        if filesystem not in self._stores:
-            self._stores[filesystem] = self._store_of(filesystem)
-        return self._stores[filesystem], path
+        return self.of(filesystem), path
 
-    def _store_of(self, filesystem: Any) -> Store:
+    def of(self, filesystem: Any) -> Store:
+        if filesystem not in self._stores:
+            self._stores[filesystem] = self._new_store(filesystem)
+        return self._stores[filesystem]
+
+    def _new_store(self, filesystem: Any) -> Store:
         if isinstance(filesystem, LocalFileSystem):
             return LOCAL
         if type(filesystem).__module__ == "fsspec.implementations.http":
