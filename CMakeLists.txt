@@ -19,17 +19,31 @@ add_library(ofpipe_core STATIC ${sources})
 target_include_directories(ofpipe_core PUBLIC ${CORE})
 target_link_libraries(ofpipe_core PUBLIC Threads::Threads)
 # Fused multiply-adds would make the bytes depend on the processor.
-target_compile_options(ofpipe_core PUBLIC -ffp-contract=off -Wall -Wextra -Wshadow
-  $<$<BOOL:${OFPIPE_WERROR}>:-Werror>)
+set(options -ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${OFPIPE_WERROR}>:-Werror>)
+target_compile_options(ofpipe_core PUBLIC ${options})
+
+# The one source in kernels/vector, for vectors of `bytes`. The other arguments are compiler flags.
+function(add_kernel_level name bytes)
+  file(GLOB vector_sources CONFIGURE_DEPENDS ${CORE}/kernels/vector/*.cpp)
+  add_library(ofpipe_${name} OBJECT ${vector_sources})
+  # As one file, since reading the intrinsics' headers takes longer than most kernels.
+  set_target_properties(ofpipe_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(ofpipe_${name} PRIVATE ${CORE})
+  target_compile_definitions(ofpipe_${name} PRIVATE OFPIPE_LEVEL=${name} OFPIPE_VECTOR_BYTES=${bytes})
+  target_compile_options(ofpipe_${name} PRIVATE ${options} ${ARGN})
+  target_sources(ofpipe_core PRIVATE $<TARGET_OBJECTS:ofpipe_${name}>)
+endfunction()
 
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" OFPIPE_X86_64)
+check_cxx_symbol_exists(__aarch64__ "" OFPIPE_AARCH64)
 if(OFPIPE_X86_64)
-  file(GLOB avx2_sources CONFIGURE_DEPENDS ${CORE}/kernels/avx2/*.cpp)
-  target_sources(ofpipe_core PRIVATE ${avx2_sources})
-  target_compile_definitions(ofpipe_core PRIVATE OFPIPE_AVX2)
-  set_source_files_properties(${avx2_sources} PROPERTIES
-    COMPILE_OPTIONS "-mavx2;-mbmi;-mbmi2;-mf16c;-mmovbe")
+  add_kernel_level(v128 16 -msse4.1)
+  add_kernel_level(avx2 32 -mavx2 -mbmi -mbmi2 -mf16c -mmovbe)
+  set_source_files_properties(${CORE}/kernels/kernels.cpp PROPERTIES COMPILE_DEFINITIONS OFPIPE_X86_64)
+elseif(OFPIPE_AARCH64)
+  add_kernel_level(v128 16)
+  set_source_files_properties(${CORE}/kernels/kernels.cpp PROPERTIES COMPILE_DEFINITIONS OFPIPE_AARCH64)
 endif()
 
 if(SKBUILD)

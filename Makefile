@@ -9,7 +9,7 @@ CPP := $(shell find ofpipe -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 ALL_CPP := $(CPP) $(wildcard tools/fuzz/*.cpp tools/fuzz/*.h benchmarks/*.cpp)
 INSTALL := .venv/bin/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/core
 
-.PHONY: demo test lint format sanitize check-cuda check-wheel dev bench
+.PHONY: demo test lint format sanitize check-cuda check-aarch64 check-wheel dev bench
 
 demo: .venv/demo-packages .venv/ofpipe
 	.venv/bin/python examples/demo.py "$$OFPIPE_DATA"
@@ -37,6 +37,10 @@ sanitize: dev
 check-cuda: dev
 	.venv/bin/python tools/gpu/compile_kernels.py
 	.venv/bin/python tools/cuda_on_host.py tests/data/odd
+
+# Needs g++-aarch64-linux-gnu and qemu-user.
+check-aarch64: dev
+	.venv/bin/python tools/fuzz/run.py aarch64
 
 # With another torch than the tests have.
 check-wheel: dev

@@ -76,7 +76,7 @@ void print(const char* stage, Times times) {
 }  // namespace
 
 int main(int count, char** arguments) {
-  Kernels kernels = avx2_kernels() ? *avx2_kernels() : portable_kernels();
+  Kernels kernels = *kernel_levels().back();
   const auto decoder = std::make_unique<Decoder>();
   const std::vector<uint8_t> plan = read_file(arguments[1]);
   std::vector<Image> images;

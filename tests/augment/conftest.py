@@ -2,7 +2,7 @@ import pytest
 from support import jpeg, write_images
 
 
-@pytest.fixture(params=["avx2", "portable", "pillow"])
+@pytest.fixture(params=["avx2", "v128", "portable", "pillow"])
 def engine(request, monkeypatch):
     """The loader's options for each way of running a program."""
     if request.param == "pillow":

@@ -55,7 +55,9 @@ Bytes bytes_of(const std::vector<T>& values) {
 template <class Work>
 std::vector<uint8_t> at_every_level(Work work) {
   const std::vector<uint8_t> expected = work(portable_kernels());
-  if (avx2_kernels()) check(work(*avx2_kernels()) == expected, "AVX2 and portable kernels agree");
+  for (const Kernels* level : kernel_levels()) {
+    if (level != &portable_kernels()) check(work(*level) == expected, level->name);
+  }
   digest = digest * 31 + portable_kernels().crc32c(expected.data(), expected.size());
   outputs_compared += !expected.empty();
   return expected;

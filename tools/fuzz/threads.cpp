@@ -16,7 +16,7 @@ std::atomic<int> read_microseconds{0};
 
 uint32_t read_and_decode(FileSet::Reads& reads, size_t file, int64_t size) {
   thread_local const auto own = std::make_unique<Decoder>();
-  const Kernels& kernels = avx2_kernels() ? *avx2_kernels() : portable_kernels();
+  const Kernels& kernels = *kernel_levels().back();
   std::vector<uint8_t> bytes(size), out(24 * 24 * 3);
   check(reads.read(file, bytes.data()) == 0, "the file is read");
   Header header;

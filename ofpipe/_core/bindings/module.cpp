@@ -8,9 +8,10 @@ namespace ofpipe {
 namespace {
 
 const Kernels& kernels_named(const std::string& name) {
-  if (name == portable_kernels().name) return portable_kernels();
-  require(avx2_kernels() && name == avx2_kernels()->name, "these kernels cannot run here");
-  return *avx2_kernels();
+  const Kernels* named = nullptr;
+  for (const Kernels* level : kernel_levels()) named = name == level->name ? level : named;
+  require(named, "these kernels cannot run here");
+  return *named;
 }
 
 }  // namespace
@@ -60,8 +61,8 @@ NB_MODULE(_native, module) {
   module.attr("sample_offsets") = offsets;
 
   module.def("kernel_levels", [] {
-    std::vector<std::string> names = {portable_kernels().name};
-    if (avx2_kernels()) names.emplace_back(avx2_kernels()->name);
+    std::vector<std::string> names;
+    for (const Kernels* level : kernel_levels()) names.emplace_back(level->name);
     return names;
   });
 }

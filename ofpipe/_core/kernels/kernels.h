@@ -7,12 +7,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "shared/blur.h"
 #include "shared/formats.h"
 #include "shared/warp_samples.h"
 
 namespace ofpipe {
+
+constexpr int kWidestVector = 32;  // in bytes, at any level
 
 struct Lanes;
 struct CoefficientList;
@@ -42,11 +45,11 @@ struct PixelGrid {
 
 // Each output pixel is a weighted sum of `count` neighbouring pixels, added from the left.
 struct PixelTaps {
-  static constexpr int kMostChannels = 4;
+  static constexpr int kMostChannels = 4, kGroup = 2;
 
   int outputs, count, channels;
-  const int32_t* starts;  // in bytes; padded to an even number of outputs
-  const float* weights;   // by pair of outputs, then tap, then output, kMostChannels times each
+  const int32_t* starts;  // in bytes; padded to whole groups of outputs
+  const float* weights;   // by group of outputs, then tap, then output, kMostChannels times each
 };
 
 // How a weighted sum of rows becomes a sample: sum * scale + bias, rounded to even and clipped.
@@ -78,14 +81,14 @@ struct Weighted {
 
 struct Kernels {
   const char* name;
-#define OFPIPE_KERNEL(level, result, name, parameters) result(*name) parameters;
+#define OFPIPE_KERNEL(source, result, name, parameters) result(*name) parameters;
 #include "kernels/list.h"
 #undef OFPIPE_KERNEL
 };
 
 const Kernels& portable_kernels();
 
-// Null unless both the build and this processor have them.
-const Kernels* avx2_kernels();
+// Those that both the build and this processor have, from the slowest to the fastest.
+std::vector<const Kernels*> kernel_levels();
 
 }  // namespace ofpipe

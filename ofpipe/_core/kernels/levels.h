@@ -1,16 +1,22 @@
-// Declares every kernel once per level.
+// Declares every kernel once per level. `narrower` takes rows that are shorter than a vector.
 #pragma once
 
 #include "kernels/kernels.h"
 
-#define OFPIPE_KERNEL(level, result, name, parameters) result name parameters;
+#define OFPIPE_KERNEL(source, result, name, parameters) result name parameters;
 
 namespace ofpipe::portable {
 #include "kernels/list.h"
 }
 
-namespace ofpipe::avx2 {
+namespace ofpipe::v128 {
+namespace narrower = portable;
 #include "kernels/list.h"
-}
+}  // namespace ofpipe::v128
+
+namespace ofpipe::avx2 {
+namespace narrower = v128;
+#include "kernels/list.h"
+}  // namespace ofpipe::avx2
 
 #undef OFPIPE_KERNEL

@@ -1,83 +1,85 @@
-// Every kernel, as OFPIPE_KERNEL(level, result, name, parameters). Whoever includes this file
+// Every kernel, as OFPIPE_KERNEL(source, result, name, parameters). Whoever includes this file
 // defines that macro first.
 //
-// Each kernel has a version in portable/. `level` is avx2 if it has a twin in avx2/ that gives the
-// same bytes, and portable if that one version serves all processors.
+// Each kernel has a version in portable/. `source` is vector if it has a twin in vector/ that gives
+// the same bytes, and portable if that one version serves all processors.
 
 // Copies a scan without its stuffed zeros, and moves both pointers on. It stops at the end, or at
 // a 0xFF that no zero follows.
-OFPIPE_KERNEL(avx2, void, unstuff, (const uint8_t*& in, const uint8_t* end, uint8_t*& out))
+OFPIPE_KERNEL(vector, void, unstuff, (const uint8_t*& in, const uint8_t* end, uint8_t*& out))
 // Runs the lanes until some that have a bit in `busy` reach their end, or a code that has no
 // entry, and returns their bits. The others are at their end already.
-OFPIPE_KERNEL(avx2, uint32_t, run_lanes, (Lanes & lanes, uint32_t busy))
+OFPIPE_KERNEL(vector, uint32_t, run_lanes, (Lanes & lanes, uint32_t busy))
 // Into blocks of zeros in natural order. The list is not empty, and is used up.
-OFPIPE_KERNEL(avx2, void, place_coefficients, (CoefficientList & list, int count, int16_t* blocks))
-OFPIPE_KERNEL(avx2, void, inverse_dct, (const BlockRun& blocks))
+OFPIPE_KERNEL(vector, void, place_coefficients,
+              (CoefficientList & list, int count, int16_t* blocks))
+OFPIPE_KERNEL(vector, void, inverse_dct, (const BlockRun& blocks))
 // Chroma upsampling, from `count` samples. `near` is the row that the output lies in and `far`
 // the next closest. The two that double the width also read the samples at -1 and `count`.
-OFPIPE_KERNEL(avx2, void, upsample_wide, (const uint8_t* near, int count, uint8_t* out))
-OFPIPE_KERNEL(avx2, void, upsample_high,
+OFPIPE_KERNEL(vector, void, upsample_wide, (const uint8_t* near, int count, uint8_t* out))
+OFPIPE_KERNEL(vector, void, upsample_high,
               (const uint8_t* near, const uint8_t* far, int rounding, int count, uint8_t* out))
-OFPIPE_KERNEL(avx2, void, upsample_both,
+OFPIPE_KERNEL(vector, void, upsample_both,
               (const uint8_t* near, const uint8_t* far, int count, uint8_t* out))
-OFPIPE_KERNEL(avx2, void, ycbcr_to_rgb,
+OFPIPE_KERNEL(vector, void, ycbcr_to_rgb,
               (const uint8_t* const* ycbcr, int count, uint8_t* const* rgb))
 // One row of 1 or 3 planes through the filter.
-OFPIPE_KERNEL(avx2, void, resize_row,
+OFPIPE_KERNEL(vector, void, resize_row,
               (const Filter& filter, const uint8_t* const* in, int planes, uint8_t* const* out))
 // The weighted sum of `taps` rows; `rows` and `weights` are padded to an even length.
-OFPIPE_KERNEL(avx2, void, blend_rows,
+OFPIPE_KERNEL(vector, void, blend_rows,
               (const uint8_t* const* rows, const int16_t* weights, int taps, int shift, int count,
                uint8_t* out))
 // The two passes of Resampler. Its rows of floats have room for whole vectors too.
-OFPIPE_KERNEL(avx2, void, sum_pixels, (const PixelTaps& taps, const uint8_t* in, float* out))
-OFPIPE_KERNEL(avx2, void, sum_rows,
+OFPIPE_KERNEL(vector, void, sum_pixels, (const PixelTaps& taps, const uint8_t* in, float* out))
+OFPIPE_KERNEL(vector, void, sum_rows,
               (const float* const* rows, const float* weights, int taps, Rounding rounding,
                int count, uint8_t* out))
-OFPIPE_KERNEL(avx2, void, interleave, (const uint8_t* const* planes, int count, uint8_t* out))
+OFPIPE_KERNEL(vector, void, interleave, (const uint8_t* const* planes, int count, uint8_t* out))
 // It reads exact lengths. It may write `past_cache`, which spares reading the memory first. Other
 // threads see such writes only after finish_writes.
-OFPIPE_KERNEL(avx2, void, normalize,
+OFPIPE_KERNEL(vector, void, normalize,
               (const uint8_t* in, int count, const Affine& affine, Element element, bool past_cache,
                void* out))
-OFPIPE_KERNEL(avx2, void, finish_writes, ())
+OFPIPE_KERNEL(vector, void, finish_writes, ())
 // A whole image of 1 or 3 channels. It reads exact lengths, too.
-OFPIPE_KERNEL(avx2, void, standardize,
+OFPIPE_KERNEL(vector, void, standardize,
               (const PixelGrid& image, const Selection& selection, const Standardization& how,
                float* out))
-OFPIPE_KERNEL(avx2, uint32_t, crc32c, (const uint8_t* data, size_t size))
+OFPIPE_KERNEL(vector, uint32_t, crc32c, (const uint8_t* data, size_t size))
 
 // Augmentation. These change exactly `count` samples where they lie.
-OFPIPE_KERNEL(avx2, void, look_up, (const uint8_t* table, size_t count, uint8_t* samples))
+OFPIPE_KERNEL(vector, void, look_up, (const uint8_t* table, size_t count, uint8_t* samples))
 // base + factor * (sample - base) in floats, cut to a whole number; the factor is within 256.
-OFPIPE_KERNEL(avx2, void, enhance,
+OFPIPE_KERNEL(vector, void, enhance,
               (const uint8_t* base, float factor, size_t count, uint8_t* samples))
 // A whole turn is 255.
-OFPIPE_KERNEL(avx2, void, shift_hue, (int shift, size_t count, uint8_t* const* rgb))
+OFPIPE_KERNEL(vector, void, shift_hue, (int shift, size_t count, uint8_t* const* rgb))
 // Also gives the sum.
-OFPIPE_KERNEL(avx2, uint64_t, luma, (const uint8_t* const* rgb, size_t count, uint8_t* out))
+OFPIPE_KERNEL(vector, uint64_t, luma, (const uint8_t* const* rgb, size_t count, uint8_t* out))
 // Filters. They read the neighbours of the first and last sample too. `smooth` is Pillow's.
-OFPIPE_KERNEL(avx2, void, smooth, (const uint8_t* in, ptrdiff_t stride, size_t count, uint8_t* out))
-OFPIPE_KERNEL(avx2, void, box_blur,
+OFPIPE_KERNEL(vector, void, smooth,
+              (const uint8_t* in, ptrdiff_t stride, size_t count, uint8_t* out))
+OFPIPE_KERNEL(vector, void, box_blur,
               (const uint8_t* in, ptrdiff_t step, BoxTaps taps, size_t count, uint8_t* out))
-OFPIPE_KERNEL(avx2, void, blur_down,
+OFPIPE_KERNEL(vector, void, blur_down,
               (const uint8_t* in, ptrdiff_t stride, SymmetricTaps taps, size_t count, int16_t* out))
 // Into rows with no gaps, of exact length.
-OFPIPE_KERNEL(avx2, void, blur_across,
+OFPIPE_KERNEL(vector, void, blur_across,
               (const int16_t* in, ptrdiff_t stride, SymmetricTaps taps, int width, int rows,
                uint8_t* out))
-OFPIPE_KERNEL(avx2, void, pack_pixels, (const uint8_t* const* rgb, int count, uint32_t* out))
+OFPIPE_KERNEL(vector, void, pack_pixels, (const uint8_t* const* rgb, int count, uint32_t* out))
 // One row of a warp, of exact length. Like Pillow, the two that interpolate round down.
-OFPIPE_KERNEL(avx2, void, warp_nearest,
+OFPIPE_KERNEL(vector, void, warp_nearest,
               (PackedImage image, FixedLine line, uint32_t fill, int count, uint8_t* const* rgb))
-OFPIPE_KERNEL(avx2, void, warp_bilinear,
+OFPIPE_KERNEL(vector, void, warp_bilinear,
               (PackedImage image, Line line, int count, uint8_t* const* rgb))
-OFPIPE_KERNEL(avx2, void, warp_bicubic,
+OFPIPE_KERNEL(vector, void, warp_bicubic,
               (PackedImage image, Line line, int count, uint8_t* const* rgb))
 // These two write as `normalize` does. For kUint8 they clip, and round to even.
-OFPIPE_KERNEL(avx2, void, mix_values,
+OFPIPE_KERNEL(vector, void, mix_values,
               (Weighted<float> rows, int count, Element element, bool past_cache, void* out))
 // The same, once both rows are normalized.
-OFPIPE_KERNEL(avx2, void, mix_samples,
+OFPIPE_KERNEL(vector, void, mix_samples,
               (Weighted<uint8_t> rows, int count, const Affine& affine, Element element,
                bool past_cache, void* out))

@@ -145,24 +145,30 @@ void FilterBuilder::quantize(int outputs, bool reversed) {
 void FilterBuilder::add_shuffles() {
   constexpr int kMaxShuffledTaps = 16;
   if (filter_.max_taps > kMaxShuffledTaps) return;
+  constexpr size_t kGroup = Filter::kGroup;
   const size_t padded = first_.size(), pairs = ceil_div(filter_.max_taps, 2);
-  quad_first_.resize(padded / 4);
-  quad_shuffle_.resize(padded * 4);
+  quad_first_.resize(padded / 4), quad_shuffle_.resize(padded);
+  int farthest = 0;  // that an output starts from the others of its four
+  for (size_t i = 0; i < padded; i += 4) {
+    const int32_t* const first = &first_[i];
+    const int start = quad_first_[i / 4] = std::min(first[0], first[3]);
+    farthest = std::max(farthest, std::abs(first[0] - first[3]));
+    // Bytes n and n + 1, each followed by a zero.
+    for (size_t j = 0; j < 4; ++j)
+      quad_shuffle_[i + j] = 0x80018000 + 0x10001u * (first[j] - start);
+  }
+  if (farthest > 14) return;
+  filter_.quad_span = farthest + 2 * pairs;
   pair_weights_.resize(padded * pairs * 2);
-  for (size_t i = 0; i < padded; ++i) {
-    const int start = quad_first_[i / 4] = std::min(first_[i / 4 * 4], first_[i / 4 * 4 + 3]);
-    const int index = first_[i] - start;
-    if (index > 14) return;
-    const uint8_t widened_pair[4] = {static_cast<uint8_t>(index), 0x80,
-                                     static_cast<uint8_t>(index + 1), 0x80};
-    std::memcpy(&quad_shuffle_[4 * i], widened_pair, 4);
+  int16_t* out = pair_weights_.data();
+  for (size_t group = 0, row_size = filter_.row_size; group < padded; group += kGroup) {
     for (size_t pair = 0; pair < pairs; ++pair) {
-      const size_t slot = (i / Filter::kGroup * pairs + pair) * Filter::kGroup + i % Filter::kGroup;
-      std::memcpy(&pair_weights_[2 * slot], &weights_[i * filter_.row_size + 2 * pair], 4);
+      const int16_t* const weights = &weights_[group * row_size + 2 * pair];
+      for (size_t i = 0; i < kGroup; ++i, out += 2) std::memcpy(out, weights + i * row_size, 4);
     }
   }
   filter_.quad_first = quad_first_.data();
-  filter_.quad_shuffle = quad_shuffle_.data();
+  filter_.quad_shuffle = reinterpret_cast<const uint8_t*>(quad_shuffle_.data());
   filter_.pair_weights = pair_weights_.data();
 }
 

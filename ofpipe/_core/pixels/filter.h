@@ -29,7 +29,7 @@ struct Axis {
 // Output i is the sum of weights[i * row_size + t] * input[first[i] + t] over t < taps[i], shifted
 // down by `shift` and rounded. Outputs are padded with empty ones to a multiple of kGroup.
 struct Filter {
-  static constexpr int kGroup = 8;
+  static constexpr int kGroup = 16;
 
   int outputs;
   int begin, end;                 // the source samples that it reads; first[] counts from `begin`
@@ -39,9 +39,10 @@ struct Filter {
   const int16_t* weights;  // zero from taps[i] to row_size, a multiple of 16
 
   // The same filter for byte shuffles, or null: each four outputs find a pair of taps in 16 bytes.
+  const int16_t* pair_weights;  // by group, then pair of taps, then output
   const int32_t* quad_first;    // where those bytes start, for the first pair
   const uint8_t* quad_shuffle;  // 16 indices for each four outputs
-  const int16_t* pair_weights;  // by group, then pair of taps, then output
+  int quad_span;                // the most bytes that hold all pairs of four outputs
 };
 
 class FilterBuilder {
@@ -66,7 +67,7 @@ class FilterBuilder {
   Filter filter_ = {};
   std::vector<int32_t> first_, taps_, quad_first_;
   std::vector<int16_t> weights_, pair_weights_;
-  std::vector<uint8_t> quad_shuffle_;
+  std::vector<uint32_t> quad_shuffle_;
 };
 
 }  // namespace ofpipe

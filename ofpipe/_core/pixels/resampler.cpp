@@ -17,15 +17,16 @@ void pad_row(const PixelGrid& image, int y, int before, int after, uint8_t* out)
 }  // namespace
 
 PixelTaps Resampler::spread(const TapTable& across, int channels) {
-  constexpr size_t kLanes = PixelTaps::kMostChannels;
-  const size_t padded = round_up(across.outputs, 2), taps = across.taps;
+  constexpr size_t kLanes = PixelTaps::kMostChannels, kGroup = PixelTaps::kGroup;
+  const size_t padded = round_up<size_t>(across.outputs, kGroup), taps = across.taps;
   starts_.resize(padded);
   column_weights_.resize(padded * taps * kLanes);
   for (size_t i = 0; i < padded; ++i) {
     const int output = std::min(static_cast<int>(i), across.outputs - 1);
     starts_[i] = across.first(output) * channels;
     for (int t = 0; t < across.taps; ++t) {
-      float* const lanes = &column_weights_[((i / 2 * taps + t) * 2 + i % 2) * kLanes];
+      float* const lanes =
+          &column_weights_[((i / kGroup * taps + t) * kGroup + i % kGroup) * kLanes];
       std::fill_n(lanes, kLanes, across.weight(output, t));
     }
   }
@@ -48,7 +49,8 @@ void Resampler::run(const Kernels& kernels, const PixelGrid& image, const TapTab
 
   // A ring of source rows that have their new width already.
   const int count = across.outputs * image.channels;
-  const size_t pitch = round_up<size_t>(count + 2 * PixelTaps::kMostChannels, 32);
+  const size_t pitch =
+      round_up<size_t>(count + PixelTaps::kGroup * PixelTaps::kMostChannels, kWidestVector);
   float* const ring = reinterpret_cast<float*>(ring_.reserve(down.taps * pitch * sizeof(float)));
   uint8_t* const result = result_.reserve(count);
   held_.assign(down.taps, -1);

@@ -20,7 +20,7 @@ void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter
   // their blend, and that narrowed.
   const int source_width = horizontal.end - horizontal.begin;
   const int narrow_size = round_up(horizontal.outputs, Filter::kGroup);
-  const int plane_size = height_first ? round_up(source_width, 32) : narrow_size;
+  const int plane_size = height_first ? round_up(source_width, kWidestVector) : narrow_size;
   const size_t pitch = round_up(planes * plane_size, 64) | 64;
   const size_t ring_rows = vertical.max_taps;
   uint8_t* const ring = memory_.reserve((ring_rows + 1) * pitch + planes * narrow_size);

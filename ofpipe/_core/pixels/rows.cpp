@@ -10,7 +10,7 @@ void WindowRows::start(const Kernels& kernels, const Header& header, PlaneSource
                        Rect window, int components) {
   kernels_ = &kernels, header_ = &header, decoder_ = &decoder;
   window_ = window, components_ = components, reads_held_ = is_gray_ = false;
-  const size_t pitch = round_up(window.width, 64) + 64;
+  const size_t pitch = (round_up(window.width, 64) + 2 * kWidestVector) | 64;
   uint8_t* memory = memory_.reserve(6 * pitch);
   for (uint8_t** rows : {chroma_, rgb_}) {
     for (int c = 0; c < 3; ++c, memory += pitch) rows[c] = memory;
@@ -22,7 +22,7 @@ void WindowRows::start_held(Rect window, int components) {
 }
 
 void WindowRows::hold() {
-  held_window_ = window_, held_pitch_ = round_up(window_.width, 32);
+  held_window_ = window_, held_pitch_ = round_up(window_.width, kWidestVector);
   held_ = held_memory_.reserve(held_pitch_ * components_ * window_.height);
   for (int y = 0; y < window_.height; ++y) {
     uint8_t* planes[3] = {};
@@ -75,7 +75,7 @@ const uint8_t* const* WindowRows::row(int y) {
 
 void WindowRows::write_row(int y, uint8_t* const* planes) {
   if (is_gray_) {
-    kernels_->luma(components_of(y), round_up(window_.width, 32), planes[0]);
+    kernels_->luma(components_of(y), round_up(window_.width, kWidestVector), planes[0]);
   } else if (reads_held_) {
     const uint8_t* const* held = components_of(y);
     for (int c = 0; c < components_; ++c) std::memcpy(planes[c], held[c], window_.width);

@@ -37,12 +37,12 @@ void sum_floats(const float* const* rows, const float* weights, int taps, Roundi
 }  // namespace
 
 void sum_pixels(const PixelTaps& taps, const uint8_t* in, float* out) {
-  constexpr ptrdiff_t kLanes = PixelTaps::kMostChannels;
+  constexpr ptrdiff_t kLanes = PixelTaps::kMostChannels, kGroup = PixelTaps::kGroup;
   for (ptrdiff_t i = 0; i < taps.outputs; ++i) {
-    const float* weight = taps.weights + (i / 2 * taps.count * 2 + i % 2) * kLanes;
+    const float* weight = taps.weights + (i / kGroup * taps.count * kGroup + i % kGroup) * kLanes;
     const uint8_t* pixel = in + taps.starts[i];
     float sums[kLanes] = {};
-    for (int t = 0; t < taps.count; ++t, weight += 2 * kLanes, pixel += taps.channels) {
+    for (int t = 0; t < taps.count; ++t, weight += kGroup * kLanes, pixel += taps.channels) {
       for (int c = 0; c < kLanes; ++c) sums[c] += pixel[c] * weight[c];
     }
     std::copy_n(sums, kLanes, out + i * taps.channels);

@@ -1,11 +1,8 @@
 // The CRC instruction takes three cycles but starts every cycle, so three stretches run at once.
-#include <cstring>
-
-#include "kernels/avx2/vectors.h"
 #include "kernels/crc_constants.h"
-#include "kernels/levels.h"
+#include "kernels/vector/vectors.h"
 
-namespace ofpipe::avx2 {
+namespace ofpipe::OFPIPE_LEVEL {
 namespace {
 
 constexpr size_t kStretch = 512;
@@ -32,14 +29,13 @@ struct Carry {
 constexpr Carry kCarry;
 
 inline uint64_t add_word(uint64_t state, const uint8_t* data) {
-  uint64_t word;
-  std::memcpy(&word, data, sizeof word);
-  return _mm_crc32_u64(state, word);
+  return add_to_crc(state, load<uint64_t>(data));
 }
 
 }  // namespace
 
 uint32_t crc32c(const uint8_t* data, size_t size) {
+  if (!has_crc_instruction()) return portable::crc32c(data, size);
   uint64_t state = ~0u;
   for (; size >= 3 * kStretch; data += 3 * kStretch, size -= 3 * kStretch) {
     uint64_t second = 0, third = 0;
@@ -51,8 +47,8 @@ uint32_t crc32c(const uint8_t* data, size_t size) {
     state = kCarry(kCarry(state) ^ second) ^ third;
   }
   for (; size >= 8; data += 8, size -= 8) state = add_word(state, data);
-  for (; size > 0; ++data, --size) state = _mm_crc32_u8(static_cast<uint32_t>(state), *data);
+  for (; size > 0; ++data, --size) state = add_to_crc(state, *data);
   return ~static_cast<uint32_t>(state);
 }
 
-}  // namespace ofpipe::avx2
+}  // namespace ofpipe::OFPIPE_LEVEL

@@ -1,0 +1,149 @@
+#include "kernels/vector/vectors.h"
+
+namespace ofpipe::OFPIPE_LEVEL {
+namespace {
+
+// For each 16 bytes of 48 interleaved ones and each plane: the pixels to take from that plane.
+struct InterleaveShuffles {
+  int8_t index[3][3][16] = {};
+
+  constexpr InterleaveShuffles() {
+    for (int byte = 0; byte < 48; ++byte) {
+      for (int plane = 0; plane < 3; ++plane) {
+        index[byte / 16][plane][byte % 16] = static_cast<int8_t>(byte % 3 == plane ? byte / 3 : -1);
+      }
+    }
+  }
+};
+
+// Like to_float16, these fill the start of a vector.
+inline U8 to_bfloat16(F32 values) {
+  const U32 bits = U32(values);
+  const I32 halves = I32((bits + (bits >> 16 & 1) + 0x7FFF) >> 16);
+  return U8(pack_unsigned(halves, last_part(halves)));
+}
+
+inline U8 to_uint8(F32 values) {
+  const I32 whole = rounded(min(max(values, F32{}), all<F32>(255)));
+  const I16 shorts = pack_signed(whole, last_part(whole));
+  return pack_unsigned(shorts, shorts);
+}
+
+// Reads only `count` of them.
+inline F32 floats_at(const float* in, int count) {
+  float last[kInts] = {};
+  return load<F32>(count < kInts ? std::memcpy(last, in, count * sizeof(float)) : in);
+}
+
+// No fused multiply-add: it would round differently from the portable twin.
+inline F32 normalized_at(const uint8_t* in, int count, const Affine& affine, int phase) {
+  uint8_t last[kInts] = {};
+  if (count < kInts) in = static_cast<const uint8_t*>(std::memcpy(last, in, count));
+  return to_floats(load_ints(in)) * load<F32>(affine.scale + phase) +
+         load<F32>(affine.bias + phase);
+}
+
+// `values(i, count, phase)` gives up to a vector of floats from i on; `phase` is i's place in an
+// Affine. `convert` turns each into kSize bytes.
+template <int kSize, bool kStreams, class Values, class Convert>
+inline void write_with(Values values, int count, void* target, Convert convert) {
+  constexpr int kPeriod = 3 * kInts;
+  static_assert(Affine::kPeriod % kPeriod == 0);
+  auto* const out = static_cast<uint8_t*>(target);
+  const auto write_vector = [&](ptrdiff_t i, int phase) {
+    const U8 bytes = convert(values(i, kInts, phase));
+    if constexpr (kStreams) {
+      stream<kSize * kInts>(out + i * kSize, bytes);
+    } else {
+      store_piece<kSize * kInts>(out + i * kSize, bytes);
+    }
+  };
+  ptrdiff_t i = 0;
+  int phase = 0;
+  for (; i + kPeriod <= count; i += kPeriod) {
+    for (int j = 0; j < kPeriod; j += kInts) write_vector(i + j, j);
+  }
+  for (; i + kInts <= count; i += kInts, phase += kInts) write_vector(i, phase);
+  if (const unsigned rest = static_cast<unsigned>(count) % kInts) {
+    const U8 last = convert(values(i, rest, phase));
+    std::memcpy(out + i * kSize, &last, rest * kSize);
+  }
+}
+
+template <bool kStreams, class Values>
+inline void write_as(Element element, Values values, int count, void* out) {
+  if (element == Element::kFloat32) {
+    write_with<4, kStreams>(values, count, out, [](F32 floats) { return U8(floats); });
+  } else if (element == Element::kFloat16) {
+    write_with<2, kStreams>(values, count, out, [](F32 floats) { return to_float16(floats); });
+  } else {
+    write_with<2, kStreams>(values, count, out, [](F32 floats) { return to_bfloat16(floats); });
+  }
+}
+
+template <class Values>
+inline void write(Element element, Values values, int count, bool past_cache, void* out) {
+  if (element == Element::kUint8) {
+    return write_with<1, false>(values, count, out, [](F32 floats) { return to_uint8(floats); });
+  }
+  // Only whole cache lines go past the cache at a profit.
+  const size_t size = static_cast<size_t>(count) * (element == Element::kFloat32 ? 4 : 2);
+  const bool streams = past_cache && (reinterpret_cast<uintptr_t>(out) | size) % 64 == 0;
+  streams ? write_as<true>(element, values, count, out)
+          : write_as<false>(element, values, count, out);
+}
+
+}  // namespace
+
+void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
+  static constexpr InterleaveShuffles kShuffles;
+  const uint8_t* const in[3] = {planes[0], planes[1], planes[2]};
+  if (count < kBytes) return narrower::interleave(planes, count, out);
+  for (int next = 0; next < count; next += kBytes) {
+    const int i = next + kBytes <= count ? next : count - kBytes;  // the last may overlap
+    U8 thirds[3] = {};
+    for (int plane = 0; plane < 3; ++plane) {
+      for (int third = 0; third < 3; ++third) {
+        thirds[third] |=
+            shuffle(load<U8>(in[plane] + i), load_repeated(kShuffles.index[third][plane]));
+      }
+    }
+#pragma GCC unroll 12
+    for (int j = 0; j < 3 * kParts; ++j)
+      store_piece<16>(out + 3 * i + 16 * j, thirds[j % 3], j / 3);
+  }
+}
+
+[[gnu::flatten]] void normalize(const uint8_t* in, int count, const Affine& affine, Element element,
+                                bool past_cache, void* out) {
+  if (element == Element::kUint8) {
+    std::memcpy(out, in, count);
+    return;
+  }
+  const auto values = [in, &affine](ptrdiff_t i, int length, int phase) {
+    return normalized_at(in + i, length, affine, phase);
+  };
+  write(element, values, count, past_cache, out);
+}
+
+[[gnu::flatten]] void mix_values(Weighted<float> rows, int count, Element element, bool past_cache,
+                                 void* out) {
+  const auto values = [rows](ptrdiff_t i, int length, int) {
+    return floats_at(rows.first + i, length) * rows.first_weight +
+           floats_at(rows.second + i, length) * rows.second_weight;
+  };
+  write(element, values, count, past_cache, out);
+}
+
+[[gnu::flatten]] void mix_samples(Weighted<uint8_t> rows, int count, const Affine& affine,
+                                  Element element, bool past_cache, void* out) {
+  const auto values = [rows, &affine](ptrdiff_t i, int length, int phase) {
+    return normalized_at(rows.first + i, length, affine, phase) * rows.first_weight +
+           normalized_at(rows.second + i, length, affine, phase) * rows.second_weight;
+  };
+  write(element, values, count, past_cache, out);
+}
+
+void finish_writes() { finish_streams(); }
+
+}  // namespace ofpipe::OFPIPE_LEVEL

@@ -1,0 +1,276 @@
+// What vectors.h needs of SSE4.1 and AVX2. neon.h has the same names.
+#pragma once
+
+#include <immintrin.h>
+
+namespace ofpipe::OFPIPE_LEVEL {
+
+#if OFPIPE_VECTOR_BYTES == 16
+#define OFPIPE_X86(name) _mm_##name
+using Raw = __m128i;
+#else
+#define OFPIPE_X86(name) _mm256_##name
+using Raw = __m256i;
+#endif
+
+#define OFPIPE_BINARY(Result, name, A, B, instruction) \
+  OFPIPE_INLINE Result name(A a, B b) { return Result(OFPIPE_X86(instruction)(Raw(a), Raw(b))); }
+
+// Lanes of both in turn, from the first or the second half.
+OFPIPE_BINARY(U8, zip_low, U8, U8, unpacklo_epi8)
+OFPIPE_BINARY(U8, zip_high, U8, U8, unpackhi_epi8)
+OFPIPE_BINARY(I16, zip_low, I16, I16, unpacklo_epi16)
+OFPIPE_BINARY(I16, zip_high, I16, I16, unpackhi_epi16)
+OFPIPE_BINARY(I32, zip_low, I32, I32, unpacklo_epi32)
+OFPIPE_BINARY(I32, zip_high, I32, I32, unpackhi_epi32)
+OFPIPE_BINARY(U64, zip_low, U64, U64, unpacklo_epi64)
+OFPIPE_BINARY(U64, zip_high, U64, U64, unpackhi_epi64)
+// The lanes of one, then of the other, clipped to half their width.
+OFPIPE_BINARY(I8, pack_signed, I16, I16, packs_epi16)
+OFPIPE_BINARY(I16, pack_signed, I32, I32, packs_epi32)
+OFPIPE_BINARY(U8, pack_unsigned, I16, I16, packus_epi16)
+OFPIPE_BINARY(U16, pack_unsigned, I32, I32, packus_epi32)
+// Bytes of the first by number. A number is below 16, or from 128 on for a zero.
+OFPIPE_BINARY(U8, shuffle, U8, U8, shuffle_epi8)
+// The sum of each two neighbouring products, which must fit.
+OFPIPE_BINARY(I32, dot, I16, I16, madd_epi16)
+OFPIPE_BINARY(I16, dot, U8, I8, maddubs_epi16)
+// The product over 65536, rounded down; and over 32768, rounded.
+OFPIPE_BINARY(I16, multiply_high, I16, I16, mulhi_epi16)
+OFPIPE_BINARY(U16, multiply_high, U16, U16, mulhi_epu16)
+OFPIPE_BINARY(I16, multiply_rounded, I16, I16, mulhrs_epi16)
+#undef OFPIPE_BINARY
+
+// If the first is not a number, these give the second.
+OFPIPE_INLINE F32 min(F32 a, F32 b) { return OFPIPE_X86(min_ps)(a, b); }
+OFPIPE_INLINE F32 max(F32 a, F32 b) { return OFPIPE_X86(max_ps)(a, b); }
+
+// Ties go to even.
+OFPIPE_INLINE I32 rounded(F32 values) { return I32(OFPIPE_X86(cvtps_epi32)(values)); }
+
+// Of each eight.
+OFPIPE_INLINE U64 sum_bytes(U8 bytes) { return U64(OFPIPE_X86(sad_epu8)(Raw(bytes), Raw{})); }
+
+// The even or the odd lanes of one, then of the other.
+OFPIPE_INLINE U32 even_lanes(U32 a, U32 b) {
+  return U32(OFPIPE_X86(shuffle_ps)(F32(a), F32(b), 0x88));
+}
+OFPIPE_INLINE U32 odd_lanes(U32 a, U32 b) {
+  return U32(OFPIPE_X86(shuffle_ps)(F32(a), F32(b), 0xDD));
+}
+
+OFPIPE_INLINE I16 alternate(U32 even, U32 odd) {
+  return I16(OFPIPE_X86(blend_epi16)(Raw(even), Raw(odd), 0xAA));
+}
+
+// The lower or the upper 16 bits of each lane of both, in turn.
+OFPIPE_INLINE I16 low_shorts(U32 even, U32 odd) { return alternate(even, odd << 16); }
+OFPIPE_INLINE I16 high_shorts(U32 even, U32 odd) { return alternate(even >> 16, odd); }
+
+// Shifts 64 bits up by `count`, and gives those that leave. A count past 31 gives nonsense.
+OFPIPE_INLINE U32 shift_out(U32& high, U32& low, U32 count) {
+#if OFPIPE_VECTOR_BYTES == 16  // which has no shift by lane, so it multiplies
+  const U64 factor = U64(_mm_cvttps_epi32(F32((count + 127) << 23)));
+  const auto times = [](U64 a, U64 b) { return U64(_mm_mul_epu32(Raw(a), Raw(b))); };
+  const auto lows = [](U64 a, U64 b) { return U32(_mm_blend_epi16(Raw(a), Raw(b << 32), 0xCC)); };
+  const auto highs = [](U64 a, U64 b) { return U32(_mm_blend_epi16(Raw(a >> 32), Raw(b), 0xCC)); };
+  const U64 even_low = times(U64(low), factor), odd_low = times(U64(low) >> 32, factor >> 32);
+  const U64 even = times(U64(high), factor), odd = times(U64(high) >> 32, factor >> 32);
+  high = lows(even, odd) | highs(even_low, odd_low), low = lows(even_low, odd_low);
+  return highs(even, odd);
+#else
+  const auto up = [=](U32 bits) { return U32(OFPIPE_X86(sllv_epi32)(Raw(bits), Raw(count))); };
+  const auto out = [=](U32 bits) {
+    return U32(OFPIPE_X86(srlv_epi32)(Raw(bits), Raw(32 - count)));
+  };
+  const U32 taken = out(high);
+  high = up(high) | out(low), low = up(low);
+  return taken;
+#endif
+}
+
+// By a count that is no constant.
+OFPIPE_INLINE I32 shift_down(I32 values, int count) {
+#if OFPIPE_VECTOR_BYTES == 16
+  return values >> count;
+#else
+  return I32(OFPIPE_X86(srav_epi32)(Raw(values), Raw(all<I32>(count))));
+#endif
+}
+
+// A bit for each lane of a comparison's result.
+OFPIPE_INLINE uint64_t bits_of(I8 truths) {
+  return static_cast<uint32_t>(OFPIPE_X86(movemask_epi8)(Raw(truths)));
+}
+
+OFPIPE_INLINE void store_half(void* to, Part part, int half) {
+  half ? _mm_storeh_pi(static_cast<__m64*>(to), __m128(part)) : _mm_storeu_si64(to, __m128i(part));
+}
+
+// The first kSize bytes, to an address that is a multiple of that, past the cache.
+template <int kSize>
+OFPIPE_INLINE void stream(void* to, U8 bytes) {
+  if constexpr (kSize == 8) {
+    _mm_stream_si64(static_cast<long long*>(to), Raw(bytes)[0]);
+  } else if constexpr (kSize == 16) {
+    _mm_stream_si128(static_cast<__m128i*>(to), load<__m128i>(&bytes));
+  } else {
+    OFPIPE_X86(stream_ps)(static_cast<float*>(to), F32(bytes));
+  }
+}
+
+OFPIPE_INLINE void finish_streams() { _mm_sfence(); }
+
+// What crosses parts:
+//
+// load_repeated     the same 16 bytes in every part
+// last_part         moves that part to the first; the others are undefined
+// from_parts        part i is part(i)
+// load_lanes        lane i, of 32 or 64 bits, is at address(i). A gather is slower on AMD's
+//                   processors, and on Intel's with current microcode
+// load_shorts/ints  a byte for each lane
+// join_halves       the first halves of all parts, then the second: what puts a pack in order
+// join_quarters     the same for a pack of packs
+// first/last_parts  those parts of two vectors; with one part, the first or the last vector
+// deal_quarters     undoes join_quarters
+// to_float16        fills the first half of the vector
+#if OFPIPE_VECTOR_BYTES == 16
+
+OFPIPE_INLINE U8 load_repeated(const void* from) { return load<U8>(from); }
+OFPIPE_INLINE Part part_of(U8 bytes, int) { return bytes; }
+OFPIPE_INLINE I32 last_part(I32 values) { return values; }
+
+template <class Function>
+OFPIPE_INLINE U8 from_parts(Function part) {
+  return part(0);
+}
+
+template <class V, class Address>
+OFPIPE_INLINE V load_lanes(Address address) {
+  const auto at = [&](int i) { return load<LaneOf<V>>(address(i)); };
+  if constexpr (sizeof(LaneOf<V>) == 8) {
+    return V{at(0), at(1)};
+  } else {
+    return V{at(0), at(1), at(2), at(3)};
+  }
+}
+
+OFPIPE_INLINE I16 load_shorts(const uint8_t* from) {
+  return I16(_mm_cvtepu8_epi16(_mm_loadu_si64(from)));
+}
+OFPIPE_INLINE I32 load_ints(const uint8_t* from) {
+  return I32(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(load<int>(from))));
+}
+
+OFPIPE_INLINE U8 join_halves(U8 bytes) { return bytes; }
+OFPIPE_INLINE U8 join_quarters(U8 bytes) { return bytes; }
+OFPIPE_INLINE I16 first_parts(I16 a, I16) { return a; }
+OFPIPE_INLINE I16 last_parts(I16, I16 b) { return b; }
+OFPIPE_INLINE U8 deal_quarters(U8 bytes) { return bytes; }
+
+// As the one of shared/formats.h.
+OFPIPE_INLINE U8 to_float16(F32 values) {
+  const U32 bits = U32(values) & 0x7FFFFFFF;
+  const U32 normal = (bits - ((127 - 15) << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
+  const U32 finite = F32(bits) < 0x1p-14f ? U32(F32(bits) + 0.5f) & 0x7FF : normal;
+  const U32 size = F32(bits) >= 65520 ? all<U32>(0x7C00) : finite;
+  const I32 halves = I32(size | (U32(values) >> 16 & 0x8000));
+  return U8(pack_unsigned(halves, halves));
+}
+
+#else
+
+OFPIPE_INLINE U8 load_repeated(const void* from) {
+  return U8(_mm256_broadcastsi128_si256(load<__m128i>(from)));
+}
+OFPIPE_INLINE Part part_of(U8 bytes, int i) {
+  return Part(i ? _mm256_extracti128_si256(Raw(bytes), 1) : _mm256_castsi256_si128(Raw(bytes)));
+}
+OFPIPE_INLINE I32 last_part(I32 values) {
+  return I32(_mm256_castsi128_si256(__m128i(part_of(U8(values), 1))));
+}
+
+template <class Function>
+OFPIPE_INLINE U8 from_parts(Function part) {
+  return U8(_mm256_inserti128_si256(_mm256_castsi128_si256(__m128i(part(0))), __m128i(part(1)), 1));
+}
+
+// Broadcasts from memory and blends keep off the one port that shuffles.
+template <class V, class Address>
+OFPIPE_INLINE V load_lanes(Address address) {
+  const auto at = [&](int i) { return Raw(all<V>(load<LaneOf<V>>(address(i)))); };
+  const auto two = [&](int i) {
+    if constexpr (sizeof(LaneOf<V>) == 8) {
+      return at(i);
+    } else {
+      return _mm256_blend_epi32(at(2 * i), at(2 * i + 1), 0xAA);
+    }
+  };
+  return V(_mm256_blend_epi32(_mm256_blend_epi32(two(0), two(1), 0xCC),
+                              _mm256_blend_epi32(two(2), two(3), 0xCC), 0xF0));
+}
+
+OFPIPE_INLINE I16 load_shorts(const uint8_t* from) {
+  return I16(_mm256_cvtepu8_epi16(load<__m128i>(from)));
+}
+OFPIPE_INLINE I32 load_ints(const uint8_t* from) {
+  return I32(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+
+OFPIPE_INLINE U8 join_halves(U8 bytes) { return U8(_mm256_permute4x64_epi64(Raw(bytes), 0xD8)); }
+OFPIPE_INLINE U8 join_quarters(U8 bytes) {
+  return U8(_mm256_permutevar8x32_epi32(Raw(bytes), Raw(I32{0, 4, 1, 5, 2, 6, 3, 7})));
+}
+OFPIPE_INLINE I16 first_parts(I16 a, I16 b) {
+  return I16(_mm256_permute2x128_si256(Raw(a), Raw(b), 0x20));
+}
+OFPIPE_INLINE I16 last_parts(I16 a, I16 b) {
+  return I16(_mm256_permute2x128_si256(Raw(a), Raw(b), 0x31));
+}
+OFPIPE_INLINE U8 deal_quarters(U8 bytes) {
+  return U8(_mm256_permutevar8x32_epi32(Raw(bytes), Raw(I32{0, 2, 4, 6, 1, 3, 5, 7})));
+}
+
+OFPIPE_INLINE U8 to_float16(F32 values) {
+  return U8(_mm256_castsi128_si256(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)));
+}
+
+#endif
+
+// Looks bytes up in a table of 64 or 256.
+template <int kSize>
+class ByteTable {
+ public:
+  // A shuffle takes an index modulo 16, and gives 0 for a negative one. Each step down by 16 makes
+  // more of them negative, so the XOR of the differences between the rows ends at their own row.
+  OFPIPE_INLINE explicit ByteTable(const uint8_t* table) {
+    for (int i = 0; i < kSize / 16; ++i) {
+      differences_[i] = load_repeated(table + 16 * i);
+      if (i % 8) differences_[i] ^= load_repeated(table + 16 * (i - 1));
+    }
+  }
+
+  OFPIPE_INLINE U8 operator[](U8 index) const {
+    U8 rest = kSize > 128 ? index & 0x7F : index, low = {}, high = {};
+    for (int row = 0; row < 8 && row < kSize / 16; ++row) {
+      low ^= shuffle(differences_[row], rest);
+      if constexpr (kSize > 128) high ^= shuffle(differences_[8 + row], rest);
+      rest = U8(OFPIPE_X86(subs_epi8)(Raw(rest), Raw(all<U8>(16))));
+    }
+    return kSize > 128 ? U8(OFPIPE_X86(blendv_epi8)(Raw(low), Raw(high), Raw(index))) : low;
+  }
+
+ private:
+  U8 differences_[kSize / 16];
+};
+
+// SSE4.2 brought it, one generation after the rest.
+inline bool has_crc_instruction() { return kBytes > 16 || __builtin_cpu_supports("sse4.2"); }
+
+template <class T>
+OFPIPE_INLINE uint64_t add_to_crc(uint64_t state, T data) {
+  asm("crc32 %1, %0" : "+r"(state) : "r"(data));
+  return state;
+}
+
+}  // namespace ofpipe::OFPIPE_LEVEL
