@@ -100,7 +100,7 @@ def test_the_odd_files(tmp_path, device, train):
     options = OPTIONS | {"train": train, "apply_exif_orientation": True, "on_error": "skip"}
     native = ImageLoader(tmp_path, 16, max_skipped=99, **options)
     list(native)
-    left = native.stats.fallback_images
+    left = sum(n for cause, n in native.stats.slow_images.items() if cause != "no index")
     assert_like_native(tmp_path, device, left, max_skipped=99, **options)
     assert native.stats.images - left > 30
 
