@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -135,12 +136,14 @@ def disk_waiting(seconds: float) -> Iterator[None]:
 
 
 def compare_rates(args: argparse.Namespace, cases: dict[str, Case], server: int) -> None:
-    served = 0
+    counts, seconds = Counter[str](), defaultdict[str, float](float)
 
     def batches(name: str) -> Iterator[int]:
-        nonlocal served
-        for count in harness.endless(cases[name].loader(args)):
-            served += count * (name == _WEB)
+        loader, last = cases[name].loader(args), time.process_time()
+        for count in harness.endless(loader):
+            now = time.process_time()
+            counts[name] += count
+            seconds[name], last = seconds[name] + now - last, now
             yield count
 
     with disk_waiting(0):  # a first epoch fills the cache, and indexes the loose files
@@ -151,13 +154,13 @@ def compare_rates(args: argparse.Namespace, cases: dict[str, Case], server: int)
     before = cpu_seconds(server)
     rates = harness.alternate({n: partial(batches, n) for n in cases}, args.rounds, args.seconds)
     spent = cpu_seconds(server) - before
-    print("| Storage | img/s | Ratio | Target | To |\n|---|---|---|---|---|")
+    print("| Storage | img/s | CPU µs an image | Ratio | Target | To |\n" + "|---" * 6 + "|")
     for name, case in cases.items():
         ratios = [a / b for a, b in zip(rates[name], rates[case.baseline], strict=True)]
-        cells = [harness.spread(ratios, ".2f"), case.target, case.baseline]
-        cells = cells if case.target else [""] * 3
-        print(f"| {name} | {harness.spread(rates[name], ',.0f')} |", *(f"{c} |" for c in cells))
-    print(f"\nThe web server took {spent / served * 1e6:.0f} microseconds of CPU time an image.")
+        cells = [harness.spread(rates[name], ",.0f"), f"{seconds[name] / counts[name] * 1e6:.0f}"]
+        compared = [harness.spread(ratios, ".2f"), str(case.target), case.baseline]
+        print(f"| {' | '.join([name, *cells, *(compared if case.target else [''] * 3)])} |")
+    print(f"\nThe web server took {spent / counts[_WEB] * 1e6:.0f} µs of CPU time an image.")
 
 
 def fill_and_hang(args: argparse.Namespace, case: Case, pipe: Any) -> None:
