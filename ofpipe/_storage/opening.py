@@ -9,6 +9,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import Workers
+from ofpipe._storage.s3 import S3Store
 from ofpipe._storage.stores import CONCURRENT_REQUESTS, LocalStore, Store
 
 T = TypeVar("T")
@@ -46,7 +47,8 @@ class Stores:
             from ofpipe._storage.web import WebStore
 
             return WebStore(filesystem, self._retries)
-        return Store(filesystem, self._retries)
+        is_s3 = type(filesystem).__module__ == "s3fs.core"
+        return (S3Store if is_s3 else Store)(filesystem, self._retries)
 
 
 def side_by_side(function: Callable[[T], R], items: Sequence[T], is_local: bool) -> list[R]:

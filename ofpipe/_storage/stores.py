@@ -31,6 +31,18 @@ def time_limit(size: int) -> float:
     return _PATIENCE + size / _SLOWEST_RATE
 
 
+def check_range(name: str, start: int, end: int, given: str | None, length: int | None) -> None:
+    """By an answer's Content-Range and Content-Length, before a whole huge file is read."""
+    if given is None and (start or length != end):
+        raise MachineError(
+            "the server ignores range requests, and answers with the whole file: use one that "
+            "honours them, or download the dataset",
+            part=name,
+        )
+    if given is not None and not given.startswith(f"bytes {start}-"):
+        raise MachineError("the server answers with another range", part=name)
+
+
 class Store:
     """FileNotFoundError and PermissionError are the store's own word. Other failures are tried
     again, and end in a MachineError."""

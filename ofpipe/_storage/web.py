@@ -8,15 +8,10 @@ import aiohttp
 from fsspec.asyn import sync
 from fsspec.implementations.http import HTTPFileSystem
 
-from ofpipe._base.errors import MachineError
-from ofpipe._storage.stores import Sink, Store, time_limit
+from ofpipe._storage.stores import Sink, Store, check_range, time_limit
 
 _SILENCE = 15  # seconds without a byte, as in s3fs
 _PASSING = (408, 425, 429)
-_IGNORES_RANGES = (
-    "the server ignores range requests, and answers with the whole file: use one that honours "
-    "them, or download the dataset"
-)
 
 
 class WebStore(Store):
@@ -41,12 +36,9 @@ class WebStore(Store):
             session, at = await filesystem.set_session(), start
             async with session.get(filesystem.encode_url(path), **options) as response:
                 response.raise_for_status()
-                if response.status != 206 and (start or response.content_length != end):
-                    raise MachineError(_IGNORES_RANGES, part=path)
-                if not response.headers.get("Content-Range", f"bytes {start}-").startswith(
-                    f"bytes {start}-"
-                ):
-                    raise MachineError("the server answers with another range", part=path)
+                assumed = f"bytes {start}-" if response.status == 206 else None
+                given = response.headers.get("Content-Range", assumed)
+                check_range(path, start, end, given, response.content_length)
                 async for data, _ in response.content.iter_chunks():
                     sink(at, memoryview(data))
                     at += len(data)
