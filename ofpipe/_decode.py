@@ -33,6 +33,10 @@ def decode_image(
 
     Raises:
         DataError: The bytes are not a whole image.
+
+    Example:
+        encoded = ofpipe.OFRecordDataset("data/")[0]["encoded"][0]
+        corner = ofpipe.decode_image(encoded, (0, 0, 32, 16))  # uint8 (16, 32, 3)
     """
     output = OutputSpec() if window is None else OutputSpec(partial(_window_crop, window))
     spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)

@@ -34,6 +34,11 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         target_transform: Gets the label, an int.
         image_key, label_key: The features that hold the image file and the label.
         backend, apply_exif_orientation: As for ImageLoader.
+
+    Example:
+        dataset = ofpipe.ImageDataset("photos/")
+        image, label = dataset[0]
+        print(image.size, dataset.classes[label])
     """
 
     _listed: InPlaceDataset | None = None  # for parts, `_source` takes its place

@@ -33,7 +33,12 @@ class Sometimes(Step):
 
 @dataclass(frozen=True)
 class RandomGrayscale(Sometimes):
-    """With probability `p`, the luma in all three channels."""
+    """With probability `p`, the luma in all three channels.
+
+    Example:
+        steps = [ofpipe.augment.RandomGrayscale(p=0.2)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     p: float = 0.1
 
@@ -43,7 +48,12 @@ class RandomGrayscale(Sometimes):
 
 @dataclass(frozen=True)
 class Grayscale(Step):
-    """The luma. The loader's `color` decides the channels, not `num_output_channels`."""
+    """The luma. The loader's `color` decides the channels, not `num_output_channels`.
+
+    Example:
+        steps = [ofpipe.augment.Grayscale()]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     num_output_channels: int = 3
 
@@ -56,7 +66,12 @@ class Grayscale(Step):
 
 @dataclass(frozen=True)
 class RandomInvert(Sometimes):
-    """With probability `p`, the negative."""
+    """With probability `p`, the negative.
+
+    Example:
+        steps = [ofpipe.augment.RandomInvert(p=0.5)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     p: float = 0.5
 
@@ -66,7 +81,12 @@ class RandomInvert(Sometimes):
 
 @dataclass(frozen=True)
 class RandomSolarize(Sometimes):
-    """With probability `p`, inverts the levels from `threshold` up, on the scale of 0 to 255."""
+    """With probability `p`, inverts the levels from `threshold` up, on the scale of 0 to 255.
+
+    Example:
+        steps = [ofpipe.augment.RandomSolarize(threshold=128, p=0.2)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     threshold: float
     p: float = 0.5
@@ -77,7 +97,12 @@ class RandomSolarize(Sometimes):
 
 @dataclass(frozen=True)
 class RandomPosterize(Sometimes):
-    """With probability `p`, keeps the top `bits` of each level."""
+    """With probability `p`, keeps the top `bits` of each level.
+
+    Example:
+        steps = [ofpipe.augment.RandomPosterize(bits=4)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     bits: int
     p: float = 0.5
@@ -88,7 +113,12 @@ class RandomPosterize(Sometimes):
 
 @dataclass(frozen=True)
 class RandomAutocontrast(Sometimes):
-    """With probability `p`, stretches each channel to the whole range."""
+    """With probability `p`, stretches each channel to the whole range.
+
+    Example:
+        steps = [ofpipe.augment.RandomAutocontrast(p=0.5)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     p: float = 0.5
 
@@ -98,7 +128,12 @@ class RandomAutocontrast(Sometimes):
 
 @dataclass(frozen=True)
 class RandomEqualize(Sometimes):
-    """With probability `p`, flattens each channel's histogram."""
+    """With probability `p`, flattens each channel's histogram.
+
+    Example:
+        steps = [ofpipe.augment.RandomEqualize(p=0.5)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     p: float = 0.5
 
@@ -108,7 +143,15 @@ class RandomEqualize(Sometimes):
 
 @dataclass(frozen=True)
 class RandomAdjustSharpness(Sometimes):
-    """With probability `p`, blurs (a factor of 0), keeps (1) or sharpens (above 1)."""
+    """With probability `p`, blurs (a factor of 0), keeps (1) or sharpens (above 1).
+
+    Args:
+        sharpness_factor: That factor.
+
+    Example:
+        steps = [ofpipe.augment.RandomAdjustSharpness(2.0, p=0.5)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     sharpness_factor: float
     p: float = 0.5
@@ -137,6 +180,14 @@ class ColorJitter(Step):
 
     Each is (low, high) or a distance to either side: of a factor of 1, or for `hue` of a turn of
     0, which may reach half a turn.
+
+    Args:
+        brightness, contrast, saturation: A factor of 1 changes nothing. None leaves it out.
+        hue: A share of a whole turn, from -0.5 to 0.5.
+
+    Example:
+        steps = [ofpipe.augment.ColorJitter(0.4, 0.4, 0.2, 0.1)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
     """
 
     brightness: Range | None = None
@@ -161,7 +212,15 @@ class ColorJitter(Step):
 
 @dataclass(frozen=True)
 class GaussianBlur(Step):
-    """torchvision's blur. `kernel_size` is odd and at most 101: one number, or (across, down)."""
+    """torchvision's blur. `kernel_size` is odd and at most 101: one number, or (across, down).
+
+    Args:
+        sigma: The deviation in pixels, or the (low, high) that it is drawn from.
+
+    Example:
+        steps = [ofpipe.augment.GaussianBlur(9, sigma=(0.1, 2.0))]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     kernel_size: int | Sequence[int]
     sigma: Range = (0.1, 2.0)
@@ -184,7 +243,12 @@ class GaussianBlur(Step):
 
 @dataclass(frozen=True)
 class PillowBlur(Step):
-    """Pillow's GaussianBlur, as DINO and DeiT III use it, with a radius of at most 50."""
+    """Pillow's GaussianBlur, as DINO and DeiT III use it, with a radius of at most 50.
+
+    Example:
+        steps = [ofpipe.augment.PillowBlur(radius=(0.1, 2.0))]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     radius: Range = (0.1, 2.0)
 

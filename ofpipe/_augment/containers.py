@@ -33,7 +33,12 @@ class Container(Step):
 
 @dataclass(frozen=True)
 class Compose(Container):
-    """All of `transforms`, in order."""
+    """All of `transforms`, in order.
+
+    Example:
+        inner = [ofpipe.augment.ColorJitter(0.4), ofpipe.augment.RandomEqualize()]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.Compose(inner)])
+    """
 
     def _draw(self, draft: Draft) -> None:
         for step in self.transforms:
@@ -42,7 +47,12 @@ class Compose(Container):
 
 @dataclass(frozen=True)
 class RandomApply(Container):
-    """With probability `p` all of `transforms`, and else none."""
+    """With probability `p` all of `transforms`, and else none.
+
+    Example:
+        inner = [ofpipe.augment.ColorJitter(0.4), ofpipe.augment.RandomEqualize()]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.RandomApply(inner, 0.8)])
+    """
 
     p: float = 0.5
 
@@ -58,7 +68,12 @@ class RandomApply(Container):
 
 @dataclass(frozen=True)
 class RandomChoice(Container):
-    """One of `transforms`. `p` has their weights, which are equal by default."""
+    """One of `transforms`. `p` has their weights, which are equal by default.
+
+    Example:
+        inner = [ofpipe.augment.ColorJitter(0.4), ofpipe.augment.RandomEqualize()]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.RandomChoice(inner)])
+    """
 
     p: Sequence[float] | None = None
 
@@ -98,7 +113,12 @@ class RandomSample(Container):
 
 @dataclass(frozen=True)
 class RandomOrder(Container):
-    """All of `transforms`, in a random order."""
+    """All of `transforms`, in a random order.
+
+    Example:
+        inner = [ofpipe.augment.ColorJitter(0.4), ofpipe.augment.RandomEqualize()]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.RandomOrder(inner)])
+    """
 
     def _draw(self, draft: Draft) -> None:
         RandomSample(self.transforms, len(self.transforms))._draw(draft)
@@ -129,10 +149,11 @@ class InPython(Step):
 
 @dataclass(frozen=True)
 class OnPillow:
-    """Lets a function of a Pillow image stand where a function of a uint8 tensor is wanted.
+    """Lets `function`, of a Pillow image, stand where a function of a uint8 tensor is wanted.
 
     Example:
-        OnPillow(lambda image: image.filter(ImageFilter.MedianFilter(3)))
+        step = ofpipe.augment.OnPillow(lambda image: image.quantize(16))
+        loader = ofpipe.ImageLoader("photos/", 8, transform=step)
     """
 
     function: Callable[[Image.Image], Image.Image]

@@ -25,6 +25,10 @@ class RandomErasing(Step):
             pixel all over.
         inplace: Has no effect.
         count: How many rectangles share that area, as one number or (least, most).
+
+    Example:
+        steps = [ofpipe.augment.RandomErasing(p=0.25, value="random")]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
     """
 
     p: float = 0.5

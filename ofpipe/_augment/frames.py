@@ -14,7 +14,12 @@ from ofpipe._plan.programs import MOST_SIDE, PADDINGS, Kind, Size
 
 @dataclass(frozen=True)
 class RandomHorizontalFlip(Sometimes):
-    """With probability `p`, swaps left and right. A training loader does so already: see `flip`."""
+    """With probability `p`, swaps left and right. A training loader does so already: see `flip`.
+
+    Example:
+        steps = [ofpipe.augment.RandomHorizontalFlip(p=0.5)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     p: float = 0.5
 
@@ -24,7 +29,12 @@ class RandomHorizontalFlip(Sometimes):
 
 @dataclass(frozen=True)
 class RandomVerticalFlip(Sometimes):
-    """With probability `p`, swaps top and bottom."""
+    """With probability `p`, swaps top and bottom.
+
+    Example:
+        steps = [ofpipe.augment.RandomVerticalFlip(p=0.5)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     p: float = 0.5
 
@@ -37,6 +47,13 @@ class Pad(Step):
     """Adds a border: one width, (left and right, top and bottom) or (left, top, right, bottom).
 
     `padding_mode` is "constant", "edge", "reflect" or "symmetric".
+
+    Args:
+        fill: The colour of "constant" padding: one level or three, from 0 to 255.
+
+    Example:
+        steps = [ofpipe.augment.Pad(4, padding_mode="reflect")]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
     """
 
     padding: int | Sequence[int]
@@ -67,7 +84,18 @@ class Pad(Step):
 
 @dataclass(frozen=True)
 class RandomCrop(Step):
-    """Pads as Pad does, and then keeps a random part of `size`: one side, or (height, width)."""
+    """Pads as Pad does, and then keeps a random part of `size`: one side, or (height, width).
+
+    Args:
+        padding: The width of the border, in the forms that Pad takes.
+        pad_if_needed: Pads an image that would else be too small.
+        fill: The colour of "constant" padding: one level or three, from 0 to 255.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+
+    Example:
+        steps = [ofpipe.augment.RandomCrop(224, padding=16)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     size: int | Sequence[int]
     padding: int | Sequence[int] | None = None
@@ -94,7 +122,12 @@ class RandomCrop(Step):
 
 @dataclass(frozen=True)
 class CenterCrop(Step):
-    """Keeps the middle of `size`: one side, or (height, width). What is lacking is black."""
+    """Keeps the middle of `size`: one side, or (height, width). What is lacking is black.
+
+    Example:
+        steps = [ofpipe.augment.CenterCrop(192)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     size: int | Sequence[int]
 

@@ -44,6 +44,14 @@ class MixUp(Mix):
     """For `mix=`: blends each image and label with the one before it in the batch.
 
     The share follows the Beta distribution with `alpha` for both parameters.
+
+    Args:
+        num_classes: The length of the labels that come out.
+        label_smoothing: The share of each label that is spread over all classes.
+
+    Example:
+        mix = ofpipe.augment.MixUp(alpha=0.2, num_classes=10)
+        loader = ofpipe.ImageLoader("photos/", 8, mix=mix)
     """
 
     def _draw(self, draft: Draft) -> None:
@@ -52,7 +60,17 @@ class MixUp(Mix):
 
 @dataclass(frozen=True)
 class CutMix(Mix):
-    """For `mix=`: pastes a box from the image before in the batch, and blends labels by area."""
+    """For `mix=`: pastes a box from the image before in the batch, and blends labels by area.
+
+    Args:
+        alpha: Both parameters of the Beta distribution that the box's share follows.
+        num_classes: The length of the labels that come out.
+        label_smoothing: The share of each label that is spread over all classes.
+
+    Example:
+        mix = ofpipe.augment.CutMix(num_classes=10)
+        loader = ofpipe.ImageLoader("photos/", 8, mix=mix)
+    """
 
     def _draw(self, draft: Draft) -> None:
         side = np.sqrt(1 - draft.beta(self.alpha))

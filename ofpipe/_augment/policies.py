@@ -125,7 +125,17 @@ def _usual_space(bins: int, size: Size) -> dict[str, tuple[Floats, bool]]:
 
 @dataclass(frozen=True)
 class TrivialAugmentWide(Policy):
-    """One of 14 operations at a random strength. `interpolation` and `fill` are for its warps."""
+    """One of 14 operations at a random strength. `interpolation` and `fill` are for its warps.
+
+    Args:
+        num_magnitude_bins: How many strengths there are.
+        interpolation: Of the warps: "nearest", "bilinear" or "bicubic".
+        fill: What a warp leaves uncovered: one level or three, from 0 to 255.
+
+    Example:
+        steps = [ofpipe.augment.TrivialAugmentWide(interpolation="bilinear")]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
@@ -140,7 +150,16 @@ class TrivialAugmentWide(Policy):
 
 @dataclass(frozen=True)
 class RandAugment(Policy):
-    """`num_ops` of 14 operations, at strength `magnitude` of `num_magnitude_bins`."""
+    """`num_ops` of 14 operations, at strength `magnitude` of `num_magnitude_bins`.
+
+    Args:
+        interpolation: Of the warps: "nearest", "bilinear" or "bicubic".
+        fill: What a warp leaves uncovered: one level or three, from 0 to 255.
+
+    Example:
+        steps = [ofpipe.augment.RandAugment(num_ops=2, magnitude=9)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     num_ops: int = 2
     magnitude: int = 9
@@ -166,6 +185,14 @@ class AutoAugment(Policy):
     """One of the 25 pairs of operations that were learned on "imagenet", "cifar10" or "svhn".
 
     `policy` may also be a list of sub-policies, each a list of (name, probability, level to 9).
+
+    Args:
+        interpolation: Of the warps: "nearest", "bilinear" or "bicubic".
+        fill: What a warp leaves uncovered: one level or three, from 0 to 255.
+
+    Example:
+        steps = [ofpipe.augment.AutoAugment("imagenet", "bilinear")]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
     """
 
     policy: Any = "imagenet"
@@ -199,7 +226,15 @@ class AutoAugment(Policy):
 
 @dataclass(frozen=True)
 class ThreeAugment(Step):
-    """DeiT III's: one of gray, solarizing and Pillow's blur, and then ColorJitter without hue."""
+    """DeiT III's: one of gray, solarizing and Pillow's blur, and then ColorJitter without hue.
+
+    Args:
+        color_jitter: How far brightness, contrast and saturation may change, or 0.
+
+    Example:
+        steps = [ofpipe.augment.ThreeAugment(color_jitter=0.3)]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+    """
 
     color_jitter: float = 0.3
 

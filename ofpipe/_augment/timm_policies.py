@@ -119,6 +119,10 @@ class TimmRandAugment(Step):
         config: "rand", then any of m, n, mstd, mmax, inc and p with their numbers.
         interpolation: Of the warps. By default each is bilinear or bicubic at random.
         fill: One level or three, from 0 to 255.
+
+    Example:
+        steps = [ofpipe.augment.TimmRandAugment("rand-m9-mstd0.5-inc1")]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
     """
 
     config: str = "rand-m9-mstd0.5-inc1"

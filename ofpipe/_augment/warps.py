@@ -72,6 +72,14 @@ class RandomRotation(Step):
     """By (low, high) degrees counter-clockwise, or up to one number either way.
 
     `center` is (x, y) in pixels. `fill` is one level or three, from 0 to 255.
+
+    Args:
+        interpolation: "nearest", "bilinear" or "bicubic".
+        expand: Must be False, since all images of a batch have one size.
+
+    Example:
+        steps = [ofpipe.augment.RandomRotation(15, interpolation="bilinear")]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
     """
 
     degrees: Any
@@ -99,6 +107,13 @@ class RandomAffine(Step):
         translate: The largest shifts, as shares of (width, height).
         scale: (low, high).
         shear: Degrees along x, given as `degrees` is; two more numbers are for y.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What the warp leaves uncovered: one level or three, from 0 to 255.
+        center: The fixed point, as (x, y) in pixels. By default the middle.
+
+    Example:
+        steps = [ofpipe.augment.RandomAffine(10, translate=(0.1, 0.1))]
+        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
     """
 
     degrees: Any

@@ -7,7 +7,22 @@ from ofpipe._base import checks
 
 @dataclass(frozen=True, kw_only=True)
 class DaliOptions:
-    """Passed on to `fn.decoders.image_slice` under these names. docs/gpu.md explains them."""
+    """Settings of DALI's decoder, for `ImageLoader(dali_options=...)`, under DALI's own names.
+
+    Args:
+        hw_decoder_load: The share of a batch that goes to the GPU's hardware decoder.
+        hybrid_huffman_threshold: Of the rest, windows with fewer pixels are Huffman-decoded on the
+            CPU.
+        preallocate_width_hint, preallocate_height_hint: The largest image to expect, so that the
+            hardware decoder's buffers never grow.
+        device_memory_padding, host_memory_padding: The bytes that are reserved for each thread.
+        jpeg_fancy_upsampling: Smooth chroma, as Pillow has. None turns it on from nvJPEG 13.2.
+        affine: Pins DALI's threads to cores.
+
+    Example:
+        options = ofpipe.DaliOptions(hw_decoder_load=0.75)
+        loader = ofpipe.ImageLoader("data/", 8, dali_options=options)
+    """
 
     hw_decoder_load: float = 0.65
     hybrid_huffman_threshold: int = 1_000_000

@@ -41,6 +41,12 @@ class DataError(Exception):
         part: The path or URL of the part file.
         record: The record's number within its part, from 0.
         filename: The image's file name.
+
+    Example:
+        try:
+            ofpipe.decode_image(b"not an image")
+        except ofpipe.DataError as error:
+            print(error.filename, error.cause)
     """
 
     def __init__(
@@ -69,5 +75,12 @@ class MachineError(DataError):
     """A fault of the machine, such as a read error, a missing part or a lack of memory.
 
     The sample may well be good, so it is never skipped. A loader that has raised this tries the
-    same batch again at the next call.
+    same batch again at the next call. It has DataError's `cause`, `part`, `record` and `filename`.
+
+    Example:
+        batches = iter(ofpipe.ImageLoader("data/", 8))
+        try:
+            batch = next(batches)
+        except ofpipe.MachineError:
+            batch = next(batches)  # the same batch, once more
     """

@@ -8,7 +8,13 @@ from ofpipe._base.growing import Growing
 
 @dataclass(slots=True)
 class Limits(Growing):
-    """Set an attribute of `ofpipe.limits`, or the variable `OFPIPE_<NAME>` before importing."""
+    """Bounds on what a file may ask for. Input past one is refused, with the bound's name.
+
+    Set an attribute of `ofpipe.limits`, or the variable `OFPIPE_<NAME>` before importing.
+
+    Example:
+        ofpipe.limits.max_jpeg_scans = 256
+    """
 
     max_record_bytes: int = 1 << 30
     max_image_pixels: int = 178_956_970  # where Pillow stops too

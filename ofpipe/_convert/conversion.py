@@ -92,10 +92,25 @@ def convert(
         root: The folder where a list's paths start, or the folder of an archive to convert.
         labels: A file that has the labels of a folder or archive, or False to store none.
         keep_order: Whether the records keep the source's order, and are not shuffled.
+        classes: The class names in order, or a dataset or text file to take them from.
+        parts, part_bytes: The number of parts, or the size of each. By default about 128 MiB.
+        max_side: Shrinks each image that has a longer side, with its masks and boxes.
+        quality: The JPEG quality of what is encoded again.
+        baseline: Stores every image as baseline JPEG, which decodes fastest.
+        skip_bad: Leaves bad images out, and lists them in the report.
+        overwrite: Replaces a dataset in `dest`.
+        seed: Seeds the shuffle.
+        image_key, label_key: The source's columns or features, where they cannot be guessed.
+        num_threads: By default one for each CPU.
+        rank, world_size: For several machines that convert one source together.
 
     Raises:
         DataError: An image is bad and `skip_bad` is not set, or the source is damaged or unclear.
         FileExistsError: `dest` holds a dataset and `overwrite` is not set.
+
+    Example:
+        report = ofpipe.convert("photos/", "small/", max_side=512)
+        print(report.images, report.classes)
     """
     if dest == "":
         raise ValueError("source and dest must each name a path")

@@ -43,6 +43,15 @@ def build_index(
 
     An index whose checksums all match its part is kept, unless `force`. A bad image is reported
     and gets no seek points; a broken part raises DataError. `progress` gets bytes done and total.
+
+    Args:
+        data: The parts: a folder, file or glob, or a list of those.
+        image_key: The feature that holds the image file.
+        num_threads: By default one for each CPU.
+
+    Example:
+        report = ofpipe.build_index("data/")
+        print(report.parts_indexed, report.bad_images)
     """
     parts = find_parts(data, allow_missing=True)
     if remote := [part.name for part in parts if not part.is_local]:

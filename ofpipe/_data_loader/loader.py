@@ -50,9 +50,9 @@ class DataLoader(data.DataLoader[Any]):
             They matter only where torch's own loader does the work.
 
     Example:
-        train = torchvision.datasets.ImageFolder("imagenet/train", transform)
-        loader = ofpipe.DataLoader(train, 256, shuffle=True, num_workers=8)
-        for images, labels in loader:
+        transform = timm.data.create_transform(224, is_training=True)
+        train = torchvision.datasets.ImageFolder("photos/", transform)
+        for images, labels in ofpipe.DataLoader(train, 64, shuffle=True, num_workers=2):
             ...
     """
 

@@ -49,16 +49,55 @@ class ImageLoader:
         data: A folder of images, a list file, COCO's JSON, image paths, or tar or zip shards, which
             are read where they lie. Or OFRecord parts: a folder, file, glob or URL, a list of
             those, or an OFRecordDataset.
-        batch_size: Per rank.
-        size: One side, or (height, width).
-        train: Shuffle, crop at random and flip; else in order, resized and cropped in the centre.
-        augment: A list of steps between resizing and normalizing: torchvision's, timm's or those
-            of `ofpipe.augment`. docs/augmentation.md describes this and the next three.
+        batch_size: The samples in a batch of this rank.
+        size: The output's side, or its (height, width).
+        train: Shuffles, crops at random and flips. False keeps the order and takes the centre.
+        device: Where the batches arrive, such as "cuda".
+        backend, dali_options: "auto", "native", "cuda", "dali" or "pillow", and DALI's settings.
+        num_threads: The decoding threads. By default this rank's share of the CPUs.
+        prefetch: How many batches, or groups of small ones, are made ahead.
+        seed: Decides the order and all draws. None takes one from torch's generator.
+        dtype, channels_last: The images' type and memory format. uint8 is not normalized.
+        mean, std: For normalizing pixels that run from 0 to 1. ImageNet's by default.
+        color: "RGB", or "GRAY" for one channel.
+        image_key: The feature that holds the image file.
+        fields: What comes beside the images: keys, or Mask, Boxes and Text. A mapping gives dict
+            batches, and () gives the images alone.
+        ragged: Those fields whose length varies, which then come as lists.
+        with_index, with_window: Add the samples' numbers, and their windows and flips.
+        area, aspect_ratio: The ranges of a random window's share of the image, and of its width
+            over its height.
+        flip: The probability of a left-right flip. By default a half in training, and else 0.
+        crop_fraction, resize: In evaluation, the shorter side becomes `resize`, or else `size` over
+            `crop_fraction`, before the centre is taken.
+        fit, pad_color: "squash" or "pad" shows the whole image in place of a "crop".
+        scale_jitter: The range of large-scale jitter, as detectors are trained with.
+        buckets: Sizes as (height, width). Each image takes the one nearest its shape.
+        transform: A function from a uint8 tensor (3, H, W) to another, which runs in Python.
+        augment: A list of steps between resizing and normalizing: torchvision's, timm's or those of
+            `ofpipe.augment`. They run in the core.
         mix: MixUp, CutMix, a RandomChoice of them, or timm's Mixup. Labels become (N, classes).
         repeats: How often each sample of an epoch comes, with other augmentation each time.
         batch_transform: A function of each finished batch, which runs in the background.
+        views: A list of View, for several crops of each image.
+        interpolation, antialias: "bilinear", "bicubic", "nearest", "lanczos" or "box". Without
+            `antialias` it resizes as torch's interpolate does, and not as Pillow.
+        reducing_gap: From 1 on, lets large JPEGs be decoded smaller, which is not exact.
+        apply_exif_orientation: Turns each image upright first.
+        shuffle, block_size, mixed_blocks: By default as `train`. "block" mixes a few runs of
+            neighbouring records at a time, which suits remote storage.
+        subset, weights, sampler: The numbers of the samples to use, a weight for each, or else one
+            of torch's samplers.
+        drop_last: Leaves out a last batch that is not full.
+        on_error, max_skipped: "raise" at a bad sample, or "skip" up to so many of them.
+        rank, world_size: By default those of torch.distributed.
+        storage_options: For the file system of a URL, such as credentials.
         index_dir: Where the first epoch stores the index of data that has none, about 3% of its
             size. None is the user's cache folder, and False stores nothing.
+
+    Example:
+        for images, labels in ofpipe.ImageLoader("photos/", batch_size=32):
+            ...  # float32 (32, 3, 224, 224), and int64 (32,)
     """
 
     batch_sampler = None  # Lightning reads it from whatever has a `sampler`

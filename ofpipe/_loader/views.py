@@ -27,9 +27,20 @@ _USUAL_FRACTION = 224 / 256
 
 @dataclass(frozen=True)
 class View:
-    """For `ImageLoader(views=...)`: `count` images of one size from each record.
+    """One kind of crop, for `ImageLoader(views=...)`.
 
-    The other arguments mean what they mean for ImageLoader.
+    Args:
+        size: The output's side, or its (height, width).
+        count: How many crops of this kind each image gives.
+        area, aspect_ratio: The ranges of a random window's share of the image, and of its shape.
+        flip: The probability of a left-right flip. By default a half in training, and else 0.
+        augment, transform: Steps that run in the core, and then a function that runs in Python.
+        crop_fraction, resize, fit, scale_jitter, pad_color: How a whole image is fitted to `size`,
+            as for ImageLoader.
+
+    Example:
+        views = [ofpipe.View(224, count=2), ofpipe.View(96, count=6, area=(0.05, 0.4))]
+        crops, labels = next(iter(ofpipe.ImageLoader("photos/", 8, views=views)))  # 8 tensors
     """
 
     size: int | tuple[int, int] = 224

@@ -14,6 +14,9 @@ def _check_key(name: str, key: object) -> None:
 class Text:
     """For `fields`: UTF-8 text, such as a caption. A batch has a list of `str`.
 
+    Args:
+        key: The field's name, such as a feature, a column or a WebDataset extension.
+
     Example:
         images, captions = next(iter(ImageLoader("data/", 64, fields=[Text("txt")])))
     """
@@ -35,6 +38,7 @@ class Mask:
         interpolation: "nearest" picks the pixels that torchvision picks for a mask.
             "nearest-exact" picks those at the centres, which lie exactly on the image.
         upright: It was drawn on the image as EXIF turns it, and not on the image as it is stored.
+        key: The field's name, such as a feature, a column or a WebDataset extension.
 
     Example:
         images, masks = next(iter(ImageLoader("data/", 8, 512, fields=[Mask("mask")])))

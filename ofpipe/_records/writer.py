@@ -23,6 +23,10 @@ class OFRecordWriter:
         folder: Made if it does not exist.
         part_bytes: A new part starts where a record would take the current one past this size.
         part_records: ... or past this many records.
+
+    Example:
+        with ofpipe.OFRecordWriter("notes/") as writer:
+            writer.write({"id": 7, "text": "seven"})
     """
 
     def __init__(

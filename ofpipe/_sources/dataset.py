@@ -39,6 +39,10 @@ class OFRecordDataset:
         cache_dir: A local folder that keeps what was read, for later epochs and runs.
         cache_bytes: The most that it holds.
         retries: How often a failed remote request is tried again.
+
+    Example:
+        record = ofpipe.OFRecordDataset("data/")[0]
+        print(record["class/label"][0], len(record["encoded"][0]))
     """
 
     def __init__(

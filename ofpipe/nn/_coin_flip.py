@@ -15,6 +15,13 @@ class CoinFlip(RandomModule, SourceModule):
     """Each call returns int8 `(batch_size,)`, with 1 at the given probability and else 0.
 
     A `random_seed` of None draws one from torch's generator.
+
+    Args:
+        device: Where the result goes.
+        placement, sbp: Must be None, since there are no global tensors.
+
+    Example:
+        flips = ofpipe.nn.CoinFlip(batch_size=8)()
     """
 
     def __init__(

@@ -34,6 +34,10 @@ class CropMirrorNormalize(DataModule):
         mean, std: One value or one per channel, for pixels from 0 to 255.
         output_dtype: float32, float16 or bfloat16.
         num_threads: By default this rank's share of the CPUs.
+
+    Example:
+        images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
+        floats = ofpipe.nn.CropMirrorNormalize("RGB", mean=[128.0], std=[64.0])(images)
     """
 
     def __init__(

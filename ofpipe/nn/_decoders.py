@@ -30,6 +30,10 @@ class OFRecordImageDecoder(SourceModule):
         blob_name: The key of the feature that holds the image file.
         color_space: "BGR", "RGB" or "GRAY".
         backend, num_threads: As for ImageLoader.
+
+    Example:
+        records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
+        images = ofpipe.nn.OFRecordImageDecoder("encoded", "RGB")(records)
     """
 
     def __init__(
@@ -58,6 +62,10 @@ class ImageDecode(SourceModule):
         dtype: uint8, or float32 with the same values.
         color_space: "BGR", "RGB" or "GRAY".
         backend, num_threads: As for ImageLoader.
+
+    Example:
+        records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
+        images = ofpipe.nn.image.decode()(ofpipe.nn.OFRecordBytesDecoder("encoded")(records))
     """
 
     def __init__(
@@ -129,6 +137,10 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
 
     Attributes:
         last_windows: (x, y, width, height) of the last call's windows, int64 (N, 4) on the CPU.
+
+    Example:
+        records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
+        windows = ofpipe.nn.OFRecordImageDecoderRandomCrop("encoded", "RGB")(records)
     """
 
     def __init__(
@@ -159,8 +171,20 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
     """Ragged bytes to random windows, resized bilinearly: uint8 RGB (N, height, width, 3).
 
     It works on the CPU until it is moved. `num_workers`, `warmup_size` and `max_num_pixels` size
-    OneFlow's own buffers, and have no effect. The other arguments and `last_windows` are those of
-    OFRecordImageDecoderRandomCrop.
+    OneFlow's own buffers, and have no effect. `last_windows` has the windows of the last call.
+
+    Args:
+        target_width, target_height: The size of the results.
+        num_attempts: Draws of a window before one is made to fit.
+        seed: Fixes the windows.
+        random_area, random_aspect_ratio: The ranges of a window's share of the image, and of its
+            width over its height.
+        backend, num_threads: As for ImageLoader.
+
+    Example:
+        records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
+        files = ofpipe.nn.OFRecordBytesDecoder("encoded")(records)
+        images = ofpipe.nn.OFRecordImageGpuDecoderRandomCropResize(224, 224)(files)
     """
 
     def __init__(

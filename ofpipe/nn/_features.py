@@ -38,6 +38,12 @@ class OFRecordRawDecoder(SourceModule):
         dim1_varying_length: Pads a short list with zeros.
         truncate: Pads a short list with zeros, and cuts a long one.
         auto_zero_padding: An older name for `truncate`.
+        dtype: The result's type.
+        name: Has no effect.
+
+    Example:
+        records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
+        labels = ofpipe.nn.OFRecordRawDecoder("class/label", (), torch.int32)(records)
     """
 
     def __init__(
@@ -113,7 +119,16 @@ class OFRecordRawDecoder(SourceModule):
 
 
 class OFRecordBytesDecoder(DataModule):
-    """Records to one bytes feature, as a ragged batch of 1-D uint8 tensors in host memory."""
+    """Records to one bytes feature, as a ragged batch of 1-D uint8 tensors in host memory.
+
+    Args:
+        blob_name: The feature's key.
+        name: Has no effect.
+
+    Example:
+        records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
+        files = ofpipe.nn.OFRecordBytesDecoder("encoded")(records)
+    """
 
     def __init__(self, blob_name: str, name: str | None = None) -> None:
         super().__init__()

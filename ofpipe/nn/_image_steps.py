@@ -15,7 +15,12 @@ _FLIPPED_AXES: dict[int, list[int]] = {0: [], 1: [1], 2: [0], 3: [0, 1]}
 
 
 class ImageFlip(DataModule):
-    """Called as `(images, flip_code)`, a code per image: 1 left-right, 2 top-bottom, 3 both."""
+    """Called as `(images, flip_code)`, a code per image: 1 left-right, 2 top-bottom, 3 both.
+
+    Example:
+        images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
+        flipped = ofpipe.nn.image.flip()(images, torch.tensor([1, 0], dtype=torch.int8))
+    """
 
     @never_compiled
     def forward(self, images: Any, flip_code: Any) -> RaggedBatch:
@@ -28,7 +33,12 @@ class ImageFlip(DataModule):
 
 
 class ImageNormalize(DataModule):
-    """Gives ragged float32 `(x - mean) / std`, by one value or one per channel. `std` is first."""
+    """Gives ragged float32 `(x - mean) / std`, by one value or one per channel. `std` is first.
+
+    Example:
+        images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
+        floats = ofpipe.nn.image.normalize(std=[64.0], mean=[128.0])(images)
+    """
 
     def __init__(self, std: Sequence[float], mean: Sequence[float]) -> None:
         super().__init__()
@@ -55,6 +65,10 @@ class ImageBatchAlign(DataModule):
         shape: (height, width, channels). Every image must fit.
         dtype: uint8 or float32. Floats become uint8 toward zero, clipped.
         alignment: At least 1. It changes nothing, since `shape` fixes the result's size.
+
+    Example:
+        images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
+        padded = ofpipe.nn.image.batch_align((64, 64, 3), torch.uint8, 1)(images)
     """
 
     def __init__(self, shape: Sequence[int], dtype: torch.dtype, alignment: int) -> None:

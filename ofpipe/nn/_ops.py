@@ -29,6 +29,9 @@ class RandomCrop(RandomModule):
         seed, seed2: together they fix the sequence of windows. If both are 0, it is drawn from
             torch's generator.
         data_format: "NCHW" for CHW images and NCHW batches.
+
+    Example:
+        windows = ofpipe.nn.RandomCrop((24, 32), seed=7)(torch.rand(2, 48, 64, 3))
     """
 
     def __init__(
@@ -97,7 +100,18 @@ _draw_corners = define("draw_corners", _advance, _advance_shape)
 
 
 class CropAndResize(DataModule):
-    """`ofpipe.ops.crop_and_resize` with fixed settings, called as (image, boxes, box_indices)."""
+    """`ofpipe.ops.crop_and_resize` with fixed settings, called as (image, boxes, box_indices).
+
+    Args:
+        crop_size: (height, width), or one number for both.
+        method: "bilinear" or "nearest".
+        extrapolation_value: What a sample outside the image becomes.
+        data_format: "NHWC" or "NCHW", of the images and of the result.
+
+    Example:
+        images, boxes = torch.rand(2, 48, 64, 3), torch.tensor([[0.1, 0.2, 0.6, 0.9]])
+        crops = ofpipe.nn.CropAndResize(14)(images, boxes, [1])  # (1, 14, 14, 3)
+    """
 
     def __init__(
         self,
@@ -130,7 +144,17 @@ class CropAndResize(DataModule):
 
 
 class ExtractImagePatches(DataModule):
-    """`ofpipe.ops.extract_image_patches` with fixed settings."""
+    """`ofpipe.ops.extract_image_patches` with fixed settings.
+
+    Args:
+        ksizes: The patch's size, as [1, rows, columns, 1], [rows, columns] or one number.
+        strides, rates: The distance between patches, and between the pixels of one.
+        padding: "VALID" for whole patches only, or "SAME" to pad with zeros.
+        data_format: "NHWC" or "NCHW", of the images and of the result.
+
+    Example:
+        patches = ofpipe.nn.ExtractImagePatches(16, 16, 1, "VALID")(torch.rand(2, 48, 64, 3))
+    """
 
     def __init__(
         self,

@@ -43,6 +43,12 @@ class OFRecordReader(RandomModule):
         device: Has no effect, since records stay in host memory.
         rank, world_size: By default torch.distributed's.
         num_threads: By default this rank's share of the CPUs.
+        placement, sbp: Must be None, since there are no global tensors.
+        name: Has no effect.
+
+    Example:
+        reader = ofpipe.nn.OFRecordReader("data/", batch_size=8, part_name_suffix_length=5)
+        records = reader()
     """
 
     def __init__(

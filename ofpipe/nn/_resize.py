@@ -46,6 +46,11 @@ class ImageResize(DataModule):
         color_space, interp_type, resize_shorter, resize_x, resize_y: Older arguments, which warn
             and take precedence.
         num_threads: By default this rank's share of the CPUs.
+        name: Has no effect.
+
+    Example:
+        images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
+        resized, scale, _ = ofpipe.nn.image.Resize(target_size=[32, 24])(images)
     """
 
     def __init__(

@@ -39,6 +39,10 @@ def crop_and_resize(
         method: "bilinear" or "nearest".
         extrapolation_value: what a sample outside the image becomes.
         data_format: with "NCHW", the channels are axis 1 of both `image` and the result.
+
+    Example:
+        images, boxes = torch.rand(2, 48, 64, 3), torch.tensor([[0.1, 0.2, 0.6, 0.9]])
+        crops = ofpipe.ops.crop_and_resize(images, boxes, [1], (14, 14))  # (1, 14, 14, 3)
     """
     nhwc, planar = _layout.nhwc_view("image", image, data_format)
     if image.is_complex():

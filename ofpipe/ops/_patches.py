@@ -31,6 +31,10 @@ def extract_image_patches(
         rates: the distance between the pixels of a patch (dilation), in the same forms.
         padding: "VALID" or False for whole patches only, "SAME" or True to pad with zeros.
         data_format: with "NCHW", the channels are axis 1 of both `images` and the result.
+
+    Example:
+        images = torch.rand(2, 48, 64, 3)
+        patches = ofpipe.ops.extract_image_patches(images, 16, 16, 1, "VALID")  # (2, 3, 4, 768)
     """
     nhwc, planar = _layout.nhwc_view("images", images, data_format)
     size = _arguments.rows_and_columns("ksizes", ksizes)

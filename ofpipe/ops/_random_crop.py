@@ -26,6 +26,9 @@ def random_crop(
         size: one size per axis, or (height, width) for a 3-D image, whose channels all stay.
         generator: the source of the position; by default torch's CPU generator.
         data_format: "NCHW" says that a 3-D image with two sizes is CHW, not HWC.
+
+    Example:
+        window = ofpipe.ops.random_crop(torch.rand(48, 64, 3), (24, 32))  # (24, 32, 3)
     """
     shape = _arguments.tensor("input", input).shape
     sizes = _arguments.integers("size", size, 0)
