@@ -1,4 +1,4 @@
-"""Fast image loading for PyTorch from OFRecord files.
+"""Fast image loading for PyTorch from folders, shards and OFRecord files.
 
 The names in `__all__` are the public interface. They load on first use, so that the command line
 starts without torch.
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ofpipe._pipeline.typed_fields import Boxes, Mask, Text
     from ofpipe._records.writer import OFRecordWriter
     from ofpipe._sources.dataset import OFRecordDataset
+    from ofpipe._sources.in_place import InPlaceDataset
 
 __version__ = "0.1.0"
 
@@ -37,6 +38,7 @@ __all__ = [
     "DataLoader",
     "ImageDataset",
     "ImageLoader",
+    "InPlaceDataset",
     "MachineError",
     "Mask",
     "OFRecordDataset",
@@ -60,6 +62,7 @@ _HOMES = {
     "DataLoader": "_data_loader.loader",
     "ImageDataset": "_image_dataset",
     "ImageLoader": "_loader.image_loader",
+    "InPlaceDataset": "_sources.in_place",
     "MachineError": "_base.errors",
     "Mask": "_pipeline.typed_fields",
     "OFRecordDataset": "_sources.dataset",

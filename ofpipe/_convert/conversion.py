@@ -23,7 +23,7 @@ from ofpipe._convert.recoding import Recoding
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
 from ofpipe._listing.classes import Labeller, classes_of, load_classes
 from ofpipe._listing.doubts import doubt_negative
-from ofpipe._listing.interface import NO_LABEL, OWN_KEYS, Choices, ImageSource, Keys
+from ofpipe._listing.interface import NO_LABEL, OWN_KEYS, ImageSource, Keys, checked_choices
 from ofpipe._listing.recognition import open_source
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.tables import csv_line
@@ -86,8 +86,9 @@ def convert(
     parts. `progress` gets the images done and their total.
 
     Args:
-        source: A folder, a list of paths and labels, or tar, zip, TFRecord or Parquet files, as
-            a path, a pattern or a list of those. Or any iterable of mappings, each with an image.
+        source: A folder, a list of paths and labels, COCO's JSON, image files, or tar, zip,
+            TFRecord or Parquet files, as a path, a pattern or a list of those. Or any iterable of
+            mappings, each with an image.
         dest: The dataset's folder.
         root: The folder where a list's paths start, or the folder of an archive to convert.
         labels: A file that has the labels of a folder or archive, or False to store none.
@@ -131,7 +132,8 @@ def convert(
     world_size = checks.integer("world_size", world_size, 1)
     rank = checks.integer("rank", rank, 0, world_size - 1)
     given = None if classes is None else load_classes(classes)
-    choices = _choices(Keys(image_key, label_key), root, labels, has_classes=given is not None)
+    choices = checked_choices(Keys(image_key, label_key), root, labels, given is not None)
+    choices = choices._replace(keep_order=keep_order)
     checker = ImageChecker(num_threads)
 
     with Staging(Path(dest), overwrite, rank, world_size) as staging:
@@ -160,18 +162,6 @@ def convert(
                 advice = f"{error.strerror}; with more room, the same command goes on from here"
                 raise OSError(error.errno, advice, os.fspath(dest)) from error
             return run.report(total(run.receipts), len(run.receipts), waiting)
-
-
-def _choices(keys: Keys, root: Location | None, labels: Any, has_classes: bool) -> Choices:
-    if labels is not None and labels is not False and not isinstance(labels, str | os.PathLike):
-        raise TypeError(f"labels must be the path of a file or False, not {labels!r:.80}")
-    if labels is False and (has_classes or keys.label is not None):
-        raise ValueError("--no-labels goes with neither --classes nor --label-key")
-    label_file = None if labels is None or labels is False else Path(labels).expanduser()
-    if label_file is not None and not label_file.is_file():
-        raise FileNotFoundError(f"no such file of labels: {printable(str(label_file))}")
-    folder = None if root is None else Path(root).expanduser()
-    return Choices(keys, folder, labels is None, label_file, has_classes)
 
 
 def _optional(name: str, value: int | None, most: int | None = None) -> int | None:

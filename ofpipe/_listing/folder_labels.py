@@ -14,7 +14,7 @@ from ofpipe._listing.interface import (
     Labelling,
     unlabelled,
 )
-from ofpipe._listing.names import folder_of, in_numeric_order
+from ofpipe._listing.names import Runs, folder_of, folder_runs, in_numeric_order
 
 _AS_CLASSES = f"--label-key {BY_FOLDER} makes each folder a class"
 _OR_NONE = "--no-labels stores none"
@@ -30,17 +30,22 @@ def wrapper_of(names: Iterable[str]) -> str:
 
 
 def label_by_folder(
-    names: Sequence[str], tops: Collection[str], choices: Choices, has_captions: bool = False
+    names: Sequence[str],
+    tops: Collection[str],
+    choices: Choices,
+    has_captions: bool = False,
+    runs: Runs | None = None,
 ) -> Labelling:
     """The classes as torchvision's ImageFolder numbers them, unless they are plainly no classes.
 
     `tops` are the folders at the top, with the empty ones. Beside class folders, an image that
-    lies in none gets NO_LABEL.
+    lies in none gets NO_LABEL. `runs` are those of the names, from one who knows them.
     """
-    folders = {folder_of(name) for name in names} - {""}
+    runs = folder_runs(names) if runs is None else runs
+    folders = {folder for folder, _ in runs} - {""}
     if choices.keys.label == BY_FOLDER:
-        return _by_innermost(names, folders)
-    if 2 * sum("/" not in name for name in names) > len(names) or not names:
+        return _by_innermost(runs, folders)
+    if 2 * sum(count for folder, count in runs if not folder) > len(names) or not names:
         if folders:
             warn("most images lie in no class folder, so all are stored without labels")
         return unlabelled(len(names))
@@ -55,7 +60,7 @@ def label_by_folder(
         warn(f"no labels are stored, since {cause}; {remedy}")
         return unlabelled(len(names))
     if not choices.has_classes and _are_initials(folders):
-        labelling = _by_innermost(names, folders)
+        labelling = _by_innermost(runs, folders)
         warn(
             f"the top folders are only initials, so the classes are the folders below them, such "
             f"as {min(folders)}; {_AS_CLASSES} without this warning"
@@ -65,14 +70,22 @@ def label_by_folder(
     if empty := sorted(set(classes) - set(filled)):
         warn(f"{len(empty):,} folders have no image but still get a label, such as {empty[0]}")
     labels = {name: Label(i, name) for i, name in enumerate(classes)}
-    found = [labels[name.partition("/")[0]] if "/" in name else NO_LABEL for name in names]
+    found = _spread(runs, {folder: labels[folder.partition("/")[0]] for folder in folders})
     labelling = Labelling(found, "the top folders", classes)
     if not choices.has_classes:
         _point_out_doubts(labelling, names, filled, folders, has_captions)
     return labelling
 
 
-def _by_innermost(names: Sequence[str], folders: set[str]) -> Labelling:
+def _spread(runs: Runs, labels: dict[str, Label]) -> list[Label]:
+    """From the labels of folders to those of their images."""
+    found: list[Label] = []
+    for folder, count in runs:
+        found += [labels.get(folder, NO_LABEL)] * count
+    return found
+
+
+def _by_innermost(runs: Runs, folders: set[str]) -> Labelling:
     if not folders:
         raise ValueError(f"--label-key {BY_FOLDER} needs images that lie in folders")
     # What all end in, as cat/images and dog/images do, is no part of a class's name.
@@ -82,8 +95,7 @@ def _by_innermost(names: Sequence[str], folders: set[str]) -> Labelling:
     classes = sorted(name_of.values())
     numbers = {name: number for number, name in enumerate(classes)}
     labels = {folder: Label(numbers[name], name) for folder, name in name_of.items()}
-    found = [labels.get(folder_of(name), NO_LABEL) for name in names]
-    return Labelling(found, "the folders that hold the images", classes)
+    return Labelling(_spread(runs, labels), "the folders that hold the images", classes)
 
 
 def _why_no_classes(tops: list[str], has_captions: bool) -> str | None:

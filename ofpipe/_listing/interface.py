@@ -1,5 +1,6 @@
 """What is known of a source once it is listed."""
 
+import os
 from abc import ABC, abstractmethod
 from array import array
 from collections import Counter
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, printable
 from ofpipe._listing.places import NotInPlaceError, Places
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
@@ -55,6 +56,21 @@ class Choices(NamedTuple):
     has_classes: bool = False  # the class names are given, which settles the doubts about them
     scratch: Path | None = None  # a folder for temporary files
     in_place: bool = False  # only `places` is wanted, so sizes and versions may be left out
+    keep_order: bool = False  # the rows' order will be seen, so a folder's must be ImageFolder's
+
+
+def checked_choices(
+    keys: Keys, root: str | os.PathLike[str] | None, labels: Any, has_classes: bool
+) -> Choices:
+    if labels is not None and labels is not False and not isinstance(labels, str | os.PathLike):
+        raise TypeError(f"labels must be the path of a file or False, not {labels!r:.80}")
+    if labels is False and (has_classes or keys.label is not None):
+        raise ValueError("--no-labels goes with neither --classes nor --label-key")
+    label_file = None if labels is None or labels is False else Path(labels).expanduser()
+    if label_file is not None and not label_file.is_file():
+        raise FileNotFoundError(f"no such file of labels: {printable(str(label_file))}")
+    folder = None if root is None else Path(root).expanduser()
+    return Choices(keys, folder, labels is None, label_file, has_classes)
 
 
 @dataclass(slots=True)

@@ -4,20 +4,25 @@ import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from ofpipe._base.errors import DataError, warn
 from ofpipe._listing import headings, names
+from ofpipe._listing.coco import Coco, is_coco_name
 from ofpipe._listing.doubts import doubt_labels
 from ofpipe._listing.interface import Choices, ImageSource, Item, Labelling, unlabelled
 from ofpipe._listing.label_texts import composed, parse_labels
 from ofpipe._listing.list_labels import labels_in_columns
 from ofpipe._listing.list_table import JSON_SUFFIXES, NoImagesError, Table
+from ofpipe._listing.places import Places
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.text_files import line_error, read_lines
 from ofpipe._listing.texts import Texts
+
+_Features = Callable[[int], dict[str, Any]]
 
 _FIRST_CELL = re.compile(r"([^\s,;|]*)[\s,;|]*(.*)")
 _LABEL_HEADINGS = (*headings.LABELS, *headings.EITHER, *headings.NAMES)
@@ -31,8 +36,11 @@ class LabelledSource(ImageSource):
         self._source, self.kind, self.stamp = source, source.kind, source.stamp
         self.names, self.sizes, self.versions = source.names, source.sizes, source.versions
         self.faults, self.passed_over = source.faults, source.passed_over
-        self._features: Callable[[int], dict[str, Any]] = lambda row: {}
+        self._features: _Features = _no_features
         index = _NameIndex(self.names)
+        if is_coco_name(path.name):
+            self._take_coco(Coco([path], choices), index)
+            return
         try:
             table = Table(path, choices.keys._replace(image=None), lambda _: index.find)
         except NoImagesError:
@@ -79,8 +87,32 @@ class LabelledSource(ImageSource):
             warn(f"{table.path}: no column is taken for labels; --label-key can name one")
         self.labelling = labelling._replace(labels=[labelling.labels[row] for row in rows])
         features = table.features([table.path_column, *used])
-        self._features = lambda row: features(rows[row])
+        self._features = partial(_of_row, features, rows)
         self.stamp += table.digest()
+
+    def _take_coco(self, coco: Coco, index: "_NameIndex") -> None:
+        rows = array("q", [-1]) * len(self)  # the JSON's, for each image
+        for name, row in coco.rows.items():
+            if len(found := index.images(name)) == 1:
+                rows[found[0]] = row if rows[found[0]] == -1 else -2
+        if missing := sum(row < 0 for row in rows):
+            example = self.names[rows.index(min(rows))]
+            cause = (
+                f"it does not name {missing:,} of the {len(self):,} images exactly once, such as "
+                f"{example}; to take those that it names, make it the source"
+            )
+            raise DataError(cause, part=str(coco.path))
+        if len(coco.rows) > len(self):
+            warn(f"{coco.path} names {len(coco.rows):,} images, but there are {len(self):,}")
+        labels = coco.labelling.labels
+        self.labelling = coco.labelling._replace(labels=[labels[row] for row in rows])
+        self._features = partial(_of_row, coco.features, rows)
+        self.stamp += coco.stamp
+        self.passed_over += coco.passed_over
+
+    def places(self) -> Places:
+        places = self._source.places()
+        return places._replace(features=partial(_joined, places.features, self._features))
 
     def fill(self, spool: Spool) -> None:
         self._source.fill(spool)
@@ -94,6 +126,18 @@ class LabelledSource(ImageSource):
 
     def close(self) -> None:
         self._source.close()
+
+
+def _no_features(row: int) -> dict[str, Any]:
+    return {}
+
+
+def _of_row(features: _Features, rows: Sequence[int], row: int) -> dict[str, Any]:
+    return features(rows[row])
+
+
+def _joined(first: _Features | None, second: _Features, row: int) -> dict[str, Any]:
+    return (first or _no_features)(row) | second(row)
 
 
 class _NameIndex:

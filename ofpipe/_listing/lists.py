@@ -21,9 +21,10 @@ from ofpipe._listing.interface import (
     unlabelled,
 )
 from ofpipe._listing.list_table import Table
-from ofpipe._listing.names import folder_of
+from ofpipe._listing.masks import mask_folders_beside
+from ofpipe._listing.names import folder_of, stem_of
 from ofpipe._listing.places import EMPTY, Files, Places
-from ofpipe._listing.roots import Candidates, Find, choose_root, given_root
+from ofpipe._listing.roots import Candidates, Find, Root, choose_root, given_root
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.text_files import line_error
 from ofpipe._listing.texts import Texts
@@ -59,6 +60,8 @@ class ListSource(ImageSource):
             feature_key(table.title(i).removesuffix(f"_{FILE_COLUMN}")): table.columns[i]
             for i in file_columns
         }
+        if not is_beside:
+            self._files = _masks(self._root, table.columns[table.path_column]) | self._files
         for row, cell in enumerate(table.columns[table.path_column]):
             self._add_file(row, cell)
         self._root.forget()
@@ -159,3 +162,17 @@ class ListSource(ImageSource):
 
     def error(self, row: int, cause: str) -> DataError:
         return line_error(self._path, self._lines[row], cause, self.names[row])
+
+
+def _masks(root: Root, cells: Texts) -> dict[str, Texts]:
+    """By the name of each folder beside the images that has a mask for all: their paths."""
+    found = {}
+    for key, folder in mask_folders_beside(root.folder).items():
+        masks, paths = Root(folder), Texts()
+        for cell in cells:
+            if not (name := masks.find(stem_of(cell))):
+                break
+            paths.append(masks.path(name))
+        else:
+            found[feature_key(key)] = paths
+    return found

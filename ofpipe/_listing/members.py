@@ -1,12 +1,14 @@
 """Named files, whether they lie in a folder or in archives."""
 
 from abc import ABC, abstractmethod
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ofpipe._base.errors import DataError
 from ofpipe._listing.label_members import LabelText
+from ofpipe._listing.names import is_image_name
 from ofpipe._listing.places import ArchivedFiles, Files
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
@@ -28,6 +30,12 @@ class Members(ABC):
     files: Sequence[int]  # the members that count
     folders: set[str]  # those known by themselves, which may be empty
     passed_over: Counter[str]
+
+    def images_and_others(self, files: Sequence[int]) -> tuple[Sequence[int], Sequence[int]]:
+        images, others = array("q"), array("q")
+        for member in files:
+            (images if is_image_name(self.names[member]) else others).append(member)
+        return images, others
 
     @abstractmethod
     def status(self, member: int) -> Status: ...

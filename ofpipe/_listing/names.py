@@ -3,8 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from itertools import groupby
 
 from PIL import Image
+
+Runs = list[tuple[str, int]]  # of names that follow each other in one folder: that, and how many
 
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .ppm .pgm .pbm .pnm .bmp .gif .tif .tiff .webp .avif .jp2".split()  # noqa: E501, SIM905
@@ -24,6 +27,11 @@ SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 def is_image_name(name: str) -> bool:
     dot = name.rfind(".")  # splitext would be a third of the time that a listing takes
     return dot > 0 and name[dot - 1] != "/" and is_image_suffix(name[dot:].lower())
+
+
+def are_image_names(names: Iterable[str]) -> bool:
+    """A quick look at many. It may say no though all are."""
+    return all(is_image_name(f"x{end}") for end in {name[-5:] for name in names})
 
 
 def is_image_suffix(suffix: str) -> bool:
@@ -63,6 +71,10 @@ def stem_of(name: str) -> str:
 
 def folder_of(name: str) -> str:
     return name.rpartition("/")[0]
+
+
+def folder_runs(names: Iterable[str]) -> Runs:
+    return [(folder, len(list(run))) for folder, run in groupby(map(folder_of, names))]
 
 
 def plain(name: str) -> str:

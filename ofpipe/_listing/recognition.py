@@ -12,6 +12,7 @@ import bracex
 
 from ofpipe._base.errors import DataError, MachineError, printable, warn
 from ofpipe._listing import names, streams
+from ofpipe._listing.coco import CocoSource, is_coco_name
 from ofpipe._listing.entries import is_tar
 from ofpipe._listing.folders import Folder
 from ofpipe._listing.interface import Choices, ImageSource, Keys
@@ -35,8 +36,9 @@ _BY_NAME = {
     "Parquet": re.compile(r"\.parquet$"),
     "TFRecord": re.compile(r"(\.tfrec(ords?)?|-[0-9]+-of-[0-9]+)(\.gz|\.zlib|\.zz)?$"),
 }
+_COCO_NAME = re.compile(r"(?i)(coco|instances|captions|annotations)[^/]*\.json$")
 _NUMBERED = re.compile(r"(.*-)([0-9]+)-of-([0-9]+)")
-_KINDS = "a folder, a .csv, .tsv, .txt or .jsonl list, tar, zip, TFRecord or Parquet"
+_KINDS = "a folder, a .csv, .tsv, .txt or .jsonl list, COCO's JSON, tar, zip, TFRecord or Parquet"
 _MOST_EXPANSIONS = 1_000_000
 
 
@@ -111,6 +113,10 @@ def _matches(pattern: str) -> list[Path]:
 def _open_paths(paths: list[Path], dest: Path | None, choices: Choices) -> ImageSource:
     if len(paths) == 1 and paths[0].is_dir():
         return _open_folder(Folder(paths[0], dest, choices.keys), choices)
+    if all(map(Path.is_dir, paths)):
+        return _open_folders(paths, dest, choices)
+    if all(is_coco_name(path.name) for path in paths):
+        return CocoSource(paths, choices)
     if len(paths) == 1 and paths[0].suffix.lower() in LIST_SUFFIXES:
         return ListSource(paths[0], choices)
     if all(names.is_image_name(path.name) for path in paths):
@@ -125,8 +131,24 @@ def _open_paths(paths: list[Path], dest: Path | None, choices: Choices) -> Image
     return _open_shards(kinds, choices)
 
 
+def _open_folders(paths: list[Path], dest: Path | None, choices: Choices) -> ImageSource:
+    """As the folder above them would be, if it held nothing else."""
+    whole = [Path(os.path.abspath(path)) for path in paths]
+    root = Path(os.path.commonpath(whole))
+    inner = [path.relative_to(root).as_posix() for path in whole]
+    if len({*whole}) == len(whole) and {*whole}.isdisjoint(p for w in whole for p in w.parents):
+        source = _open_folder(Folder(root, dest, choices.keys, inner), choices)
+        is_deep = any("/" in name for name in inner)
+        if not (is_deep and isinstance(source, FolderSource) and not source.has_masks):
+            return source
+    raise ValueError(
+        printable(f"{paths[0]} and {paths[1]} cannot be given together: ")
+        + "several folders must be classes within one folder, or hold images and their masks"
+    )
+
+
 def _open_folder(folder: Folder, choices: Choices) -> ImageSource:
-    root, others = folder.root, [name for name in folder.names if not names.is_image_name(name)]
+    root, others = folder.root, [folder.names[member] for member in folder.others]
     if image_count := len(folder.names) - len(others):
         if listing := _metadata(root, others):
             source = _open_paths([listing], None, choices)
@@ -179,7 +201,7 @@ def _metadata(root: Path, others: list[str]) -> Path | None:
 def _point_out_other_sources(folder: Folder, others: list[str]) -> None:
     for name in others:
         is_table_of_folder = name.endswith(".parquet") and name.partition(".")[0] in folder.folders
-        if _kind_by_name(name) and not is_table_of_folder:
+        if (_kind_by_name(name) and not is_table_of_folder) or _COCO_NAME.search(name):
             warn(f"files such as {folder.root / name} are passed over; name them as the source")
             break
 
@@ -230,7 +252,7 @@ def _point_out_missing_shards(paths: Sequence[Path]) -> None:
 
 def is_source_file(path: Path) -> bool:
     by_name = names.is_image_name(path.name) or path.suffix.lower() in LIST_SUFFIXES
-    return by_name or _kind_of(path) is not None
+    return by_name or is_coco_name(path.name) or _kind_of(path) is not None
 
 
 def _kind_of(path: Path) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +12,14 @@ from pathlib import Path
 from ofpipe._base.errors import DataError, listed, printable, warn
 from ofpipe._listing import names
 from ofpipe._listing.files import file_status, is_file, names_in
-from ofpipe._listing.folder_names import is_mask_folder
+from ofpipe._listing.folder_names import is_mask_folder, is_plain_folder
 from ofpipe._listing.members import Status
 
 Find = Callable[[str], str | None]  # from a cell to the name of its image
 Candidates = Sequence[Sequence[str]]  # some cells of each column that may hold the paths
 
 _MOST_FOLDERS = 200  # more are class folders, or none of the list's business
+_LISTS = re.compile(r"image_?sets?|splits?|lists?")
 _SEVERAL = "/"  # before an extension that is not the only one of its stem
 
 
@@ -130,7 +132,13 @@ def _near(home: Path, look_outside: bool) -> Iterator[list[Path]]:
     yield children + _folders_in(children)
     if look_outside:
         above = Path(os.path.normpath(home / os.pardir))
-        yield [above, *_folders_in([above])]
+        beside = _folders_in([above])
+        yield [above, *beside]
+        # As images/train2017 is for annotations/, and JPEGImages for ImageSets/Segmentation/.
+        further = _folders_in([folder for folder in beside if is_plain_folder(folder.name)])
+        if _LISTS.fullmatch(names.in_words(os.path.basename(os.path.abspath(above)))):
+            further += _folders_in([Path(os.path.normpath(above / os.pardir))])
+        yield [folder for folder in further if is_plain_folder(folder.name)]
 
 
 def _folders_in(parents: Sequence[Path]) -> list[Path]:

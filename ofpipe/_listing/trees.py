@@ -3,15 +3,19 @@
 import re
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ofpipe._base.errors import DataError, warn
 from ofpipe._listing import names, tables, webdataset
 from ofpipe._listing.archive_paths import as_unpacked, members_under, paths_of
 from ofpipe._listing.archives import Archives
 from ofpipe._listing.folder_labels import label_by_folder, wrapper_of
+from ofpipe._listing.folder_names import are_splits
+from ofpipe._listing.folders import Folder
 from ofpipe._listing.interface import (
     BY_FOLDER,
     NO_LABEL,
@@ -23,10 +27,12 @@ from ofpipe._listing.interface import (
     unlabelled,
 )
 from ofpipe._listing.label_members import labels_of_samples
+from ofpipe._listing.masks import masks_beside
 from ofpipe._listing.members import Members
-from ofpipe._listing.places import NONE, Places
-from ofpipe._listing.side_files import Sides, are_captions, masks_beside, side_files
+from ofpipe._listing.places import NONE, Files, Places
+from ofpipe._listing.side_files import Sides, are_captions, side_files
 from ofpipe._listing.spool import Spool
+from ofpipe._listing.texts import Texts
 from ofpipe._listing.unreadable import moved
 
 _LIST_OF_LABELS = re.compile(r"(?i)(label|metadata|annot|truth|train)[^/]*\.(csv|tsv|jsonl)$")
@@ -41,15 +47,21 @@ class TreeSource(ImageSource):
         self._samples, self._ends = array("q"), array("q", [0])  # the rows' members, end to end
 
     def add_sample(self, name: str, sample: Sequence[int]) -> None:
-        size = version = 0
-        for member in sample:
-            status = self._members.status(member)
-            size, version = size + status.size, max(version, status.version)
-            if status.fault:
-                self.faults.setdefault(len(self), self._members.error(member, status.fault))
-        self.add(name, size, version)
+        self.names.append(name)
         self._samples.extend(sample)
         self._ends.append(len(self._samples))
+
+    def measure(self) -> None:
+        """Finds each row's size, version and fault."""
+        for row in range(len(self)):
+            size = version = 0
+            for member in self.members_of(row):
+                status = self._members.status(member)
+                size, version = size + status.size, max(version, status.version)
+                if status.fault:
+                    self.faults.setdefault(row, self._members.error(member, status.fault))
+            self.sizes.append(size)
+            self.versions.append(version)
 
     def members_of(self, row: int) -> Sequence[int]:
         return self._samples[self._ends[row] : self._ends[row + 1]]
@@ -63,15 +75,18 @@ class TreeSource(ImageSource):
         return webdataset.feature_name(self._members.names[member], self._members.names[image])
 
     def places(self) -> Places:
-        images = np.asarray(self._samples)[np.asarray(self._ends)[:-1]].tolist()
+        pieces, has_others = self._members.pieces(), len(self._samples) > len(self)
+        if isinstance(pieces, Files) and not has_others:
+            return Places(pieces._replace(names=self.names), range(len(self)), {})
+        images = array("q", np.asarray(self._samples)[np.asarray(self._ends)[:-1]].tobytes())
         others: dict[str, array[int]] = {}
-        for row in range(len(self) if len(self._samples) > len(self) else 0):
+        for row in range(len(self) if has_others else 0):
             for member in self.members_of(row)[1:]:
                 key = feature_key(self.feature_name(member, images[row]))
                 if key not in others:
                     others[key] = array("q", [NONE]) * len(self)
                 others[key][row] = member
-        return Places(self._members.pieces(), images, {**others})
+        return Places(pieces, images, {**others})
 
     def fill(self, spool: Spool) -> None:
         self._members.fill(spool, self.members_of)
@@ -99,6 +114,7 @@ class ShardSource(TreeSource):
         super().__init__(archives)
         for sample in webdataset.samples(archives, files, choices.keys):
             self.add_sample(archives.names[sample[0]], sample)
+        self.measure()
         self.labelling = unlabelled(len(self))
         if choices.own_labels and choices.keys.label == BY_FOLDER:
             images = [self.members_of(row)[0] for row in range(len(self))]
@@ -116,35 +132,36 @@ class ShardSource(TreeSource):
 
 
 class FolderSource(TreeSource):
-    """Images in folders, on disk or in archives. Its order is that of their names."""
+    """Images in folders, on disk or in archives, in the order of their names or ImageFolder's."""
 
     def __init__(self, members: Members, files: Sequence[int], choices: Choices) -> None:
         super().__init__(members)
-        images, others = _images_and_others(members, files)
+        images, others = members.images_and_others(files)
         if unread := names.unread_pictures(map(members.names.__getitem__, others)):
             warn(unread)
         self._wrapper, origin = "", None
         folders = members.folders | {names.folder_of(members.names[member]) for member in others}
         if isinstance(members, Archives):
             members.warn_of_unreadable(others)
-            paths, images, origin = paths_of(members, images, choices)
-            self._wrapper = wrapper_of(paths)
-            paths = [path.removeprefix(self._wrapper) for path in paths]
+            unpacked, images, origin = paths_of(members, images, choices)
+            self._wrapper = wrapper_of(unpacked)
+            paths = Texts(path.removeprefix(self._wrapper) for path in unpacked)
         else:
-            paths = [members.names[image] for image in images]
+            paths = members.names.take(images)
+        runs = members.image_runs if isinstance(members, Folder) else names.folder_runs(paths)
         inner = (f[len(self._wrapper) :] for f in folders if f.startswith(self._wrapper))
         tops = set() if origin else {folder.partition("/")[0] for folder in inner} - {""}
 
-        filled = {path.partition("/")[0] for path in paths}
+        filled = {folder.partition("/")[0] for folder, _ in runs}
         sides: Sides = {}
         if not origin:
             images, sides = masks_beside(members.names, images, self._wrapper, filled)
+        self.has_masks = bool(sides)
         if sides:
-            paths = [members.names[image].removeprefix(self._wrapper) for image in images]
-            warn(
-                f"the files in {' and '.join(sides)} are stored as a feature of the image of "
-                "their name, and no folder is taken for a class"
-            )
+            count = len(paths)
+            paths = Texts(members.names[image].removeprefix(self._wrapper) for image in images)
+            runs = names.folder_runs(paths)
+            self._point_out_masks(sides, runs, count)
         by_folder = choices.own_labels and not sides and choices.keys.label in (None, BY_FOLDER)
         # A name may be in several archives, and then says nothing about what belongs together.
         beside = side_files(members.names, images, others, choices.keys) if not origin else {}
@@ -155,13 +172,16 @@ class FolderSource(TreeSource):
         )
         labelling = unlabelled(len(paths))
         if by_folder:
-            labelling = label_by_folder(paths, tops, choices, has_captions)
+            labelling = label_by_folder(paths, tops, choices, has_captions, runs)
         if by_folder and choices.keys.label is None:
             _point_out_list(members, others)
         if labelling.origin and not has_captions:
             _point_out_other_labels(members, beside)
             beside = {}
-        self._add_samples(paths, images, sides | beside, labelling)
+        rows = self._chosen_rows(paths, runs, labelling, choices.keep_order)
+        self._add_samples(rows, paths, [images, *(sides | beside).values()], labelling)
+        if not choices.in_place or isinstance(members, Archives):  # a million looks take long
+            self.measure()
         self.passed_over[names.NOT_IMAGES] += len(others) - sum(
             len(set(found) - {NONE}) for found in beside.values()
         )
@@ -174,24 +194,57 @@ class FolderSource(TreeSource):
         else:
             self.kind = "a folder per class" if labelling.origin else "a folder of images"
 
-    def _add_samples(
-        self, paths: list[str], images: Sequence[int], sides: Sides, labelling: Labelling
-    ) -> None:
+    def _point_out_masks(self, sides: Sides, runs: names.Runs, files: int) -> None:
+        warn(
+            f"the files in {' and '.join(sides)} are stored as a feature of the image of "
+            "their name, and no folder is taken for a class"
+        )
+        paired = sum(count for _, count in runs)
+        if unpaired := files - paired - sum(len(m) - m.count(NONE) for m in sides.values()):
+            self.passed_over["without an image or a mask of their name"] += unpaired
+            warn(f"{paired:,} images have a mask; {unpaired:,} files without a match are left out")
+        inner = sorted({folder.split("/")[1] for folder, _ in runs if "/" in folder})
+        if are_splits(inner):
+            warn(
+                f"the splits {', '.join(inner[:3])} are taken together; to take one, give its "
+                f"folders of images and of masks, as the pattern */{inner[0]} does"
+            )
+
+    def _chosen_rows(
+        self, paths: Texts, runs: names.Runs, labelling: Labelling, as_image_folder: bool
+    ) -> NDArray[np.int64]:
         """Leaves out the images that lie beside class folders."""
-        labels, loose = [], []
-        for i, (path, label) in enumerate(zip(paths, labelling.labels, strict=True)):
-            if labelling.origin and label == NO_LABEL:
-                loose.append(path)
+        starts = accumulate((count for _, count in runs), initial=0)
+        kept, loose = [], list[int]()
+        for (folder, _), (start, end) in zip(runs, pairwise(starts), strict=True):
+            if labelling.origin and labelling.labels[start] == NO_LABEL:
+                loose += range(start, end)
             else:
-                others = [found[i] for found in sides.values() if found[i] != NONE]
-                self.add_sample(path, [images[i], *others])
-                labels.append(label)
-        self.labelling = labelling._replace(labels=labels)
+                kept.append((folder.partition("/")[0], folder, start, end))
         if loose:
             self.passed_over["outside the class folders"] += len(loose)
+            example = paths[loose[0]]
             warn(
-                f"{len(loose):,} images lie in no class folder and are left out, such as {loose[0]}"
+                f"{len(loose):,} images lie in no class folder and are left out, such as {example}"
             )
+        ranges = [np.arange(*run[2:]) for run in (sorted(kept) if as_image_folder else kept)]
+        return np.concatenate([np.arange(0), *ranges])
+
+    def _add_samples(
+        self,
+        rows: NDArray[np.int64],
+        paths: Texts,
+        columns: list[Sequence[int]],
+        labelling: Labelling,
+    ) -> None:
+        """`columns` have the members: the images, then each kind of file beside them."""
+        members = np.column_stack([np.asarray(column, np.int64)[rows] for column in columns])
+        self._samples.frombytes(members[members != NONE].tobytes())
+        self._ends.frombytes((members != NONE).sum(1).cumsum().tobytes())
+        self.names, self.labelling = paths.take(rows), labelling
+        if self.names is not paths:
+            labels = list(map(labelling.labels.__getitem__, rows))
+            self.labelling = labelling._replace(labels=labels)
 
     def feature_name(self, member: int, image: int) -> str:
         name: str = self._members.names[member]
@@ -207,13 +260,6 @@ def open_archives(paths: Sequence[Path], kind: str, choices: Choices) -> TreeSou
     if is_asked or webdataset.are_shards(archives, files):
         return ShardSource(archives, files, choices)
     return FolderSource(archives, as_unpacked(archives, files), choices)
-
-
-def _images_and_others(members: Members, files: Sequence[int]) -> tuple[Sequence[int], ...]:
-    images, others = array("q"), array("q")
-    for member in files:
-        (images if names.is_image_name(members.names[member]) else others).append(member)
-    return images, others
 
 
 def _point_out_list(members: Members, others: Iterable[int]) -> None:

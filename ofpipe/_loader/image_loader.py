@@ -47,8 +47,8 @@ class ImageLoader:
 
     Args:
         data: A folder of images, a list file, COCO's JSON, image paths, or tar or zip shards, which
-            are read where they lie. Or OFRecord parts: a folder, file, glob or URL, a list of
-            those, or an OFRecordDataset.
+            are read where they lie. Or OFRecord parts: a folder, file, glob or URL, or a list of
+            those. Or an InPlaceDataset or OFRecordDataset.
         batch_size: The samples in a batch of this rank.
         size: The output's side, or its (height, width).
         train: Shuffles, crops at random and flips. False keeps the order and takes the centre.
@@ -198,7 +198,7 @@ class ImageLoader:
 
     @property
     def dataset(self) -> Any:
-        """An OFRecordDataset, or for other data an object with the same `classes` and `column`."""
+        """An OFRecordDataset or an InPlaceDataset. Both have `classes` and `column`."""
         return self._epochs.source.dataset
 
     @property

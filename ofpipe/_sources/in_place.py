@@ -1,22 +1,36 @@
 """InPlaceDataset: a folder, a list or shards, as they were listed."""
 
 import operator
+import os
+import shlex
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._base.checksums import checksum
 from ofpipe._base.encoded import EncodedImage
-from ofpipe._base.errors import DataError, listed, warn
-from ofpipe._listing.classes import Labeller, classes_of
-from ofpipe._listing.interface import LABEL_KEY, NO_LABEL, ImageSource, Label
+from ofpipe._base.errors import DataError, listed, printable, shortened, warn
+from ofpipe._listing import recognition
+from ofpipe._listing.classes import Labeller, classes_of, load_classes
+from ofpipe._listing.interface import (
+    LABEL_KEY,
+    NO_LABEL,
+    Choices,
+    ImageSource,
+    Keys,
+    Label,
+    checked_choices,
+)
+from ofpipe._listing.names import is_image_name
+from ofpipe._listing.path_lists import PathListSource
 from ofpipe._listing.places import EMPTY, NONE, ArchivedFiles, Files, NotInPlaceError
 from ofpipe._listing.unreadable import moved
 from ofpipe._records import features
+from ofpipe._records.parts import Location, Locations, is_url
 from ofpipe._sources.archive_members import ArchiveMembers
 from ofpipe._sources.paths import Paths
 from ofpipe._sources.pieces import LooseFiles, Pieces
@@ -24,23 +38,67 @@ from ofpipe._sources.samples import Integers
 from ofpipe._sources.whole_column import Values, column_of
 
 IMAGE_KEY = "encoded"
+_MOST_PATTERNS = 64
 
 
 class InPlaceDataset:
-    """What `loader.dataset` is for images that are loaded where they lie: a sequence of dicts.
+    """Images that are loaded where they lie, as a sequence of dicts. Nothing is copied or written.
 
-    They have the features that `ofpipe convert` would store, but for those that describe the
-    image, and in the forms that OFRecordDataset gives. Another loader takes it as its `data`.
+    A loader makes one from its `data`. Make it yourself to say where the labels come from, or to
+    share one listing between loaders. The dicts have the features that `ofpipe convert` would
+    store, but for those that describe the image, in the forms that OFRecordDataset gives.
+
+    Args:
+        data: A folder of images, a list file, COCO's JSON, image paths, or tar or zip shards.
+        root: The folder where a list's paths start, or which folder of an archive to take.
+        labels: A file that has the labels of a folder or archive, or False for none.
+        classes: The class names by label: a list of them, or a .txt file with one a line.
+        image_key, label_key: The column or WebDataset member of the image and of the label.
+            `label_key="folder"` makes each folder that holds images a class.
 
     Attributes:
         classes: The class names by label, if there are any.
+
+    Example:
+        validation = InPlaceDataset("val/", labels="val.txt", classes=train.dataset.classes)
+        loader = ImageLoader(validation, 256, train=False)
     """
 
-    def __init__(self, listing: ImageSource, image_key: str, folder: str | None) -> None:
-        """`folder` is the one that was given, if one was."""
-        self._kind, self._image_key, self._folder = listing.kind, image_key, folder
+    def __init__(
+        self,
+        data: Locations,
+        *,
+        root: Location | None = None,
+        labels: Location | Literal[False] | None = None,
+        classes: Location | Sequence[str] | None = None,
+        image_key: str | None = None,
+        label_key: str | None = None,
+    ) -> None:
+        given = None if classes is None else load_classes(classes)
+        choices = checked_choices(Keys(image_key, label_key), root, labels, given is not None)
+        locations = [*map(os.fspath, [data] if isinstance(data, str | os.PathLike) else data)]
+        if not locations:
+            raise ValueError("data is an empty list: it must name a path")
+        try:
+            listing = _listed(locations, choices._replace(in_place=True, keep_order=True))
+            self._take_places(listing)
+        except NotInPlaceError as error:
+            more = " ..." if len(locations) > 3 else ""
+            command = f"ofpipe convert {shlex.join(locations[:3])}{more} data/"
+            advice = f"so it cannot be read at random: run `{command}`, and load data/"
+            raise ValueError(printable(f"{error}, {advice}")) from None
+        self._image_keys = {IMAGE_KEY, image_key}
+        self._folder = os.path.expanduser(locations[0])  # the one that was given, or else ""
+        self._folder = os.path.abspath(self._folder) if os.path.isdir(self._folder) else ""
+        self._take_labels(listing, Labeller(listing, given))
+        sums = [listing.names.content, listing.names.ends, self._label_of, self._label_numbers]
+        if isinstance(self._pieces, ArchiveMembers):  # shards may number their members alike
+            sums.append(self._pieces.spans(self._image_pieces(np.arange(len(self))))[:, 2])
+        self._fingerprint = "".join(f"{checksum(bytes(each)):08x}" for each in sums)
+
+    def _take_places(self, listing: ImageSource) -> None:
         pieces, images, others, self._features = listing.places()
-        self._count = len(listing)
+        self._kind, self._count = listing.kind, len(listing)
         self._images = None if images == range(len(pieces.names)) else np.array(images, np.int64)
         self._others = {key: np.array(found, np.int64) for key, found in others.items()}
         self._pieces = self._open_pieces(pieces)
@@ -48,9 +106,6 @@ class InPlaceDataset:
         is_same = isinstance(pieces, Files) and pieces == (self._pieces.paths.prefix, listing.names)
         self._names = None if is_same and self._images is None else listing.names
         self._faults = {row: fault.cause for row, fault in listing.faults.items()}
-        self._take_labels(listing)
-        sums = [listing.names.content, listing.names.ends, self._label_of, self._label_numbers]
-        self._fingerprint = "".join(f"{checksum(bytes(each)):08x}" for each in sums)
 
     def _open_pieces(self, pieces: Files | ArchivedFiles) -> Pieces:
         if isinstance(pieces, Files):
@@ -62,20 +117,21 @@ class InPlaceDataset:
                 raise NotInPlaceError(f"{archive} is compressed")
         return ArchiveMembers(pieces, images)
 
-    def _take_labels(self, listing: ImageSource) -> None:
+    def _take_labels(self, listing: ImageSource, labeller: Labeller) -> None:
         places: dict[Label, int] = {}
         runs, counts = [], []
         for label, run in groupby(listing.labels):
             runs.append(places.setdefault(label, len(places)))
             counts.append(len(list(run)))
-        if any(number is None and name is not None for number, name in places):
-            Labeller(listing, None)  # it names the sample
         if NO_LABEL in places and len(places) > 1:
             warn("some images have no label while others have; the loader will refuse those")
-        self._labels, self._all_have_labels = list(places), NO_LABEL not in places
+        self._labels, self._all_have_labels = (
+            [*map(labeller.resolve, places)],
+            NO_LABEL not in places,
+        )
         self._label_of = np.array(runs, np.min_scalar_type(len(places))).repeat(counts)
-        self._label_numbers = np.array([number or 0 for number, _ in places], np.int64)
-        self.classes: list[str] | None = listing.labelling.classes or classes_of(places)
+        self._label_numbers = np.array([number or 0 for number, _ in self._labels], np.int64)
+        self.classes: list[str] | None = labeller.classes or classes_of(self._labels)
 
     def column(self, key: str) -> NDArray[Any]:
         """One feature of all samples, as from `OFRecordDataset.column`. No image is read for it."""
@@ -129,6 +185,26 @@ class InPlaceDataset:
         return self._pieces.error(self._image_piece(number), cause)
 
 
+def _listed(locations: list[str], choices: Choices) -> ImageSource:
+    if is_url(locations[0]):
+        raise ValueError(
+            f"{printable(shortened(locations[0]))}: images are loaded in place only from a local "
+            "or mounted disk; for remote storage, make parts with `ofpipe convert`"
+        )
+    # To look for patterns among a million paths would take a look at each file.
+    is_many = len(locations) > _MOST_PATTERNS and not choices.label_file
+    if is_many and all(map(is_image_name, locations)):
+        return PathListSource(locations, choices)
+    try:
+        listing = recognition.open_source(locations, None, choices)
+    except recognition.NothingFoundError as error:
+        cause = f"has no part files (part-00000, ...), no images and no shards{error.remark}"
+        raise FileNotFoundError(printable(f"{shortened(locations[0])} {cause}")) from None
+    if not len(listing):
+        raise DataError("the dataset is empty: it has no images", part=locations[0])
+    return listing
+
+
 class ListedRecord:
     """One sample, with the methods of a Record. Files are read when they are asked for."""
 
@@ -140,7 +216,7 @@ class ListedRecord:
     def _pieces(self) -> dict[str, int]:
         dataset = self._dataset
         found = {key: int(pieces[self.index]) for key, pieces in dataset._others.items()}
-        found[dataset._image_key] = dataset._image_piece(self.index)
+        found[IMAGE_KEY] = dataset._image_piece(self.index)
         return {key: piece for key, piece in found.items() if piece != NONE}
 
     @cached_property
@@ -156,17 +232,27 @@ class ListedRecord:
         return sorted({*self._plain, *self._pieces})
 
     def values(self, key: str) -> Values:
+        key = IMAGE_KEY if key in self._dataset._image_keys else key
         if key in self._pieces:
             return "bytes_list", [] if self._pieces[key] == EMPTY else [self.single_bytes(key)]
         if key not in self._plain:
-            advice = "; without labels, pass fields=()" if key == LABEL_KEY else ""
+            advice = (
+                "; for data without labels, pass other fields, or fields=()"
+                if key == LABEL_KEY
+                else ""
+            )
             raise self.error(f"no feature {key!r:.80}; it has {listed(self.keys())}{advice}")
         value = self._plain[key]
         if type(value) is int and abs(value) < 2**31:
             return "int32_list", [value]
         return (None, []) if value is None else features.classify(key, value)
 
+    def read_files(self) -> int:
+        """Gives their size."""
+        return sum(len(self.single_bytes(key)) for key, at in self._pieces.items() if at >= 0)
+
     def single_bytes(self, key: str) -> bytes:
+        key = IMAGE_KEY if key in self._dataset._image_keys else key
         if self._pieces.get(key, NONE) < 0:
             raise self.error(f"no file {key!r:.80}; it has {listed(list(self._pieces))}")
         if cause := self._dataset._faults.get(self.index):

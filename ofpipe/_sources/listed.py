@@ -39,7 +39,7 @@ class ListedSource(FileSource):
         return f"{len(self)} images in place, fingerprint {self.dataset._fingerprint}"
 
     def store_index_in(self, folder: Path) -> None:
-        if self.dataset._folder is not None and not isinstance(self._pieces, ArchiveMembers):
+        if self.dataset._folder and not isinstance(self._pieces, ArchiveMembers):
             data, real = (Path(os.path.realpath(p)) for p in (self.dataset._folder, folder))
             if data in real.parents and not (data / real.relative_to(data).parts[0]).exists():
                 warn(f"a new folder {folder} would be a class, so the index goes into {data}")
@@ -69,7 +69,7 @@ class ListedSource(FileSource):
     def _column(self, samples: Samples, key: str) -> Column | None:
         """None for a field that takes a look at each sample."""
         dataset = self.dataset
-        if key == dataset._image_key:
+        if key in dataset._image_keys:
             return _full(_BYTES, [bytes(samples.bytes_of(span)) for span in samples.image.tolist()])
         if key == LABEL_KEY and dataset._all_have_labels:
             labels = dataset._label_of.take(samples.numbers)

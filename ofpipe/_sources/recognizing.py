@@ -1,18 +1,14 @@
 """Tells images and shards, which are loaded in place, from OFRecord parts, and lists them."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ofpipe import _core
-from ofpipe._base.errors import DataError, printable, shortened
+from ofpipe._base.errors import DataError
 from ofpipe._listing import names, recognition
-from ofpipe._listing.interface import Choices, Keys
-from ofpipe._listing.path_lists import PathListSource
-from ofpipe._listing.places import NotInPlaceError
 from ofpipe._records import parts
 from ofpipe._records.framing import LENGTH
 from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset
@@ -32,49 +28,22 @@ def open_source(
 def open_in_place(data: Any, image_key: str = IMAGE_KEY) -> InPlaceDataset | None:
     """None for parts, and for what is of no kind: those who open parts explain that."""
     if isinstance(data, InPlaceDataset):
-        if image_key != data._image_key:
-            raise ValueError(f"the dataset was opened with image_key={data._image_key!r:.80}")
+        if image_key not in data._image_keys:
+            raise ValueError("the dataset is already open: pass image_key to InPlaceDataset")
         return data
     given = [data] if isinstance(data, str | os.PathLike) else data
     if not isinstance(given, Sequence) or not given or not isinstance(given[0], str | os.PathLike):
         return None
-    try:
-        locations = [os.fspath(location) for location in given]
-    except TypeError:
+    if not _is_in_place(os.fspath(given[0])):
         return None
-    if not _is_in_place(locations[0]):
-        return None
-    choices = Choices(Keys(None if image_key == IMAGE_KEY else image_key), in_place=True)
-    try:
-        # To look for patterns among a million paths would take a look at each file.
-        if len(locations) > _MOST_JUDGED and all(map(names.is_image_name, locations)):
-            listing: Any = PathListSource(locations, choices)
-        else:
-            listing = recognition.open_source(locations, None, choices)
-        folder = os.path.expanduser(locations[0])
-        if not len(listing):
-            raise DataError("the dataset is empty: it has no images", part=locations[0])
-        return InPlaceDataset(listing, image_key, folder if os.path.isdir(folder) else None)
-    except recognition.NothingFoundError as error:
-        cause = "has no part files (part-00000, ...), no images and no shards"
-        raise FileNotFoundError(
-            printable(f"{shortened(locations[0])} {cause}{error.remark}")
-        ) from None
-    except NotInPlaceError as error:
-        more = " ..." if len(locations) > 3 else ""
-        command = f"ofpipe convert {shlex.join(locations[:3])}{more} data/"
-        advice = f"so it cannot be read at random: run `{command}`, and load data/"
-        raise ValueError(printable(f"{error}, {advice}")) from None
+    return InPlaceDataset(given, image_key=None if image_key == IMAGE_KEY else image_key)
 
 
 def _is_in_place(location: str) -> bool:
     if parts.is_url(location):
-        if names.ARCHIVE_SUFFIX.search(location):
-            raise ValueError(
-                f"{printable(shortened(location))}: shards are loaded only from a local or mounted "
-                "disk; for remote storage, make parts with `ofpipe convert`"
-            )
-        return False
+        return bool(names.ARCHIVE_SUFFIX.search(location))
+    if names.is_image_name(location) and not os.path.lexists(location):  # one of many, or a pattern
+        return True
     try:
         matches = (path for path in recognition.expand(location) if not _is_our_own(path))
         verdicts = [_verdict(path) for path in islice(matches, _MOST_JUDGED)]
