@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from ofpipe._base.errors import DataError
-from ofpipe._cli import inspecting, making
+from ofpipe._cli import caching, inspecting, making
 from ofpipe._cli.output import complain
 
 app = typer.Typer(
-    help="Make OFRecord image datasets, and look inside them.",
+    help="Look inside image datasets, index them, and convert them to OFRecord.",
     epilog="Example: ofpipe convert photos/ data/",
     no_args_is_help=True,
     add_completion=False,
@@ -29,6 +29,7 @@ _EXAMPLES: list[tuple[Callable[..., None], str]] = [
     (inspecting.extract, "data/ photos-again/"),
     (inspecting.preview, "data/ --output sheet.png"),
     (inspecting.bench, "data/ --batch-size 256"),
+    (caching.cache, "--clear"),
 ]
 for _command, _example in _EXAMPLES:
     app.command(epilog=f"Example: ofpipe {_command.__name__} {_example}")(_command)

@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from ofpipe._base.errors import DataError
-from ofpipe._cli.options import Data, Evaluation, ImageKey, Recipe, RecipeName, Size, Threads
+from ofpipe._cli.options import (
+    Data,
+    Evaluation,
+    ImageKey,
+    IndexFolder,
+    Recipe,
+    RecipeName,
+    Size,
+    Threads,
+)
 from ofpipe._cli.output import complain, counted, progress_display, say
 from ofpipe._cli.summary_text import summary_lines
 
@@ -25,12 +34,14 @@ def info(
         ),
     ] = False,
     image_key: ImageKey = "encoded",
+    index_dir: IndexFolder = None,
 ) -> None:
     """Show records, features, classes, images and the index."""
     from ofpipe._inspect.summary import summarize
 
     with progress_display("reading", "records", closing_line=False) as progress:
-        summary = summarize(data, image_key, None if everything else _RECORDS_FOR_INFO, progress)
+        sample = None if everything else _RECORDS_FOR_INFO
+        summary = summarize(data, image_key, sample, progress, index_dir)
     if as_json:
         print(json.dumps(summary, indent=1))
     else:
@@ -55,10 +66,10 @@ def verify(data: Data, image_key: ImageKey = "encoded", threads: Threads = None)
         complain(f"warning: {warning}")
     if unindexed := verdict.parts - verdict.parts_with_checksums:
         say(f"No checksums for {counted(unindexed, 'part')} without a usable index")
-    say(
-        f"{counted(verdict.faults, 'fault') if verdict.faults else 'No faults'} in "
-        f"{counted(verdict.records, 'record')} of {counted(verdict.parts, 'part')}"
-    )
+    checked = counted(verdict.records, "image")
+    if verdict.parts:
+        checked = f"{counted(verdict.records, 'record')} of {counted(verdict.parts, 'part')}"
+    say(f"{counted(verdict.faults, 'fault') if verdict.faults else 'No faults'} in {checked}")
     if verdict.faults:
         raise typer.Exit(1)
 
@@ -162,25 +173,29 @@ def bench(
     from ofpipe._inspect import speed
     from ofpipe._inspect.summary import summarize
     from ofpipe._loader.stats import explanation
+    from ofpipe._sources.recognizing import open_in_place
 
-    summary = summarize(data, image_key, _RECORDS_FOR_ADVICE)
+    listed = open_in_place(data, image_key)
+    summary = summarize(listed or data, image_key, _RECORDS_FOR_ADVICE, index_dir=False)
     setup = speed.Setup(
         batch_size, size, not evaluation, threads, device, image_key, seconds, recipe.value
     )
-    dataset = speed.long_dataset(data, setup)
+    dataset = listed or speed.long_dataset(data, setup)
     options = speed.loader_options(dataset, setup)
     heading = f"{'Evaluation' if evaluation else 'Training'} batches of {batch_size:,}"
     heading += f" at {size} x {size}, float32"
     if recipe != RecipeName.PLAIN:
         heading += f", recipe {recipe.value} {'with' if options.get('mix') else 'without'} mixing"
-    say(heading)
+    say(f"{heading}, as from the second epoch on" if listed else heading)
     rates = []
-    for rate in speed.measure(dataset, setup, options):
-        rates.append(rate)
-        if rate.stats is None:
-            say(f"  {rate.backend:<7} not available: {rate.note}")
-        else:
-            say(f"  {rate.backend:<7} {rate.stats.images_per_second:,.0f} images/s ({rate.note})")
+    with speed.later_epochs(dataset, setup) as more:
+        for rate in speed.measure(dataset, setup, options | more):
+            rates.append(rate)
+            if rate.stats is None:
+                say(f"  {rate.backend:<7} not available: {rate.note}")
+            else:
+                per_second = rate.stats.images_per_second
+                say(f"  {rate.backend:<7} {per_second:,.0f} images/s ({rate.note})")
     if not (ran := {rate.backend: rate.stats for rate in rates if rate.stats}):
         raise RuntimeError("no back end can run")
     fastest = max(ran, key=lambda name: ran[name].images_per_second)

@@ -8,7 +8,7 @@ import typer
 from rich.filesize import decimal
 
 from ofpipe._base.errors import listed, shortened
-from ofpipe._cli.options import ImageKey, Threads, byte_count
+from ofpipe._cli.options import ImageKey, IndexFolder, Threads, byte_count
 from ofpipe._cli.output import complain, counted, progress_display, say
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ def convert(
         list[str],
         typer.Argument(
             help="A folder of images, with or without class folders; a .csv, .tsv, .txt or .jsonl "
-            "list; or tar, zip, WebDataset, TFRecord or Parquet files, by name, pattern or folder."
+            "list; COCO's JSON; or tar, zip, WebDataset, TFRecord or Parquet files, by name, "
+            "pattern or folder."
         ),
     ],
     dest: Annotated[str, typer.Argument(help="The folder for the parts and their index.")],
@@ -173,25 +174,37 @@ def _print_report(report: "ConversionReport", dest: str) -> None:
 
 
 def index(
-    data: Annotated[list[str], typer.Argument(help="Folders, part files or globs.")],
+    data: Annotated[
+        list[str], typer.Argument(help="A folder of images, a list, shards or parts, or a pattern.")
+    ],
     image_key: ImageKey = "encoded",
     force: Annotated[bool, typer.Option("--force", help="Rebuild intact indexes too.")] = False,
     threads: Threads = None,
+    index_dir: IndexFolder = None,
 ) -> None:
-    """Add the index to existing parts, or renew it.
+    """Make the index ahead of the first epoch, or renew it.
 
-    The parts stay untouched.
+    That of parts goes beside them, and that of other data into the cache folder. The data stays
+    untouched.
     """
     from ofpipe._convert.indexing import build_index
 
     with progress_display("indexing", "bytes") as progress:
         report = build_index(
-            data, image_key=image_key, force=force, num_threads=threads, progress=progress
+            data,
+            image_key=image_key,
+            force=force,
+            num_threads=threads,
+            progress=progress,
+            index_dir=index_dir,
         )
     for reason in report.replaced:
         complain(f"warning: replaced the index of {reason}")
     for error in report.bad_images:
         complain(f"warning: bad image: {error}")
+    if report.folder:
+        say(f"Indexed {counted(report.images, 'image')}: {decimal(report.size)} in {report.folder}")
+        return
     if report.parts_indexed and not report.images and not report.bad_images:
         complain(f"warning: no record has an image under {image_key!r:.80}; see --image-key")
     say(

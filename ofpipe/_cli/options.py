@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-Data = Annotated[list[str], typer.Argument(help="Folders, part files, globs or URLs.")]
+Data = Annotated[
+    list[str],
+    typer.Argument(help="A folder of images, a list, shards or parts, by name, pattern or URL."),
+]
+IndexFolder = Annotated[
+    str | None,
+    typer.Option(metavar="FOLDER", help="The loader's index_dir; by default the cache folder."),
+]
 ImageKey = Annotated[str, typer.Option(help="The feature that holds the image.")]
 Threads = Annotated[
     int | None,

@@ -20,9 +20,16 @@ _INDEX_STATES = {
 def summary_lines(summary: dict[str, Any], all_classes: bool) -> Iterator[str]:
     index, read = summary["index"], summary["records_read"]
     yield f"records   {summary['records']:,}"
-    yield f"parts     {summary['parts']:,}"
-    yield f"size      {decimal(summary['bytes'])}"
-    yield f"index     {_INDEX_STATES.get(index['state']) or 'ok, ' + decimal(index['bytes'])}"
+    state, size = _INDEX_STATES.get(index["state"]), decimal(summary["bytes"])
+    if "source" in summary:
+        yield f"source    {summary['source']}, loaded in place"
+        size = f"about {size}" if read < summary["records"] else size
+        known = f"it has {counted(index['records'], 'image')}" if index["records"] else "missing"
+        state = state and f"{known}; the first epoch makes it, or `ofpipe index`"
+    else:
+        yield f"parts     {summary['parts']:,}"
+    yield f"size      {size}"
+    yield f"index     {state or 'ok, ' + decimal(index['bytes'])}"
     if read < summary["records"]:
         yield f"The rest is of {read:,} records drawn at random; --all reads every one."
     if summary["bad_records"]:

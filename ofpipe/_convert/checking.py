@@ -14,11 +14,13 @@ from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.host import thread_count
 from ofpipe._base.threads import Workers
-from ofpipe._pipeline.batches import load_batch
+from ofpipe._pipeline.batches import Batch, load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
 from ofpipe._records import index
 from ofpipe._sources.image_list import list_of
+from ofpipe._sources.interface import Source
+from ofpipe._sources.samples import Integers
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -56,10 +58,7 @@ class ImageChecker:
         keys = list(files)
         source = list_of([*map(EncodedImage, files.values())], lambda i, why: name(keys[i], why))
         spec = Spec(apply_exif_orientation=True, headers_only=not whole)
-        batch = load_batch(self._runtime, spec, source, np.arange(len(keys)))
-        for error in batch.errors.values():
-            if isinstance(error, MachineError):
-                raise error
+        batch = self._checked(spec, source, np.arange(len(keys)))
         images = {
             key: batch.samples.encoded_image(i)._replace(data=files[key])
             for i, key in enumerate(keys)
@@ -71,6 +70,17 @@ class ImageChecker:
             {keys[i]: error for i, error in batch.errors.items()},
             {keys[i]: cause for i, cause in blank if i not in batch.errors},
         )
+
+    def check_samples(self, source: Source, numbers: Integers) -> Batch:
+        """A source that keeps an index learns their seek points by it."""
+        return self._checked(Spec(apply_exif_orientation=True), source, numbers)
+
+    def _checked(self, spec: Spec, source: Source, numbers: Integers) -> Batch:
+        batch = load_batch(self._runtime, spec, source, numbers)
+        for error in batch.errors.values():
+            if isinstance(error, MachineError):
+                raise error
+        return batch
 
     def check_records(
         self, records: Sequence[Any], files: Mapping[int, Buffer], whole: bool = True

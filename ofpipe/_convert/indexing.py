@@ -1,22 +1,32 @@
-"""Adds the index to parts that exist."""
+"""Makes the index ahead: beside parts, or in the folder where loading would."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
+from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError, printable, warn
 from ofpipe._base.growing import Growing
 from ofpipe._convert.checking import ImageChecker, index_entry
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
-from ofpipe._records.parts import INDEX_SUFFIX, Locations, Part, find_parts
+from ofpipe._records.parts import INDEX_SUFFIX, Location, Locations, Part, find_parts
 from ofpipe._records.record import NOT_PROTOBUF, Record, locate_image
 from ofpipe._records.writer import replace_file
+from ofpipe._sources.in_place import InPlaceDataset
+from ofpipe._sources.interface import StoredSource
+from ofpipe._sources.kinds import open_source
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
+from ofpipe._sources.recognizing import open_in_place
+from ofpipe._sources.samples import Integers
 
 Progress = Callable[[int, int], None]  # done, total
+
+_CHUNK_BYTES = 16 << 20
 
 
 @dataclass
@@ -29,30 +39,42 @@ class IndexReport(Growing):
     images: int = 0
     bad_images: list[DataError] = field(default_factory=list)
     replaced: list[str] = field(default_factory=list)  # why each old index had to go
+    folder: Path | None = None  # where the index went, unless it lies beside parts
+    size: int = 0  # of that index, in bytes
 
 
 def build_index(
-    data: Locations,
+    data: Locations | InPlaceDataset,
     *,
     image_key: str = "encoded",
     force: bool = False,
     num_threads: int | None = None,
     progress: Progress | None = None,
+    index_dir: Location | None = None,
 ) -> IndexReport:
-    """Writes `ofpipe-index/` beside local parts, which it leaves untouched.
+    """Makes the index ahead of the first epoch. The data stays untouched.
 
-    An index whose checksums all match its part is kept, unless `force`. A bad image is reported
-    and gets no seek points; a broken part raises DataError. `progress` gets bytes done and total.
+    That of parts goes into `ofpipe-index/` beside them, and that of images which are loaded in
+    place into the user's cache folder. A bad image is reported and gets no seek points; a broken
+    part raises DataError.
 
     Args:
-        data: The parts: a folder, file or glob, or a list of those.
+        data: Whatever ImageLoader takes, on a local or mounted disk.
         image_key: The feature that holds the image file.
+        force: Whether an index is made anew though its checksums match the data.
         num_threads: By default one for each CPU.
+        progress: Gets the bytes done and their total.
+        index_dir: Another folder for the index, also for that of parts. Give the loader the same.
 
     Example:
-        report = ofpipe.build_index("data/")
-        print(report.parts_indexed, report.bad_images)
+        report = ofpipe.build_index("photos/")
+        print(report.images, report.bad_images)
     """
+    if (listed := open_in_place(data, image_key)) or index_dir is not None:
+        checker = ImageChecker(num_threads)
+        source = open_source(listed or data, image_key, checker.engine, None, index_dir)
+        return fill_index(source, np.arange(len(source)), checker, force, progress)
+    assert not isinstance(data, InPlaceDataset)
     parts = find_parts(data, allow_missing=True)
     if remote := [part.name for part in parts if not part.is_local]:
         raise ValueError(f"only local parts can be indexed, not {printable(remote[0])}")
@@ -80,9 +102,39 @@ def build_index(
     return report
 
 
+def fill_index(
+    source: StoredSource,
+    numbers: Integers,
+    checker: ImageChecker,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> IndexReport:
+    """The one that loading would make, for those samples."""
+    if _core.missing_reason:
+        raise RuntimeError(f"an index needs the native core: {_core.missing_reason}")
+    if not source.is_local:
+        raise ValueError(f"only local parts can be indexed, not {printable(source.name)}")
+    if source.index is None:
+        return IndexReport(len(source), parts_kept=len(source.first_samples) - 1)
+    if force:
+        source.index.stored.remove()
+    report, done = IndexReport(len(source), folder=source.index.stem.parent), 0
+    chunks = source.all_chunks(numbers, checker.workers.count, _CHUNK_BYTES)
+    for batch in checker.overlapped(partial(checker.check_samples, source), chunks):
+        if not source.index.is_storing:
+            raise OSError(f"the index cannot be stored in {printable(str(report.folder))}")
+        report.bad_images += [error for _, error in sorted(batch.errors.items())]
+        report.images += len(batch.numbers) - len(batch.errors)
+        done += len(batch.numbers)
+        if progress:
+            progress(source.size * done // len(numbers), source.size)
+    report.size = source.index.stored.size
+    return report
+
+
 def _chunks(part: Part, use_index: bool, checker: ImageChecker) -> Iterator[list[Record]]:
     source = OFRecordSource(Catalog([part], use_index), checker.engine)
-    for chunk in source.read_chunks(None, checker.workers.count, chunk_bytes=16 << 20):
+    for chunk in source.read_chunks(None, checker.workers.count, chunk_bytes=_CHUNK_BYTES):
         yield [unless_bad(record) for record in chunk]
 
 

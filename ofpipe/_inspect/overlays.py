@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ofpipe._backends.mask_files import decode_mask
 from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._inspect.reading import AnyRecord
 from ofpipe._pipeline.typed_fields import Boxes, Mask
-from ofpipe._records.record import Record
 
 Target = Mask | Boxes
 Features = Mapping[str, Any]
@@ -23,7 +23,7 @@ _LABEL_NAMES = ("category_id", "category", "categories", "labels", "label", "cla
 _GOLDEN = 0.618034  # as a step in hue, it keeps near numbers far apart
 
 
-def find_targets(records: Sequence[Record], image_key: str, form: str | None) -> list[Target]:
+def find_targets(records: Sequence[AnyRecord], image_key: str, form: str | None) -> list[Target]:
     """The first mask and the first boxes that these records seem to have."""
     found: dict[type, Target] = {}
     samples = [{key: record.values(key)[1] for key in record.keys()} for record in records]  # noqa: SIM118
@@ -44,7 +44,7 @@ def _is_mask(sample: Features, key: str, image_key: str) -> bool:
     return False
 
 
-def boxes_under(key: str, records: Sequence[Record], form: str | None) -> Boxes:
+def boxes_under(key: str, records: Sequence[AnyRecord], form: str | None) -> Boxes:
     """With their labels, if there are any. Without `form`, corners are taken where they can be."""
 
     def numbers(name: str) -> Iterator[list[Any]]:

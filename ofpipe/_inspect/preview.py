@@ -15,7 +15,7 @@ from ofpipe._inspect.recipes import recipe_options
 from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._pipeline.typed_fields import Mask
 from ofpipe._records.parts import Locations
-from ofpipe._records.record import Record
+from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset
 
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PAIRS_A_ROW = 2
@@ -32,7 +32,7 @@ class Wanted(NamedTuple):
     box_format: str | None
     upright: bool
 
-    def targets(self, records: Sequence[Record], image_key: str) -> list[Target]:
+    def targets(self, records: Sequence[reading.AnyRecord], image_key: str) -> list[Target]:
         targets: list[Target] = [Mask(self.mask, overlays.NO_CLASS)] if self.mask else []
         targets += (
             [overlays.boxes_under(self.boxes, records, self.box_format)] if self.boxes else []
@@ -73,17 +73,22 @@ def make_sheet(
             prefetch=1,
             rank=0,
             world_size=1,
+            index_dir=False,
             **recipe_options(recipe, size) | geometry,
         )
 
     loader = new_loader(data, ())
     outputs, numbers, windows, flips = next(iter(loader))
-    records = list(loader.dataset._source.read(numbers.numpy()))
+    dataset, key = loader.dataset, image_key
+    if isinstance(dataset, InPlaceDataset):
+        records, key = [*map(dataset._record, numbers.tolist())], IMAGE_KEY
+    else:
+        records = dataset._source.read(numbers.numpy())
     marks: list[Any] = []  # for each target
     targets: list[Target] = []
     try:
-        if targets := wanted.targets(records, image_key):
-            marks = next(iter(new_loader(data, targets)))[1:-3]
+        if targets := wanted.targets(records, key):
+            marks = next(iter(new_loader(dataset, targets)))[1:-3]
     except (DataError, ValueError) as error:
         if any(wanted) or isinstance(error, MachineError):
             raise
@@ -147,7 +152,9 @@ def _with_window(image: Image.Image, window: list[float], frame: tuple[int, int]
     return result
 
 
-def _caption(record: Record, classes: list[str] | None, shape: torch.Size, flipped: bool) -> str:
+def _caption(
+    record: reading.AnyRecord, classes: list[str] | None, shape: torch.Size, flipped: bool
+) -> str:
     label = reading.label_of(record)
     name = reading.class_name(record, label, classes)
     facts = [

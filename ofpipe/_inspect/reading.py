@@ -12,8 +12,11 @@ from ofpipe._records.framing import LENGTH
 from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.parts import Part
 from ofpipe._records.record import FILENAME_KEYS, Record
+from ofpipe._sources.in_place import ListedRecord
 from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe._storage.streams import stream_of
+
+AnyRecord = Record | ListedRecord
 
 CHUNK_BYTES = 8 << 20
 
@@ -72,7 +75,7 @@ def _first_records(part: Part, count: int) -> Part:
     return replace(part, size=size)
 
 
-def first_text(record: Record, keys: Sequence[str]) -> str | None:
+def first_text(record: AnyRecord, keys: Sequence[str]) -> str | None:
     present = record.keys()
     for key in keys:
         kind, values = record.values(key) if key in present else (None, [])
@@ -81,17 +84,17 @@ def first_text(record: Record, keys: Sequence[str]) -> str | None:
     return None
 
 
-def filename_of(record: Record) -> str | None:
+def filename_of(record: AnyRecord) -> str | None:
     return first_text(record, FILENAME_KEYS)
 
 
-def name_of(record: Record) -> str:
+def name_of(record: AnyRecord) -> str:
     """For a message."""
     place = record.error("")
     return filename_of(record) or f"record {place.record} of {place.part}"
 
 
-def label_of(record: Record) -> int | None:
+def label_of(record: AnyRecord) -> int | None:
     present = record.keys()
     for key in LABEL_KEY, f"image/{LABEL_KEY}":
         kind, values = record.values(key) if key in present else (None, [])
@@ -100,7 +103,7 @@ def label_of(record: Record) -> int | None:
     return None
 
 
-def class_name(record: Record, label: int | None, classes: Sequence[str] | None) -> str | None:
+def class_name(record: AnyRecord, label: int | None, classes: Sequence[str] | None) -> str | None:
     if classes and label is not None and 0 <= label < len(classes):
         return classes[label]
     return first_text(record, ["class/synset", "class/text"])

@@ -1,20 +1,30 @@
 """The rate of each back end on a user's own data, and what would raise it."""
 
+import io
+import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
 import torch
 
 from ofpipe import _core
 from ofpipe._backends.table import BACKENDS
 from ofpipe._base.host import default_thread_count
+from ofpipe._convert.checking import ImageChecker
+from ofpipe._convert.indexing import fill_index
 from ofpipe._inspect.recipes import recipe_mix, recipe_options
 from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._loader.stats import LoaderStats, since
 from ofpipe._sources.dataset import OFRecordDataset
+from ofpipe._sources.in_place import InPlaceDataset
+from ofpipe._sources.kinds import open_source
+
+Dataset = OFRecordDataset | InPlaceDataset
 
 _WARM_UP_BATCHES = 3  # more than are prefetched
 _LEAST_EPOCH_BATCHES = 50
@@ -47,13 +57,31 @@ def long_dataset(data: list[str], setup: Setup) -> OFRecordDataset:
     return OFRecordDataset(dataset.parts * min(times, 256)) if times > 1 else dataset
 
 
-def loader_options(dataset: OFRecordDataset, setup: Setup) -> dict[str, Any]:
+@contextmanager
+def later_epochs(dataset: Dataset, setup: Setup) -> Iterator[dict[str, Any]]:
+    """Options for a loader. Of images in place it takes some, whose index is made for now."""
+    if isinstance(dataset, OFRecordDataset):
+        yield {"index_dir": False}
+        return
+    count = _LEAST_EPOCH_BATCHES * setup.batch_size
+    subset = np.arange(count) * len(dataset) // count
+    with tempfile.TemporaryDirectory() as folder:
+        if not _core.missing_reason:
+            checker = ImageChecker(setup.num_threads)
+            source = open_source(dataset, setup.image_key, checker.engine, None, folder)
+            with redirect_stderr(io.StringIO()):  # it would say that the index is kept
+                fill_index(source, np.unique(subset), checker)
+        yield {"index_dir": folder, "subset": subset}
+
+
+def loader_options(dataset: Dataset, setup: Setup) -> dict[str, Any]:
     """A recipe mixes only where the dataset names its classes."""
-    mix = recipe_mix(setup.recipe, len(dataset.classes)) if dataset.classes else None
+    has_labels = isinstance(dataset, OFRecordDataset) or dataset._all_have_labels
+    mix = recipe_mix(setup.recipe, len(dataset.classes)) if dataset.classes and has_labels else None
     return recipe_options(setup.recipe, setup.size) | ({"mix": mix} if mix else {"fields": ()})
 
 
-def measure(dataset: OFRecordDataset, setup: Setup, options: dict[str, Any]) -> Iterator[Rate]:
+def measure(dataset: Dataset, setup: Setup, options: dict[str, Any]) -> Iterator[Rate]:
     for entry in BACKENDS:
         name, device = entry.name, setup.device or ("cuda" if entry.needs_gpu else "cpu")
         try:
@@ -98,7 +126,7 @@ def advice(summary: dict[str, Any], rates: list[Rate], setup: Setup) -> Iterator
     images = summary["images"]
     if _core.missing_reason:
         yield f"Get the native core, which is missing because {_core.missing_reason}."
-    if summary["index"]["state"] != "ok":
+    if summary["index"]["state"] != "ok" and "source" not in summary:
         yield "Run `ofpipe index`: with an index, only the window of each JPEG is decoded."
     if images and images["slow"] > images["count"] / 100:
         yield (

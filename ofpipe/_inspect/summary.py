@@ -2,6 +2,7 @@
 
 from array import array
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,46 +16,81 @@ from ofpipe._convert.indexing import Progress
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Locations, find_parts
-from ofpipe._records.record import Record
-from ofpipe._sources.ofrecord import unless_bad
+from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset
+from ofpipe._sources.index_folder import IndexDir, chosen_folder
+from ofpipe._sources.listed import ListedSource
+from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
+from ofpipe._sources.recognizing import open_in_place
 
 _MOST_DECODED = 1000  # unless all records are read
 
 
 def summarize(
-    data: Locations, image_key: str, sample: int | None, progress: Progress | None = None
+    data: Locations | InPlaceDataset,
+    image_key: str,
+    sample: int | None,
+    progress: Progress | None = None,
+    index_dir: IndexDir = None,
 ) -> dict[str, Any]:
     """The object of `ofpipe info --json`. Reads at most `sample` records, or all for None."""
-    states = [reading.index_state(part) for part in find_parts(data)]
-    parts = [state.part for state in states]
     checker = ImageChecker(None)
-    source = reading.open_parts(parts, checker.engine)
+    source: ListedSource | OFRecordSource
+    if listed := open_in_place(data, image_key):
+        source = ListedSource(listed, checker.engine)
+        totals, classes, image_key = _listed_totals(source, index_dir), listed.classes, IMAGE_KEY
+    else:
+        assert not isinstance(data, InPlaceDataset)
+        states = [reading.index_state(part) for part in find_parts(data)]
+        parts = [state.part for state in states]
+        source = reading.open_parts(parts, checker.engine)
+        totals, classes = _totals_of_parts(states), read_classes(parts)
     numbers = np.arange(len(source))
     if sample is not None and sample < len(numbers):
         numbers = np.sort(np.random.default_rng(0).choice(len(numbers), sample, replace=False))
-    tally, done = _Tally(image_key, read_classes(parts), checker, sample is None), 0
+    tally, done = _Tally(image_key, classes, checker, sample is None), 0
     for chunk in source.read_chunks(numbers, chunk_bytes=reading.CHUNK_BYTES):
         tally.add(chunk)
         done += len(chunk)
         if progress:
             progress(done, len(numbers))
-    index_parts = Counter(state.name for state in states)
-    worst = next((name for name in ("stale", "damaged", "newer") if index_parts[name]), None)
+    if listed:  # to be exact it would take a look at each file
+        totals["bytes"] = int(source.lengths(numbers).sum()) * len(source) // len(numbers)
     return {
         "records": len(source),
-        "parts": len(parts),
-        "bytes": sum(part.size for part in parts),
-        "index": {
-            "state": worst or ("partial" if len(index_parts) > 1 else states[0].name),
-            "parts": dict(index_parts),
-            "bytes": sum(part.index_size or 0 for part in parts),
-        },
+        **totals,
         "records_read": len(numbers),
         "bad_records": tally.bad,
         "features": tally.features(),
         "classes": tally.classes(),
         "images": tally.images(),
     }
+
+
+def _totals_of_parts(states: list[reading.IndexState]) -> dict[str, Any]:
+    index_parts = Counter(state.name for state in states)
+    worst = next((name for name in ("stale", "damaged", "newer") if index_parts[name]), None)
+    return {
+        "parts": len(states),
+        "bytes": sum(state.part.size for state in states),
+        "index": {
+            "state": worst or ("partial" if len(index_parts) > 1 else states[0].name),
+            "parts": dict(index_parts),
+            "bytes": sum(state.part.index_size or 0 for state in states),
+        },
+    }
+
+
+def _listed_totals(source: ListedSource, index_dir: IndexDir) -> dict[str, Any]:
+    if folder := chosen_folder(index_dir):
+        source.store_index_in(folder)
+    count = source.index.count(np.arange(len(source))) if source.index else 0
+    index: dict[str, Any] = {
+        "state": "ok" if count == len(source) else "partial" if count else "missing",
+        "parts": {},
+        "bytes": source.index.stored.size if source.index and count else 0,
+        "records": count,
+    }
+    return {"source": source.dataset._kind, "parts": 0, "bytes": 0, "index": index}
 
 
 @dataclass
@@ -76,7 +112,7 @@ class _Tally:
     color_spaces: Counter[str] = field(default_factory=Counter)
     measures: "array[int]" = field(default_factory=lambda: array("q"))  # width, height, bytes
 
-    def add(self, chunk: list[Record | DataError]) -> None:
+    def add(self, chunk: Sequence[reading.AnyRecord | DataError]) -> None:
         files = {}
         for i, item in enumerate(chunk):
             try:
@@ -95,7 +131,7 @@ class _Tally:
         for i, cause in blank.items():
             self.blank.add(cause, reading.name_of(unless_bad(chunk[i])))
 
-    def _add_features(self, record: Record) -> list[str]:
+    def _add_features(self, record: reading.AnyRecord) -> list[str]:
         keys = record.keys()
         for key in keys:
             kind, values = record.values(key)

@@ -2,8 +2,10 @@
 
 import posixpath
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from ofpipe._backends.blank_images import BlankImages
 from ofpipe._base.errors import DataError, listed
@@ -13,9 +15,12 @@ from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Locations, Part, PartGapWarning, find_parts
 from ofpipe._records.record import Record
+from ofpipe._sources.in_place import IMAGE_KEY
+from ofpipe._sources.listed import ListedSource
 from ofpipe._sources.ofrecord import unless_bad
+from ofpipe._sources.recognizing import open_in_place
 
-_Chunk = list[Record | DataError]
+_Chunk = Sequence[reading.AnyRecord | DataError]
 
 
 @dataclass
@@ -52,14 +57,7 @@ def verify(
         verdict.faults += 1
         report(error)
 
-    parts = _find_parts(data, fault)
-    verdict.parts = len(parts)
-    try:
-        read_classes(parts)
-    except DataError as error:
-        fault(error)
-
-    def chunks() -> Iterator[_Chunk | DataError]:
+    def chunks_of(parts: list[Part]) -> Iterator[_Chunk | DataError]:
         for part in parts:
             state = reading.index_state(part)
             verdict.parts_with_checksums += state.name == "ok"
@@ -70,9 +68,20 @@ def verify(
             return _Checked([chunk], [], 0, 0, 0)
         return _check_records(chunk, image_key, checker)
 
-    size, done = sum(part.size for part in parts), 0
-    imageless: list[DataError] = []
-    for checked in checker.overlapped(check, chunks()):
+    chunks: Iterator[_Chunk | DataError]
+    if dataset := open_in_place(data, image_key):
+        source, image_key = ListedSource(dataset, checker.engine), IMAGE_KEY
+        chunks = source.read_chunks(np.arange(len(source)), chunk_bytes=reading.CHUNK_BYTES)
+        size = source.size
+    else:
+        parts = _find_parts(data, fault)
+        verdict.parts, size, chunks = len(parts), sum(p.size for p in parts), chunks_of(parts)
+        try:
+            read_classes(parts)
+        except DataError as error:
+            fault(error)
+    done, imageless = 0, list[DataError]()
+    for checked in checker.overlapped(check, chunks):
         verdict.records += checked.records
         verdict.images += checked.images
         verdict.blank.update(checked.blank)
@@ -81,7 +90,7 @@ def verify(
             fault(found)
         # Data with no images at all is valid, and must not fill the memory with errors.
         del imageless[0 if verdict.images else 100_000 :]
-        done += checked.size
+        done = size * verdict.records // len(dataset) if dataset else done + checked.size
         progress(done, size)
     return verdict
 
@@ -122,7 +131,7 @@ def _check_records(chunk: _Chunk, image_key: str, checker: ImageChecker) -> _Che
     for i, item in enumerate(chunk):
         try:
             record = unless_bad(item)
-            size += len(record.framed)
+            size += len(record.framed) if isinstance(record, Record) else 0
             if image_key in (keys := record.keys()):
                 # Without what the index says about it, so that all of it is looked at.
                 files[i] = record.image(image_key).data

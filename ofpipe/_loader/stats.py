@@ -102,7 +102,10 @@ def _decoding_advice(stats: LoaderStats) -> str:
     if max(unindexed, _PILLOW_COST * not_baseline) <= stats.images / 10:
         return stats.backend_advice or "more threads on more cores would help, or smaller files"
     if unindexed > _PILLOW_COST * not_baseline:
-        return f"{unindexed / stats.images:.0%} of the images have no index, so run `ofpipe index`"
+        return (
+            f"{unindexed / stats.images:.0%} of the images have no index, which the first epoch "
+            "makes for local data unless index_dir=False; to have it ahead, run `ofpipe index`"
+        )
     return (
         f"{not_baseline / stats.images:.0%} of the images are no baseline JPEG, "
         "so run `ofpipe convert --baseline`"

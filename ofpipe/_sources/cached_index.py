@@ -13,7 +13,7 @@ from ofpipe import _core
 from ofpipe._base.limits import limits
 from ofpipe._base.threads import PerProcess
 from ofpipe._records.index import BARE_ENTRY
-from ofpipe._sources.index_folder import stem_for
+from ofpipe._sources.index_folder import StoredIndex, stem_for, stored_indexes
 from ofpipe._sources.index_segments import Keys, Segments
 from ofpipe._sources.interface import Needs
 from ofpipe._sources.samples import OPEN, Integers, Samples
@@ -52,6 +52,16 @@ class CachedIndex:
     @property
     def is_storing(self) -> bool:
         return self._segments.get().is_storing
+
+    def count(self, numbers: Integers) -> int:
+        """How many of these samples have an entry."""
+        return int(self._segments.get().has(numbers).sum())
+
+    @property
+    def stored(self) -> StoredIndex:
+        """Its files, which other data in the same folder shares."""
+        own = (index for index in stored_indexes(self.stem.parent) if index.stem == self.stem)
+        return next(own, StoredIndex(self.stem))
 
     def leave_in_files(self, samples: Samples, spans: Integers, needs: Needs) -> bool:
         """Those that have an entry, whose checksum the back end compares. True if that is all."""

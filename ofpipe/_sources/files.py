@@ -45,7 +45,6 @@ class FileSource(StoredSource):
         some = np.linspace(0, count - 1, min(count, _MEASURED)).astype(np.int64)
         self.size = int(self.lengths(some).mean() * count) if count else 0
         self._buffers = BufferPool(kept=4)
-        self.index: CachedIndex | None = None
 
     def store_index_in(self, folder: Path) -> None:
         if self._engine and len(self):

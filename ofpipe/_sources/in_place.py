@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -39,6 +40,8 @@ from ofpipe._sources.whole_column import Values, column_of
 
 IMAGE_KEY = "encoded"
 _MOST_PATTERNS = 64
+_PATTERN = re.compile(r"^~|[*?[{]")
+_WITHOUT_LABELS = "; for data without labels, name other fields, or pass fields=()"
 
 
 class InPlaceDataset:
@@ -60,8 +63,8 @@ class InPlaceDataset:
         classes: The class names by label, if there are any.
 
     Example:
-        validation = InPlaceDataset("val/", labels="val.txt", classes=train.dataset.classes)
-        loader = ImageLoader(validation, 256, train=False)
+        validation = ofpipe.InPlaceDataset("photos/", classes=["dog", "bird", "cat"])
+        loader = ofpipe.ImageLoader(validation, 32, train=False)
     """
 
     def __init__(
@@ -76,7 +79,8 @@ class InPlaceDataset:
     ) -> None:
         given = None if classes is None else load_classes(classes)
         choices = checked_choices(Keys(image_key, label_key), root, labels, given is not None)
-        locations = [*map(os.fspath, [data] if isinstance(data, str | os.PathLike) else data)]
+        paths = [data] if isinstance(data, str | os.PathLike) else data
+        locations = [os.fspath(path) for path in paths]
         if not locations:
             raise ValueError("data is an empty list: it must name a path")
         try:
@@ -125,10 +129,8 @@ class InPlaceDataset:
             counts.append(len(list(run)))
         if NO_LABEL in places and len(places) > 1:
             warn("some images have no label while others have; the loader will refuse those")
-        self._labels, self._all_have_labels = (
-            [*map(labeller.resolve, places)],
-            NO_LABEL not in places,
-        )
+        self._labels = [labeller.resolve(label) for label in places]
+        self._all_have_labels = NO_LABEL not in places
         self._label_of = np.array(runs, np.min_scalar_type(len(places))).repeat(counts)
         self._label_numbers = np.array([number or 0 for number, _ in self._labels], np.int64)
         self.classes: list[str] | None = labeller.classes or classes_of(self._labels)
@@ -191,9 +193,11 @@ def _listed(locations: list[str], choices: Choices) -> ImageSource:
             f"{printable(shortened(locations[0]))}: images are loaded in place only from a local "
             "or mounted disk; for remote storage, make parts with `ofpipe convert`"
         )
-    # To look for patterns among a million paths would take a look at each file.
-    is_many = len(locations) > _MOST_PATTERNS and not choices.label_file
-    if is_many and all(map(is_image_name, locations)):
+    # To expand a million paths would take a look at each file. A missing one is a bad sample.
+    are_plain = len(locations) > 1 and not any(
+        _PATTERN.search(path) and not os.path.exists(path) for path in locations[:_MOST_PATTERNS]
+    )
+    if are_plain and not choices.label_file and all(map(is_image_name, locations)):
         return PathListSource(locations, choices)
     try:
         listing = recognition.open_source(locations, None, choices)
@@ -236,20 +240,17 @@ class ListedRecord:
         if key in self._pieces:
             return "bytes_list", [] if self._pieces[key] == EMPTY else [self.single_bytes(key)]
         if key not in self._plain:
-            advice = (
-                "; for data without labels, pass other fields, or fields=()"
-                if key == LABEL_KEY
-                else ""
-            )
+            advice = _WITHOUT_LABELS if key == LABEL_KEY else ""
             raise self.error(f"no feature {key!r:.80}; it has {listed(self.keys())}{advice}")
         value = self._plain[key]
         if type(value) is int and abs(value) < 2**31:
             return "int32_list", [value]
         return (None, []) if value is None else features.classify(key, value)
 
-    def read_files(self) -> int:
-        """Gives their size."""
-        return sum(len(self.single_bytes(key)) for key, at in self._pieces.items() if at >= 0)
+    def read_files(self) -> None:
+        for key, piece in self._pieces.items():
+            if piece != EMPTY:
+                self.single_bytes(key)
 
     def single_bytes(self, key: str) -> bytes:
         key = IMAGE_KEY if key in self._dataset._image_keys else key

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from ofpipe._base.limits import limits
 from ofpipe._sources.samples import MACHINE_FAULTS, Integers, Samples
 from ofpipe._storage.interface import Storage
 
+if TYPE_CHECKING:
+    from ofpipe._sources.cached_index import CachedIndex
+
 CHUNK_BYTES = 32 << 20
 ABSENT = -1
+_CHUNKED_AT_ONCE = 4096
 # A point takes 8 bytes, so they cost 3.1% of the scan at the most, whatever its quality.
 _SCAN_BYTES_PER_POINT = 256
 
@@ -93,6 +97,12 @@ class Source(ABC):
             yield slice(start, min(end, len(ends)))
             start = end
 
+    def all_chunks(self, numbers: Integers, at_least: int, chunk_bytes: int) -> Iterator[Integers]:
+        """The same for any count of samples, whose lengths are found out as their turn comes."""
+        for start in range(0, len(numbers), _CHUNKED_AT_ONCE):
+            some = numbers[start : start + _CHUNKED_AT_ONCE]
+            yield from (some[chunk] for chunk in self.chunks(some, at_least, chunk_bytes))
+
 
 class StoredSource(Source):
     """A source that a loader can run epochs over."""
@@ -105,6 +115,7 @@ class StoredSource(Source):
     has_fields = False
     is_local = True
     is_cached = False
+    index: "CachedIndex | None" = None  # the one that loading makes
 
     def __len__(self) -> int:
         return int(self.first_samples[-1])

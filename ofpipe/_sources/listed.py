@@ -1,20 +1,20 @@
 """The source for an InPlaceDataset: its images, with the listing's labels and other fields."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ofpipe import _core
-from ofpipe._base.errors import DataError, warn
+from ofpipe._base.errors import DataError, MachineError, warn
 from ofpipe._listing.interface import LABEL_KEY
 from ofpipe._listing.places import NONE
 from ofpipe._records.features import KINDS
 from ofpipe._sources.archive_members import ArchiveMembers
 from ofpipe._sources.files import FileSource, fail
-from ofpipe._sources.in_place import InPlaceDataset
-from ofpipe._sources.interface import ABSENT, Column
+from ofpipe._sources.in_place import InPlaceDataset, ListedRecord
+from ofpipe._sources.interface import ABSENT, CHUNK_BYTES, Column
 from ofpipe._sources.record_columns import parsed_columns
 from ofpipe._sources.samples import OPEN, Integers, Samples, indices_of
 
@@ -50,6 +50,22 @@ class ListedSource(FileSource):
         others = [self.dataset._others[key].take(numbers) for key in self._wanted]
         pieces = np.concatenate([self._pieces_of(numbers), *others])
         return self._pieces.spans(pieces[pieces >= 0])
+
+    def read_chunks(
+        self, numbers: Integers, at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
+    ) -> Iterator[list[ListedRecord | DataError]]:
+        """Those samples with all their files, in bounded memory. A fault of the machine raises."""
+        for chunk in self.all_chunks(numbers, at_least, chunk_bytes):
+            records: list[ListedRecord | DataError] = []
+            for record in map(self.dataset._record, chunk.tolist()):
+                try:
+                    record.read_files()
+                    records.append(record)
+                except MachineError:
+                    raise
+                except DataError as error:
+                    records.append(error.with_traceback(None))
+            yield records
 
     def _new_samples(self, numbers: Integers) -> Samples:
         samples, faults = Samples(numbers), self.dataset._faults

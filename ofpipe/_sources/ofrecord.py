@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,7 +25,8 @@ from ofpipe._storage.local import LocalStorage
 from ofpipe._storage.page_folder import PageFolder
 from ofpipe._storage.remote import RemoteStorage
 
-_CHUNKED_AT_ONCE = 4096
+R = TypeVar("R")
+
 _MISMATCHES = (Status.FILE_ENDS, Status.WRONG_CHECKSUM, Status.DAMAGED_ENTRY)
 
 
@@ -57,7 +59,6 @@ class OFRecordSource(StoredSource):
         is_indexed = np.array([image_key in (None, key) for key in catalog.image_keys])
         self._reader = RecordReader(self.storage, engine, is_indexed, catalog.largest_record)
         self._fingerprint, self._has_own_index = "", bool(is_indexed.all())
-        self._index: CachedIndex | None = None
 
     def for_images(self, key: str | None, engine: _core.Engine | None) -> "OFRecordSource":
         return OFRecordSource(self.catalog, engine, key, self._cache)
@@ -66,11 +67,11 @@ class OFRecordSource(StoredSource):
         if self._engine and self.is_local and len(self) and not self._has_own_index:
             paths = Paths.of([part.path for part in self.catalog.parts])
             keys = partial(_keys, self.catalog, paths, encoded_key(self._image_key or ""))
-            self._index = CachedIndex(self._engine, folder, paths.folder, self.size, keys)
+            self.index = CachedIndex(self._engine, folder, paths.folder, self.size, keys)
 
     def remember(self, samples: Samples) -> None:
-        if self._index:
-            self._index.remember(samples)
+        if self.index:
+            self.index.remember(samples)
 
     def fingerprint(self) -> str:
         if not self._fingerprint:
@@ -99,8 +100,8 @@ class OFRecordSource(StoredSource):
         return self.catalog.lengths(numbers)
 
     def locate(self, numbers: Integers, needs: Needs) -> Samples:
-        if self._index and needs.uses_index:
-            return self._locate_by(self._index, numbers, needs)
+        if self.index and needs.uses_index:
+            return self._locate_by(self.index, numbers, needs)
         samples = self._locate(numbers, needs)
         failed = samples.failed() if self.is_cached else []
         if unread := [i for i in failed if samples.status[i] in READ_FAILURES]:
@@ -174,10 +175,8 @@ class OFRecordSource(StoredSource):
     ) -> Iterator[list[Record | DataError]]:
         """Those records, or all, in bounded memory. A fault of the machine raises."""
         numbers = np.arange(len(self)) if numbers is None else numbers
-        for start in range(0, len(numbers), _CHUNKED_AT_ONCE):
-            some = numbers[start : start + _CHUNKED_AT_ONCE]
-            for chunk in self.chunks(some, at_least, chunk_bytes):
-                yield self.records_of(self.locate(some[chunk], Needs()))
+        for chunk in self.all_chunks(numbers, at_least, chunk_bytes):
+            yield self.records_of(self.locate(chunk, Needs()))
 
     def records_of(self, samples: Samples) -> list[Record | DataError]:
         numbers, catalog = samples.numbers, self.catalog
@@ -203,7 +202,7 @@ def _keys(catalog: Catalog, paths: Paths, image_key: bytes) -> Keys:
     return keys_of(names, parts, np.arange(len(catalog)) - catalog.first_records[parts])
 
 
-def unless_bad(record: Record | DataError) -> Record:
+def unless_bad(record: R | DataError) -> R:
     if isinstance(record, DataError):
         raise record
     return record

@@ -60,6 +60,16 @@ def parquet():
     return write_parquet(Path("made.parquet"), columns, label=[*"abc"]).read_bytes()
 
 
+def masks(pattern):
+    return {name: small(10 + i) for i, name in enumerate(each(pattern))}
+
+
+def coco():
+    images = [{"id": i, "file_name": f"{i:012}.jpg"} for i in SIX]
+    notes = [{"image_id": i, "category_id": LABELS[i], "bbox": [i, 1, 2, 3]} for i in SIX]
+    return json.dumps({"images": images, "annotations": notes[::-1]}).encode()
+
+
 TINY = photos("tiny-imagenet-200/val/images/val_{i}.JPEG")
 PLACES = ("a/abbey", "a/arena/hockey", "b/barn")
 KAGGLE_TEST = {"test/000e0.jpg": small(9)}
@@ -153,6 +163,19 @@ MINIATURES = {
         photos("Images/{i}_a.jpg")
         | {"captions.txt": rows('{i}_a.jpg,"{text}"', header=["image,caption"])}
     ),
+    "COCO": lambda: (
+        photos("train2017/{i:012}.jpg") | {"annotations/instances_train2017.json": coco()}
+    ),
+    "Pascal VOC, segmentation": lambda: (
+        photos("VOC2012/JPEGImages/2007_{i:06}.jpg")
+        | masks("VOC2012/SegmentationClass/2007_{i:06}.png")
+        | {"VOC2012/ImageSets/Segmentation/train.txt": rows("2007_{i:06}")}
+    ),
+    "ADE20K": lambda: (
+        photos("ADEChallengeData2016/images/training/ADE_train_{i:08}.jpg")
+        | masks("ADEChallengeData2016/annotations/training/ADE_train_{i:08}.png")
+        | {"ADEChallengeData2016/images/validation/ADE_val_1.jpg": small(9)}
+    ),
     "Hugging Face, image folder": lambda: (
         photos("train/{i}.jpg")
         | {
@@ -179,6 +202,9 @@ MINIATURES = {
 NO_LABELS = {"class/label": [None] * 6}
 OTHER_RESULTS = {
     "ImageNetV2": {"class/label": [[(2, 10, 999)[n]] for n in LABELS]},
+    "COCO": NO_LABELS | {"category_id": [[n] for n in LABELS]},
+    "Pascal VOC, segmentation": NO_LABELS | {"SegmentationClass": [[small(10 + i)] for i in SIX]},
+    "ADE20K": NO_LABELS | {"annotations": [[small(10 + i)] for i in SIX]},
     "CelebA": NO_LABELS | {"Male": [[n] for n in LABELS]},
     "Flickr8k, as on Kaggle": NO_LABELS | {"caption": CAPTIONS},
     "img2dataset, as files": NO_LABELS | {"txt": CAPTIONS},
@@ -191,7 +217,7 @@ def test_the_command_gives_the_right_labels(run, here, dataset):
     put(MINIATURES[dataset]())
     result = run(*shlex.split(COMMANDS[dataset]))
     assert result.status == 0, result.err
-    assert ("warning" in result.err) == (dataset == "img2dataset, as files"), result.err
+    assert ("warning" in result.err) == (dataset in ("img2dataset, as files", "ADE20K")), result.err
     records = list(ofpipe.OFRecordDataset("data"))
     expected = OTHER_RESULTS.get(dataset, {"class/label": [[n] for n in LABELS]})
     assert {key: values_by_photo(records, key) for key in expected} == expected

@@ -1,3 +1,3 @@
-from cli.conftest import run
+from cli.conftest import here, run
 
-__all__ = ["run"]
+__all__ = ["here", "run"]

@@ -49,8 +49,8 @@ def make(kind, home):
 
 def loader_of(data, **options):
     settings = {"drop_last": False, "seed": 3, "num_threads": 2, "dtype": torch.uint8}
-    settings |= {"with_index": True, "with_window": True}
-    return ofpipe.ImageLoader(data, 8, SIZE, **settings | options)
+    settings |= {"with_index": True, "with_window": True, "size": SIZE}
+    return ofpipe.ImageLoader(data, 8, **settings | options)
 
 
 def walked(loader, images=IMAGES):

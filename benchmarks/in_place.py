@@ -1,0 +1,165 @@
+"""A folder and tar shards, loaded where they lie: their rates, and a folder of a million files."""
+
+import argparse
+import io
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import redirect_stderr
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import harness
+from PIL import Image
+
+from ofpipe import ImageLoader, InPlaceDataset
+
+CAPTION = "A photo of number {}, which someone has described in a dozen words or so."
+CONVERTED, DALI = "the converted dataset", "DALI CPU"
+
+
+def write_folder(photos: harness.Photos, folder: Path) -> Path:
+    """Each repeat of a photo has a name of its own, or the index would know it already."""
+    copies: dict[str, Path] = {}
+    for number, (file, label) in enumerate(zip(photos.files, photos.labels, strict=True)):
+        path = folder / f"class{label:04}" / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if file in copies:
+            path.hardlink_to(copies[file])
+        else:
+            copies[file] = shutil.copyfile(file, path)
+    return folder
+
+
+def write_shards(photos: harness.Photos, folder: Path) -> str:
+    """WebDataset shards with labels and captions, each of which has all the photos once."""
+    folder.mkdir()
+    with tarfile.open(first := folder / "0000.tar", "w") as shard:
+        for number in range(len(photos.files) // len(photos.indexed)):
+            members = {
+                "cls": b"%d" % photos.labels[number],
+                "jpg": Path(photos.files[number]).read_bytes(),
+                "txt": CAPTION.format(number).encode(),
+            }
+            for ending, data in members.items():
+                info = tarfile.TarInfo(f"{number:06}.{ending}")
+                info.size = len(data)
+                shard.addfile(info, io.BytesIO(data))
+    for number in range(1, len(photos.indexed)):
+        (folder / f"{number:04}.tar").hardlink_to(first)
+    return f"{folder}/*.tar"
+
+
+def compare_rates(args: argparse.Namespace, photos: harness.Photos, scratch: Path) -> None:
+    import peers
+
+    def loader(data: Any, index_dir: Any) -> ImageLoader:
+        return ImageLoader(data, args.batch_size, num_threads=args.threads, index_dir=index_dir)
+
+    def first_epochs(data: Any) -> Iterator[int]:
+        """Each has a new loader and an empty index folder."""
+        while True:
+            yield from (len(images) for images, _ in loader(data, tempfile.mkdtemp(dir=scratch)))
+
+    def later_run(data: Any) -> Iterator[int]:
+        return harness.endless(loader(data, scratch / "index"))
+
+    contenders = {
+        DALI: partial(peers.dali, photos, args.batch_size, args.threads),
+        CONVERTED: partial(later_run, photos.indexed),
+    }
+    baselines = {}
+    kinds = {"folder": write_folder(photos, scratch / "photos")}
+    for kind, path in (kinds | {"shards": write_shards(photos, scratch / "shards")}).items():
+        data = InPlaceDataset(path)
+        first = loader(data, scratch / "index")
+        for _ in first:
+            pass
+        rows = {
+            f"{kind}, first epoch": (partial(first_epochs, data), DALI),
+            f"{kind}, later epochs": (partial(harness.endless, first), CONVERTED),
+            f"{kind}, a later run": (partial(later_run, path), CONVERTED),
+        }
+        for name, (contender, baseline) in rows.items():
+            contenders[name], baselines[name] = contender, baseline
+    harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)
+
+
+def write_many(folder: Path, count: int) -> None:
+    """In 1,000 folders, with names as long as ImageNet's. The files of a folder are hard links."""
+    Image.effect_noise((32, 32), 40).convert("RGB").save(tiny := io.BytesIO(), "JPEG")
+    for number in range(1000):
+        (place := folder / f"n{1440764 + 97 * number:08}").mkdir(parents=True)
+        paths = [f"{place}/{place.name}_{7 * i}.JPEG" for i in range(count // 1000)]
+        Path(paths[0]).write_bytes(tiny.getvalue())
+        for path in paths[1:]:
+            os.link(paths[0], path)
+
+
+def measure_many(what: str, folder: str, index_dir: str, threads: int) -> None:
+    """In a process of its own. The memory is all that it has taken since its imports."""
+    from torchvision.datasets import ImageFolder
+
+    def per_file(dataset: Any) -> float:
+        return (harness.megabytes("RssAnon") - before) * 1e6 / len(dataset)
+
+    new_loader = partial(ImageLoader, folder, 256, num_threads=threads, index_dir=index_dir)
+    before, start = harness.megabytes("RssAnon"), time.perf_counter()
+    if what == "ImageFolder":
+        dataset = ImageFolder(folder)
+        found = [time.perf_counter() - start, per_file(dataset)]
+    elif what == "first batch":
+        next(iter(new_loader()))
+        found = [time.perf_counter() - start]
+    else:
+        loader, found = new_loader(size=8), []  # so that the batches are no part of the memory
+        for _ in range(3):
+            for _ in loader:
+                pass
+            found.append(per_file(loader.dataset))
+    print(json.dumps(found))
+
+
+def compare_many(args: argparse.Namespace, scratch: Path) -> None:
+    if not (folder := args.many or scratch / "many").exists():
+        write_many(folder, args.files)
+
+    def measured(what: str) -> list[float]:
+        arguments = what, str(folder.resolve()), tempfile.mkdtemp(dir=scratch), args.threads
+        command = [sys.executable, "-c", f"import in_place; in_place.measure_many{arguments}"]
+        return list(json.loads(subprocess.check_output(command, cwd=Path(__file__).parent)))
+
+    rounds = [(measured("first batch"), measured("ImageFolder")) for _ in range(args.rounds)]
+    times = " | ".join(harness.spread([pair[i][0] for pair in rounds], ".2f") for i in (0, 1))
+    ours = ", ".join(f"{value:.0f}" for value in measured("memory"))
+    theirs = statistics.median(pair[1][1] for pair in rounds)
+    print(f"\n| {args.files:,} files in 1,000 folders | ofpipe | ImageFolder |\n|---|---|---|")
+    print(f"| seconds to the first batch, or to the constructor's end | {times} |")
+    print(f"| private bytes a file, after epochs 1, 2 and 3 | {ours} | {theirs:.0f} |")
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("--only", choices=["rates", "many"])
+    parser.add_argument("--files", type=int, default=1_300_000, help="in the large folder")
+    parser.add_argument("--many", type=Path, help="where the large folder stays for later runs")
+    parser.set_defaults(rounds=3, seconds=1.5)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if args.only != "many":
+            with harness.prepared(args.photos) as photos, redirect_stderr(io.StringIO()):
+                compare_rates(args, photos, Path(scratch))
+        if args.only != "rates":
+            compare_many(args, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

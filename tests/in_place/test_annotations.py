@@ -1,0 +1,158 @@
+"""COCO's JSON and folders of masks, converted and in place."""
+
+import io
+import json
+import pickle
+
+import numpy as np
+import pytest
+from cli.helpers import Converted, lines, put, small, zip_of
+from PIL import Image
+from support import encode, jpeg
+
+import ofpipe
+
+pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.filterwarnings("ignore::UserWarning")]
+BOXES = ofpipe.Boxes("bbox", "xywh", labels="category_id")
+WHOLE = {"size": (16, 24), "train": False, "fit": "squash"}
+
+
+def coco(**changes):
+    images = [{"id": 9 - i, "file_name": f"{i}.jpg", "width": 24, "height": 16} for i in range(3)]
+    notes = [
+        {"image_id": 7, "category_id": 3, "bbox": [1, 2, 10.5, 4], "segmentation": [[1, 2, 3, 4]]},
+        {"image_id": 9, "category_id": 1, "bbox": [0, 0, 5, 6], "iscrowd": 0, "area": 20},
+        {"image_id": 7, "category_id": 1, "bbox": [3, 3, 9, 9], "iscrowd": 1},
+        {"image_id": 7, "category_id": 1, "bbox": [8, 8, 2, 2]},
+    ]
+    categories = [{"id": 3, "name": "car"}, {"id": 1, "name": "person"}]
+    content = {"annotations": notes, "images": images, "categories": categories} | changes
+    return json.dumps(content).encode()
+
+
+def with_photos(files, folder="coco/train2017"):
+    return put({f"{folder}/{i}.jpg": small(i) for i in range(3)} | files)
+
+
+def both_ways(source, **options):
+    yield pickle.loads(pickle.dumps(ofpipe.InPlaceDataset(source, **options)))
+    yield Converted(source, keep_order=True, **options).dataset
+
+
+def assert_boxes(dataset):
+    ((_, targets),) = ofpipe.ImageLoader(dataset, 3, fields=[BOXES], **WHOLE)
+    boxes = [[[0, 0, 5, 6]], [], [[1, 2, 11.5, 6], [8, 8, 10, 10]]]
+    assert [target["boxes"].tolist() for target in targets] == boxes
+    assert [target["labels"].tolist() for target in targets] == [[1], [], [3, 1]]
+    assert dataset.classes == ["0", "person", "2", "car"]
+    assert dataset.column("image_id").tolist() == [9, 8, 7]
+    assert dataset[2]["crowd/bbox"].tolist() == [3, 3, 9, 9]
+
+
+@pytest.mark.parametrize("folder", ["coco/train2017", "coco/images/train2017", "coco/annotations"])
+def test_boxes_and_captions(folder):
+    notes = [{"image_id": n, "caption": f"é {i}"} for i, n in enumerate([7, 9, 7, 8, 9])]
+    files = {"instances.json": coco(), "captions.json": b"\xef\xbb\xbf" + coco(annotations=notes)}
+    with_photos({f"coco/annotations/{name}": data for name, data in files.items()}, folder)
+    for dataset in both_ways("coco/annotations/*.json"):
+        assert_boxes(dataset)
+        ((_, texts),) = ofpipe.ImageLoader(dataset, 3, fields=[ofpipe.Text("caption")], **WHOLE)
+        assert texts == [["é 1", "é 4"], ["é 3"], ["é 0", "é 2"]]
+
+
+def test_as_the_labels_of_a_zip():
+    put({"i.json": coco(), "a.zip": zip_of({f"train/{i}.jpg": small(i) for i in range(3)})})
+    for dataset in both_ways("a.zip", labels="i.json"):
+        assert_boxes(dataset)
+
+
+def test_boxes_shrink_with_their_image():
+    with_photos({"coco/i.json": coco()})
+    got = Converted("coco/i.json", max_side=12, keep_order=True)
+    assert ([*got.records[0]["bbox"]], [*got.records[0]["area"]]) == ([0, 0, 2.5, 3], [5])
+    assert got.warnings == ""
+
+
+def test_one_category_an_image_is_a_label():
+    notes = [{"image_id": 9 - i, "category_id": n} for i, n in enumerate([3, 1, 3])]
+    with_photos({"coco/i.json": coco(annotations=notes)})
+    for dataset in both_ways("coco/i.json"):
+        assert dataset.column("class/label").tolist() == [3, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (coco()[:-9], "no valid JSON"),
+        (b"[1, 2]", "not in COCO's format"),
+        (coco(images=[{"id": 1, "file_name": f"{i}.jpg"} for i in "01"]), r"images\[1\]: another"),
+        (coco(annotations=[{"image_id": 9, "bbox": [1, 2, 3]}]), r"annotations\[0\]: its bbox"),
+        (coco(annotations=[{"image_id": 9, "bbox": [1, 2, 3, 4]}]), "it has no 'category_id'"),
+        (coco(images=[{"id": 1, "file_name": "x.jpg"}], annotations=[]), "--root may say"),
+    ],
+    ids=range(6),
+)
+def test_faulty_json_is_named(content, message):
+    with_photos({"coco/i.json": content})
+    with pytest.raises(ofpipe.DataError, match=f"i.json.*{message}"):
+        ofpipe.ImageLoader("coco/i.json", 1)
+
+
+def test_doubts_about_json_are_said():
+    stray = [{"image_id": 1, "caption": "a"}]
+    with_photos({"coco/i.json": coco(), "coco/stray.json": coco(annotations=stray)})
+    assert "1 annotations are passed over" in Converted("coco/stray.json").warnings
+    put({"coco/train2017/1.jpg": jpeg(16, 24), "coco/train2017/_annotations.coco.json": coco()})
+    assert "1.jpg is 24 x 16, but it is 16 x 24" in Converted("coco/i.json").warnings
+    assert "coco.json are passed over" in Converted("coco/train2017").warnings
+
+
+def mask(number):
+    return encode(Image.open(io.BytesIO(small(number))).quantize(5), "PNG")
+
+
+def pairs(image, masked, numbers=range(3)):
+    photos = {image.format(i): small(i) for i in numbers}
+    return photos | {masked.format(i): mask(i) for i in numbers}
+
+
+VOC = pairs("v/JPEGImages/{}.jpg", "v/SegmentationClass/{}.png", range(4)) | {
+    "v/Annotations/0.xml": b"<annotation/>",
+    "v/ImageSets/Segmentation/train.txt": lines(0, 1, 2),
+    **{f"v/JPEGImages/{i}.jpg": small(i) for i in range(4, 12)},
+}
+ADE = pairs("a/images/training/{}.jpg", "a/annotations/training/{}.png")
+ADE |= pairs("a/images/validation/{}.jpg", "a/annotations/validation/{}.png", [3])
+
+
+@pytest.mark.parametrize(
+    ("files", "source", "key", "count", "warning"),
+    [
+        (VOC, "v", "SegmentationClass", 4, "8 files without a match"),
+        (VOC, "v/ImageSets/Segmentation/train.txt", "SegmentationClass", 3, ""),
+        (ADE, "a/*/training", "annotations", 3, ""),
+        (ADE, "a", "annotations", 4, "splits training, validation are taken together"),
+        (pairs("d/cars/{}.jpg", "d/masks/{}_mask.png"), "d", "masks", 3, ""),
+    ],
+    ids=["VOC", "VOC split", "ADE20K split", "ADE20K", "suffix"],
+)
+def test_masks_beside_the_images(files, source, key, count, warning):
+    put(files)
+    assert warning in Converted(source).warnings
+    expected = [np.asarray(Image.open(io.BytesIO(mask(i)))) for i in range(count)]
+    for dataset in both_ways(source):
+        assert [sample["encoded"][0] for sample in dataset] == [*map(small, range(count))]
+        ((_, masks),) = ofpipe.ImageLoader(dataset, 9, fields=[ofpipe.Mask(key)], **WHOLE)
+        np.testing.assert_array_equal(masks, expected)
+
+
+def test_classes_with_the_same_file_names_are_no_masks():
+    put({f"d/{kind}/{i}.jpg": small(i) for kind in ("face", "mask") for i in range(3)})
+    assert ofpipe.InPlaceDataset("d").classes == ["face", "mask"]
+
+
+def test_preview_draws_them(run):
+    put(pairs("d/images/{}.jpg", "d/masks/{}.png"))
+    with_photos({"coco/i.json": coco()})
+    assert "'masks' as masks" in run("preview", "d").out
+    assert "'bbox' as boxes, read as xywh" in run("preview", "coco/i.json").out
