@@ -121,7 +121,7 @@ def measure_many(what: str, folder: str, index_dir: str, threads: int) -> None:
         found = [time.perf_counter() - start]
     else:
         loader, found = new_loader(size=8), []  # so that the batches are no part of the memory
-        for _ in range(3):
+        for _ in range(2):
             for _ in loader:
                 pass
             found.append(per_file(loader.dataset))
@@ -143,7 +143,7 @@ def compare_many(args: argparse.Namespace, scratch: Path) -> None:
     theirs = statistics.median(pair[1][1] for pair in rounds)
     print(f"\n| {args.files:,} files in 1,000 folders | ofpipe | ImageFolder |\n|---|---|---|")
     print(f"| seconds to the first batch, or to the constructor's end | {times} |")
-    print(f"| private bytes a file, after epochs 1, 2 and 3 | {ours} | {theirs:.0f} |")
+    print(f"| private bytes a file, after epochs 1 and 2 | {ours} | {theirs:.0f} |")
 
 
 def main() -> None:

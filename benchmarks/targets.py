@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import harness
+import in_place
 import numpy as np
 import peers
 import torch
@@ -20,7 +21,6 @@ from torchvision.transforms import v2
 import ofpipe
 
 SIDE, SCALES = 512, (0.1, 2.0)
-CAPTION = "A photo of number {}, which someone has described in a dozen words or so."
 
 
 def annotate(photos: harness.Photos, folder: Path) -> list[dict[str, Any]]:
@@ -106,6 +106,12 @@ def main() -> None:
             "masks, DataLoader": partial(theirs, samples, True, *setup),
         }
         baselines = {name: f"{name}, DataLoader" for name in ("boxes", "masks")}
+        shards = ofpipe.InPlaceDataset(in_place.write_shards(photos, Path(scratch, "shards")))
+        ofpipe.build_index(shards, index_dir=(index_dir := Path(scratch, "index")))
+        from_shards = partial(ours, shards, 64, index_dir=index_dir)
+        contenders["captions from tar shards"] = partial(from_shards, fields=[ofpipe.Text("txt")])
+        contenders["labels from tar shards"] = from_shards
+        baselines["captions from tar shards"] = "labels from tar shards"
         harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)
 
 

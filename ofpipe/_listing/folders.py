@@ -108,7 +108,7 @@ class Folder(Members):
 
     def _add(self, files: _Files) -> None:
         before = len(self.others)
-        if not names.are_image_names(files.names):
+        if not names.are_images_alike(files.names):
             numbered = enumerate(files.names, len(self.names))
             self.others.extend(i for i, name in numbered if not names.is_image_name(name))
         if images := len(files.names) - (len(self.others) - before):

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from PIL import Image
@@ -29,9 +29,11 @@ def is_image_name(name: str) -> bool:
     return dot > 0 and name[dot - 1] != "/" and is_image_suffix(name[dot:].lower())
 
 
-def are_image_names(names: Iterable[str]) -> bool:
-    """A quick look at many. It may say no though all are."""
-    return all(is_image_name(f"x{end}") for end in {name[-5:] for name in names})
+def are_images_alike(files: Sequence[str]) -> bool:
+    """Whether these files of one folder are images with one extension. It is quick to tell."""
+    if not files or not is_image_name(files[0]):
+        return False
+    return "/".join([*files, ""]).count(f".{files[0].rpartition('.')[2]}/") == len(files)
 
 
 def is_image_suffix(suffix: str) -> bool:

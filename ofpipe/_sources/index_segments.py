@@ -36,13 +36,23 @@ _CLAIMED_SHARE = 256  # a writer counts the folder anew after this part of the r
 _in_use: "weakref.WeakSet[Segments]" = weakref.WeakSet()
 
 
+def _distinct(keys: Keys) -> tuple[Keys, NDArray[np.uint32]]:
+    """As np.unique with its inverse, whose temporaries would add 60 bytes a sample to the heap."""
+    order = keys.argsort()
+    keys.sort()
+    is_first = np.append(True, keys[1:] != keys[:-1])
+    slots = np.empty(len(keys), np.uint32)
+    slots[order] = is_first.cumsum(dtype=np.uint32)
+    slots -= 1
+    return keys if is_first.all() else keys[is_first], slots
+
+
 class Segments:
     """Where each sample's entry lies, in 28 bytes of memory a sample. No failure here raises."""
 
     def __init__(self, stem: Path, data_folder: str, size: int, keys: Callable[[], Keys]) -> None:
         self.stem, self._data_folder, self._data_size = stem, data_folder, size
-        self._keys, slots = np.unique(keys(), return_inverse=True)  # a list may name a file twice
-        self._slots = slots.astype(np.uint32)
+        self._keys, self._slots = _distinct(keys())  # a list may name a file twice
         self._segments = np.zeros(len(self._keys), np.uint32)
         self._offsets = np.zeros(len(self._keys), np.int64)
         self._sizes = np.zeros(len(self._keys), np.uint32)  # 0 without an entry
