@@ -219,7 +219,7 @@ def main() -> None:
     parser.add_argument("--commit", default="42535d7")
     parser.add_argument("--only", nargs="+", choices=tables, default=["rates", "memory"])
     parser.add_argument("--sources", nargs="+", choices=kinds, help="by default, a few of them")
-    parser.add_argument("--timed-images", type=int, default=2000, help="for the rates")
+    parser.add_argument("--timed-images", type=int, default=5000, help="for the rates")
     parser.set_defaults(rounds=3)
     args = parser.parse_args()
     few, many, timed = (

@@ -49,16 +49,24 @@ def why_blank(image: Image.Image, data: Buffer) -> str | None:
     """One of the causes above, for the image that has been loaded from `data`."""
     if image.format in ("JPEG", "MPO"):
         return None
-    grid = image.resize(
-        (min(image.width, _SIDE), min(image.height, _SIDE)), Image.Resampling.NEAREST
-    )
     if image.mode[0] in "IF":
-        return _why_numbers_are_blank(np.asarray(grid), pillow_files.is_16_bit_gray(image))
-    if image.has_transparency_data and _lies_in_alpha(grid.convert("RGBA")):
+        return _why_numbers_are_blank(np.asarray(_grid(image)), pillow_files.is_16_bit_gray(image))
+    if image.has_transparency_data and _lies_in_alpha(image):
         return IN_ALPHA
-    if image.mode in ("RGB", "RGBA") and _is_faint(np.asarray(grid)[..., :3], _FAINT):
+    if image.mode in ("RGB", "RGBA") and _has_faint_colors(image):
         return FEW_OF_16_BITS if _has_16_bit_colors(pillow_files.open_image(data)) else None
     return None
+
+
+def _grid(image: Image.Image, side: int = _SIDE) -> Image.Image:
+    return image.resize((min(image.width, side), min(image.height, side)), Image.Resampling.NEAREST)
+
+
+def _has_faint_colors(image: Image.Image) -> bool:
+    """A glance at a few pixels settles it for nearly all images."""
+    if sum(value >= _FAINT for value in _grid(image, 3).convert("RGB").tobytes()) > 3:
+        return False
+    return _is_faint(np.asarray(_grid(image))[..., :3], _FAINT)
 
 
 def _is_faint(values: np.ndarray, limit: int) -> bool:
@@ -85,14 +93,18 @@ def _has_16_bit_colors(image: Image.Image) -> bool:
     return any(";16B" in str(tile.args) or "65535" in str(tile.args) for tile in tiles)
 
 
+def _some(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // 200 | 1]
+
+
 def _lies_in_alpha(image: Image.Image) -> bool:
     """Whether nearly all that is drawn has the colour of the transparent ground."""
-    pixels = np.asarray(image).reshape(-1, 4)
+    pixels = np.asarray(_grid(image).convert("RGBA")).reshape(-1, 4)
     alpha = pixels[:, 3]
     least, most = int(alpha.min()), int(alpha.max())
     if most - least < _FAINT:
         return False
     is_drawn = alpha > (least + most) // 2
-    drawn, ground = pixels[is_drawn, :3], pixels[~is_drawn, :3]
-    color = np.median(ground[:: len(ground) // 100 + 1], axis=0).astype(np.int16)
+    drawn, ground = (pixels[_some(np.flatnonzero(rows)), :3] for rows in (is_drawn, ~is_drawn))
+    color = np.sort(ground, axis=0)[len(ground) // 2].astype(np.int16)
     return all((np.abs(part - color) < _FAINT).all(axis=1).mean() > 0.9 for part in (drawn, ground))
