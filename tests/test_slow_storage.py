@@ -177,6 +177,24 @@ def test_a_sparse_subset_holds_only_its_own_records(server, monkeypatch):
     assert 0 < sum(sizes) < os.path.getsize("d/part-00000") / 10
 
 
+@pytest.mark.parametrize("shuffle", [True, "block"])
+def test_large_records_are_read_ahead_within_the_bound(server, monkeypatch, shuffle):
+    dataset(64, extra=lambda _: {"padding": bytes(300_000)})
+    urls, options = [f"{server.url}/d"] * 40, {"shuffle": shuffle, "seed": 0}
+    loader = ImageLoader(urls, 8, 8, mixed_blocks=32, **options)
+    storage, fetched = loader._epochs._reading.source.storage, set()
+
+    def fetch(spans):
+        fetched.update(map(tuple, spans.tolist()))
+        real(spans)
+
+    real = storage.fetch
+    monkeypatch.setattr(storage, "fetch", fetch)
+    expected = ImageLoader(["d"] * 40, 8, 8, mixed_blocks=32, **options)
+    assert_same_batches(next(iter(loader)), next(iter(expected)))
+    assert 0 < sum(length for *_, length in fetched) < 256e6
+
+
 def test_stand_ins_come_from_the_blocks_at_hand(server):
     dataset(4096, extra=lambda i: {"encoded": b"bad"} if i % 110 == 5 else {})
     options = {"shuffle": "block", "on_error": "skip", "seed": 0, "mixed_blocks": 2}
@@ -225,7 +243,7 @@ def test_a_slow_disk_gets_many_reads_at_once_and_a_fast_one_does_not(slow_disk, 
     assert result.returncode == 0, result.stderr
     small, tar, large, loose = map(json.loads, result.stdout.splitlines())
     assert max(fast["reads"] for fast, _ in (small, tar, large, loose)) < 1.1 * count
-    assert large[0]["most_at_once"] <= 4  # the decoding threads, and those that see a group through
+    assert max(fast["reads"] for fast, _ in (small, tar)) >= count  # each in its decoding thread
     assert max(slow["reads"] for _, slow in (small, tar)) < count / 4  # neighbours are joined
     assert min(slow["most_at_once"] for _, slow in (large, loose)) >= 8
 

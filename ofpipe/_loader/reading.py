@@ -13,6 +13,7 @@ from ofpipe._sources.interface import StoredSource
 # With the indexes that are kept, and what joined reads need for a moment, that is under 256 MB.
 _MOST_AHEAD, _MOST_KEPT = 128 << 20, 64 << 20
 _FITS_IN_MEMORY = 224 << 20
+_WORTH_A_REQUEST = 200_000  # bytes of a sample; whole blocks of larger ones would take gigabytes
 
 
 class Reading(NamedTuple):
@@ -26,16 +27,18 @@ def choose_reading(
     source: StoredSource, sampling: Sampling | SamplerSampling, blocks: Blocks, repeats: int
 ) -> Reading:
     is_remote = not source.is_local and not source.is_cached
+    are_small = source.size < _WORTH_A_REQUEST * len(source)
     reading = Reading(source, _MOST_AHEAD)
     if isinstance(sampling, Sampling) and sampling.in_blocks:
         counts = np.diff(sampling.block_bounds) * repeats
         # The blocks that are being mixed, and one more to take the place of what has been used.
         needed = int((blocks.mixed + 1) * counts.mean() * source.size / len(source))
         reach = blocks.mixed * int(counts.max())
-        reading = Reading(source, max(_MOST_AHEAD, needed), blocks.bounds, reach)
+        if needed <= _FITS_IN_MEMORY or are_small:
+            reading = Reading(source, max(_MOST_AHEAD, needed), blocks.bounds, reach)
     elif is_remote and sampling.is_random and source.size <= _FITS_IN_MEMORY:
         reading = Reading(source, _FITS_IN_MEMORY, blocks.bounds, len(source))
-    elif is_remote and sampling.is_random:
+    elif is_remote and sampling.is_random and are_small:
         warn(
             "a global shuffle of remote data makes requests for every record: pass "
             "shuffle='block', or an OFRecordDataset with a cache_dir"

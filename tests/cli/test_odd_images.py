@@ -74,7 +74,8 @@ def test_each_command_points_out_an_image_that_comes_out_blank(run, kind):
     put({"in/a/odd.png": data, "in/a/1.jpg": small(1), "in/b/2.jpg": small(2)})
     converted, verified, shown = run("convert", "in", "d"), run("verify", "d"), run("info", "d")
     assert (converted.status, verified.status, shown.status) == (0, 0, 0)
-    for text in converted.err, verified.err, shown.out:
+    in_place = run("verify", "in").err, run("info", "in").out
+    for text in converted.err, verified.err, shown.out, *in_place:
         (line,) = (line for line in text.splitlines() if "will come out" in line)
         assert "a/odd.png" in line and cause in line
 
@@ -135,7 +136,8 @@ def test_files_that_need_a_plugin_are_named_and_work_once_it_is_there(heic, regi
     got = Converted(source)
     assert len(got.records) == 3 and "passed over" not in got.warnings
     np.testing.assert_array_equal(ofpipe.decode_image(heic), Image.open(io.BytesIO(heic)))
-    assert len(next(iter(ofpipe.ImageLoader(got.dataset, 3, 8)))[0]) == 3
+    for data in got.dataset, source:
+        assert len(next(iter(ofpipe.ImageLoader(data, 3, 8)))[0]) == 3
 
 
 def test_a_folder_or_list_of_such_files_alone_names_the_plugin(run, heic):
