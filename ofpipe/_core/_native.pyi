@@ -148,9 +148,16 @@ class Hold:
         """True once none is on its way."""
 
 def file_sizes(
-    folder: bytes, names: bytes, starts: NDArray[np.int64], sizes: NDArray[np.int64]
+    folder: bytes,
+    names: bytes,
+    starts: NDArray[np.int64],
+    sizes: NDArray[np.int64],
+    times: NDArray[np.int64],
 ) -> None:
-    """Of the names at `starts`, each of which ends in a zero byte. -1 for all but regular files."""
+    """Of the names at `starts`, each of which ends in a zero byte. -1 for all but regular files.
+
+    `times` gets when each regular file was last changed, in nanoseconds.
+    """
 
 def hash_names(names: bytes, hashes: NDArray[np.uint64]) -> None:
     """The 64-bit FNV-1a of each name. Each ends in a zero byte."""

@@ -3,6 +3,7 @@
 import posixpath
 import shutil
 import tempfile
+import zlib
 from array import array
 from bisect import bisect_left
 from collections import Counter
@@ -50,6 +51,7 @@ class Archives(Members):
         self._texts: list[LabelText | None] = []
         self._distinct_texts: dict[LabelText | None, LabelText | None] = {}
         self._text_starts: dict[int, bytes] = {}
+        self._digests: list[int] = []  # of each path's listing
         self.files = files = array("q")
         for path in paths:
             self._first, self._count = len(self.names), 0
@@ -66,6 +68,15 @@ class Archives(Members):
                 archive = Archive(str(path), _stem(path.name), version, layer)
                 self._list(stream, archive, is_zip=kind == "zip")
             files.extend(self._that_count(range(self._first, len(self.names))))
+            if choices.in_place:
+                self._digests.append(self._digest(range(self._first, len(self.names))))
+
+    def _digest(self, members: range) -> int:
+        digest = 0
+        for member in members:
+            described = self.names[member], self._packed.piece(member)[1:], self._texts[member]
+            digest = zlib.crc32(ascii(described).encode(), digest)
+        return digest
 
     def _list(self, stream: BinaryIO, archive: Archive, is_zip: bool) -> None:
         number, first = len(self.archives), len(self.names)
@@ -227,11 +238,21 @@ class Archives(Members):
 
     def pieces(self) -> ArchivedFiles:
         archives = [archive.name for archive in self.archives]
-        return ArchivedFiles(*self._packed.in_place(), self.names, archives, self.archive_of)
+        check = partial(_is_as_listed, self.kind, self._choices, self._digests)
+        return ArchivedFiles(*self._packed.in_place(), self.names, archives, self.archive_of, check)
 
     def error(self, member: int, cause: str) -> DataError:
         archive = self.archives[self.archive_of[member]]
         return DataError(cause, part=archive.name, filename=self.names[member])
+
+
+def _is_as_listed(kind: str, choices: Choices, digests: list[int], number: int, path: str) -> bool:
+    try:
+        return Archives([Path(path)], kind, choices)._digests == [digests[number]]
+    except MachineError:
+        raise
+    except (DataError, NotInPlaceError):
+        return False
 
 
 def _tar_unpacker(start: bytes) -> streams.Unpacker | None:

@@ -239,8 +239,7 @@ class CocoSource(ImageSource):
         self._features, self.stamp, self.passed_over = coco.features, coco.stamp, coco.passed_over
         self.labelling = coco.labelling if choices.own_labels else unlabelled(len(cells))
         for row, cell in enumerate(cells):
-            name = self._root.find(cell) or cell
-            size, version, fault = self._root.status(name)
+            name, (size, version, fault) = self._root.look_up(cell, choices.in_place)
             self.add(name, size, version)
             if fault:
                 self.faults[row] = self.error(row, fault)

@@ -46,6 +46,7 @@ class ListSource(ImageSource):
 
         table = Table(path, choices.keys, locate)
         self._path, self._lines, self.stamp = path, table.lines, table.digest()
+        self._in_place = choices.in_place
         self._is_metadata = path.name in METADATA_FILES
         is_beside = self._root.folder == path.parent
         self.kind = "a list" if is_beside else f"a list of files in {self._root.folder}"
@@ -88,8 +89,7 @@ class ListSource(ImageSource):
                 break
 
     def _add_file(self, row: int, cell: str) -> None:
-        name = self._root.find(cell) or cell
-        size, version, fault = self._root.status(name)
+        name, (size, version, fault) = self._root.look_up(cell, self._in_place)
         for other in filter(None, (cells[row] for cells in self._files.values())):
             status = self._root.status(self._root.find(other) or other)
             size, version = size + status.size, max(version, status.version)

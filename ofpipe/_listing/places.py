@@ -31,6 +31,8 @@ class ArchivedFiles(NamedTuple):
     names: Texts
     archives: list[str]  # their names, for errors
     archive_of: Sequence[int]
+    # For a position in `paths` and its path: whether members and labels are still as they were.
+    is_as_listed: Callable[[int, str], bool]
 
 
 class Places(NamedTuple):

@@ -125,6 +125,14 @@ def _open_paths(paths: list[Path], dest: Path | None, choices: Choices) -> Image
     for path, kind in kinds.items():
         if kind is None:
             _raise_true_cause([paths[0], path])
+            if any(names.is_image_name(other.name) for other in paths):
+                odd = next(other for other in paths if not names.is_image_name(other.name))
+                advice = (
+                    "choose the images with a pattern such as *.jpg, or name them in a .txt list"
+                )
+                raise ValueError(
+                    printable(f"{odd} has no image's extension, as others do: {advice}")
+                )
             what = "no shard: only shards can be given together"
             what = what if len(paths) > 1 else f"none of what convert reads: {_KINDS}"
             raise ValueError(printable(f"{path} is {what}"))

@@ -51,6 +51,13 @@ class Root:
             return Status(fault="several images have this stem: give the paths with extensions")
         return file_status(self.path(name))
 
+    def look_up(self, cell: str, only_fault: bool) -> tuple[str, Status]:
+        """The name and its status. Where only a fault is of interest, one look will do."""
+        name = self.find(cell)
+        if name and only_fault and name not in self._ambiguous:
+            return name, Status()
+        return name or cell, self.status(name or cell)
+
     def forget(self) -> None:
         self._extensions.clear()
 

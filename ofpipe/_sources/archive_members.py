@@ -28,8 +28,9 @@ class ArchiveMembers(Pieces):
     def __init__(self, files: ArchivedFiles, images: Integers) -> None:
         self.paths = Paths.of(files.paths)
         self.storage = LocalStorage(self.paths.folder + name for name in self.paths.all_names())
-        self._names, self._archives, self._archive_of = files[2:]
-        self._file_sizes = self.paths.sizes(np.arange(len(self.paths)))
+        self._names, self._archives, self._archive_of, self._is_as_listed = files[2:]
+        self._file_sizes, self._times = self.paths.sizes_and_times(np.arange(len(self.paths)))
+        self._has_changed = np.zeros(len(self.paths), bool)  # as of that time
         self._spans = files.pieces[:, :3].copy()
         self._spans[self._spans[:, 0] < 0] = 0  # they lie in a compressed archive, and are unused
         self._misplaced: set[int] = set()
@@ -66,7 +67,14 @@ class ArchiveMembers(Pieces):
     def checked_spans(self, pieces: Integers) -> tuple[Integers, Faults]:
         spans, faults = self.spans(pieces), Faults()
         files = np.array([*set(spans[:, 0].tolist())], np.int64)
-        changed = files[self.paths.sizes(files) != self._file_sizes[files]]
+        sizes, times = self.paths.sizes_and_times(files)
+        is_resized = sizes != self._file_sizes[files]
+        # An image may be replaced, but not if it would then get another's label or caption.
+        for i in indices_of((times != self._times[files]) & ~is_resized):
+            path = self.paths.folder + self.paths.name(file := int(files[i]))
+            self._has_changed[file] = not self._is_as_listed(file, path)
+            self._times[file] = times[i]
+        changed = files[is_resized | self._has_changed[files]]
         for i in indices_of(np.isin(spans[:, 0], changed)) if len(changed) else ():
             spans[i, 2] = 0
             faults[i] = MachineError(

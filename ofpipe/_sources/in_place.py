@@ -199,11 +199,7 @@ def _listed(locations: list[str], choices: Choices) -> ImageSource:
     )
     if are_plain and not choices.label_file and all(map(is_image_name, locations)):
         return PathListSource(locations, choices)
-    try:
-        listing = recognition.open_source(locations, None, choices)
-    except recognition.NothingFoundError as error:
-        cause = f"has no part files (part-00000, ...), no images and no shards{error.remark}"
-        raise FileNotFoundError(printable(f"{shortened(locations[0])} {cause}")) from None
+    listing = recognition.open_source(locations, None, choices)
     if not len(listing):
         raise DataError("the dataset is empty: it has no images", part=locations[0])
     return listing

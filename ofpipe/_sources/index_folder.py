@@ -45,7 +45,10 @@ def chosen_folder(index_dir: IndexDir) -> Path | None:
     if index_dir is False:
         return None
     if index_dir is None:
-        return platformdirs.user_cache_path("ofpipe").absolute()
+        try:
+            return platformdirs.user_cache_path("ofpipe").absolute()
+        except RuntimeError:  # a container's user may have no home, which only costs speed
+            return Path("/nonexistent/.cache/ofpipe")
     if not isinstance(index_dir, str | os.PathLike) or not os.fspath(index_dir):
         raise TypeError(f"index_dir must be a path, None or False, not {index_dir!r:.80}")
     if "://" in os.fspath(index_dir):

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from stat import S_ISREG
 from typing import Any
 
 import numpy as np
@@ -68,11 +70,15 @@ class Paths(Sequence[str]):
     def all_names(self) -> list[str]:
         return os.fsdecode(self.names).split("\0")[:-1]
 
-    def sizes(self, numbers: Integers) -> Integers:
-        """As they are now. -1 for all but regular files."""
-        if _core.missing_reason:
-            paths = [self.folder + self.name(number) for number in numbers.tolist()]
-            return np.array([os.path.getsize(p) if os.path.isfile(p) else -1 for p in paths], int)
-        sizes, starts = np.empty(len(numbers), np.int64), self._starts.take(numbers).astype(int)
-        _core.native.file_sizes(os.fsencode(self.folder), self.names, starts, sizes)
-        return sizes
+    def sizes_and_times(self, numbers: Integers) -> tuple[Integers, Integers]:
+        """As they are now. The size is -1 for all but regular files."""
+        sizes, times = np.full(len(numbers), -1, np.int64), np.zeros(len(numbers), np.int64)
+        if not _core.missing_reason:
+            starts = self._starts.take(numbers).astype(np.int64)
+            _core.native.file_sizes(os.fsencode(self.folder), self.names, starts, sizes, times)
+            return sizes, times
+        for i, number in enumerate(numbers.tolist()):
+            with suppress(OSError):
+                if S_ISREG((status := os.stat(self.folder + self.name(number))).st_mode):
+                    sizes[i], times[i] = status.st_size, status.st_ctime_ns
+        return sizes, times

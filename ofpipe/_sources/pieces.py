@@ -105,7 +105,7 @@ class LooseFiles(Pieces):
         return _whole_files(pieces, sizes), faults
 
     def _measure(self, pieces: Integers) -> Integers:
-        sizes = self.paths.sizes(pieces)
+        sizes, _ = self.paths.sizes_and_times(pieces)
         sizes[sizes > min(limits.max_record_bytes, _MOST_BYTES)] = -1
         self._sizes[pieces] = np.maximum(sizes, 0)
         return sizes

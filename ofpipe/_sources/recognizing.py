@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ofpipe import _core
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, printable, shortened
 from ofpipe._listing import names, recognition
 from ofpipe._records import parts
 from ofpipe._records.framing import LENGTH
@@ -31,12 +31,17 @@ def open_in_place(data: Any, image_key: str = IMAGE_KEY) -> InPlaceDataset | Non
         if image_key not in data._image_keys:
             raise ValueError("the dataset is already open: pass image_key to InPlaceDataset")
         return data
+    data = data.tolist() if hasattr(data, "tolist") else data  # paths from NumPy or pandas
     given = [data] if isinstance(data, str | os.PathLike) else data
     if not isinstance(given, Sequence) or not given or not isinstance(given[0], str | os.PathLike):
         return None
     if not _is_in_place(os.fspath(given[0])):
         return None
-    return InPlaceDataset(given, image_key=None if image_key == IMAGE_KEY else image_key)
+    try:
+        return InPlaceDataset(given, image_key=None if image_key == IMAGE_KEY else image_key)
+    except recognition.NothingFoundError as error:
+        cause = f"has no part files (part-00000, ...), no images and no shards{error.remark}"
+        raise FileNotFoundError(printable(f"{shortened(os.fspath(given[0]))} {cause}")) from None
 
 
 def _is_in_place(location: str) -> bool:

@@ -1,5 +1,6 @@
 """COCO's JSON and folders of masks, converted and in place."""
 
+import contextlib
 import io
 import json
 import pickle
@@ -96,6 +97,18 @@ def test_faulty_json_is_named(content, message):
     with_photos({"coco/i.json": content})
     with pytest.raises(ofpipe.DataError, match=f"i.json.*{message}"):
         ofpipe.ImageLoader("coco/i.json", 1)
+
+
+@pytest.mark.parametrize("value", [None, "x", -1, 1e300, 2**70, [], [None] * 4, {}, True], ids=str)
+def test_any_value_anywhere_in_the_json_loads_or_is_named(value):
+    with_photos({})
+    for key in "images", "annotations", "categories":
+        for field in [None, "caption", *json.loads(coco())[key][1]]:
+            content = json.loads(coco())
+            content[key][1] = value if field is None else content[key][1] | {field: value}
+            put({"coco/i.json": json.dumps(content).encode()})
+            with contextlib.suppress(ofpipe.DataError):
+                assert len([*ofpipe.InPlaceDataset("coco/i.json")]) == 3
 
 
 def test_doubts_about_json_are_said():

@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import time
 import warnings
 from contextlib import contextmanager
 
@@ -186,3 +187,37 @@ def test_a_checkpoint_outlasts_a_move_of_the_whole_folder(folder, tmp_path):
     moved = loader_of(folder.rename(tmp_path / "elsewhere"))
     moved.load_state_dict(state)
     assert_same_batches(list(moved), rest)
+
+
+@pytest.mark.parametrize("index_dir", [None, False])
+def test_a_rewritten_shard_never_gives_an_image_anothers_label(tmp_path, index_dir):
+    def write(order):
+        images = {f"{i}.jpg": jpeg(40, 40, n).ljust(3000, b"\0") for i, n in enumerate(order)}
+        labels = {f"{i}.cls": b"%d" % n for i, n in enumerate(order)}
+        return write_files(tmp_path, {"0.tar": tar_of(images | labels)}) / "0.tar"
+
+    loader = loader_of(write([0, 1]), train=False, index_dir=index_dir)
+    before = list(loader)
+    write([0, 1])
+    assert_same_batches(list(loader), before)
+    time.sleep(0.02)  # file times are coarse
+    write([1, 0])
+    with pytest.raises(ofpipe.MachineError, match="open the data again"):
+        list(loader)
+
+
+def test_a_user_without_a_home_loads_all_the_same(data, monkeypatch):
+    def unknown(uid):
+        raise KeyError(uid)
+
+    monkeypatch.delenv("XDG_CACHE_HOME"), monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", unknown)
+    assert len(next(iter(loader_of(data)))[0]) == 8  # indexed parts, so nothing is written
+
+
+def test_the_index_does_not_grow_with_the_epochs(folder, cache_folder):
+    walked(loader_of(folder, apply_exif_orientation=True))
+    before = files_in(cache_folder)
+    for options in {}, {"backend": "pillow"}, {"fields": ["encoded"]}:
+        walked(loader_of(folder, **options))
+    assert files_in(cache_folder) == before

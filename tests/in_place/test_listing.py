@@ -5,6 +5,7 @@ import pickle
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from cli.helpers import Converted, lines, photos_named, put, small, tar_of, zip_of
@@ -87,6 +88,10 @@ def test_some_class_folders_by_themselves():
     put({f"p/{name}": data for name, data in FILES.items()})
     assert ofpipe.InPlaceDataset(["p/cow", "p/ant"]).classes == ["ant", "cow"]
     assert len(ofpipe.InPlaceDataset("p/*/*.jpg")) == len(FILES)
+    assert len(loader_of(np.array([f"p/{name}" for name in FILES])).dataset) == len(FILES)
+    put({"p/ant/Thumbs.db": b""})
+    with pytest.raises(ValueError, match=r"Thumbs\.db has no image's extension"):
+        loader_of("p/*/*")
     put({"q/ant/1.jpg": small(0)})
     for folders in ["p", "p"], ["p", "p/ant"], ["p/ant", "q/ant"]:
         with pytest.raises(ValueError, match="cannot be given together"):

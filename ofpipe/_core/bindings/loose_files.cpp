@@ -11,18 +11,27 @@
 namespace ofpipe {
 namespace {
 
-int64_t size_of(const std::string& path) {
+// `time` gets that of the last change, in nanoseconds. No program can set it back.
+int64_t size_of(const std::string& path, int64_t& time) {
   struct stat status;
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return -1;
+#ifdef __APPLE__
+  const timespec& changed = status.st_ctimespec;
+#else
+  const timespec& changed = status.st_ctim;
+#endif
+  time =
+      static_cast<int64_t>(static_cast<uint64_t>(changed.tv_sec) * 1'000'000'000 + changed.tv_nsec);
+  return status.st_size;
 }
 
 // Once the answers prove slow, as on a network disk, more threads ask for the rest.
 void file_sizes(const std::string& folder, const nb::bytes& names, Array<const int64_t> starts,
-                Array<int64_t> sizes) {
+                Array<int64_t> sizes, Array<int64_t> times) {
   constexpr std::chrono::microseconds kQuick(50), kSpare(2000);
   constexpr size_t kMostHelpers = 64;
   const size_t count = starts.size();
-  require(sizes.size() == count, "the arguments differ in length");
+  require(sizes.size() == count && times.size() == count, "the arguments differ in length");
   for (size_t i = 0; i < count; ++i) {
     require(lies_in(names.size(), starts(i), 1), "a name lies outside its buffer");
   }
@@ -32,7 +41,7 @@ void file_sizes(const std::string& folder, const nb::bytes& names, Array<const i
   std::atomic<size_t> next{0};
   const auto ask = [&](size_t i) {
     try {
-      sizes(i) = size_of(folder + (text + starts(i)));
+      sizes(i) = size_of(folder + (text + starts(i)), times(i));
     } catch (const std::bad_alloc&) {
       sizes(i) = -1;
     }
@@ -115,10 +124,10 @@ void bind_loose_files(nb::module_& module, nb::class_<Engine>& engine) {
   module.def(
       "file_sizes",
       [](const nb::bytes& folder, const nb::bytes& names, Array<const int64_t> starts,
-         Array<int64_t> sizes) {
-        file_sizes({folder.c_str(), folder.size()}, names, starts, sizes);
+         Array<int64_t> sizes, Array<int64_t> times) {
+        file_sizes({folder.c_str(), folder.size()}, names, starts, sizes, times);
       },
-      "folder"_a, "names"_a, "starts"_a, "sizes"_a.noconvert());
+      "folder"_a, "names"_a, "starts"_a, "sizes"_a.noconvert(), "times"_a.noconvert());
   module.def("hash_names", hash_names, "names"_a, "hashes"_a.noconvert());
   engine.def("read_images", read_images, "table"_a.noconvert(), "buffers"_a, "spans"_a, "files"_a,
              "survey"_a.none());
