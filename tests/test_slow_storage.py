@@ -50,15 +50,17 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 f'<a href="{self.path.rstrip("/")}/{n}">x</a>' for n in os.listdir(path)
             )
             return self.answer(200, links.encode(), {"Content-Type": "text/html"})
-        data, changed = path.read_bytes(), path.stat().st_mtime
+        changed, size = path.stat().st_mtime, path.stat().st_size
         told = {"Last-Modified": email.utils.formatdate(changed, usegmt=True), "ETag": changed}
         headers = {key: value for key, value in told.items() if key == server.tells}
         span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         if not span or not server.honours_ranges:
-            return self.answer(200, data, headers)
-        headers["Content-Range"] = f"bytes {span[1]}-{span[2]}/{len(data)}"
+            return self.answer(200, path.read_bytes(), headers)
+        headers["Content-Range"] = f"bytes {span[1]}-{span[2]}/{size}"
         server.sent.append(int(span[2]) + 1 - int(span[1]))
-        self.answer(206, data[int(span[1]) : int(span[2]) + 1], headers)
+        with open(path, "rb") as file:
+            file.seek(int(span[1]))
+            self.answer(206, file.read(int(span[2]) + 1 - int(span[1])), headers)
 
     do_HEAD = do_GET
 

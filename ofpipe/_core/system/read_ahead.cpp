@@ -1,5 +1,7 @@
 #include "system/read_ahead.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -22,7 +24,7 @@ bool can_join(FileSpan first, FileSpan next) {
 }  // namespace
 
 ReadAhead::Hold::Hold(std::shared_ptr<ReadAhead> owner, const std::vector<FileSpan>& spans)
-    : owner_(std::move(owner)) {
+    : owner_(std::move(owner)), process_(getpid()) {
   pieces_.reserve(spans.size());
   const std::lock_guard lock(owner_->mutex_);
   for (const FileSpan& span : spans) {
@@ -31,6 +33,8 @@ ReadAhead::Hold::Hold(std::shared_ptr<ReadAhead> owner, const std::vector<FileSp
 }
 
 ReadAhead::Hold::~Hold() {
+  // In a forked child the lock may belong to a thread that is gone. The owner keeps the pieces.
+  if (getpid() != process_) return;
   const std::lock_guard lock(owner_->mutex_);
   for (const auto& piece : pieces_) {
     if (--piece->holders == 0) owner_->pieces_.erase(piece->span);

@@ -33,6 +33,7 @@ class ReadAhead : public std::enable_shared_from_this<ReadAhead> {
     std::shared_ptr<ReadAhead> owner_;
     std::vector<std::shared_ptr<Piece>> pieces_;
     size_t arrived_ = 0;
+    int process_;
   };
 
   ReadAhead(std::string paths, int allowed, Paging paging)
