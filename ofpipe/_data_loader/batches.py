@@ -16,9 +16,10 @@ from ofpipe._augment.schedule import Course, Schedule
 from ofpipe._backends.formats import Resampling
 from ofpipe._base.errors import MachineError, warn
 from ofpipe._base.threads import stop_if_exiting
-from ofpipe._data_loader.datasets import Leaf, located
+from ofpipe._data_loader.datasets import Leaf, NotUnderstoodError, located
 from ofpipe._data_loader.forms import FormChangedError
 from ofpipe._data_loader.recipes import Recipe
+from ofpipe._data_loader.turns import shareable
 from ofpipe._data_loader.understanding import Understanding
 from ofpipe._pipeline.batches import Batch, chunks_of, load_batch
 from ofpipe._pipeline.runtime import Runtime
@@ -61,7 +62,7 @@ class Made(list[Any]):
             return self.collated[1]
         if function is default_collate and self.images is not None:
             return [self.images, default_collate([target for _, target in self])]
-        return function(list(self))
+        return shareable(function)(list(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
@@ -102,19 +103,21 @@ class BatchMaker:
     def __init__(self, understanding: Understanding, runtime: Runtime) -> None:
         self._understanding, self._runtime = understanding, runtime
         self._schedules: dict[int, tuple[Recipe, Schedule]] = {}
+        self._own_turn = threading.Lock()
 
     def make(self, request: Request, cancelled: threading.Event | None = None) -> Made:
         understanding = self._understanding
         try:
             if understanding.obstacle:
-                raise MisfitError
+                raise NotUnderstoodError
             return self._joined(list(self._parts(understanding, request, cancelled)))
         except FormChangedError as error:
             self._understanding = understanding.with_form_changer(error.args[0])
             return self.make(request, cancelled)
-        except MisfitError:
+        except NotUnderstoodError:
             pass
-        return Made(call_seeded("the dataset", self._own, request.seed("own"), request.indices))
+        with self._own_turn:
+            return Made(call_seeded("the dataset", self._own, request.seed("own"), request.indices))
 
     def _own(self, indices: Sequence[Any]) -> list[Any]:
         dataset = self._understanding.dataset
@@ -127,19 +130,40 @@ class BatchMaker:
     ) -> Iterator[_Part]:
         all_rows = np.arange(len(request.indices))
         for dataset, rows, numbers in located(understanding.dataset, request.indices, all_rows):
-            leaf, recipe = understanding.of(dataset)
+            leaf, recipe, plain = understanding.of(dataset)
+            part = partial(self._part, leaf, request.start, rows, numbers, cancelled)
             if schedule := self._schedule(recipe):
                 schedule.prepare(request.start + all_rows, request.course)
             ways = recipe.geometry.resamplings or (Resampling(),)
-            groups: list[Any] = [slice(None)]
+            groups = [np.ones(len(rows), bool)]
             if len(ways) > 1:
                 drawn = uniforms(derive_key("interpolation"), request.start + rows, 1)[0]
                 groups = [(drawn * len(ways)).astype(int) == way for way in range(len(ways))]
             for resampling, group in zip(ways, groups, strict=True):
-                if len(positions := request.start + rows[group]):
-                    spec = _spec(leaf, recipe, resampling, schedule)
-                    batch = self._load(leaf, spec, numbers[group], positions, cancelled)
-                    yield _Part(rows[group], *self._finished(leaf, recipe, batch, positions))
+                spec, left = _spec(leaf, recipe, resampling, schedule), group
+                while left.any():
+                    try:
+                        yield part(recipe, spec, left)
+                        break
+                    except MisfitError as error:
+                        left = left & ~np.isin(request.start + rows, error.args[0])
+                if (misfits := group & ~left).any():
+                    yield part(plain, _spec(leaf, plain, Resampling(), None), misfits)
+
+    def _part(
+        self,
+        leaf: Leaf,
+        start: int,
+        rows: Integers,
+        numbers: Integers,
+        cancelled: threading.Event | None,
+        recipe: Recipe,
+        spec: Spec,
+        chosen: Any,
+    ) -> _Part:
+        positions = start + rows[chosen]
+        batch = self._load(leaf, spec, numbers[chosen], positions, cancelled)
+        return _Part(rows[chosen], *self._finished(leaf, recipe, batch, positions))
 
     def _schedule(self, recipe: Recipe) -> Schedule | None:
         if id(recipe) not in self._schedules:
@@ -184,7 +208,7 @@ class BatchMaker:
     ) -> tuple[list[Any], torch.Tensor | None, list[Any]]:
         form, labels = recipe.form, leaf.labels(batch)
         seed = derive_key("targets", int(positions[0]))
-        targets = call_seeded("target_transform", _each, seed, leaf.target, labels)
+        targets = call_seeded("target_transform", leaf.targets, seed, labels)
         dense = None if recipe.geometry.size is None else batch.dense(0)[0]
         planes = batch.outputs[0].ragged() if dense is None else dense.unbind()
         if recipe.tail:
@@ -192,7 +216,7 @@ class BatchMaker:
             run = partial(_run_tail, recipe)
             return self._runtime.workers.map(run, [*zip(planes, seeds, strict=True)]), None, targets
         is_plain = form.kind != "pillow" and form.channels == 3
-        images = list(planes) if is_plain and not form.is_tv_tensor else _each(form.of, planes)
+        images = list(planes) if is_plain and not form.is_tv_tensor else [*map(form.of, planes)]
         return images, dense if is_plain else None, targets
 
     def _joined(self, parts: list[_Part]) -> Made:
@@ -220,10 +244,6 @@ def _spec(leaf: Leaf, recipe: Recipe, resampling: Resampling, schedule: Schedule
     if geometry.fill is not None:
         output = replace(output, padding="around")
     return Spec((output,), leaf.fields, leaf.apply_exif_orientation)
-
-
-def _each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    return [function(item) for item in items]
 
 
 def _run_tail(recipe: Recipe, sample: tuple[torch.Tensor, int]) -> Any:

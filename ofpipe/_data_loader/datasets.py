@@ -13,10 +13,10 @@ import numpy as np
 from ofpipe import _core
 from ofpipe._augment.reading import library_name, name_of
 from ofpipe._data_loader.forms import Form
+from ofpipe._data_loader.turns import shareable
 from ofpipe._image_dataset import ImageDataset
 from ofpipe._pipeline.batches import Batch
 from ofpipe._pipeline.fields import Field
-from ofpipe._plan.moves import MisfitError
 from ofpipe._plan.order import Integers
 from ofpipe._sources.files import open_files
 from ofpipe._sources.interface import StoredSource
@@ -27,6 +27,10 @@ _TORCHVISIONS = ("ImageFolder", "ImageNet", "DatasetFolder")
 
 class UnknownDatasetError(Exception):
     """Its message says what stands in the way."""
+
+
+class NotUnderstoodError(Exception):
+    """A batch is beyond what was read, so the dataset's own code has to make it, or raise."""
 
 
 class Leaf(ABC):
@@ -49,11 +53,13 @@ class Leaf(ABC):
 
     @abstractmethod
     def labels(self, batch: Batch) -> list[Any]:
-        """Before `target`."""
+        """Before `targets`."""
 
-    def target(self, label: Any) -> Any:
-        function = self.dataset.target_transform
-        return label if function is None else function(label)
+    def targets(self, labels: list[Any]) -> list[Any]:
+        if self.dataset.target_transform is None:
+            return labels
+        function = shareable(self.dataset.target_transform)
+        return [function(label) for label in labels]
 
 
 class _TorchvisionFolder(Leaf):
@@ -92,8 +98,9 @@ class _TimmFolder(_TorchvisionFolder):
         samples: Sequence[Any] = self.dataset.reader.samples
         return samples
 
-    def target(self, label: Any) -> Any:
-        return -1 if label is None else super().target(label)
+    def targets(self, labels: list[Any]) -> list[Any]:
+        targets = iter(super().targets([label for label in labels if label is not None]))
+        return [-1 if label is None else next(targets) for label in labels]
 
 
 class _Ours(Leaf):
@@ -171,9 +178,9 @@ def located(
     try:
         numbers = np.array(list(map(operator.index, indices)), np.int64)
     except (TypeError, OverflowError):
-        raise MisfitError from None
+        raise NotUnderstoodError from None
     if not len(numbers) or numbers.min() < -len(dataset) or numbers.max() >= len(dataset):
-        raise MisfitError
+        raise NotUnderstoodError
     numbers %= len(dataset)
     if name == "Subset":
         yield from located(dataset.dataset, [dataset.indices[n] for n in numbers.tolist()], rows)

@@ -62,7 +62,6 @@ class OwnBatches(Iterator[Any]):
 
     def _top_up(self, depth: int) -> None:
         while len(self._pending) < depth and (indices := next(self._indices, None)) is not None:
-            indices = list(indices)
             request = Request(indices, self._start + self._order.skipped_samples + self._count)
             self._count += len(indices)
             self._pending.append((request, self._jobs.start(request) if self._jobs.depth else None))

@@ -1,11 +1,13 @@
 """DataLoader: its arguments, its choice between our pipeline and torch's, and its state."""
 
+import math
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, fields, replace
 from functools import partial
+from types import FrameType
 from typing import Any
 
 import torch
@@ -106,6 +108,13 @@ class DataLoader(data.DataLoader[Any]):
         if not understanding.obstacle:
             self._show_stand_ins()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        # A loader that a trainer builds from this one collates in the background too.
+        if name == "collate_fn" and type(vars(self).get("dataset")) is FastDataset:
+            vars(self)[name] = value if isinstance(value, Collate) else Collate(value)
+            self._service.delivery = self._delivery()
+
     def _delivery(self) -> Delivery:
         names = [each.name for each in fields(WorkerOptions)]
         options = WorkerOptions(*(getattr(self, name) for name in names))
@@ -116,7 +125,9 @@ class DataLoader(data.DataLoader[Any]):
         size = size if isinstance(size, int) and size > 0 else _USUAL_BATCH
         collate_fn = self.collate_fn
         collate_fn = collate_fn.function if isinstance(collate_fn, Collate) else collate_fn
-        return Delivery(options, size, collate_fn, self.pin_memory, self.generator)
+        samplers = self.sampler, self.batch_sampler, getattr(self.batch_sampler, "sampler", None)
+        has_epochs = any(hasattr(each, "set_epoch") for each in samplers)
+        return Delivery(options, size, collate_fn, self.pin_memory, self.generator, has_epochs)
 
     def _understanding(self) -> Understanding:
         is_batched = self.batch_sampler is not None
@@ -171,7 +182,7 @@ class DataLoader(data.DataLoader[Any]):
             progress.order = order = Order(torchs, drawers, state, has_indices=False)
             return TorchBatches(order, progress, order.begun())
         # Not a method: in a cycle, torch's workers would take seconds to stop.
-        indices = partial(_indices_of, self.sampler, self.batch_sampler)
+        indices = partial(_indices_of, self.sampler, self.batch_sampler, not understanding.obstacle)
         progress.order = order = Order(indices, drawers, state, has_indices=True)
         if understanding.obstacle:
             self._feed.order = order
@@ -237,24 +248,32 @@ class DataLoader(data.DataLoader[Any]):
         """
         if not state_dict:  # as torchdata has it
             return
-        current = self._between_epochs()
-        state = State.read(state_dict, current)
-        if state.rank != current.rank:  # Lightning gives rank 0's state to all
-            state = replace(state, rank=current.rank, last=None)
-        # Lightning counts an epoch as over with its last batch, and would take the empty rest for
-        # the next epoch.
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if state.batches == state.length and caller.startswith(_LIGHTNING):
-            state = replace(current, generators=state.generators, samplers=state.samplers)
+        limit = _lightnings_limit(sys._getframe(1), self)
+        state = State.read(state_dict).fitted_to(self._between_epochs(), limit)
         if state.start:
             Drawers(self).set_epochs(state.start["epochs"])
         self._progress.loaded, self._progress.order = state, None
 
 
-def _indices_of(sampler: Iterable[Any], batch_sampler: Iterable[Any] | None) -> Iterator[Any]:
+def _lightnings_limit(caller: FrameType, loader: DataLoader) -> float | None:
+    """How many batches Lightning takes in an epoch, or None if the caller is someone else."""
+    if not caller.f_globals.get("__name__", "").startswith(_LIGHTNING):
+        return None
+    combined = caller.f_locals.get("self")
+    loaders, limits = getattr(combined, "flattened", ()), getattr(combined, "limits", None) or ()
+    return next(
+        (most for each, most in zip(loaders, limits, strict=False) if each is loader), math.inf
+    )
+
+
+def _indices_of(
+    sampler: Iterable[Any], batch_sampler: Iterable[Any] | None, as_lists: bool
+) -> Iterator[Any]:
     if type(batch_sampler) is AnnouncingBatchSampler:
         return data.BatchSampler.__iter__(batch_sampler)
-    return iter(sampler if batch_sampler is None else batch_sampler)
+    if batch_sampler is None:
+        return iter(sampler)
+    return map(list, batch_sampler) if as_lists else iter(batch_sampler)
 
 
 class _Feed:

@@ -40,7 +40,7 @@ class State:
         return {"format": _FORMAT, "version": _VERSION, **asdict(self)}
 
     @classmethod
-    def read(cls, saved: Mapping[str, Any], current: "State") -> "State":
+    def read(cls, saved: Mapping[str, Any]) -> "State":
         names = [each.name for each in fields(cls)]
         if not isinstance(saved, Mapping) or saved.get("format") != _FORMAT:
             raise ValueError(f"this is not the state of an ofpipe.DataLoader: {saved!r:.200}")
@@ -53,15 +53,31 @@ class State:
             raise ValueError(f"the state lacks {', '.join(missing)}")
         state = cls(**{name: saved[name] for name in names})
         checks.integer("the state's batches", state.batches, 0)
-        found, wanted = (state.samples, state.length), (current.samples, current.length)
-        if state.start and found != wanted:
+        return state
+
+    def fitted_to(self, current: "State", ends_after: float | None) -> "State":
+        """For a loader whose own state is `current`.
+
+        Args:
+            ends_after: For a trainer that counts an epoch as over with its last batch, or after
+                so many, and would take the rest of it for the next epoch.
+        """
+        found, wanted = (self.samples, self.length), (current.samples, current.length)
+        is_over = self.batches == self.length
+        if not self.start or (ends_after is not None and (is_over or self.batches >= ends_after)):
+            return replace(current, generators=self.generators, samplers=self.samplers)
+        if is_over and found != wanted and current.length is not None:  # nothing of it is left
+            return replace(current, start=self.start, batches=current.length)
+        if found != wanted:
             raise ValueError(
                 "the state is from within an epoch of {} samples in {} batches, but this loader "
                 "has {} in {}: keep the dataset, batch size and number of ranks".format(
                     *found, *wanted
                 )
             )
-        return state
+        if self.rank != current.rank:  # Lightning gives rank 0's state to all
+            return replace(self, rank=current.rank, last=None)
+        return self
 
 
 class Drawers:

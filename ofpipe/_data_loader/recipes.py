@@ -26,6 +26,7 @@ from ofpipe._base import checks
 from ofpipe._data_loader import geometry as geometries
 from ofpipe._data_loader.forms import Form, InPlace
 from ofpipe._data_loader.geometry import Geometry, filters_for
+from ofpipe._data_loader.turns import shareable
 from ofpipe._plan.programs import Kind
 
 _CHANGE_THE_FORM = {*geometries.READERS, "FiveCrop", "TenCrop", "ToPILImage", "ToNumpy"}
@@ -80,6 +81,11 @@ def read_recipe(transform: Any, form: Form, form_changers: Sequence[Any] = ()) -
     return recipe
 
 
+def all_in_python(transform: Any, form: Form) -> Recipe:
+    """For an image that does not fit its recipe's geometry."""
+    return Recipe(form=form, tail=tuple(map(shareable, _flattened(transform))))
+
+
 def _flattened(transform: Any) -> Iterator[Any]:
     name = library_name(transform)
     if name in ("Compose", "Sequential"):
@@ -93,7 +99,7 @@ def _with_tail(recipe: Recipe, tail: list[Any], culprit: Any, why: str) -> Recip
     which = "runs" if len(tail) == 1 else "and the steps after it run"
     about = "" if culprit is tail[0] else f"of {name_of(culprit)}: "
     doubt = f"{name_of(tail[0])} {which} in Python, because {about}{why}"
-    return replace(recipe, tail=tuple(tail), doubts=(*recipe.doubts, doubt))
+    return replace(recipe, tail=tuple(map(shareable, tail)), doubts=(*recipe.doubts, doubt))
 
 
 def _with(recipe: Recipe, theirs: Any) -> Recipe:
@@ -108,7 +114,11 @@ def _with(recipe: Recipe, theirs: Any) -> Recipe:
         try:
             filters = partial(filters_for, recipe.form.kind)
             if geometry := geometries.with_move(recipe.geometry, theirs, filters):
-                return _with_geometry(recipe, geometry)
+                # Padding is filled in before normalizing, also where an earlier step has some.
+                alone = geometries.with_move(replace(recipe.geometry, fill=None), theirs, filters)
+                if not recipe.form.has_bytes and alone and alone.fill is not None:
+                    raise ValueError("it may pad a tensor of floats")
+                return replace(recipe, geometry=geometry)
             why = "the images differ in size at that point"
         except ValueError as error:
             why = str(error)
@@ -121,12 +131,6 @@ def _with(recipe: Recipe, theirs: Any) -> Recipe:
         return _with_step(recipe, *_on_bytes(step, theirs, recipe.form))
     _check_on_floats(step, recipe)
     return _with_step(recipe, step, [])
-
-
-def _with_geometry(recipe: Recipe, geometry: Geometry) -> Recipe:
-    if not recipe.form.has_bytes and geometry.fill != recipe.geometry.fill:
-        raise ValueError("it may pad a tensor of floats")
-    return replace(recipe, geometry=geometry)
 
 
 def _with_step(recipe: Recipe, step: Step, doubts: list[str]) -> Recipe:
@@ -151,7 +155,7 @@ def _on_bytes(step: Step, theirs: Any, form: Form) -> tuple[Step, list[str]]:
 
 def _guarded(step: Step, form: Form, within: Any) -> Step:
     if isinstance(step, InPython):
-        return InPython(InPlace(step.given, form, within), step.name)
+        return InPython(InPlace(shareable(step.given), form, within), step.name)
     if isinstance(step, Container):
         return replace(step, transforms=[_guarded(each, form, within) for each in step.transforms])
     return step

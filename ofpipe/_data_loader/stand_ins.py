@@ -3,10 +3,12 @@
 Accelerate and transformers build a plain loader from those three, so the speed lives in them.
 """
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,6 +33,7 @@ class Delivery:
     collate_fn: Callable[[Any], Any]
     pin_memory: bool
     generator: torch.Generator | None
+    sampler_has_epochs: bool
 
 
 class Service:
@@ -112,7 +115,16 @@ class FastDataset:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_ofpipe"):
             raise AttributeError(name)
+        # Scripts that find this method on a dataset leave the sampler's uncalled.
+        if name == "set_epoch" and not self._ofpipe_service.delivery.sampler_has_epochs:
+            return partial(setattr, self._ofpipe_service, "epoch")
         return getattr(self._ofpipe_original(), name)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._ofpipe_original())
+
+    def __copy__(self) -> Any:
+        return copy.copy(self._ofpipe_original())
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._ofpipe_original(), name, value)
@@ -140,9 +152,6 @@ class FastDataset:
 
     def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
         return self._ofpipe_service.samples(indices)
-
-    def set_epoch(self, epoch: int) -> None:
-        self._ofpipe_service.epoch = epoch
 
 
 @dataclass(frozen=True)

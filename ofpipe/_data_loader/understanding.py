@@ -5,9 +5,14 @@ from typing import Any
 
 from ofpipe import _core
 from ofpipe._base.errors import warn
-from ofpipe._data_loader.datasets import Leaf, UnknownDatasetError, kind_of, leaves_of
-from ofpipe._data_loader.recipes import Recipe, read_recipe
-from ofpipe._plan.moves import MisfitError
+from ofpipe._data_loader.datasets import (
+    Leaf,
+    NotUnderstoodError,
+    UnknownDatasetError,
+    kind_of,
+    leaves_of,
+)
+from ofpipe._data_loader.recipes import Recipe, all_in_python, read_recipe
 
 
 @dataclass
@@ -24,7 +29,7 @@ class Understanding:
 
     def __init__(self, dataset: Any, memory: Memory, obstacle: str | None = None) -> None:
         self.dataset, self._memory = dataset, memory
-        self._known: dict[int, tuple[Leaf, Recipe]] = {}
+        self._known: dict[int, tuple[Leaf, Recipe, Recipe]] = {}
         self.doubts: list[str] = []
         try:
             self.obstacle = obstacle or self._read()
@@ -32,22 +37,24 @@ class Understanding:
             self.obstacle = str(error)
 
     def _read(self) -> str | None:
-        memory, recipes = self._memory, dict[Any, Recipe]()
+        memory, recipes, plain = self._memory, dict[Any, Recipe](), dict[Any, Recipe]()
         for dataset in leaves_of(self.dataset):
             kind = kind_of(dataset)
             leaf = memory.leaves.get(id(dataset)) or kind(dataset)
             if (key := (id(dataset.transform), leaf.form)) not in recipes:
                 recipes[key] = read_recipe(dataset.transform, leaf.form, memory.form_changers)
-            self._known[id(dataset)] = leaf, recipes[key]
-        memory.leaves = {key: leaf for key, (leaf, _) in self._known.items()}
+                plain[key] = all_in_python(dataset.transform, leaf.form)
+            self._known[id(dataset)] = leaf, recipes[key], plain[key]
+        memory.leaves = {key: leaf for key, (leaf, *_) in self._known.items()}
         self.doubts = [*dict.fromkeys(doubt for each in recipes.values() for doubt in each.doubts)]
         if _core.missing_reason:
             return f"the native core is unavailable, because {_core.missing_reason}"
         return next((recipe.obstacle for recipe in recipes.values() if recipe.obstacle), None)
 
-    def of(self, dataset: Any) -> tuple[Leaf, Recipe]:
+    def of(self, dataset: Any) -> tuple[Leaf, Recipe, Recipe]:
+        """The second recipe is for the images that do not fit the first."""
         if id(dataset) not in self._known:  # it has joined since
-            raise MisfitError
+            raise NotUnderstoodError
         return self._known[id(dataset)]
 
     def with_form_changer(self, step: Any) -> "Understanding":

@@ -15,18 +15,23 @@ _ATTEMPTS = 10
 
 
 class MisfitError(Exception):
-    """A sample is beyond what was planned for, so the dataset's own code has to make it."""
+    """The moves make of some images what one crop cannot. Its argument is their counters."""
 
 
 class Frames:
     """What the moves so far have made of each image. Pairs are (x, y), in the resized window."""
 
-    def __init__(self, sizes: plan.Sizes) -> None:
-        self.size = sizes.astype(np.int64)
+    def __init__(self, counters: Integers, sizes: plan.Sizes) -> None:
+        self._counters, self.size = counters, sizes.astype(np.int64)
         self._window = np.column_stack([0 * self.size, self.size])
         self._resized, self._origin = self.size, 0 * self.size
         self._low, self._high = self._origin, self.size  # around the pixels that are no padding
         self._is_flipped = np.zeros(len(sizes), bool)
+
+    def refuse(self, is_wrong: Any) -> None:
+        """Raises for the images that have a wrong side."""
+        if is_wrong.any():
+            raise MisfitError(self._counters[is_wrong.any(axis=1)])
 
     def flip(self, chosen: Any) -> None:
         self._is_flipped = self._is_flipped ^ chosen
@@ -40,19 +45,16 @@ class Frames:
         self._origin, self.size = self._origin + corner, size
         self._low = np.maximum(self._low, self._origin)
         self._high = np.minimum(self._high, self._origin + size)
-        if (self._high <= self._low).any():
-            raise MisfitError
+        self.refuse(self._high <= self._low)
 
     def resize(self, size: Any) -> None:
         """At most once."""
-        if (self._high - self._low != self.size).any():
-            raise MisfitError
+        self.refuse(self._high - self._low != self.size)
         self._window = np.column_stack([self._origin, self.size])
         self.size = np.array(np.broadcast_to(size, self.size.shape), np.int64)
         self._origin = self._low = 0 * self.size
         self._resized = self._high = self.size
-        if not 1 <= self.size.min() <= self.size.max() < 2**31:
-            raise MisfitError
+        self.refuse((self.size < 1) | (self.size >= 2**31))
 
     def crops(self, is_resized: bool) -> plan.Crops:
         shown = self._high - self._low
@@ -76,7 +78,7 @@ Move = Callable[[Frames, Draw], None]
 
 
 def frames_after(moves: Sequence[Move], counters: Integers, sizes: plan.Sizes) -> Frames:
-    frames = Frames(sizes)
+    frames = Frames(counters, sizes)
     for number, move in enumerate(moves):
         key = derive_key("move", number)
         move(frames, lambda count, key=key: uniforms(key, counters, count))  # type: ignore[misc]
@@ -108,8 +110,8 @@ def center_crop(size: Size, frames: Frames, draw: Draw) -> None:
 
 def random_crop(size: Size, pads_if_needed: bool, frames: Frames, draw: Draw) -> None:
     spare = frames.size - size[::-1]
-    if not pads_if_needed and spare.min() < 0:
-        raise MisfitError
+    if not pads_if_needed:
+        frames.refuse(spare < 0)
     # What is lacking is added on both sides.
     frames.reframe(np.minimum(spare, 0) + np.floor(draw(2).T * (abs(spare) + 1)), size[::-1])
 

@@ -196,6 +196,37 @@ def test_the_dataset_that_it_shows_stands_for_the_users(dataset):
     loader.dataset.note = 5
     assert dataset.note == 5
     assert_as_torch(torchs.Subset(loader.dataset, [4, 2]))
+    assert "samples" in dir(loader.dataset)
+    copy.copy(loader.dataset).transform = None
+    assert dataset.transform is not None
+
+
+def test_a_script_that_looks_for_set_epoch_finds_only_the_samplers(dataset):
+    loader = ofpipe.DataLoader(dataset, sampler=torchs.DistributedSampler(dataset, 1, 0))
+    assert not hasattr(loader.dataset, "set_epoch")
+
+
+def rebuilt(loader):
+    """As Accelerate does it."""
+    parts = {name: getattr(loader, name) for name in ("batch_sampler", "collate_fn", "num_workers")}
+    return torchs.DataLoader(loader.dataset, **parts)
+
+
+def test_a_trainers_epoch_tells_the_crops_of_an_unshuffled_dataset_apart(folder):
+    def images(epoch):
+        loader = rebuilt(ofpipe.DataLoader(ImageFolder(folder, training()), 23))
+        loader.dataset.set_epoch(epoch)
+        return next(iter(loader))[0]
+
+    assert images(1).equal(images(1))
+    assert not images(1).equal(images(2))
+
+
+def test_a_collate_fn_that_is_set_later_reaches_a_rebuilt_loader(folder):
+    ragged = ImageFolder(folder, v1.Compose([v1.Resize(20), v1.ToTensor()]))
+    loader = ofpipe.DataLoader(ragged, 20, num_workers=1)
+    loader.collate_fn = len
+    assert list(rebuilt(loader)) == list(loader) == [20, 3]
 
 
 def test_copies_and_pickles_work(dataset, never_in_python):
@@ -226,8 +257,7 @@ def test_a_rebuilt_loader_gets_batches_that_were_made_ahead(dataset):
         return torchs.default_collate(samples)
 
     loader = ofpipe.DataLoader(dataset, 4, num_workers=1, collate_fn=collate)
-    parts = {name: getattr(loader, name) for name in ("batch_sampler", "collate_fn", "num_workers")}
-    batches = iter(torchs.DataLoader(loader.dataset, **parts))
+    batches = iter(rebuilt(loader))
     first = next(batches)
     assert third.wait(60)
     assert_alike([first, *batches], list(torchs.DataLoader(dataset, 4)))

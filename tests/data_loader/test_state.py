@@ -99,6 +99,24 @@ def test_skipped_batches_are_not_decoded(folder):
     assert len(labels) == 5
 
 
+@pytest.mark.parametrize("kind", [tuple, iter, torch.tensor])
+def test_a_batch_sampler_need_not_give_lists(folder, kind):
+    class Pairs:
+        def __iter__(self):
+            return (kind([start, start + 1]) for start in (0, 2, 4))
+
+    loader = quiet_loader(ImageFolder(folder, training()), batch_sampler=Pairs())
+    batches, states = interrupted(loader)
+    loader.load_state_dict(states[0])
+    assert_same_batches(list(loader), batches[1:])
+
+
+def test_a_state_from_an_epochs_last_batch_fits_any_batch_size():
+    _, states = interrupted(quiet_loader(range(23), 6))
+    (resumed := quiet_loader(range(23), 5)).load_state_dict(states[-1])
+    assert [len(list(resumed)) for _ in range(2)] == [0, 5]
+
+
 def test_a_later_set_epoch_begins_that_epoch(folder):
     loader = quiet_loader(ImageFolder(folder, training()), 6, **ORDERS["by epoch"]())
     _, states = interrupted(loader)

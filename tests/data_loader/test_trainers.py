@@ -63,6 +63,8 @@ def test_trainers(folder, tmp_path, ranks):
             assert resumed == epochs[1][1:], name
             assert len(after_an_epoch) == len(epochs[1]), name
 
+    assert results["lightning, limited"] == [2] * ranks
+
     training, evaluation = zip(*results["early"], strict=True)
     assert len(set(flat(numbers for numbers, _ in training))) == 23 // ranks * ranks
     for (numbers, warned), (evaluated, told) in zip(training, evaluation, strict=True):

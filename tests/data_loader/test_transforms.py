@@ -1,5 +1,7 @@
 """A DataLoader's batches against those of torch's, for all kinds of transforms."""
 
+import threading
+import time
 import warnings
 
 import numpy as np
@@ -161,6 +163,12 @@ IN_PYTHON = {
     "Normalize": [SQUARE, v1.ToTensor(), v1.RandomErasing(1, (1, 1), (9, 9)), v1.Normalize(1, 0.5)],
     "RandomInvert": [SQUARE, v1.ToTensor(), v1.Normalize(MEAN, STD), v1.RandomInvert(1)],
     "CenterCrop": [v1.Resize(30), v1.ToTensor(), v1.Normalize(MEAN, STD), v1.CenterCrop(40)],
+    "CenterCropOrPad": [
+        v1.CenterCrop(50),
+        v1.ToTensor(),
+        v1.Normalize(MEAN, STD),
+        timms.CenterCropOrPad(54),
+    ],
     "ToDtype": [SQUARE, v2.ToImage(), v2.ToDtype(torch.float64, scale=True)],
     "Pad": [v1.Resize(30), v1.Pad(2), v1.Resize((9, 9)), v1.ToTensor()],
 }
@@ -206,6 +214,69 @@ def test_a_crop_that_is_too_large_raises_as_in_torchvision(folder):
     dataset = ImageFolder(folder, v1.Compose([v1.RandomCrop(100), v1.ToTensor()]))
     with pytest.raises(ValueError, match="larger than input image size"):
         list(ofpipe.DataLoader(dataset, 8))
+
+
+def test_only_the_images_that_one_crop_cannot_make_go_through_python(folder, monkeypatch):
+    steps = v1.CenterCrop(60), v1.Resize(20), v1.ToTensor()
+    dataset, sizes = ImageFolder(folder, v1.Compose(steps)), []
+    loader = assert_as_torch(dataset, batch_size=23)
+    small = [size for path, _ in dataset.samples if min(size := dataset.loader(path).size) < 60]
+    assert 0 < len(small) < 23
+    forward = v1.CenterCrop.forward
+    monkeypatch.setattr(
+        v1.CenterCrop,
+        "forward",
+        lambda step, image: sizes.append(image.size) or forward(step, image),
+    )
+    list(loader)
+    assert sorted(sizes) == sorted(small)
+
+
+class Remembering:
+    def __call__(self, given):
+        self.given = given
+        time.sleep(0.003)
+        return self.given
+
+
+class Scratching(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scratch", torch.empty(3, 32, 40))
+
+    def forward(self, given):
+        self.scratch.copy_(given)
+        time.sleep(0.003)
+        return self.scratch.clone()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SQUARE, Remembering(), v1.ToTensor()],
+        [SQUARE, v1.Lambda(Remembering().__call__), v1.ToTensor()],
+        [SQUARE, v1.ToTensor(), v1.RandomApply(torch.nn.ModuleList([Scratching()]), 1)],
+    ],
+    ids=["in its place", "a method", "within another"],
+)
+def test_threads_take_turns_at_an_object_that_keeps_state(folder, steps):
+    dataset = ImageFolder(folder, v1.Compose(steps), Remembering())
+    assert_as_torch(dataset, batch_size=2, collate_fn=Remembering())
+
+
+def test_threads_share_an_object_that_only_holds_settings(folder):
+    class Meeting(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.sigma, self.inner = [0.1, 2.0], v1.Normalize(MEAN, STD)
+
+        def forward(self, image):
+            both.wait(60)
+            return image
+
+    both = threading.Barrier(2)
+    dataset = ImageFolder(folder, v1.Compose([SQUARE, v1.ToTensor(), Meeting()]))
+    assert len(list(quiet_loader(Subset(dataset, [0, 1]), 2, num_workers=2))) == 1
 
 
 def test_odd_files_come_out_as_from_pillow(tmp_path):

@@ -160,6 +160,18 @@ def under_lightning(in_hook):
     return epochs, run(1 + 6 // RANKS), torch.cat(predicted).tolist(), run(6 // RANKS)
 
 
+def with_limited_batches():
+    """Lightning ends these epochs early. Gives the number of steps after the first of them."""
+    folder = OUT / "limited"
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(folder, "last", every_n_train_steps=2)
+    options = {"limit_train_batches": 2, "enable_progress_bar": False, "logger": False}
+    options |= {"accelerator": "cpu", "strategy": "ddp" if RANKS > 1 else "auto", "devices": RANKS}
+    lightning.Trainer(max_epochs=1, callbacks=saver, **options).fit(Module(False), new_loader())
+    trainer = lightning.Trainer(max_epochs=2, enable_checkpointing=False, **options)
+    trainer.fit(module := Module(False), new_loader(), ckpt_path=folder / "last.ckpt")
+    return len(module.tiny.seen)
+
+
 def early_image_loaders():
     """As in a script that is started once, and whose trainer starts the ranks."""
     announced = {name: os.environ.pop(name) for name in ("RANK", "WORLD_SIZE")}
@@ -189,6 +201,7 @@ results = {
     "transformers": under_transformers(),
     "lightning": under_lightning(in_hook=False),
     "lightning, in a hook": under_lightning(in_hook=True),
+    "lightning, limited": with_limited_batches(),
 }
 torch.save(results, OUT / f"{RANK}.pt")
 torch.distributed.barrier()
