@@ -42,6 +42,7 @@ class Trials:
 
     def _loader(self, folder: Path, backend: str, on_error: str) -> ofpipe.ImageLoader:
         options = {"backend": backend, "on_error": on_error, "prefetch": 1, "num_threads": 1}
+        options |= {"index_dir": self._scratch / "cache"}
         return ofpipe.ImageLoader(folder, 1, 24, train=False, with_index=True, **options)
 
     def _harm(self, path: Path, harm: str, rng: random.Random) -> None:

@@ -38,7 +38,9 @@ PANELS["CutMix"] = {"mix": a.CutMix(alpha=99, num_classes=2)}
 
 
 def picture(data: str, options: dict[str, Any]) -> Image.Image:
-    loader = ofpipe.ImageLoader(data, 2, SIDE, False, seed=2, mean=0.5, std=0.25, **options)
+    loader = ofpipe.ImageLoader(
+        data, 2, SIDE, False, seed=2, mean=0.5, std=0.25, index_dir=False, **options
+    )
     levels = (next(iter(loader))[0][0] * 0.25 + 0.5) * 255
     return Image.fromarray(levels.clamp(0, 255).round().byte().permute(1, 2, 0).numpy())
 

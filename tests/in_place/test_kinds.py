@@ -10,6 +10,7 @@ from in_place.helpers import BASELINE, IMAGES, KINDS, LABELS, caption, loader_of
 from support import assert_same_batches, pillow_image
 
 import ofpipe
+from ofpipe import _core
 
 
 @pytest.fixture(params=KINDS)
@@ -69,3 +70,11 @@ def test_members_are_fields(tmp_path):
             assert names == [b"%04d.jpg" % i for i in numbers]
             assert files == [IMAGES[i] for i in numbers]
             assert torch.equal(widths, torch.tensor([pillow_image(file).width for file in files]))
+
+
+@pytest.mark.parametrize("kind", ["folder", "shards"])
+def test_without_the_core(kind, tmp_path, monkeypatch, cache_folder):
+    monkeypatch.setattr(_core, "missing_reason", "this test hides it")
+    loader = loader_of(make(kind, tmp_path), backend="pillow")
+    walked(loader)
+    assert not cache_folder.exists()

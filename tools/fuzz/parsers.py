@@ -67,6 +67,7 @@ def index_file(data: bytes) -> None:
     folder, path, _ = _dataset()
     path.write_bytes(_with_right_checksums(data[1:]) if data[:1] != b"\0" else data[1:])
     options = {"fields": ["filename"], "apply_exif_orientation": True, "on_error": "skip"}
+    options |= {"index_dir": False}
     with contextlib.suppress(ofpipe.DataError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         logging.getLogger("ofpipe").addFilter(_never)
