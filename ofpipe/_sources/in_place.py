@@ -92,8 +92,7 @@ class InPlaceDataset:
             advice = f"so it cannot be read at random: run `{command}`, and load data/"
             raise ValueError(printable(f"{error}, {advice}")) from None
         self._image_keys = {IMAGE_KEY, image_key}
-        self._folder = os.path.expanduser(locations[0])  # the one that was given, or else ""
-        self._folder = os.path.abspath(self._folder) if os.path.isdir(self._folder) else ""
+        self._is_folder = os.path.isdir(os.path.expanduser(locations[0]))
         self._take_labels(listing, Labeller(listing, given))
         sums = [listing.names.content, listing.names.ends, self._label_of, self._label_numbers]
         if isinstance(self._pieces, ArchiveMembers):  # shards may number their members alike

@@ -9,6 +9,7 @@ import numpy as np
 from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError, warn
 from ofpipe._listing.interface import LABEL_KEY
+from ofpipe._listing.names import folder_of
 from ofpipe._listing.places import NONE
 from ofpipe._records.features import KINDS
 from ofpipe._sources.archive_members import ArchiveMembers
@@ -39,12 +40,19 @@ class ListedSource(FileSource):
         return f"{len(self)} images in place, fingerprint {self.dataset._fingerprint}"
 
     def store_index_in(self, folder: Path) -> None:
-        if self.dataset._folder and not isinstance(self._pieces, ArchiveMembers):
-            data, real = (Path(os.path.realpath(p)) for p in (self.dataset._folder, folder))
+        if self._may_have_class_folders():
+            data, real = (Path(os.path.realpath(p)) for p in (self._pieces.paths.folder, folder))
             if data in real.parents and not (data / real.relative_to(data).parts[0]).exists():
                 warn(f"a new folder {folder} would be a class, so the index goes into {data}")
                 folder = data
         super().store_index_in(folder)
+
+    def _may_have_class_folders(self) -> bool:
+        if isinstance(self._pieces, ArchiveMembers):
+            return False
+        paths = self._pieces.paths
+        folders = {folder_of(paths.name(i)) for i in range(0, len(paths), len(paths) // 64 + 1)}
+        return self.dataset._is_folder or (len(folders) > 1 and "/" not in "".join(folders))
 
     def spans(self, numbers: Integers) -> Integers:
         others = [self.dataset._others[key].take(numbers) for key in self._wanted]

@@ -150,12 +150,15 @@ def test_the_total_is_bounded_and_the_oldest_goes(tmp_path, cache_folder, monkey
         walked(loader_of(folders[0]))
 
 
-@pytest.mark.parametrize("place", ["", "index", ".index/deep"])
-def test_an_index_among_the_images_is_no_class(folder, place):
+@pytest.mark.parametrize(
+    ("kind", "place"), [("folder", ""), ("folder", ".a/b"), ("paths", "index"), ("list", "index")]
+)
+def test_an_index_among_the_images_is_no_class(kind, place, tmp_path):
+    data = make(kind, folder := tmp_path / "photos")
     before = ImageFolder(folder).samples
-    state = (loader := loader_of(folder, index_dir=folder / place)).state_dict()
+    state = (loader := loader_of(data, index_dir=folder / place)).state_dict()
     walked(loader)
-    again = loader_of(folder, index_dir=folder / place)
+    again = loader_of(data, index_dir=folder / place)
     again.load_state_dict(state)
     assert walked(again) == 0
     assert ImageFolder(folder).samples == before
