@@ -232,6 +232,8 @@ def _normalize(recipe: Recipe, theirs: Any) -> Recipe:
 def _grayscale(recipe: Recipe, theirs: Any) -> Recipe:
     if not recipe.form.has_bytes:
         raise ValueError("it works on floats: put it before the step that makes them")
+    if recipe.form.kind != "pillow" and recipe.form.channels == 1:
+        raise ValueError("torchvision's two APIs differ on a tensor that is gray already")
     step = Grayscale(theirs.num_output_channels)
     recipe = replace(recipe, form=replace(recipe.form, channels=step.num_output_channels))
     if not (recipe.steps or recipe.geometry.resamplings or recipe.geometry.fill is not None):

@@ -34,7 +34,7 @@ from ofpipe._sources.kinds import open_source
 
 
 class Epochs:
-    is_resumed = False
+    is_resumed = _has_begun = False
 
     def __init__(
         self,
@@ -81,8 +81,8 @@ class Epochs:
         start = f"this ImageLoader was built before the process group of {found[1]} ranks"
         if hasattr(order.sampler, "num_replicas"):
             return
-        # These may well be meant for this rank alone.
-        if not self.settings.train or order.sampler is not None or order.subset is not None:
+        is_chosen = order.sampler is not None or order.subset is not None
+        if not self.settings.train or is_chosen or self._has_begun:  # maybe for this rank alone
             warn(
                 f"{start}, so each rank gets all of its samples. Build it later, as in Lightning's "
                 "train_dataloader, or pass world_size=1 if that is meant"
@@ -186,7 +186,7 @@ class Epochs:
             self.progress = self.progress.next_epoch()
 
     def begin(self) -> tuple[Progress, GroupMaker]:
-        self._awaits_group = False
+        self._has_begun = True
         self.leave_begun_epoch()  # another iterator may have taken it meanwhile
         progress, images, fields = self.progress, self.images, self._fields
         if progress.position == 0:

@@ -222,6 +222,25 @@ def test_a_trainers_epoch_tells_the_crops_of_an_unshuffled_dataset_apart(folder)
     assert not images(1).equal(images(2))
 
 
+@pytest.mark.parametrize("way", ["own", "whole batches", "split batches"])
+def test_ranks_with_one_seed_draw_other_crops_for_each_sample(folder, monkeypatch, way):
+    from accelerate.data_loader import BatchSamplerShard
+
+    transform = v1.Compose([v1.RandomResizedCrop(8), v1.ColorJitter(0.5, 0.5), v1.ToTensor()])
+    dataset, images = ImageFolder(folder, transform), []
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in range(2):
+        monkeypatch.setenv("RANK", str(rank))
+        torch.manual_seed(0)
+        # Each sample is the same photo, under a number of its own.
+        loader = ofpipe.DataLoader(torchs.Subset(dataset, [3] * 16), 4, num_workers=1)
+        if way != "own":
+            shard = BatchSamplerShard(loader.batch_sampler, 2, rank, way == "split batches")
+            loader = torchs.DataLoader(loader.dataset, batch_sampler=shard)
+        images += [batch for batch, _ in loader]
+    assert len(torch.cat(images).unique(dim=0)) == (32 if way == "own" else 16)
+
+
 def test_a_collate_fn_that_is_set_later_reaches_a_rebuilt_loader(folder):
     ragged = ImageFolder(folder, v1.Compose([v1.Resize(20), v1.ToTensor()]))
     loader = ofpipe.DataLoader(ragged, 20, num_workers=1)

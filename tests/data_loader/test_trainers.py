@@ -74,6 +74,15 @@ def test_trainers(folder, tmp_path, ranks):
             assert sum("before the process group" in text for text in messages) == ranks - 1
 
 
+def test_an_image_loader_that_was_tried_before_the_ranks_started_warns(data, monkeypatch):
+    loader = ofpipe.ImageLoader(data, 4, 8)
+    next(iter(loader))
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.warns(UserWarning, match="each rank gets all of its samples"):
+        iter(loader)
+
+
 def test_an_image_loader_tells_accelerate_what_to_do(data):
     from accelerate import skip_first_batches
 

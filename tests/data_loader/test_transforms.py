@@ -156,6 +156,7 @@ IN_PYTHON = {
     "halved": [SQUARE, v1.RandomInvert(1), halved, FLIP, v1.ToTensor()],
     "rolled": [SQUARE, v2.ToImage(), rolled, FLOATS[1], rolled, v1.Normalize(MEAN, STD)],
     "invert": [SQUARE, v1.Grayscale(), v1.RandomApply([ImageOps.invert], 1), v1.ToTensor()],
+    "Grayscale": [SQUARE, v1.Grayscale(), v1.PILToTensor(), v1.Grayscale(3)],
     "array": [SQUARE, np.array],
     "Resize": [v1.Resize(50), v1.CenterCrop(44), v1.Resize(20), v1.ToTensor()],
     "FiveCrop": [v1.Resize(40), v1.FiveCrop(20), lambda five: [*map(v1.PILToTensor(), five)]],
