@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import inspect
 import json
 import subprocess
 import sys
@@ -55,6 +56,9 @@ def serve(package: str) -> None:
     ) -> float:
         if "index_dir" in inspect.signature(ofpipe.ImageLoader).parameters:
             options["index_dir"] = False  # or data without an index would soon have one
+
+        if "index_dir" in inspect.signature(ofpipe.ImageLoader).parameters:
+            options["index_dir"] = False  # or the first epoch would leave an index
 
         def loader() -> Iterator[int]:
             return harness.endless(ofpipe.ImageLoader(data, size, num_threads=threads, **options))

@@ -24,7 +24,7 @@ def main() -> None:
     args = harness.arguments(__doc__).parse_args()
 
     def loader(data: list[Path]) -> harness.Contender:
-        options = {"batch_size": args.batch_size, "num_threads": args.threads}
+        options = {"batch_size": args.batch_size, "num_threads": args.threads, "index_dir": False}
         return lambda: harness.endless(ofpipe.ImageLoader(data, **options))
 
     with tempfile.TemporaryDirectory() as scratch:

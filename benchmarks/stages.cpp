@@ -116,7 +116,7 @@ int main(int count, char** arguments) {
   FileSet files(paths, 512);
   Scratch record;
   ScanBits scan;
-  FilterBuilder filters;
+  FilterCache filters;
 
   Works works;
   const auto checksum = [&](Image& image) { kernels.crc32c(image.file.data(), image.file.size()); };
@@ -128,8 +128,8 @@ int main(int count, char** arguments) {
   });
   works.emplace_back("weights", [&](Image& image) {
     const Crop& c = image.crop;
-    filters.build({c.width, c.resized_width, c.left, c.out_width}, kHow, c.flip, true);
-    filters.build({c.height, c.resized_height, c.top, c.out_height}, kHow, false, false);
+    filters.get({c.width, c.resized_width, c.left, c.out_width}, kHow, c.flip, true);
+    filters.get({c.height, c.resized_height, c.top, c.out_height}, kHow, false, false);
   });
   works.emplace_back("read", [&](Image& image) {
     const int64_t number = image.number, size = image.file.size();
@@ -145,9 +145,10 @@ int main(int count, char** arguments) {
   kernels.upsample_wide = nothing, kernels.upsample_high = nothing;
   kernels.upsample_both = nothing, kernels.ycbcr_to_rgb = nothing;
   works.emplace_back("to DCT", decoding());
-  kernels.inverse_dct = [](const BlockRun&) {};
-  works.emplace_back("to placing", decoding());
-  kernels.place_coefficients = [](CoefficientList&, int, int16_t*) {};
+  // The lanes need their blocks cleared, which is otherwise a part of this kernel.
+  kernels.inverse_dct = [](const BlockRun* runs, int run_count) {
+    if (run_count > 0) std::fill_n(runs->coefficients, runs->count * runs->coefficient_step, 0);
+  };
   works.emplace_back("to Huffman", decoding());
   auto times = measure(works, images);
 
@@ -155,10 +156,9 @@ int main(int count, char** arguments) {
   print("reading from the page cache", times["read"]);
   print("checksum", times["checksum"]);
   print("removing byte stuffing", times["unstuff"]);
-  print("Huffman decoding, with header and tables",
+  print("Huffman decoding and placing, with header and tables",
         times["to Huffman"] - times["unstuff"] - times["weights"]);
-  print("placing coefficients", times["to placing"] - times["to Huffman"]);
-  print("inverse DCT", times["to DCT"] - times["to placing"]);
+  print("inverse DCT", times["to DCT"] - times["to Huffman"]);
   print("upsampling and colour", times["to colour"] - times["to DCT"]);
   print("resize weights", times["weights"]);
   print("resize", times["to resize"] - times["to colour"]);

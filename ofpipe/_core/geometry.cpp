@@ -93,8 +93,8 @@ std::optional<Footprint> footprint_of(const Header& header, const Crop& crop,
   return Footprint{{across.start, down.start, across.axis.source, down.axis.source}, reduction};
 }
 
-std::optional<Route> route_of(const Header& header, const Crop& crop, Resampling resampling,
-                              const FilterSource& filter_for) {
+std::optional<Route> RouteBuilder::build(const Header& header, const Crop& crop,
+                                         Resampling resampling, bool with_shuffles) {
   const auto geometry = geometry_of(header, crop, resampling);
   if (!geometry) return {};
   const auto& [reduction, across, down] = *geometry;
@@ -107,22 +107,13 @@ std::optional<Route> route_of(const Header& header, const Crop& crop, Resampling
   }
   // A filter mirrors its output for nothing.
   const bool reversed = !orientation.transposed && std::exchange(orientation.mirror_x, false);
-  const Filter& horizontal = filter_for(across.axis, true, reversed);
-  const Filter& vertical = filter_for(down.axis, false, false);
+  const Filter& horizontal = horizontal_.get(across.axis, resampling, reversed, with_shuffles);
+  const Filter& vertical = vertical_.get(down.axis, resampling, false, false);
   const Rect window = {across.start + horizontal.begin, down.start + vertical.begin,
                        horizontal.end - horizontal.begin, vertical.end - vertical.begin};
   const bool height_first = shrinks_strongly(across.axis, down.axis, resampling) ||
                             goes_height_first(crop, resampling) != orientation.transposed;
   return Route{{window, reduction}, &horizontal, &vertical, height_first, orientation};
-}
-
-std::optional<Route> RouteBuilder::build(const Header& header, const Crop& crop,
-                                         Resampling resampling, bool with_shuffles) {
-  const auto built = [&](Axis axis, bool is_horizontal, bool reversed) -> const Filter& {
-    FilterBuilder& builder = is_horizontal ? horizontal_ : vertical_;
-    return builder.build(axis, resampling, reversed, is_horizontal && with_shuffles);
-  };
-  return route_of(header, crop, resampling, std::ref(built));
 }
 
 }  // namespace ofpipe

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <optional>
 
 #include "jpeg/header.h"
-#include "pixels/filter.h"
+#include "pixels/filter_cache.h"
 
 namespace ofpipe {
 
@@ -53,20 +52,14 @@ struct Route : Footprint {
   Orientation orientation;
 };
 
-using FilterSource = std::function<const Filter&(Axis axis, bool is_horizontal, bool reversed)>;
-
-// Nothing for a crop that does not fit the image.
-std::optional<Route> route_of(const Header& header, const Crop& crop, Resampling resampling,
-                              const FilterSource& filter_for);
-
 class RouteBuilder {
  public:
-  // With filters of its own, which are valid until the next call.
+  // Nothing for a crop that does not fit the image. The filters are valid until the next call.
   std::optional<Route> build(const Header& header, const Crop& crop, Resampling resampling,
                              bool with_shuffles);
 
  private:
-  FilterBuilder horizontal_, vertical_;
+  FilterCache horizontal_, vertical_;
 };
 
 }  // namespace ofpipe

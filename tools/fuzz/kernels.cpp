@@ -10,12 +10,22 @@ using namespace ofpipe::fuzz;
 namespace {
 
 void transform_blocks(Choices& choose) {
-  const int count = 1 + choose.below(3);
+  const int count = 1 + choose.below(5);
   std::vector<int16_t> values(64 * (count + 1));
   for (int16_t& value : values) value = static_cast<int16_t>(choose.below(65536));
+  for (int block = 1; block <= count; ++block) {  // sparse ones take a way of their own
+    const int wide = 4 + choose.below(2) * choose.below(5),
+              high = 4 + choose.below(2) * choose.below(5);
+    for (int i = 0; i < 64; ++i) {
+      if (i % 8 >= wide || i / 8 >= high) values[64 * block + i] = 0;
+    }
+  }
   at_every_level([&](const Kernels& kernels) {
     std::vector<uint8_t> out(64 * count);
-    kernels.inverse_dct({values.data() + 64, 64, values.data(), out.data(), 8, 8 * count, count});
+    std::vector<int16_t> blocks(values.begin() + 64, values.end());
+    const BlockRun run = {blocks.data(), 64, values.data(), out.data(), 8, 8 * count, count};
+    kernels.inverse_dct(&run, 1);
+    check(blocks == std::vector<int16_t>(blocks.size()), "the blocks are left as zeros");
     return out;
   });
 }

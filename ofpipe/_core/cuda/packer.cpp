@@ -5,7 +5,6 @@
 
 #include "augment/blurs.h"
 #include "cuda/device/kernels.h"
-#include "cuda/filter_cache.h"
 #include "cuda/stretches.h"
 #include "jpeg/huffman.h"
 
@@ -159,11 +158,7 @@ class Packer::SamplePacker {
   }
 
   bool pack_output(const Order& order, OutputJob& job) {
-    filters_.trim();
-    const auto cached = [&](Axis axis, bool, bool reversed) -> const Filter& {
-      return filters_.get(axis, order.resampling, reversed);
-    };
-    const auto route = route_of(header_, order.crop, order.resampling, cached);
+    const auto route = routes_.build(header_, order.crop, order.resampling, false);
     if (!route || route->reduction > 1) return false;
     job = {};
     job.window = route->window, job.orientation = route->orientation;
@@ -190,7 +185,10 @@ class Packer::SamplePacker {
     int16_t* const weights = take<int16_t>(outputs * taps, packed.weights);
     if (!first || !weights) return false;
     std::copy_n(filter.first, outputs, first);
-    std::copy_n(filter.weights, outputs * taps, weights);
+    for (size_t t = 0; t < taps; ++t) {
+      for (size_t i = 0; i < outputs; ++i)
+        weights[i * taps + t] = filter.weights[i * filter.row_size + t];
+    }
     return true;
   }
 
@@ -216,7 +214,7 @@ class Packer::SamplePacker {
   Header header_;
   ScanBits scan_;
   StretchList list_;
-  FilterCache filters_;
+  RouteBuilder routes_;
 };
 
 size_t Packer::room_for_jobs(size_t samples, size_t outputs_per_sample) {

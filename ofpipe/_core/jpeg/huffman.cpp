@@ -3,6 +3,23 @@
 #include <algorithm>
 
 namespace ofpipe {
+namespace {
+
+constexpr int kRun = 8;
+
+// In whole runs, so it may write up to a run before `first`. No code starts in the first 256
+// entries, since that of all ones is reserved.
+void fill_down(Symbol* first, Symbol* end, Symbol symbol) {
+  typedef uint32_t Half __attribute__((vector_size(kRun / 2 * sizeof symbol)));
+  const Half half = Half{} + load<uint32_t>(&symbol);
+  do {
+    end -= kRun;
+    std::memcpy(static_cast<void*>(end), &half, sizeof half);
+    std::memcpy(static_cast<void*>(end + kRun / 2), &half, sizeof half);
+  } while (end > first);
+}
+
+}  // namespace
 
 bool is_valid_table(int slot, Bytes definition) {
   for (int length = 1, code = 0; length <= 16; ++length, code <<= 1) {
@@ -36,14 +53,15 @@ bool HuffmanTables::build(int slot, Bytes definition) {
   for_each_code(slot, [&](int code, int length, Symbol symbol) {
     const int start = first_entry(code, length), half = (end - start) / 2;
     if (has_entries(code, length)) {
-      std::fill_n(table + start, half, as_positive(symbol, length));
-      std::fill_n(table + start + half, half, symbol);
+      fill_down(table + start + half, table + end, symbol);
+      fill_down(table + start, table + start + half, as_positive(symbol, length));
     } else {
-      std::fill(table + start, table + end, Symbol());
+      fill_down(table + start, table + end, Symbol());
     }
     end = start;
   });
-  std::fill(table, table + end, Symbol());
+  fill_down(table + kRun, table + end, Symbol());
+  fill_down(table, table + kRun, Symbol());
   return true;
 }
 

@@ -1,9 +1,7 @@
 // Sixteen stretches of one scan, Huffman-decoded side by side.
 //
 // One stream is a chain of dependent look-ups that leaves the processor mostly idle. Seek points
-// make stretches independent, so each gets a lane of a vector. A lane only appends what it finds to
-// a list; putting coefficients in their places is a pass of its own, because a store whose address
-// is not known yet holds up the other lanes' loads.
+// make stretches independent, so each gets a lane of a vector.
 #pragma once
 
 #include "jpeg/huffman.h"
@@ -13,18 +11,10 @@ namespace ofpipe {
 constexpr int kLanes = 16;
 
 // A lane decodes a *piece* of whole MCUs at a time. Positions count its coefficients in scan order.
-constexpr int kPieceBlocks = 64;
-constexpr int kPiecePositions = 64 * kPieceBlocks;
+constexpr int kLanePositions = (1 << 16) / kLanes;
+constexpr int kPieceBlocks =
+    kLanePositions / 64 - 1;  // the very last place takes what is of no use
 static_assert(kPieceBlocks >= kMaxBlocksPerMcu);
-
-// What a piece's symbols say. The end of a block is a zero in its last position.
-struct CoefficientList {
-  // Kernels work in whole vectors. The spare length also keeps lists from sharing the cache's sets.
-  static constexpr int kCapacity = kPiecePositions + 96;
-
-  alignas(64) uint16_t positions[kCapacity];
-  int16_t values[kCapacity];
-};
 
 // Which table comes next, by the place in its MCU of the last symbol's block. A block's number
 // times `turn` wraps at 16 bits once per MCU, so the top four of those bits tell that place.
@@ -48,9 +38,11 @@ struct Lanes {
   alignas(32) uint32_t bits[2][kLanes / 2];  // how far the even and the odd lanes have read
   alignas(32) int16_t last[kLanes];          // the position of the last symbol; -1 before the first
   alignas(32) int16_t end[kLanes];           // a lane stands still once `last` is here
-  alignas(32) uint16_t count[kLanes];        // of the list; each symbol moves `last` on
-  CoefficientList lists[kLanes];
 
+  // The blocks of each lane's piece, in natural order. They must start as zeros.
+  alignas(64) int16_t coefficients[kLanes * kLanePositions];
+
+  int16_t* blocks(int lane) { return coefficients + lane * kLanePositions; }
   uint32_t& bit(int lane) { return bits[lane & 1][lane >> 1]; }
 
   int table_start(int lane) const {
@@ -60,11 +52,10 @@ struct Lanes {
 
   void take(int lane, Symbol symbol, uint64_t next_bits) {
     const int reached = last[lane] + symbol.advance, block_end = (last[lane] + 1) | 63;
-    const int position = reached < block_end ? reached : block_end, number = count[lane]++;
+    const int position = reached < block_end ? reached : block_end;
     bit(lane) += symbol.bits;
     last[lane] = static_cast<int16_t>(position);
-    lists[lane].positions[number] = static_cast<uint16_t>(position);
-    lists[lane].values[number] = symbol.value(next_bits);
+    blocks(lane)[(position & ~63) | kNaturalOrder[position & 63]] = symbol.value(next_bits);
   }
 };
 

@@ -62,7 +62,7 @@ void ProgressiveDecoder::transform_row(int row) {
                             planes_[c].stride,
                             blocks.end_kept - blocks.first_kept};
       if (wide * high == 64) {
-        kernels_->inverse_dct(run);
+        kernels_->inverse_dct(&run, 1);
       } else {
         reduced_inverse_dct(run, wide, high);
       }

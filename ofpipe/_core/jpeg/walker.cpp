@@ -81,7 +81,17 @@ Status ScanWalker::walk(const Header& header, const HuffmanTables& tables, const
   const int stride = seek_stride(mcus, point_count);
   points.clear();
   points.reserve(point_count);
+  constexpr size_t kLeastSplitBits = 8 * 4096;  // below that, the parts take too long to meet
+  if (scan.bit_count() >= kLeastSplitBits && split_.walk(header, tables, scan, stride, points)) {
+    return Status::kOk;
+  }
+  return walk_in_order(header, tables, scan, stride, points);
+}
 
+Status ScanWalker::walk_in_order(const Header& header, const HuffmanTables& tables,
+                                 const ScanBits& scan, int stride, std::vector<uint64_t>& points) {
+  const int mcus = header.mcu_count();
+  points.clear();
   const Skip *skips[3] = {}, *dc_skips[3] = {};
   for (int c = 0; c < header.component_count; ++c) {
     dc_skips[c] = skips_for(tables, header.components[c].dc_slot);

@@ -5,6 +5,7 @@
 
 #include "jpeg/huffman.h"
 #include "jpeg/scan_bits.h"
+#include "jpeg/split_walker.h"
 #include "status.h"
 
 namespace ofpipe {
@@ -14,6 +15,10 @@ class ScanWalker {
   // Leaves about one point per `bytes_per_point` of the scan in `points`.
   Status walk(const Header& header, const HuffmanTables& tables, const ScanBits& scan,
               size_t bytes_per_point, std::vector<uint64_t>& points);
+
+  // From start to end, which takes any scan and names its fault. `stride` is in MCUs.
+  Status walk_in_order(const Header& header, const HuffmanTables& tables, const ScanBits& scan,
+                       int stride, std::vector<uint64_t>& points);
 
  private:
   // As many AC symbols as the next kSkipBits of the scan tell, passed in one step; or one DC
@@ -34,6 +39,7 @@ class ScanWalker {
   static void build_ac_skips(const HuffmanTables& tables, int slot, SkipTable& table);
   static bool pass_ac(const HuffmanTables& tables, int slot, const Skip* skips, BitReader& reader);
 
+  SplitWalker split_;
   SkipTable skip_tables_[kHuffmanSlots] = {};
 };
 

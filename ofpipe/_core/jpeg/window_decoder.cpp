@@ -7,7 +7,7 @@
 
 namespace ofpipe {
 
-constexpr uint32_t kAllLanes = (1u << kLanes) - 1;
+constexpr uint32_t kAllLanes = ~0u >> (32 - kLanes);
 
 Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect window, int components) {
   const Header& header = *scan.header;
@@ -26,7 +26,11 @@ Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect windo
 
   lanes_.scan = scan.bits->data();
   lanes_.bit_count = static_cast<uint32_t>(scan.bits->bit_count());
-  for (int lane = 0; lane < kLanes; ++lane) lanes_.last[lane] = lanes_.end[lane] = 0;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    // The last window may have ended early.
+    if (busy_ >> lane & 1) std::fill_n(lanes_.blocks(lane), kLanePositions, 0);
+    lanes_.last[lane] = lanes_.end[lane] = 0;
+  }
   busy_ = 0;
   next_row_ = unfinished_row_ = mcus_.y, next_mcu_ = row_start(mcus_.y);
   mcus_left_.assign(mcus_.height, mcus_.width);
@@ -97,7 +101,10 @@ void WindowDecoder::start_stretch(int lane) {
   const SeekPoint point =
       SeekPoint::unpack(load<uint64_t>(scan_.seek_points.data + size_t{8} * number));
   const int row_end = row_start(next_row_) + mcus_.width;
-  const int end = std::min(first + stretch_mcus_, row_end);
+  // Stretches shrink towards the window's end, so that the lanes finish together.
+  const int left = row_end - next_mcu_ + (mcus_.y + mcus_.height - 1 - next_row_) * mcus_.width;
+  const int length = std::min(ceil_div(left, kLanes * stride_) * stride_, stretch_mcus_);
+  const int end = std::min(first + length, row_end);
   stretches_[lane] = {next_row_, first, 0, next_mcu_, end, {point.dc[0], point.dc[1], point.dc[2]}};
   lanes_.bit(lane) = static_cast<uint32_t>(point.bit);
   prefetch(lanes_.scan, point.bit / 8, 768);  // a usual stretch
@@ -114,7 +121,7 @@ void WindowDecoder::start_piece(int lane) {
     }
     stretch.piece_mcus = std::min(stretch.piece_mcus, interval - stretch.mcu % interval);
   }
-  lanes_.last[lane] = -1, lanes_.count[lane] = 0;
+  lanes_.last[lane] = -1;
   lanes_.end[lane] =
       static_cast<int16_t>(64 * stretch.piece_mcus * scan_.header->blocks_per_mcu - 1);
 }
@@ -144,14 +151,14 @@ void WindowDecoder::finish_piece(int lane) {
   const Header& header = *scan_.header;
   Stretch& stretch = stretches_[lane];
   const int per_mcu = header.blocks_per_mcu, block_count = stretch.piece_mcus * per_mcu;
-  kernels_->place_coefficients(lanes_.lists[lane], lanes_.count[lane], blocks_);
+  int16_t* const blocks = lanes_.blocks(lane);
 
   for (int c = 0, first = 0; c < components_; ++c) {
     const int count = header.components[c].blocks_wide * header.components[c].blocks_high;
     int dc = stretch.dc[c];
     for (int mcu = first; mcu < block_count; mcu += per_mcu) {
       for (int b = mcu; b < mcu + count; ++b) {
-        dc = blocks_[64 * b] = static_cast<int16_t>(dc + blocks_[64 * b]);
+        dc = blocks[64 * b] = static_cast<int16_t>(dc + blocks[64 * b]);
       }
     }
     stretch.dc[c] = dc, first += count;
@@ -159,6 +166,8 @@ void WindowDecoder::finish_piece(int lane) {
 
   const int passed = std::max(stretch.first_wanted - stretch.mcu, 0);
   const int column = mcus_.x + stretch.mcu + passed - row_start(stretch.row);
+  BlockRun runs[kMaxBlocksPerMcu];
+  int run_count = 0;
   for (int in_mcu = 0; in_mcu < per_mcu && passed < stretch.piece_mcus; ++in_mcu) {
     const McuBlock block = header.blocks[in_mcu];
     if (block.component >= components_) break;
@@ -167,20 +176,22 @@ void WindowDecoder::finish_piece(int lane) {
     const int wide = component.block_width, high = component.block_height;
     uint8_t* const out = plane.at(column * component.mcu_width() + block.column * wide,
                                   stretch.row * component.mcu_height() + block.row * high);
-    const BlockRun run = {blocks_ + 64 * (passed * per_mcu + in_mcu),
-                          64 * per_mcu,
-                          component.quantizer,
-                          out,
-                          component.mcu_width(),
-                          plane.stride,
-                          stretch.piece_mcus - passed};
+    runs[run_count] = {blocks + 64 * (passed * per_mcu + in_mcu),
+                       64 * per_mcu,
+                       component.quantizer,
+                       out,
+                       component.mcu_width(),
+                       plane.stride,
+                       stretch.piece_mcus - passed};
     if (wide * high == 64) {
-      kernels_->inverse_dct(run);
+      ++run_count;
     } else {
-      reduced_inverse_dct(run, wide, high);
+      reduced_inverse_dct(runs[run_count], wide, high);
     }
   }
-  std::memset(blocks_, 0, 64 * block_count * sizeof *blocks_);
+  kernels_->inverse_dct(runs, run_count);
+  const int left_over = run_count == per_mcu ? passed * per_mcu : block_count;
+  std::memset(blocks, 0, 64 * left_over * sizeof *blocks);
   stretch.mcu += stretch.piece_mcus;
 }
 

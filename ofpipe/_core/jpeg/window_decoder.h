@@ -49,7 +49,6 @@ class WindowDecoder final : public PlaneSource {
 
   Lanes lanes_ = {};
   Stretch stretches_[kLanes] = {};
-  alignas(64) int16_t blocks_[kPiecePositions] = {};  // zeros between pieces
   Scratch samples_;
   Plane planes_[3] = {};
 

@@ -18,12 +18,11 @@ namespace ofpipe {
 constexpr int kWidestVector = 32;  // in bytes, at any level
 
 struct Lanes;
-struct CoefficientList;
 struct Filter;
 
 // Evenly spaced blocks that share a quantizer.
 struct BlockRun {
-  const int16_t* coefficients;  // in natural order
+  int16_t* coefficients;  // in natural order
   ptrdiff_t coefficient_step;
   const int16_t* quantizer;
   uint8_t* out;

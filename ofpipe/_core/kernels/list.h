@@ -10,10 +10,8 @@ OFPIPE_KERNEL(vector, void, unstuff, (const uint8_t*& in, const uint8_t* end, ui
 // Runs the lanes until some that have a bit in `busy` reach their end, or a code that has no
 // entry, and returns their bits. The others are at their end already.
 OFPIPE_KERNEL(vector, uint32_t, run_lanes, (Lanes & lanes, uint32_t busy))
-// Into blocks of zeros in natural order. The list is not empty, and is used up.
-OFPIPE_KERNEL(vector, void, place_coefficients,
-              (CoefficientList & list, int count, int16_t* blocks))
-OFPIPE_KERNEL(vector, void, inverse_dct, (const BlockRun& blocks))
+// It leaves zeros in place of the coefficients.
+OFPIPE_KERNEL(vector, void, inverse_dct, (const BlockRun* runs, int count))
 // Chroma upsampling, from `count` samples. `near` is the row that the output lies in and `far`
 // the next closest. The two that double the width also read the samples at -1 and `count`.
 OFPIPE_KERNEL(vector, void, upsample_wide, (const uint8_t* near, int count, uint8_t* out))

@@ -32,7 +32,7 @@ int floor_to_int(double value) {
 
 const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool reversed,
                                    bool with_shuffles) {
-  spans_.clear();
+  spans_.clear(), spans_.reserve(axis.count);
   exact_.clear();
   const bool is_copy = axis.source == axis.resized && axis.spare_before + axis.spare_after == 0;
   if (resampling.interpolation == Interpolation::kNearest || is_copy) {
@@ -45,6 +45,15 @@ const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool revers
   quantize(axis.count, reversed);
   if (with_shuffles) add_shuffles();
   return filter_;
+}
+
+size_t FilterBuilder::shrink() {
+  spans_.clear(), spans_.shrink_to_fit();
+  exact_.clear(), exact_.shrink_to_fit();
+  const auto bytes = [](const auto&... arrays) {
+    return ((arrays.capacity() * sizeof arrays[0]) + ...);
+  };
+  return sizeof *this + bytes(first_, taps_, weights_, quad_first_, quad_shuffle_, pair_weights_);
 }
 
 void FilterBuilder::nearest(Axis axis) {
@@ -155,16 +164,17 @@ void FilterBuilder::add_shuffles() {
     farthest = std::max(farthest, std::abs(first[0] - first[3]));
     // Bytes n and n + 1, each followed by a zero.
     for (size_t j = 0; j < 4; ++j)
-      quad_shuffle_[i + j] = 0x80018000 + 0x10001u * (first[j] - start);
+      quad_shuffle_[Filter::slot_of(i) + j] = 0x80018000 + 0x10001u * (first[j] - start);
   }
   if (farthest > 14) return;
   filter_.quad_span = farthest + 2 * pairs;
   pair_weights_.resize(padded * pairs * 2);
   int16_t* out = pair_weights_.data();
   for (size_t group = 0, row_size = filter_.row_size; group < padded; group += kGroup) {
-    for (size_t pair = 0; pair < pairs; ++pair) {
+    for (size_t pair = 0; pair < pairs; ++pair, out += 2 * kGroup) {
       const int16_t* const weights = &weights_[group * row_size + 2 * pair];
-      for (size_t i = 0; i < kGroup; ++i, out += 2) std::memcpy(out, weights + i * row_size, 4);
+      for (size_t i = 0; i < kGroup; ++i)
+        std::memcpy(out + 2 * Filter::slot_of(i), weights + i * row_size, 4);
     }
   }
   filter_.quad_first = quad_first_.data();

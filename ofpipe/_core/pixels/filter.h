@@ -29,7 +29,12 @@ struct Axis {
 // Output i is the sum of weights[i * row_size + t] * input[first[i] + t] over t < taps[i], shifted
 // down by `shift` and rounded. Outputs are padded with empty ones to a multiple of kGroup.
 struct Filter {
-  static constexpr int kGroup = 16;
+  static constexpr int kGroup = 32;
+
+  // Where the arrays for shuffles keep output i: the fours of a group's two halves take turns.
+  static constexpr size_t slot_of(size_t i) {
+    return (i & ~size_t{28}) | (i & 12) << 1 | (i & 16) >> 2;
+  }
 
   int outputs;
   int begin, end;                 // the source samples that it reads; first[] counts from `begin`
@@ -39,9 +44,9 @@ struct Filter {
   const int16_t* weights;  // zero from taps[i] to row_size, a multiple of 16
 
   // The same filter for byte shuffles, or null: each four outputs find a pair of taps in 16 bytes.
-  const int16_t* pair_weights;  // by group, then pair of taps, then output
+  const int16_t* pair_weights;  // by group, then pair of taps, then slot
   const int32_t* quad_first;    // where those bytes start, for the first pair
-  const uint8_t* quad_shuffle;  // 16 indices for each four outputs
+  const uint8_t* quad_shuffle;  // 4 indices for each slot
   int quad_span;                // the most bytes that hold all pairs of four outputs
 };
 
@@ -49,6 +54,11 @@ class FilterBuilder {
  public:
   // Valid until the next call. `reversed` flips the output.
   const Filter& build(Axis axis, Resampling resampling, bool reversed, bool with_shuffles);
+
+  const Filter& filter() const { return filter_; }
+
+  // Frees all that the last filter does not need, and gives the bytes that are left.
+  size_t shrink();
 
  private:
   void nearest(Axis axis);

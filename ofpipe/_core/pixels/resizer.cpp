@@ -24,24 +24,24 @@ void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter
   const size_t pitch = round_up(planes * plane_size, 64) | 64;
   const size_t ring_rows = vertical.max_taps;
   uint8_t* const ring = memory_.reserve((ring_rows + 1) * pitch + planes * narrow_size);
-  const auto slot = [=](int y) {
-    return ring + static_cast<unsigned>(y) % vertical.max_taps * pitch;
-  };
   const auto blended = planes_of(ring + ring_rows * pitch, planes, plane_size);
   const auto narrowed = planes_of(blended[0] + pitch, planes, narrow_size);
   taps_.resize(vertical.max_taps + 1);
 
+  uint8_t* slot = ring;  // for the next source row
   for (int y = 0, next = 0; y < vertical.outputs; ++y) {
     const int first = vertical.first[y], taps = vertical.taps[y];
     for (next = std::max(next, first); next < first + taps; ++next) {
-      const auto target = planes_of(slot(next), planes, plane_size);
+      const auto target = planes_of(slot, planes, plane_size);
+      slot = slot + pitch == blended[0] ? ring : slot + pitch;
       if (height_first) {
         rows.write_row(next, target.data());
       } else {
         kernels.resize_row(horizontal, rows.row(next), planes, target.data());
       }
     }
-    taps_[0] = slot(first);
+    const ptrdiff_t back = (next - first) * pitch;
+    taps_[0] = slot - ring < back ? slot + (blended[0] - ring - back) : slot - back;
     for (int t = 0; t < taps; ++t) {
       taps_[t + 1] = taps_[t] + pitch == blended[0] ? ring : taps_[t] + pitch;
     }

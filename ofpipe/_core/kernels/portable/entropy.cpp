@@ -31,11 +31,4 @@ uint32_t run_lanes(Lanes& lanes, uint32_t busy) {
   }
 }
 
-void place_coefficients(CoefficientList& list, int count, int16_t* blocks) {
-  uint16_t* const positions = list.positions;
-  for (int i = 0; i < count; ++i)
-    positions[i] = (positions[i] & ~63) | kNaturalOrder[positions[i] & 63];
-  for (int i = 0; i < count; ++i) blocks[positions[i]] = list.values[i];
-}
-
 }  // namespace ofpipe::portable

@@ -6,13 +6,16 @@
 
 namespace ofpipe::portable {
 
-void inverse_dct(const BlockRun& blocks) {
-  for (int block = 0; block < blocks.count; ++block) {
-    const int16_t* const coefficients = blocks.coefficients + block * blocks.coefficient_step;
-    uint8_t* const out = blocks.out + block * blocks.out_step;
-    uint8_t samples[64];
-    dct::invert(coefficients, blocks.quantizer, samples);
-    for (int y = 0; y < 8; ++y) std::memcpy(out + y * blocks.out_stride, samples + 8 * y, 8);
+void inverse_dct(const BlockRun* runs, int count) {
+  for (const BlockRun* run = runs; run < runs + count; ++run) {
+    for (int block = 0; block < run->count; ++block) {
+      int16_t* const coefficients = run->coefficients + block * run->coefficient_step;
+      uint8_t* const out = run->out + block * run->out_step;
+      uint8_t samples[64];
+      dct::invert(coefficients, run->quantizer, samples);
+      std::fill_n(coefficients, 64, 0);
+      for (int y = 0; y < 8; ++y) std::memcpy(out + y * run->out_stride, samples + 8 * y, 8);
+    }
   }
 }
 

@@ -45,38 +45,35 @@ OFPIPE_INLINE I16 table_starts(const TableChoice& choice, I16 position, I16 bloc
 // goes on decoding nonsense, which is quicker than holding it back. Only the steps before count.
 class Round {
  public:
-  OFPIPE_INLINE void start(const Lanes& lanes, int first) {
+  OFPIPE_INLINE void start(const Lanes& lanes, int first, uint16_t* at) {
+    at_ = at;
     const U32 even = load<U32>(&lanes.bits[0][first / 2]);
     const U32 odd = load<U32>(&lanes.bits[1][first / 2]);
     even_.fetch(lanes, even), odd_.fetch(lanes, odd);
     room_ = 65 - (low_shorts(even, odd) & 7);
-    counted_last_ = last_ = load<I16>(lanes.last + first), used_ = steps_ = I16{};
-    tables_ = table_starts(lanes.choice, last_, last_ == (last_ | 63));
+    counted_last_ = last_ = load<I16>(lanes.last + first), used_ = I16{};
+    find_entries(table_starts(lanes.choice, last_, last_ == (last_ | 63)));
   }
 
-  OFPIPE_INLINE void step(const Lanes& lanes, int first, int number) {
-    const I16 index = max(high_shorts(even_.as_float(), odd_.as_float()), all<I16>(kFirstIndex));
-    uint16_t at[kShorts];
-    store(at, index + tables_);
-    asm("" : "+m"(at));
+  OFPIPE_INLINE void step(const Lanes& lanes, int first, bool is_last, U16& position, I16& value) {
     const Symbol* const tables = lanes.tables;
     const auto entries = [&](int parity) {
       return load_lanes<U32>(
-          [&](int i) { return tables + (size_t{at[2 * i + parity]} - kFirstIndex); });
+          [&](int i) { return tables + (size_t{at_[2 * i + parity]} - kFirstIndex); });
     };
     const U32 even = entries(0), odd = entries(1);
-    values_[number] =
-        I16(U16(high_shorts(even, odd)) - U16(low_shorts(even_.take(even), odd_.take(odd))));
+    value = I16(U16(high_shorts(even, odd)) - U16(low_shorts(even_.take(even), odd_.take(odd))));
 
     const I16 fields = low_shorts(even, odd), bits = fields & 0xFF;
     room_ -= bits;  // an unknown symbol takes more than there is
     const I16 counts = (room_ > 0) & (load<I16>(lanes.end + first) > last_);
     const I16 block_end = (last_ + 1) | 63;
-    positions_[number] = last_ = min(last_ + I16(U16(fields) >> 8), block_end);
-    tables_ = table_starts(lanes.choice, block_end, last_ == block_end);
+    last_ = min(last_ + I16(U16(fields) >> 8), block_end);
+    if (!is_last) find_entries(table_starts(lanes.choice, block_end, last_ == block_end));
 
-    counted_last_ = max(counted_last_, last_ | ~counts);
-    used_ += bits & counts, steps_ -= counts;
+    position = U16(last_ | ~counts);
+    counted_last_ = max(counted_last_, I16(position));
+    used_ += bits & counts;
   }
 
   // Returns the lanes that have stopped.
@@ -85,70 +82,104 @@ class Round {
     store(lanes.last + first, counted_last_);
     add(&lanes.bits[0][first / 2], U32(used_) & 0xFFFF);
     add(&lanes.bits[1][first / 2], U32(used_) >> 16);
-    transpose(positions_), transpose(values_);
-#pragma GCC unroll 32
-    for (int i = 0; i < kShorts; ++i) {
-      CoefficientList& list = lanes.lists[first + i];
-      const size_t count = lanes.count[first + i];
-      store_piece<16>(list.positions + count, U8(positions_[i % 8]), i / 8);
-      store_piece<16>(list.values + count, U8(values_[i % 8]), i / 8);
-    }
-    add(lanes.count + first, steps_);
-    const I16 stopped = (steps_ == 0) | (counted_last_ == load<I16>(lanes.end + first));
+    const I16 stopped = (used_ == 0) | (counted_last_ == load<I16>(lanes.end + first));
     return static_cast<uint32_t>(bits_of(I8(join_halves(U8(pack_signed(stopped, I16{}))))));
   }
 
  private:
+  OFPIPE_INLINE void find_entries(I16 tables) {
+    const I16 index = max(high_shorts(even_.as_float(), odd_.as_float()), all<I16>(kFirstIndex));
+    store(at_, index + tables);
+    asm volatile("" : "+m"(*reinterpret_cast<uint16_t (*)[kShorts]>(at_)));
+  }
+
+  uint16_t* at_;
   NextBits even_, odd_;
-  I16 room_, last_, counted_last_, used_, steps_, tables_;
-  I16 positions_[kSteps], values_[kSteps];
+  I16 room_, last_, counted_last_, used_;
 };
 
-// What turns a position in scan order into its natural one, by exclusive or.
+// What turns a position in scan order into its natural one, by exclusive or. The second half of
+// a block mirrors the first.
 struct Reordering {
-  uint8_t changes[64] = {};
+  uint8_t changes[32] = {};
 
   constexpr Reordering() {
-    for (int i = 0; i < 64; ++i) changes[i] = static_cast<uint8_t>(i ^ kNaturalOrder[i]);
+    for (int i = 0; i < 32; ++i) changes[i] = static_cast<uint8_t>(i ^ kNaturalOrder[i]);
   }
+};
+
+// Coefficients on their way to their blocks. They wait for two steps, since a store whose address
+// is not known yet holds up the loads after it. Then they fill the time that look-ups leave idle.
+class Pending {
+ public:
+  Pending() { std::memset(places_, 0xFF, sizeof places_), std::memset(values_, 0, sizeof values_); }
+
+  OFPIPE_INLINE void set_values(int step, int first, I16 values) {
+    store(&values_[step % kRows][first], values);
+  }
+
+  // Of this step and the one before. A position of all ones stays as it is.
+  OFPIPE_INLINE void set_places(int step, int first, const U16 (&positions)[2]) {
+    static constexpr Reordering kReordering;
+    static constexpr uint16_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const ByteTable<32> changes(kReordering.changes);
+    const U8 in_block = pack_unsigned(I16(positions[0] & 63), I16(positions[1] & 63));
+    const U8 change = changes[min(in_block, in_block ^ 63)];
+    const U16 starts = (load<U16>(kNumbers) + all<U16>(first)) * kLanePositions;
+    store(&places_[(step - 1) % kRows][first], (positions[0] ^ U16(widen_low(change))) | starts);
+    store(&places_[step % kRows][first], (positions[1] ^ U16(widen_high(change))) | starts);
+  }
+
+  OFPIPE_INLINE void place(int step, int from, int16_t* coefficients) {
+    asm("" : "+m"(*this));
+    const int row = step % kRows;
+#pragma GCC unroll 4
+    for (int first = from; first < from + kShorts; first += 8) {
+      size_t places[8];
+      for (int i = 0; i < 8; ++i) places[i] = places_[row][first + i];
+      for (int i = 0; i < 8; ++i) asm("" : "+r"(places[i]));
+      for (int i = 0; i < 8; ++i) coefficients[places[i]] = values_[row][first + i];
+    }
+  }
+
+ private:
+  static constexpr int kRows = 4;
+  alignas(32) uint16_t places_[kRows][kLanes];
+  alignas(32) int16_t values_[kRows][kLanes];
 };
 
 }  // namespace
 
 [[gnu::flatten]] uint32_t run_lanes(Lanes& lanes, uint32_t busy) {
-  for (;;) {
-    Round first, second;  // which wait for their look-ups together
-    first.start(lanes, 0);
-    if (kGroups > 1) second.start(lanes, kShorts);
+  Pending pending;
+  uint32_t stopped = 0;
+  while (!(stopped & busy)) {
+    Round rounds[kGroups];  // which wait for their look-ups together
+    U16 positions[kGroups][2];
+    alignas(32) uint16_t entries[kGroups][kShorts];
+#pragma GCC unroll 4
+    for (int g = 0; g < kGroups; ++g) rounds[g].start(lanes, g * kShorts, entries[g]);
 #pragma GCC unroll 8
     for (int step = 0; step < kSteps; ++step) {
-      first.step(lanes, 0, step);
-      if (kGroups > 1) second.step(lanes, kShorts, step);
+#pragma GCC unroll 4
+      for (int g = 0; g < kGroups; ++g) {
+        I16 values;
+        rounds[g].step(lanes, g * kShorts, step == kSteps - 1, positions[g][step % 2], values);
+        pending.set_values(step, g * kShorts, values);
+        if (step % 2) pending.set_places(step, g * kShorts, positions[g]);
+        pending.place(step + kSteps - 2, g * kShorts, lanes.coefficients);
+      }
     }
-    uint32_t stopped = first.finish(lanes, 0);
-    if constexpr (kGroups > 1) stopped |= second.finish(lanes, kShorts) << 8;
-    if (stopped & busy) return stopped & busy;
+    stopped = 0;
+#pragma GCC unroll 4
+    for (int g = 0; g < kGroups; ++g)
+      stopped |= rounds[g].finish(lanes, g * kShorts) << g * kShorts;
   }
-}
-
-void place_coefficients(CoefficientList& list, int count, int16_t* blocks) {
-  static constexpr Reordering kReordering;
-  const ByteTable<64> changes(kReordering.changes);
-  for (uint16_t* at = list.positions; at < list.positions + count; at += kBytes) {
-    const I16 a = load<I16>(at), b = load<I16>(at + kShorts);
-    const U8 change = changes[pack_unsigned(a & 63, b & 63)];
-    store(at, a ^ widen_low(change)), store(at + kShorts, b ^ widen_high(change));
+  for (int step = kSteps - 2; step < kSteps; ++step) {
+    for (int first = 0; first < kLanes; first += kShorts)
+      pending.place(step, first, lanes.coefficients);
   }
-  // In groups, so that loads wait for the addresses of the stores before them less often.
-  constexpr int kGroup = 10;
-  for (int i = count; i < count + kGroup; ++i) {
-    list.positions[i] = list.positions[count - 1], list.values[i] = list.values[count - 1];
-  }
-  for (ptrdiff_t first = 0; first < count; first += kGroup) {
-    size_t places[kGroup];
-    for (int i = 0; i < kGroup; ++i) places[i] = list.positions[first + i];
-    for (int i = 0; i < kGroup; ++i) blocks[places[i]] = list.values[first + i];
-  }
+  return stopped & busy;
 }
 
 }  // namespace ofpipe::OFPIPE_LEVEL

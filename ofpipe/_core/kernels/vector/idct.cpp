@@ -32,6 +32,12 @@ OFPIPE_INLINE Sums weigh(InputPairs pairs, dct::Factors factors, Sums plus) {
           U32(add_dot(I32(plus.high), pairs.high, both))};
 }
 
+// The end of the second pass, for four rows each. They come out in turns: 0, 4, 1, 5 and so on.
+// A multiplication stands in for the last shift, since the ports that shift are the busy ones.
+OFPIPE_INLINE I16 to_samples(U32 upper, U32 lower) {
+  return multiply_high(high_shorts(upper, lower), all<I16>(1 << (32 - dct::kRowShift)));
+}
+
 template <int kShift>
 OFPIPE_INLINE void transform(I16 (&v)[8]) {
   using namespace dct;
@@ -44,7 +50,11 @@ OFPIPE_INLINE void transform(I16 (&v)[8]) {
   const InputPairs in53 = pair_up(in(5), in(3)), sums = pair_up(in(3) + in(7), in(1) + in(5));
   const Sums shared37 = weigh(sums, kShared37), shared15 = weigh(sums, kShared15);
   const auto narrow = [](Sums wide) {
-    return pack_signed(I32(wide.low) >> kShift, I32(wide.high) >> kShift);
+    if constexpr (kShift == kRowShift) {
+      return to_samples(wide.low, wide.high);
+    } else {
+      return pack_signed(I32(wide.low) >> kShift, I32(wide.high) >> kShift);
+    }
   };
   const auto butterfly = [&](int i, Sums even, Sums odd) {
     v[i] = narrow(even + odd), v[7 - i] = narrow(even - odd);
@@ -57,7 +67,7 @@ OFPIPE_INLINE void transform(I16 (&v)[8]) {
   butterfly(2, difference - even1, weigh(in53, kOdd2, shared15));
 }
 
-// From columns of 16-bit values to bytes; rows[i] gets rows 2i and 2i + 1 of each block.
+// From columns of 16-bit values to bytes; rows[i] gets rows i and i + 4 of each block.
 OFPIPE_INLINE void to_rows(const I16 (&columns)[8], U8 (&rows)[4]) {
   for (int i = 0; i < 4; ++i) rows[i] = U8(pack_signed(columns[2 * i], columns[2 * i + 1])) ^ 128;
   for (int round = 0; round < 3; ++round) {
@@ -67,34 +77,139 @@ OFPIPE_INLINE void to_rows(const I16 (&columns)[8], U8 (&rows)[4]) {
   }
 }
 
-}  // namespace
+// Where inputs 4 to 7 are zeros, from the pairs of inputs 0 and 2, and 1 and 3. The results
+// are rounded for kShift, but not yet shifted.
+template <int kShift>
+OFPIPE_INLINE void transform_half(I16 in02, I16 in13, I32 (&out)[8]) {
+  using namespace dct;
+  constexpr int kEven[4] = {kEven0.first, kEven1.first, -kEven1.first, -kEven0.first};
+  constexpr Factors kOdd[4] = {{kOdd0.second + kShared15.second, kShared15.first},
+                               {kShared37.second, kOdd1.second + kShared37.first},
+                               {kShared15.second, kOdd2.second + kShared15.first},
+                               {kOdd3.second + kShared37.second, kShared37.first}};
+  for (int i = 0; i < 4; ++i) {
+    const I32 even = dot(in02, factor_pair(1 << kPrecision, kEven[i])) + (1 << (kShift - 1));
+    const I32 odd = dot(in13, factor_pair(kOdd[i].first, kOdd[i].second));
+    out[i] = even + odd, out[7 - i] = even - odd;
+  }
+}
 
-[[gnu::flatten]] void inverse_dct(const BlockRun& run) {
-  const BlockRun blocks = run;  // a copy, which the byte stores below cannot alias
-  for (int first = 0; first < blocks.count; first += kParts) {
-    const auto block = [&](int part) {  // the last one fills the parts that are left over
-      return part == 0 || first + part < blocks.count ? first + part : blocks.count - 1;
+struct Block {
+  int16_t* coefficients;
+  const int16_t* quantizer;
+  uint8_t* out;
+  ptrdiff_t stride;
+};
+
+// Dequantizes the first rows of a block for each part, and leaves zeros there.
+template <int kRows>
+OFPIPE_INLINE void take_rows(const Block (&blocks)[kParts], I16 (&rows)[kRows]) {
+  for (int y = 0; y < kRows; y += kParts) {
+    const auto product = [&](const Block& block) {
+      return I16(load<U16>(block.coefficients + 8 * y) * load<U16>(block.quantizer + 8 * y));
     };
+    const I16 first = product(blocks[0]), last = product(blocks[kParts - 1]);
+    rows[y] = first_parts(first, last), rows[y + kParts - 1] = last_parts(first, last);
+  }
+  for (const Block& block : blocks) {
+#pragma GCC unroll 8
+    for (int i = 0; i < 8 * kRows; i += kShorts) store(block.coefficients + i, I16{});
+  }
+}
+
+OFPIPE_INLINE void invert_dense(const Block (&blocks)[kParts], I16 (&v)[8]) {
+  take_rows(blocks, v);
+  transform<dct::kColumnShift>(v);
+  transpose(v);
+  transform<dct::kRowShift>(v);
+}
+
+// Of blocks with only the lowest four by four frequencies.
+OFPIPE_INLINE void invert_sparse(const Block (&blocks)[kParts], I16 (&v)[8]) {
+  I16 rows[4];
+  take_rows(blocks, rows);
+  // Columns go in the order 0, 2, 1, 3, so that the second pass finds its pairs side by side.
+  const auto paired = [](I16 a, I16 b) {
+    static constexpr uint8_t kOrder[] = {0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15};
+    return I16(shuffle(U8(zip_low(a, b)), load_repeated(kOrder)));
+  };
+  I32 halfway[8], columns[2][8];
+  transform_half<dct::kColumnShift>(paired(rows[0], rows[2]), paired(rows[1], rows[3]), halfway);
+  for (I32& row : halfway) row >>= dct::kColumnShift;
+  for (int half = 0; half < 2; ++half) {
+    const I32* const four = halfway + 4 * half;
+    const U32 a = U32(pack_signed(four[0], four[1])), b = U32(pack_signed(four[2], four[3]));
+    transform_half<dct::kRowShift>(I16(even_lanes(a, b)), I16(odd_lanes(a, b)), columns[half]);
+  }
+  for (int x = 0; x < 8; ++x) v[x] = to_samples(U32(columns[0][x]), U32(columns[1][x]));
+}
+
+// Whether a block has nothing past the lowest four by four frequencies, and nothing past the first.
+OFPIPE_INLINE void classify(const int16_t* coefficients, bool& is_sparse, bool& is_flat) {
+  static constexpr int16_t kRightHalf[] = {0, 0, 0, 0, -1, -1, -1, -1};
+  static constexpr int16_t kAc[] = {0, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+  U8 upper = load<U8>(coefficients) & load<U8>(kAc), lower = load<U8>(coefficients + 32);
+  for (int i = kShorts; i < 32; i += kShorts) {
+    upper |= load<U8>(coefficients + i), lower |= load<U8>(coefficients + 32 + i);
+  }
+  is_sparse = is_zero((upper & load_repeated(kRightHalf)) | lower), is_flat = is_zero(upper);
+}
+
+OFPIPE_INLINE void fill_flat(const Block block) {
+  const int dc = static_cast<int16_t>(block.coefficients[0] * block.quantizer[0]);
+  const int sample = ((dc + 4) >> 3) + 128;
+  const uint64_t row = 0x0101010101010101u * (sample < 0 ? 0 : sample > 255 ? 255 : sample);
+  block.coefficients[0] = 0;
+  for (int y = 0; y < 8; ++y) store(block.out + y * block.stride, row);
+}
+
+// Those that have a bit in `chosen`.
+template <class Invert>
+OFPIPE_INLINE void invert_some(const Block* list, uint64_t chosen, Invert invert) {
+  while (chosen) {
+    Block blocks[kParts];  // the last one fills the parts that are left over
+    const uint64_t last = uint64_t{1} << (63 - __builtin_clzll(chosen));
+    for (Block& block : blocks) block = list[__builtin_ctzll(chosen | last)], chosen &= chosen - 1;
     I16 v[8];
     U8 rows[4];
-    for (int y = 0; y < 8; ++y) {
-      const U16 coefficients = load_parts<U16>([&](int part) {
-        return blocks.coefficients + block(part) * blocks.coefficient_step + 8 * y;
-      });
-      v[y] = I16(coefficients * U16(load_repeated(blocks.quantizer + 8 * y)));
-    }
-    transform<dct::kColumnShift>(v);
-    transpose(v);
-    transform<dct::kRowShift>(v);
+    invert(blocks, v);
     to_rows(v, rows);
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (int part = 0; part < kParts; ++part) {
-      uint8_t* const out = blocks.out + block(part) * blocks.out_step;
 #pragma GCC unroll 8
       for (int y = 0; y < 8; ++y) {
-        store_piece<8>(out + y * blocks.out_stride, rows[y / 2], 2 * part + y % 2);
+        store_piece<8>(blocks[part].out + y * blocks[part].stride, rows[y % 4], 2 * part + y / 4);
       }
     }
+  }
+}
+
+}  // namespace
+
+// Blocks are sorted first, since a branch on each one's kind would often be mispredicted.
+[[gnu::flatten]] void inverse_dct(const BlockRun* runs, int count) {
+  constexpr int kRoom = 64;
+  int done = 0;  // of the first run that is left
+  for (const BlockRun* const end = runs + count; runs < end;) {
+    Block list[kRoom];
+    uint64_t sparse = 0, flat = 0;
+    int size = 0;
+    while (runs < end && size < kRoom) {
+      const BlockRun run = *runs;
+      const int stop = run.count - done < kRoom - size ? run.count : done + kRoom - size;
+      for (; done < stop; ++done, ++size) {
+        int16_t* const coefficients = run.coefficients + done * run.coefficient_step;
+        list[size] = {coefficients, run.quantizer, run.out + done * run.out_step, run.out_stride};
+        bool is_sparse, is_flat;
+        classify(coefficients, is_sparse, is_flat);
+        sparse |= uint64_t{is_sparse} << size, flat |= uint64_t{is_flat} << size;
+      }
+      if (done == run.count) ++runs, done = 0;
+    }
+    const uint64_t listed = size ? ~uint64_t{0} >> (kRoom - size) : 0;
+    invert_some(list, listed & ~sparse, [](auto& blocks, auto& v) { invert_dense(blocks, v); });
+    invert_some(list, sparse & ~flat, [](auto& blocks, auto& v) { invert_sparse(blocks, v); });
+    for (flat &= sparse; flat; flat &= flat - 1) fill_flat(list[__builtin_ctzll(flat)]);
   }
 }
 

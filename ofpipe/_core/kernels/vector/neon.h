@@ -72,6 +72,8 @@ OFPIPE_INLINE uint64_t bits_of(I8 truths) {
   return vaddvq_u16(U16(zip_low(bits, vextq_u8(bits, bits, 8))));
 }
 
+OFPIPE_INLINE bool is_zero(U8 bytes) { return vmaxvq_u32(U32(bytes)) == 0; }
+
 OFPIPE_INLINE void store_half(void* to, Part part, int half) { store(to, U64(part)[half]); }
 
 // Arm's cores notice by themselves when whole cache lines are written.
@@ -118,19 +120,21 @@ OFPIPE_INLINE U8 to_float16(F32 values) {
 template <int kSize>
 class ByteTable {
  public:
-  OFPIPE_INLINE explicit ByteTable(const uint8_t* table) {
-    for (int i = 0; i < kSize / 64; ++i) rows_[i] = vld1q_u8_x4(table + 64 * i);
-  }
+  OFPIPE_INLINE explicit ByteTable(const uint8_t* table) { std::memcpy(rows_, table, kSize); }
 
   // An index past the 64 bytes of a row leaves the lane as it is.
   OFPIPE_INLINE U8 operator[](U8 index) const {
-    U8 found = vqtbl4q_u8(rows_[0], index);
-    for (int i = 1; i < kSize / 64; ++i) found = vqtbx4q_u8(found, rows_[i], index -= 64);
-    return found;
+    if constexpr (kSize == 32) {
+      return vqtbl2q_u8(rows_[0], index);
+    } else {
+      U8 found = vqtbl4q_u8(rows_[0], index);
+      for (int i = 1; i < kSize / 64; ++i) found = vqtbx4q_u8(found, rows_[i], index -= 64);
+      return found;
+    }
   }
 
  private:
-  uint8x16x4_t rows_[kSize / 64];
+  std::conditional_t<kSize == 32, uint8x16x2_t, uint8x16x4_t> rows_[(kSize + 63) / 64];
 };
 
 // It is optional before Armv8.1.

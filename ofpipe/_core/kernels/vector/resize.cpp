@@ -4,8 +4,10 @@
 namespace ofpipe::OFPIPE_LEVEL {
 namespace {
 
-constexpr int kGroupVectors = Filter::kGroup / kInts;
-static_assert(Filter::kGroup == sizeof(Part));
+static_assert(Filter::kGroup == kWidestVector);
+
+// Rounding the last bit away after packing spares adding a half to each sum.
+OFPIPE_INLINE I16 halved(I16 doubled) { return multiply_rounded(doubled, all<I16>(1 << 14)); }
 
 // Calls `work` with the number of pairs of taps as a constant, where it is a usual one.
 template <int kPairs = 1, class Work>
@@ -17,46 +19,54 @@ OFPIPE_INLINE void with_pairs(int taps, Work work) {
   }
 }
 
-// `sum(plane, first)` gives the rounded sums of a vector of outputs.
+// `sum(plane, first, quad)` gives the sums of that quad of four outputs from `first` on, and in
+// each further part those 16 outputs later. So packing puts them in order.
 template <int kPlanes, class Sum>
-OFPIPE_INLINE void write_groups(const Filter& filter, uint8_t* const* targets, Sum sum) {
+OFPIPE_INLINE void write_sums(const Filter& filter, uint8_t* const* targets, Sum sum) {
   uint8_t* out[kPlanes];
   for (int plane = 0; plane < kPlanes; ++plane) out[plane] = targets[plane];
-  for (ptrdiff_t group = 0; group < filter.outputs; group += Filter::kGroup) {
-    U8 bytes[(kPlanes + kParts - 1) / kParts];  // a part for each plane
+  for (size_t first = 0; first < static_cast<size_t>(filter.outputs); first += kBytes) {
+    I16 halves[kPlanes][2];
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; ++half) {
 #pragma GCC unroll 3
-    for (int plane = 0; plane < kPlanes; plane += kParts) {
-      I32 sums[4];
-#pragma GCC unroll 4
-      for (int i = 0; i < 4; ++i) {
-        const int own = plane + i / kGroupVectors;
-        sums[i] = own < kPlanes
-                      ? shift_down(sum(own, group + i % kGroupVectors * kInts), filter.shift)
-                      : sums[i % 2 * (kPlanes > 1)];
+      for (int plane = 0; plane < kPlanes; ++plane) {
+        const auto doubled = [&](int quad) {
+          return shift_down(sum(plane, first, quad), filter.shift - 1);
+        };
+        halves[plane][half] = halved(pack_signed(doubled(2 * half), doubled(2 * half + 1)));
       }
-      bytes[plane / kParts] = join_quarters(pack_bytes(sums[0], sums[1], sums[2], sums[3]));
     }
 #pragma GCC unroll 3
     for (int plane = 0; plane < kPlanes; ++plane) {
-      store_piece<16>(out[plane] + group, bytes[plane / kParts], plane % kParts);
+      store(out[plane] + first, pack_unsigned(halves[plane][0], halves[plane][1]));
     }
   }
 }
 
-// Few taps: a vector of outputs at once, two taps a step. `samples(row, first, pair)` gives those.
+// Few taps: a vector of outputs at once, two taps a step. `samples(bytes_at, order, pair)` gives
+// those.
 template <int kPlanes, class Samples>
 OFPIPE_INLINE void resize_by_pairs(const Filter& filter, const uint8_t* const* rows,
                                    uint8_t* const* out, Samples samples) {
   const uint8_t* in[kPlanes];
   for (int plane = 0; plane < kPlanes; ++plane) in[plane] = rows[plane];
-  const I32 half = all<I32>(1 << (filter.shift - 1));
   with_pairs(filter.max_taps, [&](auto pairs) {
-    write_groups<kPlanes>(filter, out, [&](int plane, size_t first) {
-      const size_t in_group = first % Filter::kGroup;
-      const int16_t* weights = filter.pair_weights + 2 * ((first - in_group) * pairs() + in_group);
-      I32 sums = half;
-      for (int pair = 0; pair < pairs(); ++pair, weights += 2 * Filter::kGroup) {
-        sums = add_dot(sums, I16(samples(in[plane], first, pair)), load<I16>(weights));
+    write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int quad) {
+      const size_t group = first / Filter::kGroup * Filter::kGroup;
+      const size_t slot =
+          Filter::slot_of(kBytes < Filter::kGroup ? first - group : 0) + Filter::slot_of(4 * quad);
+      const int16_t* const weights = filter.pair_weights + 2 * (group * pairs() + slot);
+      const auto bytes_at = [&](int offset) {
+        return load_parts<U8>([&](int part) {
+          return in[plane] + filter.quad_first[first / 4 + quad + 4 * part] + offset;
+        });
+      };
+      const U8 order = load<U8>(filter.quad_shuffle + 4 * (group + slot));
+      I32 sums = {};
+      for (int pair = 0; pair < pairs(); ++pair) {
+        sums = add_dot(sums, I16(samples(bytes_at, order, pair)),
+                       load<I16>(weights + 2 * Filter::kGroup * pair));
       }
       return sums;
     });
@@ -67,18 +77,18 @@ OFPIPE_INLINE void resize_by_pairs(const Filter& filter, const uint8_t* const* r
 template <int kPlanes>
 OFPIPE_INLINE void resize_by_dot_products(const Filter& filter, const uint8_t* const* in,
                                           uint8_t* const* out) {
-  write_groups<kPlanes>(filter, out, [&](int plane, ptrdiff_t first) {
-    const int16_t* const weights = filter.weights + first * filter.row_size;
+  write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int quad) {
     I32 partial[kInts];
     const auto products = [&](int i, ptrdiff_t t) {
-      return dot(load_shorts(in[plane] + filter.first[first + i] + t),
-                 load<I16>(weights + i * filter.row_size + t));
+      const size_t output = first + 4 * quad + i / 4 * 16 + i % 4;
+      return dot(load_shorts(in[plane] + filter.first[output] + t),
+                 load<I16>(filter.weights + output * filter.row_size + t));
     };
     for (int i = 0; i < kInts; ++i) partial[i] = products(i, 0);
     for (ptrdiff_t t = kShorts; t < filter.max_taps; t += kShorts) {
       for (int i = 0; i < kInts; ++i) partial[i] += products(i, t);
     }
-    return sum_each(partial) + (1 << (filter.shift - 1));
+    return sum_each(partial);
   });
 }
 
@@ -87,16 +97,13 @@ template <int kPlanes>
 [[gnu::flatten]] void resize_planes(const Filter filter, const uint8_t* const* in,
                                     uint8_t* const* out) {
   if (!filter.pair_weights) return resize_by_dot_products<kPlanes>(filter, in, out);
-  const auto quads = [&](const uint8_t* row, size_t i) {
-    return load_parts<U8>([&](int part) { return row + filter.quad_first[i / 4 + part]; });
-  };
   if (filter.quad_span <= 16) {
-    return resize_by_pairs<kPlanes>(filter, in, out, [&](const uint8_t* row, size_t i, int pair) {
-      return shuffle(quads(row, i), load<U8>(filter.quad_shuffle + 4 * i) + all<U8>(2 * pair));
+    return resize_by_pairs<kPlanes>(filter, in, out, [](auto bytes_at, U8 order, int pair) {
+      return shuffle(bytes_at(0), order + all<U8>(2 * pair));
     });
   }
-  resize_by_pairs<kPlanes>(filter, in, out, [&](const uint8_t* row, size_t i, int pair) {
-    return shuffle(quads(row + 2 * pair, i), load<U8>(filter.quad_shuffle + 4 * i));
+  resize_by_pairs<kPlanes>(filter, in, out, [](auto bytes_at, U8 order, int pair) {
+    return shuffle(bytes_at(2 * pair), order);
   });
 }
 
@@ -110,10 +117,9 @@ void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint
 [[gnu::flatten]] void blend_rows(const uint8_t* const* __restrict rows,
                                  const int16_t* __restrict weights, int taps, int shift, int count,
                                  uint8_t* __restrict out) {
-  const I32 half = all<I32>(1 << (shift - 1));
   with_pairs(taps, [&](auto pairs) {
     for (ptrdiff_t x = 0; x < count; x += kBytes) {
-      I32 sums[4] = {half, half, half, half};
+      I32 sums[4] = {};
       for (int t = 0; t < 2 * pairs(); t += 2) {
         const I16 pair = I16(all<I32>(load<int32_t>(weights + t)));
         const U8 upper = load<U8>(rows[t] + x), lower = load<U8>(rows[t + 1] + x);
@@ -123,8 +129,9 @@ void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint
         sums[2] = add_dot(sums[2], widen_low(right), pair);
         sums[3] = add_dot(sums[3], widen_high(right), pair);
       }
-      for (I32& sum : sums) sum = shift_down(sum, shift);
-      store(out + x, pack_bytes(sums[0], sums[1], sums[2], sums[3]));
+      for (I32& sum : sums) sum = shift_down(sum, shift - 1);
+      store(out + x, pack_unsigned(halved(pack_signed(sums[0], sums[1])),
+                                   halved(pack_signed(sums[2], sums[3]))));
     }
   });
 }

@@ -103,6 +103,14 @@ OFPIPE_INLINE uint64_t bits_of(I8 truths) {
   return static_cast<uint32_t>(OFPIPE_X86(movemask_epi8)(Raw(truths)));
 }
 
+OFPIPE_INLINE bool is_zero(U8 bytes) {
+#if OFPIPE_VECTOR_BYTES == 16
+  return _mm_testz_si128(Raw(bytes), Raw(bytes));
+#else
+  return _mm256_testz_si256(Raw(bytes), Raw(bytes));
+#endif
+}
+
 OFPIPE_INLINE void store_half(void* to, Part part, int half) {
   half ? _mm_storeh_pi(static_cast<__m64*>(to), __m128(part)) : _mm_storeu_si64(to, __m128i(part));
 }
@@ -237,7 +245,7 @@ OFPIPE_INLINE U8 to_float16(F32 values) {
 
 #endif
 
-// Looks bytes up in a table of 64 or 256.
+// Looks bytes up in a table of 32 or 256.
 template <int kSize>
 class ByteTable {
  public:
