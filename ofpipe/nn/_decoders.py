@@ -1,6 +1,6 @@
 """The modules that decode images. Images are (height, width, channels)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,11 @@ from ofpipe._plan.geometry import RandomCrops
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 from ofpipe._sources.image_list import ImageList
 from ofpipe.nn import _arguments
-from ofpipe.nn._decoding import Decoding, on_device
+from ofpipe.nn._decoding import Decoded, Decoding, on_device
 from ofpipe.nn._module import SourceModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch
 from ofpipe.nn._random import RandomModule
-from ofpipe.nn._record_batch import images_in_files, images_under
+from ofpipe.nn._record_batch import decoded_ahead, images_in_files
 
 _BILINEAR = Resampling("bilinear", antialias=False)
 
@@ -51,8 +51,15 @@ class OFRecordImageDecoder(SourceModule):
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
-        images = images_under(input, self.blob_name, type(self).__name__)
-        return self._decoding.whole(images, self._device, self.color_space)
+        decoding, device, color = self._decoding, self._device, self.color_space
+        shared = decoding.settings(device)
+        return decoded_ahead(
+            input,
+            self.blob_name,
+            type(self).__name__,
+            lambda images, _: decoding.whole(images, device, color),
+            shared and (shared, color),
+        )
 
 
 class ImageDecode(SourceModule):
@@ -106,17 +113,28 @@ class _WindowDecoder(RandomModule, SourceModule):
         self.last_windows: torch.Tensor | None = None
         self._decoding = decoding
 
-    def _decode_windows(self, images: ImageList, color: str, size: tuple[int, int] | None) -> Any:
+    def _windows(
+        self, color: str, size: tuple[int, int] | None
+    ) -> tuple[Callable[[ImageList, int], Decoded], Hashable | None]:
+        """The decoding of images from a position on, as of now, and all that it depends on."""
         rules = RandomWindows(
             checks.positive_range("random_area", self.random_area),
             checks.positive_range("random_aspect_ratio", self.random_aspect_ratio),
             self.num_attempts,
         )
-        crops = RandomCrops(rules, size, self._key_here())
-        counters = np.arange(self._position, self._position + len(images.samples))
-        wanted = OutputSpec(crops, size, format=PixelFormat(color), resampling=_BILINEAR)
-        decoded = self._decoding.decode(images, self._device, wanted, counters=counters)
-        self._position += len(images.samples)  # only now, so that a refused batch uses no draws
+        key, decoding, device = self._key_here(), self._decoding, self._device
+
+        def decode(images: ImageList, position: int) -> Decoded:
+            crops = RandomCrops(rules, size, key)
+            wanted = OutputSpec(crops, size, format=PixelFormat(color), resampling=_BILINEAR)
+            counters = np.arange(position, position + len(images.samples))
+            return decoding.decode(images, device, wanted, counters=counters)
+
+        shared = decoding.settings(device)
+        return decode, shared and (shared, color, size, rules, key)
+
+    def _accept(self, decoded: Decoded) -> Any:
+        self._position += len(decoded.crops)  # only now, so that a refused batch uses no draws
         self.last_windows = torch.from_numpy(decoded.crops[:, WINDOW].astype(np.int64))
         return decoded.images
 
@@ -163,8 +181,10 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
-        images = images_under(input, self.blob_name, type(self).__name__)
-        return on_device(self._decode_windows(images, self.color_space, None), self._device)
+        decode, settings = self._windows(self.color_space, None)
+        user = type(self).__name__
+        decoded = decoded_ahead(input, self.blob_name, user, decode, settings, self._position)
+        return on_device(self._accept(decoded), self._device)
 
 
 class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
@@ -213,6 +233,6 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:
         images = images_in_files(input, type(self).__name__)
-        size = self.target_height, self.target_width
-        decoded: torch.Tensor = self._decode_windows(images, "RGB", size)
+        decode, _ = self._windows("RGB", (self.target_height, self.target_width))
+        decoded: torch.Tensor = self._accept(decode(images, self._position))
         return decoded.to(self._device)

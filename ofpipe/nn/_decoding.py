@@ -1,5 +1,6 @@
 """Takes a batch of records through the pipeline, for the modules that decode images."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,12 @@ class Decoding:
     def __init__(self, backend: str, num_threads: int | None, upright: bool = False) -> None:
         self._name = checks.choice("backend", backend, table.names())
         self._threads, self._upright = Threads(num_threads), upright
+
+    def settings(self, device: torch.device) -> Hashable | None:
+        """What results depend on, or None where they cannot be made in the background."""
+        if device.type != "cpu" or not self._threads.count():
+            return None
+        return self._threads.runtime(self._name), self._upright
 
     def decode(
         self,

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +12,13 @@ from torch.utils.data import get_worker_info
 
 from ofpipe._base import checks, ranks
 from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.threads import Workers
 from ofpipe._records.parts import Location, Part, find_parts
 from ofpipe._sources.dataset import open_source
 from ofpipe._sources.held_records import HeldRecords
 from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe.nn import _arguments
+from ofpipe.nn._ahead import Upcoming, circumstances, result_of
 from ofpipe.nn._module import never_compiled
 from ofpipe.nn._random import RandomModule
 from ofpipe.nn._record_batch import RecordBatch
@@ -26,6 +30,8 @@ class _Opened(NamedTuple):
     source: OFRecordSource
     order: EndlessOrder
     data_bytes: int
+    workers: Workers  # one reads a batch or decodes it, while the other decodes the one before
+    ahead: dict[Hashable, Upcoming]  # the next batch, by its settings and position
 
 
 class OFRecordReader(RandomModule):
@@ -105,16 +111,31 @@ class OFRecordReader(RandomModule):
         where = rank, readers, self._threads.count()
         opened = self._opened.get(where, lambda: self._open(rank, readers))
         self._note_origin(readers, opened.data_bytes)
-        start, (key, positions) = self._position, self._next_draws(self.batch_size)
+        key, start = self._key_here(), self._position
+        settings = key, self.batch_size, self.random_shuffle, self.shuffle_buffer_size, circumstances()
+        own = opened.ahead.pop((settings, start), None)
+        opened.ahead.clear()
+        self._position = start + self.batch_size
+        try:
+            held = own and result_of(own.records)
+            if held is None:
+                own, held = None, self._reading(opened, key, start)()
+        except (MachineError, MemoryError):
+            self._position = start  # the records may well be good, so the next call tries again
+            raise
+        following = None
+        if self._threads.count():
+            following = Upcoming(opened.workers, self._reading(opened, key, self._position))
+            opened.ahead[settings, self._position] = following
+        return RecordBatch(held, own, following)
+
+    def _reading(self, opened: _Opened, key: int, start: int) -> Callable[[], HeldRecords]:
+        positions = np.arange(start, start + self.batch_size, dtype=np.int64)
         if self.random_shuffle:
             size = self.shuffle_buffer_size
             buffer = self._buffer.get((size, key), lambda: ShuffleBuffer(size, key))
             positions = buffer.take(positions)
-        try:
-            return RecordBatch(HeldRecords.read(opened.source, opened.order.records_at(positions)))
-        except (MachineError, MemoryError):
-            self._position = start  # the records may well be good, so the next call tries again
-            raise
+        return partial(HeldRecords.read, opened.source, opened.order.records_at(positions))
 
     def _place(self) -> tuple[int, int]:
         """This reader's number, and how many there are: one per rank and DataLoader worker."""
@@ -137,9 +158,8 @@ class OFRecordReader(RandomModule):
             cause = f"{len(source)} records are too few to split over {readers} ranks or workers"
             raise DataError(cause, part=self.ofrecord_dir)
         counts = np.diff(source.first_samples).tolist()
-        return _Opened(
-            source, EndlessOrder(counts, self.shuffle_after_epoch, rank, readers), data_bytes
-        )
+        order = EndlessOrder(counts, self.shuffle_after_epoch, rank, readers)
+        return _Opened(source, order, data_bytes, Workers(2), {})
 
     def _part_name(self, number: int) -> str:
         return f"{self.part_name_prefix}{str(number).zfill(self.part_name_suffix_length)}"

@@ -1,7 +1,7 @@
 """What passes from a reader or a DataLoader to the decoders: records, and ragged bytes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar, overload
 
 import numpy as np
 import torch
@@ -13,14 +13,19 @@ from ofpipe._records.record import FILENAME_KEYS, Record, Sample
 from ofpipe._sources.held_records import HeldRecords
 from ofpipe._sources.image_list import ImageList, images_of_records
 from ofpipe._sources.interface import Column
+from ofpipe.nn._ahead import Upcoming, circumstances, result_of
 from ofpipe.nn._ragged import RaggedBatch
+
+T = TypeVar("T")
 
 
 class RecordBatch(Sequence[Mapping[str, features.FeatureValue]]):
     """What OFRecordReader returns. An item is a dict, as from OFRecordDataset."""
 
-    def __init__(self, held: HeldRecords) -> None:
-        self._held = held
+    def __init__(
+        self, held: HeldRecords, own: Upcoming | None = None, following: Upcoming | None = None
+    ) -> None:
+        self._held, self._own, self._following = held, own, following
 
     def __len__(self) -> int:
         return len(self._held)
@@ -134,6 +139,33 @@ def images_under(batch: Any, key: str, user: str) -> ImageList:
     if isinstance(batch, RecordBatch) and len(batch):
         return batch._held.images(key)
     return images_of_records(records_of(batch, user), key)
+
+
+def decoded_ahead(
+    batch: Any,
+    key: str,
+    user: str,
+    decode: Callable[[ImageList, int], T],
+    settings: Hashable | None,
+    position: int | None = None,
+) -> T:
+    """`decode(images, position)`, which also starts on the reader's next batch.
+
+    Args:
+        settings: All that `decode` depends on, or None if it must run in the caller's thread.
+        position: Of the draws, which move on by one for each image, if there are any.
+    """
+    result: T | None = None
+    here = position or 0
+    if isinstance(batch, RecordBatch) and batch._following and settings is not None:
+        settings = key, settings, circumstances()
+        was_expected, started = batch._own.claim(settings, here) if batch._own else (False, None)
+        then = 0 if position is None else here + len(batch)
+        # Only after a guess that came true, so that a decoder that is used otherwise wastes nothing.
+        work = (lambda held: decode(held.images(key), then)) if was_expected else None
+        batch._following.expect(settings, then, work)
+        result = result_of(started)
+    return decode(images_under(batch, key, user), here) if result is None else result
 
 
 def images_in_files(batch: Any, user: str) -> ImageList:

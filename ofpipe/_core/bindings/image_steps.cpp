@@ -1,4 +1,4 @@
-// Steps on decoded images, for OneFlow's modules.
+// Steps on decoded images, for OneFlow's modules. They go before the decoding of the next batch.
 #include <nanobind/stl/array.h>
 
 #include <algorithm>
@@ -68,16 +68,19 @@ void resample(Engine& engine, const nb::list& images, Shapes shapes, const nb::l
   }
   std::atomic<bool> out_of_memory = false;
   const nb::gil_scoped_release released;
-  engine.pool.for_each(count, [&](size_t i) {
-    thread_local Resampler resampler;
-    const Rounding rounding = {roundings(i, 0) != 0, roundings(i, 1), roundings(i, 2)};
-    try {
-      resampler.run(engine.kernels, grids[i], taps[i][0], taps[i][1], rounding,
-                    out.data() + offsets[i]);
-    } catch (const std::bad_alloc&) {
-      out_of_memory = true;
-    }
-  });
+  engine.pool.for_each(
+      count,
+      [&](size_t i) {
+        thread_local Resampler resampler;
+        const Rounding rounding = {roundings(i, 0) != 0, roundings(i, 1), roundings(i, 2)};
+        try {
+          resampler.run(engine.kernels, grids[i], taps[i][0], taps[i][1], rounding,
+                        out.data() + offsets[i]);
+        } catch (const std::bad_alloc&) {
+          out_of_memory = true;
+        }
+      },
+      kUrgent);
   if (out_of_memory) throw std::bad_alloc();
 }
 
@@ -103,10 +106,13 @@ void standardize(Engine& engine, const nb::list& images, Shapes shapes, Indices 
                                channels_last,
                                out.nbytes() > kMostCachedBytes};
   const nb::gil_scoped_release released;
-  engine.pool.for_each(count, [&](size_t i) {
-    engine.kernels.standardize(grids[i], selections[i], how, out.data() + i * image_size);
-    engine.kernels.finish_writes();
-  });
+  engine.pool.for_each(
+      count,
+      [&](size_t i) {
+        engine.kernels.standardize(grids[i], selections[i], how, out.data() + i * image_size);
+        engine.kernels.finish_writes();
+      },
+      kUrgent);
 }
 
 }  // namespace
