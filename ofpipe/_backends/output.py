@@ -96,7 +96,15 @@ class Output:
 
     def ragged(self) -> list["torch.Tensor"]:
         """A tensor per image."""
-        return self._tensors([self.array(row) for row in range(len(self.crops))])
+        sizes, shape = self.crops[:, plan.OUTPUT].tolist(), self.format.shape
+        if self._size:
+            sizes = [self._size[::-1]] * len(sizes)
+        return self._tensors(
+            [
+                np.ndarray(shape(*size), self._element, self.blocks[block], offset)
+                for size, (block, offset) in zip(sizes, self.places.tolist(), strict=True)
+            ]
+        )
 
     @property
     def _dense_shape(self) -> tuple[int, ...]:

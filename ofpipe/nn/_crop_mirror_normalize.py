@@ -76,12 +76,17 @@ class CropMirrorNormalize(DataModule):
 
     @never_compiled
     def forward(self, input: Any, mirror: Any = None) -> torch.Tensor:
-        images = images_of(input, "CropMirrorNormalize")
+        # Taking a dense batch apart would cost more than all else that Python does here.
+        is_whole = isinstance(input, torch.Tensor) and input.ndim == 4 and input.numel() > 0
+        images = input if is_whole else images_of(input, "CropMirrorNormalize")
         if images[0].dtype != torch.uint8:
             raise NotImplementedError(f"CropMirrorNormalize takes uint8, not {images[0].dtype}")
         if mirror is not None:
             mirror = _arguments.one_per_image("mirror", mirror, len(images)) != 0
-        shapes = np.array([image.shape for image in images], np.int64)
+        if is_whole:
+            shapes = np.full((len(input), 3), input.shape[1:], np.int64)
+        else:
+            shapes = np.array([image.shape for image in images], np.int64)
         height, width = self._crop_size(shapes, isinstance(input, torch.Tensor | np.ndarray))
         rows = _indices(shapes[:, 0], height, self.crop_pos_y)
         columns = _indices(shapes[:, 1], width, self.crop_pos_x)

@@ -112,12 +112,18 @@ class OFRecordReader(RandomModule):
         opened = self._opened.get(where, lambda: self._open(rank, readers))
         self._note_origin(readers, opened.data_bytes)
         key, start = self._key_here(), self._position
-        settings = key, self.batch_size, self.random_shuffle, self.shuffle_buffer_size, circumstances()
+        settings = (
+            key,
+            self.batch_size,
+            self.random_shuffle,
+            self.shuffle_buffer_size,
+            circumstances(),
+        )
         own = opened.ahead.pop((settings, start), None)
         opened.ahead.clear()
         self._position = start + self.batch_size
         try:
-            held = own and result_of(own.records)
+            held = result_of(own.records) if own else None
             if held is None:
                 own, held = None, self._reading(opened, key, start)()
         except (MachineError, MemoryError):

@@ -161,7 +161,7 @@ def decoded_ahead(
         settings = key, settings, circumstances()
         was_expected, started = batch._own.claim(settings, here) if batch._own else (False, None)
         then = 0 if position is None else here + len(batch)
-        # Only after a guess that came true, so that a decoder that is used otherwise wastes nothing.
+        # Only after a guess that came true, so that other uses of a decoder waste nothing.
         work = (lambda held: decode(held.images(key), then)) if was_expected else None
         batch._following.expect(settings, then, work)
         result = result_of(started)

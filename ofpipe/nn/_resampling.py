@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ofpipe._plan.crops import Sizes
 from ofpipe.nn._resources import PixelWork, host_arrays, sent
@@ -13,23 +14,25 @@ _MOST_NATIVE_CHANNELS = 4
 
 
 def resample(
-    images: list[torch.Tensor], sizes: Sizes, method: str, work: PixelWork
+    images: list[torch.Tensor],
+    shapes: NDArray[np.int64],
+    sizes: Sizes,
+    method: str,
+    work: PixelWork,
 ) -> torch.Tensor:
     """Each image at its (width, height) and in its own type, flattened and laid end to end."""
-    shapes = [image.shape for image in images]
     is_uint8 = images[0].dtype == torch.uint8
     steps = [
         resize_steps(method, (shape[1], shape[0]), (width, height), is_uint8)
-        for shape, (width, height) in zip(shapes, sizes.tolist(), strict=True)
+        for shape, (width, height) in zip(shapes.tolist(), sizes.tolist(), strict=True)
     ]
-    table = np.array(shapes, np.int64)
     engine = work.engine_for(images[0])
-    if engine is None or table[:, 2].max() > _MOST_NATIVE_CHANNELS:
+    if engine is None or shapes[:, 2].max() > _MOST_NATIVE_CHANNELS:
         return torch.cat([result.flatten() for result in map(_with_torch, images, steps)])
-    out = work.buffers.take(int(sizes.prod(axis=1, dtype=np.int64) @ table[:, 2]))
+    out = work.buffers.take(int(sizes.prod(axis=1, dtype=np.int64) @ shapes[:, 2]))
     engine.resample(
         host_arrays(images),
-        table,
+        shapes,
         [each.across.packed for each in steps],
         [each.down.packed for each in steps],
         np.array([each.rounding for each in steps], np.float32),

@@ -117,7 +117,7 @@ class ImageResize(DataModule):
                 f"but image {wrong[0]} has shape {tuple(images[wrong[0]].shape)}"
             )
         new = self._new_sizes(old)
-        flat = resample(images, new, _METHODS[self.interpolation_type], self._work)
+        flat = resample(images, shapes, new, _METHODS[self.interpolation_type], self._work)
         scale = sent(torch.from_numpy((new / old).astype(np.float32, order="C")), flat.device)
         if self.keep_aspect_ratio:
             ragged = unflatten(flat, np.column_stack([new[:, ::-1], channels]).tolist())

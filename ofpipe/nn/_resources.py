@@ -68,7 +68,9 @@ class PixelWork:
         return engine.get() if engine and image.is_cpu and image.dtype == torch.uint8 else None
 
 
-def host_arrays(images: list[torch.Tensor]) -> list[NDArray[np.uint8]]:
+def host_arrays(images: list[torch.Tensor] | torch.Tensor) -> list[NDArray[np.uint8]]:
+    if isinstance(images, torch.Tensor):
+        return list(images.contiguous().numpy())
     return [image.contiguous().numpy() for image in images]
 
 
