@@ -2,7 +2,6 @@
 
 import argparse
 import inspect
-import inspect
 import json
 import subprocess
 import sys

@@ -21,6 +21,7 @@ def no_user_cache(tmp_path_factory):
     """For fixtures of a wider scope than a test. Subprocesses inherit the variable."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("OFPIPE_INDEX_DIR", raising=False)
         yield
 
 

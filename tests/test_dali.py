@@ -265,15 +265,15 @@ def test_the_gpu_smooths_chroma_only_where_nvjpeg_can(dali, monkeypatch, version
 
 @pytest.mark.parametrize("color", ["RGB", "BGR", "GRAY"])
 def test_ragged_windows_of_the_modules(dali, data, color, monkeypatch):
-    by_pillow, decode = [], pillow_files.decode
-    monkeypatch.setattr(pillow_files, "decode", lambda *a: by_pillow.append(a) or decode(*a))
+    by_pillow, load = [], pillow_files.load
+    monkeypatch.setattr(pillow_files, "load", lambda *a: by_pillow.append(a) or load(*a))
     records = nn.OFRecordReader(data, 16, part_name_suffix_length=5)()
     actual, expected = (
         nn.OFRecordImageDecoderRandomCrop("encoded", color, random_seed=1, backend=name)(records)
         for name in (dali, "pillow")
     )
     assert_same_batches(list(actual), list(expected))
-    assert len(by_pillow) == 16 + 2 + 2 * (color == "GRAY")  # there a PNG is read twice
+    assert len(by_pillow) == 16 + 1 + 2 * (color == "GRAY")  # there a PNG is read twice
 
 
 @pytest.mark.parametrize("resampling", [None, Resampling(), Resampling("bicubic", False)])

@@ -109,7 +109,7 @@ def test_a_buffer_comes_back_with_its_last_tensor():
 def test_fallbacks_are_counted(data):
     loader = ImageLoader(data, 8, 16, backend="native")
     list(loader)
-    assert (loader.stats.images, loader.stats.batches, loader.stats.fallback_images) == (45, 6, 6)
+    assert (loader.stats.images, loader.stats.batches, loader.stats.fallback_images) == (45, 6, 3)
 
 
 @pytest.mark.parametrize(

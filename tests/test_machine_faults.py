@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from support import assert_same_batches, jpeg, run_python, write_images
+from support import assert_same_batches, encode, jpeg, run_python, texture, write_images
 
 import ofpipe
 from ofpipe import ImageLoader, MachineError, _core
@@ -30,7 +30,7 @@ def away(path):
 @pytest.fixture
 def many(tmp_path, images):
     """More parts than a loader looks at when it opens."""
-    return write_images(tmp_path / "data", images[:7] * 20, part_records=20)
+    return write_images(tmp_path / "data", images[7:14] * 20, part_records=20)  # one is a PNG
 
 
 @pytest.mark.parametrize("train", [True, False])
@@ -68,13 +68,13 @@ def test_a_read_error_is_no_bad_sample(many):
 
 @pytest.mark.parametrize("error", [MemoryError(), OSError(errno.EMFILE, "Too many open files")])
 def test_pillow_lacking_memory_or_descriptors_is_no_bad_sample(many, tmp_path, monkeypatch, error):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     expected = list(ImageLoader(many, 70, **OPTIONS))
     batches = iter(ImageLoader(many, 70, **OPTIONS))
     (tmp_path / "photos/a").mkdir(parents=True)
-    (tmp_path / "photos/a/1.jpg").write_bytes(jpeg(20, 20, progressive=True))
+    (tmp_path / "photos/a/1.jpg").write_bytes(encode(texture(20, 20).convert("CMYK")))
     with monkeypatch.context() as patch:
         patch.setattr(pillow_files, "_loaded", fail)
         with pytest.raises(MachineError, match="photo.*(memory|open files)"):

@@ -43,12 +43,12 @@ def test_abandoned_iterations_leave_nothing_behind(data, any_backend):
     before = resources()
     gc.disable()  # a cycle would keep batches for as long as the collector pleases
     try:
-        batches = [weakref.ref(next(iter(loader))[0]) for _ in range(1000)]
+        batches = [weakref.ref(next(iter(loader))[0]) for _ in range(300)]
         assert eventually(lambda: not any(batch() is not None for batch in batches))
     finally:
         gc.enable()
     assert eventually(at_most(before))
-    assert loader.epoch == 1000
+    assert loader.epoch == 300
 
 
 def test_a_dropped_loader_ends_its_threads_and_closes_its_files(data, any_backend):

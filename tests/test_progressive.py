@@ -46,7 +46,7 @@ def scan_spans(data):
 
 @pytest.fixture
 def core_only(monkeypatch):
-    monkeypatch.setattr(pillow_files, "decode", lambda *_: pytest.fail("it went to Pillow"))
+    monkeypatch.setattr(pillow_files, "load", lambda *_: pytest.fail("it went to Pillow"))
 
 
 def assert_windows_are_pillows(data, rng):

@@ -42,6 +42,8 @@ class StoredIndex:
 
 def chosen_folder(index_dir: IndexDir) -> Path | None:
     """None if nothing is to be stored."""
+    if index_dir is None and (chosen := os.environ.get("OFPIPE_INDEX_DIR")):
+        index_dir = False if chosen == "off" else chosen
     if index_dir is False:
         return None
     if index_dir is None:

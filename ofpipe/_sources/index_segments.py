@@ -187,7 +187,7 @@ class Segments:
                 f"ofpipe keeps an index of {self._data_folder} in {self.stem.parent}, which makes "
                 "later epochs faster. It takes about 3% of the data "
                 f"({max(self._data_size * 0.03 / 1e6, 0.1):,.1f} MB). `ofpipe cache` shows and "
-                "clears it, and index_dir=False turns it off."
+                "clears it, and OFPIPE_INDEX_DIR=off turns it off."
             )
             with contextlib.suppress(OSError, ValueError):  # the stream may be closed
                 print(printable(notice), file=sys.stderr)

@@ -337,3 +337,12 @@ def test_pinned_batches(dataset):
     batches = list(ofpipe.DataLoader(dataset, 8, num_workers=2, pin_memory=True))
     assert all(images.is_pinned() and labels.is_pinned() for images, labels in batches)
     assert_alike(batches, list(torchs.DataLoader(dataset, 8)))
+
+
+def test_a_variable_moves_the_index_or_turns_it_off(dataset, cache_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for value, expected in ("off", []), ("elsewhere", ["elsewhere"]):
+        monkeypatch.setenv("OFPIPE_INDEX_DIR", value)
+        list(ofpipe.DataLoader(dataset, 8))
+        assert [path.name for path in tmp_path.iterdir()] == expected
+    assert not cache_folder.exists()
