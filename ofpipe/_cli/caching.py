@@ -25,8 +25,8 @@ def cache(
     """
     from ofpipe._sources.index_folder import chosen_folder, stored_indexes
 
-    folder = chosen_folder(index_dir)
-    assert folder
+    if (folder := chosen_folder(index_dir)) is None:
+        raise ValueError("OFPIPE_INDEX_DIR is off: unset it, or name the folder with --index-dir")
     indexes = stored_indexes(folder)[::-1]
     if data:
         wanted = tuple(os.path.join(os.path.realpath(place), "") for place in data)
