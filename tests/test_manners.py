@@ -157,3 +157,21 @@ def test_threads_may_share_an_iterator(data):
     assert not any(thread.is_alive() for thread in threads)
     assert sorted(numbers) == list(range(450))
     assert (loader.epoch, loader.stats.images) == (1, 450)
+
+
+def test_an_exit_that_stops_waiting_is_clean_with_a_thread_in_the_core():
+    code = """
+        import time, numpy, ofpipe._storage.local
+        from ofpipe._base import threads
+        from ofpipe._core import native
+        def call_the_core():
+            nothing = numpy.empty(0, numpy.int64)
+            while True:
+                native.file_sizes(b"", b"", nothing, nothing, nothing)
+        threads.reasons_to_stop_waiting.append(lambda: True)  # as when another's read hangs
+        busy = threads.Workers(1).submit(call_the_core)
+        time.sleep(0.1)
+        assert not busy.done(), busy.exception()
+    """
+    result = run_python(code)
+    assert (result.returncode, result.stderr) == (0, "")
