@@ -34,6 +34,21 @@ def is_coco_name(name: str) -> bool:
     return name.lower().endswith(".json")
 
 
+def _id(value: Any) -> int | str:
+    """pandas writes 7 as 7.0."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if not isinstance(value, int | str):
+        raise ValueError(f"an id must be an integer or text, not {value!r:.80}")
+    return value
+
+
+def _category(value: Any) -> int:
+    if isinstance(number := _id(value), str) and not number.isdecimal():
+        raise ValueError(f"a category's id must be an integer, not {value!r:.80}")
+    return int(number)
+
+
 class _Boxes:
     """Those of all images, end to end."""
 
@@ -45,13 +60,15 @@ class _Boxes:
         return len(self._rows)
 
     def add(self, row: int, note: dict[str, Any]) -> None:
-        box = note["bbox"]
-        if not isinstance(box, list) or len(box) != 4 or not all(map(math.isfinite, box)):
-            raise ValueError(f"its bbox must be four numbers, not {box!r:.80}")
+        box: list[float] = []
+        with suppress(TypeError, ValueError):  # some tools write numbers as text
+            box = [*map(float, note["bbox"])] if isinstance(note["bbox"], list) else []
+        if len(box) != 4 or not all(map(math.isfinite, box)):
+            raise ValueError(f"its bbox must be four numbers, not {note['bbox']!r:.80}")
         self._rows.append(row)
         self._boxes.extend(box)
-        self._categories.append(note["category_id"])
-        self._areas.append(note.get("area") or box[2] * box[3])
+        self._categories.append(_category(note["category_id"]))
+        self._areas.append(float(note.get("area") or box[2] * box[3]))
 
     def columns(self, count: int) -> dict[str, _Column]:
         order, starts = _by_row(self._rows, count)
@@ -113,23 +130,24 @@ class Coco:
             with _named(path, "images", number):
                 # LVIS has only URLs, which end in COCO's folder and name.
                 name = image.get("file_name") or "/".join(image["coco_url"].split("/")[-2:])
-                if not isinstance(name, str) or not isinstance(image["id"], int | str):
-                    raise ValueError("its file_name must be text, and its id an integer or text")
+                if not isinstance(name, str):
+                    raise ValueError(f"its file_name must be text, not {name!r:.80}")
                 row = self.rows.setdefault(name, len(self.rows))
-                if rows.setdefault(str(image["id"]), row) != row:
+                if rows.setdefault(str(_id(image["id"])), row) != row:
                     raise ValueError(f"another image has the id {image['id']!r:.80} too")
                 if row == len(self._ids):
-                    self._ids.append(image["id"])
+                    self._ids.append(_id(image["id"]))
                     self.sizes.append((image.get("width"), image.get("height")))
         for number, category in enumerate(content.get("categories") or ()):
             with _named(path, "categories", number):
-                key, name = int(category["id"]), str(category["name"])
+                key = _category(category["id"])
+                name = str(category.get("name") or key)
                 if self._categories.setdefault(key, name) != name:
                     raise ValueError(f"the id {key} is that of {self._categories[key]!r:.80} too")
         strays = []
         for number, note in enumerate(content.get("annotations") or ()):
             with _named(path, "annotations", number):
-                if (found := rows.get(str(note["image_id"]))) is None:
+                if (found := rows.get(str(_id(note["image_id"])))) is None:
                     strays.append(note["image_id"])
                 else:
                     self._add_annotation(found, note)
@@ -172,7 +190,7 @@ class Coco:
         if note.get("bbox"):
             (self._crowds if note.get("iscrowd") in (1, "1") else self._boxes).add(row, note)
         elif "category_id" in note:
-            self._classes.setdefault(row, set()).add(int(note["category_id"]))
+            self._classes.setdefault(row, set()).add(_category(note["category_id"]))
             self.passed_over["annotations without a box"] += 1
 
     def _features(self) -> Features:

@@ -67,6 +67,16 @@ def test_as_the_labels_of_a_zip():
         assert_boxes(dataset)
 
 
+@pytest.mark.parametrize("parse_int", [float, str])
+def test_numbers_with_a_point_or_as_text(parse_int):
+    with_photos({"coco/i.json": json.dumps(json.loads(coco(), parse_int=parse_int)).encode()})
+    dataset = ofpipe.InPlaceDataset("coco/i.json")
+    assert (dataset[2]["bbox"].tolist(), dataset[2]["category_id"].tolist()) == (
+        [1, 2, 10.5, 4, 8, 8, 2, 2],
+        [3, 1],
+    )
+
+
 def test_boxes_shrink_with_their_image():
     with_photos({"coco/i.json": coco()})
     got = Converted("coco/i.json", max_side=12, keep_order=True)
