@@ -26,6 +26,7 @@ def chain(
         random_shuffle=True,
         shuffle_after_epoch=True,
         num_threads=threads,
+        index_dir=False,
     )
     labels = nn.OFRecordRawDecoder("class/label", (), torch.int32)
     decoder = nn.OFRecordImageDecoderRandomCrop("encoded", "RGB", num_threads=threads)

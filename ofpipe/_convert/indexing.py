@@ -18,6 +18,7 @@ from ofpipe._records.parts import INDEX_SUFFIX, Location, Locations, Part, find_
 from ofpipe._records.record import NOT_PROTOBUF, Record, locate_image
 from ofpipe._records.writer import replace_file
 from ofpipe._sources.in_place import InPlaceDataset
+from ofpipe._sources.index_folder import chosen_folder
 from ofpipe._sources.interface import StoredSource
 from ofpipe._sources.kinds import open_source
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
@@ -114,6 +115,8 @@ def fill_index(
         raise RuntimeError(f"an index needs the native core: {_core.missing_reason}")
     if not source.is_local:
         raise ValueError(f"only local parts can be indexed, not {printable(source.name)}")
+    if source.index is None and chosen_folder(None) is None:
+        raise ValueError("OFPIPE_INDEX_DIR is off: unset it, or name a folder for the index")
     if source.index is None:
         return IndexReport(len(source), parts_kept=len(source.first_samples) - 1)
     if force:

@@ -1,30 +1,74 @@
 """Records that were read once, for several steps that each take another feature."""
 
+import threading
 from functools import cached_property
+from pathlib import Path
 
+from ofpipe import _core
+from ofpipe._base.errors import DataError
+from ofpipe._base.threads import PerProcess
 from ofpipe._records.record import Record
-from ofpipe._sources.image_list import ImageList
+from ofpipe._sources.cached_index import CachedIndex
+from ofpipe._sources.image_list import ImageList, Naming
 from ofpipe._sources.interface import Column, Needs
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
 from ofpipe._sources.samples import Integers, Samples
 
 
+class Indexes:
+    """The cached index for each image key, since the reader does not know which will be decoded."""
+
+    def __init__(
+        self, source: OFRecordSource, engine: _core.Engine | None, folder: Path | None
+    ) -> None:
+        self._source, self._engine, self._folder = source, engine, folder
+        self._by_key: dict[str, CachedIndex | None] = {}
+        self._lock = PerProcess(threading.Lock)
+
+    def of(self, key: str) -> CachedIndex | None:
+        with self._lock.get():
+            if self._folder and key not in self._by_key:
+                source = self._source.for_images(key, self._engine)
+                source.store_index_in(self._folder)
+                self._by_key[key] = source.index
+            return self._by_key.get(key)
+
+
+class _IndexedImages(ImageList):
+    """The pipeline numbers them by their place in the list, and the index by their record."""
+
+    def __init__(self, samples: Samples, name: Naming, index: CachedIndex) -> None:
+        super().__init__(samples, name)
+        self._index = index
+
+    def locate(self, numbers: Integers, needs: Needs) -> Samples:
+        samples = self.samples.copy(self.samples.numbers[numbers], numbers)
+        if needs.uses_index:
+            self._index.apply(samples, needs)
+        samples.numbers = numbers
+        return samples
+
+    def remember(self, samples: Samples) -> None:
+        self._index.remember(samples.copy(self.samples.numbers[samples.numbers], slice(None)))
+
+
 class HeldRecords:
     """Raises at the first bad record."""
 
-    def __init__(self, source: OFRecordSource, samples: Samples) -> None:
-        self._source, self._samples = source, samples
+    def __init__(self, source: OFRecordSource, indexes: Indexes, samples: Samples) -> None:
+        self._source, self._indexes, self._samples = source, indexes, samples
         self._check(samples)
 
     @classmethod
-    def read(cls, source: OFRecordSource, numbers: Integers) -> "HeldRecords":
-        return cls(source, source.locate(numbers, Needs(images=False)))
+    def read(cls, source: OFRecordSource, indexes: Indexes, numbers: Integers) -> "HeldRecords":
+        return cls(source, indexes, source.locate(numbers, Needs(images=False)))
 
     def __len__(self) -> int:
         return len(self._samples)
 
     def some(self, rows: slice) -> "HeldRecords":
-        return HeldRecords(self._source, self._samples.copy(self._samples.numbers[rows], rows))
+        samples = self._samples.copy(self._samples.numbers[rows], rows)
+        return HeldRecords(self._source, self._indexes, samples)
 
     @cached_property
     def records(self) -> list[Record]:
@@ -37,7 +81,12 @@ class HeldRecords:
         samples = self._samples.copy(self._samples.numbers, slice(None))
         self._source.find_images(samples, key)
         self._check(samples)
-        return ImageList(samples, lambda i, cause: self.records[i].error(cause))
+        if index := self._indexes.of(key):
+            return _IndexedImages(samples, self._error, index)
+        return ImageList(samples, self._error)
+
+    def _error(self, i: int, cause: str) -> DataError:
+        return self.records[i].error(cause)
 
     def _check(self, samples: Samples) -> None:
         if failed := samples.failed():

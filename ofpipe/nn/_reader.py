@@ -15,7 +15,8 @@ from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.threads import Workers
 from ofpipe._records.parts import Location, Part, find_parts
 from ofpipe._sources.dataset import open_source
-from ofpipe._sources.held_records import HeldRecords
+from ofpipe._sources.held_records import HeldRecords, Indexes
+from ofpipe._sources.index_folder import IndexDir, chosen_folder
 from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe.nn import _arguments
 from ofpipe.nn._ahead import Upcoming, circumstances, result_of
@@ -28,6 +29,7 @@ from ofpipe.nn._stream import EndlessOrder, ShuffleBuffer, share
 
 class _Opened(NamedTuple):
     source: OFRecordSource
+    indexes: Indexes
     order: EndlessOrder
     data_bytes: int
     workers: Workers  # one reads a batch or decodes it, while the other decodes the one before
@@ -49,6 +51,7 @@ class OFRecordReader(RandomModule):
         device: Has no effect, since records stay in host memory.
         rank, world_size: By default torch.distributed's.
         num_threads: By default this rank's share of the CPUs.
+        index_dir: Where the decoders store the index of parts that have none, as for ImageLoader.
         placement, sbp: Must be None, since there are no global tensors.
         name: Has no effect.
 
@@ -56,6 +59,8 @@ class OFRecordReader(RandomModule):
         reader = ofpipe.nn.OFRecordReader("data/", batch_size=8, part_name_suffix_length=5)
         records = reader()
     """
+
+    _index_dir: IndexDir = None  # for the pickles of an earlier release
 
     def __init__(
         self,
@@ -76,6 +81,7 @@ class OFRecordReader(RandomModule):
         rank: int | None = None,
         world_size: int | None = None,
         num_threads: int | None = None,
+        index_dir: IndexDir = None,
     ) -> None:
         _arguments.refuse_placement(placement, sbp)
         _arguments.ignore_name(name)
@@ -101,6 +107,8 @@ class OFRecordReader(RandomModule):
         self._given_ranks = rank, world_size
         ranks.rank_and_world_size(rank, world_size)
         self._threads = Threads(num_threads)
+        chosen_folder(index_dir)  # checks it
+        self._index_dir = index_dir
         self._opened: Transient[_Opened] = Transient()
         self._buffer: Transient[ShuffleBuffer] = Transient()
         self._read_with = 0, 0  # the readers and the bytes of data behind the position, if known
@@ -141,7 +149,9 @@ class OFRecordReader(RandomModule):
             size = self.shuffle_buffer_size
             buffer = self._buffer.get((size, key), lambda: ShuffleBuffer(size, key))
             positions = buffer.take(positions)
-        return partial(HeldRecords.read, opened.source, opened.order.records_at(positions))
+        return partial(
+            HeldRecords.read, opened.source, opened.indexes, opened.order.records_at(positions)
+        )
 
     def _place(self) -> tuple[int, int]:
         """This reader's number, and how many there are: one per rank and DataLoader worker."""
@@ -159,13 +169,15 @@ class OFRecordReader(RandomModule):
             raise DataError(cause, part=self.ofrecord_dir)
         if len(parts) >= readers and not self.shuffle_after_epoch:  # the others need no scan
             parts, rank, readers = parts[share(len(parts), rank, readers)], 0, 1
-        source = open_source([part.name for part in parts], None, self._threads.runtime().engine)
+        engine = self._threads.runtime().engine
+        source = open_source([part.name for part in parts], None, engine)
         if len(source) < readers:
             cause = f"{len(source)} records are too few to split over {readers} ranks or workers"
             raise DataError(cause, part=self.ofrecord_dir)
         counts = np.diff(source.first_samples).tolist()
         order = EndlessOrder(counts, self.shuffle_after_epoch, rank, readers)
-        return _Opened(source, order, data_bytes, Workers(2), {})
+        indexes = Indexes(source, engine, chosen_folder(self._index_dir))
+        return _Opened(source, indexes, order, data_bytes, Workers(2), {})
 
     def _part_name(self, number: int) -> str:
         return f"{self.part_name_prefix}{str(number).zfill(self.part_name_suffix_length)}"

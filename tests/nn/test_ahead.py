@@ -42,11 +42,11 @@ def assert_same(first, second):
 
 @pytest.fixture
 def decodes(monkeypatch):
-    """For each batch that is decoded, whether that was in the caller's thread."""
+    """For each batch that is decoded, its size and whether that was in the caller's thread."""
     seen, real = [], _decoding.load_batch
 
     def load_batch(*arguments):
-        seen.append(threading.current_thread() is threading.main_thread())
+        seen.append((len(arguments[3]), threading.current_thread() is threading.main_thread()))
         return real(*arguments)
 
     monkeypatch.setattr(_decoding, "load_batch", load_batch)
@@ -57,15 +57,16 @@ def test_later_batches_are_decoded_in_the_background(data, decodes):
     chain = Chain(data, 2)
     for _ in range(8):
         chain()
-    assert decodes.count(True) == 2 * 2
+    assert decodes.count((3, True)) == 2 * 2
 
 
 def test_a_decoder_that_makes_two_views_wastes_no_work(data, decodes):
     chain = Chain(data, 2)
+    chain.reader.batch_size = 5  # another test's chain may still be working ahead
     for _ in range(6):
         records = chain.reader()
         chain.crop(records), chain.crop(records)
-    assert decodes == [True] * 12
+    assert [in_caller for size, in_caller in decodes if size == 5] == [True] * 12
 
 
 def test_results_and_states_are_those_of_one_thread_whatever_changes(data):

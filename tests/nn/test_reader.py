@@ -5,10 +5,11 @@ from collections import Counter
 
 import pytest
 import torch
-from support import ONEFLOW, run_python
+from support import ONEFLOW, assert_same_batches, run_python
 
 import ofpipe
 from ofpipe import nn
+from ofpipe._pipeline import batches
 
 IDS = nn.OFRecordRawDecoder("id", (), torch.int64)
 PARTS = [range(4), range(4, 11), range(11, 12), range(12, 17), range(17, 20)]
@@ -136,3 +137,31 @@ def test_distributed_data_parallel_leaves_each_rank_its_state(tmp_path):
     (names, _, flips), (other_names, _, other_flips) = json.loads(result.stdout)
     assert not {*names} & {*other_names}
     assert flips != other_flips
+
+
+def test_the_first_epoch_makes_an_index_that_gives_the_same_windows(
+    unindexed_data, cache_folder, monkeypatch
+):
+    walked, complete = [], batches.complete
+
+    def counting(samples, *arguments):
+        complete(samples, *arguments)
+        if len(samples) == 45:  # another test's decoder may still be working ahead
+            walked.extend(samples.is_walked[samples.seek_points[:, 2] > 0].tolist())
+
+    def epoch(**options):
+        walked.clear()
+        options |= {"part_name_suffix_length": 5, "num_threads": 2}
+        reader = nn.OFRecordReader(unindexed_data, 45, 3, **options)
+        return list(nn.OFRecordImageDecoderRandomCrop("encoded", random_seed=1)(reader()))
+
+    monkeypatch.setattr(batches, "complete", counting)
+    expected = epoch(index_dir=False, random_shuffle=True, random_seed=2)
+    assert not cache_folder.exists()
+    epoch()
+    assert walked == [1] * 39
+    assert_same_batches(epoch(random_shuffle=True, random_seed=2), expected)
+    assert set(walked) == {0}
+    loader = ofpipe.ImageLoader(unindexed_data, 45, 8)
+    list(loader)
+    assert "no index" not in loader.stats.slow_images
