@@ -156,12 +156,14 @@ void WindowDecoder::finish_piece(int lane) {
   for (int c = 0, first = 0; c < components_; ++c) {
     const int count = header.components[c].blocks_wide * header.components[c].blocks_high;
     int dc = stretch.dc[c];
-    for (int mcu = first; mcu < block_count; mcu += per_mcu) {
-      for (int b = mcu; b < mcu + count; ++b) {
-        dc = blocks[64 * b] = static_cast<int16_t>(dc + blocks[64 * b]);
+    const auto add_up = [&](auto in_mcu) {
+      int16_t* const end = blocks + 64 * block_count;
+      for (int16_t* mcu = blocks + 64 * first; mcu < end; mcu += 64 * per_mcu) {
+        for (int b = 0; b < in_mcu; ++b) mcu[64 * b] = static_cast<int16_t>(dc += mcu[64 * b]);
       }
-    }
-    stretch.dc[c] = dc, first += count;
+    };
+    count == 1 ? add_up(std::integral_constant<int, 1>()) : add_up(count);
+    stretch.dc[c] = static_cast<int16_t>(dc), first += count;
   }
 
   const int passed = std::max(stretch.first_wanted - stretch.mcu, 0);

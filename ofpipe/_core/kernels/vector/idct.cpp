@@ -33,19 +33,25 @@ OFPIPE_INLINE Sums weigh(InputPairs pairs, dct::Factors factors, Sums plus) {
 }
 
 // The end of the second pass, for four rows each. They come out in turns: 0, 4, 1, 5 and so on.
-// A multiplication stands in for the last shift, since the ports that shift are the busy ones.
+// A multiplication rounds and stands in for the last shift, since the ports that shift are the busy
+// ones. No sum of that pass is near enough to 2 ** 31 for this to differ from rounding first.
 OFPIPE_INLINE I16 to_samples(U32 upper, U32 lower) {
-  return multiply_high(high_shorts(upper, lower), all<I16>(1 << (32 - dct::kRowShift)));
+  return multiply_rounded(high_shorts(upper, lower), all<I16>(1 << (31 - dct::kRowShift)));
 }
 
 template <int kShift>
 OFPIPE_INLINE void transform(I16 (&v)[8]) {
   using namespace dct;
   const auto in = [&](int i) { return U16(v[i]); };
-  // Paired with 16, the rounding term comes out of the same multiplication.
-  constexpr Factors kScaleAndRound = {1 << kPrecision, 1 << (kShift - 5)};
-  const Sums sum = weigh(pair_up(in(0) + in(4), all<U16>(16)), kScaleAndRound);
-  const Sums difference = weigh(pair_up(in(0) - in(4), all<U16>(16)), kScaleAndRound);
+  Sums sum, difference;
+  if constexpr (kShift == kRowShift) {
+    const InputPairs both = pair_up(in(0) + in(4), in(0) - in(4));
+    sum = weigh(both, {1 << kPrecision, 0}), difference = weigh(both, {0, 1 << kPrecision});
+  } else {  // paired with 16, the rounding term comes out of the same multiplication
+    constexpr Factors kScaleAndRound = {1 << kPrecision, 1 << (kShift - 5)};
+    sum = weigh(pair_up(in(0) + in(4), all<U16>(16)), kScaleAndRound);
+    difference = weigh(pair_up(in(0) - in(4), all<U16>(16)), kScaleAndRound);
+  }
   const InputPairs in26 = pair_up(in(2), in(6)), in71 = pair_up(in(7), in(1));
   const InputPairs in53 = pair_up(in(5), in(3)), sums = pair_up(in(3) + in(7), in(1) + in(5));
   const Sums shared37 = weigh(sums, kShared37), shared15 = weigh(sums, kShared15);
@@ -77,9 +83,8 @@ OFPIPE_INLINE void to_rows(const I16 (&columns)[8], U8 (&rows)[4]) {
   }
 }
 
-// Where inputs 4 to 7 are zeros, from the pairs of inputs 0 and 2, and 1 and 3. The results
-// are rounded for kShift, but not yet shifted.
-template <int kShift>
+// Where inputs 4 to 7 are zeros, from the pairs of inputs 0 and 2, and 1 and 3. It does not shift.
+template <int kRounding>
 OFPIPE_INLINE void transform_half(I16 in02, I16 in13, I32 (&out)[8]) {
   using namespace dct;
   constexpr int kEven[4] = {kEven0.first, kEven1.first, -kEven1.first, -kEven0.first};
@@ -88,7 +93,7 @@ OFPIPE_INLINE void transform_half(I16 in02, I16 in13, I32 (&out)[8]) {
                                {kShared15.second, kOdd2.second + kShared15.first},
                                {kOdd3.second + kShared37.second, kShared37.first}};
   for (int i = 0; i < 4; ++i) {
-    const I32 even = dot(in02, factor_pair(1 << kPrecision, kEven[i])) + (1 << (kShift - 1));
+    const I32 even = dot(in02, factor_pair(1 << kPrecision, kEven[i])) + kRounding;
     const I32 odd = dot(in13, factor_pair(kOdd[i].first, kOdd[i].second));
     out[i] = even + odd, out[7 - i] = even - odd;
   }
@@ -134,12 +139,12 @@ OFPIPE_INLINE void invert_sparse(const Block (&blocks)[kParts], I16 (&v)[8]) {
     return I16(shuffle(U8(zip_low(a, b)), load_repeated(kOrder)));
   };
   I32 halfway[8], columns[2][8];
-  transform_half<dct::kColumnShift>(paired(rows[0], rows[2]), paired(rows[1], rows[3]), halfway);
+  transform_half<1 << (dct::kColumnShift - 1)>(paired(rows[0], rows[2]), paired(rows[1], rows[3]), halfway);
   for (I32& row : halfway) row >>= dct::kColumnShift;
   for (int half = 0; half < 2; ++half) {
     const I32* const four = halfway + 4 * half;
     const U32 a = U32(pack_signed(four[0], four[1])), b = U32(pack_signed(four[2], four[3]));
-    transform_half<dct::kRowShift>(I16(even_lanes(a, b)), I16(odd_lanes(a, b)), columns[half]);
+    transform_half<0>(I16(even_lanes(a, b)), I16(odd_lanes(a, b)), columns[half]);
   }
   for (int x = 0; x < 8; ++x) v[x] = to_samples(U32(columns[0][x]), U32(columns[1][x]));
 }
