@@ -56,9 +56,6 @@ def serve(package: str) -> None:
         if "index_dir" in inspect.signature(ofpipe.ImageLoader).parameters:
             options["index_dir"] = False  # or data without an index would soon have one
 
-        if "index_dir" in inspect.signature(ofpipe.ImageLoader).parameters:
-            options["index_dir"] = False  # or the first epoch would leave an index
-
         def loader() -> Iterator[int]:
             return harness.endless(ofpipe.ImageLoader(data, size, num_threads=threads, **options))
 

@@ -138,9 +138,10 @@ int main(int count, char** arguments) {
   const auto nothing = [](auto...) {};
   works.emplace_back("decode", decoding());
   kernels.normalize = [](const uint8_t*, int, const Affine&, Element, bool, void*) {};
+  kernels.blend_rows = [](const RowBlend&, int, uint8_t*) {};
+  kernels.blend_and_stream = [](const RowBlend&, int, const ChannelTarget*, int, Element) {};
   works.emplace_back("to resize", decoding());
   kernels.resize_row = [](const Filter&, const uint8_t* const*, int, uint8_t* const*) {};
-  kernels.blend_rows = nothing;
   works.emplace_back("to colour", decoding());
   kernels.upsample_wide = nothing, kernels.upsample_high = nothing;
   kernels.upsample_both = nothing, kernels.ycbcr_to_rgb = nothing;
@@ -161,8 +162,8 @@ int main(int count, char** arguments) {
   print("inverse DCT", times["to DCT"] - times["to Huffman"]);
   print("upsampling and colour", times["to colour"] - times["to DCT"]);
   print("resize weights", times["weights"]);
-  print("resize", times["to resize"] - times["to colour"]);
-  print("normalize and write", times["decode"] - times["to resize"]);
+  print("resizing the width", times["to resize"] - times["to colour"]);
+  print("resizing the height, normalizing and writing", times["decode"] - times["to resize"]);
   print("**all**", times["read"] + times["checksum"] + times["decode"]);
   print("without an index: walking the scan", times["walk"] - times["unstuff"]);
 }

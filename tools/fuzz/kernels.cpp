@@ -30,6 +30,32 @@ void transform_blocks(Choices& choose) {
   });
 }
 
+void stream_blend(Choices& choose, const std::vector<uint8_t>& pixels) {
+  constexpr int kCount = 2 * kWidestVector, kMostTaps = 12;
+  std::vector<uint8_t> samples(kMostTaps * kCount);
+  for (size_t i = 0; i < samples.size(); ++i) samples[i] = pixels[i % pixels.size()];
+  const uint8_t* rows[kMostTaps];
+  int16_t weights[kMostTaps] = {};
+  const int taps = 1 + choose.below(kMostTaps);
+  for (int t = 0; t < kMostTaps; ++t) rows[t] = &samples[t * kCount];
+  for (int t = 0; t < taps; ++t)
+    weights[t] = static_cast<int16_t>((choose.below(32768) - 8192) / taps);
+  const RowBlend blend = {rows, weights, taps, 13};
+  const auto element = static_cast<Element>(1 + choose.below(3));
+  Affine affine;
+  std::fill_n(affine.scale, Affine::kPeriod, 0.017f),
+      std::fill_n(affine.bias, Affine::kPeriod, -2.1f);
+  at_every_level([&](const Kernels& kernels) {
+    alignas(64) uint8_t blended[kCount], expected[4 * kCount] = {}, out[4 * kCount] = {};
+    kernels.blend_rows(blend, kCount, blended);
+    kernels.normalize(blended, kCount, affine, element, false, expected);
+    const ChannelTarget target = {0, &affine, out};
+    kernels.blend_and_stream(blend, kCount, &target, 1, element), kernels.finish_writes();
+    check(std::memcmp(out, expected, sizeof out) == 0, "one pass gives the bytes of two");
+    return std::vector<uint8_t>(out, out + sizeof out);
+  });
+}
+
 struct Taps {
   std::vector<uint8_t> rows;
   TapTable table;
@@ -107,5 +133,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   standardize(choose, {pixels.data(), width, height, channels});
   resample(choose, {pixels.data(), width, height, channels});
   transform_blocks(choose);
+  stream_blend(choose, pixels);
   return 0;
 }

@@ -36,6 +36,21 @@ struct Affine {
   float scale[kPeriod], bias[kPeriod];
 };
 
+// The weighted sum of `taps` rows, shifted down and rounded. Both arrays are padded to an even
+// length.
+struct RowBlend {
+  const uint8_t* const* rows;
+  const int16_t* weights;
+  int taps, shift;
+};
+
+// Where in those rows one channel's samples start, and where they go.
+struct ChannelTarget {
+  ptrdiff_t start;
+  const Affine* affine;  // the same for all samples
+  uint8_t* out;
+};
+
 // A whole 8-bit image with its channels interleaved and no gaps.
 struct PixelGrid {
   const uint8_t* pixels;

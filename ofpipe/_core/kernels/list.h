@@ -24,10 +24,12 @@ OFPIPE_KERNEL(vector, void, ycbcr_to_rgb,
 // One row of 1 or 3 planes through the filter.
 OFPIPE_KERNEL(vector, void, resize_row,
               (const Filter& filter, const uint8_t* const* in, int planes, uint8_t* const* out))
-// The weighted sum of `taps` rows; `rows` and `weights` are padded to an even length.
-OFPIPE_KERNEL(vector, void, blend_rows,
-              (const uint8_t* const* rows, const int16_t* weights, int taps, int shift, int count,
-               uint8_t* out))
+OFPIPE_KERNEL(vector, void, blend_rows, (const RowBlend& blend, int count, uint8_t* out))
+// That and `normalize` past the cache at once, so that the sums hide the wait for memory. `count`
+// is a multiple of kWidestVector, each output starts a cache line, and the element is no kUint8.
+OFPIPE_KERNEL(vector, void, blend_and_stream,
+              (const RowBlend& blend, int count, const ChannelTarget* targets, int channels,
+               Element element))
 // The two passes of Resampler. Its rows of floats have room for whole vectors too.
 OFPIPE_KERNEL(vector, void, sum_pixels, (const PixelTaps& taps, const uint8_t* in, float* out))
 OFPIPE_KERNEL(vector, void, sum_rows,

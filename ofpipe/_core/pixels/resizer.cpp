@@ -28,6 +28,7 @@ void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter
   const auto narrowed = planes_of(blended[0] + pitch, planes, narrow_size);
   taps_.resize(vertical.max_taps + 1);
 
+  const bool writes_blends = !height_first && writer.takes_blends();
   uint8_t* slot = ring;  // for the next source row
   for (int y = 0, next = 0; y < vertical.outputs; ++y) {
     const int first = vertical.first[y], taps = vertical.taps[y];
@@ -45,8 +46,14 @@ void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter
     for (int t = 0; t < taps; ++t) {
       taps_[t + 1] = taps_[t] + pitch == blended[0] ? ring : taps_[t] + pitch;
     }
-    kernels.blend_rows(taps_.data(), vertical.weights + static_cast<size_t>(y) * vertical.row_size,
-                       taps, vertical.shift, planes * plane_size, blended[0]);
+    const RowBlend blend = {taps_.data(),
+                            vertical.weights + static_cast<size_t>(y) * vertical.row_size, taps,
+                            vertical.shift};
+    if (writes_blends) {
+      writer.write_blend(y, blend, plane_size);
+      continue;
+    }
+    kernels.blend_rows(blend, planes * plane_size, blended[0]);
     if (height_first) kernels.resize_row(horizontal, blended.data(), planes, narrowed.data());
     writer.write_row(y, height_first ? narrowed.data() : blended.data());
   }

@@ -60,6 +60,23 @@ void ImageWriter::write_row(int y, const uint8_t* const* planes) {
   }
 }
 
+bool ImageWriter::takes_blends() const {
+  const bool is_in_lines =
+      width_ % kWidestVector == 0 && reinterpret_cast<uintptr_t>(out_) % 64 == 0;
+  return past_cache_ && is_in_lines && element_ != Element::kUint8 && !interleaved_ &&
+         !orientation_.transposed && !orientation_.mirror_x;
+}
+
+void ImageWriter::write_blend(int y, const RowBlend& blend, int plane_size) {
+  if (orientation_.mirror_y) y = height_ - 1 - y;
+  const size_t row_size = width_ * element_size(element_);
+  ChannelTarget targets[3];
+  for (size_t c = 0; c < static_cast<size_t>(channels_); ++c) {
+    targets[c] = {plane_of_[c] * plane_size, &affines_[c], out_ + (c * height_ + y) * row_size};
+  }
+  kernels_->blend_and_stream(blend, width_, targets, channels_, element_);
+}
+
 void ImageWriter::write_columns() {
   const size_t pitch = planes_ * padded_width();
   for (int top = 0; top < height_; top += kTile) {

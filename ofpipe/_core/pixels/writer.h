@@ -15,6 +15,9 @@ class ImageWriter {
              int width, int height, uint8_t* out);
   // Takes the rows before they are turned, from the top.
   void write_row(int y, const uint8_t* const* planes);
+  // Whether `write_blend` may stand in for that. It takes the planes `plane_size` apart.
+  bool takes_blends() const;
+  void write_blend(int y, const RowBlend& blend, int plane_size);
   void finish() const { kernels_->finish_writes(); }
 
  private:

@@ -28,6 +28,15 @@ void resize_plane(const Filter filter, const uint8_t* in, uint8_t* out) {
   }
 }
 
+// A fixed width lets the compiler use whatever vectors it has.
+void blend_run(const RowBlend blend, ptrdiff_t x, uint8_t* out) {
+  int sums[kWidestVector] = {};
+  for (int t = 0; t < blend.taps; ++t) {
+    for (int i = 0; i < kWidestVector; ++i) sums[i] += blend.rows[t][x + i] * blend.weights[t];
+  }
+  for (int i = 0; i < kWidestVector; ++i) out[i] = to_sample(sums[i], blend.shift);
+}
+
 }  // namespace
 
 void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint8_t* const* out) {
@@ -38,15 +47,19 @@ void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint
   for (int plane = 0; plane < planes; ++plane) resize(filter, in[plane], out[plane]);
 }
 
-void blend_rows(const uint8_t* const* rows, const int16_t* weights, int taps, int shift, int count,
-                uint8_t* out) {
-  constexpr int kWidth = 32;  // a fixed width lets the compiler use whatever vectors it has
-  for (int x = 0; x < count; x += kWidth) {
-    int sums[kWidth] = {};
-    for (int t = 0; t < taps; ++t) {
-      for (int i = 0; i < kWidth; ++i) sums[i] += rows[t][x + i] * weights[t];
+void blend_rows(const RowBlend& blend, int count, uint8_t* out) {
+  for (int x = 0; x < count; x += kWidestVector) blend_run(blend, x, out + x);
+}
+
+void blend_and_stream(const RowBlend& blend, int count, const ChannelTarget* targets, int channels,
+                      Element element) {
+  for (const ChannelTarget* target = targets; target < targets + channels; ++target) {
+    for (int x = 0; x < count; x += kWidestVector) {
+      uint8_t samples[kWidestVector];
+      blend_run(blend, target->start + x, samples);
+      normalize(samples, kWidestVector, *target->affine, element, false,
+                target->out + x * element_size(element));
     }
-    for (int i = 0; i < kWidth; ++i) out[x + i] = to_sample(sums[i], shift);
   }
 }
 

@@ -139,7 +139,8 @@ OFPIPE_INLINE void invert_sparse(const Block (&blocks)[kParts], I16 (&v)[8]) {
     return I16(shuffle(U8(zip_low(a, b)), load_repeated(kOrder)));
   };
   I32 halfway[8], columns[2][8];
-  transform_half<1 << (dct::kColumnShift - 1)>(paired(rows[0], rows[2]), paired(rows[1], rows[3]), halfway);
+  transform_half<1 << (dct::kColumnShift - 1)>(paired(rows[0], rows[2]), paired(rows[1], rows[3]),
+                                               halfway);
   for (I32& row : halfway) row >>= dct::kColumnShift;
   for (int half = 0; half < 2; ++half) {
     const I32* const four = halfway + 4 * half;

@@ -1,4 +1,4 @@
-#include "kernels/vector/vectors.h"
+#include "kernels/vector/blend.h"
 
 namespace ofpipe::OFPIPE_LEVEL {
 namespace {
@@ -93,6 +93,36 @@ inline void write(Element element, Values values, int count, bool past_cache, vo
           : write_as<false>(element, values, count, out);
 }
 
+template <int kSize, class Convert>
+inline void stream_blend(const RowBlend blend, int count, const ChannelTarget* targets,
+                         int channels, Convert convert) {
+  const I32 half = all<I32>(1 << (blend.shift - 1));
+  with_pairs(blend.taps, [&](auto pairs) {
+    for (int c = 0; c < channels; ++c) {
+      const auto [start, affine, out] = targets[c];
+      const float scale = affine->scale[0], bias = affine->bias[0];
+      for (ptrdiff_t x = 0; x < count; x += kBytes) {
+        I32 sums[4] = {half, half, half, half};
+        add_rows(blend, pairs(), start + x, sums);
+        const auto values = [&](int i) {
+          const F32 sample = to_floats(shift_down(sums[i], blend.shift));
+          return I16(min(max(sample, F32{}), all<F32>(255)) * scale + bias);
+        };
+        I16 in_order[4];
+        for (int i = 0; i < 2; ++i) {
+          const I16 a = values(2 * i), b = values(2 * i + 1);
+          const int first = kParts > 1 ? i : 2 * i;
+          in_order[first] = first_parts(a, b), in_order[first + kParts] = last_parts(a, b);
+        }
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) {
+          stream<kSize * kInts>(out + (x + i * kInts) * kSize, convert(F32(in_order[i])));
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
@@ -124,6 +154,19 @@ void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
     return normalized_at(in + i, length, affine, phase);
   };
   write(element, values, count, past_cache, out);
+}
+
+[[gnu::flatten]] void blend_and_stream(const RowBlend& blend, int count,
+                                       const ChannelTarget* targets, int channels,
+                                       Element element) {
+  if (element == Element::kFloat32) {
+    stream_blend<4>(blend, count, targets, channels, [](F32 floats) { return U8(floats); });
+  } else if (element == Element::kFloat16) {
+    stream_blend<2>(blend, count, targets, channels, [](F32 floats) { return to_float16(floats); });
+  } else {
+    stream_blend<2>(blend, count, targets, channels,
+                    [](F32 floats) { return to_bfloat16(floats); });
+  }
 }
 
 [[gnu::flatten]] void mix_values(Weighted<float> rows, int count, Element element, bool past_cache,

@@ -1,4 +1,4 @@
-#include "kernels/vector/vectors.h"
+#include "kernels/vector/blend.h"
 #include "pixels/filter.h"
 
 namespace ofpipe::OFPIPE_LEVEL {
@@ -8,16 +8,6 @@ static_assert(Filter::kGroup == kWidestVector);
 
 // Rounding the last bit away after packing spares adding a half to each sum.
 OFPIPE_INLINE I16 halved(I16 doubled) { return multiply_rounded(doubled, all<I16>(1 << 14)); }
-
-// Calls `work` with the number of pairs of taps as a constant, where it is a usual one.
-template <int kPairs = 1, class Work>
-OFPIPE_INLINE void with_pairs(int taps, Work work) {
-  if constexpr (kPairs > 4) {
-    work([taps] { return (taps + 1) / 2; });
-  } else {
-    taps <= 2 * kPairs ? work([] { return kPairs; }) : with_pairs<kPairs + 1>(taps, work);
-  }
-}
 
 // `sum(plane, first, quad)` gives the sums of that quad of four outputs from `first` on, and in
 // each further part those 16 outputs later. So packing puts them in order.
@@ -114,22 +104,13 @@ void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint
   resize_planes<1>(filter, in, out);
 }
 
-[[gnu::flatten]] void blend_rows(const uint8_t* const* __restrict rows,
-                                 const int16_t* __restrict weights, int taps, int shift, int count,
-                                 uint8_t* __restrict out) {
-  with_pairs(taps, [&](auto pairs) {
+[[gnu::flatten]] void blend_rows(const RowBlend& given, int count, uint8_t* __restrict out) {
+  const RowBlend blend = given;
+  with_pairs(blend.taps, [&](auto pairs) {
     for (ptrdiff_t x = 0; x < count; x += kBytes) {
       I32 sums[4] = {};
-      for (int t = 0; t < 2 * pairs(); t += 2) {
-        const I16 pair = I16(all<I32>(load<int32_t>(weights + t)));
-        const U8 upper = load<U8>(rows[t] + x), lower = load<U8>(rows[t + 1] + x);
-        const U8 left = zip_low(upper, lower), right = zip_high(upper, lower);
-        sums[0] = add_dot(sums[0], widen_low(left), pair);
-        sums[1] = add_dot(sums[1], widen_high(left), pair);
-        sums[2] = add_dot(sums[2], widen_low(right), pair);
-        sums[3] = add_dot(sums[3], widen_high(right), pair);
-      }
-      for (I32& sum : sums) sum = shift_down(sum, shift - 1);
+      add_rows(blend, pairs(), x, sums);
+      for (I32& sum : sums) sum = shift_down(sum, blend.shift - 1);
       store(out + x, pack_unsigned(halved(pack_signed(sums[0], sums[1])),
                                    halved(pack_signed(sums[2], sums[3]))));
     }
