@@ -11,9 +11,9 @@ namespace ofpipe {
 constexpr int kLanes = 16;
 
 // A lane decodes a *piece* of whole MCUs at a time. Positions count its coefficients in scan order.
-constexpr int kLanePositions = (1 << 16) / kLanes;
-constexpr int kPieceBlocks =
-    kLanePositions / 64 - 1;  // the very last place takes what is of no use
+constexpr int kPieceBlocks = 128;
+constexpr int kLanePositions =
+    64 * kPieceBlocks + 32;  // the spare ones spread the lanes over the cache's sets
 static_assert(kPieceBlocks >= kMaxBlocksPerMcu);
 
 // Which table comes next, by the place in its MCU of the last symbol's block. A block's number
@@ -39,10 +39,11 @@ struct Lanes {
   alignas(32) int16_t last[kLanes];          // the position of the last symbol; -1 before the first
   alignas(32) int16_t end[kLanes];           // a lane stands still once `last` is here
 
-  // The blocks of each lane's piece, in natural order. They must start as zeros.
+  // The blocks of each lane's piece, in natural order. They must start as zeros. Position -1 takes
+  // what is of no use.
   alignas(64) int16_t coefficients[kLanes * kLanePositions];
 
-  int16_t* blocks(int lane) { return coefficients + lane * kLanePositions; }
+  int16_t* blocks(int lane) { return coefficients + 32 + lane * kLanePositions; }
   uint32_t& bit(int lane) { return bits[lane & 1][lane >> 1]; }
 
   int table_start(int lane) const {

@@ -28,7 +28,7 @@ Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect windo
   lanes_.bit_count = static_cast<uint32_t>(scan.bits->bit_count());
   for (int lane = 0; lane < kLanes; ++lane) {
     // The last window may have ended early.
-    if (busy_ >> lane & 1) std::fill_n(lanes_.blocks(lane), kLanePositions, 0);
+    if (busy_ >> lane & 1) std::fill_n(lanes_.blocks(lane), 64 * kPieceBlocks, 0);
     lanes_.last[lane] = lanes_.end[lane] = 0;
   }
   busy_ = 0;

@@ -118,33 +118,31 @@ class Pending {
     store(&values_[step % kRows][first], values);
   }
 
-  // Of this step and the one before. A position of all ones stays as it is.
+  // Of this step and the one before. A position of -1 stays as it is.
   OFPIPE_INLINE void set_places(int step, int first, const U16 (&positions)[2]) {
     static constexpr Reordering kReordering;
-    static constexpr uint16_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const ByteTable<32> changes(kReordering.changes);
     const U8 in_block = pack_unsigned(I16(positions[0] & 63), I16(positions[1] & 63));
     const U8 change = changes[min(in_block, in_block ^ 63)];
-    const U16 starts = (load<U16>(kNumbers) + all<U16>(first)) * kLanePositions;
-    store(&places_[(step - 1) % kRows][first], (positions[0] ^ U16(widen_low(change))) | starts);
-    store(&places_[step % kRows][first], (positions[1] ^ U16(widen_high(change))) | starts);
+    store(&places_[(step - 1) % kRows][first], positions[0] ^ U16(widen_low(change)));
+    store(&places_[step % kRows][first], positions[1] ^ U16(widen_high(change)));
   }
 
-  OFPIPE_INLINE void place(int step, int from, int16_t* coefficients) {
+  OFPIPE_INLINE void place(int step, int from, Lanes& lanes) {
     asm("" : "+m"(*this));
     const int row = step % kRows;
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (int first = from; first < from + kShorts; first += 8) {
-      size_t places[8];
+      ptrdiff_t places[8];
       for (int i = 0; i < 8; ++i) places[i] = places_[row][first + i];
       for (int i = 0; i < 8; ++i) asm("" : "+r"(places[i]));
-      for (int i = 0; i < 8; ++i) coefficients[places[i]] = values_[row][first + i];
+      for (int i = 0; i < 8; ++i) lanes.blocks(first + i)[places[i]] = values_[row][first + i];
     }
   }
 
  private:
   static constexpr int kRows = 4;
-  alignas(32) uint16_t places_[kRows][kLanes];
+  alignas(32) int16_t places_[kRows][kLanes];
   alignas(32) int16_t values_[kRows][kLanes];
 };
 
@@ -157,27 +155,26 @@ class Pending {
     Round rounds[kGroups];  // which wait for their look-ups together
     U16 positions[kGroups][2];
     alignas(32) uint16_t entries[kGroups][kShorts];
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (int g = 0; g < kGroups; ++g) rounds[g].start(lanes, g * kShorts, entries[g]);
 #pragma GCC unroll 8
     for (int step = 0; step < kSteps; ++step) {
-#pragma GCC unroll 4
+#pragma GCC unroll 2
       for (int g = 0; g < kGroups; ++g) {
         I16 values;
         rounds[g].step(lanes, g * kShorts, step == kSteps - 1, positions[g][step % 2], values);
         pending.set_values(step, g * kShorts, values);
         if (step % 2) pending.set_places(step, g * kShorts, positions[g]);
-        pending.place(step + kSteps - 2, g * kShorts, lanes.coefficients);
+        pending.place(step + kSteps - 2, g * kShorts, lanes);
       }
     }
     stopped = 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (int g = 0; g < kGroups; ++g)
       stopped |= rounds[g].finish(lanes, g * kShorts) << g * kShorts;
   }
   for (int step = kSteps - 2; step < kSteps; ++step) {
-    for (int first = 0; first < kLanes; first += kShorts)
-      pending.place(step, first, lanes.coefficients);
+    for (int first = 0; first < kLanes; first += kShorts) pending.place(step, first, lanes);
   }
   return stopped & busy;
 }
