@@ -50,9 +50,10 @@ def chain(
         yield len(call(normalize, images, call(coin)))
 
 
-def print_modules(data: Path, batch_size: int, threads: int) -> None:
+def print_modules(data: Path, batch_size: int) -> None:
+    """With one thread, since modules with more work ahead."""
     spent: Counter[str] = Counter()
-    batches = chain(data, batch_size, threads, spent)
+    batches = chain(data, batch_size, 1, spent)
     for _ in range(20):
         next(batches)
     spent.clear()
@@ -65,7 +66,7 @@ def print_modules(data: Path, batch_size: int, threads: int) -> None:
 
 def print_chain(photos: harness.Photos, args: argparse.Namespace) -> None:
     setup = args.batch_size, args.threads
-    print_modules(photos.indexed[0], *setup)
+    print_modules(photos.indexed[0], args.batch_size)
     contenders = {
         "ofpipe.nn, indexed": lambda: chain(photos.indexed[0], *setup),
         "DALI CPU": lambda: peers.dali(photos, *setup),

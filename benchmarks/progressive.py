@@ -1,6 +1,7 @@
 """The photos as progressive JPEG beside DALI's CPU operators, and after `convert --baseline`."""
 
 import tempfile
+import warnings
 from pathlib import Path
 
 import harness
@@ -30,7 +31,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         files, rewritten = Path(scratch, "files"), Path(scratch, "rewritten")
         save_progressive(args.photos, files)
-        ofpipe.convert(files, rewritten, baseline=True)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # its doubts about the classes
+            ofpipe.convert(files, rewritten, baseline=True)
         with harness.prepared(args.photos) as baseline, harness.prepared(files) as progressive:
             contenders = {
                 "progressive": loader(progressive.indexed),

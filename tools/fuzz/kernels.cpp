@@ -62,12 +62,13 @@ struct Taps {
 
   Taps(Choices& choose, int length, bool fixed_point) {
     const int outputs = 1 + choose.below(40), taps = fixed_point ? 2 : 1 + choose.below(7);
+    const bool is_even = choose.below(2);  // as in a real resize
     const auto append = [&](auto value) {
       rows.resize(rows.size() + sizeof value);
       std::memcpy(&rows[rows.size() - sizeof value], &value, sizeof value);
     };
     for (int i = 0; i < outputs; ++i) {
-      append(int32_t{choose.below(length + taps + 1) - taps});
+      append(int32_t{is_even ? i * length / outputs : choose.below(length + taps + 1) - taps});
       const int share = choose.below(2049);
       for (int t = 0; t < taps; ++t) {
         append(fixed_point ? static_cast<float>(t ? share : 2048 - share)

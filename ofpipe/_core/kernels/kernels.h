@@ -66,6 +66,22 @@ struct PixelTaps {
   const float* weights;   // by group of outputs, then tap, then output, kMostChannels times each
 };
 
+// The same by sample, which leaves no lane idle for three channels. Each four samples find all
+// their taps within 16 bytes.
+struct SampleTaps {
+  static constexpr int kGroup = 8, kMostTaps = 4;
+  static constexpr uint32_t kZeros = 0x80808000;  // what a shuffle puts above a byte
+
+  struct Tap {               // of a group
+    uint32_t bytes[kGroup];  // kZeros, plus the place among those 16
+    float weights[kGroup];
+  };
+
+  int groups, count;
+  const int32_t* starts;  // of those bytes
+  const Tap* taps;        // by group, then tap
+};
+
 // How a weighted sum of rows becomes a sample: sum * scale + bias, rounded to even and clipped.
 // In `fixed_point`, the weights of both axes are whole numbers from 0 to 2048, and each term
 // loses bits as in OpenCV's bilinear resize.

@@ -32,6 +32,7 @@ OFPIPE_KERNEL(vector, void, blend_and_stream,
                Element element))
 // The two passes of Resampler. Its rows of floats have room for whole vectors too.
 OFPIPE_KERNEL(vector, void, sum_pixels, (const PixelTaps& taps, const uint8_t* in, float* out))
+OFPIPE_KERNEL(vector, void, sum_samples, (const SampleTaps& taps, const uint8_t* in, float* out))
 OFPIPE_KERNEL(vector, void, sum_rows,
               (const float* const* rows, const float* weights, int taps, Rounding rounding,
                int count, uint8_t* out))

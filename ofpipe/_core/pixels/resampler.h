@@ -1,6 +1,7 @@
 // Resizes a whole 8-bit image with interleaved channels by given taps, in OpenCV's arithmetic.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "kernels/kernels.h"
@@ -27,11 +28,12 @@ class Resampler {
 
  private:
   PixelTaps spread(const TapTable& across, int channels);
+  std::optional<SampleTaps> pack(const TapTable& across, int channels);
 
   std::vector<int32_t> starts_, held_;
   std::vector<float> column_weights_, row_weights_;
   std::vector<const float*> rows_;
-  Scratch source_, ring_, result_;
+  Scratch sample_taps_, source_, ring_, result_;
 };
 
 }  // namespace ofpipe

@@ -49,6 +49,20 @@ void sum_pixels(const PixelTaps& taps, const uint8_t* in, float* out) {
   }
 }
 
+void sum_samples(const SampleTaps& taps, const uint8_t* in, float* out) {
+  const SampleTaps::Tap* tap = taps.taps;
+  for (int group = 0; group < taps.groups; ++group, out += SampleTaps::kGroup) {
+    float sums[SampleTaps::kGroup] = {};
+    for (int t = 0; t < taps.count; ++t, ++tap) {
+      for (int i = 0; i < SampleTaps::kGroup; ++i) {
+        sums[i] += in[taps.starts[2 * group + i / 4] + static_cast<int>(tap->bytes[i] & 15)] *
+                   tap->weights[i];
+      }
+    }
+    std::copy_n(sums, SampleTaps::kGroup, out);
+  }
+}
+
 void sum_rows(const float* const* rows, const float* weights, int taps, Rounding rounding,
               int count, uint8_t* out) {
   for (int x = 0; x < count; x += kWidth) {

@@ -35,6 +35,24 @@ void sum_pixels_of(const PixelTaps taps, const uint8_t* in, float* out) {
   }
 }
 
+template <int kTaps>
+void sum_samples_of(const SampleTaps taps, const uint8_t* in, float* out) {
+  const int32_t* starts = taps.starts;
+  for (const SampleTaps::Tap* tap = taps.taps; tap < taps.taps + taps.groups * kTaps;
+       tap += kTaps) {
+    for (int i = 0; i < SampleTaps::kGroup; i += kInts, starts += kParts, out += kInts) {
+      const U8 bytes = load_parts<U8>([&](int part) { return in + starts[part]; });
+      const auto product = [&](int t) {
+        return to_floats(shuffle(bytes, load<U8>(tap[t].bytes + i))) *
+               load<F32>(tap[t].weights + i);
+      };
+      F32 sum = product(0);
+      for (int t = 1; t < kTaps; ++t) sum += product(t);
+      store(out, sum);
+    }
+  }
+}
+
 inline U8 sum_fixed_point(const float* const* rows, const float* weights, int taps, int x) {
   U16 sums[2] = {all<U16>(2), all<U16>(2)};
   for (int t = 0; t < taps; ++t) {
@@ -68,6 +86,12 @@ inline U8 sum_floats(const float* const* rows, const float* weights, int taps, R
   if (taps.count == 5) return sum_pixels_of<5>(taps, in, out);
   if (taps.count == 6) return sum_pixels_of<6>(taps, in, out);
   sum_pixels_of<0>(taps, in, out);
+}
+
+void sum_samples(const SampleTaps& taps, const uint8_t* in, float* out) {
+  constexpr decltype(&sum_samples_of<1>) kByTaps[SampleTaps::kMostTaps] = {
+      sum_samples_of<1>, sum_samples_of<2>, sum_samples_of<3>, sum_samples_of<4>};
+  kByTaps[taps.count - 1](taps, in, out);
 }
 
 void sum_rows(const float* const* rows, const float* weights, int taps, Rounding rounding,
