@@ -1,7 +1,6 @@
 """This tree beside an earlier commit, in alternating rounds, and the cost of fields."""
 
 import argparse
-import inspect
 import json
 import subprocess
 import sys
@@ -53,8 +52,7 @@ def serve(package: str) -> None:
     def measure(
         what: str, data: list[str], size: int, threads: int, seconds: float, **options: Any
     ) -> float:
-        if "index_dir" in inspect.signature(ofpipe.ImageLoader).parameters:
-            options["index_dir"] = False  # or data without an index would soon have one
+        options |= harness.without_new_index(ofpipe.ImageLoader)
 
         def loader() -> Iterator[int]:
             return harness.endless(ofpipe.ImageLoader(data, size, num_threads=threads, **options))

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import inspect
 import re
 import statistics
 import subprocess
@@ -59,6 +60,11 @@ def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
             labels.append(int(record["class/label"][0]))
         times = -(-least_epoch // len(files))
         yield Photos(files * times, labels * times, [indexed] * times, [unindexed] * times)
+
+
+def without_new_index(reader: type) -> dict[str, Any]:
+    """Arguments that keep unindexed data so. Earlier commits neither make an index nor take them."""
+    return {"index_dir": False} if "index_dir" in inspect.signature(reader).parameters else {}
 
 
 def endless(loader: Iterable[Any]) -> Iterator[int]:

@@ -26,7 +26,7 @@ def chain(
         random_shuffle=True,
         shuffle_after_epoch=True,
         num_threads=threads,
-        index_dir=False,
+        **harness.without_new_index(nn.OFRecordReader),
     )
     labels = nn.OFRecordRawDecoder("class/label", (), torch.int32)
     decoder = nn.OFRecordImageDecoderRandomCrop("encoded", "RGB", num_threads=threads)
