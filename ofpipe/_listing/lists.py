@@ -22,7 +22,7 @@ from ofpipe._listing.interface import (
 )
 from ofpipe._listing.list_table import Table
 from ofpipe._listing.masks import mask_folders_beside
-from ofpipe._listing.names import folder_of, stem_of
+from ofpipe._listing.names import folder_of, plain, stem_of
 from ofpipe._listing.places import EMPTY, Files, Places
 from ofpipe._listing.roots import Candidates, Find, Root, choose_root, given_root
 from ofpipe._listing.spool import Spool
@@ -131,8 +131,13 @@ class ListSource(ImageSource):
         return labelling, []
 
     def _by_folder(self, choices: Choices) -> Labelling:
-        wrapper = wrapper_of(self.names)
-        paths = [name.lstrip("/").removeprefix(wrapper) for name in self.names]
+        # A missing file, and a path with two dots in it, are still spelled as in the list.
+        paths = [
+            plain(name.replace("\\", "/") if row in self.faults else name)
+            for row, name in enumerate(self.names)
+        ]
+        wrapper = wrapper_of(paths)
+        paths = [path.removeprefix(wrapper) for path in paths]
         labelling = label_by_folder(paths, (), choices)
         if labelling.origin and NO_LABEL in labelling.labels:
             cause = "it lies in no class folder, as the others do; --no-labels stores no labels"

@@ -1,7 +1,9 @@
 """Image files that are named one by one, or by a pattern."""
 
 import os
+import re
 from collections.abc import Sequence
+from functools import cache
 
 from ofpipe._base.errors import DataError
 from ofpipe._listing.files import file_status, read_file
@@ -10,6 +12,8 @@ from ofpipe._listing.interface import BY_FOLDER, NO_LABEL, Choices, ImageSource,
 from ofpipe._listing.places import Files, Places
 from ofpipe._listing.spool import Spool
 from ofpipe._listing.texts import Texts
+
+_DETOUR = re.compile(r"/\.{0,2}/")
 
 
 class PathListSource(ImageSource):
@@ -21,7 +25,7 @@ class PathListSource(ImageSource):
         super().__init__()
         if choices.root or choices.keys.image or choices.keys.label not in (None, BY_FOLDER):
             raise ValueError("image files take neither --root, --image-key nor a column as labels")
-        self._prefix, paths = split_common_folder(paths)
+        self._prefix, paths = split_common_folder(_without_detours(paths))
         self.names = Texts(paths)
         for row, name in enumerate(() if choices.in_place else paths):
             size, version, fault = file_status(self._prefix + name)
@@ -44,6 +48,21 @@ class PathListSource(ImageSource):
 
     def error(self, row: int, cause: str) -> DataError:
         return DataError(cause, filename=self._prefix + self.names[row])
+
+
+def _without_detours(paths: Sequence[str]) -> Sequence[str]:
+    """Below the folder that all share, a step such as ./ or ../ would be taken for a class."""
+    start = os.path.commonprefix([min(paths), max(paths)]).rfind("/") + 1  # noqa: RUF071
+    if not _DETOUR.search("".join(f"/{path[start:]}\0" for path in paths)):
+        return paths
+
+    @cache
+    def direct(folder: str) -> str:
+        plain, real = os.path.abspath(folder), os.path.realpath(folder)
+        # Behind a link, .. leads elsewhere than the text says.
+        return "/" + (plain if os.path.realpath(plain) == real else real).lstrip("/")
+
+    return [os.path.join(direct(folder), name) for folder, name in map(os.path.split, paths)]
 
 
 def split_common_folder(paths: Sequence[str]) -> tuple[str, Sequence[str]]:

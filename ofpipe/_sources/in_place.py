@@ -193,15 +193,22 @@ def _listed(locations: list[str], choices: Choices) -> ImageSource:
             "or mounted disk; for remote storage, make parts with `ofpipe convert`"
         )
     # To expand a million paths would take a look at each file. A missing one is a bad sample.
-    are_plain = len(locations) > 1 and not any(
-        _PATTERN.search(path) and not os.path.exists(path) for path in locations[:_MOST_PATTERNS]
-    )
+    are_plain = len(locations) > 1 and not any(map(_is_pattern, locations[:_MOST_PATTERNS]))
     if are_plain and not choices.label_file and all(map(is_image_name, locations)):
         return PathListSource(locations, choices)
     listing = recognition.open_source(locations, None, choices)
     if not len(listing):
         raise DataError("the dataset is empty: it has no images", part=locations[0])
     return listing
+
+
+def _is_pattern(path: str) -> bool:
+    """The name of a file or folder that exists may hold brackets too."""
+    while _PATTERN.search(path) and not os.path.exists(path):
+        path, name = os.path.split(path)
+        if _PATTERN.search(name):
+            return True
+    return False
 
 
 class ListedRecord:

@@ -137,3 +137,35 @@ def test_a_block_shuffle_has_each_sample_once(kind, tmp_path):
     loader = loader_of(make(kind, tmp_path), shuffle="block", block_size=4)
     numbers = torch.cat([batch[2] for batch in loader]).tolist()
     assert sorted(numbers) == list(range(21)) != numbers
+
+
+@pytest.mark.parametrize(
+    "spelling", ["p/./dog/2.jpg", "p//dog/2.jpg", "p/cat/../dog/2.jpg", "link/../dog/2.jpg"]
+)
+def test_the_spelling_of_a_path_does_not_change_its_label(spelling):
+    put({"p/cat/1.jpg": small(1), "p/dog/2.jpg": small(2), "p/dog/3.jpg": small(3)})
+    Path("link").symlink_to("p/cat")
+    paths = ["p/cat/1.jpg", spelling, "p/dog/3.jpg"]
+    ofpipe.convert(paths, "data", keep_order=True, num_threads=1)
+    for dataset in ofpipe.InPlaceDataset(paths), ofpipe.OFRecordDataset("data"):
+        assert dataset.classes == ["cat", "dog"]
+        assert dataset.column("class/label").tolist() == [0, 1, 1]
+        assert dataset[1]["encoded"] == [small(2)]
+
+
+@pytest.mark.parametrize(
+    "odd", ["./p/dog/so...jpg", "./p/dog/gone.jpg", "p\\dog\\gone.jpg", "p/cat/../dog/2.jpg"]
+)
+def test_the_spelling_of_a_line_does_not_change_its_label(odd):
+    put(photos_named(["p/cat/1.jpg", "p/dog/2.jpg", "p/dog/so...jpg"]))
+    put({"l.txt": lines("./p/cat/1.jpg", "./p/dog/2.jpg", odd)})
+    dataset = ofpipe.InPlaceDataset("l.txt")
+    assert (dataset.classes, dataset.column("class/label").tolist()) == (["cat", "dog"], [0, 1, 1])
+
+
+def test_a_missing_file_is_a_bad_sample_though_its_folder_looks_like_a_pattern():
+    put(photos_named(["p [1]/cat/1.jpg", "p [1]/dog/2.jpg"]))
+    dataset = ofpipe.InPlaceDataset(["p [1]/cat/1.jpg", "p [1]/dog/gone.jpg", "p [1]/dog/2.jpg"])
+    assert dataset.column("class/label").tolist() == [0, 1, 1]
+    with pytest.raises(ofpipe.DataError, match=r"gone\.jpg"):
+        dataset[1]
