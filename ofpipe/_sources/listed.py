@@ -1,6 +1,7 @@
 """The source for an InPlaceDataset: its images, with the listing's labels and other fields."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -40,19 +41,23 @@ class ListedSource(FileSource):
         return f"{len(self)} images in place, fingerprint {self.dataset._fingerprint}"
 
     def store_index_in(self, folder: Path) -> None:
-        if self._may_have_class_folders():
-            data, real = (Path(os.path.realpath(p)) for p in (self._pieces.paths.folder, folder))
-            if data in real.parents and not (data / real.relative_to(data).parts[0]).exists():
-                warn(f"a new folder {folder} would be a class, so the index goes into {data}")
-                folder = data
+        real = Path(os.path.realpath(folder))
+        existing = next(place for place in (real, *real.parents) if os.path.exists(place))
+        if existing != real and str(existing) in self._folders_of_classes():
+            warn(f"a new folder {folder} would be a class, so the index goes into {existing}")
+            folder = existing
         super().store_index_in(folder)
 
-    def _may_have_class_folders(self) -> bool:
+    def _folders_of_classes(self) -> set[str]:
+        """The real paths of those that may hold class folders, judged by some of the images."""
         if isinstance(self._pieces, ArchiveMembers):
-            return False
+            return set()
         paths = self._pieces.paths
         folders = {folder_of(paths.name(i)) for i in range(0, len(paths), len(paths) // 64 + 1)}
-        return self.dataset._is_folder or (len(folders) > 1 and "/" not in "".join(folders))
+        found = {above for above, count in Counter(map(folder_of, folders)).items() if count > 1}
+        if self.dataset._is_folder:
+            found.add("")
+        return {os.path.realpath(paths.folder + name) for name in found}
 
     def spans(self, numbers: Integers) -> Integers:
         others = [self.dataset._others[key].take(numbers) for key in self._wanted]

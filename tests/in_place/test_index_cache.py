@@ -224,3 +224,21 @@ def test_the_index_does_not_grow_with_the_epochs(folder, cache_folder):
     for options in {}, {"backend": "pillow"}, {"fields": ["encoded"]}:
         walked(loader_of(folder, **options))
     assert files_in(cache_folder) == before
+
+
+def test_an_index_among_class_folders_below_a_lists_root_is_no_class(tmp_path):
+    make("folder", tmp_path / "train")
+    (tmp_path / "l.txt").write_text("".join(f"train/{name}\n" for name in FILES))
+    with pytest.warns(UserWarning, match="would be a class"):
+        loader = loader_of(tmp_path / "l.txt", index_dir=tmp_path / "train/index")
+    walked(loader)
+    assert walked(loader) == 0
+    assert ImageFolder(tmp_path / "train").classes == ["ant", "bee", "cow"]
+
+
+def test_a_pipe_in_the_place_of_an_indexed_file_is_a_bad_sample(folder):
+    walked(loader := loader_of(folder))
+    (folder / "bee/p08.jpg").unlink()
+    os.mkfifo(folder / "bee/p08.jpg")
+    with pytest.raises(ofpipe.DataError, match=r"p08\.jpg.*no regular file"):
+        list(loader)

@@ -35,6 +35,14 @@ std::vector<size_t> starts_of(const std::string& paths) {
   return starts;
 }
 
+int read_once(const char* name, int flags, int64_t offset, size_t length, uint8_t* out) {
+  const int descriptor = open(name, O_RDONLY | O_CLOEXEC | flags);
+  if (descriptor < 0) return errno;
+  const int error = read_fully(descriptor, offset, length, out);
+  close(descriptor);
+  return error;
+}
+
 }  // namespace
 
 Descriptors::Descriptors(std::string paths, int allowed, Paging paging)
@@ -85,17 +93,20 @@ int Descriptors::read_path(size_t path, int64_t offset, size_t length, uint8_t* 
 
 int Descriptors::open_and_read(size_t path, int64_t offset, size_t length, uint8_t* out) {
   const char* name = &paths_[path_starts_[path]];
-  char joined[PATH_MAX];
   if (!paging_.folder.empty()) {
+    char joined[PATH_MAX];
     if (snprintf(joined, PATH_MAX, "%s%s", paging_.folder.c_str(), name) >= PATH_MAX) {
       return ENAMETOOLONG;
     }
-    name = joined;
+    // A pipe in an image's place would wait for a writer for ever. A file that is leased or
+    // offline answers EAGAIN, and is worth waiting for.
+    const int error = read_once(joined, O_NONBLOCK, offset, length, out);
+    return error == EAGAIN ? read_once(joined, 0, offset, length, out) : error;
   }
   const int descriptor = open(name, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return errno;
   const int error = read_fully(descriptor, offset, length, out);
-  if (error != 0 || !paging_.folder.empty() || !keep_open(path, descriptor)) close(descriptor);
+  if (error != 0 || !keep_open(path, descriptor)) close(descriptor);
   return error;
 }
 
