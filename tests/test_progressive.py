@@ -225,6 +225,23 @@ def test_convert_rewrites_them_without_loss(tmp_path):
         np.testing.assert_array_equal(image, pillow_image(before))
 
 
+def test_stray_bytes_in_the_header_cost_no_quality(tmp_path):
+    clean = [progressive(40, 30), jpeg(40, 30), jpeg(40, 30, 0, "gray")]
+    files = [
+        data.replace(marker, stray + marker, 1)
+        for data in clean
+        for marker, stray in [(b"\xff\xdb", b"\0\0"), (b"\xff\xda", b"abc\xff\0")]
+    ]
+    for before, after in zip(files, converted(tmp_path, files), strict=True):
+        np.testing.assert_array_equal(pillow_image(after), pillow_image(before))
+
+
+def test_a_jpeg_inside_another_file_is_not_taken_for_it(tmp_path):
+    outer = encode(Image.new("RGB", (40, 30)), "BMP")  # nothing in it looks like a marker
+    (after,) = converted(tmp_path, [outer + progressive(16, 16)])
+    assert pillow_image(after).size == (40, 30)
+
+
 def test_the_new_tables_are_as_good_as_libjpegs(tmp_path):
     (after,) = converted(tmp_path, [progressive(160, 160)])
     assert len(after) <= len(jpeg(160, 160, optimize=True)) + 10 < len(jpeg(160, 160))

@@ -91,6 +91,21 @@ void add_segment(File& file, int marker, const File& body) {
   add_segment(file, marker, Bytes{body.data(), body.size()});
 }
 
+// Without the stray bytes that some programs leave between the segments before the first scan.
+// Empty for a file that is no JPEG.
+File with_tidy_header(Bytes old) {
+  SegmentReader reader(old);
+  if (!reader.is_tidy()) return {};
+  File file = {0xFF, kStartOfImage};
+  for (Segment segment; reader.next(segment);) {
+    add_segment(file, segment.marker, segment.body);
+    if (segment.marker == kStartOfScan) break;
+  }
+  const Bytes rest = reader.rest();
+  file.insert(file.end(), rest.data, rest.data + rest.size);
+  return file;
+}
+
 bool stays_true(const Segment& metadata, bool was_gray) {
   // It points to further pictures, which are left behind.
   if (metadata.marker == kApp2 && metadata.starts_with("MPF\0")) return false;
@@ -119,7 +134,9 @@ File copy_headers(Bytes old, bool was_gray, File& file) {
 
 }  // namespace
 
-std::optional<File> as_baseline(const Kernels& kernels, Bytes old, size_t most_scans) {
+std::optional<File> as_baseline(const Kernels& kernels, Bytes given, size_t most_scans) {
+  const File tidy = with_tidy_header(given);
+  const Bytes old = {tidy.data(), tidy.size()};
   Header header;
   ScanList list;
   if (!parse_frame(old, header) || !list.assign(kernels, old, most_scans)) return {};
