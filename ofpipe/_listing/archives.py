@@ -26,6 +26,7 @@ from ofpipe._listing.texts import Texts
 from ofpipe._listing.unreadable import cause_by_content, explained
 
 _DEEPEST = 4  # a zip can hold itself
+_MOST_LINKS = 40  # in a row, as on Linux
 
 
 class Archive(NamedTuple):
@@ -270,7 +271,12 @@ def _is_hidden(name: str) -> bool:
 
 def _files_behind(links: list[tuple[str, str]], files: list[str]) -> Iterator[tuple[str, str]]:
     """A link to a folder stands for a link to each file in it, unless it is a loop."""
+    targets, own = dict(links), set(files)
     for name, target in links:
+        for _ in range(_MOST_LINKS):
+            if target in own or target not in targets:
+                break
+            target = targets[target]
         inside = files[bisect_left(files, f"{target}/") : bisect_left(files, f"{target}0")]
         if inside and not name.startswith(f"{target}/"):
             yield from ((name + path.removeprefix(target), path) for path in inside)

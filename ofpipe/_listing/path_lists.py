@@ -53,14 +53,19 @@ class PathListSource(ImageSource):
 def _without_detours(paths: Sequence[str]) -> Sequence[str]:
     """Below the folder that all share, a step such as ./ or ../ would be taken for a class."""
     start = os.path.commonprefix([min(paths), max(paths)]).rfind("/") + 1  # noqa: RUF071
-    if not _DETOUR.search("".join(f"/{path[start:]}\0" for path in paths)):
-        return paths
+    has_detours = _DETOUR.search("".join(f"/{path[start:]}\0" for path in paths))
+    return _absolute(paths) if has_detours else paths
+
+
+def _absolute(paths: Sequence[str]) -> list[str]:
+    """As os.path.abspath, which takes link/.. for the folder that holds the link."""
 
     @cache
     def direct(folder: str) -> str:
-        plain, real = os.path.abspath(folder), os.path.realpath(folder)
-        # Behind a link, .. leads elsewhere than the text says.
-        return "/" + (plain if os.path.realpath(plain) == real else real).lstrip("/")
+        plain = os.path.abspath(folder)
+        if ".." in folder and os.path.realpath(plain) != (real := os.path.realpath(folder)):
+            return real
+        return "/" + plain.lstrip("/")
 
     return [os.path.join(direct(folder), name) for folder, name in map(os.path.split, paths)]
 
@@ -72,5 +77,5 @@ def split_common_folder(paths: Sequence[str]) -> tuple[str, Sequence[str]]:
     if prefix:
         return prefix, [path[len(prefix) :] for path in paths]
     if any(path.startswith(("/", "./", "../")) for path in paths):
-        return split_common_folder([os.path.abspath(path) for path in paths])
+        return split_common_folder(_absolute(paths))
     return "", paths

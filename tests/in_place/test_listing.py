@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import tarfile
 import warnings
 from pathlib import Path
 
@@ -169,3 +170,25 @@ def test_a_missing_file_is_a_bad_sample_though_its_folder_looks_like_a_pattern()
     assert dataset.column("class/label").tolist() == [0, 1, 1]
     with pytest.raises(ofpipe.DataError, match=r"gone\.jpg"):
         dataset[1]
+
+
+def test_a_shard_behind_a_link_is_read_where_it_was_listed():
+    shards = {"p/a.tar": 1, "a.tar": 2, "p/deep/b.tar": 3}
+    put({name: tar_of({"0.jpg": small(i), "0.cls": b"%d" % i}) for name, i in shards.items()})
+    Path("link").symlink_to("p/deep")
+    dataset = ofpipe.InPlaceDataset(["link/../a.tar", Path("p/deep/b.tar").absolute()])
+    assert [sample["encoded"] for sample in dataset] == [[small(1)], [small(3)]]
+
+
+def test_a_link_in_a_tar_may_lead_to_another():
+    put(photos_named(["p/cat/1.jpg"]) | {"p/dog/2.jpg": small(9)})
+    Path("p/dog/hard.jpg").hardlink_to("p/dog/2.jpg")
+    Path("p/cat/soft.jpg").symlink_to("../dog/hard.jpg")
+    Path("p/cat/softer.jpg").symlink_to("soft.jpg")
+    Path("p/dog/loop.jpg").symlink_to("loop.jpg")
+    with tarfile.open("a.tar", "w") as archive:
+        archive.add("p")
+    dataset = ofpipe.InPlaceDataset("a.tar")
+    assert [dataset[i]["encoded"] for i in (1, 2, 3, 4)] == [[small(9)]] * 4
+    with pytest.raises(ofpipe.DataError, match="no file of the archive"):
+        dataset[5]
