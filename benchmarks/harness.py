@@ -63,7 +63,7 @@ def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
 
 
 def without_new_index(reader: type) -> dict[str, Any]:
-    """Arguments that keep unindexed data so. Earlier commits neither make an index nor take them."""
+    """Arguments that keep unindexed data so. Earlier commits make no index, and take none."""
     return {"index_dir": False} if "index_dir" in inspect.signature(reader).parameters else {}
 
 

@@ -11,7 +11,7 @@ namespace ofpipe {
 constexpr int kLanes = 16;
 
 // A lane decodes a *piece* of whole MCUs at a time. Positions count its coefficients in scan order.
-constexpr int kPieceBlocks = 128;
+constexpr int kPieceBlocks = 96;
 constexpr int kLanePositions =
     64 * kPieceBlocks + 32;  // the spare ones spread the lanes over the cache's sets
 static_assert(kPieceBlocks >= kMaxBlocksPerMcu);
