@@ -33,6 +33,10 @@ def _stretched(image: Any) -> Any:
     return cv2.merge([cv2.normalize(p, None, 0, 255, cv2.NORM_MINMAX) for p in cv2.split(image)])
 
 
+def _pillow_blur(image: Image.Image) -> Image.Image:
+    return image.filter(ImageFilter.GaussianBlur(1.5))
+
+
 def steps() -> dict[str, tuple[Any, Callable[[Any], Any]]]:
     found: dict[str, tuple[Any, Callable[[Any], Any]]] = {
         "a look-up table": (v2.RandomSolarize(128, 1), lambda x: cv2.LUT(x, TABLE)),
@@ -104,7 +108,7 @@ def print_steps(files: list[str], rounds: int) -> None:
     for name, (step, opencv) in steps().items():
         read(step)._draw(draft := Draft(0, np.arange(1), (SIDE, SIDE)))
         ours = partial(engine.apply, operations=draft.programs().operations, out=out)
-        pillow = step if callable(step) else lambda x: x.filter(ImageFilter.GaussianBlur(1.5))
+        pillow = _pillow_blur if isinstance(step, augment.PillowBlur) else step
         work = (ours, planes), (pillow, images), (opencv, arrays)
         times = [[_microseconds(*each) for each in work] for _ in range(rounds)]
         medians = [f"{statistics.median(column):,.0f}" for column in zip(*times, strict=True)]
