@@ -75,19 +75,25 @@ def jpeg_of(image, subsampling, **options):
     return bytes(data)
 
 
-def png(pixels, rows=None):
-    """Of RGB in 8 or 16 bits, as Pillow cannot write it. Its data holds the first `rows`."""
+def png_file(size, bits, color_type, rows):
+    """A PNG around rows of packed bytes, which need not be as many as `size` says."""
 
     def chunk(kind, body):
         return (
             struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
         )
 
-    height, width, _ = pixels.shape
-    header = struct.pack(">II5B", width, height, 8 * pixels.itemsize, 2, 0, 0, 0)
-    lines = b"".join(b"\0" + row.astype(f">u{row.itemsize}").tobytes() for row in pixels[:rows])
+    header = struct.pack(">II5B", *size, bits, color_type, 0, 0, 0)
+    lines = b"".join(b"\0" + row.tobytes() for row in rows)
     chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(lines)), chunk(b"IEND", b"")
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
+
+
+def png(pixels, rows=None):
+    """Of RGB in 8 or 16 bits, as Pillow cannot write it. Its data holds the first `rows`."""
+    height, width, _ = pixels.shape
+    big_endian = pixels[:rows].astype(f">u{pixels.itemsize}")
+    return png_file((width, height), 8 * pixels.itemsize, 2, big_endian)
 
 
 def pillow_image(data):

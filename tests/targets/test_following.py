@@ -1,7 +1,6 @@
 """Masks and boxes against torchvision's tv_tensors on the same windows."""
 
 import io
-import zlib
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from support import (
     pillow_image,
     write_images,
 )
+from targets.helpers import SIZE, TARGETS, samples
 from torchvision import tv_tensors
 from torchvision.ops import box_convert, masks_to_boxes
 from torchvision.transforms import InterpolationMode, v2
@@ -23,8 +23,7 @@ from torchvision.transforms.v2 import functional as tv
 import ofpipe
 from ofpipe import Boxes, DataError, ImageLoader, Mask, Text, View
 
-COUNT, SIZE = 24, (40, 56)
-TARGETS = [Mask("mask", fill=-100), Boxes("xyxy", labels="classes")]
+COUNT = 24
 
 
 def size_of(i):
@@ -65,12 +64,6 @@ def annotated(tmp_path_factory):
 
     files = list(map(image_file, range(COUNT)))
     return write_images(tmp_path_factory.mktemp("annotated"), files, extra=targets)
-
-
-def samples(data, fields=TARGETS, **options):
-    options = {"size": SIZE, "seed": 0, "dtype": torch.uint8} | options
-    loader = ImageLoader(data, 7, fields=fields, with_index=True, with_window=True, **options)
-    return [sample for batch in loader for sample in zip(*batch, strict=True)]
 
 
 def stored(number):
@@ -252,97 +245,6 @@ def test_the_three_formats_agree(annotated):
         torch.testing.assert_close(others, [first, first], rtol=0, atol=1e-3)
 
 
-def gray_png(values, bits):
-    def chunk(kind, data):
-        return (
-            len(data).to_bytes(4, "big") + kind + data + zlib.crc32(kind + data).to_bytes(4, "big")
-        )
-
-    rows = np.packbits(
-        np.unpackbits(values[..., None], axis=2)[..., -bits:].reshape(len(values), -1), axis=1
-    )
-    header = np.array(values.shape[::-1], ">u4").tobytes() + bytes([bits, 0, 0, 0, 0])
-    pixels = zlib.compress(np.pad(rows, [(0, 0), (1, 0)]).tobytes())
-    return (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
-    )
-
-
-@pytest.mark.parametrize("bits", [1, 2, 4])
-def test_masks_of_few_bits_keep_their_values(tmp_path, bits):
-    values = np.random.default_rng(0).integers(2**bits, size=SIZE, dtype=np.uint8)
-    write_images(tmp_path, [jpeg(*SIZE[::-1])], extra=lambda _: {"mask": gray_png(values, bits)})
-    ((_, mask, *_),) = samples(tmp_path, [Mask("mask")], train=False, fit="squash")
-    assert mask.equal(torch.from_numpy(values).long())
-
-
-@pytest.mark.parametrize("bits", [1, 2, 4, 8, 16, "palette"])
-def test_a_mask_keeps_its_values_when_conversion_shrinks_it(tmp_path, bits):
-    count = 256 if bits == "palette" else 2**bits
-    small = np.random.default_rng(0).integers(count, size=(20, 30))
-    values = small.repeat(2, 0).repeat(2, 1).astype(np.uint16 if bits == 16 else np.uint8)
-    image = Image.fromarray(values)
-    if bits == "palette":
-        image.putpalette(bytes(768))
-    mask = gray_png(values, bits) if bits in (1, 2, 4) else encode(image, "PNG")
-    rows = [{"image": jpeg(60, 40), "mask": mask}]
-    ofpipe.convert(rows, tmp_path / "small", max_side=30, image_key="image")
-    ((_, found, *_),) = samples(
-        tmp_path / "small", [Mask("mask")], size=(20, 30), train=False, fit="squash"
-    )
-    np.testing.assert_array_equal(found, small)
-
-
-GOOD = {
-    "mask": encode(
-        Image.fromarray(np.random.default_rng(0).integers(9, size=(20, 30), dtype=np.uint8)), "PNG"
-    ),
-    "xyxy": [1.0, 2, 28, 19],
-    "classes": [3],
-    "txt": "a",
-}
-
-
-@pytest.mark.parametrize(
-    ("bad", "cause"),
-    [
-        (
-            {"mask": encode(Image.new("L", (20, 30)), "PNG")},
-            "'mask': it is 20 x 30, but its image is 30 x 20",
-        ),
-        ({"mask": encode(Image.new("RGB", (30, 20)), "PNG")}, "it has colours"),
-        ({"mask": encode(Image.new("L", (30, 20)))}, "no PNG file"),
-        ({"mask": GOOD["mask"][:120]}, "'mask': truncated"),
-        ({"mask": None}, "'mask'"),
-        ({"xyxy": [1.0, 2, 3]}, "3 numbers, not 4 for each box"),
-        ({"xyxy": [1, 2, float("nan"), 9]}, "not finite"),
-        ({"xyxy": [9, 9, 3, 30]}, "negative size; is its format 'xyxy'"),
-        ({"xyxy": "1 2 3 4"}, "has bytes, not numbers"),
-        ({"classes": [1, 2]}, "1 boxes, but 2 labels"),
-        ({"classes": None}, "1 boxes, but 0 labels"),
-        ({"classes": [1.5]}, "no integer"),
-        ({"txt": b"caf\xe9"}, "'txt' is no UTF-8 text"),
-        ({"txt": None}, "'txt'"),
-    ],
-)
-def test_a_bad_target_is_named_or_skipped_with_its_image(tmp_path, bad, cause):
-    def targets(i):
-        given = GOOD | {"classes": [i], "txt": str(i)} | (bad if i == 2 else {})
-        return {key: value for key, value in given.items() if value is not None}
-
-    write_images(tmp_path, [jpeg(30, 20, i) for i in range(6)], extra=targets)
-    fields = [*TARGETS[::-1], Text("txt")]
-    with pytest.raises(DataError, match=f"record 2, photo2.jpg: .*{cause}"):
-        samples(tmp_path, fields)
-    for train in True, False:
-        found = samples(tmp_path, fields, train=train, fit="squash", flip=False, on_error="skip")
-        assert len(found) == 5 + train
-        for _, boxes, mask, text, number, *_ in found:
-            assert boxes["labels"].tolist() == [int(text)] == [number] != [2] and mask.equal(
-                found[0][2]
-            )
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -374,29 +276,6 @@ def test_a_bad_target_is_named_or_skipped_with_its_image(tmp_path, bad, cause):
 def test_what_cannot_be_followed_is_refused_at_once(annotated, options, message):
     with pytest.raises((ValueError, DataError), match=message):
         ImageLoader(annotated, 4, **{"fields": TARGETS} | options)
-
-
-def test_text_and_dict_batches(tmp_path):
-    captions = ["a cat", "", "\ufeffÜber 猫 🐈\n", "001"]
-    write_images(
-        tmp_path,
-        [jpeg(30, 20, i) for i in range(4)],
-        extra=lambda i: {"txt": captions[i], "all": captions[: i + 1]},
-    )
-    fields = {
-        "text": Text("txt"),
-        "pixel_values": "encoded",
-        "all": Text("all"),
-        "y": "class/label",
-    }
-    options = {"size": 8, "train": False, "with_index": True, "with_window": True}
-    (batch,) = ImageLoader(tmp_path, 4, fields=fields, **options)
-    assert batch.pop("text") == ["a cat", "", "Über 猫 🐈\n", "001"]
-    assert batch.pop("all")[1] == ["a cat", ""]
-    (expected,) = ImageLoader(tmp_path, 4, **options)
-    assert_same_batches(
-        batch, dict(zip(["pixel_values", "y", "index", "window", "flip"], expected, strict=True))
-    )
 
 
 def test_targets_resume_and_need_no_index(annotated, tmp_path):
