@@ -150,9 +150,11 @@ def test_an_index_that_is_being_copied_makes_no_bad_samples(many):
 def test_a_reader_module_loses_no_records_to_a_missing_part(many, shuffle):
     options = {"random_shuffle": shuffle, "shuffle_buffer_size": 4, "random_seed": 1}
     steady, reader = (ofpipe.nn.OFRecordReader(many, 20, 7, "part-", 5, **options) for _ in "ab")
-    steady(), reader()
-    with away(many / "part-00002" if shuffle else many / "part-00001"), pytest.raises(MachineError):
-        reader()
+    steady(), steady(), reader()
+    with away(many / "part-00003" if shuffle else many / "part-00002"):
+        reader()  # only now does it start to read the batch that needs the part
+        with pytest.raises(MachineError):
+            reader()
     assert reader.get_extra_state().equal(steady.get_extra_state())
     assert [each["filename"] for each in reader()] == [each["filename"] for each in steady()]
 
