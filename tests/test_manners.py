@@ -141,6 +141,21 @@ def test_dropping_a_batch_runs_no_python_that_could_swallow_ctrl_c():
     assert [len(pool._free), pool.take(1 << 20).ctypes.data] == [1, address]
 
 
+def test_background_threads_use_one_of_torchs_threads_and_leave_the_programs_alone(data):
+    code = """
+        import sys, threading, ofpipe, torch
+        counts = set()
+        def noted(value):
+            counts.add(torch.get_num_threads())
+            return value
+        torch.set_num_threads(3)
+        list(ofpipe.ImageLoader(sys.argv[1], 8, 8, transform=noted, batch_transform=noted))
+        print(counts, torch.get_num_threads())
+        threading.Thread(target=lambda: print(torch.get_num_threads())).start()
+    """
+    assert run_python(code, data).stdout == "{1} 3\n3\n"
+
+
 def test_threads_may_share_an_iterator(data):
     loader = ImageLoader([data] * 10, 2, 8, with_index=True)
     batches, numbers = iter(loader), []

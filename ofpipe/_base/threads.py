@@ -1,8 +1,10 @@
 """Background threads that survive a fork and never hold up the interpreter's exit."""
 
 import atexit
+import ctypes
 import os
 import queue
+import sys
 import threading
 import time
 import weakref
@@ -158,7 +160,23 @@ def _run(future: Future[R], work: Callable[[], R]) -> None:
             del future  # the traceback holds this frame
 
 
+def _use_one_torch_thread() -> None:
+    """Keeps torch's operations in this thread from starting a team of threads on all cores.
+
+    torch.set_num_threads would also limit each thread of the program that first uses torch later.
+    """
+    if not hasattr(extension := sys.modules.get("torch._C"), "get_num_threads"):
+        return
+    assert extension
+    extension.get_num_threads()  # a thread's first call of torch overwrites its limits
+    library = ctypes.CDLL(extension.__file__)
+    for name in "omp_set_num_threads", "MKL_Set_Num_Threads_Local":
+        if hasattr(library, name):
+            getattr(library, name)(1)
+
+
 def _serve(inbox: _Inbox) -> None:
+    _use_one_torch_thread()
     while (task := inbox.get()) is not None:
         task()
         del task  # or an idle thread would keep its last batch alive
