@@ -94,6 +94,18 @@ def test_other_valid_encodings_give_the_same(tmp_path, index, encoding):
     assert images[1].equal(images[0])
 
 
+@pytest.mark.parametrize("odd_at", [None, 600])
+def test_the_fields_of_a_large_batch_are_found_by_several_threads(tmp_path, odd_at):
+    records = [features.serialize({"encoded": IMAGE, "n": [i, -i]}) for i in range(650)]
+    expected = [[i, -i] for i in range(650)]
+    if odd_at:
+        records[odd_at] = features.serialize({"encoded": IMAGE}) + ODD_BUT_VALID["unpacked numbers"]
+        expected[odd_at] = [7, 9]
+    (tmp_path / "part-0").write_bytes(b"".join(map(framing.frame, records)))
+    ((_, numbers),) = ImageLoader(tmp_path, 650, 4, False, fields=["n"], num_threads=3)
+    assert numbers.tolist() == expected
+
+
 def test_the_core_and_protobuf_agree_on_changed_records():
     parsers = tool("fuzz/parsers")
     rng, record = random.Random(0), features_of(7) | {"large": 1}

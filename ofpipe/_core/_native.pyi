@@ -258,6 +258,18 @@ class Engine:
         Once the byte of `stop` is set, samples that are not in memory stay open.
         """
 
+    def gather(
+        self,
+        table: NDArray[np.int64],
+        buffers: list[Any],
+        keys: list[bytes],
+        kinds_and_counts: NDArray[np.int64],
+    ) -> list[tuple[dict[int, Any], int, int]] | None:
+        """For each key, a Column's values (numbers as a bytearray), common kind and common count.
+
+        None if a record is not plainly encoded.
+        """
+
     def pack(
         self,
         table: NDArray[np.int64],
@@ -344,17 +356,6 @@ def choose_reads(
 
 def find_images(table: NDArray[np.int64], buffers: list[Any], key: bytes) -> None:
     """Sets each `image` that is not known, if `data` is plainly encoded and has one."""
-
-def gather(
-    table: NDArray[np.int64],
-    buffers: list[Any],
-    keys: list[bytes],
-    kinds_and_counts: NDArray[np.int64],
-) -> list[tuple[dict[int, Any], int, int]] | None:
-    """For each key, a Column's values (numbers as a bytearray), common kind and common count.
-
-    None if a record is not plainly encoded.
-    """
 
 def run_on_host(launch: Launch, batch: NDArray[np.uint64], block_size: int, /) -> None:
     """A CUDA kernel as host C++. It trusts the addresses in `batch`."""

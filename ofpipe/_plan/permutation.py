@@ -26,5 +26,8 @@ def _feistel(key: int, size: int, values: NDArray[np.int64]) -> NDArray[np.int64
     side = np.uint64(math.isqrt(size - 1) + 1)
     high, low = np.divmod(values.astype(np.uint64), side)
     for round_number in range(2 * _ROUNDS):
-        high, low = low, (high + words(derive_key(key, round_number), low) % side) % side
+        # The same as two remainders, which NumPy finds several times more slowly than a quotient.
+        drawn = words(derive_key(key, round_number), low)
+        sums = high + (drawn - drawn // side * side)
+        high, low = low, np.minimum(sums, sums - side)  # below zero, it wraps to a large number
     return (high * side + low).astype(np.int64)

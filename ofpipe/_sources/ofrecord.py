@@ -151,7 +151,7 @@ class OFRecordSource(StoredSource):
 
     def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
         record_of = partial(self._record, samples)
-        gathered = gathered_columns(samples, keys, record_of) if self._engine else None
+        gathered = self._engine and gathered_columns(self._engine, samples, keys, record_of)
         return gathered or parsed_columns(samples, keys, record_of)
 
     def _record(self, samples: Samples, i: int) -> Record:

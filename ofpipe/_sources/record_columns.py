@@ -25,10 +25,12 @@ def encoded_key(key: str) -> bytes:
     return key.encode(errors="surrogatepass")
 
 
-def gathered_columns(samples: Samples, keys: Sequence[str], record_of: RecordOf) -> list[Column]:
+def gathered_columns(
+    engine: _core.Engine, samples: Samples, keys: Sequence[str], record_of: RecordOf
+) -> list[Column]:
     """None at all if a record is in an encoding that the core does not take."""
     shapes, columns = np.empty((len(keys), 2, len(samples)), np.int64), []
-    found = _core.native.gather(samples.table, samples.buffers, [*map(encoded_key, keys)], shapes)
+    found = engine.get().gather(samples.table, samples.buffers, [*map(encoded_key, keys)], shapes)
     for i, (values, *common) in enumerate(found or []):
         values = {kind: _typed(kind, items) for kind, items in values.items()}
         columns.append(column := Column(shapes[i, 0], shapes[i, 1], values, {}, *common))

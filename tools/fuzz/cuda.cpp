@@ -62,13 +62,13 @@ Images by_kernels(Bytes file, Bytes points, const std::vector<View>& views) {
       uint8_t* const out = images[i].emplace_back(size.area() * request.format.pixel_size()).data();
       orders[i].push_back({request.crop, request.resampling, request.format, whole(program), out});
     }
-    room += cuda::Packer::room_for(file.size, points.size / 8, orders[i]);
+    room += cuda::Packer::room_for(file.size, points.size / 8, {orders[i].data(), views.size()});
   }
   std::vector<Piece> staged(ceil_div(room, sizeof(Piece)));
   std::memset(staged.data(), 0xA5, room);
   cuda::Packer packer(staged.data()->bytes, room, samples, views.size());
   const auto add = [&](size_t i) {
-    return packer.add(portable_kernels(), i, file, points, orders[i]);
+    return packer.add(portable_kernels(), i, file, points, {orders[i].data(), views.size()});
   };
   std::thread other = samples > 1 ? std::thread(add, 1) : std::thread();
   const bool is_taken = add(0);

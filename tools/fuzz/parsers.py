@@ -123,7 +123,7 @@ def compare_with_protobuf(framed: bytes) -> None:
         parsed_columns(samples, keys, lambda _: Record(_source().catalog, 0, framed))
     )
     shapes = np.empty((0, 2, 1), np.int64)
-    if _core.native.gather(samples.table, samples.buffers, [], shapes) is not None:
+    if _core.new_engine(0).get().gather(samples.table, samples.buffers, [], shapes) is not None:
         OFRecord.FromString(framed[framing.LENGTH.size :])
 
 

@@ -24,7 +24,7 @@ struct Engine {
 };
 
 void bind_planning(nb::module_& module);
-void bind_fields(nb::module_& module);
+void bind_fields(nb::class_<Engine>& engine);
 void bind_files(nb::module_& module);
 void bind_reading(nb::module_& module, nb::class_<Engine>& engine);
 void bind_loose_files(nb::module_& module, nb::class_<Engine>& engine);

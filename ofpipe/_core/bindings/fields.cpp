@@ -1,4 +1,4 @@
-// Gathering the fields of OFRecord records. It takes less time than waking the pool.
+// Gathering the fields of OFRecord records.
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -9,6 +9,9 @@
 
 namespace ofpipe {
 namespace {
+
+// For fewer records, waking the pool would take longer than the work.
+constexpr size_t kLeastForPool = 512, kRecordsPerTask = 64;
 
 bool find_in_record(const Samples& samples, size_t i, const std::string_view* keys, size_t count,
                     Feature* found) {
@@ -86,7 +89,8 @@ struct Column {
   }
 };
 
-nb::object gather(SampleTable table, const nb::list& buffers, const std::vector<nb::bytes>& keys,
+nb::object gather(Engine& engine, SampleTable table, const nb::list& buffers,
+                  const std::vector<nb::bytes>& keys,
                   Array<int64_t, nb::shape<-1, 2, -1>> kinds_and_counts) {
   const Samples samples(table, buffers);
   const size_t count = samples.size(), step = keys.size();
@@ -95,16 +99,29 @@ nb::object gather(SampleTable table, const nb::list& buffers, const std::vector<
   std::vector<std::string_view> names;
   for (const nb::bytes& key : keys) names.emplace_back(key.c_str(), key.size());
   std::vector<Feature> features(count * step);
-  for (size_t i = 0; i < count; ++i) {
-    Feature* const found = features.data() + i * step;
-    if (samples[i].has_fields() && !find_in_record(samples, i, names.data(), step, found)) {
-      return nb::none();
+  std::atomic<bool> is_unusual{false};
+  const auto find = [&](size_t first, size_t end) {
+    for (size_t i = first; i < end; ++i) {
+      Feature* const found = features.data() + i * step;
+      if (samples[i].has_fields() && !find_in_record(samples, i, names.data(), step, found)) {
+        is_unusual = true;
+      }
+      for (size_t key = 0; key < step; ++key) {
+        kinds_and_counts(key, 0, i) = static_cast<int64_t>(found[key].kind);
+        kinds_and_counts(key, 1, i) = static_cast<int64_t>(found[key].count);
+      }
     }
-    for (size_t key = 0; key < step; ++key) {
-      kinds_and_counts(key, 0, i) = static_cast<int64_t>(found[key].kind);
-      kinds_and_counts(key, 1, i) = static_cast<int64_t>(found[key].count);
-    }
+  };
+  if (count < kLeastForPool) {
+    find(0, count);
+  } else {
+    const auto task = [&](size_t number) {
+      find(number * kRecordsPerTask, std::min((number + 1) * kRecordsPerTask, count));
+    };
+    const nb::gil_scoped_release released;
+    engine.pool.for_each(ceil_div(count, kRecordsPerTask), task, kUrgent);
   }
+  if (is_unusual) return nb::none();
   nb::list columns;
   for (size_t key = 0; key < step; ++key) {
     const Column column = {features.data() + key, count, step};
@@ -116,8 +133,8 @@ nb::object gather(SampleTable table, const nb::list& buffers, const std::vector<
 
 }  // namespace
 
-void bind_fields(nb::module_& module) {
-  module.def("gather", gather, "table"_a.noconvert(), "buffers"_a, "keys"_a,
+void bind_fields(nb::class_<Engine>& engine) {
+  engine.def("gather", gather, "table"_a.noconvert(), "buffers"_a, "keys"_a,
              "kinds_and_counts"_a.noconvert());
 }
 

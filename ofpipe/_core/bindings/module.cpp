@@ -29,7 +29,7 @@ NB_MODULE(_native, module) {
       },
       "threads"_a, "kernels"_a);
   bind_planning(module);
-  bind_fields(module);
+  bind_fields(engine);
   bind_files(module);
   bind_reading(module, engine);
   bind_augmenting(module, engine);

@@ -48,14 +48,19 @@ Packed pack(Engine& engine, SampleTable table, const nb::list& buffers, FileSet*
             StopFlag stop) {
   const Samples samples(table, buffers);
   for (const DeviceTarget* target : targets) require(target, "a target is None");
-  std::vector<std::vector<cuda::Order>> orders(samples.size());
+  std::vector<cuda::Order> orders(samples.size() * targets.size());
+  const auto orders_of = [&](size_t i) {
+    return cuda::Orders{orders.data() + i * targets.size(), targets.size()};
+  };
   size_t room = cuda::Packer::room_for_jobs(samples.size(), targets.size());
   for (size_t i = 0; i < samples.size(); ++i) {
     const Sample& sample = samples[i];
     if (!can_decode(sample)) continue;
     require(sample.image.size >= 0, "an image has a negative size");
-    for (const DeviceTarget* target : targets) orders[i].push_back(target->order(sample.row));
-    room += cuda::Packer::room_for(sample.image.size, sample.seek_points.size / 8, orders[i]);
+    for (size_t t = 0; t < targets.size(); ++t) {
+      orders[i * targets.size() + t] = targets[t]->order(sample.row);
+    }
+    room += cuda::Packer::room_for(sample.image.size, sample.seek_points.size / 8, orders_of(i));
   }
   const auto memory = nb::cast<Array<uint8_t>>(take(room), false);
   require(memory.size() >= room && reinterpret_cast<uintptr_t>(memory.data()) % 16 == 0,
@@ -66,7 +71,7 @@ Packed pack(Engine& engine, SampleTable table, const nb::list& buffers, FileSet*
   const double reading = for_each_image(engine, samples, files, stop, [&](size_t i, Bytes image) {
     const StageClock::Lap lap(packing);
     const bool is_taken =
-        packer.add(engine.kernels, i, image, samples[samples[i].seek_points], orders[i]);
+        packer.add(engine.kernels, i, image, samples[samples[i].seek_points], orders_of(i));
     return is_taken ? Status::kOk : Status::kUnsupported;
   });
   return {packer.packed_size(),

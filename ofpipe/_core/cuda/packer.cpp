@@ -90,16 +90,16 @@ Step step_of(const Operation& operation) {
 class Packer::SamplePacker {
  public:
   bool pack(Packer& packer, const Kernels& kernels, size_t sample, Bytes file, Bytes seek_points,
-            const std::vector<Order>& orders) {
+            Orders orders) {
     packer_ = &packer, demand_ = {};
     ImageJob job = {};
     if (!parse_header(file, header_) || !describe_file(header_, job)) return false;
-    OutputJob* const outputs = at<OutputJob>(packer.samples_ * sizeof job) + sample * orders.size();
-    for (size_t i = 0; i < orders.size(); ++i) {
-      if (!pack_output(orders[i], outputs[i])) return false;
+    OutputJob* const outputs = at<OutputJob>(packer.samples_ * sizeof job) + sample * orders.count;
+    for (size_t i = 0; i < orders.count; ++i) {
+      if (!pack_output(orders.first[i], outputs[i])) return false;
       job.window = i ? union_of(job.window, outputs[i].window) : outputs[i].window;
     }
-    for (size_t i = 0; i < orders.size(); ++i) {
+    for (size_t i = 0; i < orders.count; ++i) {
       outputs[i].window.x -= job.window.x, outputs[i].window.y -= job.window.y;
     }
     if (area_of(job.window) > kMostPixels) return false;
@@ -221,7 +221,7 @@ size_t Packer::room_for_jobs(size_t samples, size_t outputs_per_sample) {
   return samples * (sizeof(ImageJob) + outputs_per_sample * sizeof(OutputJob));
 }
 
-size_t Packer::room_for(size_t file_size, size_t point_count, const std::vector<Order>& orders) {
+size_t Packer::room_for(size_t file_size, size_t point_count, Orders orders) {
   size_t room = file_size + ImageJob::kScanPadding + point_count * sizeof(Stretch) + 2 * kAlignment;
   for (const auto& [crop, resampling, format, program, out] : orders) {
     room += room_for_filter(crop.width, crop.resized_width, crop.out_width) +
@@ -241,9 +241,9 @@ Packer::Packer(uint8_t* memory, size_t size, size_t samples, size_t outputs_per_
 }
 
 bool Packer::add(const Kernels& kernels, size_t sample, Bytes file, Bytes seek_points,
-                 const std::vector<Order>& orders) {
+                 Orders orders) {
   thread_local SamplePacker packer;
-  return !orders.empty() && packer.pack(*this, kernels, sample, file, seek_points, orders);
+  return orders.count > 0 && packer.pack(*this, kernels, sample, file, seek_points, orders);
 }
 
 bool Packer::reserve(const Demand& more, ImageJob& job) {

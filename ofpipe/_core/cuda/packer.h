@@ -22,6 +22,15 @@ struct Order {
   uint8_t* out;
 };
 
+// Those of one sample.
+struct Orders {
+  const Order* first;
+  size_t count;
+
+  const Order* begin() const { return first; }
+  const Order* end() const { return first + count; }
+};
+
 struct Launch {
   const char* kernel;
   int jobs, slices, threads;
@@ -39,14 +48,13 @@ class Packer {
  public:
   static size_t room_for_jobs(size_t samples, size_t outputs_per_sample);
   // And for each sample at most this much.
-  static size_t room_for(size_t file_size, size_t point_count, const std::vector<Order>& orders);
+  static size_t room_for(size_t file_size, size_t point_count, Orders orders);
 
   // `memory` is aligned to 16 bytes, and has at least the room for the jobs.
   Packer(uint8_t* memory, size_t size, size_t samples, size_t outputs_per_sample);
 
   // False for a sample that is left to the CPU, which also judges whether it is damaged.
-  bool add(const Kernels& kernels, size_t sample, Bytes file, Bytes seek_points,
-           const std::vector<Order>& orders);
+  bool add(const Kernels& kernels, size_t sample, Bytes file, Bytes seek_points, Orders orders);
 
   // Once all are added.
   size_t packed_size() const { return std::min<size_t>(used_, size_); }

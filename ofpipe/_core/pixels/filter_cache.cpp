@@ -1,6 +1,7 @@
 #include "pixels/filter_cache.h"
 
 #include <mutex>
+#include <shared_mutex>
 #include <tuple>
 #include <unordered_map>
 
@@ -21,7 +22,7 @@ struct Hash {
 
 // Nobody waits for its lock, since building is quick and the holder may be gone after a fork.
 struct Shared {
-  std::mutex mutex;
+  std::shared_mutex mutex;
   std::unordered_map<Key, std::shared_ptr<const FilterBuilder>, Hash> builders;
   size_t bytes = 0;
 };
@@ -38,7 +39,7 @@ const Filter& FilterCache::get(Axis axis, Resampling resampling, bool reversed,
   const auto [source, resized, offset, count, mirrored, spare_before, spare_after] = axis;
   const Key key(source, resized, offset, count, mirrored, spare_before, spare_after,
                 resampling.interpolation, resampling.antialias, reversed, with_shuffles);
-  if (const std::unique_lock lock(shared.mutex, std::try_to_lock); lock) {
+  if (const std::shared_lock lock(shared.mutex, std::try_to_lock); lock) {
     const auto found = shared.builders.find(key);
     if (found != shared.builders.end()) return (last_ = found->second)->filter();
   }
