@@ -195,7 +195,9 @@ class DataLoader(data.DataLoader[Any]):
         """Drawn just when torch draws its workers' seed, so that the sampler's order is torch's."""
         seed, epochs = self._seed_was_drawn or (None, 0)
         if seed is None or not options.persistent_workers:
-            drawn = torch.empty((), dtype=torch.int64, device="cpu")
+            drawn = torch.empty(
+                (), dtype=torch.int64, device=getattr(self.generator, "device", None)
+            )
             seed, epochs = int(drawn.random_(generator=self.generator)), 0
         self._seed_was_drawn = seed, epochs + 1
         return start_of(seed, epochs)

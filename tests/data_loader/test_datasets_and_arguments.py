@@ -339,6 +339,16 @@ def test_pinned_batches(dataset):
     assert_alike(batches, list(torchs.DataLoader(dataset, 8)))
 
 
+@pytest.mark.gpu
+def test_a_generator_on_the_default_gpu_gives_torchs_order(dataset):
+    def labels(kind):
+        generator = torch.Generator("cuda").manual_seed(1)
+        with torch.device("cuda"):
+            return [batch[1].tolist() for batch in kind(dataset, 8, True, generator=generator)]
+
+    assert labels(ofpipe.DataLoader) == labels(torchs.DataLoader)
+
+
 def test_a_variable_moves_the_index_or_turns_it_off(dataset, cache_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for value, expected in ("off", []), ("elsewhere", ["elsewhere"]):
