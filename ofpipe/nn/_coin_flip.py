@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
+from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe._plan.draws import uniforms
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import SourceModule, never_compiled
 from ofpipe.nn._random import RandomModule
-from ofpipe.nn._resources import sent
 
 
 class CoinFlip(RandomModule, SourceModule):

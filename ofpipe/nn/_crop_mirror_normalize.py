@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe._base.errors import warn
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import images_of
-from ofpipe.nn._resources import PixelWork, host_arrays, sent
+from ofpipe.nn._resources import PixelWork, host_arrays
 
 Indices = NDArray[np.int32]  # by image, the source row or column of each output
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe._records.features import KINDS, describe
 from ofpipe._sources.interface import Column
@@ -15,7 +16,6 @@ from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, SourceModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch
 from ofpipe.nn._record_batch import AnyRecord, BytesBatch, column_of, records_of
-from ofpipe.nn._resources import sent
 
 _INTEGERS = KINDS.index("int64_list")
 _GATHERED_AS = {

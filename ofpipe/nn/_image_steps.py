@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
+from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch, images_of
-from ofpipe.nn._resources import sent
 
 _FLIPPED_AXES: dict[int, list[int]] = {0: [], 1: [1], 2: [0], 3: [0, 1]}
 

@@ -1,16 +1,20 @@
 """Resizes images: in the core, or with the same result in torch on any device."""
 
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from ofpipe._backends.transfer import sent
 from ofpipe._plan.crops import Sizes
-from ofpipe.nn._resources import PixelWork, host_arrays, sent
+from ofpipe.nn._resources import PixelWork, host_arrays
 from ofpipe.nn._taps import ResizeSteps, Taps, resize_steps
 
 _MOST_NATIVE_CHANNELS = 4
+# That torch weighs in one call. On a CPU they should stay in the cache; on a GPU calls cost most.
+_MOST_TERMS_ON_CPU, _MOST_TERMS_ON_GPU = 1 << 18, 1 << 25
 
 
 def resample(
@@ -28,7 +32,14 @@ def resample(
     ]
     engine = work.engine_for(images[0])
     if engine is None or shapes[:, 2].max() > _MOST_NATIVE_CHANNELS:
-        return torch.cat([result.flatten() for result in map(_with_torch, images, steps)])
+        results: dict[int, torch.Tensor] = {}
+        for rows in _groups(images, steps):
+            resized = _with_torch([images[row] for row in rows], [steps[row] for row in rows])
+            for row, image, (width, height) in zip(
+                rows, resized, sizes[rows].tolist(), strict=True
+            ):
+                results[row] = image[:height, :width].flatten()
+        return torch.cat([results[row] for row in range(len(images))])
     out = work.buffers.take(int(sizes.prod(axis=1, dtype=np.int64) @ shapes[:, 2]))
     engine.resample(
         host_arrays(images),
@@ -42,28 +53,59 @@ def resample(
     return torch.from_numpy(out)
 
 
-def _with_torch(image: torch.Tensor, steps: ResizeSteps) -> torch.Tensor:
+def _groups(images: list[torch.Tensor], steps: list[ResizeSteps]) -> Iterator[list[int]]:
+    """Gives the numbers of images that take the same arithmetic, and are of about one height."""
+    most = _MOST_TERMS_ON_CPU if images[0].is_cpu else _MOST_TERMS_ON_GPU
+    alike = defaultdict(list)
+    for row in sorted(range(len(images)), key=lambda row: steps[row].down.length):
+        across, down, rounding = steps[row]
+        alike[images[row].shape[2], across.count, down.count, rounding].append(row)
+    for (channels, *counts, _), rows in alike.items():
+        group, width, height = list[int](), 0, 0
+        for row in rows:
+            across, down, _ = steps[row]
+            sides = max(across.length, across.outputs), max(down.length, down.outputs)
+            width, height = max(width, sides[0]), max(height, sides[1])
+            if group and (len(group) + 1) * width * height * channels * max(counts) > most:
+                yield group
+                group, (width, height) = [], sides
+            group.append(row)
+        yield group
+
+
+def _with_torch(images: list[torch.Tensor], steps: list[ResizeSteps]) -> torch.Tensor:
+    """Resizes one group. Each result lies at the top left of (count, height, width, channels)."""
+    heights, widths, _ = zip(*(image.shape for image in images), strict=True)
     # Gathering whole rows is much faster than gathering pixels, so each axis goes first in turn.
-    narrow = _added(_terms(image.transpose(0, 1), steps.across)).transpose(0, 1)
-    fixed_point, scale, bias = steps.rounding
+    columns = images[0].new_empty(len(images), max(widths), max(heights), images[0].shape[2])
+    for place, image in zip(columns.transpose(1, 2), images, strict=True):
+        place[: image.shape[0], : image.shape[1]].copy_(image)
+    narrow = _added(_terms(columns, [each.across for each in steps])).transpose(1, 2)
+    down, (fixed_point, scale, bias) = [each.down for each in steps], steps[0].rounding
     if fixed_point:
-        terms = _terms(narrow.int() >> 4, steps.down, torch.int32) >> 16
+        terms = _terms(narrow.int() >> 4, down, np.int32) >> 16
         return ((_added(terms) + 2) >> 2).to(torch.uint8)
-    result = _added(_terms(narrow, steps.down))
+    result = _added(_terms(narrow, down))
     if scale != 1:
         result = result * scale + bias
-    return to_uint8(result) if image.dtype == torch.uint8 else result
+    return to_uint8(result) if columns.dtype == torch.uint8 else result
 
 
 def to_uint8(values: torch.Tensor) -> torch.Tensor:
     return values.round().clamp_(0, 255).to(torch.uint8)
 
 
-def _terms(image: torch.Tensor, taps: Taps, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-    """The weighted slices along the first axis: (taps, outputs, ...)."""
-    indices, weights = _on_device(taps, image.device, dtype)
-    gathered = image.contiguous().index_select(0, indices)
-    return gathered.view(*weights.shape[:2], *image.shape[1:]) * weights
+def _terms(images: torch.Tensor, taps: list[Taps], dtype: DTypeLike = np.float32) -> torch.Tensor:
+    """Gives the weighted slices along the images' first axis: (taps, images, outputs, ...)."""
+    shape = taps[0].count, len(taps), max(each.outputs for each in taps)
+    indices, weights = np.zeros(shape, np.int64), np.zeros(shape, dtype)
+    for i, each in enumerate(taps):
+        indices[:, i, : each.outputs], weights[:, i, : each.outputs] = each.sources, each.weights.T
+    indices += np.arange(len(taps))[:, None] * images.shape[1]
+    slices = images.contiguous().flatten(0, 1)
+    gathered = slices.index_select(0, sent(torch.from_numpy(indices.ravel()), images.device))
+    factors = sent(torch.from_numpy(weights[..., None, None]), images.device)
+    return gathered.view(*shape, *images.shape[2:]) * factors
 
 
 def _added(terms: torch.Tensor) -> torch.Tensor:
@@ -72,13 +114,3 @@ def _added(terms: torch.Tensor) -> torch.Tensor:
     for term in terms[1:]:
         total = total + term
     return total
-
-
-@lru_cache(maxsize=2048)
-def _on_device(
-    taps: Taps, device: torch.device, dtype: torch.dtype
-) -> tuple[torch.Tensor, torch.Tensor]:
-    indices = (taps.first + np.arange(taps.weights.shape[1])[:, None]).clip(0, taps.length - 1)
-    with torch.inference_mode(False):  # they outlive the call
-        weights = torch.tensor(taps.weights.T[:, :, None, None], dtype=dtype, device="cpu")
-        return sent(torch.from_numpy(indices.ravel()), device), sent(weights, device)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe._base.limits import limits
 from ofpipe._plan.crops import Sizes
@@ -15,7 +16,7 @@ from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import images_of, unflatten
 from ofpipe.nn._resampling import resample, to_uint8
-from ofpipe.nn._resources import PixelWork, sent
+from ofpipe.nn._resources import PixelWork
 
 _METHODS = {
     "auto": "auto",

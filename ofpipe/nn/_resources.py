@@ -72,8 +72,3 @@ def host_arrays(images: list[torch.Tensor] | torch.Tensor) -> list[NDArray[np.ui
     if isinstance(images, torch.Tensor):
         return list(images.contiguous().numpy())
     return [image.contiguous().numpy() for image in images]
-
-
-def sent(values: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """A plain copy to a GPU would wait for all that the model has queued there."""
-    return values.to(device, non_blocking=device.type == "cuda")

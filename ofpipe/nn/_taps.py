@@ -25,6 +25,20 @@ class Taps:
     first: NDArray[np.int32]
     weights: Floats
 
+    @property
+    def outputs(self) -> int:
+        return len(self.first)
+
+    @property
+    def count(self) -> int:
+        """How many taps each output has."""
+        return int(self.weights.shape[1])
+
+    @cached_property
+    def sources(self) -> NDArray[np.int64]:
+        """The source sample of each tap and output."""
+        return (self.first + np.arange(self.count)[:, None]).clip(0, self.length - 1)
+
     @cached_property
     def packed(self) -> bytes:
         """As TapTable in ofpipe/_core/pixels/resampler.h."""

@@ -5,6 +5,7 @@ import pytest
 import torch
 from support import assert_close_levels, assert_same_batches, pillow_image, texture
 from torch.nn.functional import interpolate
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import ofpipe
 from ofpipe import _core, nn
@@ -34,6 +35,28 @@ def test_the_core_resizes_exactly_as_torch_does(kernels, method, monkeypatch):
         ]
 
     with_and_without_the_core(run, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "options", [{"target_size": (20, 16)}, {"target_size": 20, "keep_aspect_ratio": True}]
+)
+@pytest.mark.parametrize("method", ["auto", "bilinear", "bicubic"])
+def test_torch_resizes_images_in_groups(method, options):
+    """On a GPU each call is a launch, which costs more than its work."""
+
+    class Counted(TorchDispatchMode):
+        calls = 0
+
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            self.calls += not function.is_view
+            return function(*args, **kwargs or {})
+
+    images = [textured(21 + i % 9, 31 - i % 7).float() for i in range(64)]
+    resize = nn.image.Resize(interpolation_type=method, dtype=torch.float32, **options)
+    with Counted() as counted:
+        together = resize(images)[0]
+    assert counted.calls < 5 * len(images)
+    assert_same_batches(list(together), [resize([image])[0][0] for image in images])
 
 
 def test_whole_ratios_give_the_mean_of_each_box():
