@@ -21,6 +21,7 @@ from support import (
 
 from ofpipe import Boxes, DataError, ImageLoader, Mask, View, augment, nn
 from ofpipe._backends import cuda
+from ofpipe._backends.native import NativeBackend
 from ofpipe._inspect.recipes import recipe_mix, recipe_options
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._plan.crops import whole_windows
@@ -83,6 +84,28 @@ def test_types_and_layouts(data, device, dtype, channels_last):
 )
 def test_padding_and_buckets(data, device, options):
     assert_like_native(data, device, **options)
+
+
+@pytest.mark.parametrize("most_pixels", [1, 30_000])
+def test_a_batch_is_launched_in_shares(data, device, monkeypatch, most_pixels):
+    counts, run = [], cuda.CudaBackend._run
+    monkeypatch.setattr(cuda, "_LAUNCH_PIXELS", most_pixels)
+    monkeypatch.setattr(cuda.CudaBackend, "_run", lambda *a: counts.append(a[3]) or run(*a))
+    assert_like_native(data, device, size=None, views=[View(24, count=2), View(8)])
+    assert max(counts) <= (2 if most_pixels == 1 else 15)
+
+
+def test_a_png_goes_to_the_native_back_end_in_the_same_batch(tmp_path, device, monkeypatch):
+    def noted(self, samples, outputs):
+        offered.append(samples.numbers[samples.open_in_memory()].tolist())
+        decode(self, samples, outputs)
+
+    write_images(tmp_path, [jpeg(50, 40), encode(texture(50, 40), "PNG"), jpeg(50, 40, 1)])
+    loader = assert_like_native(tmp_path, device, 1, train=False)
+    offered, decode = [], NativeBackend.decode
+    monkeypatch.setattr(NativeBackend, "decode", noted)
+    assert len(list(loader)) == 1
+    assert offered == [[1]]
 
 
 def test_without_an_index(unindexed_data, device):
@@ -227,9 +250,11 @@ def test_a_step_in_python_makes_the_loader_take_the_native_back_end(data, device
     assert_same(list(loader), list(expected))
 
 
-def test_the_cpu_judges_what_the_kernels_cannot_follow(device):
+@pytest.mark.parametrize("most_pixels", [1, 10**9])
+def test_the_cpu_judges_what_the_kernels_cannot_follow(device, monkeypatch, most_pixels):
     """Points that are in order, and lie in the scan, but not at its MCUs."""
-    good, runtime = checked_images([jpeg(200, 150)])[0], Runtime(0, "cuda", device)
+    good, runtime = checked_images([jpeg(200, 150)])[0], Runtime(0, "cuda", device).checked()
+    monkeypatch.setattr(cuda, "_LAUNCH_PIXELS", most_pixels)
     points = np.frombuffer(good.seek_points, np.uint64).copy()
     points[5] -= np.uint64(40)
     images = [good, good._replace(seek_points=points.tobytes())]
@@ -261,8 +286,9 @@ def test_kernels_that_give_other_pixels_are_refused_at_the_start(data, monkeypat
         ImageLoader(data, 8, backend="cuda")
 
 
-def test_it_needs_a_gpu_and_auto_does_not_take_it(data, device, monkeypatch):
-    assert ImageLoader(data, 8, device=device).backend != "cuda"
+def test_on_a_cpu_auto_does_not_take_it(data, monkeypatch):
+    monkeypatch.setenv(cuda.ON_HOST, "1")
+    assert ImageLoader(data, 8).backend == "native"
     monkeypatch.delenv(cuda.ON_HOST)
     with pytest.raises(RuntimeError, match="pass device='cuda'"):
         ImageLoader(data, 8, backend="cuda")

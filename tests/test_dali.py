@@ -1,6 +1,7 @@
 """The DALI back end on DALI's CPU operators, and the code that carries batches to a device."""
 
 import itertools
+import weakref
 from importlib import metadata
 from types import SimpleNamespace
 
@@ -24,12 +25,14 @@ from support import (
 
 from ofpipe import DaliOptions, ImageLoader, nn
 from ofpipe._backends import pillow_files, table
-from ofpipe._backends.dali_probe import window_fault
+from ofpipe._backends.dali_trial import crash_of
 from ofpipe._backends.device_output import DeviceOutput
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.output import Output
 from ofpipe._backends.staging import Staging
+from ofpipe._backends.trial_image import trial_image
 from ofpipe._base.memory import BufferPool
+from ofpipe._pipeline import runtime as runtime_module
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._plan import crops as plan
 
@@ -125,6 +128,8 @@ def dali_runs(dali, monkeypatch):
     runs, run = SimpleNamespace(pipelines=[], fault=False), Pipeline.run
 
     def noted(pipeline, **inputs):
+        if bytes(inputs["file"][0]) == trial_image("4:4:4"):
+            return run(pipeline, **inputs)
         runs.pipelines.append(pipeline)
         if runs.fault:
             lines = ["Critical error", "encountered:", "out of memory", *["C++ context"] * 4]
@@ -137,7 +142,7 @@ def dali_runs(dali, monkeypatch):
 
 @pytest.mark.parametrize("backend", ["dali", "auto"])
 def test_a_lasting_failure_raises_or_ends_dali_for_good(dali_runs, data, backend, monkeypatch):
-    entries = [entry._replace(needs_gpu=entry.name == "cuda") for entry in table.BACKENDS]
+    entries = [e._replace(needs_gpu=e.name == "cuda", is_exact=True) for e in table.BACKENDS]
     monkeypatch.setattr(table, "BACKENDS", entries)
     options = {"size": 16, "seed": 1, "prefetch": 1}
     loader, dali_runs.fault = ImageLoader(data, 4, backend=backend, **options), True
@@ -158,6 +163,66 @@ def test_a_lasting_failure_raises_or_ends_dali_for_good(dali_runs, data, backend
     assert_same_batches([batch[1] for batch in batches], [batch[1] for batch in expected[2:]])
 
 
+@pytest.fixture
+def as_on_a_gpu(dali, monkeypatch):
+    """Lets "auto" take DALI's CPU operators."""
+    entries = [entry._replace(needs_gpu=entry.name == "cuda") for entry in table.BACKENDS]
+    monkeypatch.setattr(table, "BACKENDS", entries)
+    monkeypatch.setattr(runtime_module, "_shared", weakref.WeakValueDictionary())
+    table._warn_once.cache_clear()
+
+
+def decoded_by(data, backend):
+    records = nn.OFRecordReader(data, 6, part_name_suffix_length=5, num_threads=1)()
+    return list(
+        nn.OFRecordImageDecoderRandomCrop("encoded", random_seed=1, backend=backend)(records)
+    )
+
+
+def test_auto_takes_dali_for_the_modules_alone(as_on_a_gpu, dali_runs, data):
+    assert ImageLoader(data, 8).backend == "native"
+    assert_same_batches(decoded_by(data, "auto"), decoded_by(data, "native"))
+    assert len(dali_runs.pipelines) == 1
+
+
+@pytest.mark.parametrize("spoil", ["colours", "window", "sizes", "error"])
+def test_a_dali_that_fails_on_the_built_in_image_gets_no_data(
+    as_on_a_gpu, data, monkeypatch, spoil
+):
+    from ofpipe._backends.dali_graph import Graph, fn
+
+    def spoiled(graph):
+        if spoil == "error":
+            raise RuntimeError("nvJPEG error #8")
+        images = decoded(graph)
+        if spoil == "sizes":
+            return images[1:]
+        return fn.cat(images[1:], images[:1]) if spoil == "window" else images[:, :, ::-1]
+
+    decoded = Graph._decoded
+    monkeypatch.setattr(Graph, "_decoded", spoiled)
+    cause = {"sizes": "other sizes", "error": "error #8"}.get(spoil, "levels off")
+    with pytest.warns(RuntimeWarning, match=f"goes on without its dali back end.*{cause}"):
+        assert_same_batches(decoded_by(data, "auto"), decoded_by(data, "native"))
+    with pytest.raises(RuntimeError, match=f"backend='dali' cannot run.*{cause}"):
+        ImageLoader(data, 8, backend="dali")
+
+
+def test_torch_running_out_of_memory_is_no_failure_of_dali(dali, data, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    options = {"size": 16, "seed": 1, "backend": dali}
+    expected, loader = list(ImageLoader(data, 8, **options)), ImageLoader(data, 8, **options)
+    batches = iter(loader)
+    with monkeypatch.context() as patch:
+        patch.setattr(Output, "write", exhausted)
+        for _ in range(4):
+            with pytest.raises(torch.OutOfMemoryError):
+                next(batches)
+    assert_same_batches(list(batches), expected)
+
+
 def test_failures_with_good_batches_between_them_never_end_dali(dali_runs):
     runtime, images = Runtime(2, "dali"), checked_images([jpeg(40, 30)])
     for _ in range(4):
@@ -174,7 +239,7 @@ def test_dali_gets_few_threads_on_a_large_host(dali_runs):
 
 
 def test_where_windows_crash_whole_images_are_cropped(dali_runs, tmp_path, monkeypatch):
-    assert window_fault(None, DaliOptions()) is None
+    assert not crash_of(None, DaliOptions(), decodes_windows=True)
     (tmp_path / "sitecustomize.py").write_text(
         "import os, nvidia.dali.fn as fn\n"
         "fn.decoders.image_slice = lambda *_, **__: os.kill(os.getpid(), 11)"
@@ -242,6 +307,27 @@ def test_the_version_is_that_of_the_nvjpeg_that_is_loaded(dali):
     (bundled,) = [f.locate() for f in metadata.files("torchvision") if "libnvjpeg" in f.name]
     assert metadata.version("nvidia-nvjpeg").startswith(run_python(code).stdout or "nothing")
     assert run_python(code, bundled).stdout == "13.0."
+
+
+def test_the_child_tries_the_nvjpeg_that_its_parent_has(dali, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import atexit, sys\n"
+        "def report():\n"
+        "    print(*sys.modules['ofpipe._backends.dali_graph'].nvjpeg_version(), file=log)\n"
+        "    log.close()\n"
+        f"log = open({str(tmp_path / 'versions')!r}, 'a')\n"
+        "atexit.register(report)\n"
+    )
+    code = """
+        import ctypes, sys
+        ctypes.CDLL(sys.argv[1])
+        from ofpipe._backends.dali_trial import DaliOptions, crash_of
+        print(crash_of(None, DaliOptions(), True), end="")
+    """
+    (bundled,) = [f.locate() for f in metadata.files("torchvision") if "libnvjpeg" in f.name]
+    result = run_python(code, bundled, env={"PYTHONPATH": str(tmp_path)})
+    assert (result.returncode, result.stdout) == (0, "")
+    assert (tmp_path / "versions").read_text() == "13 0\n" * 2
 
 
 @pytest.mark.parametrize(
@@ -332,6 +418,11 @@ def test_staging_memory_is_taken_ahead_and_reused():
     first = batch(1000, 50_001, 30_000)
     for later in batch(1000, 50_001, 30_000), batch(100_000):
         assert all(piece.base is first[-1].base for piece in later)
+    staging.take(100_000)[:] = 1
+    kept = staging.shorten_last(1000)
+    staging.take(100_000)[:] = 2
+    assert kept.base is first[-1].base is staging.take(1).base
+    assert kept.tolist() == [1] * 1000
 
 
 def test_dali_is_imported_only_on_demand_and_its_absence_is_explained(data):

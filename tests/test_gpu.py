@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import assert_close_levels, assert_same_batches, write_images
 
-from ofpipe import DataError, ImageLoader, View, nn
+from ofpipe import DataError, ImageLoader, View, augment, nn
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:DALI failed")]
 OPTIONS = {"size": (40, 56), "seed": 2, "with_window": True}
@@ -32,15 +32,49 @@ def test_cpu_back_ends_deliver_the_same_bits_on_the_device(data, backend, dtype,
 
 
 @pytest.mark.parametrize("train", [True, False])
-def test_dali_is_chosen_and_gives_the_same_samples(data, dali, train):
+def test_dali_gives_the_same_samples(data, dali, train):
     options = OPTIONS | {"train": train, "dtype": torch.uint8, "drop_last": False}
-    loader = ImageLoader(data, 8, device="cuda", **options)
-    assert loader.backend == dali, loader.backend_reason
+    loader = ImageLoader(data, 8, device="cuda", backend=dali, **options)
     for actual, expected in zip(on_host(loader), ImageLoader(data, 8, **options), strict=True):
         assert_same_batches(actual[1:], expected[1:])
         # Wide enough for unsmoothed chroma; a wrong window or flip is off by tens of levels.
         assert_close_levels(actual[0], expected[0], most=100, mean=3)
     assert loader.stats.fallback_images == 6  # those that are no baseline JPEG
+
+
+@pytest.mark.filterwarnings("error:ofpipe goes on")
+@pytest.mark.parametrize(("transform", "chosen"), [(None, "native"), (torch.bitwise_not, "native")])
+def test_the_default_gives_the_bytes_of_the_cpu(data, transform, chosen):
+    loader = ImageLoader(data, 8, device="cuda", transform=transform, **OPTIONS)
+    assert loader.backend == chosen, loader.backend_reason
+    assert_same_batches(on_host(loader), list(ImageLoader(data, 8, transform=transform, **OPTIONS)))
+
+
+@pytest.mark.parametrize("name", ["native", "cuda"])
+def test_a_loader_that_is_built_for_each_epoch_strands_no_memory(data, name):
+    def reserved_after(epochs):
+        for _ in range(epochs):
+            for _ in ImageLoader(data, 8, seed=1, device="cuda", backend=name, prefetch=1):
+                torch.cuda.synchronize()
+        return torch.cuda.memory_reserved()
+
+    torch.cuda.empty_cache()
+    before, first = torch.cuda.memory_reserved(), reserved_after(3)
+    assert reserved_after(20) - first < first - before
+
+
+def test_labels_and_mixing_do_not_wait_for_the_models_work(tmp_path, images):
+    write_images(tmp_path, images, extra=lambda number: {"class/label": number % 10})
+    options = {"mix": augment.MixUp(num_classes=10), "augment": augment.RandomErasing(1)}
+    loader = ImageLoader(tmp_path, 8, 32, device="cuda", **options)
+    for _ in range(3):  # allocating may wait for the device
+        loader.set_epoch(0)
+        list(loader)
+    loader.set_epoch(0)
+    torch.cuda._sleep(4_000_000_000)
+    list(loader)
+    assert not torch.cuda.current_stream().query()
+    torch.cuda.synchronize()
 
 
 @pytest.mark.parametrize("side_stream", [False, True])
@@ -112,6 +146,20 @@ def test_modules_decode_to_the_device(data, any_backend):
     for actual, wanted in zip(decoder(records), expected, strict=True):
         assert actual.is_cuda
         assert_close_levels(actual.cpu(), wanted, most=100, mean=5)
+
+
+@pytest.mark.parametrize("method", ["auto", "bilinear", "bicubic", "nn"])
+@pytest.mark.parametrize(
+    "options", [{"target_size": (33, 20)}, {"target_size": 48, "keep_aspect_ratio": True}]
+)
+def test_resizing_gives_the_bytes_of_the_cpu(data, method, options):
+    images = nn.OFRecordImageDecoder("encoded")(
+        nn.OFRecordReader(data, 16, part_name_suffix_length=5)()
+    )
+    resize = nn.image.Resize(interpolation_type=method, **options)
+    assert_same_batches(
+        [image.cpu() for image in resize(images.cuda())[0]], list(resize(images)[0])
+    )
 
 
 def test_modules_decode_while_the_model_is_still_at_work(data, any_backend):

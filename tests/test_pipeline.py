@@ -13,7 +13,7 @@ from ofpipe import DataError, View, _core
 from ofpipe._base.memory import BufferPool
 from ofpipe._base.threads import exit_flag
 from ofpipe._pipeline.fields import Field
-from ofpipe._sources.interface import CHUNK_BYTES, Source
+from ofpipe._sources.interface import CHUNK_BYTES
 from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe._sources.samples import Samples, Status
 
@@ -63,7 +63,7 @@ def test_python_and_the_core_agree_on_the_table_of_samples():
 def test_an_index_changes_no_batch(
     tmp_path, baseline, in_memory, monkeypatch, options, chunk_bytes
 ):
-    monkeypatch.setattr(Source.chunks, "__defaults__", (1, chunk_bytes))
+    monkeypatch.setattr("ofpipe._pipeline.batches.CHUNK_BYTES", chunk_bytes)
     options = options | {"index_dir": False}
     indexed, unindexed = (
         ofpipe.ImageLoader(

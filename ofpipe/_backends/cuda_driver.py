@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ofpipe import _core
 from ofpipe._backends.cuda_compiler import compiled
 from ofpipe._backends.interface import BackendError
+from ofpipe._backends.transfer import sleep_until_done
 
 
 class DeviceLauncher:
@@ -35,10 +36,9 @@ class DeviceLauncher:
                 how = *grid, *block, 0, driver.CUstream(stream.cuda_stream)
                 function = self._function(launch.kernel)
                 _call(driver.cuLaunchKernel, function, *how, arguments.ctypes.data, 0)
-        # A plain wait would spin on a core that the next batch needs.
-        done = torch.cuda.Event(blocking=True)
-        done.record(stream)
-        done.synchronize()
+
+    def wait(self) -> None:
+        sleep_until_done(torch.cuda.current_stream(self._index))
 
     def _function(self, name: str) -> Any:
         if name not in self._functions:

@@ -13,10 +13,17 @@ import numpy as np
 import torch
 
 from ofpipe._backends import jpeg_markers
-from ofpipe._backends.dali_probe import window_fault
+from ofpipe._backends.dali_trial import TRIAL_SIZE, crash_of, mismatch_of, trial_inputs
 from ofpipe._backends.formats import PixelFormat, Resampling
-from ofpipe._backends.interface import Backend, BackendError, Resources, UnavailableError
+from ofpipe._backends.interface import (
+    Backend,
+    BackendError,
+    FailedTrialError,
+    Resources,
+    UnavailableError,
+)
 from ofpipe._backends.output import Output
+from ofpipe._backends.transfer import sleep_until_done
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import shortened, warn
 from ofpipe._base.threads import PerProcess, stop_if_exiting
@@ -50,7 +57,18 @@ class DaliBackend(Backend):
     checked, in the index or now."""
 
     merit = "it decodes on the GPU"
-    needs_seek_points = True
+    needs_seek_points = decodes_on_device = True
+
+    @classmethod
+    def require_installed(cls) -> None:
+        try:
+            import nvidia.dali
+
+            if tuple(map(int, nvidia.dali.__version__.split(".")[:2])) < (2, 4):
+                raise ImportError(f"version {nvidia.dali.__version__} is older than 2.4")
+        except (ImportError, RuntimeError, OSError) as error:
+            cause = shortened(" ".join(str(error).split()), 300)
+            raise UnavailableError(f"DALI is not usable ({cause}); {_INSTALL}") from error
 
     def __init__(self, resources: Resources) -> None:
         self._device, self._options = torch.device(resources.device), resources.dali_options
@@ -62,22 +80,30 @@ class DaliBackend(Backend):
         self._pipelines = PerProcess(partial(_new_pipelines, count))
         self._threads = min(max(resources.workers.count, 1), _MOST_THREADS // count)
         self._decodes_windows = True
-        try:
-            import nvidia.dali
-
-            if tuple(map(int, nvidia.dali.__version__.split(".")[:2])) < (2, 4):
-                raise ImportError(f"version {nvidia.dali.__version__} is older than 2.4")
-            self._build(self._graph(PixelFormat(), None), 1)
-            if self._on_gpu:
-                self._probe()
-        except (ImportError, RuntimeError, OSError) as error:
-            cause = " ".join(str(error).split())[:300]
-            raise UnavailableError(f"DALI is not usable ({cause}); {_INSTALL}") from error
+        if self._on_gpu:
+            self._probe()
+        self._try_built_in_image()
 
     def _probe(self) -> None:
-        if fault := window_fault(self._device_id, self._options):
-            self._decodes_windows = False
-            self.detail = f" (whole images, since a trial of windows went wrong: {fault})"
+        if not (fault := crash_of(self._device_id, self._options, decodes_windows=True)):
+            return
+        if worse := crash_of(self._device_id, self._options, decodes_windows=False):
+            raise FailedTrialError(f"DALI cannot decode a built-in image: {worse}")
+        self._decodes_windows = False
+        self.detail = f" (whole images, since a trial of windows went wrong: {fault})"
+
+    def _try_built_in_image(self) -> None:
+        graph = self._graph(PixelFormat(), None)
+        try:
+            (decoded,) = self._build(graph, TRIAL_SIZE).run(**trial_inputs(graph))
+            pixels = self._copied(decoded, graph.pixel_format).cpu().numpy()
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, OSError) as error:
+            cause = _cause_of(error)
+            raise FailedTrialError(f"DALI cannot decode a built-in image: {cause}") from error
+        if fault := mismatch_of(pixels):
+            raise FailedTrialError(f"DALI decodes a built-in image otherwise than the CPU: {fault}")
 
     def objection(
         self, pixel_format: PixelFormat, resampling: Resampling, python_steps: Sequence[str]
@@ -102,6 +128,8 @@ class DaliBackend(Backend):
             for run, turn in _runs(samples, taken, output, most):
                 try:
                     self._run(samples, run, output, *turn)
+                except torch.OutOfMemoryError:  # a RuntimeError, but none of DALI's
+                    raise
                 except (RuntimeError, MemoryError) as error:
                     # DALI does not say for which image. With a damaged one, it is not at fault.
                     files = (bytes(samples.encoded_image(i).data) for i in run)
@@ -191,7 +219,7 @@ class DaliBackend(Backend):
             decoded.copy_to_external(
                 address, ctypes.c_void_p(stream.cuda_stream), non_blocking=True
             )
-            stream.synchronize()  # only then may DALI have its memory back
+            sleep_until_done(stream)  # only then may DALI have its memory back
         else:
             decoded.copy_to_external(address)
         return values
@@ -211,10 +239,14 @@ def _runs(
             yield whole[start : start + most], turn
 
 
-def _report(error: Exception, failures: int) -> None:
+def _cause_of(error: Exception) -> str:
     # DALI puts the cause between a Python traceback and its own.
     text = str(error).rpartition("encountered:")[2].partition("Stacktrace")[0]
-    cause = shortened(" ".join(text.split()), 600) or type(error).__name__
+    return shortened(" ".join(text.split()), 600) or type(error).__name__
+
+
+def _report(error: Exception, failures: int) -> None:
+    cause = _cause_of(error)
     if failures >= _MOST_FAILURES:
         raise BackendError(f"DALI failed on {failures} batches in a row: {cause}") from error
     warn(f"DALI failed on a batch, so the next back end decodes it: {cause}", RuntimeWarning)

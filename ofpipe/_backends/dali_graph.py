@@ -1,6 +1,7 @@
 """The DALI pipeline: the same graph for the GPU and for DALI's CPU operators."""
 
 import atexit
+import contextlib
 import ctypes
 import os
 from dataclasses import asdict, dataclass
@@ -124,18 +125,33 @@ class Graph:
 def nvjpeg_version() -> tuple[int, ...]:
     """Before 13.2 nvJPEG hands smoothed windows of subsampled files back to the CPU.
 
-    DALI gets the first library of that name to be loaded, which may be torchvision's own. So this
-    asks that one, and if there is none yet, loads DALI's. DALI's own query always gives -1.
+    DALI's own query always gives -1.
+    """
+    if not (library := _nvjpeg()):
+        return (0,)
+    numbers = ctypes.c_int(), ctypes.c_int()
+    for major_or_minor, number in enumerate(numbers):
+        library.nvjpegGetProperty(major_or_minor, ctypes.byref(number))
+    return tuple(number.value for number in numbers)
+
+
+def nvjpeg_path() -> str:
+    """Gives the file of the nvJPEG that DALI uses in this process, or "" if there is none."""
+    if not (library := _nvjpeg()):
+        return ""
+    found = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
+    ctypes.CDLL(None).dladdr(library.nvjpegGetProperty, found)
+    return os.fsdecode(found[0] or b"")
+
+
+def _nvjpeg() -> ctypes.CDLL | None:
+    """DALI gets the first library of that name to be loaded, which may be torchvision's own.
+
+    If there is none yet, this loads DALI's.
     """
     name = f"libnvjpeg.so.{str(nvidia.dali.__cuda_version__)[:2]}"
     installed = [str(path) for root in nvidia.__path__ for path in Path(root).glob(f"*/lib/{name}")]
     for path, mode in [(name, os.RTLD_NOLOAD), *((path, 0) for path in [*installed, name])]:
-        try:
-            library = ctypes.CDLL(path, mode)
-        except OSError:
-            continue
-        numbers = ctypes.c_int(), ctypes.c_int()
-        for major_or_minor, number in enumerate(numbers):
-            library.nvjpegGetProperty(major_or_minor, ctypes.byref(number))
-        return tuple(number.value for number in numbers)
-    return (0,)
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(path, mode)
+    return None

@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.output import Output
+from ofpipe._backends.transfer import sent
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
 
@@ -20,13 +23,13 @@ class DeviceOutput(Output):
     Those on the GPU `write` to torch's own memory there, which no decoder can overwrite later.
     """
 
-    def __init__(self, device: str, *arguments: Any) -> None:
-        self._device = torch.device(device)
+    def __init__(self, device: str, bounds: tuple[int, ...], *arguments: Any) -> None:
+        self._device, self._bounds = torch.device(device), bounds
         self._on_device: dict[int, torch.Tensor] = {}  # by block, once a row is written there
-        super().__init__(*arguments)
+        super().__init__(bounds, *arguments)
         self._is_on_host = np.zeros(len(self.crops), bool)
 
-    @property
+    @cached_property
     def host_format(self) -> PixelFormat:
         return replace(self.format, dtype="uint8")
 
@@ -55,25 +58,20 @@ class DeviceOutput(Output):
         self.note_written(rows)
 
     def dense(self, block: int = 0) -> torch.Tensor:
-        rows = np.flatnonzero(self.places[:, 0] == block)
-        on_host = np.flatnonzero(self._is_on_host[rows])
-        staged = torch.from_numpy(self.blocks[block]).view(self._dense_shape)
-        if block not in self._on_device or len(on_host) == len(rows):
-            return self._normalized(self._uploaded(staged))
+        start, end = self._bounds[block : block + 2]
+        (on_host,) = self._is_on_host[start:end].nonzero()
+        if block not in self._on_device or len(on_host) == end - start:
+            return self._finished(self.blocks[block].reshape(self._dense_shape))
         images = self._on_device[block].view(self._dense_shape)
         if len(on_host):
-            shape = len(on_host), *staged.shape[1:]
-            gathered = torch.empty(shape, dtype=torch.uint8, device=self._device)
-            for image, i in zip(gathered, on_host.tolist(), strict=True):
-                image.copy_(staged[i], non_blocking=True)
-            places = self._uploaded(torch.from_numpy(on_host))
-            images.index_copy_(0, places, self._normalized(gathered))
+            staged = self.blocks[block].reshape(self._dense_shape)[on_host]
+            images.index_copy_(0, self._uploaded(on_host), self._finished(staged))
         return images
 
     def ragged(self) -> list[torch.Tensor]:
         blocks, form = self.places[:, 0].tolist(), self.format
         uploaded = {
-            block: self._uploaded(torch.from_numpy(self.blocks[block]))
+            block: self._uploaded(self.blocks[block])
             for block in set(self.places[self._is_on_host, 0].tolist())
         }
         if form.channels_last:  # then a block is a run of pixels, whatever its images' sizes
@@ -92,14 +90,17 @@ class DeviceOutput(Output):
         shape, start = self._shape(row), int(self.places[row, 1])
         return block[start : start + math.prod(shape)].view(shape)
 
-    def _uploaded(self, staged: torch.Tensor) -> torch.Tensor:
-        return staged.to(self._device, non_blocking=True, copy=True)
+    def _finished(self, staged: NDArray[np.uint8]) -> torch.Tensor:
+        return self._normalized(self._uploaded(staged))
+
+    def _uploaded(self, staged: NDArray[Any]) -> torch.Tensor:
+        return sent(torch.from_numpy(staged), self._device)
 
     def _normalized(self, images: torch.Tensor) -> torch.Tensor:
         form = self.format
         if form.dtype == "uint8":
             return images
-        factors = torch.tensor([form.scale, form.bias], dtype=torch.float32)[:, : form.channels]
+        factors = np.array([form.scale[: form.channels], form.bias[: form.channels]], np.float32)
         scale, bias = self._uploaded(factors).view(2, -1, *[] if form.channels_last else [1, 1])
         dtype: torch.dtype = getattr(torch, form.dtype)
         return images.mul(scale).add_(bias).to(dtype)

@@ -24,6 +24,10 @@ class UnavailableError(RuntimeError):
     """Its message says why a back end cannot run."""
 
 
+class FailedTrialError(UnavailableError):
+    """A back end is installed, but fails on a built-in image."""
+
+
 class BackendError(MachineError, RuntimeError):
     """A back end that did start has a lasting fault. It has left its samples open."""
 
@@ -37,6 +41,12 @@ class Backend(ABC):
     needs_seek_points = False  # the pipeline then walks, and so checks, each scan that has none
     augments = False  # it runs the programs of its outputs
     reads_files = False  # it takes samples that are not in memory
+    decodes_on_device = False  # it writes finished images to the memory of a DeviceOutput's device
+    group_scale = 1  # a loader gives it this many times the usual number of samples at once
+
+    @classmethod  # noqa: B027
+    def require_installed(cls) -> None:
+        """Raises UnavailableError if a package is missing. It touches no GPU."""
 
     @abstractmethod
     def __init__(self, resources: Resources) -> None:

@@ -18,8 +18,16 @@ class NativeBackend(Backend):
     merit = "it is the fastest on a CPU"
     needs_seek_points = reads_files = augments = True
 
+    @classmethod
+    def require_installed(cls) -> None:
+        if _core.missing_reason:
+            raise UnavailableError(
+                f"the native core is unavailable, because {_core.missing_reason}"
+            )
+
     def __init__(self, resources: Resources) -> None:
-        self._engine = required_engine(resources)
+        assert resources.engine
+        self._engine = resources.engine
         self.detail = f" ({_core.kernel_level()} kernels)"
         if _core.kernel_level() != _core.native.kernel_levels()[-1]:
             self.advice = "unset OFPIPE_KERNELS, which forces slower kernels"
@@ -31,12 +39,6 @@ class NativeBackend(Backend):
         )
         for stage, spent in zip(["read", "decode", "augment"], seconds, strict=True):
             samples.seconds[stage] += spent
-
-
-def required_engine(resources: Resources) -> _core.Engine:
-    if resources.engine is None:
-        raise UnavailableError(f"the native core is unavailable, because {_core.missing_reason}")
-    return resources.engine
 
 
 def target_of(output: Output) -> "_core.native.Target":

@@ -5,7 +5,7 @@ import pkgutil
 from functools import cache
 from typing import NamedTuple
 
-from ofpipe._backends.interface import Backend, Resources, UnavailableError
+from ofpipe._backends.interface import Backend, FailedTrialError, Resources, UnavailableError
 from ofpipe._base.errors import warn
 
 
@@ -14,14 +14,15 @@ class Entry(NamedTuple):
     home: str  # imported only when it is tried
     needs_gpu: bool = False  # for "auto" to take it
     then: str = ""  # which gets the images that it leaves, before the last does
+    is_exact: bool = True  # it keeps the promise of Pillow's pixels
     for_auto: bool = True
 
 
 # The best first. The last takes every image, and follows whichever is chosen.
 BACKENDS = [
+    Entry("dali", "ofpipe._backends.dali:DaliBackend", True, then="native", is_exact=False),
     # Not for "auto" until it has passed tools/gpu_check.py, and won, on a real GPU.
     Entry("cuda", "ofpipe._backends.cuda:CudaBackend", True, then="native", for_auto=False),
-    Entry("dali", "ofpipe._backends.dali:DaliBackend", needs_gpu=True, then="native"),
     Entry("native", "ofpipe._backends.native:NativeBackend"),
     Entry("pillow", "ofpipe._backends.pillow:PillowBackend"),
 ]
@@ -49,18 +50,31 @@ def names() -> list[str]:
     return ["auto", *(entry.name for entry in BACKENDS)]
 
 
-def choose(name: str, resources: Resources) -> Chain:
+def require_installed(name: str) -> None:
+    """Raises if the back end of that name could not run on any device."""
+    for entry in BACKENDS:
+        try:
+            if entry.name == name:
+                pkgutil.resolve_name(entry.home).require_installed()
+        except UnavailableError as error:
+            raise _refusal(name, error) from error
+
+
+def choose(name: str, resources: Resources, exact: bool = True) -> Chain:
+    """Starts a back end and those that follow it. With `exact`, "auto" keeps to Pillow's pixels."""
     passed_over: list[str] = []
     for place, entry in enumerate(BACKENDS):
         has_device = resources.device != "cpu" or not entry.needs_gpu
-        suits = name == "auto" and entry.for_auto and has_device
+        suits = name == "auto" and entry.for_auto and has_device and (entry.is_exact or not exact)
         if not suits and name != entry.name:
             continue
         try:
             started = {entry.name: _start(entry, resources)}
         except UnavailableError as error:
             if not suits:
-                raise RuntimeError(f"backend={name!r:.80} cannot run: {error}") from error
+                raise _refusal(name, error) from error
+            if isinstance(error, FailedTrialError):
+                _warn_once(f"ofpipe goes on without its {entry.name} back end: {error}")
             passed_over.append(str(error))
             continue
         for later in BACKENDS[place + 1 :]:
@@ -78,8 +92,13 @@ def choose(name: str, resources: Resources) -> Chain:
 
 
 def _start(entry: Entry, resources: Resources) -> Backend:
-    backend: Backend = pkgutil.resolve_name(entry.home)(resources)
-    return backend
+    kind: type[Backend] = pkgutil.resolve_name(entry.home)
+    kind.require_installed()
+    return kind(resources)
+
+
+def _refusal(name: str, error: UnavailableError) -> RuntimeError:
+    return RuntimeError(f"backend={name!r:.80} cannot run: {error}")
 
 
 @cache

@@ -10,10 +10,10 @@ WIDTH, HEIGHT = 171, 123  # neither is whole MCUs
 
 
 @cache
-def trial_image() -> bytes:
-    """Textured in each channel, with subsampled chroma."""
+def trial_image(subsampling: str = "4:2:0") -> bytes:
+    """Gives a file that is textured in each channel."""
     y, x, channel = np.ogrid[:HEIGHT, :WIDTH, 1:4]
     pixels = x * channel + y * (4 - channel) + (x * x + y * y * channel) // 7 % 64
     file = io.BytesIO()
-    Image.fromarray(pixels.astype(np.uint8)).save(file, "JPEG", quality=90, subsampling="4:2:0")
+    Image.fromarray(pixels.astype(np.uint8)).save(file, "JPEG", quality=90, subsampling=subsampling)
     return file.getvalue()

@@ -44,7 +44,7 @@ class Setup:
     size: int
     train: bool
     num_threads: int | None
-    device: str | None  # None: the GPU for DALI, the CPU for the others
+    device: str | None  # None: the GPU for the back ends that need one, the CPU for the others
     image_key: str
     seconds: float
     recipe: str
@@ -98,6 +98,7 @@ def measure(dataset: Dataset, setup: Setup, options: dict[str, Any]) -> Iterator
                 world_size=1,
                 **options,
             )
+            _ = loader.backend  # starts it on the GPU
         except RuntimeError as error:
             yield Rate(name, None, str(error))
         else:
@@ -145,5 +146,5 @@ def advice(summary: dict[str, Any], rates: list[Rate], setup: Setup) -> Iterator
         yield f"Use all {default_thread_count()} threads that this process may have."
     on_gpu = {entry.name for entry in BACKENDS if entry.needs_gpu}
     if torch.cuda.is_available() and not any(r.stats for r in rates if r.backend in on_gpu):
-        yield "Install DALI, to decode on the GPU."
+        yield "Decode on the GPU: the note on the cuda back end says what it lacks."
     yield "More cores raise the rate; so do a smaller `size`, and `dtype=torch.uint8` a little."

@@ -7,6 +7,7 @@ from typing import Any
 from ofpipe._augment.mixes import MixRules
 from ofpipe._augment.schedule import Course, Schedule
 from ofpipe._augment.step import Step
+from ofpipe._backends.table import Chain
 from ofpipe._base.errors import DataError, warn
 from ofpipe._base.ranks import rank_and_world_size, shared_seed
 from ofpipe._base.threads import PerProcess, Workers
@@ -50,7 +51,7 @@ class Epochs:
     ) -> None:
         self.settings, self.images, self._fields, self.runtime = settings, images, fields, runtime
         self._rank, self.world_size = rank_and_world_size(settings.rank, settings.world_size)
-        self.stats = LoaderStats(backend_advice=runtime.chain.backends[0].advice)
+        self.stats = LoaderStats()
         check_data(data)
         source = open_source(data, fields.image_key, runtime.engine, storage_options, index_dir)
         self.source = source
@@ -65,6 +66,8 @@ class Epochs:
         self._batches, self._warned = batches, set[str]()
         self._check_mix()
         self._check_steps()
+        if runtime.device.is_settled:
+            self.chain()
         self.prefetchers = Workers(settings.prefetch)
         self.skipped = SkipList(settings.max_skipped, len(source))
         self.progress = Progress(self._seed())
@@ -160,16 +163,17 @@ class Epochs:
             if doubt not in self._warned:
                 self._warned.add(doubt)
                 warn(doubt)
-        self._check_backend()
 
-    def _check_backend(self) -> None:
+    def chain(self) -> Chain:
+        """Gives the back ends, less a first one that cannot serve the present settings."""
         images, first = self.images, self.runtime.chain.backends[0]
         steps = [step.name for view in images.all_views for step in outline_of(view).callables]
         if any(view.transform for view in images.all_views):
             steps.append("transform")
         pixel_format = images.normalization.pixel_format()
         if objection := first.objection(pixel_format, images.resampling, steps):
-            self.runtime.pass_over(first, objection)
+            self.runtime.accept_objection(first, objection)
+        return self.runtime.chain
 
     def _seed(self) -> int:
         settings = self.settings
@@ -196,6 +200,7 @@ class Epochs:
         rank = self._rank if self.sampling.is_per_rank else 0
         key = derive_key(progress.seed, "crops", progress.epoch, rank)
         self._check_steps()
+        self.stats.backend_advice = self.chain().backends[0].advice
         # The positions of one bucket are scattered, so nothing is drawn ahead for them.
         course = Course(self.split.world_size, 0 if order.batches else order.length)
         spec_of = cache(

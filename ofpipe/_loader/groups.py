@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, islice, pairwise
@@ -76,13 +76,13 @@ class GroupMaker:
 
     def _batches_per_group(self, spec: Spec) -> int:
         source, outputs = self.reading.source, spec.outputs
-        is_quick = self.runtime.chain.backends[0].reads_files
+        first = self.runtime.chain.backends[0]
         runs_python = any(out.schedule and out.schedule.outline.callables for out in outputs)
-        if not is_quick or runs_python or self.order.batches:
+        if not first.reads_files or runs_python or self.order.batches:
             return 1
         pixels = sum(out.count * out.size[0] * out.size[1] for out in outputs if out.size)
         fitting = CHUNK_BYTES * len(source) // max(source.size, 1)
-        scale = max(self.runtime.workers.count // _GROUP_THREADS, 1)
+        scale = max(self.runtime.workers.count // _GROUP_THREADS, first.group_scale)
         samples = scale * min(_GROUP_SAMPLES, _GROUP_PIXELS // pixels, fitting)
         return max(round(samples / self.settings.batch_size), 1)
 
@@ -151,14 +151,16 @@ class GroupMaker:
             rows = np.setdiff1d(np.arange(start, end), list(errors))
             images = [tensor[(rows - start).tolist()] for tensor in images]
         fallbacks = {row: why for row, why in batch.fallbacks.items() if start <= row < end}
-        walked, progressive = (
-            int(column[rows].tolist().count(1) - sum(column[r] for r in fallbacks))
-            for column in (batch.is_walked, batch.is_progressive)
-        )
+        walked = _count(batch.is_walked, rows, fallbacks)
+        progressive = _count(batch.is_progressive, rows, fallbacks)
         items = self.layout.items(spec, batch, block, rows, images)
         seconds = {} if block else batch.seconds
-        steps = defaultdict[str, float](float) if block else batch.step_seconds
+        steps = defaultdict(float) if block else batch.step_seconds
         size = end - start - len(errors)
         return Delivery(
             items, size, skipped, walked, progressive, [*fallbacks.values()], seconds, steps
         )
+
+
+def _count(flags: Integers, rows: Integers | slice, left_out: Iterable[int]) -> int:
+    return int(np.count_nonzero(flags[rows]) - sum(map(flags.__getitem__, left_out)))

@@ -52,7 +52,7 @@ class ImageLoader:
         batch_size: The samples in a batch of this rank.
         size: The output's side, or its (height, width).
         train: Shuffles, crops at random and flips. False keeps the order and takes the centre.
-        device: Where the batches arrive, such as "cuda".
+        device: Where the batches arrive. "cuda" is the GPU that is current at the first iteration.
         backend, dali_options: "auto", "native", "cuda", "dali" or "pillow", and DALI's settings.
         num_threads: The decoding threads. By default this rank's share of the CPUs.
         prefetch: How many batches, or groups of small ones, are made ahead.
@@ -193,7 +193,7 @@ class ImageLoader:
             ImageSettings(view, views, normalization, resampling, apply_exif_orientation, buckets),
             FieldSettings(image_key, fields, ragged, with_index, with_window),
             BatchSettings(mix, batch_transform),
-            Runtime(thread_count(num_threads), backend, device, dali_options),
+            Runtime(thread_count(num_threads), backend, device, dali_options).checked(),
         )
 
     @property
@@ -232,16 +232,17 @@ class ImageLoader:
     @property
     def backend(self) -> str:
         """The name of the back end in use."""
-        return self._epochs.runtime.chain.name
+        return self._epochs.chain().name
 
     @property
     def backend_reason(self) -> str:
         """Why that back end was taken."""
-        return self._epochs.runtime.chain.reason
+        return self._epochs.chain().reason
 
     @property
     def device(self) -> torch.device:
-        return torch.device(self._epochs.runtime.device)
+        """Where batches arrive. For "cuda" it is the current GPU until the first iteration."""
+        return torch.device(self._epochs.runtime.device.name)
 
     @property
     def num_threads(self) -> int:
@@ -285,14 +286,17 @@ class ImageLoader:
 
     def __iter__(self) -> Iterator[Any]:
         self._epochs.notice_process_group()
+        self._epochs.runtime.device.settle()
         self._epochs.leave_begun_epoch()
         return Iteration(self._epochs)
 
     def __repr__(self) -> str:
+        runtime = self._epochs.runtime  # printing a loader must not open a GPU
+        backend = self.backend if runtime.device.is_settled else runtime.backend
         return (
             f"ImageLoader({len(self._epochs.sampling)} samples, batch_size={self.batch_size}, "
             f"train={self._epochs.settings.train}, "
-            f"backend={self.backend!r}, num_threads={self.num_threads})"
+            f"backend={backend!r}, num_threads={self.num_threads})"
         )
 
     def set_epoch(self, epoch: int) -> None:

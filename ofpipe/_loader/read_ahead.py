@@ -70,11 +70,14 @@ class ReadAhead:
             return self._coming.popleft() if self._coming or self._plan_group() else None
 
     @contextmanager
-    def chunks(self, group: Group, cancelled: threading.Event) -> Iterator[Iterable[slice]]:
-        """The rows of the group, each run once it has arrived. The last stays until the end."""
+    def chunks(self, group: Group, cancelled: threading.Event) -> Iterator[Iterable[slice] | None]:
+        """Gives runs of the group's rows, each once it has arrived. The last stays until the end.
+
+        It gives None for a group that is not read ahead.
+        """
         storage = self._reading.source.storage
         if storage is None or not group.chunks:
-            yield self._chunks_of(group.numbers)
+            yield None
             return
         try:
             yield self._arrivals(storage, group, cancelled)

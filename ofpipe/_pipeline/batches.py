@@ -23,7 +23,7 @@ from ofpipe._pipeline.targets import Targets, Way, new_targets
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats
-from ofpipe._sources.interface import Needs, Source
+from ofpipe._sources.interface import CHUNK_BYTES, Needs, Source
 from ofpipe._sources.samples import DONE, OPEN, Samples, indices_of
 
 # From the positions of bad samples and the number of the attempt, to other samples' numbers.
@@ -97,9 +97,11 @@ def load_batch(
     return job.batch
 
 
-def chunks_of(runtime: Runtime, source: Source, numbers: Integers) -> Iterable[slice]:
+def chunks_of(
+    runtime: Runtime, source: Source, numbers: Integers, scale: int = 1
+) -> Iterable[slice]:
     """The runs of samples that are read and decoded together."""
-    return source.chunks(numbers, 2 * runtime.workers.count)
+    return source.chunks(numbers, 2 * runtime.workers.count, scale * CHUNK_BYTES)
 
 
 class _Job:
@@ -153,7 +155,7 @@ class _Job:
         walks = first.needs_seek_points and not spec.headers_only
         needs = Needs(whole, seek_points=walks, orientation=spec.apply_exif_orientation)
         numbers = self.batch.numbers if rows is None else self.batch.numbers[rows]
-        for chunk in chunks or chunks_of(self._runtime, source, numbers):
+        for chunk in chunks or chunks_of(self._runtime, source, numbers, first.group_scale):
             self._stop_if_cancelled()
             places = chunk if rows is None else rows[chunk]
             samples = source.locate(numbers[chunk], needs)

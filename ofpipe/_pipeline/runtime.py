@@ -1,7 +1,6 @@
 """Runtime: the threads, buffers, streams and back ends that batches are made with."""
 
 import weakref
-from functools import cached_property
 from typing import Any
 
 from ofpipe import _core
@@ -13,11 +12,15 @@ from ofpipe._base import checks
 from ofpipe._base.errors import warn
 from ofpipe._base.memory import BufferPool
 from ofpipe._base.threads import Workers
-from ofpipe._pipeline.streams import Streams, checked_device
+from ofpipe._pipeline.devices import Device
+from ofpipe._pipeline.streams import Streams
 
 
 class Runtime:
-    """With 0 threads, all work happens in the caller's. Outputs give tensors on `device`."""
+    """With 0 threads, all work happens in the caller's. Outputs give tensors on `device`.
+
+    With `like_oneflow`, "auto" takes DALI on a GPU, although its pixels are not Pillow's.
+    """
 
     def __init__(
         self,
@@ -25,40 +28,53 @@ class Runtime:
         backend: str = "auto",
         device: object = "cpu",
         dali_options: DaliOptions | None = None,
+        like_oneflow: bool = False,
     ) -> None:
-        self._backend = checks.choice("backend", backend, table.names())
+        self.backend = checks.choice("backend", backend, table.names())
         if not isinstance(dali_options, DaliOptions | None):
             raise TypeError(f"dali_options must be an ofpipe.DaliOptions, not {dali_options!r:.80}")
-        self._dali_options = dali_options or DaliOptions()
-        self.device = checked_device(device)
+        self._dali_options, self._like_oneflow = dali_options or DaliOptions(), like_oneflow
+        self.device = Device(device)
         # The cuda back end takes a GPU's way even where tests run its kernels on the host.
-        self.delivers_on_device = self.device != "cpu" or backend == "cuda"
+        self.delivers_on_device = self.device.is_gpu or backend == "cuda"
         self.engine, self.workers = _core.new_engine(threads), Workers(threads)
         self.buffers = BufferPool(kept=16, smallest=1 << 16)
         self.streams = Streams(self.device)
+        self._chains: dict[str, table.Chain] = {}  # by device, which may not be settled yet
 
-    @cached_property
+    @property
     def chain(self) -> table.Chain:
-        """Chosen on first use, since some modules need only the threads."""
-        resources = Resources(self.engine, self.workers, self.device, self._dali_options)
-        return table.choose(self._backend, resources)
+        """The back ends are chosen on first use, since some modules need only the threads."""
+        if (device := self.device.name) not in self._chains:
+            resources = Resources(self.engine, self.workers, device, self._dali_options)
+            chosen = table.choose(self.backend, resources, exact=not self._like_oneflow)
+            self._chains.setdefault(device, chosen)
+        return self._chains[device]
 
     def checked(self) -> "Runtime":
-        """Raises now if the back end cannot run."""
-        _ = self.chain
+        """Raises now if the back end cannot run, as far as that shows without choosing a GPU."""
+        if self.device.is_settled:
+            _ = self.chain
+        else:
+            table.require_installed(self.backend)
         return self
 
     def give_up(self, backend: Backend, error: BackendError) -> None:
         """Moves on to the next back end for good, unless this one was asked for."""
-        if self._backend != "auto":
+        if self.backend != "auto":
             raise error
-        self.pass_over(backend, str(error))
+        self._pass_over(backend, str(error), warns=True)
 
-    def pass_over(self, backend: Backend, why: str) -> None:
-        chain = self.chain
-        if chain.backends[0] is backend:  # else another thread was quicker
-            self.chain = chain.without_first(why)
-            warn(f"ofpipe goes on with the {self.chain.name} back end: {why}", RuntimeWarning)
+    def accept_objection(self, backend: Backend, why: str) -> None:
+        """Moves on to the next back end for good, and warns if this one was asked for."""
+        self._pass_over(backend, why, warns=self.backend != "auto")
+
+    def _pass_over(self, backend: Backend, why: str, warns: bool) -> None:
+        if (chain := self.chain).backends[0] is not backend:  # another thread was quicker
+            return
+        self._chains[self.device.name] = chain = chain.without_first(why)
+        if warns:
+            warn(f"ofpipe goes on with the {chain.name} back end: {why}", RuntimeWarning)
 
     def output(self, *arguments: Any) -> Output:
         """Takes those of Output, less the buffers."""
@@ -66,13 +82,17 @@ class Runtime:
             return Output(*arguments, self.buffers)  # type: ignore[call-arg]
         from ofpipe._backends.device_output import DeviceOutput  # imports torch
 
-        return DeviceOutput(self.device, *arguments, self.streams)
+        # Few images pass through the host then, and only memory that is not pinned is free unused.
+        buffers = self.buffers if self.chain.backends[0].decodes_on_device else self.streams
+        return DeviceOutput(self.device.name, *arguments, buffers)
 
 
 _shared: weakref.WeakValueDictionary[tuple[Any, ...], Runtime] = weakref.WeakValueDictionary()
 
 
 def shared_runtime(threads: int, backend: str = "auto", device: str = "cpu") -> Runtime:
-    """The same for all who ask alike, for as long as one of them holds it."""
+    """Gives the same to all `nn` modules that ask alike, for as long as one of them holds it."""
     key = threads, backend, device, None if _core.missing_reason else _core.kernel_level()
-    return _shared.get(key) or _shared.setdefault(key, Runtime(threads, backend, device))
+    return _shared.get(key) or _shared.setdefault(
+        key, Runtime(threads, backend, device, like_oneflow=True)
+    )

@@ -1,4 +1,4 @@
-"""The device, and handing batches from a background thread's CUDA stream to the training loop's.
+"""Lends CUDA streams to background threads, and hands their batches to the training loop's stream.
 
 torch is imported only for a GPU, since conversion runs without it.
 """
@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._base import checks
 from ofpipe._base.threads import PerProcess
+from ofpipe._pipeline.devices import Device
 
 if TYPE_CHECKING:
     import torch
@@ -25,57 +25,75 @@ if TYPE_CHECKING:
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 _CODE = type, ModuleType, FunctionType, FrameType  # these lead to the whole program
 _MOST_OBJECTS = 100_000  # a batch may point to something as large as its dataset
+_MOST_STREAMS = 4  # for each device; further threads share them
 
 
-def checked_device(device: object) -> str:
-    """Gives "cpu", or "cuda:N" for a device that exists."""
-    if device == "cpu":
-        return "cpu"
-    import torch
+class _StreamPool:
+    """It holds the side streams of one device, for all loaders of the process.
 
-    try:
-        parsed = torch.device(f"cuda:{device}" if isinstance(device, int) else str(device))
-    except RuntimeError as error:
-        raise ValueError(f"device must be 'cpu' or a CUDA device, not {device!r:.80}") from error
-    if checks.choice("the device's type", parsed.type, ["cpu", "cuda"]) == "cpu":
-        return "cpu"
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if (parsed.index or 0) >= count:
-        found = f"torch finds {count or 'no'} CUDA devices"
-        raise RuntimeError(f"device={str(parsed)!r:.80} cannot be used: {found}")
-    return f"cuda:{torch.cuda.current_device() if parsed.index is None else parsed.index}"
+    torch reuses freed memory only on the stream that it was taken on. So each further stream would
+    keep memory of its own, and torch would in the end deal us the streams of other libraries.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users: dict[torch.cuda.Stream, int] = {}
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator["torch.cuda.Stream"]:
+        """Gives the first of the least busy streams. The pool's device must be the current one."""
+        import torch
+
+        users = self._users
+        with self._lock:
+            if all(users.values()) and len(users) < _MOST_STREAMS:
+                users[torch.cuda.Stream(priority=-1)] = 0  # captures get those of low priority
+            stream = min(users, key=users.__getitem__)
+            users[stream] += 1
+        try:
+            yield stream
+        finally:
+            with self._lock:
+                users[stream] -= 1
+
+
+_pools: PerProcess[dict[str, _StreamPool]] = PerProcess(dict)
 
 
 class Streams:
     """For the CPU, each method does nothing."""
 
-    def __init__(self, device: str) -> None:
-        self._device, self._on_gpu = device, device != "cpu"
+    def __init__(self, device: Device) -> None:
+        self._device, self._on_gpu = device, device.is_gpu
         self._per_thread = PerProcess(threading.local)
 
     def side_stream(self) -> contextlib.AbstractContextManager[None]:
         """Work inside runs beside the model's, and has finished when the block ends."""
-        return self._own_stream() if self._on_gpu else contextlib.nullcontext()
+        return self._on_side_stream() if self._on_gpu else contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def _own_stream(self) -> Iterator[None]:
+    def _on_side_stream(self) -> Iterator[None]:
         import torch
 
         from ofpipe._backends.staging import Staging
+        from ofpipe._backends.transfer import sleep_until_done
 
-        own = self._per_thread.get()
-        with torch.cuda.device(self._device), _beside_captures():  # a new thread is on device 0
-            if not hasattr(own, "stream"):
-                # torch deals its streams in turn. Those of high priority are not dealt to captures.
-                own.stream, own.staging = torch.cuda.Stream(priority=-1), Staging(pinned=True)
-            with torch.cuda.stream(own.stream):
-                own.is_inside = True
-                try:
-                    yield
-                finally:
-                    own.is_inside = False
-                    own.stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
-                    own.staging.reuse()
+        own, name = self._per_thread.get(), self._device.name
+        if not hasattr(own, "staging"):
+            own.staging = Staging(pinned=True)
+        with (
+            torch.cuda.device(name),  # a new thread is on device 0
+            _beside_captures(),
+            _pools.get().setdefault(name, _StreamPool()).lent() as stream,
+            torch.cuda.stream(stream),
+        ):
+            own.is_inside = True
+            try:
+                yield
+            finally:
+                own.is_inside = False
+                sleep_until_done(stream)
+                own.staging.reuse()
 
     def take(self, size: int) -> NDArray[np.uint8]:
         """Memory to upload from. Inside `side_stream` it is pinned, and lasts only as long."""
@@ -88,7 +106,11 @@ class Streams:
         """The tensors among nested lists, on the device."""
         if not self._on_gpu or isinstance(items, bytes | str):
             return items
-        return list(map(self.moved, items)) if isinstance(items, list) else items.to(self._device)
+        if isinstance(items, list):
+            return list(map(self.moved, items))
+        from ofpipe._backends.transfer import sent
+
+        return sent(items, self._device.name)
 
     def to_claim(self, items: Any) -> list["torch.Tensor"]:
         """The tensors on a GPU that `items` holds now."""
@@ -99,7 +121,7 @@ class Streams:
         if tensors := self.to_claim(items):
             import torch
 
-            stream = torch.cuda.current_stream(self._device)
+            stream = torch.cuda.current_stream(self._device.name)
             for tensor in tensors:
                 tensor.record_stream(stream)
 

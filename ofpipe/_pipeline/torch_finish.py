@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ofpipe._backends.formats import PixelFormat
+from ofpipe._backends.transfer import sent
 from ofpipe._plan import draws
 from ofpipe._plan.noise import QUANTILES, normal_quantiles
 from ofpipe._plan.programs import Filling, Floats, Programs
@@ -40,7 +41,7 @@ def finished(
 
 
 def _on(like: torch.Tensor, array: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(np.ascontiguousarray(array)).to(like.device)
+    return sent(torch.from_numpy(np.ascontiguousarray(array)), like.device)
 
 
 def _patches(
@@ -78,7 +79,7 @@ def _noise(keys: np.ndarray, counts: np.ndarray, like: torch.Tensor) -> list[tor
 
 @cache
 def _quantiles(device: torch.device) -> torch.Tensor:
-    return torch.from_numpy(normal_quantiles()).to(device)
+    return torch.from_numpy(normal_quantiles()).to(device)  # waits, since all streams will read it
 
 
 def _mix(planes: torch.Tensor, mixtures: Floats) -> None:
