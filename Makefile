@@ -37,6 +37,7 @@ sanitize: dev
 check-cuda: dev
 	.venv/bin/python tools/gpu/compile_kernels.py
 	.venv/bin/python tools/cuda_on_host.py tests/data/odd
+	.venv/bin/python tools/gpu_check.py --device cpu
 
 # Needs g++-aarch64-linux-gnu and qemu-user.
 check-aarch64: dev

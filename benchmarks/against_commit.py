@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ def serve(package: str) -> None:
     if package:  # an editable installation's finder would come before the path
         sys.meta_path[:] = [f for f in sys.meta_path if "editable" not in type(f).__module__]
         sys.path.insert(0, package)
+    import cuda_host
     import nn_chain
     from scaling import python_microseconds
 
@@ -57,6 +59,9 @@ def serve(package: str) -> None:
         def loader() -> Iterator[int]:
             return harness.endless(ofpipe.ImageLoader(data, size, num_threads=threads, **options))
 
+        if what == "cuda":
+            packing = cuda_host.without_a_device(data, options["subset"], size, threads, [])
+            return size * python_microseconds(lambda: harness.endless(packing), seconds)
         if what == "python":
             return python_microseconds(loader, seconds)
         if what == "nn":
@@ -155,10 +160,18 @@ def compare(
         }
         title = f"Python's microseconds an image, batch 256 | This tree | {args.commit}"
         print_rows(title, rows, args.rounds, ".1f")
+    if "cuda" in args.only:
+        from cuda_host import LEAST_EPOCH, baseline_numbers
+
+        times = -(-LEAST_EPOCH // len(photos.files))
+        subset = baseline_numbers(replace(photos, files=photos.files * times))
+        rows = {"backend='cuda'": both("cuda", photos.indexed * times, 256, subset=subset)}
+        title = f"Python's microseconds a batch of 256 | This tree | {args.commit}"
+        print_rows(title, rows, args.rounds, ",.0f")
 
 
 def main() -> None:
-    parser, tables = harness.arguments(__doc__), ["rates", "fields", "python"]
+    parser, tables = harness.arguments(__doc__), ["rates", "fields", "python", "cuda"]
     parser.add_argument("--commit", default="42535d7")
     parser.add_argument("--only", nargs="+", choices=tables, default=tables)
     args = parser.parse_args()

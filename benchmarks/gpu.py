@@ -62,7 +62,8 @@ def main() -> None:
     )
     print(torch.cuda.get_device_name() if on_gpu else "CPU", f"with {threads} threads")
 
-    with harness.prepared(args.photos) as photos:
+    # Long epochs, since a GPU takes 5,000 images in a twentieth of a second.
+    with harness.prepared(args.photos, least_epoch=200 * batch_size) as photos:
 
         def ours(backend: str) -> Iterator[int]:
             options = {"backend": backend, "device": args.device, "num_threads": threads}

@@ -31,6 +31,7 @@ class Photos:
     labels: list[int]
     indexed: list[Path]
     unindexed: list[Path]
+    folder: Path  # which holds each file once
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -59,7 +60,7 @@ def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
             files.append(str(folder / record["filename"][0].decode(errors="surrogateescape")))
             labels.append(int(record["class/label"][0]))
         times = -(-least_epoch // len(files))
-        yield Photos(files * times, labels * times, [indexed] * times, [unindexed] * times)
+        yield Photos(files * times, labels * times, [indexed] * times, [unindexed] * times, folder)
 
 
 def without_new_index(reader: type) -> dict[str, Any]:

@@ -131,18 +131,24 @@ def _require_pillow_simd(_worker: int) -> None:
         raise ImportError(f"{PIL.__file__} is not pillow-simd")
 
 
-def _pillow_files(photos: Photos) -> _Files:
-    """What ImageFolder does in PyTorch's ImageNet example."""
+def plain_transform() -> Callable[[Image.Image], torch.Tensor]:
+    """Gives the transform of PyTorch's ImageNet example."""
     from torchvision import transforms
 
     steps = [
-        _open_as_rgb,
         transforms.RandomResizedCrop(224),
         transforms.RandomHorizontalFlip(),
         transforms.ToTensor(),
         transforms.Normalize(MEAN, STD),
     ]
-    return _Files(photos, transforms.Compose(steps))
+    return transforms.Compose(steps)
+
+
+def _pillow_files(photos: Photos) -> _Files:
+    """What ImageFolder does in PyTorch's ImageNet example."""
+    from torchvision import transforms
+
+    return _Files(photos, transforms.Compose([_open_as_rgb, plain_transform()]))
 
 
 def _open_as_rgb(path: str) -> Image.Image:
@@ -176,6 +182,19 @@ def torchvision_batches(photos: Photos, batch_size: int, device: str) -> Iterato
             if batch.is_cuda:
                 torch.cuda.synchronize()
             yield len(batch)
+
+
+def torchvision_decoding(photos: Photos, batch_size: int, device: str) -> Iterator[int]:
+    """Only decodes, from memory. No loader around decode_jpeg can be faster than this."""
+    from torchvision import io
+
+    files = itertools.cycle([io.read_file(path) for path in dict.fromkeys(photos.files)])
+    while True:
+        batch = list(itertools.islice(files, batch_size))
+        images = io.decode_jpeg(batch, io.ImageReadMode.RGB, device=device)
+        if images[0].is_cuda:
+            torch.cuda.synchronize()
+        yield len(images)
 
 
 def _v2_steps() -> Callable[[torch.Tensor], torch.Tensor]:

@@ -20,6 +20,7 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -60,36 +61,49 @@ def is_installed(package: str) -> bool:
 
 
 class Steps:
-    def __init__(self, search_path: Path) -> None:
+    """A rehearsal has far more time, since it must also pass on a small and busy machine."""
+
+    def __init__(self, search_path: Path, is_rehearsal: bool) -> None:
         self.results: dict[str, str] = {}
         self.missing: set[str] = set()
         self._folder = search_path  # in the tree's root, `python -m` would import it without a core
-        self._deadline = time.monotonic() + BUDGET_SECONDS
-        paths = [search_path, ROOT / "benchmarks", ROOT / "tests", os.environ.get("PYTHONPATH", "")]
+        self._patience = 10 if is_rehearsal else 1
+        self._deadline = time.monotonic() + self._patience * BUDGET_SECONDS
+        self._paths = [search_path, os.environ.get("PYTHONPATH", "")]
         programs = [str(Path(sys.executable).parent), os.environ.get("PATH", "")]  # cmake, ninja
         self._environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(filter(None, map(str, paths))),
             "PATH": os.pathsep.join(programs),
             "OFPIPE_REQUIRE_GPU": "1",
             "OFPIPE_REQUIRE_CORE": "1",
         }
 
-    def run(self, name: str, packages: list[str], seconds: float, *arguments: object) -> bool:
+    def run(
+        self,
+        name: str,
+        packages: list[str],
+        seconds: float,
+        *arguments: object,
+        imports: Sequence[str] = (),
+    ) -> bool:
+        """Runs Python. `imports` are the folders of this tree whose modules the step needs."""
         print(f"\n== {name}", flush=True)
-        seconds = min(seconds, self._deadline - time.monotonic())
+        began = time.monotonic()
+        seconds = min(self._patience * seconds, self._deadline - began)
         if missing := [package for package in packages if not is_installed(package)]:
             self.missing.update(wheels := [WHEELS.get(package, package) for package in missing])
             result = f"NOT RUN for want of {', '.join(wheels)}"
         elif seconds < 5:
             result = "NOT RUN for want of time"
         else:
-            result = self._result_of([sys.executable, *map(str, arguments)], seconds)
-        print(result, flush=True)
+            result = self._result_of([sys.executable, *map(str, arguments)], seconds, imports)
+        print(f"{result} ({time.monotonic() - began:.0f} s)", flush=True)
         self.results[name] = result
         return result == "ok"
 
-    def _result_of(self, command: list[str], seconds: float) -> str:
-        options = {"cwd": self._folder, "env": self._environment, "start_new_session": True}
+    def _result_of(self, command: list[str], seconds: float, imports: Sequence[str]) -> str:
+        paths = filter(None, map(str, [*self._paths, *(ROOT / folder for folder in imports)]))
+        environment = self._environment | {"PYTHONPATH": os.pathsep.join(paths)}
+        options = {"cwd": self._folder, "env": environment, "start_new_session": True}
         with subprocess.Popen(command, **options) as step:
             try:
                 status = step.wait(seconds)
@@ -128,8 +142,10 @@ def run_all(steps: Steps, photos: Path, device: str, with_dali: bool) -> None:
     pixels = [ROOT / "tools/cuda_on_host.py", photos, "--device", device]
     steps.run("cuda: pixels", with_kernels, 90, *pixels)
     steps.run("tests", for_tests, 200, *tests, "not dali")
-    targets = [ROOT / "tools/gpu/targets.py", photos, device]
-    steps.run("cuda: targets", [*with_kernels, "torchvision"], 150, *targets)
+    for group, seconds in ("cuda", 150), ("cores", 60):
+        targets = [ROOT / "tools/gpu/targets.py", group, photos, device]
+        packages = [*with_kernels, "torchvision"]
+        steps.run(f"{group}: targets", packages, seconds, *targets, imports=["benchmarks"])
     benchmark = [ROOT / "benchmarks/gpu.py", photos, "--device", device]
     steps.run("benchmark", [*CORE_PACKAGES, "torchvision"], 120, *benchmark)
     if not with_dali:
@@ -137,7 +153,13 @@ def run_all(steps: Steps, photos: Path, device: str, with_dali: bool) -> None:
     steps.run("DALI: tests", [*for_tests, DALI], 90, *tests, "dali")
     for name, seconds in DALI_CHECKS.items():
         check = [ROOT / "tools/gpu/checklist.py", name, photos, device]
-        steps.run(f"DALI: {name}", [*CORE_PACKAGES, DALI], seconds, *check)
+        steps.run(
+            f"DALI: {name}",
+            [*CORE_PACKAGES, DALI],
+            seconds,
+            *check,
+            imports=["benchmarks", "tests"],
+        )
 
 
 def main() -> int:
@@ -148,7 +170,8 @@ def main() -> int:
     parser.add_argument("--without-dali", action="store_true", help="leave out DALI's checks")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        steps, photos = Steps(Path(scratch)), (args.photos or Path(scratch, "photos")).resolve()
+        steps = Steps(Path(scratch), is_rehearsal=args.device == "cpu")
+        photos = (args.photos or Path(scratch, "photos")).resolve()
         if args.wheels:
             add_wheels(steps, args.wheels.resolve(), Path(scratch))
         if all(map(is_installed, CORE_PACKAGES)):  # else no step can run
