@@ -1,5 +1,6 @@
 """Each back end delivering on a device, beside a plain DALI pipeline and torchvision's nvJPEG."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ import peers
 import torch
 
 import ofpipe
+from ofpipe._backends.cuda import ON_HOST
 from ofpipe._backends.jpeg_markers import is_whole_baseline
 
 
@@ -53,12 +55,13 @@ def runnable(contenders: dict[str, harness.Contender]) -> dict[str, harness.Cont
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--device", default="cuda")
-    parser.set_defaults(threads=None, batch_size=None, rounds=3, seconds=1.5)
+    parser.set_defaults(threads=None, batch_size=None, rounds=3, seconds=1)
     args = parser.parse_args()
+    os.environ[ON_HOST] = "1"  # which counts only with --device cpu
     on_gpu = args.device != "cpu"
     threads, batch_size = (
         args.threads or (16 if on_gpu else 2),
-        args.batch_size or (256 if on_gpu else 50),
+        args.batch_size or (256 if on_gpu else 16),
     )
     print(torch.cuda.get_device_name() if on_gpu else "CPU", f"with {threads} threads")
 

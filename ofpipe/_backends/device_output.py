@@ -40,8 +40,9 @@ class DeviceOutput(Output):
     def on_device(self, block: int) -> torch.Tensor:
         """That block's twin, for a decoder to write finished images to."""
         if block not in self._on_device:
-            size, dtype = len(self.blocks[block]), getattr(torch, self.format.dtype)
-            self._on_device[block] = torch.empty(size, dtype=dtype, device=self._device)
+            staged, dtype = self.blocks[block], getattr(torch, self.format.dtype)
+            shape = staged.reshape(self._dense_shape).shape if self._size else staged.shape
+            self._on_device[block] = torch.empty(shape, dtype=dtype, device=self._device)
         return self._on_device[block]
 
     def note_written(self, rows: Integers) -> None:
@@ -54,7 +55,7 @@ class DeviceOutput(Output):
         apart = (np.diff(offsets) != np.diff(bounds)[:-1]) | (np.diff(blocks) != 0)
         for low, high in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)]):
             run, start = values[bounds[low] : bounds[high]], int(offsets[low])
-            self.on_device(int(blocks[low]))[start : start + len(run)].copy_(run)
+            self.on_device(int(blocks[low])).view(-1)[start : start + len(run)].copy_(run)
         self.note_written(rows)
 
     def dense(self, block: int = 0) -> torch.Tensor:
@@ -62,7 +63,7 @@ class DeviceOutput(Output):
         (on_host,) = self._is_on_host[start:end].nonzero()
         if block not in self._on_device or len(on_host) == end - start:
             return self._finished(self.blocks[block].reshape(self._dense_shape))
-        images = self._on_device[block].view(self._dense_shape)
+        images = self._on_device[block]
         if len(on_host):
             staged = self.blocks[block].reshape(self._dense_shape)[on_host]
             images.index_copy_(0, self._uploaded(on_host), self._finished(staged))
@@ -88,7 +89,7 @@ class DeviceOutput(Output):
     def _image(self, block: torch.Tensor, row: int) -> torch.Tensor:
         """Offsets count bytes of uint8, and so the elements of a block of any type."""
         shape, start = self._shape(row), int(self.places[row, 1])
-        return block[start : start + math.prod(shape)].view(shape)
+        return block.view(-1)[start : start + math.prod(shape)].view(shape)
 
     def _finished(self, staged: NDArray[np.uint8]) -> torch.Tensor:
         return self._normalized(self._uploaded(staged))
