@@ -54,8 +54,7 @@ class Service:
     def jobs(self, understanding: Understanding, delivery: Delivery) -> Jobs:
         if delivery.options != self._threads.options:
             self._threads = Threads(delivery.options, delivery.batch_size)
-        maker = BatchMaker(understanding, self._threads.runtime)
-        return Jobs(maker, self._threads, delivery.collate_fn, delivery.pin_memory)
+        return Jobs(understanding, self._threads, delivery.collate_fn, delivery.pin_memory)
 
     def announce(self, batches: Iterator[list[Any]], sampler: Any) -> Iterator[list[Any]]:
         def new_jobs() -> Jobs:

@@ -14,13 +14,18 @@ import torch
 from torch.utils.data import default_collate
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from ofpipe._base.memory import BufferPool
 from ofpipe._base.threads import Workers
 from ofpipe._data_loader.batches import BatchMaker, Made, Request
+from ofpipe._data_loader.pinning import PinnedPool
+from ofpipe._data_loader.understanding import Understanding
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.transforms import call_seeded
 
 # Small batches need to be several at once, or most threads would have no image.
 _IMAGES_PER_THREAD, _MOST_BATCHES = 4, 16
+# One thread plans and collates each batch, and that cannot keep more threads than these at work.
+_THREADS_PER_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,8 @@ class WorkerOptions:
 class Threads:
     def __init__(self, options: WorkerOptions, batch_size: int) -> None:
         self.options, count = options, options.num_workers
-        needed = min(-(-_IMAGES_PER_THREAD * count // batch_size), _MOST_BATCHES)
-        self.depth = max(options.prefetch_factor or 1, needed) if count else 0
+        needed = max(-(-_IMAGES_PER_THREAD * count // batch_size), count // _THREADS_PER_BATCH)
+        self.depth = max(options.prefetch_factor or 1, min(needed, _MOST_BATCHES)) if count else 0
         self.batches = Workers(self.depth)
 
     @cached_property
@@ -47,18 +52,31 @@ class Threads:
         runtime.buffers.keep(3 * (self.depth + 2))
         return runtime
 
+    @cached_property
+    def pinning_runtime(self) -> Runtime:
+        runtime = Runtime(self.options.num_workers)
+        runtime.buffers = PinnedPool()
+        return runtime
+
 
 class Jobs:
     """One epoch's batches in the making. Work stops when this is dropped."""
 
     def __init__(
-        self, maker: BatchMaker, threads: Threads, collate_fn: Callable[[Any], Any], pins: bool
+        self,
+        understanding: Understanding,
+        threads: Threads,
+        collate_fn: Callable[[Any], Any],
+        pins: bool,
     ) -> None:
         self.depth, self._threads, self._process = threads.depth, threads, os.getpid()
         cancelled = threading.Event()
         weakref.finalize(self, _cancel, self._process, cancelled)
         device = torch.accelerator.current_device_index() if pins and _can_pin() else None
-        self._make = partial(_make, maker, collate_fn, device, cancelled)
+        in_place = device is not None and collate_fn is default_collate  # others copy anyway
+        runtime = threads.pinning_runtime if in_place else threads.runtime
+        maker = BatchMaker(understanding, runtime)
+        self._make = partial(_make, maker, runtime.buffers, collate_fn, device, cancelled)
 
     def start(self, request: Request) -> Future[Made]:
         return self._threads.batches.submit(partial(self._make, request))
@@ -80,18 +98,22 @@ def _can_pin() -> bool:
 
 def _make(
     maker: BatchMaker,
+    buffers: BufferPool,
     collate_fn: Callable[[Any], Any],
     pinning_device: int | None,
     cancelled: threading.Event,
     request: Request,
 ) -> Made:
+    if pinning_device is not None:
+        torch.accelerator.set_device_index(pinning_device)  # or each rank would also open GPU 0
     made = maker.make(request, cancelled)
+    if isinstance(buffers, PinnedPool) and made.images is not None:
+        made.images = buffers.adopted(made.images)
     if collate_fn is default_collate:
         batch = made.collate(collate_fn)
     else:
         batch = call_seeded("collate_fn", made.collate, request.seed("collate"), collate_fn)
     if pinning_device is not None:
-        torch.accelerator.set_device_index(pinning_device)  # or each rank would also open GPU 0
         batch = pin_memory(batch)
     made.collated = collate_fn, batch
     return made
