@@ -3,7 +3,9 @@
 import argparse
 import gc
 import inspect
+import itertools
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -45,7 +47,10 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 
 @contextmanager
-def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
+def prepared(
+    folder: Path, least_epoch: int = _LEAST_EPOCH, least_bytes: int = 0
+) -> Iterator[Photos]:
+    """The indexed parts are copied until they take `least_bytes`, to outgrow a cache."""
     import ofpipe
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -60,7 +65,12 @@ def prepared(folder: Path, least_epoch: int = _LEAST_EPOCH) -> Iterator[Photos]:
             files.append(str(folder / record["filename"][0].decode(errors="surrogateescape")))
             labels.append(int(record["class/label"][0]))
         times = -(-least_epoch // len(files))
-        yield Photos(files * times, labels * times, [indexed] * times, [unindexed] * times, folder)
+        size = sum(part.stat().st_size for part in indexed.glob("part-*"))
+        copies = [indexed]
+        while len(copies) < min(times, least_bytes / size):
+            copies.append(shutil.copytree(indexed, Path(scratch, f"copy-{len(copies)}")))
+        parts = list(itertools.islice(itertools.cycle(copies), times))
+        yield Photos(files * times, labels * times, parts, [unindexed] * times, folder)
 
 
 def without_new_index(reader: type) -> dict[str, Any]:

@@ -244,7 +244,7 @@ def test_a_step_in_python_makes_the_loader_take_the_native_back_end(data, device
     with pytest.warns(Warning) as caught:
         loader = ImageLoader(data, 16, backend="cuda", device=device, **options)
         expected = ImageLoader(data, 16, **options)
-    assert loader.backend == "native"
+        assert loader.backend == "native"
     assert "has no kernel for" in loader.backend_reason and name in loader.backend_reason
     assert any(loader.backend_reason in str(each.message) for each in caught)
     assert_same(list(loader), list(expected))

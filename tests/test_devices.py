@@ -79,6 +79,7 @@ def test_threads_get_the_same_few_streams_again(monkeypatch):
     made = []
     monkeypatch.setattr(torch.cuda, "Stream", lambda priority: made.append(0) or len(made))
     pool = streams._StreamPool()
-    for at_once, expected in (1, [1]), (2, [1, 2]), (6, [1, 2, 3, 4, 1, 2]), (2, [1, 2]):
+    for expected, count in ([1], 1), ([1], 1), ([1, 2], 2), ([1, 2, 3, 4, 1, 2], 4), ([1, 2], 4):
         with ExitStack() as stack:
-            assert [stack.enter_context(pool.lent()) for _ in range(at_once)] == expected
+            assert [stack.enter_context(pool.lent()) for _ in expected] == expected
+        assert len(made) == count

@@ -94,8 +94,9 @@ class CudaBackend(Backend):
             if not self._on_host:
                 memory = torch.cuda.get_device_properties(self._device).total_memory
                 self.group_scale = min(max(memory // _MEMORY_PER_SCALE, 1), _MOST_GROUP_SCALE)
-            is_right = agrees_with_native(self, resources)
-        except (ImportError, RuntimeError) as error:
+            with resources.side_stream():
+                is_right = agrees_with_native(self, resources)
+        except (ImportError, OSError, RuntimeError) as error:
             cause = shortened(str(error))
             raise UnavailableError(f"the cuda back end does not start ({cause})") from error
         if not is_right:

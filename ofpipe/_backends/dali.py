@@ -82,7 +82,8 @@ class DaliBackend(Backend):
         self._decodes_windows = True
         if self._on_gpu:
             self._probe()
-        self._try_built_in_image()
+        with resources.side_stream():
+            self._try_built_in_image()
 
     def _probe(self) -> None:
         if not (fault := crash_of(self._device_id, self._options, decodes_windows=True)):

@@ -1,7 +1,8 @@
 """What the pipeline knows of a back end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from ofpipe import _core
@@ -18,6 +19,8 @@ class Resources(NamedTuple):
     workers: Workers  # for work in Python
     device: str
     dali_options: DaliOptions
+    # For work on the device while a back end starts, which the model's work must not notice.
+    side_stream: Callable[[], AbstractContextManager[None]]
 
 
 class UnavailableError(RuntimeError):

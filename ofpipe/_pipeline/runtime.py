@@ -46,7 +46,9 @@ class Runtime:
     def chain(self) -> table.Chain:
         """The back ends are chosen on first use, since some modules need only the threads."""
         if (device := self.device.name) not in self._chains:
-            resources = Resources(self.engine, self.workers, device, self._dali_options)
+            resources = Resources(
+                self.engine, self.workers, device, self._dali_options, self.streams.side_stream
+            )
             chosen = table.choose(self.backend, resources, exact=not self._like_oneflow)
             self._chains.setdefault(device, chosen)
         return self._chains[device]

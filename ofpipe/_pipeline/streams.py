@@ -68,8 +68,13 @@ class Streams:
         self._per_thread = PerProcess(threading.local)
 
     def side_stream(self) -> contextlib.AbstractContextManager[None]:
-        """Work inside runs beside the model's, and has finished when the block ends."""
-        return self._on_side_stream() if self._on_gpu else contextlib.nullcontext()
+        """Work inside runs beside the model's, and has finished when the outermost block ends."""
+        if not self._on_gpu or self._is_inside():
+            return contextlib.nullcontext()
+        return self._on_side_stream()
+
+    def _is_inside(self) -> bool:
+        return getattr(self._per_thread.get(), "is_inside", False)
 
     @contextlib.contextmanager
     def _on_side_stream(self) -> Iterator[None]:
@@ -97,9 +102,8 @@ class Streams:
 
     def take(self, size: int) -> NDArray[np.uint8]:
         """Memory to upload from. Inside `side_stream` it is pinned, and lasts only as long."""
-        own = self._per_thread.get()
-        if getattr(own, "is_inside", False):
-            return np.asarray(own.staging.take(size))
+        if self._is_inside():
+            return np.asarray(self._per_thread.get().staging.take(size))
         return np.empty(size, np.uint8)
 
     def moved(self, items: Any) -> Any:

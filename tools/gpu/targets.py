@@ -126,8 +126,10 @@ def core_rows(photos: harness.Photos, device: str, size: int) -> Iterator[Row]:
 def main(group: str, folder: str, device: str) -> int:
     os.environ[ON_HOST] = "1"
     name, size = ("the CPU", 2) if device == "cpu" else (torch.cuda.get_device_name(), 256)
-    # Long epochs, since one of 5,000 images would be over in a twentieth of a second.
-    with harness.prepared(Path(folder), least_epoch=200 * size) as photos:
+    # An epoch of 5,000 images would be over in a twentieth of a second, and fit the cache.
+    with harness.prepared(
+        Path(folder), least_epoch=200 * size, least_bytes=4_000_000 * size
+    ) as photos:
         rows = list({"cuda": cuda_rows, "cores": core_rows}[group](photos, device, size))
     print(f"| On {name} | Measured | Target on an H100 | |\n|---|---|---|---|")
     for case, measured, target, is_met in rows:
