@@ -43,7 +43,7 @@ def test_dali_gives_the_same_samples(data, dali, train):
 
 
 @pytest.mark.filterwarnings("error:ofpipe goes on")
-@pytest.mark.parametrize(("transform", "chosen"), [(None, "native"), (torch.bitwise_not, "native")])
+@pytest.mark.parametrize(("transform", "chosen"), [(None, "cuda"), (torch.bitwise_not, "native")])
 def test_the_default_gives_the_bytes_of_the_cpu(data, transform, chosen):
     loader = ImageLoader(data, 8, device="cuda", transform=transform, **OPTIONS)
     assert loader.backend == chosen, loader.backend_reason
