@@ -33,7 +33,7 @@ format: dev
 sanitize: dev
 	.venv/bin/python tools/fuzz/run.py quick
 
-# Needs no GPU. `make sanitize` runs the same kernels as host C++.
+# Needs no GPU, and ends with a rehearsal of the GPU check. `make sanitize` runs the same kernels as host C++.
 check-cuda: dev
 	.venv/bin/python tools/gpu/compile_kernels.py
 	.venv/bin/python tools/cuda_on_host.py tests/data/odd

@@ -6,7 +6,7 @@ It holds the cuda back end against the native one, runs the tests marked `gpu`, 
 of tools/gpu/targets.py and each back end's rate, and goes through tools/gpu/checklist.py for DALI.
 Each step is a process of its own with a time limit, so a crash or a missing package costs only that
 step. It exits with 0 only if every step ran and passed, and names the wheels that are missing.
-With `--device cpu` it rehearses what it can on the CPU.
+With `--device cpu` it collects those tests, and rehearses all else on the CPU.
 """
 
 import argparse
