@@ -75,12 +75,8 @@ def _groups(images: list[torch.Tensor], steps: list[ResizeSteps]) -> Iterator[li
 
 def _with_torch(images: list[torch.Tensor], steps: list[ResizeSteps]) -> torch.Tensor:
     """Resizes one group. Each result lies at the top left of (count, height, width, channels)."""
-    heights, widths, _ = zip(*(image.shape for image in images), strict=True)
     # Gathering whole rows is much faster than gathering pixels, so each axis goes first in turn.
-    columns = images[0].new_empty(len(images), max(widths), max(heights), images[0].shape[2])
-    for place, image in zip(columns.transpose(1, 2), images, strict=True):
-        place[: image.shape[0], : image.shape[1]].copy_(image)
-    narrow = _added(_terms(columns, [each.across for each in steps])).transpose(1, 2)
+    narrow = _added(_terms(_transposed(images), [each.across for each in steps])).transpose(1, 2)
     down, (fixed_point, scale, bias) = [each.down for each in steps], steps[0].rounding
     if fixed_point:
         terms = _terms(narrow.int() >> 4, down, np.int32) >> 16
@@ -88,7 +84,16 @@ def _with_torch(images: list[torch.Tensor], steps: list[ResizeSteps]) -> torch.T
     result = _added(_terms(narrow, down))
     if scale != 1:
         result = result * scale + bias
-    return to_uint8(result) if columns.dtype == torch.uint8 else result
+    return to_uint8(result) if images[0].dtype == torch.uint8 else result
+
+
+def _transposed(images: list[torch.Tensor]) -> torch.Tensor:
+    """Stacks them as (count, width, height, channels). No tap reads what an image leaves free."""
+    heights, widths, channels = zip(*(image.shape for image in images), strict=True)
+    columns = images[0].new_empty(len(images), max(widths), max(heights), channels[0])
+    for i, image in enumerate(images):
+        columns[i, : widths[i], : heights[i]] = image.transpose(0, 1)
+    return columns
 
 
 def to_uint8(values: torch.Tensor) -> torch.Tensor:

@@ -59,6 +59,13 @@ def test_torch_resizes_images_in_groups(method, options):
     assert_same_batches(list(together), [resize([image])[0][0] for image in images])
 
 
+def test_gradients_pass_through_resizing():
+    images = [textured(21 + i, 31 - i).float().requires_grad_() for i in range(3)]
+    resize = nn.image.Resize((20, 16), dtype=torch.float32, interpolation_type="bilinear")
+    resize(images)[0].sum().backward()
+    assert [round(image.grad.sum().item()) for image in images] == [20 * 16 * 3] * 3
+
+
 def test_whole_ratios_give_the_mean_of_each_box():
     image = textured(99, 40)
     means = image.reshape(20, 2, 33, 3, 3).double().mean((1, 3))
