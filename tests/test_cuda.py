@@ -1,5 +1,6 @@
 """The CUDA back end gives the native one's bytes: its kernels as host C++, and on a GPU."""
 
+import itertools
 import os
 import pickle
 
@@ -20,7 +21,8 @@ from support import (
 )
 
 from ofpipe import Boxes, DataError, ImageLoader, Mask, View, augment, nn
-from ofpipe._backends import cuda
+from ofpipe._backends import cuda, table
+from ofpipe._backends.interface import BackendError
 from ofpipe._backends.native import NativeBackend
 from ofpipe._inspect.recipes import recipe_mix, recipe_options
 from ofpipe._pipeline.runtime import Runtime
@@ -284,6 +286,62 @@ def test_kernels_that_give_other_pixels_are_refused_at_the_start(data, monkeypat
     monkeypatch.setattr(cuda.HostLauncher, "run", without_augmenting)
     with pytest.raises(RuntimeError, match="backend='cuda' cannot run.*otherwise than the CPU"):
         ImageLoader(data, 8, backend="cuda")
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Lets "auto" take the kernels' host build."""
+
+    def on_device(self, *arguments):
+        build(self, *arguments)
+        self.delivers_on_device = True
+
+    build, entries = Runtime.__init__, [entry._replace(needs_gpu=False) for entry in table.BACKENDS]
+    monkeypatch.setenv(cuda.ON_HOST, "1")
+    monkeypatch.setattr(table, "BACKENDS", entries)
+    monkeypatch.setattr(Runtime, "__init__", on_device)
+    table._warn_once.cache_clear()
+
+
+def failing(error, after=0):
+    """Gives a HostLauncher.run that raises from its call number `after` on."""
+    run, calls = cuda.HostLauncher.run, itertools.count()
+
+    def maybe(*arguments):
+        if next(calls) >= after:
+            raise error
+        run(*arguments)
+
+    return maybe
+
+
+@pytest.mark.parametrize("after", [0, 1])
+def test_after_a_failed_launch_the_cpu_decodes_the_whole_batch(
+    data, as_on_a_gpu, monkeypatch, after
+):
+    loader = ImageLoader(data, 16, prefetch=1, **OPTIONS)
+    assert loader.backend == "cuda"
+    monkeypatch.setattr(cuda, "_LAUNCH_PIXELS", 30_000)
+    monkeypatch.setattr(cuda.HostLauncher, "run", failing(BackendError("no launch"), after))
+    with pytest.warns(RuntimeWarning, match="goes on with the native back end: no launch"):
+        batches = list(loader)
+    assert_same(batches, list(ImageLoader(data, 16, backend="native", **OPTIONS)))
+
+
+def test_auto_says_why_the_kernels_do_not_start(data, as_on_a_gpu, monkeypatch):
+    monkeypatch.setattr(cuda.HostLauncher, "run", failing(BackendError("no launch")))
+    with pytest.warns(RuntimeWarning, match="goes on without its cuda back end.*no launch"):
+        assert ImageLoader(data, 8).backend == "native"
+    monkeypatch.setattr(cuda.HostLauncher, "run", failing(torch.OutOfMemoryError("full")))
+    with pytest.raises(torch.OutOfMemoryError):
+        ImageLoader(data, 8)
+
+
+@pytest.mark.filterwarnings("error")
+def test_auto_takes_native_for_a_step_in_python_without_a_warning(data, as_on_a_gpu):
+    loader = ImageLoader(data, 8, transform=torch.bitwise_not)
+    assert loader.backend == "native"
+    assert "no kernel for transform" in loader.backend_reason
 
 
 def test_on_a_cpu_auto_does_not_take_it(data, monkeypatch):

@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Protocol
 
 import numpy as np
@@ -19,7 +19,13 @@ from ofpipe import _core
 from ofpipe._backends.cuda_trial import agrees_with_native
 from ofpipe._backends.device_output import DeviceOutput
 from ofpipe._backends.formats import PixelFormat, Resampling
-from ofpipe._backends.interface import Backend, FailedTrialError, Resources, UnavailableError
+from ofpipe._backends.interface import (
+    Backend,
+    BackendError,
+    FailedTrialError,
+    Resources,
+    UnavailableError,
+)
 from ofpipe._backends.native import NativeBackend, core_format, core_programs, core_resampling
 from ofpipe._backends.output import Output
 from ofpipe._backends.staging import Staging
@@ -96,9 +102,10 @@ class CudaBackend(Backend):
                 self.group_scale = min(max(memory // _MEMORY_PER_SCALE, 1), _MOST_GROUP_SCALE)
             with resources.side_stream():
                 is_right = agrees_with_native(self, resources)
+        except torch.OutOfMemoryError:  # which may pass
+            raise
         except (ImportError, OSError, RuntimeError) as error:
-            cause = shortened(str(error))
-            raise UnavailableError(f"the cuda back end does not start ({cause})") from error
+            raise FailedTrialError(f"its kernels do not start: {shortened(str(error))}") from error
         if not is_right:
             raise FailedTrialError(
                 "it decodes a built-in image otherwise than the CPU, so this driver, compiler or "
@@ -119,10 +126,12 @@ class CudaBackend(Backend):
         if not outputs or len(on_device) < len(outputs) or not wanted.any():
             return
         targets, staging = list(map(_target_of, on_device)), self._staging()
-        faults = [
-            self._start(samples, slice(*bounds), targets, staging)
-            for bounds in pairwise(_launch_bounds(samples.row, outputs))
-        ]
+        shares = starmap(slice, pairwise(_launch_bounds(samples.row, outputs)))
+        try:
+            faults = [self._start(samples, rows, targets, staging) for rows in shares]
+        except BackendError:
+            samples.status[wanted & (samples.status == DONE)] = OPEN  # they were only packed
+            raise
         packed = time.perf_counter()
         self._launcher().wait()
         # The CPU has the last word on a scan that the kernels could not follow.

@@ -71,6 +71,8 @@ def crash_of(device_id: int | None, options: DaliOptions, decodes_windows: bool)
             errors="replace",
             timeout=_MOST_SECONDS,
         )
+    except OSError as error:
+        return f"its process did not start: {error}"
     except subprocess.TimeoutExpired:
         return f"it took over {_MOST_SECONDS} seconds"
     if child.returncode < 0:

@@ -45,7 +45,7 @@ class Backend(ABC):
     augments = False  # it runs the programs of its outputs
     reads_files = False  # it takes samples that are not in memory
     decodes_on_device = False  # it writes finished images to the memory of a DeviceOutput's device
-    group_scale = 1  # a loader gives it this many times the usual number of samples at once
+    group_scale = 1  # there it gets this many times the usual number of samples at once
 
     @classmethod  # noqa: B027
     def require_installed(cls) -> None:

@@ -162,7 +162,8 @@ def bench(
     evaluation: Evaluation = False,
     seconds: Annotated[float, typer.Option(min=0, help="For each back end.")] = 3,
     device: Annotated[
-        str | None, typer.Option(help="Where batches go; by default cuda for DALI, else cpu.")
+        str | None,
+        typer.Option(help="Where batches go; by default cuda for a GPU's back ends, else cpu."),
     ] = None,
     threads: Threads = None,
     image_key: ImageKey = "encoded",

@@ -24,8 +24,9 @@ from ofpipe._pipeline.transforms import call_seeded
 
 # Small batches need to be several at once, or most threads would have no image.
 _IMAGES_PER_THREAD, _MOST_BATCHES = 4, 16
-# One thread plans and collates each batch, and that cannot keep more threads than these at work.
-_THREADS_PER_BATCH = 4
+# Large ones too, with many threads, since one thread plans and collates each. Past a few, the GIL
+# is the limit.
+_THREADS_PER_BATCH, _MOST_LARGE_BATCHES = 4, 4
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ class WorkerOptions:
 class Threads:
     def __init__(self, options: WorkerOptions, batch_size: int) -> None:
         self.options, count = options, options.num_workers
-        needed = max(-(-_IMAGES_PER_THREAD * count // batch_size), count // _THREADS_PER_BATCH)
-        self.depth = max(options.prefetch_factor or 1, min(needed, _MOST_BATCHES)) if count else 0
+        if_small = min(-(-_IMAGES_PER_THREAD * count // batch_size), _MOST_BATCHES)
+        if_large = min(count // _THREADS_PER_BATCH, _MOST_LARGE_BATCHES)
+        self.depth = max(options.prefetch_factor or 1, if_small, if_large) if count else 0
         self.batches = Workers(self.depth)
 
     @cached_property

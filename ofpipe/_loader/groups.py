@@ -82,7 +82,8 @@ class GroupMaker:
             return 1
         pixels = sum(out.count * out.size[0] * out.size[1] for out in outputs if out.size)
         fitting = CHUNK_BYTES * len(source) // max(source.size, 1)
-        scale = max(self.runtime.workers.count // _GROUP_THREADS, first.group_scale)
+        scale = max(self.runtime.workers.count // _GROUP_THREADS, 1)
+        scale = first.group_scale if first.decodes_on_device else scale  # it knows the GPU's memory
         samples = scale * min(_GROUP_SAMPLES, _GROUP_PIXELS // pixels, fitting)
         return max(round(samples / self.settings.batch_size), 1)
 
