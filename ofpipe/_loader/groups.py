@@ -83,7 +83,8 @@ class GroupMaker:
         pixels = sum(out.count * out.size[0] * out.size[1] for out in outputs if out.size)
         fitting = CHUNK_BYTES * len(source) // max(source.size, 1)
         scale = max(self.runtime.workers.count // _GROUP_THREADS, 1)
-        scale = first.group_scale if first.decodes_on_device else scale  # it knows the GPU's memory
+        if first.decodes_on_device:  # targets cost Python as much in any group, and masks are large
+            scale = 1 if spec.targets else first.group_scale
         samples = scale * min(_GROUP_SAMPLES, _GROUP_PIXELS // pixels, fitting)
         return max(round(samples / self.settings.batch_size), 1)
 
