@@ -173,6 +173,7 @@ class Epochs:
         pixel_format = images.normalization.pixel_format()
         if objection := first.objection(pixel_format, images.resampling, steps):
             self.runtime.accept_objection(first, objection)
+        self.stats.backend_advice = self.runtime.chain.backends[0].advice
         return self.runtime.chain
 
     def _seed(self) -> int:
@@ -200,7 +201,7 @@ class Epochs:
         rank = self._rank if self.sampling.is_per_rank else 0
         key = derive_key(progress.seed, "crops", progress.epoch, rank)
         self._check_steps()
-        self.stats.backend_advice = self.chain().backends[0].advice
+        self.chain()
         # The positions of one bucket are scattered, so nothing is drawn ahead for them.
         course = Course(self.split.world_size, 0 if order.batches else order.length)
         spec_of = cache(
