@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.data import BatchSampler, SequentialSampler, get_worker_info
+from torch.utils.data import BatchSampler, SequentialSampler, default_collate, get_worker_info
 
 from ofpipe._base.ranks import rank_and_world_size
 from ofpipe._data_loader.batches import NO_MORE, BatchMaker, Made, Request, start_of
@@ -52,8 +52,9 @@ class Service:
         return Understanding(self.dataset, self._memory, obstacle)
 
     def jobs(self, understanding: Understanding, delivery: Delivery) -> Jobs:
-        if delivery.options != self._threads.options:
-            self._threads = Threads(delivery.options, delivery.batch_size)
+        collates = delivery.collate_fn is not default_collate
+        if (delivery.options, collates) != (self._threads.options, self._threads.collates):
+            self._threads = Threads(delivery.options, delivery.batch_size, collates)
         return Jobs(understanding, self._threads, delivery.collate_fn, delivery.pin_memory)
 
     def announce(self, batches: Iterator[list[Any]], sampler: Any) -> Iterator[list[Any]]:

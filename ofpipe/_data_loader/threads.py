@@ -41,10 +41,13 @@ class WorkerOptions:
 
 
 class Threads:
-    def __init__(self, options: WorkerOptions, batch_size: int) -> None:
-        self.options, count = options, options.num_workers
+    def __init__(self, options: WorkerOptions, batch_size: int, collates: bool = False) -> None:
+        """With `collates`, a function of the user's copies each batch, which outlasts decoding."""
+        self.options, self.collates, count = options, collates, options.num_workers
         if_small = min(-(-_IMAGES_PER_THREAD * count // batch_size), _MOST_BATCHES)
         if_large = min(count // _THREADS_PER_BATCH, _MOST_LARGE_BATCHES)
+        if collates:
+            if_large = min(count, _MOST_BATCHES)
         self.depth = max(options.prefetch_factor or 1, if_small, if_large) if count else 0
         self.batches = Workers(self.depth)
 

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 import pickle
 import shutil
 import threading
@@ -331,6 +332,17 @@ def test_timeout(dataset):
     with pytest.raises(RuntimeError, match="timed out after 0.1 seconds"):
         next(iter(loader))
     release.set()
+
+
+def test_each_worker_collates_a_batch_of_its_own(dataset):
+    def collate(samples):
+        if next(calls) < 3:
+            all_three.wait(60)
+        return len(samples)
+
+    calls, all_three = itertools.count(), threading.Barrier(3)
+    dataset.samples *= 8
+    assert sum(ofpipe.DataLoader(dataset, 12, num_workers=3, collate_fn=collate)) == len(dataset)
 
 
 @pytest.mark.gpu
