@@ -290,13 +290,16 @@ def test_kernels_that_give_other_pixels_are_refused_at_the_start(data, monkeypat
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    """Lets "auto" take the kernels' host build."""
+    """Lets "auto" take the kernels, in their host build."""
 
     def on_device(self, *arguments):
         build(self, *arguments)
         self.delivers_on_device = True
 
-    build, entries = Runtime.__init__, [entry._replace(needs_gpu=False) for entry in table.BACKENDS]
+    build, entries = (
+        Runtime.__init__,
+        [entry._replace(needs_gpu=False, for_auto=True) for entry in table.BACKENDS],
+    )
     monkeypatch.setenv(cuda.ON_HOST, "1")
     monkeypatch.setattr(table, "BACKENDS", entries)
     monkeypatch.setattr(Runtime, "__init__", on_device)
@@ -335,13 +338,6 @@ def test_auto_says_why_the_kernels_do_not_start(data, as_on_a_gpu, monkeypatch):
     monkeypatch.setattr(cuda.HostLauncher, "run", failing(torch.OutOfMemoryError("full")))
     with pytest.raises(torch.OutOfMemoryError):
         ImageLoader(data, 8)
-
-
-@pytest.mark.filterwarnings("error")
-def test_auto_takes_native_for_a_step_in_python_without_a_warning(data, as_on_a_gpu):
-    loader = ImageLoader(data, 8, transform=torch.bitwise_not)
-    assert loader.backend == "native"
-    assert "no kernel for transform" in loader.backend_reason
 
 
 def test_on_a_cpu_auto_does_not_take_it(data, monkeypatch):

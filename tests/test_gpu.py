@@ -42,11 +42,10 @@ def test_dali_gives_the_same_samples(data, dali, train):
     assert loader.stats.fallback_images == 6  # those that are no baseline JPEG
 
 
-@pytest.mark.filterwarnings("error:ofpipe goes on")
-@pytest.mark.parametrize(("transform", "chosen"), [(None, "cuda"), (torch.bitwise_not, "native")])
-def test_the_default_gives_the_bytes_of_the_cpu(data, transform, chosen):
+@pytest.mark.parametrize("transform", [None, torch.bitwise_not])
+def test_the_default_gives_the_bytes_of_the_cpu(data, transform):
     loader = ImageLoader(data, 8, device="cuda", transform=transform, **OPTIONS)
-    assert loader.backend == chosen, loader.backend_reason
+    assert loader.backend == "native", loader.backend_reason
     assert_same_batches(on_host(loader), list(ImageLoader(data, 8, transform=transform, **OPTIONS)))
 
 

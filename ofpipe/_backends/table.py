@@ -15,12 +15,14 @@ class Entry(NamedTuple):
     needs_gpu: bool = False  # for "auto" to take it
     then: str = ""  # which gets the images that it leaves, before the last does
     is_exact: bool = True  # it keeps the promise of Pillow's pixels
+    for_auto: bool = True
 
 
 # The best first. The last takes every image, and follows whichever is chosen.
 BACKENDS = [
     Entry("dali", "ofpipe._backends.dali:DaliBackend", True, then="native", is_exact=False),
-    Entry("cuda", "ofpipe._backends.cuda:CudaBackend", True, then="native"),
+    # Not for "auto" until tools/gpu_check.py has passed on a real GPU, its targets included.
+    Entry("cuda", "ofpipe._backends.cuda:CudaBackend", True, then="native", for_auto=False),
     Entry("native", "ofpipe._backends.native:NativeBackend"),
     Entry("pillow", "ofpipe._backends.pillow:PillowBackend"),
 ]
@@ -63,7 +65,7 @@ def choose(name: str, resources: Resources, exact: bool = True) -> Chain:
     passed_over: list[str] = []
     for place, entry in enumerate(BACKENDS):
         has_device = resources.device != "cpu" or not entry.needs_gpu
-        suits = name == "auto" and has_device and (entry.is_exact or not exact)
+        suits = name == "auto" and entry.for_auto and has_device and (entry.is_exact or not exact)
         if not suits and name != entry.name:
             continue
         try:

@@ -172,7 +172,7 @@ class Epochs:
             steps.append("transform")
         pixel_format = images.normalization.pixel_format()
         if objection := first.objection(pixel_format, images.resampling, steps):
-            self.runtime.accept_objection(first, objection)
+            self.runtime.pass_over(first, objection)
         self.stats.backend_advice = self.runtime.chain.backends[0].advice
         return self.runtime.chain
 

@@ -65,17 +65,11 @@ class Runtime:
         """Moves on to the next back end for good, unless this one was asked for."""
         if self.backend != "auto":
             raise error
-        self._pass_over(backend, str(error), warns=True)
+        self.pass_over(backend, str(error))
 
-    def accept_objection(self, backend: Backend, why: str) -> None:
-        """Moves on to the next back end for good, and warns if this one was asked for."""
-        self._pass_over(backend, why, warns=self.backend != "auto")
-
-    def _pass_over(self, backend: Backend, why: str, warns: bool) -> None:
-        if (chain := self.chain).backends[0] is not backend:  # another thread was quicker
-            return
-        self._chains[self.device.name] = chain = chain.without_first(why)
-        if warns:
+    def pass_over(self, backend: Backend, why: str) -> None:
+        if (chain := self.chain).backends[0] is backend:  # else another thread was quicker
+            self._chains[self.device.name] = chain = chain.without_first(why)
             warn(f"ofpipe goes on with the {chain.name} back end: {why}", RuntimeWarning)
 
     def output(self, *arguments: Any) -> Output:
