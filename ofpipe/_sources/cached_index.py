@@ -85,6 +85,8 @@ class CachedIndex:
             segments.forget(samples.numbers[too_long])
             sizes[too_long] = 0
         memory, errors = storage.read(entries)
+        if errors.any():  # reused memory may still hold the entry, and the index would not heal
+            memory[(errors != 0).repeat(sizes)] = 0
         samples.buffers.append(memory)
         verdicts = np.empty(len(samples), np.int8)
         wants = needs.seek_points, needs.orientation, min(limits.max_image_pixels, 2**31 - 1)

@@ -1,5 +1,6 @@
 """The index that makes itself never costs more than speed."""
 
+import errno
 import os
 import resource
 import shutil
@@ -15,6 +16,7 @@ from support import assert_same_batches, jpeg, write_images
 from torchvision.datasets import ImageFolder
 
 import ofpipe
+from ofpipe._storage.local import LocalStorage
 
 
 @pytest.fixture
@@ -101,6 +103,17 @@ def test_damage_costs_one_warning_at_most_and_heals(folder, cache_folder, suffix
         assert walked(loader_of(folder)) == 0
     assert len(caught) <= 1
     assert caught or harm != "noise" or suffix == ".json"
+
+
+def test_an_entry_that_was_not_read_is_not_taken_from_reused_memory(folder, monkeypatch):
+    def failing(storage, spans):
+        memory, errors = read(storage, spans)
+        return memory, errors + (0 if storage._folder else errno.ENOENT)
+
+    walked(loader_of(folder))
+    read = LocalStorage.read
+    monkeypatch.setattr(LocalStorage, "read", failing)
+    assert walked(loader_of(folder)) == BASELINE
 
 
 def test_a_home_that_cannot_be_written_warns_once(folder, cache_folder):
