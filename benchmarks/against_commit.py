@@ -43,7 +43,6 @@ def serve(package: str) -> None:
     if package:  # an editable installation's finder would come before the path
         sys.meta_path[:] = [f for f in sys.meta_path if "editable" not in type(f).__module__]
         sys.path.insert(0, package)
-    import cuda_host
     import nn_chain
     from scaling import python_microseconds
 
@@ -60,6 +59,8 @@ def serve(package: str) -> None:
             return harness.endless(ofpipe.ImageLoader(data, size, num_threads=threads, **options))
 
         if what == "cuda":
+            import cuda_host  # not above: early commits have no such back end
+
             packing = cuda_host.without_a_device(data, options["subset"], size, threads, [])
             return size * python_microseconds(lambda: harness.endless(packing), seconds)
         if what == "python":
@@ -171,9 +172,9 @@ def compare(
 
 
 def main() -> None:
-    parser, tables = harness.arguments(__doc__), ["rates", "fields", "python", "cuda"]
+    parser, tables = harness.arguments(__doc__), ["rates", "fields", "python"]
     parser.add_argument("--commit", default="42535d7")
-    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--only", nargs="+", choices=[*tables, "cuda"], default=tables)
     args = parser.parse_args()
     with (
         harness.prepared(args.photos) as photos,
