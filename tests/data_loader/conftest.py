@@ -1,4 +1,6 @@
 import pytest
+from data_loader.helpers import evaluation
+from torchvision.datasets import ImageFolder
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +12,8 @@ def folder(images, tmp_path_factory):
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(data)
     return str(root)
+
+
+@pytest.fixture
+def dataset(folder):
+    return ImageFolder(folder, evaluation())
