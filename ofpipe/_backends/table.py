@@ -52,12 +52,11 @@ def names() -> list[str]:
 
 def require_installed(name: str) -> None:
     """Raises if the back end of that name could not run on any device."""
-    for entry in BACKENDS:
-        try:
-            if entry.name == name:
-                pkgutil.resolve_name(entry.home).require_installed()
-        except UnavailableError as error:
-            raise _refusal(name, error) from error
+    try:
+        for home in (entry.home for entry in BACKENDS if entry.name == name):
+            pkgutil.resolve_name(home).require_installed()
+    except UnavailableError as error:
+        raise _refusal(name, error) from error
 
 
 def choose(name: str, resources: Resources, exact: bool = True) -> Chain:

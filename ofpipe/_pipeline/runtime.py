@@ -78,7 +78,7 @@ class Runtime:
             return Output(*arguments, self.buffers)  # type: ignore[call-arg]
         from ofpipe._backends.device_output import DeviceOutput  # imports torch
 
-        # Few images pass through the host then, and only memory that is not pinned is free unused.
+        # A decoder on the GPU leaves the host's blocks nearly unused, so they need not be pinned.
         buffers = self.buffers if self.chain.backends[0].decodes_on_device else self.streams
         return DeviceOutput(self.device.name, *arguments, buffers)
 
