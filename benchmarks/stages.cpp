@@ -12,6 +12,7 @@
 #include <map>
 
 #include "decoder.h"
+#include "pixels/normalization.h"
 #include "system/file_set.h"
 
 using namespace ofpipe;
@@ -93,7 +94,10 @@ int main(int count, char** arguments) {
   }
   if (images.empty()) return std::puts("none of these is a baseline JPEG"), 1;
 
-  const PixelFormat format = {Color::kRgb, Element::kFloat32, false, {1, 1, 1}, {}, true};
+  float table[3 * 256];
+  for (int i = 0; i < 3 * 256; ++i) table[i] = (i % 256 / 255.f - 0.45f) / 0.225f;
+  const PixelFormat format = {{Color::kRgb, Element::kFloat32, false, true},
+                              normalization_of(table)};
   const size_t image_size =
       images[0].crop.out_width * images[0].crop.out_height * format.pixel_size();
   Scratch batches;
@@ -137,7 +141,7 @@ int main(int count, char** arguments) {
   });
   const auto nothing = [](auto...) {};
   works.emplace_back("decode", decoding());
-  kernels.normalize = [](const uint8_t*, int, const Affine&, Element, bool, void*) {};
+  kernels.normalize = [](const uint8_t*, int, const RowValues&, Element, bool, void*) {};
   kernels.blend_rows = [](const RowBlend&, int, uint8_t*) {};
   kernels.blend_and_stream = [](const RowBlend&, int, const ChannelTarget*, int, Element) {};
   works.emplace_back("to resize", decoding());

@@ -137,12 +137,10 @@ def test_types_and_layouts(data, backend, kernels, dtype, channels_last):
     options = {"size": (21, 43), "backend": backend, "seed": 1}
     ((plain, _),) = ofpipe.ImageLoader(data, 45, dtype=torch.uint8, **options)
     options |= {"mean": mean, "std": std}
-    ((exact, _),) = ofpipe.ImageLoader(data, 45, **options)
     ((actual, _),) = ofpipe.ImageLoader(
         data, 45, dtype=dtype, channels_last=channels_last, **options
     )
-    unscaled = exact * torch.tensor(std)[:, None, None] + torch.tensor(mean)[:, None, None]
-    torch.testing.assert_close(unscaled, plain / 255, atol=1e-6, rtol=0)
+    exact = transforms.Normalize(mean, std)(plain / 255)
     assert torch.equal(actual, plain if dtype == torch.uint8 else exact.to(dtype))
     layout = torch.channels_last if channels_last else torch.contiguous_format
     assert actual.is_contiguous(memory_format=layout)
@@ -161,7 +159,7 @@ def test_the_default_normalization_is_imagenets(data):
     ((plain, _),) = ofpipe.ImageLoader(data, 45, 16, False, dtype=torch.uint8)
     ((actual, labels),) = ofpipe.ImageLoader(data, 45, 16, False)
     normalize = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-    torch.testing.assert_close(actual, normalize(plain / 255))
+    assert torch.equal(actual, normalize(plain / 255))
     assert labels.dtype == torch.int64
 
 

@@ -109,7 +109,7 @@ class Graph:
 
     def _normalized(self, images: Any) -> Any:
         form = self.pixel_format
-        pairs = list(zip(form.scale, form.bias, strict=True))[: form.channels]
+        pairs = form.scale_and_bias().T.tolist()
         if form.dtype == "uint8":
             pairs = [(1.0, 0.0)]
         return fn.crop_mirror_normalize(

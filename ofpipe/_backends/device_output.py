@@ -98,10 +98,16 @@ class DeviceOutput(Output):
         return sent(torch.from_numpy(staged), self._device)
 
     def _normalized(self, images: torch.Tensor) -> torch.Tensor:
-        form = self.format
-        if form.dtype == "uint8":
-            return images
-        factors = np.array([form.scale[: form.channels], form.bias[: form.channels]], np.float32)
-        scale, bias = self._uploaded(factors).view(2, -1, *[] if form.channels_last else [1, 1])
-        dtype: torch.dtype = getattr(torch, form.dtype)
-        return images.mul(scale).add_(bias).to(dtype)
+        return images if self.format.dtype == "uint8" else looked_up(images, self.format)
+
+
+def looked_up(images: torch.Tensor, form: PixelFormat) -> torch.Tensor:
+    """Returns the format's float values for uint8 images in its layout, on their device.
+
+    Arithmetic could not give just any table, and would round as the device sees fit.
+    """
+    dtype: torch.dtype = getattr(torch, form.dtype)
+    table = sent(torch.from_numpy(form.table.flatten()).to(dtype), images.device)
+    starts = torch.arange(0, 256 * form.channels, 256, dtype=torch.int32, device=images.device)
+    places = images + (starts if form.channels_last else starts.view(-1, 1, 1))
+    return table.index_select(0, places.reshape(-1)).view(images.shape)

@@ -1,10 +1,10 @@
 """How an output's pixels are resampled and stored."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ofpipe._base import checks
 
@@ -12,6 +12,8 @@ COLORS = ("RGB", "BGR", "GRAY")
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos", "box")
 # NumPy has no bfloat16, so those bits travel as integers.
 STORED_AS = {"uint8": "u1", "float32": "f4", "float16": "f2", "bfloat16": "i2"}
+
+_LEVELS = np.arange(256, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,13 @@ class Resampling:
 
 @dataclass(frozen=True)
 class PixelFormat:
-    """Float values are sample * scale + bias, in float32; uint8 ones are the samples."""
+    """Float values are those of `table`, rounded to the dtype; uint8 ones are the samples."""
 
     color: str = "RGB"
     dtype: str = "uint8"
     channels_last: bool = True
-    scale: tuple[float, ...] = (1.0, 1.0, 1.0)
-    bias: tuple[float, ...] = (0.0, 0.0, 0.0)
+    # Bytes, so that a format can be compared and hashed.
+    table_bytes: bytes = field(default=_LEVELS.tobytes() * 3, repr=False)
     # Every channel holds Pillow's convert("L") of the RGB image. Else GRAY is a JPEG's own luma.
     gray_from_rgb: bool = False
     clips_16_bit: bool = False  # as Pillow's convert("RGB") does; else the high byte is kept
@@ -56,14 +58,29 @@ class PixelFormat:
     def channels(self) -> int:
         return 1 if self.color == "GRAY" else 3
 
+    @property
+    def table(self) -> NDArray[np.float32]:
+        """The value of each sample by output channel, in the shape (3, 256)."""
+        return np.frombuffer(self.table_bytes, np.float32).reshape(3, 256)
+
+    def with_table(self, table: ArrayLike) -> "PixelFormat":
+        """Returns this format with 256 other finite values, for all channels or for each."""
+        values = np.broadcast_to(np.asarray(table, np.float32), (3, 256))
+        return replace(self, table_bytes=values.tobytes())
+
     def normalized(self, mean: Sequence[float], std: Sequence[float]) -> "PixelFormat":
-        """For (sample / 255 - mean) / std, with one value for all channels or one for each."""
-        means, stds = np.broadcast_to(mean, 3), np.broadcast_to(std, 3)
+        """Returns this format with the very values of torchvision's ToTensor and Normalize."""
         with np.errstate(all="ignore"):
-            scale, bias = np.array([1 / (255 * stds), -means / stds], np.float32).tolist()
-        if min(std) <= 0 or not all(map(math.isfinite, scale + bias)):
+            means, stds = (np.array(each, np.float32).reshape(-1, 1) for each in (mean, std))
+            table = (_LEVELS / np.float32(255) - means) / stds
+        if min(std) <= 0 or not np.isfinite(table).all():
             raise ValueError(f"std must be above 0, not {tuple(std)}")
-        return replace(self, scale=tuple(scale), bias=tuple(bias))
+        return self.with_table(table)
+
+    def scale_and_bias(self) -> NDArray[np.float32]:
+        """Returns the line through the ends of each channel's table, in the shape (2, channels)."""
+        first, last = self.table[: self.channels, [0, 255]].T
+        return np.stack([(last - first) / np.float32(255), first])
 
     def shape(self, width: int, height: int) -> tuple[int, int, int]:
         return (

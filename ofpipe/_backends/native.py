@@ -66,6 +66,4 @@ def core_resampling(resampling: Resampling) -> "_core.native.Resampling":
 def core_format(form: PixelFormat) -> "_core.native.PixelFormat":
     native = _core.native
     color, element = native.Color[form.color], native.Element[form.dtype]
-    return native.PixelFormat(
-        color, element, form.channels_last, form.scale, form.bias, form.gray_from_rgb
-    )
+    return native.PixelFormat(color, element, form.channels_last, form.table, form.gray_from_rgb)

@@ -145,9 +145,8 @@ def _dense_places(bounds: tuple[int, ...], image_bytes: int) -> Integers:
 
 @lru_cache(maxsize=16)
 def _value_tables(pixel_format: PixelFormat) -> NDArray[Any]:
-    """By channel and sample: the very values that the core computes."""
-    scale, bias = np.array([pixel_format.scale, pixel_format.bias], np.float32)[:, :, None]
-    values = (np.arange(256, dtype=np.float32) * scale + bias)[: pixel_format.channels]
+    """Returns the values by channel and sample, as they are stored."""
+    values = pixel_format.table[: pixel_format.channels]
     if pixel_format.dtype != "bfloat16":
         return np.asarray(values, STORED_AS[pixel_format.dtype])
     bits = values.view(np.uint32)

@@ -39,11 +39,15 @@ class PixelFormat:
         color: Color,
         element: Element,
         channels_last: bool,
-        scale: Sequence[float],
-        bias: Sequence[float],
+        table: NDArray[np.float32],
         gray_from_rgb: bool,
         /,
-    ) -> None: ...
+    ) -> None:
+        """Takes the finite value of each sample by output channel, in the shape (3, 256)."""
+
+    @property
+    def has_formulas(self) -> bool:
+        """Tells whether the core computes those very values, which is quicker than a look-up."""
 
 Status: type[enum.Enum]
 sample_offsets: dict[str, int]

@@ -4,11 +4,13 @@ It gives the very values of ofpipe/_core/augment/finisher.cpp.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import torch
 
+from ofpipe._backends.device_output import looked_up
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.transfer import sent
 from ofpipe._plan import draws
@@ -20,13 +22,12 @@ def finished(
     images: torch.Tensor, form: PixelFormat, erasures: Programs, mixtures: Floats | None
 ) -> torch.Tensor:
     """From uint8 in the format's layout. The rows of `mixtures` count from this batch's first."""
-    scale, bias = _on(images, np.array([form.scale, form.bias], np.float32)).view(2, 3, 1, 1)[
-        :, : form.channels
-    ]
-    values = images.float()
+    if form.dtype == "uint8":
+        values = images.float()
+    else:
+        values = looked_up(images, replace(form, dtype="float32"))
     planes = values.permute(0, 3, 1, 2) if form.channels_last else values
-    if form.dtype != "uint8":
-        planes.mul_(scale).add_(bias)
+    scale, bias = _on(images, form.scale_and_bias()).view(2, -1, 1, 1)
     for row, (x, y, width, height), patch, is_noise in _patches(erasures, images):
         patch, in_levels = patch[: form.channels], is_noise and form.dtype == "uint8"
         planes[row, :, y : y + height, x : x + width] = (

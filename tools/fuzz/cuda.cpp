@@ -60,7 +60,7 @@ Images by_kernels(Bytes file, Bytes points, const std::vector<View>& views) {
   for (size_t i = 0; i < samples; ++i) {
     for (const auto& [request, program, size] : views) {
       uint8_t* const out = images[i].emplace_back(size.area() * request.format.pixel_size()).data();
-      orders[i].push_back({request.crop, request.resampling, request.format, whole(program), out});
+      orders[i].push_back({request.crop, request.resampling, &request.format, whole(program), out});
     }
     room += cuda::Packer::room_for(file.size, points.size / 8, {orders[i].data(), views.size()});
   }

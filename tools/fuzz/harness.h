@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "decoder.h"
+#include "pixels/normalization.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 
@@ -69,6 +70,19 @@ inline Decoder& decoder() {
   return instance;
 }
 
+// Its channels reach the usual, the too large and the subnormal values of float16.
+inline Normalization some_normalization(bool has_formulas) {
+  constexpr float kMeans[] = {0.485f, -0.001f, 0.4f}, kDeviations[] = {0.229f, 1.3e-5f, 4e4f};
+  float table[3 * 256];
+  for (int i = 0; i < 3 * 256; ++i) {
+    const int sample = has_formulas ? i % 256 : i * 7 % 256;
+    table[i] = (sample / 255.f - kMeans[i / 256]) / kDeviations[i / 256];
+  }
+  const Normalization normalization = normalization_of(table);
+  check(normalization.has_formulas == has_formulas, "just torchvision's values have formulas");
+  return normalization;
+}
+
 constexpr size_t kRequestBytes = 28;
 constexpr int64_t kMostPixels = 1 << 18;
 
@@ -97,13 +111,9 @@ struct AnyCrop {
     crop.flip = choose.below(2), crop.orientation = orientation;
     resampling = {static_cast<Interpolation>(choose.below(5)), choose.below(2) == 0,
                   choose.below(2) == 0, 0.5f * choose.below(4)};
-    format = {static_cast<Color>(choose.below(3)),
-              static_cast<Element>(choose.below(4)),
-              choose.below(2) == 0,
-              {0.017f, 300.5f, 1e-7f},
-              {-2.1f, 0.3f, -1e-5f},
-              false,
-              choose.below(4) == 1};
+    format = {{static_cast<Color>(choose.below(3)), static_cast<Element>(choose.below(4)),
+               choose.below(2) == 0, false, choose.below(4) == 1},
+              some_normalization(choose.below(2) == 0)};
   }
 
   // Empty if the decoder refuses.

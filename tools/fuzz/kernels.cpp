@@ -42,14 +42,13 @@ void stream_blend(Choices& choose, const std::vector<uint8_t>& pixels) {
     weights[t] = static_cast<int16_t>((choose.below(32768) - 8192) / taps);
   const RowBlend blend = {rows, weights, taps, 13};
   const auto element = static_cast<Element>(1 + choose.below(3));
-  Affine affine;
-  std::fill_n(affine.scale, Affine::kPeriod, 0.017f),
-      std::fill_n(affine.bias, Affine::kPeriod, -2.1f);
+  const Normalization normalization = some_normalization(true);
+  const RowValues values = row_values(normalization, choose.below(3), false);
   at_every_level([&](const Kernels& kernels) {
     alignas(64) uint8_t blended[kCount], expected[4 * kCount] = {}, out[4 * kCount] = {};
     kernels.blend_rows(blend, kCount, blended);
-    kernels.normalize(blended, kCount, affine, element, false, expected);
-    const ChannelTarget target = {0, &affine, out};
+    kernels.normalize(blended, kCount, values, element, false, expected);
+    const ChannelTarget target = {0, &values, out};
     kernels.blend_and_stream(blend, kCount, &target, 1, element), kernels.finish_writes();
     check(std::memcmp(out, expected, sizeof out) == 0, "one pass gives the bytes of two");
     return std::vector<uint8_t>(out, out + sizeof out);

@@ -37,9 +37,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                      choose.below(end.height)};
   mixture.width = choose.below(end.width - mixture.x + 1);
   mixture.height = choose.below(end.height - mixture.y + 1);
-  const PixelFormat format = {Color::kRgb,           static_cast<Element>(choose.below(4)),
-                              choose.below(2) == 0,  {0.017f, 300.5f, 1e-7f},
-                              {-2.1f, 0.3f, -1e-5f}, choose.below(2) == 0};
+  const PixelFormat format = {{Color::kRgb, static_cast<Element>(choose.below(4)),
+                               choose.below(2) == 0, choose.below(2) == 0},
+                              some_normalization(choose.below(2) == 0)};
   at_every_level([&](const Kernels& kernels) {
     std::vector<uint8_t> out(end.area() * format.pixel_size());
     finisher.write(kernels, format, quantiles.data(), {{end, own.data()}, whole(erasures[0])},

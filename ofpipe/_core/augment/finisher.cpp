@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pixels/normalization.h"
 #include "plan/draws.h"
 
 namespace ofpipe {
@@ -21,6 +22,13 @@ Rows overlap(int top, int rows, int other_top, int other_rows) {
   return {std::max(top, other_top), std::min(top + rows, other_top + other_rows)};
 }
 
+// Leaves each sample its own value.
+const Normalization kLevels = [] {
+  float table[3 * 256];
+  for (int i = 0; i < 3 * 256; ++i) table[i] = static_cast<float>(i % 256);
+  return normalization_of(table);
+}();
+
 }  // namespace
 
 void Finisher::write(const Kernels& kernels, const PixelFormat& format, const float* quantiles,
@@ -32,10 +40,7 @@ void Finisher::write(const Kernels& kernels, const PixelFormat& format, const fl
   const int height = own.tile.height, most_rows = std::max(kStripLength / row_length_, 1);
   const bool in_levels = format.element == Element::kUint8;
   for (int plane = 0; plane < format.channels() / channels_; ++plane) {
-    for (int i = 0; i < Affine::kPeriod; ++i) {
-      affine_.scale[i] = in_levels ? 1 : format.scale[plane + i % channels_];
-      affine_.bias[i] = in_levels ? 0 : format.bias[plane + i % channels_];
-    }
+    values_ = row_values(in_levels ? kLevels : format.normalization, plane, channels_ == 3);
     for (int top = 0; top < height; top += most_rows) {
       const size_t offset = (static_cast<size_t>(plane) * height + top) * row_length_;
       write_strip({plane, top, std::min(most_rows, height - top)}, own, other, mixture,
@@ -72,7 +77,7 @@ void Finisher::write_strip(Strip strip, const ErasedTile& own, const ErasedTile&
   if (is_erased(own) || (needs_other && is_erased(other))) {
     const auto values_of = [&](const ErasedTile& image, const uint8_t* samples, int slot) {
       float* const values = reinterpret_cast<float*>(bytes + 2 * room) + slot * room;
-      kernels_->normalize(samples, count, affine_, Element::kFloat32, false, values);
+      kernels_->normalize(samples, count, values_, Element::kFloat32, false, values);
       for (const Operation& erasure : image.erasures) erase(erasure, strip, values);
       return values;
     };
@@ -88,8 +93,8 @@ void Finisher::write_strip(Strip strip, const ErasedTile& own, const ErasedTile&
     first = bytes;
   }
   if (rest == 0)
-    return kernels_->normalize(first, count, affine_, element, format_->past_cache, out);
-  kernels_->mix_samples({first, second, share, rest}, count, affine_, element, format_->past_cache,
+    return kernels_->normalize(first, count, values_, element, format_->past_cache, out);
+  kernels_->mix_samples({first, second, share, rest}, count, values_, element, format_->past_cache,
                         out);
 }
 
@@ -126,7 +131,9 @@ void Finisher::erase(const Operation& erasure, Strip strip, float* values) const
         return quantiles[Draws(key, pace * (first + x)).word() >> 16 * c & (kQuantiles - 1)];
       });
       if (format_->element != Element::kUint8) continue;
-      fill([&](int x) { return (row[x * step] - format_->bias[c]) / format_->scale[c]; });
+      const float* const table = format_->normalization.table[c];
+      const float bias = table[0], scale = (table[255] - table[0]) / 255;
+      fill([&](int x) { return (row[x * step] - bias) / scale; });
     }
   }
 }

@@ -42,7 +42,7 @@ class Finisher {
   const PixelFormat* format_ = nullptr;
   const float* quantiles_ = nullptr;
   int channels_ = 0, row_length_ = 0;  // of a strip
-  Affine affine_ = {};
+  RowValues values_ = {};
   Scratch memory_;
 };
 

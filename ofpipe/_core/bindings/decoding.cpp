@@ -11,6 +11,7 @@
 #include "bindings/target.h"
 #include "jpeg/baseline_writer.h"
 #include "jpeg/coefficient_rows.h"
+#include "pixels/normalization.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
@@ -234,15 +235,15 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
   nb::class_<PixelFormat>(module, "PixelFormat")
       .def("__init__",
            [](PixelFormat* self, Color color, Element element, bool channels_last,
-              std::array<float, 3> scale, std::array<float, 3> bias, bool gray_from_rgb) {
-             new (self) PixelFormat{color,
-                                    element,
-                                    channels_last,
-                                    {scale[0], scale[1], scale[2]},
-                                    {bias[0], bias[1], bias[2]},
-                                    false,
-                                    gray_from_rgb};
-           });
+              Array<const float, nb::shape<3, 256>> table, bool gray_from_rgb) {
+             const auto is_finite = [](float value) { return std::isfinite(value); };
+             require(std::all_of(table.data(), table.data() + table.size(), is_finite),
+                     "a value of the table is not finite");
+             const PixelLayout layout = {color, element, channels_last, false, gray_from_rgb};
+             new (self) PixelFormat{layout, normalization_of(table.data(), layout.channels())};
+           })
+      .def_prop_ro("has_formulas",
+                   [](const PixelFormat& self) { return self.normalization.has_formulas; });
 
   nb::class_<Survey>(module, "Survey").def(nb::init<size_t, int64_t>());
   nb::class_<Target>(module, "Target")

@@ -32,7 +32,7 @@ struct DeviceTarget {
                 lies_in(blocks(block, 1), offset, size.area() * format.channels()),
             "an image lies outside its block");
     const uintptr_t out = blocks(block, 0) + offset * element_size(format.element);
-    return {crop, resampling, format, programs ? programs->of(row) : Program{},
+    return {crop, resampling, &format, programs ? programs->of(row) : Program{},
             reinterpret_cast<uint8_t*>(out)};
   }
 };

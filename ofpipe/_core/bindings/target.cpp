@@ -58,8 +58,7 @@ Status Target::fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points,
   }
   Augmenter& augmenter = own_augmenter();
   const Tile tile = augmenter.start({wanted.out_width, wanted.out_height});
-  const PixelFormat planar = {Color::kRgb, Element::kUint8,      false, {}, {},
-                              false,       format_.gray_from_rgb};
+  const PixelFormat planar = {{Color::kRgb, Element::kUint8, false, false, format_.gray_from_rgb}};
   const Status status = decoder.decode(seek_points, wanted, resampling_, planar, tile.samples);
   const StageClock::Lap lap(augmenting);
   if (status == Status::kOk) augment(kernels, augmenter, row);

@@ -31,6 +31,12 @@ size_t room_for_filter(int source, int resized, int outputs) {
   return positive(outputs) * (4 + 2 * std::min(taps, positive(source))) + 2 * kAlignment;
 }
 
+// In bytes. The kernels need no table where they have formulas.
+size_t table_size(const PixelFormat& format) {
+  const bool looks_up = format.element != Element::kUint8 && !format.normalization.has_formulas;
+  return looks_up ? sizeof format.normalization.table : 0;
+}
+
 // Gives the table's number in the job, or -1 for a third table of its kind or an invalid one.
 int place_table(const Header& header, int slot, int (&slots)[kTables], ImageJob& job) {
   const int first = is_dc(slot) ? 0 : kTables / 2;
@@ -163,7 +169,8 @@ class Packer::SamplePacker {
     job = {};
     job.window = route->window, job.orientation = route->orientation;
     job.size = {order.crop.out_width, order.crop.out_height};
-    job.format = order.format, job.out = order.out;
+    job.out = order.out;
+    if (!pack_format(*order.format, job)) return false;
     job.resizes = route->horizontal != nullptr, job.height_first = route->height_first;
     if (job.resizes) {
       if (!pack_filter(*route->horizontal, job.across)) return false;
@@ -176,6 +183,16 @@ class Packer::SamplePacker {
     demand_.output_pixels = std::max<int64_t>(demand_.output_pixels, job.size.area());
     if (std::max(demand_.halfway_pixels, demand_.output_pixels) > kMostPixels) return false;
     return order.program.empty() || pack_program(order.program, job);
+  }
+
+  bool pack_format(const PixelFormat& format, OutputJob& job) {
+    const Normalization& normalization = format.normalization;
+    job.format = format, job.has_formulas = normalization.has_formulas;
+    std::copy_n(normalization.formulas, 3, job.formulas);
+    if (table_size(format) == 0) return true;
+    uint8_t* const table = take<uint8_t>(table_size(format), job.table);
+    if (table) std::memcpy(table, normalization.table, table_size(format));
+    return table != nullptr;
   }
 
   bool pack_filter(const Filter& filter, PackedFilter& packed) {
@@ -226,7 +243,7 @@ size_t Packer::room_for(size_t file_size, size_t point_count, Orders orders) {
   for (const auto& [crop, resampling, format, program, out] : orders) {
     room += room_for_filter(crop.width, crop.resized_width, crop.out_width) +
             room_for_filter(crop.height, crop.resized_height, crop.out_height) +
-            (program.last - program.first) * sizeof(Step) + kAlignment;
+            (program.last - program.first) * sizeof(Step) + table_size(*format) + kAlignment;
   }
   return room;
 }

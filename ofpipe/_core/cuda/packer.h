@@ -17,7 +17,7 @@ namespace ofpipe::cuda {
 struct Order {
   Crop crop;
   Resampling resampling;
-  PixelFormat format;
+  const PixelFormat* format;
   Program program;
   uint8_t* out;
 };

@@ -30,10 +30,15 @@ struct BlockRun {
   int count;
 };
 
-// Sample i becomes sample * scale[i % kPeriod] + bias[i % kPeriod]: whole pixels, whole vectors.
-struct Affine {
+// A Normalization along a row: sample i takes place i % kPeriod. That is whole pixels and whole
+// vectors.
+struct RowValues {
   static constexpr int kPeriod = 24;
-  float scale[kPeriod], bias[kPeriod];
+
+  bool has_formula;
+  Scaling scaling;
+  float mean[kPeriod], deviation[kPeriod];
+  const float* tables[kPeriod];
 };
 
 // The weighted sum of `taps` rows, shifted down and rounded. Both arrays are padded to an even
@@ -47,7 +52,7 @@ struct RowBlend {
 // Where in those rows one channel's samples start, and where they go.
 struct ChannelTarget {
   ptrdiff_t start;
-  const Affine* affine;  // the same for all samples
+  const RowValues* values;  // the same for all samples
   uint8_t* out;
 };
 
@@ -96,7 +101,7 @@ struct Selection {
   int height, width;
 };
 
-// A sample becomes (sample - mean) * scale, which rounds otherwise than an Affine.
+// A sample becomes (sample - mean) * scale, which rounds otherwise than a Formula.
 struct Standardization {
   float mean[3], scale[3];
   bool channels_last;

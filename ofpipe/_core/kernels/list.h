@@ -26,7 +26,8 @@ OFPIPE_KERNEL(vector, void, resize_row,
               (const Filter& filter, const uint8_t* const* in, int planes, uint8_t* const* out))
 OFPIPE_KERNEL(vector, void, blend_rows, (const RowBlend& blend, int count, uint8_t* out))
 // That and `normalize` past the cache at once, so that the sums hide the wait for memory. `count`
-// is a multiple of kWidestVector, each output starts a cache line, and the element is no kUint8.
+// is a multiple of kWidestVector, each output starts a cache line, the values have a formula, and
+// the element is no kUint8.
 OFPIPE_KERNEL(vector, void, blend_and_stream,
               (const RowBlend& blend, int count, const ChannelTarget* targets, int channels,
                Element element))
@@ -40,8 +41,8 @@ OFPIPE_KERNEL(vector, void, interleave, (const uint8_t* const* planes, int count
 // It reads exact lengths. It may write `past_cache`, which spares reading the memory first. Other
 // threads see such writes only after finish_writes.
 OFPIPE_KERNEL(vector, void, normalize,
-              (const uint8_t* in, int count, const Affine& affine, Element element, bool past_cache,
-               void* out))
+              (const uint8_t* in, int count, const RowValues& values, Element element,
+               bool past_cache, void* out))
 OFPIPE_KERNEL(vector, void, finish_writes, ())
 // A whole image of 1 or 3 channels. It reads exact lengths, too.
 OFPIPE_KERNEL(vector, void, standardize,
@@ -82,5 +83,5 @@ OFPIPE_KERNEL(vector, void, mix_values,
               (Weighted<float> rows, int count, Element element, bool past_cache, void* out))
 // The same, once both rows are normalized.
 OFPIPE_KERNEL(vector, void, mix_samples,
-              (Weighted<uint8_t> rows, int count, const Affine& affine, Element element,
+              (Weighted<uint8_t> rows, int count, const RowValues& values, Element element,
                bool past_cache, void* out))

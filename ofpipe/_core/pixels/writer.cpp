@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pixels/normalization.h"
+
 namespace ofpipe {
 namespace {
 
@@ -36,10 +38,7 @@ void ImageWriter::start(const Kernels& kernels, const PixelFormat& format, Orien
   columns_ = column_memory_.reserve(orientation.transposed ? planes * padded_width() * height : 0);
   for (int c = 0; c < channels_; ++c) {
     plane_of_[c] = planes == 1 ? 0 : format.color == Color::kBgr ? 2 - c : c;
-    for (int i = 0; i < Affine::kPeriod; ++i) {
-      affines_[c].scale[i] = format.scale[interleaved_ ? i % 3 : c];
-      affines_[c].bias[i] = format.bias[interleaved_ ? i % 3 : c];
-    }
+    if (element_ != Element::kUint8) values_[c] = row_values(format.normalization, c, interleaved_);
   }
 }
 
@@ -63,8 +62,8 @@ void ImageWriter::write_row(int y, const uint8_t* const* planes) {
 bool ImageWriter::takes_blends() const {
   const bool is_in_lines =
       width_ % kWidestVector == 0 && reinterpret_cast<uintptr_t>(out_) % 64 == 0;
-  return past_cache_ && is_in_lines && element_ != Element::kUint8 && !interleaved_ &&
-         !orientation_.transposed && !orientation_.mirror_x;
+  return past_cache_ && is_in_lines && element_ != Element::kUint8 && values_[0].has_formula &&
+         !interleaved_ && !orientation_.transposed && !orientation_.mirror_x;
 }
 
 void ImageWriter::write_blend(int y, const RowBlend& blend, int plane_size) {
@@ -72,7 +71,7 @@ void ImageWriter::write_blend(int y, const RowBlend& blend, int plane_size) {
   const size_t row_size = width_ * element_size(element_);
   ChannelTarget targets[3];
   for (size_t c = 0; c < static_cast<size_t>(channels_); ++c) {
-    targets[c] = {plane_of_[c] * plane_size, &affines_[c], out_ + (c * height_ + y) * row_size};
+    targets[c] = {plane_of_[c] * plane_size, &values_[c], out_ + (c * height_ + y) * row_size};
   }
   kernels_->blend_and_stream(blend, width_, targets, channels_, element_);
 }
@@ -96,7 +95,7 @@ void ImageWriter::write_turned(int y, const uint8_t* const* planes) {
   const size_t row_size = width_ * element_size(element_);
   if (!interleaved_) {
     for (size_t c = 0; c < static_cast<size_t>(channels_); ++c) {
-      kernels_->normalize(planes[plane_of_[c]], width_, affines_[c], element_, past_cache_,
+      kernels_->normalize(planes[plane_of_[c]], width_, values_[c], element_, past_cache_,
                           out_ + (c * height_ + y) * row_size);
     }
     return;
@@ -109,7 +108,7 @@ void ImageWriter::write_turned(int y, const uint8_t* const* planes) {
     return prefetch(out, 3 * row_size, 3 * row_size);
   }
   kernels_->interleave(ordered, width_, row_);
-  kernels_->normalize(row_, 3 * width_, affines_[0], element_, past_cache_, out);
+  kernels_->normalize(row_, 3 * width_, values_[0], element_, past_cache_, out);
 }
 
 }  // namespace ofpipe

@@ -11,6 +11,7 @@ namespace ofpipe {
 class ImageWriter {
  public:
   // One plane stands for all three channels where the format has three. The size is the output's.
+  // The format must last until the image is written.
   void start(const Kernels& kernels, const PixelFormat& format, Orientation orientation, int planes,
              int width, int height, uint8_t* out);
   // Takes the rows before they are turned, from the top.
@@ -31,7 +32,7 @@ class ImageWriter {
   bool interleaved_ = false, past_cache_ = false;
   int planes_ = 0, channels_ = 0, width_ = 0, height_ = 0;
   int plane_of_[3] = {};
-  Affine affines_[3] = {};
+  RowValues values_[3] = {};
   uint8_t *out_ = nullptr, *row_ = nullptr, *turned_ = nullptr, *columns_ = nullptr;
   Scratch row_memory_, column_memory_;
 };

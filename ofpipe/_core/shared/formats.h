@@ -16,17 +16,51 @@ constexpr size_t element_size(Element element) {
 
 enum class Color : int32_t { kRgb, kBgr, kGray };
 
-struct PixelFormat {
+struct PixelLayout {
   Color color;
   Element element;
   bool channels_last;
-  float scale[3], bias[3];     // by output channel; unused for kUint8
   bool past_cache = false;     // for a batch that the cache cannot hold anyway
   bool gray_from_rgb = false;  // Pillow's gray in every channel; else kGray is the file's luma
 
   bool needs_only_luma() const { return color == Color::kGray && !gray_from_rgb; }
   int channels() const { return color == Color::kGray ? 1 : 3; }
   size_t pixel_size() const { return channels() * element_size(element); }
+};
+
+// Two products, since they can round as a division does, and take less time.
+struct Scaling {
+  float first, second;
+
+  template <class Floats>
+  [[gnu::always_inline]] Floats operator()(Floats samples) const {
+    return samples * first * second;
+  }
+};
+
+// Each step rounds, as in torchvision. It takes single floats, or vectors of them.
+template <class Floats>
+[[gnu::always_inline]] inline Floats normalized(Floats samples, Scaling scaling, Floats mean,
+                                                Floats deviation) {
+  return (scaling(samples) - mean) / deviation;
+}
+
+struct Formula {
+  Scaling scaling;
+  float mean, deviation;
+
+  float operator()(float sample) const { return normalized(sample, scaling, mean, deviation); }
+};
+
+// The value of each sample, by output channel. pixels/normalization.h makes it.
+struct Normalization {
+  float table[3][256];
+  bool has_formulas;  // which share their scaling, and give the very bits of the table
+  Formula formulas[3];
+};
+
+struct PixelFormat : PixelLayout {
+  Normalization normalization = {};  // kUint8 needs it only to erase with noise
 };
 
 // From the stored image to the upright one: transpose first, then mirror.

@@ -41,7 +41,7 @@ inline void augment(const Batch& batch, const Thread& thread, ColorMemory& memor
   const Step* const steps = batch.packed_at<Step>(job.steps);
   for (int i = 0; i < job.step_count; ++i) run_step(canvas, steps[i], memory);
   canvas.for_each(canvas.area(),
-                  [&](int i) { write_pixel(job, canvas.area(), i, canvas.pixels[i]); });
+                  [&](int i) { write_pixel(batch, job, canvas.area(), i, canvas.pixels[i]); });
 }
 
 }  // namespace ofpipe::cuda

@@ -78,7 +78,10 @@ struct alignas(16) OutputJob {
   int step_count;
   uint64_t steps;              // in `packed`
   uint64_t tiles[2], scratch;  // for the steps
-  PixelFormat format;
+  PixelLayout format;
+  bool has_formulas;  // else there is a table
+  Formula formulas[3];
+  uint64_t table;  // in `packed`
   uint8_t* out;
 };
 

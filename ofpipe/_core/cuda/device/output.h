@@ -18,15 +18,18 @@ uint32_t pixel_of(Sample sample) {
   return sample(0) | sample(1) << 8 | sample(2) << 16;
 }
 
-inline void write_pixel(const OutputJob& job, int area, int i, uint32_t pixel) {
-  const PixelFormat& format = job.format;
+inline void write_pixel(const Batch& batch, const OutputJob& job, int area, int i, uint32_t pixel) {
+  const PixelLayout& format = job.format;
   for (int c = 0; c < format.channels(); ++c) {
     const int sample = channel_of(pixel, format.color == Color::kBgr ? 2 - c : c);
     const int at = format.channels_last ? i * format.channels() + c : c * area + i;
-    const float value = sample * format.scale[c] + format.bias[c];
     if (format.element == Element::kUint8) {
       job.out[at] = static_cast<uint8_t>(sample);
-    } else if (format.element == Element::kFloat32) {
+      continue;
+    }
+    const float value = job.has_formulas ? job.formulas[c](static_cast<float>(sample))
+                                         : batch.packed_at<float>(job.table)[256 * c + sample];
+    if (format.element == Element::kFloat32) {
       reinterpret_cast<float*>(job.out)[at] = value;
     } else {
       reinterpret_cast<uint16_t*>(job.out)[at] =

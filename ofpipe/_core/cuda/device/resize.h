@@ -74,7 +74,7 @@ inline void resize_second(const Batch& batch, const Thread& thread) {
     if (job.step_count > 0) {
       batch.work_at<uint32_t>(image, job.tiles[0])[i] = pixel;
     } else {
-      write_pixel(job, area, i, pixel);
+      write_pixel(batch, job, area, i, pixel);
     }
   }
 }

@@ -10,13 +10,15 @@ uint8_t to_uint8(float value) {
 }
 
 template <class Convert>
-void normalize_as(const uint8_t* in, int count, const Affine& affine, void* out, Convert convert) {
-  for (int start = 0; start < count; start += Affine::kPeriod) {
-    const int length = count - start < Affine::kPeriod ? count - start : Affine::kPeriod;
-    auto* const to = static_cast<decltype(convert(0))*>(out) + start;
-    for (int i = 0; i < length; ++i)
-      to[i] = convert(in[start + i] * affine.scale[i] + affine.bias[i]);
+void normalize_as(const uint8_t* in, int count, const RowValues& values, void* out,
+                  Convert convert) {
+  auto* const to = static_cast<decltype(convert(0))*>(out);
+  const float* const tables[3] = {values.tables[0], values.tables[1], values.tables[2]};
+  int i = 0;
+  for (; i + 3 <= count; i += 3) {
+    for (int c = 0; c < 3; ++c) to[i + c] = convert(tables[c][in[i + c]]);
   }
+  for (; i < count; ++i) to[i] = convert(tables[i % 3][in[i]]);
 }
 
 }  // namespace
@@ -28,18 +30,18 @@ void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
   }
 }
 
-void normalize(const uint8_t* in, int count, const Affine& affine, Element element, bool,
+void normalize(const uint8_t* in, int count, const RowValues& values, Element element, bool,
                void* out) {
   switch (element) {
     case Element::kUint8:
       std::memcpy(out, in, count);
       return;
     case Element::kFloat32:
-      return normalize_as(in, count, affine, out, [](float value) { return value; });
+      return normalize_as(in, count, values, out, [](float value) { return value; });
     case Element::kFloat16:
-      return normalize_as(in, count, affine, out, [](float value) { return to_float16(value); });
+      return normalize_as(in, count, values, out, [](float value) { return to_float16(value); });
     case Element::kBfloat16:
-      return normalize_as(in, count, affine, out, [](float value) { return to_bfloat16(value); });
+      return normalize_as(in, count, values, out, [](float value) { return to_bfloat16(value); });
   }
 }
 
@@ -62,14 +64,14 @@ void mix_values(Weighted<float> rows, int count, Element element, bool, void* ou
   }
 }
 
-void mix_samples(Weighted<uint8_t> rows, int count, const Affine& affine, Element element, bool,
+void mix_samples(Weighted<uint8_t> rows, int count, const RowValues& values, Element element, bool,
                  void* out) {
-  constexpr int kRun = 16 * Affine::kPeriod;
+  constexpr int kRun = 16 * RowValues::kPeriod;
   for (int start = 0; start < count; start += kRun) {
     float first[kRun], second[kRun];
     const int length = count - start < kRun ? count - start : kRun;
-    normalize(rows.first + start, length, affine, Element::kFloat32, false, first);
-    normalize(rows.second + start, length, affine, Element::kFloat32, false, second);
+    normalize(rows.first + start, length, values, Element::kFloat32, false, first);
+    normalize(rows.second + start, length, values, Element::kFloat32, false, second);
     mix_values({first, second, rows.first_weight, rows.second_weight}, length, element, false,
                static_cast<uint8_t*>(out) + start * element_size(element));
   }

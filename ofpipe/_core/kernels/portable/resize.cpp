@@ -57,7 +57,7 @@ void blend_and_stream(const RowBlend& blend, int count, const ChannelTarget* tar
     for (int x = 0; x < count; x += kWidestVector) {
       uint8_t samples[kWidestVector];
       blend_run(blend, target->start + x, samples);
-      normalize(samples, kWidestVector, *target->affine, element, false,
+      normalize(samples, kWidestVector, *target->values, element, false,
                 target->out + x * element_size(element));
     }
   }

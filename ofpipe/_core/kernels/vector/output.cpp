@@ -35,20 +35,34 @@ inline F32 floats_at(const float* in, int count) {
   return load<F32>(count < kInts ? std::memcpy(last, in, count * sizeof(float)) : in);
 }
 
-// No fused multiply-add: it would round differently from the portable twin.
-inline F32 normalized_at(const uint8_t* in, int count, const Affine& affine, int phase) {
-  uint8_t last[kInts] = {};
-  if (count < kInts) in = static_cast<const uint8_t*>(std::memcpy(last, in, count));
-  return to_floats(load_ints(in)) * load<F32>(affine.scale + phase) +
-         load<F32>(affine.bias + phase);
+// Calls `work(values_at)`. `values_at(in, count, phase)` reads only `count` samples.
+template <class Work>
+inline void with_values(const RowValues& values, Work work) {
+  const auto reading = [](auto convert) {
+    return [convert](const uint8_t* in, int count, int phase) {
+      uint8_t last[kInts] = {};
+      if (count < kInts) in = static_cast<const uint8_t*>(std::memcpy(last, in, count));
+      return convert(in, phase);
+    };
+  };
+  if (values.has_formula) {
+    work(reading([&values, scaling = values.scaling](const uint8_t* in, int phase) {
+      return normalized(to_floats(load_ints(in)), scaling, load<F32>(values.mean + phase),
+                        load<F32>(values.deviation + phase));
+    }));
+  } else {
+    work(reading([&values](const uint8_t* in, int phase) {
+      return F32(load_lanes<U32>([&](int i) { return values.tables[phase + i % 3] + in[i]; }));
+    }));
+  }
 }
 
-// `values(i, count, phase)` gives up to a vector of floats from i on; `phase` is i's place in an
-// Affine. `convert` turns each into kSize bytes.
+// `values(i, count, phase)` gives up to a vector of floats from i on; `phase` is i's place in
+// RowValues. `convert` turns each into kSize bytes.
 template <int kSize, bool kStreams, class Values, class Convert>
 inline void write_with(Values values, int count, void* target, Convert convert) {
   constexpr int kPeriod = 3 * kInts;
-  static_assert(Affine::kPeriod % kPeriod == 0);
+  static_assert(RowValues::kPeriod % kPeriod == 0);
   auto* const out = static_cast<uint8_t*>(target);
   const auto write_vector = [&](ptrdiff_t i, int phase) {
     const U8 bytes = convert(values(i, kInts, phase));
@@ -99,14 +113,15 @@ inline void stream_blend(const RowBlend blend, int count, const ChannelTarget* t
   const I32 half = all<I32>(1 << (blend.shift - 1));
   with_pairs(blend.taps, [&](auto pairs) {
     for (int c = 0; c < channels; ++c) {
-      const auto [start, affine, out] = targets[c];
-      const float scale = affine->scale[0], bias = affine->bias[0];
+      const auto [start, row, out] = targets[c];
+      const Scaling scaling = row->scaling;
+      const F32 mean = all<F32>(row->mean[0]), deviation = all<F32>(row->deviation[0]);
       for (ptrdiff_t x = 0; x < count; x += kBytes) {
         I32 sums[4] = {half, half, half, half};
         add_rows(blend, pairs(), start + x, sums);
         const auto values = [&](int i) {
           const F32 sample = to_floats(shift_down(sums[i], blend.shift));
-          return I16(min(max(sample, F32{}), all<F32>(255)) * scale + bias);
+          return I16(normalized(min(max(sample, F32{}), all<F32>(255)), scaling, mean, deviation));
         };
         I16 in_order[4];
         for (int i = 0; i < 2; ++i) {
@@ -144,16 +159,18 @@ void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
   }
 }
 
-[[gnu::flatten]] void normalize(const uint8_t* in, int count, const Affine& affine, Element element,
-                                bool past_cache, void* out) {
+[[gnu::flatten]] void normalize(const uint8_t* in, int count, const RowValues& values,
+                                Element element, bool past_cache, void* out) {
   if (element == Element::kUint8) {
     std::memcpy(out, in, count);
     return;
   }
-  const auto values = [in, &affine](ptrdiff_t i, int length, int phase) {
-    return normalized_at(in + i, length, affine, phase);
-  };
-  write(element, values, count, past_cache, out);
+  with_values(values, [&](auto values_at) {
+    const auto floats = [=](ptrdiff_t i, int length, int phase) {
+      return values_at(in + i, length, phase);
+    };
+    write(element, floats, count, past_cache, out);
+  });
 }
 
 [[gnu::flatten]] void blend_and_stream(const RowBlend& blend, int count,
@@ -178,13 +195,15 @@ void interleave(const uint8_t* const* planes, int count, uint8_t* out) {
   write(element, values, count, past_cache, out);
 }
 
-[[gnu::flatten]] void mix_samples(Weighted<uint8_t> rows, int count, const Affine& affine,
+[[gnu::flatten]] void mix_samples(Weighted<uint8_t> rows, int count, const RowValues& values,
                                   Element element, bool past_cache, void* out) {
-  const auto values = [rows, &affine](ptrdiff_t i, int length, int phase) {
-    return normalized_at(rows.first + i, length, affine, phase) * rows.first_weight +
-           normalized_at(rows.second + i, length, affine, phase) * rows.second_weight;
-  };
-  write(element, values, count, past_cache, out);
+  with_values(values, [&](auto values_at) {
+    const auto floats = [=](ptrdiff_t i, int length, int phase) {
+      return values_at(rows.first + i, length, phase) * rows.first_weight +
+             values_at(rows.second + i, length, phase) * rows.second_weight;
+    };
+    write(element, floats, count, past_cache, out);
+  });
 }
 
 void finish_writes() { finish_streams(); }
