@@ -11,7 +11,7 @@ find_package(Threads REQUIRED)
 
 set(CORE ${CMAKE_CURRENT_SOURCE_DIR}/ofpipe/_core)
 file(GLOB sources CONFIGURE_DEPENDS
-  ${CORE}/*.cpp ${CORE}/augment/*.cpp ${CORE}/cuda/*.cpp
+  ${CORE}/*.cpp ${CORE}/augment/*.cpp ${CORE}/cuda/*.cpp ${CORE}/deferred/*.cpp
   ${CORE}/jpeg/*.cpp ${CORE}/pixels/*.cpp
   ${CORE}/plan/*.cpp ${CORE}/records/*.cpp ${CORE}/system/*.cpp
   ${CORE}/kernels/*.cpp ${CORE}/kernels/portable/*.cpp)

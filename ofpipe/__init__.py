@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from ofpipe._base.limits import limits
     from ofpipe._convert.conversion import convert
     from ofpipe._convert.indexing import build_index
-    from ofpipe._data_loader.loader import DataLoader
     from ofpipe._decode import decode_image
     from ofpipe._image_dataset import ImageDataset
     from ofpipe._loader.image_loader import ImageLoader
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
     from ofpipe._records.writer import OFRecordWriter
     from ofpipe._sources.dataset import OFRecordDataset
     from ofpipe._sources.in_place import InPlaceDataset
+    from ofpipe._torch_loader.hooks import disable, enable
+    from ofpipe._torch_loader.loader import DataLoader
 
 __version__ = "0.1.0"
 
@@ -50,6 +51,8 @@ __all__ = [
     "build_index",
     "convert",
     "decode_image",
+    "disable",
+    "enable",
     "limits",
     "nn",
     "ops",
@@ -59,7 +62,7 @@ _HOMES = {
     "Boxes": "_pipeline.typed_fields",
     "DaliOptions": "_backends.dali_options",
     "DataError": "_base.errors",
-    "DataLoader": "_data_loader.loader",
+    "DataLoader": "_torch_loader.loader",
     "ImageDataset": "_image_dataset",
     "ImageLoader": "_loader.image_loader",
     "InPlaceDataset": "_sources.in_place",
@@ -73,6 +76,8 @@ _HOMES = {
     "build_index": "_convert.indexing",
     "convert": "_convert.conversion",
     "decode_image": "_decode",
+    "disable": "_torch_loader.hooks",
+    "enable": "_torch_loader.hooks",
     "limits": "_base.limits",
 }
 

@@ -11,6 +11,8 @@ from torch.utils.data import Dataset
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.pillow import PillowBackend
 from ofpipe._base import checks
+from ofpipe._deferred.files import deferred_file
+from ofpipe._deferred.scope import current
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
@@ -74,6 +76,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         output = OutputSpec(format=PixelFormat(channels_last=not self._as_tensor))
         self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
         self._runtime = Runtime(0, backend).checked()
+        self._uses_core = backend in ("auto", "native")
 
     @cached_property
     def _source(self) -> OFRecordSource:
@@ -126,14 +129,23 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
             raise IndexError(f"no image {index}: the dataset has {len(self)}") from None
         listed = self._listed
         record = listed._record(number) if listed else self._source.read(np.array([number]))[0]
-        label, file = self._label(record), images_of_records([record], self._image_key)
-        batch = load_batch(self._runtime, self._spec, file, np.arange(1)).or_raise()
-        (pixels,) = batch.outputs[0].ragged()
-        image = pixels if self._as_tensor else Image.fromarray(pixels.numpy())
+        label, image = self._label(record), self._deferred(record)
+        if image is None:
+            file = images_of_records([record], self._image_key)
+            batch = load_batch(self._runtime, self._spec, file, np.arange(1)).or_raise()
+            (pixels,) = batch.outputs[0].ragged()
+            image = pixels if self._as_tensor else Image.fromarray(pixels.numpy())
         return (
             image if self.transform is None else self.transform(image),
             label if self.target_transform is None else self.target_transform(label),
         )
+
+    def _deferred(self, record: Record | ListedRecord) -> Any:
+        """Gives None outside ofpipe's DataLoader, and for a file that the core does not take."""
+        if not (scope := current.scope) or not self._uses_core:
+            return None
+        data = bytes(record.image(self._image_key).data)
+        return deferred_file(scope, data, self._spec.apply_exif_orientation, self._as_tensor)
 
     def __repr__(self) -> str:
         return f"ImageDataset({len(self)} images, transform={self.transform!r})"

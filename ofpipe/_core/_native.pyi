@@ -175,6 +175,19 @@ class BlockPool:
 def abandon_reads() -> bool:
     """True if reads are under way. They will then never return."""
 
+class Origin:
+    """Where a deferred image comes from: a checked JPEG file, or else pixels of 1 or 4 bytes."""
+
+    def __init__(
+        self, data: bytes, seek_points: bytes, width: int, height: int, pixel_size: int, /
+    ) -> None: ...
+
+def map_shared(descriptor: int, size: int, /) -> NDArray[np.uint8]:
+    """Maps a file until the last view has gone. The descriptor may be closed at once."""
+
+def discard_pages(pages: NDArray[np.uint8]) -> None:
+    """Frees whole pages of such a mapping in all processes, where the system can."""
+
 class Engine:
     """`table` and `buffers` are those of Samples. Calls change the open rows, may add a buffer,
     and give their time in seconds per thread."""
@@ -304,6 +317,27 @@ class Engine:
         self, image: NDArray[np.uint8], operations: NDArray[np.float64], out: NDArray[np.uint8]
     ) -> None:
         """One program without erasures on one image (3, height, width), in the caller's thread."""
+
+    def content_key(self, content: bytes, /) -> bytes:
+        """Gives the CRC-32C of each half and the length, in 12 bytes."""
+
+    def checked_points(self, jpeg: bytes, bytes_per_point: int, most_scans: int, /) -> bytes | None:
+        """Gives the seek points of a file that surely decodes as in Pillow, and else None.
+
+        A progressive file has no points.
+        """
+
+    def render(
+        self,
+        jobs: tuple[tuple[Origin, tuple[tuple[Any, ...], ...], PixelFormat, int, int], ...],
+        tall_first: bool,
+        past_cache: bool,
+        /,
+    ) -> list[int]:
+        """Does each job's calls, in this thread, and fills the bytes of its address and length.
+
+        Jobs with one origin share its decoding. It gives the jobs whose file did not decode.
+        """
 
     def resample(
         self,

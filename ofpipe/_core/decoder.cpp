@@ -73,7 +73,6 @@ Status Decoder::finish_rows() {
 
 Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resampling,
                        const PixelFormat& format, uint8_t* out) {
-  const Kernels& kernels = *kernels_;
   const auto route = routes_.build(header_, crop, resampling, true);
   if (!route) return Status::kBadCrop;
   const Rect window = route->window;
@@ -83,15 +82,33 @@ Status Decoder::decode(Bytes seek_points, const Crop& crop, Resampling resamplin
 
   const int planes = format.gray_from_rgb ? 1 : components;
   if (planes < components) rows_.turn_gray();
-  writer_.start(kernels, format, route->orientation, planes, crop.out_width, crop.out_height, out);
-  if (route->horizontal) {
-    resizer_.run(kernels, *route->horizontal, *route->vertical, route->height_first, planes, rows_,
+  write(*route, planes, crop, format, out);
+  return finish_rows();
+}
+
+Status Decoder::resize(const Kernels& kernels, Tile image, const Crop& crop, Resampling resampling,
+                       const PixelFormat& format, uint8_t* out) {
+  kernels_ = &kernels;
+  Header sides;
+  sides.width = image.width, sides.height = image.height;
+  const auto route = routes_.build(sides, crop, resampling, true);
+  if (!route) return Status::kBadCrop;
+  rows_.start_on(image, route->window, format.channels());
+  write(*route, format.channels(), crop, format, out);
+  return Status::kOk;
+}
+
+void Decoder::write(const Route& route, int planes, const Crop& crop, const PixelFormat& format,
+                    uint8_t* out) {
+  const Kernels& kernels = *kernels_;
+  writer_.start(kernels, format, route.orientation, planes, crop.out_width, crop.out_height, out);
+  if (route.horizontal) {
+    resizer_.run(kernels, *route.horizontal, *route.vertical, route.height_first, planes, rows_,
                  writer_);
   } else {
-    for (int y = 0; y < window.height; ++y) writer_.write_row(y, rows_.row(y));
+    for (int y = 0; y < route.window.height; ++y) writer_.write_row(y, rows_.row(y));
   }
   writer_.finish();
-  return finish_rows();
 }
 
 }  // namespace ofpipe

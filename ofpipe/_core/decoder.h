@@ -1,6 +1,7 @@
 // All stages for one image at a time, with the memory that they reuse. One per thread.
 #pragma once
 
+#include "augment/tile.h"
 #include "geometry.h"
 #include "jpeg/progressive_decoder.h"
 #include "jpeg/walker.h"
@@ -22,6 +23,9 @@ class Decoder {
   Status check_progressive() { return progressive_.check(); }
 
   const Header& header() const { return header_; }
+  const uint8_t* end_of_scans() const {
+    return (header_.has_several_scans ? progressive_.bits() : scan_).marker();
+  }
 
   // Checks the whole scan and gives its seek points.
   Status survey(size_t bytes_per_point, std::vector<uint64_t>& points);
@@ -31,6 +35,10 @@ class Decoder {
 
   // `out` has room for crop.out_width * crop.out_height pixels.
   Status decode(Bytes seek_points, const Crop& crop, Resampling resampling,
+                const PixelFormat& format, uint8_t* out);
+
+  // The same for an image that is decoded already. The file that is open stays so.
+  Status resize(const Kernels& kernels, Tile image, const Crop& crop, Resampling resampling,
                 const PixelFormat& format, uint8_t* out);
 
  private:
@@ -46,6 +54,8 @@ class Decoder {
 
   Status start_rows(Bytes seek_points, const Region& region);
   Status finish_rows();
+  void write(const Route& route, int planes, const Crop& crop, const PixelFormat& format,
+             uint8_t* out);
 
   const Kernels* kernels_ = nullptr;
   Region held_ = {};

@@ -45,8 +45,8 @@ class CachedIndex:
         keys: Callable[[], Keys],
     ) -> None:
         self._engine = engine
-        self.stem = stem_for(folder, data_folder)
         data_folder = os.path.realpath(data_folder)
+        self.stem = stem_for(folder, data_folder)
         self._segments = PerProcess(partial(Segments, self.stem, data_folder, data_size, keys))
         self._segments.get()  # in this thread it reuses the memory that the listing has freed
 

@@ -5,12 +5,15 @@ import hashlib
 import json
 import os
 import re
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import platformdirs
+
+from ofpipe._base.errors import printable
 
 IndexDir = str | os.PathLike[str] | Literal[False] | None
 
@@ -59,20 +62,28 @@ def chosen_folder(index_dir: IndexDir) -> Path | None:
 
 
 def stem_for(folder: Path, data_folder: str) -> Path:
-    """What the names of an index's files start with."""
-    digest = hashlib.sha256(os.fsencode(os.path.realpath(data_folder))).hexdigest()
+    """Gives what the names of an index's files start with. `data_folder` has no links in it."""
+    digest = hashlib.sha256(os.fsencode(data_folder)).hexdigest()
     return folder / f"ofpipe-{digest[:16]}"
 
 
-def note_use(stem: Path, data_folder: str) -> bool:
-    """True for the one process that begins this index."""
+def note_use(stem: Path, data_folder: str, size: str = "") -> None:
+    """Marks the index as used. The one process that begins it tells the user, with its `size`."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
     try:
         with open(stem.with_suffix(NOTE), "x") as file:
-            json.dump({"version": VERSION, "folder": os.path.realpath(data_folder)}, file)
+            json.dump({"version": VERSION, "folder": data_folder}, file)
     except FileExistsError:
         touch(stem)
-        return False
-    return True
+        return
+    # No warning, since nothing is wrong, and no log line, which few programs would show.
+    notice = (
+        f"ofpipe keeps an index of {data_folder} in {stem.parent}, which makes later epochs "
+        f"faster. It takes about 3% of the data{size}. `ofpipe cache` shows and clears it, and "
+        "OFPIPE_INDEX_DIR=off turns it off."
+    )
+    with contextlib.suppress(OSError, ValueError):  # the stream may be closed
+        print(printable(notice), file=sys.stderr)
 
 
 def touch(stem: Path) -> int | None:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import secrets
 import struct
-import sys
 import threading
 import time
 import weakref
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._base.errors import printable, warn
+from ofpipe._base.errors import warn
 from ofpipe._base.limits import limits
 from ofpipe._sources import index_folder
 from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION
@@ -180,17 +179,8 @@ class Segments:
         self._place(slots, self._numbers[self._own], keys["offset"], sizes)
 
     def _begin_segment(self) -> None:
-        self.stem.parent.mkdir(parents=True, exist_ok=True)
-        if index_folder.note_use(self.stem, self._data_folder):
-            # No warning, since nothing is wrong, and no log line, which few programs would show.
-            notice = (
-                f"ofpipe keeps an index of {self._data_folder} in {self.stem.parent}, which makes "
-                "later epochs faster. It takes about 3% of the data "
-                f"({max(self._data_size * 0.03 / 1e6, 0.1):,.1f} MB). `ofpipe cache` shows and "
-                "clears it, and OFPIPE_INDEX_DIR=off turns it off."
-            )
-            with contextlib.suppress(OSError, ValueError):  # the stream may be closed
-                print(printable(notice), file=sys.stderr)
+        size = f" ({max(self._data_size * 0.03 / 1e6, 0.1):,.1f} MB)"
+        index_folder.note_use(self.stem, self._data_folder, size)
         path = f"{self.stem}-{time.time_ns():016x}{secrets.token_hex(4)}"
         with open(path + KEYS, "xb") as file:
             file.write(_HEADER.pack(_MAGIC, VERSION))

@@ -20,7 +20,7 @@ CHUNK_BYTES = 32 << 20
 ABSENT = -1
 _CHUNKED_AT_ONCE = 4096
 # A point takes 8 bytes, so they cost 3.1% of the scan at the most, whatever its quality.
-_SCAN_BYTES_PER_POINT = 256
+SCAN_BYTES_PER_POINT = 256
 
 
 class Column(NamedTuple):
@@ -48,7 +48,7 @@ class Needs(NamedTuple):
         return self.images and (self.seek_points or not self.whole)
 
     def survey(self) -> "_core.native.Survey":
-        spacing = _SCAN_BYTES_PER_POINT if self.seek_points else 0
+        spacing = SCAN_BYTES_PER_POINT if self.seek_points else 0
         return _core.native.Survey(spacing, min(limits.max_image_pixels, 2**31 - 1))
 
 

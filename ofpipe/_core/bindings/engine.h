@@ -33,6 +33,8 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine);
 void bind_augmenting(nb::module_& module, nb::class_<Engine>& engine);
 void bind_packing(nb::module_& module, nb::class_<Engine>& engine);
 void bind_image_steps(nb::class_<Engine>& engine);
+void bind_deferred(nb::module_& module, nb::class_<Engine>& engine);
+void bind_shared_memory(nb::module_& module);
 
 template <class T, class Shape = nb::shape<-1>>
 using Array = nb::ndarray<T, Shape, nb::c_contig, nb::device::cpu>;

@@ -38,6 +38,8 @@ NB_MODULE(_native, module) {
   bind_cached_entries(engine);
   bind_packing(module, engine);
   bind_image_steps(engine);
+  bind_deferred(module, engine);
+  bind_shared_memory(module);
 
   // Python needs both without a core too, so it has its own copies; a test holds them equal.
   nb::enum_<Status>(module, "Status")

@@ -17,6 +17,8 @@ class ProgressiveDecoder final : public PlaneSource {
   // Reads all scans to their ends.
   Status check();
 
+  const ScanBits& bits() const { return list_.bits(); }
+
   // Prepares for the first `components` components of a window that lies in the image.
   void start(const Header& header, Rect window, int components);
 

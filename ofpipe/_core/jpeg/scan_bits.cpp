@@ -27,7 +27,7 @@ const uint8_t* ScanBits::append(const Kernels& kernels, Bytes scan) {
   }
   std::memset(out, 0, kPadding);
   bit_count_ = size_t{8} * (out - data_);
-  return in;
+  return marker_ = in;
 }
 
 }  // namespace ofpipe

@@ -52,6 +52,7 @@ class ScanBits {
   const uint8_t* append(const Kernels& kernels, Bytes scan);
 
   const uint8_t* data() const { return data_; }
+  const uint8_t* marker() const { return marker_; }  // what the last `append` gave
   size_t bit_count() const { return bit_count_; }
   const std::vector<Restart>& restarts() const { return restarts_; }
 
@@ -62,6 +63,7 @@ class ScanBits {
 
   Scratch scratch_;
   uint8_t* data_ = nullptr;
+  const uint8_t* marker_ = nullptr;
   size_t bit_count_ = 0;
   std::vector<Restart> restarts_;
 };

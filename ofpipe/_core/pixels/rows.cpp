@@ -9,7 +9,7 @@ namespace ofpipe {
 void WindowRows::start(const Kernels& kernels, const Header& header, PlaneSource& decoder,
                        Rect window, int components) {
   kernels_ = &kernels, header_ = &header, decoder_ = &decoder;
-  window_ = window, components_ = components, reads_held_ = is_gray_ = false;
+  window_ = window, components_ = components, corner_ = nullptr, is_gray_ = false;
   const size_t pitch = (round_up(window.width, 64) + 2 * kWidestVector) | 64;
   uint8_t* memory = memory_.reserve(6 * pitch);
   for (uint8_t** rows : {chroma_, rgb_}) {
@@ -18,7 +18,15 @@ void WindowRows::start(const Kernels& kernels, const Header& header, PlaneSource
 }
 
 void WindowRows::start_held(Rect window, int components) {
-  window_ = window, components_ = components, reads_held_ = true, is_gray_ = false;
+  window_ = window, components_ = components, is_gray_ = false;
+  component_step_ = held_pitch_, row_step_ = components * held_pitch_;
+  corner_ = held_ + (window.y - held_window_.y) * row_step_ + (window.x - held_window_.x);
+}
+
+void WindowRows::start_on(Tile image, Rect window, int components) {
+  window_ = window, components_ = components, is_gray_ = false;
+  component_step_ = image.area(), row_step_ = image.width;
+  corner_ = image.row(0, window.y) + window.x;
 }
 
 void WindowRows::hold() {
@@ -76,7 +84,7 @@ const uint8_t* const* WindowRows::row(int y) {
 void WindowRows::write_row(int y, uint8_t* const* planes) {
   if (is_gray_) {
     kernels_->luma(components_of(y), round_up(window_.width, kWidestVector), planes[0]);
-  } else if (reads_held_) {
+  } else if (corner_) {
     const uint8_t* const* held = components_of(y);
     for (int c = 0; c < components_; ++c) std::memcpy(planes[c], held[c], window_.width);
   } else {
@@ -97,13 +105,12 @@ void WindowRows::decode_row(int y, uint8_t* const* planes) {
 }
 
 const uint8_t* const* WindowRows::components_of(int y) {
-  if (!reads_held_) {
+  if (!corner_) {
     decode_row(y, rgb_);
     return rgb_;
   }
-  const int first = (window_.y - held_window_.y + y) * components_;
   for (int c = 0; c < components_; ++c) {
-    held_row_[c] = held_ + (first + c) * held_pitch_ + (window_.x - held_window_.x);
+    held_row_[c] = corner_ + y * row_step_ + c * component_step_;
   }
   return held_row_;
 }

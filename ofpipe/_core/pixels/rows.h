@@ -1,6 +1,7 @@
 // A decoded window as rows of RGB or gray planes.
 #pragma once
 
+#include "augment/tile.h"
 #include "jpeg/window_decoder.h"
 
 namespace ofpipe {
@@ -13,6 +14,9 @@ class WindowRows {
 
   // Or a window of what `hold` has kept.
   void start_held(Rect window, int components);
+
+  // Or a window of the first planes of a tile.
+  void start_on(Tile image, Rect window, int components);
 
   // Takes all rows of the window that was started, for several readers.
   void hold();
@@ -41,7 +45,11 @@ class WindowRows {
   Scratch memory_;
   uint8_t *chroma_[3] = {}, *rgb_[3] = {};
 
-  bool is_gray_ = false, reads_held_ = false;
+  bool is_gray_ = false;
+  // Where the window starts if it is in memory, and the steps to the next row and component.
+  const uint8_t* corner_ = nullptr;
+  size_t row_step_ = 0, component_step_ = 0;
+
   Rect held_window_ = {};
   Scratch held_memory_;
   uint8_t* held_ = nullptr;  // by row, then component

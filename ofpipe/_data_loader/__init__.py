@@ -1,1 +1,0 @@
-"""DataLoader: torch's own interface, with our pipeline under the datasets that we know."""

@@ -1,0 +1,125 @@
+"""Deferred images. Each is of Pillow's own class, and has a note in place of its pixels, `_im`."""
+
+import io
+import weakref
+from typing import Any
+
+from PIL import Image, JpegImagePlugin, MpoImagePlugin
+
+from ofpipe._deferred.exits import exit_here
+from ofpipe._deferred.notes import CHANNELS, Calls, Note, Size, Source, can_note
+from ofpipe._deferred.scope import Scope, current
+
+_JPEG_TYPES = JpegImagePlugin.JpegImageFile, MpoImagePlugin.MpoImageFile
+_BLANK = {name: value for name, value in vars(Image.Image()).items() if name != "_im"}
+Info = dict[Any, Any]
+
+
+class MissingPixels:
+    """The class's `_im`. A plain image has its own, so only deferred ones come here."""
+
+    def __get__(self, image: Image.Image | None, _: type | None = None) -> Any:
+        if image is None:
+            return self
+        return make(image)
+
+
+def make(image: Image.Image, call: str | None = None) -> Any:
+    """Turns a deferred image into a plain one, and gives its `_im`."""
+    own = vars(image)
+    if (note := own.get("_note")) is not None:
+        own.setdefault("_im", note.make(call))
+        own.pop("_note", None)
+    if "_im" not in own:
+        raise AttributeError("_im")
+    return own["_im"]
+
+
+def new_image(source: Source, calls: Calls, size: Size, mode: str, info: Info) -> Image.Image:
+    image = Image.Image.__new__(Image.Image)
+    note = Note(source, calls, size, mode)
+    image.__dict__ = {**_BLANK, "_mode": mode, "_size": size, "info": info, "_note": note}
+    if scope := current.scope:
+        scope.images.append(weakref.ref(image))
+    return image
+
+
+def info_of(image: Image.Image) -> Info:
+    """Copies the image's `info`, as Pillow does for an image that it makes of another."""
+    return {key: list(value) if type(value) is list else value for key, value in image.info.items()}
+
+
+def note_of(image: Any) -> Note | None:
+    """Gives the note of a deferred image. A JPEG file that has just been opened becomes one."""
+    if not isinstance(image, Image.Image):
+        return None
+    own = image.__dict__
+    if "_im" in own:
+        return _take_file(image) if own["_im"] is None and type(image) in _JPEG_TYPES else None
+    note: Note | None = own.get("_note")
+    # putpalette changes the mode, and transparency makes conversions differ.
+    if (
+        note
+        and note.made is None
+        and note.mode == own["_mode"]
+        and "transparency" not in image.info
+    ):
+        return note
+    return None
+
+
+def note_or_copy(image: Any) -> Note | None:
+    """Also takes a plain image, for a call on which the core saves more than a copy costs."""
+    if note := note_of(image):
+        return note
+    if not isinstance(image, Image.Image) or not type(image).__module__.startswith("PIL."):
+        return None
+    if image.mode in CHANNELS:
+        image.load()  # which may still change the mode and the size
+    if image.mode not in CHANNELS or not can_note(image.size) or "transparency" in image.info:
+        return None
+    return Note(Source.of_pixels(image), (), image.size, image.mode)
+
+
+def _take_file(image: Any) -> Note | None:
+    """Reads and checks the file where Pillow would decode it, and leaves the image as loaded."""
+    own, scope, file, size, mode = vars(image), current.scope, image.fp, image.size, image.mode
+    as_opened = [("jpeg", (0, 0, *size), 0, (mode, ""))]
+    if scope is None or "_is_doubtful" in own or image.tile != as_opened or image.decoderconfig:
+        return None
+    is_whole = mode in CHANNELS and CHANNELS[mode] == image.layers and can_note(size)
+    if not is_whole or not isinstance(file, io.IOBase) or file.closed:
+        return None
+    file.seek(0)
+    if type(data := file.read()) is not bytes or not (source := Source.of_file(scope, data, size)):
+        own["_is_doubtful"] = True
+        return None
+    note = own["_note"] = Note(source, (), size, mode)
+    del own["_im"]
+    image.tile, image.readonly, image.map, image.fp = [], 0, None, None
+    if image._exclusive_fp and image._close_exclusive_fp_after_loading:
+        file.close()
+    scope.images.append(weakref.ref(image))
+    return note
+
+
+def count_file_of_pillows(scope: Scope, image: Any) -> None:
+    """Counts a file that Pillow is about to decode."""
+    kind = "an unusual or damaged JPEG" if type(image) in _JPEG_TYPES else str(image.format)
+    if image.decoderconfig and type(image) in _JPEG_TYPES:
+        place = exit_here("Image.draft")
+    else:
+        place = exit_here(kind, is_file=True)
+    vars(image).pop("_is_doubtful", None)
+    scope.tally.images += 1
+    scope.tally.exits[place] += 1
+
+
+def make_survivors(scope: Scope) -> None:
+    """Makes the images that outlive their batch, so that a kept one is decoded only once."""
+    for reference in scope.images:
+        if (image := reference()) is not None and "_note" in vars(image):
+            if "_im" in vars(image):  # it has got other pixels
+                del vars(image)["_note"]
+            else:
+                make(image, "keeping a Pillow image")

@@ -1,0 +1,129 @@
+"""Notes: where an image's pixels come from and what was called on them, and having them made."""
+
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, JpegImagePlugin
+
+from ofpipe import _core
+from ofpipe._backends.formats import PixelFormat
+from ofpipe._backends.native import core_format
+from ofpipe._backends.pillow_resize import RESIZES_TALL_FIRST
+from ofpipe._base.limits import scan_limit
+from ofpipe._base.threads import PerProcess
+from ofpipe._deferred.exits import exit_here
+from ofpipe._deferred.scope import Scope, current
+from ofpipe._plan.programs import MOST_SIDE
+from ofpipe._sources.interface import SCAN_BYTES_PER_POINT
+
+# A call is a row of a program, or one of these. They are those of `Call` in the core.
+TURN = 32  # EXIF's number
+RESIZE = 33  # width, height, the index in INTERPOLATIONS
+TABLE = 34  # 256 bytes for each of three channels
+
+Call = tuple[Any, ...]
+Calls = tuple[Call, ...]
+Size = tuple[int, int]  # (width, height), as in Pillow
+# A source with its calls and format, and the address and length of the result.
+Job = tuple["Source", Calls, "_core.native.PixelFormat", int, int]
+
+CHANNELS = {"L": 1, "RGB": 3}  # a gray image has three equal channels in the core
+_LEAST_INDEXED = 4096  # a smaller file is walked as quickly as it is looked up
+_MOST_CACHED = 8 << 20  # a larger result is written past the cache
+
+
+@cache
+def _engines() -> PerProcess["_core.native.Engine"]:
+    engines = _core.new_engine(0)
+    assert engines
+    return engines
+
+
+def can_note(size: Size) -> bool:
+    return 0 < size[0] <= MOST_SIDE and 0 < size[1] <= MOST_SIDE
+
+
+class Source:
+    """A JPEG file that is known to be whole, or pixels. It never changes."""
+
+    __slots__ = ("data", "is_fast", "origin")
+
+    def __init__(self, data: bytes, seek_points: bytes, size: Size, pixel_size: int) -> None:
+        self.data, self.origin = data, _core.native.Origin(data, seek_points, *size, pixel_size)
+        self.is_fast = not pixel_size  # until a call needs its pixels
+
+    @classmethod
+    def of_file(cls, scope: Scope, data: bytes, size: Size) -> "Source | None":
+        """Gives None for a file that Pillow must judge."""
+        engine = _engines().get()
+        index = scope.index if len(data) >= _LEAST_INDEXED else None
+        key = engine.content_key(data) if index else b""
+        if (points := index.find(key) if index else None) is None:
+            if (points := engine.checked_points(data, SCAN_BYTES_PER_POINT, scan_limit())) is None:
+                return None
+            if index:
+                index.add(key, points)
+        scope.tally.images += 1
+        return cls(data, points, size, 0)
+
+    @classmethod
+    def of_pixels(cls, image: Image.Image) -> "Source":
+        """Copies those of an L or RGB image."""
+        layout = "L" if image.mode == "L" else "RGBX"
+        return cls(image.tobytes("raw", layout), b"", image.size, len(layout))
+
+    def leave_fast_way(self, call: str | None = None) -> None:
+        if self.is_fast and (scope := current.scope):
+            self.is_fast = False
+            scope.tally.exits[exit_here(call)] += 1
+
+
+def render(jobs: Sequence[Job]) -> None:
+    """Fills the memory of each job. Those with one source share its decoding."""
+    rows = tuple([(source.origin, *rest) for source, *rest in jobs])
+    past_cache = sum([job[4] for job in jobs]) > _MOST_CACHED
+    for failed in _engines().get().render(rows, RESIZES_TALL_FIRST, past_cache):
+        # The index has vouched for another file with this key.
+        source, *rest = jobs[failed]
+        scope, current.scope = current.scope, None
+        try:
+            plain = JpegImagePlugin.JpegImageFile(io.BytesIO(source.data))
+            render([(Source.of_pixels(plain), *rest)])  # type: ignore[list-item]
+        finally:
+            current.scope = scope
+
+
+class Note:
+    """The pixels of one image. Until they are made, it also serves as the result of `load()`."""
+
+    __slots__ = ("calls", "made", "mode", "size", "source")
+
+    def __init__(self, source: Source, calls: Calls, size: Size, mode: str) -> None:
+        self.source, self.calls, self.size, self.mode = source, calls, size, mode
+        self.made: Any = None  # Pillow's own object for them
+
+    def array(self) -> NDArray[np.uint8]:
+        """Makes new pixels, in the shape that NumPy gives an image."""
+        width, height = self.size
+        is_gray = self.mode == "L"
+        pixels = np.empty((height, width) if is_gray else (height, width, 3), np.uint8)
+        form = core_format(PixelFormat("GRAY" if is_gray else "RGB"))
+        render([(self.source, self.calls, form, pixels.ctypes.data, pixels.size)])
+        return pixels
+
+    def make(self, call: str | None = None) -> Any:
+        if self.made is None:
+            self.source.leave_fast_way(call)
+            pixels: Any = self.array().data
+            self.made = Image.frombytes(self.mode, self.size, pixels).im
+        return self.made
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.make("Image.load").pixel_access(False)[place]
+
+    def __setitem__(self, place: Any, color: Any) -> None:
+        self.make("Image.load").pixel_access(False)[place] = color

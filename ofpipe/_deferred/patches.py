@@ -1,0 +1,146 @@
+"""All patches of Pillow and torchvision. They are in place only while a loader makes a batch.
+
+A patch tries our version in a thread that has a scope, and otherwise runs the library's own.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Collection
+from functools import partial, update_wrapper
+from types import FunctionType
+from typing import Any
+
+from PIL import Image
+
+from ofpipe._deferred import pillow_calls as pillow
+from ofpipe._deferred import torchvision_calls as vision
+from ofpipe._deferred.images import MissingPixels
+from ofpipe._deferred.scope import current
+from ofpipe._plan.programs import Kind
+
+_V1, _V2 = "torchvision.transforms", "torchvision.transforms.v2.functional"
+_ENHANCERS = {"Brightness": "BRIGHTNESS", "Contrast": "CONTRAST", "Color": "SATURATION"}
+_METHODS = "load copy convert crop resize transpose transform point filter"
+
+# By module and name.
+REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
+    **{("PIL.Image", f"Image.{name}"): getattr(pillow, name) for name in _METHODS.split()},
+    ("PIL.Image", "Image.__copy__"): pillow.copy,
+    ("PIL.Image", "Image.__array_interface__"): pillow.array_interface,
+    ("PIL.Image", "blend"): pillow.blend,
+    ("PIL.ImageFile", "ImageFile.load"): pillow.load_file,
+    ("PIL.ImageOps", "autocontrast"): pillow.autocontrast,
+    ("PIL.ImageOps", "equalize"): pillow.equalize,
+    ("PIL.ImageOps", "expand"): pillow.expand,
+    **{
+        ("PIL.ImageEnhance", f"{name}.__init__"): partial(pillow.start_enhancer, Kind[kind])
+        for name, kind in (_ENHANCERS | {"Sharpness": "SHARPNESS"}).items()
+    },
+    (f"{_V1}.functional", "to_tensor"): vision.to_tensor,
+    (f"{_V1}.functional", "pil_to_tensor"): vision.pil_to_tensor,
+    (f"{_V1}.functional", "normalize"): vision.normalize,
+    (f"{_V1}.functional", "gaussian_blur"): vision.gaussian_blur,
+    (f"{_V1}._functional_pil", "adjust_hue"): vision.adjust_hue,
+    (f"{_V1}._functional_pil", "to_grayscale"): vision.to_grayscale,
+    (f"{_V1}._functional_pil", "pad"): vision.pad,
+    (f"{_V2}._misc", "normalize_image"): vision.normalize,
+    (f"{_V2}._misc", "_gaussian_blur_image_pil"): vision.gaussian_blur,
+    ("torch.utils.data._utils.collate", "collate_tensor_fn"): vision.collate_tensors,
+}
+
+
+def _with_fallback(ours: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        if current.scope is not None:
+            try:
+                if (result := ours(*args, **kwargs)) is not NotImplemented:
+                    return result
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:
+                    raise  # else ours only lacks some of these arguments
+        return original(*args, **kwargs)
+
+    return update_wrapper(patched, original)
+
+
+def _forward(*args: Any, _ofpipe: Any, **kwargs: Any) -> Any:
+    return _ofpipe(*args, **kwargs)
+
+
+class _Patch:
+    """Replaces some attributes of one object, unless someone else has changed them since."""
+
+    def __init__(self, owner: Any, values: dict[str, Any]) -> None:
+        self._owner = owner
+        self._changes = [(name, getattr(owner, name), new) for name, new in values.items()]
+
+    def apply(self) -> None:
+        for name, old, new in self._changes:
+            if getattr(self._owner, name) is old:
+                setattr(self._owner, name, new)
+
+    def undo(self) -> None:
+        for name, old, new in reversed(self._changes):
+            if getattr(self._owner, name) is new:
+                setattr(self._owner, name, old)
+
+
+def _patch_for(module: Any, path: str, ours: Callable[..., Any]) -> _Patch | None:
+    """Gives None where the library has something else, or another library has patched it."""
+    *outer, name = path.split(".")
+    owner = getattr(module, outer[0], None) if outer else module
+    found = vars(owner).get(name) if owner else None
+    function = found.fget if isinstance(found, property) else found
+    if type(function) is not FunctionType or function.__globals__ is not vars(module):
+        return None
+    if outer:
+        patched = _with_fallback(ours, function)
+        return _Patch(owner, {name: patched if function is found else property(patched)})
+    if function.__closure__:
+        return None
+    # Scripts import functions by name, and v2 has them in a table. So the function stays, and
+    # its body changes.
+    original = FunctionType(function.__code__, vars(module), name, function.__defaults__)
+    original.__kwdefaults__ = function.__kwdefaults__
+    defaults = (function.__kwdefaults__ or {}) | {"_ofpipe": _with_fallback(ours, original)}
+    members = {**vars(function), "__wrapped__": original}  # so that its source is still found
+    values = {"__kwdefaults__": defaults, "__dict__": members, "__code__": _forward.__code__}
+    return _Patch(function, values)
+
+
+class Patches:
+    """The patches are in place from the first `enter` of any thread to the last `leave`."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._waiting = dict(REPLACEMENTS)  # for their modules to be imported
+        self._patches: dict[str, _Patch] = {}
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
+
+    def enter(self, untrusted: Collection[str] = ()) -> None:
+        """Leaves out the patches with the `untrusted` names."""
+        with self._lock:
+            arrived = [key for key in self._waiting if key[0] in sys.modules]
+            for module, name in arrived:
+                if patch := _patch_for(
+                    sys.modules[module], name, self._waiting.pop((module, name))
+                ):
+                    self._patches[f"{module}.{name}"] = patch
+            self._users += 1
+            if self._users == 1 or arrived:
+                for name, patch in self._patches.items():
+                    if name not in untrusted:
+                        patch.apply()
+
+    def leave(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                for patch in self._patches.values():
+                    patch.undo()
+
+
+patches = Patches()
+# This one stays, and changes nothing for a plain image, which has an `_im` of its own.
+Image.Image._im = MissingPixels()  # type: ignore[assignment]

@@ -1,0 +1,227 @@
+"""The calls of Pillow that can be noted, with its names for the arguments.
+
+Each takes only the plain forms of its arguments. For any other it gives NotImplemented, and then
+Pillow's own code runs, and raises what it raises.
+"""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageColor, ImageFilter
+
+from ofpipe._backends.formats import INTERPOLATIONS
+from ofpipe._deferred.images import (
+    count_file_of_pillows,
+    info_of,
+    new_image,
+    note_of,
+    note_or_copy,
+)
+from ofpipe._deferred.notes import CHANNELS, RESIZE, TABLE, TURN, Call, Note, Size, can_note
+from ofpipe._deferred.scope import current
+from ofpipe._plan.programs import MOST_BLUR, MOST_SIDE, WARP_INTERPOLATIONS, Kind
+
+GRAY = (Kind.SATURATION.value, 0)
+REFRAME = Kind.REFRAME.value
+_RESIZINGS = {Image.Resampling[name.upper()]: n for n, name in enumerate(INTERPOLATIONS)}
+_WARPINGS = {Image.Resampling[name.upper()]: n for n, name in enumerate(WARP_INTERPOLATIONS)}
+_TURNS = {0: 2, 1: 4, 2: 8, 3: 3, 4: 6, 5: 5, 6: 7}  # from Image.Transpose to EXIF's numbers
+_ENHANCERS = Kind.BRIGHTNESS, Kind.CONTRAST, Kind.SATURATION, Kind.SHARPNESS
+_WHOLE = int, np.integer
+_REAL = int, float, np.integer, np.floating
+_FAR = 1e6  # no image reaches so far
+
+
+def are_whole(values: Any, count: int) -> bool:
+    is_row = isinstance(values, tuple | list) and len(values) == count
+    return is_row and all([isinstance(value, _WHOLE) for value in values])
+
+
+def are_real(values: Any, count: int) -> bool:
+    is_row = isinstance(values, tuple | list) and len(values) == count
+    return is_row and all([isinstance(value, _REAL) and -_FAR < value < _FAR for value in values])
+
+
+def after(note: Note, call: Call, info: dict[Any, Any], size: Size | None = None) -> Image.Image:
+    """Gives the image that has one more call."""
+    return new_image(note.source, (*note.calls, call), size or note.size, note.mode, info)
+
+
+def reframed(note: Note, box: tuple[int, int, int, int], padding: int, fill: int, info: Any) -> Any:
+    """Crops or pads to the box, which is (left, top, right, bottom)."""
+    left, top, right, bottom = box
+    size, most = (right - left, bottom - top), Image.MAX_IMAGE_PIXELS
+    is_near = abs(left) <= MOST_SIDE and abs(top) <= MOST_SIDE
+    if not (is_near and can_note(size)) or (most is not None and size[0] * size[1] > most):
+        return NotImplemented
+    return after(note, (REFRAME, left, top, *size, padding, fill), info, size)
+
+
+def _fill(color: Any, mode: str) -> int | None:
+    """Gives a colour as a program has it."""
+    color = ImageColor.getcolor(color, mode) if isinstance(color, str) else color
+    if color is None or (type(color) is int and color == 0):
+        return 0
+    if type(color) is int and mode == "RGB":
+        return color if 0 <= color < 1 << 24 else None
+    levels = color if type(color) is tuple else (color,)
+    if len(levels) == CHANNELS[mode] and all(type(n) is int and 0 <= n < 256 for n in levels):
+        return int.from_bytes(bytes(levels * (3 // len(levels))), "little")
+    return None
+
+
+def load(self: Any) -> Any:
+    return NotImplemented if getattr(self, "tile", None) else note_of(self) or NotImplemented
+
+
+def load_file(self: Any) -> Any:
+    note = note_of(self)
+    if not self.tile:
+        return note or NotImplemented
+    if scope := current.scope:
+        count_file_of_pillows(scope, self)
+    return NotImplemented
+
+
+def array_interface(self: Image.Image) -> Any:
+    if not (note := note_of(self)):
+        return NotImplemented
+    note.source.leave_fast_way("numpy.array")
+    pixels = note.array()
+    data = pixels.reshape(-1).data.toreadonly()
+    return {"version": 3, "data": data, "shape": pixels.shape, "typestr": "|u1"}
+
+
+def copy(self: Image.Image) -> Any:
+    if not (note := note_of(self)):
+        return NotImplemented
+    return new_image(note.source, note.calls, note.size, note.mode, info_of(self))
+
+
+def convert(self: Image.Image, mode: Any = None) -> Any:
+    if not (mode is None or mode == "RGB" or mode == "L") or not (note := note_of(self)):
+        return NotImplemented
+    calls = (*note.calls, GRAY) if (note.mode, mode) == ("RGB", "L") else note.calls
+    return new_image(note.source, calls, note.size, mode or note.mode, info_of(self))
+
+
+def crop(self: Image.Image, box: Any = None) -> Any:
+    if box is None:
+        return copy(self)
+    if not are_real(box, 4) or not (note := note_of(self)):
+        return NotImplemented
+    left, top, right, bottom = [int(round(value)) for value in box]  # noqa: RUF046
+    return reframed(note, (left, top, right, bottom), 0, 0, info_of(self))
+
+
+def resize(
+    self: Image.Image, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None
+) -> Any:
+    resample = Image.Resampling.BICUBIC if resample is None else resample
+    is_plain = isinstance(resample, int) and resample in _RESIZINGS and are_whole(size, 2)
+    if not is_plain or box is not None or reducing_gap is not None or not can_note(size):
+        return NotImplemented
+    size = int(size[0]), int(size[1])
+    if size == self.size:
+        return copy(self)
+    note = note_of(self) if resample == Image.Resampling.NEAREST else note_or_copy(self)
+    # Some versions of Pillow take another order of passes for such a strip.
+    if not note or note.size[1] > 100 * note.size[0]:
+        return NotImplemented
+    return after(note, (RESIZE, *size, _RESIZINGS[resample]), info_of(self), size)
+
+
+def transpose(self: Image.Image, method: Any) -> Any:
+    if not isinstance(method, int) or method not in _TURNS or not (note := note_of(self)):
+        return NotImplemented
+    (width, height), number = note.size, _TURNS[method]
+    return after(note, (TURN, number), info_of(self), (height, width) if number > 4 else None)
+
+
+def transform(
+    self: Image.Image,
+    size: Any,
+    method: Any,
+    data: Any = None,
+    resample: Any = Image.Resampling.NEAREST,
+    fill: Any = 1,
+    fillcolor: Any = None,
+) -> Any:
+    is_affine = isinstance(method, int) and method == Image.Transform.AFFINE and are_real(data, 6)
+    is_plain = isinstance(resample, int) and resample in _WARPINGS and are_whole(size, 2)
+    if not is_affine or not is_plain or tuple(size) != self.size:
+        return NotImplemented
+    note = note_of(self) if resample == Image.Resampling.NEAREST else note_or_copy(self)
+    if not note or note.size != tuple(size) or (color := _fill(fillcolor, note.mode)) is None:
+        return NotImplemented
+    return after(note, (Kind.WARP, *map(float, data), _WARPINGS[resample], color), info_of(self))
+
+
+def point(self: Image.Image, lut: Any, mode: Any = None) -> Any:
+    if mode is not None or isinstance(lut, Image.ImagePointHandler) or not (note := note_of(self)):
+        return NotImplemented
+    channels = CHANNELS[note.mode]
+    if callable(lut):
+        return self.point([lut(level) for level in range(256)] * channels)
+    if not isinstance(lut, list | tuple) or len(lut) != 256 * channels:
+        return NotImplemented
+    try:
+        table = bytes(lut)
+    except (TypeError, ValueError):  # Pillow rounds and clips
+        if not all([isinstance(level, _REAL) and abs(level) < _FAR for level in lut]):
+            return NotImplemented
+        table = bytes([min(max(round(level), 0), 255) for level in lut])
+    return after(note, (TABLE, table * (3 // channels)), info_of(self))
+
+
+def filter(self: Image.Image, filter: Any) -> Any:
+    radius = filter.radius if type(filter) is ImageFilter.GaussianBlur else None
+    is_blur = isinstance(radius, int | float) and 0 < radius <= MOST_BLUR
+    if not is_blur or not (note := note_or_copy(self)):
+        return NotImplemented
+    return after(note, (Kind.BOX_BLUR, radius), info_of(self))
+
+
+def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
+    widths = border * (4 // len(border)) if type(border) is tuple and border else (border,) * 4
+    is_plain = are_whole(widths, 4) and (type(border) is not tuple or len(border) > 1)
+    if not is_plain or not (note := note_of(image)) or (color := _fill(fill, note.mode)) is None:
+        return NotImplemented
+    (left, top, right, bottom), (width, height) = map(int, widths), note.size
+    return reframed(note, (-left, -top, width + right, height + bottom), 0, color, {})
+
+
+def autocontrast(image: Image.Image) -> Any:
+    note = note_of(image)
+    return after(note, (Kind.AUTOCONTRAST,), info_of(image)) if note else NotImplemented
+
+
+def equalize(image: Image.Image) -> Any:
+    note = note_of(image)
+    return after(note, (Kind.EQUALIZE,), info_of(image)) if note else NotImplemented
+
+
+def start_enhancer(kind: Kind, self: Any, image: Image.Image) -> Any:
+    """An enhancer blends the image with a degenerate one, which is the result of the factor 0."""
+    if not (note := note_or_copy(image)):
+        return NotImplemented
+    keeps_info = kind in (Kind.SATURATION, Kind.SHARPNESS)
+    self.image, self.degenerate = (
+        image,
+        after(note, (kind, 0), info_of(image) if keeps_info else {}),
+    )
+    if kind == Kind.SATURATION:
+        self.intermediate_mode = "L"
+    return None
+
+
+def blend(im1: Image.Image, im2: Image.Image, alpha: Any) -> Any:
+    if not are_real([alpha], 1) or not (base := note_of(im1)) or not base.calls:
+        return NotImplemented
+    *calls, (kind, *arguments) = base.calls
+    if kind not in _ENHANCERS or arguments != [0] or not (note := note_or_copy(im2)):
+        return NotImplemented
+    is_same = note.source.data == base.source.data and note.calls == tuple(calls)
+    if not is_same or (note.size, note.mode) != (base.size, base.mode):
+        return NotImplemented
+    return after(note, (kind, float(alpha)), info_of(im1))

@@ -1,0 +1,219 @@
+"""Deferred tensors: images, or stacks of them, that turn into plain tensors when they are made."""
+
+import contextlib
+import math
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+
+from ofpipe._deferred.levels import Levels
+from ofpipe._deferred.notes import Calls, Job, Source, render
+from ofpipe._deferred.scope import Allocate, Scope, current
+
+
+class Item(NamedTuple):
+    """One image of a tensor."""
+
+    source: Source
+    calls: Calls
+    levels: Levels
+    assignments: tuple[tuple[Any, torch.Tensor], ...] = ()  # of values to slices, which come last
+
+
+class Content:
+    """What a tensor holds, and shares with its aliases. The shape ends in (channels, H, W)."""
+
+    __slots__ = ("channels_last", "dtype", "items", "made", "shape")
+
+    def __init__(self, items: list[Item], shape: tuple[int, ...], channels_last: bool) -> None:
+        self.items, self.shape, self.dtype = items, shape, items[0].levels.dtype
+        self.channels_last = channels_last  # only ever for a single image
+        self.made: torch.Tensor | None = None
+
+    def strides(self) -> tuple[int, ...]:
+        *lead, channels, height, width = self.shape
+        if self.channels_last:
+            return 1, width * channels, channels
+        strides = channels * height * width, height * width, width, 1
+        for length in lead[:0:-1]:
+            strides = length * strides[0], *strides  # type: ignore[assignment]
+        return strides if lead else strides[1:]
+
+    def new_tensor(self, allocate: Allocate | None = None) -> torch.Tensor:
+        """Gives memory in this layout."""
+        if allocate is None:
+            return torch.empty_strided(self.shape, self.strides(), dtype=self.dtype, device="cpu")
+        return tensor_in(allocate, self.dtype, self.shape, self.strides())
+
+
+def tensor_in(
+    allocate: Allocate, dtype: torch.dtype, shape: tuple[int, ...], strides: tuple[int, ...] = ()
+) -> torch.Tensor:
+    storage = allocate(math.prod(shape) * dtype.itemsize)
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+
+
+def write(targets: Iterable[tuple[Content, torch.Tensor]]) -> None:
+    """Does the noted work of all contents at once. Each tensor has the layout of its content."""
+    jobs: list[Job] = []
+    assignments = []
+    for content, out in targets:
+        address, size = out.data_ptr(), out.nbytes // len(content.items)
+        for number, item in enumerate(content.items):
+            form = item.levels.formats[content.channels_last]
+            jobs.append((item.source, item.calls, form, address + number * size, size))
+            if item.assignments:
+                image = out if out.ndim == 3 else out.flatten(0, -4)[number]
+                assignments += [(image, *each) for each in item.assignments]
+    if jobs:
+        render(jobs)
+    for image, index, values in assignments:
+        image[index] = values
+
+
+def make_contents(targets: Mapping[Content, torch.Tensor]) -> None:
+    write(targets.items())
+    for content, out in targets.items():
+        content.made, content.items = out, []
+
+
+class _AsPlain(type(torch.Tensor)):  # type: ignore[misc]
+    """Equal to the plain class, since torchvision finds a dtype or a fill under a tensor's type."""
+
+    plain: type[torch.Tensor]
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is cls.plain
+
+    def __hash__(cls) -> int:
+        return hash(cls.plain)
+
+
+class Deferred:
+    """The part that all classes of deferred tensors have in common.
+
+    `handlers` has the functions that are noted. Any other makes the tensors that it is given.
+    """
+
+    __slots__ = ()
+    handlers: ClassVar[dict[Any, Callable[..., Any]]] = {}
+    plain: ClassVar[type[torch.Tensor]]
+    _content: Content
+    _reference: list[weakref.ref[Any]]
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function not in _DESCRIBING:
+            if (handler := cls.handlers.get(function)) and current.scope:
+                result = handler(function, *args, **kwargs)
+                if result is not NotImplemented:
+                    return result
+            name = getattr(function, "__name__", "a torch function")
+            args, kwargs = _made((args, kwargs), f"Tensor.{name}", in_place=True)
+            return function(*args, **kwargs)
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*args, **kwargs)
+
+    @classmethod
+    def __torch_dispatch__(
+        cls, operator: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        """Catches what goes past `__torch_function__`, as torch.tensor and TorchScript do."""
+        args, kwargs = _made((args, kwargs or {}), str(operator), in_place=False)
+        return operator(*args, **kwargs)
+
+    def as_subclass(self, cls: Any) -> Any:
+        cls = getattr(cls, "plain", cls) if isinstance(cls, _AsPlain) else cls
+        if current.scope and self._content.made is None and _can_stand_for(cls):
+            return new_tensor(self._content, cls)
+        return _made(self, "Tensor.as_subclass", in_place=True).as_subclass(cls)
+
+
+_ATTRIBUTES = "shape ndim dtype device layout requires_grad is_cuda is_cpu is_nested is_sparse"
+_METHODS = "size dim ndimension numel nelement stride element_size is_floating_point is_contiguous"
+_DESCRIBING = {
+    *(getattr(torch.Tensor, name).__get__ for name in _ATTRIBUTES.split()),
+    *(getattr(torch.Tensor, name) for name in [*_METHODS.split(), "__len__", "_use_count"]),
+    torch.is_floating_point,
+    torch.numel,
+}
+
+
+def _can_stand_for(cls: Any) -> bool:
+    """Besides a plain tensor that is torchvision's Image, where results are wrapped by `wrap`."""
+    is_image = (cls.__module__, cls.__name__) == ("torchvision.tv_tensors._image", "Image")
+    return cls is torch.Tensor or (is_image and hasattr(cls, "wrap"))
+
+
+@cache
+def _class_for(plain: Any) -> Any:
+    members = {"plain": plain} | ({"wrap": plain.wrap} if hasattr(plain, "wrap") else {})
+    return _AsPlain(plain.__name__, (Deferred, plain), members)
+
+
+def new_tensor(content: Content, plain: type[torch.Tensor] = torch.Tensor) -> Any:
+    tensor: Any = torch.Tensor._make_wrapper_subclass(
+        _class_for(plain), content.shape, content.strides(), dtype=content.dtype, device="cpu"
+    )
+    tensor._content, tensor._reference = content, [weakref.ref(tensor)]
+    if scope := current.scope:
+        scope.tensors.append(tensor._reference)
+    return tensor
+
+
+def content_of(tensor: Any) -> Content | None:
+    """Gives the content of a tensor whose values are still to be made."""
+    if isinstance(tensor, Deferred) and tensor._content.made is None:
+        return tensor._content
+    return None
+
+
+def plain_alias(tensor: Deferred, values: torch.Tensor) -> torch.Tensor:
+    """Gives the tensor that a deferred one stands for, on the memory of `values`."""
+    alias = values.detach() if tensor.plain is torch.Tensor else values.as_subclass(tensor.plain)
+    own = vars(tensor).items()
+    vars(alias).update({key: value for key, value in own if key not in Deferred.__annotations__})
+    return alias
+
+
+def _made(value: Any, call: str, in_place: bool) -> Any:
+    """Gives the value with plain tensors for the deferred ones in it."""
+    if type(value) in (tuple, list):
+        return type(value)([_made(each, call, in_place) for each in value])
+    if type(value) is dict:
+        return {key: _made(each, call, in_place) for key, each in value.items()}
+    if isinstance(value, tuple | list) and any(isinstance(each, Deferred) for each in value):
+        return _made(tuple(value), call, in_place)
+    if not isinstance(value, Deferred):
+        return value
+    if (content := value._content).made is None:
+        if len(content.shape) == 3:  # a stack has come all the way
+            content.items[0].source.leave_fast_way(call)
+        make_contents({content: content.new_tensor()})
+    return _become_plain(value) if in_place else content.made
+
+
+def _become_plain(tensor: Any) -> torch.Tensor:
+    """Gives the tensor itself, unless torch holds it elsewhere. Then it gives an alias."""
+    plain = plain_alias(tensor, tensor._content.made)
+    tensor._reference.clear()
+    with contextlib.suppress(RuntimeError):
+        torch.utils.swap_tensors(tensor, plain)
+        return tensor  # type: ignore[no-any-return]
+    return plain
+
+
+def make_survivors(scope: Scope, allocate: Allocate | None) -> None:
+    """Makes all tensors that are still in use, together, and turns them into plain ones."""
+    alive = [each[0]() for each in scope.tensors if each]
+    alive = [tensor for tensor in alive if tensor is not None]
+    pending = dict.fromkeys(filter(None, map(content_of, alive)))
+    make_contents({content: content.new_tensor(allocate) for content in pending})
+    for tensor in alive:
+        _become_plain(tensor)

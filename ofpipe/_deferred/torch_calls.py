@@ -1,0 +1,208 @@
+"""The calls of torch that can be noted on a deferred tensor. Each may give NotImplemented."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from ofpipe._deferred import levels
+from ofpipe._deferred.notes import TURN
+from ofpipe._deferred.scope import Allocate, current
+from ofpipe._deferred.tensors import (
+    Content,
+    Deferred,
+    Item,
+    content_of,
+    new_tensor,
+    tensor_in,
+    write,
+)
+
+_CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16}
+_ARITHMETIC = "add sub mul div true_divide clamp clip"
+_OPERATORS = "add radd sub rsub mul rmul truediv iadd isub imul itruediv idiv"
+_FLIPS = {-1: 2, -2: 4}  # from the axis to EXIF's number
+
+
+def _own(tensor: Any) -> Content | None:
+    """torchvision's Image has rules of its own for a result's type, and its kernels unwrap it."""
+    return content_of(tensor) if getattr(tensor, "plain", None) is torch.Tensor else None
+
+
+def _is_plain(tensor: Any) -> bool:
+    if type(tensor) is not torch.Tensor or tensor.requires_grad:
+        return False
+    return tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
+
+
+def on_levels(tensor: Any, in_place: bool, function: Callable[..., Any], *constants: Any) -> Any:
+    """Notes a function that takes each value by itself."""
+    if not (content := _own(tensor)) or any([each is None for each in constants]):
+        return NotImplemented
+    items = []
+    for source, calls, before, assignments in content.items:
+        if assignments or not (found := levels.after(before, function, *constants)):
+            return NotImplemented
+        items.append(Item(source, calls, found))
+    if not in_place:
+        return new_tensor(Content(items, content.shape, content.channels_last))
+    content.items = items
+    return tensor
+
+
+def _arithmetic(function: Any, *args: Any, **kwargs: Any) -> Any:
+    # In half precision, torch's vector and scalar loops need not round alike.
+    if kwargs or not args or not (content := _own(args[0])) or content.dtype.itemsize == 2:
+        return NotImplemented
+    name = function.__name__
+    in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+    return on_levels(args[0], in_place, function, *map(levels.constant, args[1:]))
+
+
+def _cast(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    if not (content := _own(tensor)):
+        return NotImplemented
+    layout = kwargs.pop("memory_format", torch.preserve_format)
+    keeps_layout = layout == torch.preserve_format or (
+        layout == torch.contiguous_format and not content.channels_last
+    )
+    given = [*args, *kwargs.values()]
+    if function.__name__ in _CASTS:
+        given = [None] if given else [_CASTS[function.__name__]]
+    (dtype, *others) = given or [content.dtype]
+    if not keeps_layout or others or set(kwargs) - {"dtype"} or type(dtype) is not torch.dtype:
+        return NotImplemented
+    return tensor if dtype == content.dtype else on_levels(tensor, False, torch.Tensor.to, dtype)
+
+
+def _clone(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or len(args) != 1 or not (content := _own(args[0])):
+        return NotImplemented
+    if function is torch.Tensor.clone or function is torch.clone:
+        return new_tensor(Content(content.items, content.shape, content.channels_last))
+    if args[0].is_contiguous():
+        return args[0]
+    return new_tensor(Content(content.items, content.shape, channels_last=False))
+
+
+def _without_gradient(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    is_off = len(args) == 1 and args[0] is False and not kwargs
+    return tensor if is_off and content_of(tensor) else NotImplemented
+
+
+def _flip(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or len(args) != 2 or type(args[1]) is not int or args[1] not in _FLIPS:
+        return NotImplemented
+    if not (content := _own(args[0])) or any(item.assignments for item in content.items):
+        return NotImplemented
+    items = [item._replace(calls=(*item.calls, (TURN, _FLIPS[args[1]]))) for item in content.items]
+    return new_tensor(Content(items, content.shape, content.channels_last))
+
+
+def _assign(function: Any, tensor: Any, index: Any, value: Any) -> Any:
+    """Notes `image[slices] = value`, which is how patches are erased."""
+    if _is_plain(tensor) and content_of(value) and (type(index) is int or _are_slices(index)):
+        return NotImplemented if _copy(function, tensor[index], value) is NotImplemented else None
+    content, is_number = _own(tensor), type(value) in (int, float)
+    if not content or len(content.shape) != 3 or not _are_slices(index):
+        return NotImplemented
+    if not is_number and not _is_plain(value):
+        return NotImplemented
+    try:
+        values = torch.empty(() if is_number else value.shape, dtype=content.dtype, device="cpu")
+        values[...] = value
+        values.expand(values.new_empty(()).expand(content.shape)[index].shape)
+    except (RuntimeError, IndexError, ValueError, OverflowError):
+        return NotImplemented
+    (item,) = content.items
+    content.items = [item._replace(assignments=(*item.assignments, (index, values)))]
+    return None
+
+
+def _are_slices(index: Any) -> bool:
+    def is_fixed(part: Any) -> bool:
+        bounds = (part.start, part.stop, part.step) if type(part) is slice else (part,)
+        return part is ... or (
+            part is not None and all(n is None or type(n) is int for n in bounds)
+        )
+
+    return all(map(is_fixed, index if type(index) is tuple else (index,)))
+
+
+def _copy(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Does `plain.copy_(deferred)`, straight into the plain tensor where the layouts allow that."""
+    if kwargs or len(args) != 2 or not _is_plain(out := args[0]):
+        return NotImplemented
+    if not (content := content_of(args[1])) or out.shape != content.shape:
+        return NotImplemented
+    if out.dtype != content.dtype or not out.is_contiguous():
+        write([(content, values := content.new_tensor())])
+        return out.copy_(values)
+    write([(Content(content.items, content.shape, channels_last=False), out)])
+    return out
+
+
+def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
+    """Notes torch.stack along a new first axis, or does it at once if some tensors are made."""
+    contents = [content_of(each) for each in tensors]
+    if not all(
+        [content or _is_plain(each) for content, each in zip(contents, tensors, strict=True)]
+    ):
+        return NotImplemented
+    kinds = {
+        (content.shape, content.dtype) if content else (tuple(each.shape), each.dtype)
+        for content, each in zip(contents, tensors, strict=True)
+    }
+    if len(kinds) != 1:
+        return NotImplemented
+    ((shape, dtype),) = kinds
+    shape = (len(tensors), *shape)
+    if all(contents):
+        items = [item for content in contents if content for item in content.items]
+        return new_tensor(Content(items, shape, channels_last=False))
+    if allocate is None or 0 in shape or tensors[0].is_quantized:
+        return NotImplemented
+    out = tensor_in(allocate, dtype, shape)
+    if not any(contents):
+        return torch.stack(list(tensors), out=out)
+    targets = []
+    for slot, content, each in zip(out, contents, tensors, strict=True):
+        if content:
+            targets.append((Content(content.items, content.shape, channels_last=False), slot))
+        else:
+            slot.copy_(each)
+    write(targets)
+    return out
+
+
+def keeps_wrappers(tensors: Sequence[Any]) -> bool:
+    """Tells whether torchvision was told to wrap the results of functions on its Images."""
+    wrapper = next((each.plain for each in tensors if not _own(each) and content_of(each)), None)
+    return wrapper is not None and type(torch.empty(1).as_subclass(wrapper) + 0) is not torch.Tensor
+
+
+def _stack(function: Any, *args: Any, **kwargs: Any) -> Any:
+    (tensors, *axis), scope = args or [None], current.scope
+    axis += [kwargs.pop("dim")] if "dim" in kwargs else []
+    is_first = not axis or (len(axis) == 1 and type(axis[0]) is int and axis[0] == 0)
+    if not is_first or kwargs or type(tensors) not in (list, tuple) or keeps_wrappers(tensors):
+        return NotImplemented
+    return stacked(tensors, scope and scope.allocate)
+
+
+def _register(handler: Callable[..., Any], names: str) -> None:
+    for name in names.split():
+        for owner in torch.Tensor, torch._C.TensorBase, torch:
+            if callable(function := getattr(owner, name, None)):
+                Deferred.handlers[function] = handler
+
+
+_register(_arithmetic, " ".join(f"{name} {name}_" for name in _ARITHMETIC.split()))
+_register(_arithmetic, " ".join(f"__{name}__" for name in _OPERATORS.split()))
+_register(_cast, " ".join(["to", *_CASTS]))
+_register(_clone, "clone contiguous")
+_register(_without_gradient, "requires_grad_")
+_register(_flip, "flip")
+_register(_assign, "__setitem__")
+_register(_copy, "copy_")
+_register(_stack, "stack")

@@ -1,0 +1,74 @@
+"""Holds the core against the installed Pillow, whose builds and forks do not all round alike."""
+
+import io
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
+
+from ofpipe import _core
+from ofpipe._backends.trial_image import trial_image
+from ofpipe._deferred.patches import patches
+from ofpipe._deferred.scope import Scope, current
+
+_Probe = Callable[[Image.Image], list[Image.Image]]
+_FILTERS = [Image.Resampling[name] for name in ("NEAREST", "BILINEAR", "BICUBIC", "LANCZOS", "BOX")]
+
+
+def _enhancing(enhancer: Callable[[Image.Image], ImageEnhance._Enhance]) -> _Probe:
+    return lambda image: [enhancer(image).enhance(factor) for factor in (0.3, 1.7)]
+
+
+_PROBES: dict[str, _Probe] = {
+    "PIL.Image.Image.resize": lambda image: [
+        image.resize(size, method) for method in _FILTERS for size in [(37, 41), (77, 11)]
+    ],
+    "PIL.Image.Image.transform": lambda image: [image.rotate(17, each) for each in _FILTERS[:3]],
+    "PIL.Image.Image.filter": lambda image: [image.filter(ImageFilter.GaussianBlur(1.3))],
+    "PIL.ImageOps.autocontrast": lambda image: [ImageOps.autocontrast(image)],
+    "PIL.ImageOps.equalize": lambda image: [ImageOps.equalize(image)],
+    **{
+        f"PIL.ImageEnhance.{name}.__init__": _enhancing(getattr(ImageEnhance, name))
+        for name in ("Brightness", "Contrast", "Color", "Sharpness")
+    },
+}
+
+
+class Verdict(NamedTuple):
+    obstacle: str | None  # why no image can be deferred
+    untrusted: frozenset[str] = frozenset()  # the calls that are left to Pillow
+
+
+@cache
+def verdict() -> Verdict:
+    if _core.missing_reason:
+        return Verdict(f"the native core is unavailable, because {_core.missing_reason}")
+    if "_im" not in vars(Image.Image()):
+        return Verdict("ofpipe does not know where this version of Pillow keeps its pixels")
+    outer, current.scope = current.scope, None
+    try:
+        theirs = _results()
+        patches.enter()
+        try:
+            current.scope = Scope(None, torch.UntypedStorage)
+            ours = _results()
+        finally:
+            patches.leave()
+    finally:
+        current.scope = outer
+    different = frozenset(name for name in theirs if ours[name] != theirs[name])
+    if "decode" in different:
+        return Verdict("this Pillow's JPEG library gives other pixels than libjpeg-turbo")
+    return Verdict(None, different)
+
+
+def _results() -> dict[str, list[bytes]]:
+    photo = JpegImagePlugin.JpegImageFile(io.BytesIO(trial_image()))
+    results = {"decode": [photo.copy().tobytes()]}
+    part = photo.transform((80, 56), Image.Transform.EXTENT, (40, 30, 120, 86))
+    for name, probe in _PROBES.items():
+        # The enhancer that changes nothing starts the noting.
+        results[name] = [each.tobytes() for each in probe(ImageEnhance.Brightness(part).enhance(1))]
+    return results

@@ -1,0 +1,118 @@
+"""The states of the generators that an epoch's order and crops are drawn from."""
+
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+
+class GlobalStates(NamedTuple):
+    """Those of the global generators. Taking them is quick, and only saving converts them."""
+
+    of_torch: bytes
+    of_numpy: Any
+    of_python: Any
+
+    @classmethod
+    def now(cls) -> "GlobalStates":
+        return cls(
+            torch.get_rng_state().numpy().tobytes(), np.random.get_state(), random.getstate()
+        )
+
+    @classmethod
+    def read(cls, saved: Mapping[str, Any]) -> "GlobalStates":
+        version, words, gauss = saved["python"]
+        of_python = version, tuple(words), gauss
+        return cls(bytes.fromhex(saved["torch"]), tuple(saved["numpy"]), of_python)
+
+    def saved(self) -> dict[str, Any]:
+        (name, words, *rest), (version, python_words, gauss) = self.of_numpy, self.of_python
+        return {
+            "torch": self.of_torch.hex(),
+            "numpy": [name, np.asarray(words).tolist(), *rest],
+            "python": [version, list(python_words), gauss],
+        }
+
+    def restore(self) -> None:
+        torch.set_rng_state(_as_tensor(self.of_torch))
+        np.random.set_state(self.of_numpy)
+        random.setstate(self.of_python)
+
+
+class Snapshot(NamedTuple):
+    """All that an order can depend on, at one moment."""
+
+    own: dict[str, Any]
+    shared: GlobalStates
+    epochs: list[int | None]
+
+    @classmethod
+    def read(cls, saved: Mapping[str, Any]) -> "Snapshot":
+        return cls(saved["own"], GlobalStates.read(saved["global"]), saved["epochs"])
+
+    def saved(self) -> dict[str, Any]:
+        return {"own": self.own, "global": self.shared.saved(), "epochs": self.epochs}
+
+
+class SamplerState:
+    """Gets and sets the state of a loader's samplers and generators."""
+
+    def __init__(self, loader: Any) -> None:
+        found = [loader]
+        for owner in found:  # which grows
+            for inner in [getattr(owner, name, None) for name in ("batch_sampler", "sampler")]:
+                if inner is not None and not any(inner is each for each in found):
+                    found.append(inner)
+        generators = [getattr(each, "generator", None) for each in found]
+        self._generators = [each for each in generators if isinstance(each, torch.Generator)]
+        self._by_epoch = [each for each in found[1:] if hasattr(each, "set_epoch")]
+        self._stateful = [
+            each
+            for each in found[1:]
+            if hasattr(each, "load_state_dict") and not hasattr(each, "set_epoch")
+        ]
+
+    def epochs(self) -> list[int | None]:
+        epochs = [getattr(each, "epoch", None) for each in self._by_epoch]
+        return [int(epoch) if isinstance(epoch, int | np.integer) else None for epoch in epochs]
+
+    def set_epochs(self, epochs: list[int | None]) -> None:
+        for sampler, epoch in zip(self._by_epoch, epochs, strict=False):
+            if epoch is not None:
+                sampler.set_epoch(epoch)
+
+    def own_states(self) -> dict[str, Any]:
+        return {
+            "generators": [each.get_state().numpy().tobytes().hex() for each in self._generators],
+            "samplers": [each.state_dict() for each in self._stateful],
+        }
+
+    def set_own_states(self, generators: list[str], samplers: list[Any]) -> None:
+        for generator, text in zip(self._generators, generators, strict=False):
+            generator.set_state(_as_tensor(bytes.fromhex(text)))
+        for sampler, state in zip(self._stateful, samplers, strict=False):
+            sampler.load_state_dict(state)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.own_states(), GlobalStates.now(), self.epochs())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.set_own_states(**snapshot.own)
+        snapshot.shared.restore()
+
+    @contextmanager
+    def as_at(self, snapshot: Snapshot) -> Iterator[None]:
+        """Afterwards the global generators, which the model draws from too, are as before."""
+        present = GlobalStates.now()
+        self.restore(snapshot)
+        try:
+            yield
+        finally:
+            present.restore()
+
+
+def _as_tensor(state: bytes) -> torch.Tensor:
+    return torch.frombuffer(bytearray(state), dtype=torch.uint8)
