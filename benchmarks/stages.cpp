@@ -106,7 +106,7 @@ int main(int count, char** arguments) {
   std::memset(out, 1, 200 * image_size);
   const size_t to_line = -reinterpret_cast<uintptr_t>(out) % 64;
   size_t slot = 0;
-  constexpr Resampling kHow = {Interpolation::kBilinear, true, true};
+  constexpr Resampling kHow = {Interpolation::kBilinear, true, HeightFirst::kIfShrunk};
   const auto decoding = [&] {
     return [&, kernels](Image& image) {
       const Bytes points = {reinterpret_cast<const uint8_t*>(image.points.data()),

@@ -7,7 +7,7 @@ from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.interface import Backend, Resources, UnavailableError
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow_resize import RESIZES_TALL_FIRST
+from ofpipe._backends.pillow_resize import HEIGHT_FIRST
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import exit_flag
 from ofpipe._plan.noise import normal_quantiles
@@ -57,9 +57,8 @@ def core_programs(output: Output) -> "_core.native.Programs | None":
 def core_resampling(resampling: Resampling) -> "_core.native.Resampling":
     native = _core.native
     interpolation, antialias = native.Interpolation[resampling.interpolation], resampling.antialias
-    return native.Resampling(
-        interpolation, antialias, antialias and RESIZES_TALL_FIRST, resampling.reducing_gap or 0
-    )
+    height_first = native.HeightFirst[HEIGHT_FIRST if antialias else "never"]
+    return native.Resampling(interpolation, antialias, height_first, resampling.reducing_gap or 0)
 
 
 @lru_cache(maxsize=16)

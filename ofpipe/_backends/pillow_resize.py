@@ -1,5 +1,6 @@
 """Carries out one row of the plan on a decoded Pillow image."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,10 +11,16 @@ from PIL import Image
 from ofpipe._backends.formats import INTERPOLATIONS, Resampling
 from ofpipe._backends.output import Pixels
 
-# From version 13 on, Pillow resizes the height first where that shrinks much more than the width.
-RESIZES_TALL_FIRST = int(PIL.__version__.split(".")[0]) >= 13
+Taps = list[tuple[int, NDArray[np.int32]]]  # by output: its first sample, and its weights
+
+# When this Pillow resizes the height before the width: a name of the core's HeightFirst.
+_VERSION = tuple(map(int, PIL.__version__.split(".")[:2]))
+HEIGHT_FIRST = "if_shrunk" if _VERSION >= (13, 0) else "if_thin" if _VERSION >= (12, 2) else "never"
 
 _FILTERS = {name: Image.Resampling[name.upper()] for name in INTERPOLATIONS if name != "nearest"}
+_REACHES = {"box": 0.5, "bilinear": 1, "bicubic": 2, "lanczos": 3}
+_WEIGHT_BITS = 22
+_MOST_SPARE_PIXELS = 1 << 22  # that are resized only to be cut away
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -33,7 +40,7 @@ def apply_crop(image: Image.Image, crop: Sequence[int], resampling: Resampling) 
         image = image.crop((x, y, x + width, y + height))
     kept = (left, top, left + out_width, top + out_height)
     if resampling.antialias and resampling.interpolation in _FILTERS:
-        pixels = _to_pixels(_antialiased(image, resized, kept, _FILTERS[resampling.interpolation]))
+        pixels = _antialiased(image, resized, kept, resampling.interpolation)
     else:
         pixels = _to_pixels(image)
         for axis, new, start, end in (1, resized[0], *kept[::2]), (0, resized[1], *kept[1::2]):
@@ -46,23 +53,66 @@ def _to_pixels(image: Image.Image) -> Pixels:
 
 
 def _antialiased(
-    image: Image.Image,
-    size: Sequence[int],
-    kept: tuple[int, int, int, int],
-    method: Image.Resampling,
-) -> Image.Image:
-    out_size = kept[2] - kept[0], kept[3] - kept[1]
-    if size[0] * size[1] > 4 * out_size[0] * out_size[1]:  # a strip, most of which is cut away
-        x, y = image.width / size[0], image.height / size[1]
-        left, top, right, bottom = kept[0] * x, kept[1] * y, kept[2] * x, kept[3] * y
-        height_lost, width_lost = image.height - size[1], image.width - size[0]
-        if RESIZES_TALL_FIRST and height_lost > max(2 * width_lost, 0):
-            image = image.resize((image.width, out_size[1]), method, (0, top, image.width, bottom))
-            return image.resize(out_size, method, (left, 0, right, image.height))
-        image = image.resize((out_size[0], image.height), method, (left, 0, right, image.height))
-        return image.resize(out_size, method, (0, top, image.width, bottom))
-    image = image.resize((size[0], size[1]), method)
-    return image if image.size == out_size else image.crop(kept)
+    image: Image.Image, size: Sequence[int], kept: tuple[int, int, int, int], interpolation: str
+) -> Pixels:
+    (width, height), (left, top, right, bottom) = size, kept
+    if width * height - (right - left) * (bottom - top) <= _MOST_SPARE_PIXELS:
+        image = image.resize((width, height), _FILTERS[interpolation])
+        return _to_pixels(image)[top:bottom, left:right]
+    # All of a thin strip could take gigabytes, and Pillow's `box` would round in other ways.
+    across = _taps(image.width, width, range(left, right), interpolation)
+    down = _taps(image.height, height, range(top, bottom), interpolation)
+    (x, x_end), (y, y_end) = (
+        (taps[0][0], taps[-1][0] + len(taps[-1][1])) for taps in (across, down)
+    )
+    pixels = _to_pixels(image.crop((x, y, x_end, y_end)))
+    if _goes_height_first(image.size, size):
+        return _weighted(_weighted(pixels, 0, down), 1, across)
+    return _weighted(_weighted(pixels, 1, across), 0, down)
+
+
+def _goes_height_first(old: Sequence[int], new: Sequence[int]) -> bool:
+    width_lost, height_lost = old[0] - new[0], old[1] - new[1]
+    rules = {"if_thin": old[1] > 100 * old[0], "if_shrunk": height_lost > 2 * width_lost}
+    return height_lost > 0 and rules.get(HEIGHT_FIRST, False)
+
+
+def _taps(length: int, resized: int, outputs: range, interpolation: str) -> Taps:
+    """Returns Pillow's weights, rounded in the same steps as in _core/pixels/filter.cpp."""
+    step = length / resized
+    support, shrink = _REACHES[interpolation] * max(step, 1), 1 / max(step, 1)
+    taps = []
+    for output in outputs:
+        centre = (output + 0.5) * step
+        first, end = max(int(centre - support + 0.5), 0), min(int(centre + support + 0.5), length)
+        weights = _weights_at((np.arange(first, end) - centre + 0.5) * shrink, interpolation)
+        weights = weights / (weights.cumsum()[-1] or 1)  # `sum` would add in another order
+        fixed = weights * (1 << _WEIGHT_BITS) + np.copysign(0.5, weights)
+        taps.append((first, fixed.astype(np.int32)))
+    return taps
+
+
+def _weights_at(places: NDArray[np.float64], interpolation: str) -> NDArray[np.float64]:
+    distances = np.abs(places)
+    if interpolation == "box":
+        return np.where((places > -0.5) & (places <= 0.5), 1.0, 0.0)
+    if interpolation == "bilinear":
+        return np.maximum(1 - distances, 0)
+    if interpolation == "bicubic":
+        return np.where(distances < 2, _cubic(distances, -0.5), 0)
+    return np.array([_sinc(x) * _sinc(x / 3) if -3 <= x < 3 else 0.0 for x in places.tolist()])
+
+
+def _sinc(x: float) -> float:
+    return math.sin(x * math.pi) / (x * math.pi) if x else 1.0
+
+
+def _weighted(pixels: Pixels, axis: int, taps: Taps) -> Pixels:
+    """Resizes one axis of pixels that start at the first tap."""
+    lines, start = np.moveaxis(pixels, axis, -1), taps[0][0]
+    sums = [lines[..., first - start :][..., : len(weights)] @ weights for first, weights in taps]
+    rounded = np.stack(sums, axis) + (1 << _WEIGHT_BITS - 1) >> _WEIGHT_BITS
+    return np.asarray(rounded.clip(0, 255), np.uint8)
 
 
 def _sample(
@@ -80,12 +130,12 @@ def _sample(
     for tap in (0, 1) if interpolation == "bilinear" else (-1, 0, 1, 2):
         sources = np.floor(centres) + tap
         distance = np.abs(sources - centres)
-        weights = 1 - distance if interpolation == "bilinear" else _cubic(distance)
+        weights = 1 - distance if interpolation == "bilinear" else _cubic(distance, -0.75)
         shaped = weights.astype(np.float32).reshape(-1, *[1] * (2 - axis))
         total = total + pixels.take(sources.astype(np.int64), axis, mode="clip") * shaped
     return np.asarray(np.clip(total, 0, 255), np.uint8)
 
 
-def _cubic(distance: NDArray[np.float64], a: float = -0.75) -> NDArray[np.float64]:
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+def _cubic(distance: NDArray[np.float64], a: float) -> NDArray[np.float64]:
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     return np.where(distance < 1, near, (((distance - 5) * distance + 8) * distance - 4) * a)

@@ -23,12 +23,17 @@ class Element(enum.Enum):
     float16 = 2
     bfloat16 = 3
 
+class HeightFirst(enum.Enum):
+    never = 0
+    if_thin = 1
+    if_shrunk = 2
+
 class Resampling:
     def __init__(
         self,
         interpolation: Interpolation,
         antialias: bool,
-        tall_first: bool,
+        height_first: HeightFirst,
         reducing_gap: float,
         /,
     ) -> None: ...

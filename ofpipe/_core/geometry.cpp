@@ -18,18 +18,13 @@ bool fits(const Crop& crop, int width, int height) {
          crop.out_width <= Crop::kMaxOutputSide && crop.out_height <= Crop::kMaxOutputSide;
 }
 
-// There the stored height first is the quicker order. A triangle has no overshoot to clip, and the
-// rounding between the passes averages out over so many taps.
-bool shrinks_strongly(Axis across, Axis down, Resampling resampling) {
-  return resampling.antialias && resampling.interpolation == Interpolation::kBilinear &&
-         across.source / 4 >= across.resized && down.source / 4 >= down.resized;
-}
-
 // Pillow's order, in the upright image.
 bool goes_height_first(const Crop& crop, Resampling resampling) {
   const int64_t height_lost = int64_t{crop.height} - crop.resized_height;
   const int64_t width_lost = int64_t{crop.width} - crop.resized_width;
-  return resampling.tall_first && height_lost > 0 && height_lost > 2 * width_lost;
+  if (height_lost <= 0 || resampling.height_first == HeightFirst::kNever) return false;
+  return resampling.height_first == HeightFirst::kIfThin ? crop.height > int64_t{100} * crop.width
+                                                         : height_lost > 2 * width_lost;
 }
 
 int reduction_for(const Crop& crop, Resampling resampling) {
@@ -111,8 +106,7 @@ std::optional<Route> RouteBuilder::build(const Header& header, const Crop& crop,
   const Filter& vertical = vertical_.get(down.axis, resampling, false, false);
   const Rect window = {across.start + horizontal.begin, down.start + vertical.begin,
                        horizontal.end - horizontal.begin, vertical.end - vertical.begin};
-  const bool height_first = shrinks_strongly(across.axis, down.axis, resampling) ||
-                            goes_height_first(crop, resampling) != orientation.transposed;
+  const bool height_first = goes_height_first(crop, resampling) != orientation.transposed;
   return Route{{window, reduction}, &horizontal, &vertical, height_first, orientation};
 }
 

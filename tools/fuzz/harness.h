@@ -110,7 +110,7 @@ struct AnyCrop {
          crop.out_height);
     crop.flip = choose.below(2), crop.orientation = orientation;
     resampling = {static_cast<Interpolation>(choose.below(5)), choose.below(2) == 0,
-                  choose.below(2) == 0, 0.5f * choose.below(4)};
+                  static_cast<HeightFirst>(choose.below(3)), 0.5f * choose.below(4)};
     format = {{static_cast<Color>(choose.below(3)), static_cast<Element>(choose.below(4)),
                choose.below(2) == 0, false, choose.below(4) == 1},
               some_normalization(choose.below(2) == 0)};

@@ -35,12 +35,11 @@ void stream_blend(Choices& choose, const std::vector<uint8_t>& pixels) {
   std::vector<uint8_t> samples(kMostTaps * kCount);
   for (size_t i = 0; i < samples.size(); ++i) samples[i] = pixels[i % pixels.size()];
   const uint8_t* rows[kMostTaps];
-  int16_t weights[kMostTaps] = {};
+  int32_t weights[kMostTaps] = {};
   const int taps = 1 + choose.below(kMostTaps);
   for (int t = 0; t < kMostTaps; ++t) rows[t] = &samples[t * kCount];
-  for (int t = 0; t < taps; ++t)
-    weights[t] = static_cast<int16_t>((choose.below(32768) - 8192) / taps);
-  const RowBlend blend = {rows, weights, taps, 13};
+  for (int t = 0; t < taps; ++t) weights[t] = (choose.below(1 << 23) - (1 << 21)) / taps;
+  const RowBlend blend = {rows, weights, taps};
   const auto element = static_cast<Element>(1 + choose.below(3));
   const Normalization normalization = some_normalization(true);
   const RowValues values = row_values(normalization, choose.below(3), false);

@@ -221,6 +221,10 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
       .value("bicubic", Interpolation::kBicubic)
       .value("lanczos", Interpolation::kLanczos)
       .value("box", Interpolation::kBox);
+  nb::enum_<HeightFirst>(module, "HeightFirst")
+      .value("never", HeightFirst::kNever)
+      .value("if_thin", HeightFirst::kIfThin)
+      .value("if_shrunk", HeightFirst::kIfShrunk);
   nb::enum_<Color>(module, "Color")
       .value("RGB", Color::kRgb)
       .value("BGR", Color::kBgr)
@@ -231,7 +235,8 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
       .value("float16", Element::kFloat16)
       .value("bfloat16", Element::kBfloat16);
 
-  nb::class_<Resampling>(module, "Resampling").def(nb::init<Interpolation, bool, bool, float>());
+  nb::class_<Resampling>(module, "Resampling")
+      .def(nb::init<Interpolation, bool, HeightFirst, float>());
   nb::class_<PixelFormat>(module, "PixelFormat")
       .def("__init__",
            [](PixelFormat* self, Color color, Element element, bool channels_last,

@@ -28,7 +28,7 @@ size_t room_for_filter(int source, int resized, int outputs) {
     return static_cast<size_t>(std::clamp(value, 1, 1 << 16));
   };
   const size_t taps = 6 * ceil_div(positive(source), positive(resized)) + 2;
-  return positive(outputs) * (4 + 2 * std::min(taps, positive(source))) + 2 * kAlignment;
+  return positive(outputs) * (4 + 4 * std::min(taps, positive(source))) + 2 * kAlignment;
 }
 
 // In bytes. The kernels need no table where they have formulas.
@@ -197,9 +197,9 @@ class Packer::SamplePacker {
 
   bool pack_filter(const Filter& filter, PackedFilter& packed) {
     const size_t outputs = filter.outputs, taps = filter.max_taps;
-    packed = {0, 0, filter.outputs, filter.max_taps, filter.shift};
+    packed = {0, 0, filter.outputs, filter.max_taps};
     int32_t* const first = take<int32_t>(outputs, packed.first);
-    int16_t* const weights = take<int16_t>(outputs * taps, packed.weights);
+    int32_t* const weights = take<int32_t>(outputs * taps, packed.weights);
     if (!first || !weights) return false;
     std::copy_n(filter.first, outputs, first);
     for (size_t t = 0; t < taps; ++t) {

@@ -41,12 +41,12 @@ struct RowValues {
   const float* tables[kPeriod];
 };
 
-// The weighted sum of `taps` rows, shifted down and rounded. Both arrays are padded to an even
+// The weighted sum of `taps` rows, through to_sample. Both arrays are padded to an even
 // length.
 struct RowBlend {
   const uint8_t* const* rows;
-  const int16_t* weights;
-  int taps, shift;
+  const int32_t* weights;
+  int taps;
 };
 
 // Where in those rows one channel's samples start, and where they go.

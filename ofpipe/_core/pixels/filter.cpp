@@ -10,17 +10,35 @@ namespace {
 
 constexpr int kMostOverread = Scratch::kMargin / 2;
 
-double triangle(double distance) { return std::max(1 - distance, 0.0); }
-
+// The last bit of a double can decide how a weight is rounded, so each expression that leads to one
+// rounds in the same steps as Pillow's.
 double cubic(double distance, double a) {
   if (distance < 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
   return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * a : 0;
 }
 
-double lanczos(double distance) {
-  constexpr double kPi = 3.14159265358979323846;
-  const double x = distance * kPi;
-  return distance >= 3 ? 0 : distance == 0 ? 1 : 3 * std::sin(x) * std::sin(x / 3) / (x * x);
+double sinc(double distance) {
+  const double angle = distance * 3.14159265358979323846;
+  return distance == 0 ? 1 : std::sin(angle) / angle;
+}
+
+// Of a sample that lies at `place` from an output's centre.
+double weight_at(double place, Resampling resampling) {
+  switch (resampling.interpolation) {
+    case Interpolation::kBox:
+      return place > -0.5 && place <= 0.5;
+    case Interpolation::kBicubic:
+      return cubic(std::abs(place), resampling.antialias ? -0.5 : -0.75);
+    case Interpolation::kLanczos:
+      return place >= -3 && place < 3 ? sinc(place) * sinc(place / 3) : 0;
+    default:
+      return std::max(1 - std::abs(place), 0.0);
+  }
+}
+
+// Halves go away from zero.
+int32_t fixed_point(double weight) {
+  return static_cast<int32_t>(weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5));
 }
 
 int floor_to_int(double value) {
@@ -43,7 +61,7 @@ const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool revers
   if (axis.mirrored) mirror(axis);
   filter_ = {};
   quantize(axis.count, reversed);
-  if (with_shuffles) add_shuffles();
+  if (with_shuffles && !add_shuffles()) add_runs();
   return filter_;
 }
 
@@ -53,7 +71,8 @@ size_t FilterBuilder::shrink() {
   const auto bytes = [](const auto&... arrays) {
     return ((arrays.capacity() * sizeof arrays[0]) + ...);
   };
-  return sizeof *this + bytes(first_, taps_, weights_, quad_first_, quad_shuffle_, pair_weights_);
+  return sizeof *this +
+         bytes(first_, taps_, weights_, quad_first_, quad_shuffle_, pair_weights_, run_weights_);
 }
 
 void FilterBuilder::nearest(Axis axis) {
@@ -72,7 +91,7 @@ void FilterBuilder::weighted(Axis axis, Resampling resampling) {
   const double reach = is_cubic ? 2 : is_box ? 0.5 : kind == Interpolation::kLanczos ? 3 : 1;
   const double step = (axis.source - axis.spare_before - axis.spare_after) / axis.resized;
   const double stretch = resampling.antialias ? std::max(step, 1.0) : 1.0, shrink = 1 / stretch;
-  const double support = reach * stretch, a = resampling.antialias ? -0.5 : -0.75;
+  const double support = reach * stretch;
   const size_t most_taps = std::min(static_cast<int>(2 * support) + 2, axis.source);
   exact_.resize(most_taps * axis.count);
   for (int i = 0; i < axis.count; ++i) {
@@ -86,18 +105,11 @@ void FilterBuilder::weighted(Axis axis, Resampling resampling) {
     const int from = resampling.antialias ? first : low,
               to = resampling.antialias ? last + 1 : high;
     for (int x = from; x < to; ++x) {
-      const double distance = std::abs(x + 0.5 - centre) * shrink;
-      double weight = is_cubic ? cubic(distance, a) : triangle(distance);
-      if (kind == Interpolation::kLanczos) weight = lanczos(distance);
-      if (is_box) {  // in Pillow's order, since a sample on the box's edge is all in or all out
-        const double place = (x - centre + 0.5) * shrink;
-        weight = place > -0.5 && place <= 0.5;
-      }
+      const double weight = weight_at((x - centre + 0.5) * shrink, resampling);
       weights[std::clamp(x, first, last) - first] += weight;
       sum += weight;
     }
-    const double normalizer = sum != 0 ? 1 / sum : 0;
-    for (int t = 0; t <= last - first; ++t) weights[t] *= normalizer;
+    for (int t = 0; sum != 0 && t <= last - first; ++t) weights[t] /= sum;
     spans_.push_back({first, last - first + 1, most_taps * i});
   }
 }
@@ -117,17 +129,12 @@ void FilterBuilder::quantize(int outputs, bool reversed) {
     filter_.end = std::max(filter_.end, span.first + span.taps);
     filter_.max_taps = std::max(filter_.max_taps, span.taps);
   }
-  double largest = 0;
-  for (const double weight : exact_) largest = weight > largest ? weight : largest;
-  // As many bits as 16-bit weights and 32-bit sums allow.
-  for (filter_.shift = 22; largest * (1 << filter_.shift) > 32000;) --filter_.shift;
 
   const size_t padded = round_up(outputs, Filter::kGroup);
-  filter_.row_size = round_up(filter_.max_taps, 16);
+  filter_.row_size = round_up(filter_.max_taps, 2);
   first_.resize(padded);
   taps_.assign(padded, 0);
   weights_.assign(padded * filter_.row_size, 0);
-  const double one = 1 << filter_.shift;
   for (int i = 0; i < outputs; ++i) {
     const Span& span = spans_[reversed ? outputs - 1 - i : i];
     // The last outputs have fewer taps. Where a full row would reach past the scratch margin,
@@ -135,15 +142,8 @@ void FilterBuilder::quantize(int outputs, bool reversed) {
     const int lead = std::max(span.first + filter_.max_taps - filter_.end - kMostOverread, 0);
     first_[i] = span.first - lead - filter_.begin;
     taps_[i] = lead + span.taps;
-    // Rounding the running sum keeps the total at exactly one, so flat areas keep their value.
-    int16_t* const weights = weights_.data() + static_cast<size_t>(i) * filter_.row_size + lead;
-    double sum = one + 0.5;  // offset to stay positive, where conversion rounds down
-    int given = 1 << filter_.shift;
-    for (int t = 0; t < span.taps; ++t) {
-      sum += exact_[span.weights + t] * one;
-      weights[t] = static_cast<int16_t>(static_cast<int>(sum) - given);
-      given = static_cast<int>(sum);
-    }
+    int32_t* const weights = weights_.data() + static_cast<size_t>(i) * filter_.row_size + lead;
+    for (int t = 0; t < span.taps; ++t) weights[t] = fixed_point(exact_[span.weights + t]);
   }
   std::fill(first_.begin() + outputs, first_.end(), first_[outputs - 1]);
   filter_.first = first_.data();
@@ -151,9 +151,9 @@ void FilterBuilder::quantize(int outputs, bool reversed) {
   filter_.weights = weights_.data();
 }
 
-void FilterBuilder::add_shuffles() {
+bool FilterBuilder::add_shuffles() {
   constexpr int kMaxShuffledTaps = 16;
-  if (filter_.max_taps > kMaxShuffledTaps) return;
+  if (filter_.max_taps > kMaxShuffledTaps) return false;
   constexpr size_t kGroup = Filter::kGroup;
   const size_t padded = first_.size(), pairs = ceil_div(filter_.max_taps, 2);
   quad_first_.resize(padded / 4), quad_shuffle_.resize(padded);
@@ -166,20 +166,33 @@ void FilterBuilder::add_shuffles() {
     for (size_t j = 0; j < 4; ++j)
       quad_shuffle_[Filter::slot_of(i) + j] = 0x80018000 + 0x10001u * (first[j] - start);
   }
-  if (farthest > 14) return;
+  if (farthest > 14) return false;
   filter_.quad_span = farthest + 2 * pairs;
-  pair_weights_.resize(padded * pairs * 2);
-  int16_t* out = pair_weights_.data();
-  for (size_t group = 0, row_size = filter_.row_size; group < padded; group += kGroup) {
-    for (size_t pair = 0; pair < pairs; ++pair, out += 2 * kGroup) {
-      const int16_t* const weights = &weights_[group * row_size + 2 * pair];
-      for (size_t i = 0; i < kGroup; ++i)
-        std::memcpy(out + 2 * Filter::slot_of(i), weights + i * row_size, 4);
+  pair_weights_.resize(padded / kGroup * pairs);
+  for (size_t i = 0; i < padded; ++i) {
+    auto* const group = &pair_weights_[i / kGroup * pairs];
+    const int32_t* const weights = &weights_[i * filter_.row_size];
+    const size_t slot = Filter::slot_of(i % kGroup);
+    for (size_t pair = 0; pair < pairs; ++pair) {
+      for (size_t t = 0; t < 2; ++t) group[pair].set(2 * slot + t, weights[2 * pair + t]);
     }
   }
   filter_.quad_first = quad_first_.data();
   filter_.quad_shuffle = reinterpret_cast<const uint8_t*>(quad_shuffle_.data());
   filter_.pair_weights = pair_weights_.data();
+  return true;
+}
+
+void FilterBuilder::add_runs() {
+  constexpr size_t kRun = Filter::kRun;
+  const size_t runs = ceil_div<size_t>(filter_.max_taps, kRun);
+  run_weights_.assign(first_.size() * runs, {});
+  for (size_t i = 0; i < first_.size(); ++i) {
+    for (size_t t = 0, taps = taps_[i]; t < taps; ++t) {
+      run_weights_[i * runs + t / kRun].set(t % kRun, weights_[i * filter_.row_size + t]);
+    }
+  }
+  filter_.run_weights = run_weights_.data();
 }
 
 }  // namespace ofpipe

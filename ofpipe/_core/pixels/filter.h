@@ -9,11 +9,18 @@
 
 namespace ofpipe {
 
+// When the height is resized before the width, which depends on Pillow's version.
+enum class HeightFirst : int32_t {
+  kNever,
+  kIfThin,    // it shrinks, and is over 100 times the width
+  kIfShrunk,  // it shrinks by over twice as many pixels as the width
+};
+
 // With `antialias` the weights are Pillow's; without, those of torch's interpolate.
 struct Resampling {
   Interpolation interpolation;
   bool antialias;
-  bool tall_first;  // the height goes first if it shrinks by over twice the pixels of the width
+  HeightFirst height_first;
   float reducing_gap =
       0;  // from 1 on: decode smaller, while that leaves this many samples an output
 };
@@ -26,33 +33,47 @@ struct Axis {
   double spare_before = 0, spare_after = 0;  // how much of the first and last sample is left out
 };
 
-// Output i is the sum of weights[i * row_size + t] * input[first[i] + t] over t < taps[i], shifted
-// down by `shift` and rounded. Outputs are padded with empty ones to a multiple of kGroup.
+// Output i is the sum of weights[i * row_size + t] * input[first[i] + t] over t < taps[i], through
+// to_sample. Outputs are padded with empty ones to a multiple of kGroup.
 struct Filter {
-  static constexpr int kGroup = 32;
+  static constexpr int kGroup = 32, kRun = 16;
 
   // Where the arrays for shuffles keep output i: the fours of a group's two halves take turns.
   static constexpr size_t slot_of(size_t i) {
     return (i & ~size_t{28}) | (i & 12) << 1 | (i & 16) >> 2;
   }
 
+  // Vectors multiply 16 bits at a time, so they take a weight as 256 * high + low.
+  template <int kCount>
+  struct Split {
+    int16_t high[kCount], low[kCount];
+
+    void set(size_t i, int32_t weight) {
+      high[i] = static_cast<int16_t>(weight >> 8), low[i] = weight & 255;
+    }
+  };
+
   int outputs;
-  int begin, end;                 // the source samples that it reads; first[] counts from `begin`
-  int max_taps, row_size, shift;  // kernels may read row_size samples from any first[i]
+  int begin, end;          // the source samples that it reads; first[] counts from `begin`
+  int max_taps, row_size;  // kernels may read whole runs of samples from any first[i]
   const int32_t* first;
   const int32_t* taps;
-  const int16_t* weights;  // zero from taps[i] to row_size, a multiple of 16
+  const int32_t* weights;  // zero from taps[i] to row_size, which is even
 
   // The same filter for byte shuffles, or null: each four outputs find a pair of taps in 16 bytes.
-  const int16_t* pair_weights;  // by group, then pair of taps, then slot
-  const int32_t* quad_first;    // where those bytes start, for the first pair
-  const uint8_t* quad_shuffle;  // 4 indices for each slot
-  int quad_span;                // the most bytes that hold all pairs of four outputs
+  const Split<2 * kGroup>* pair_weights;  // by group, then pair of taps; two for each slot
+  const int32_t* quad_first;              // where those bytes start, for the first pair
+  const uint8_t* quad_shuffle;            // 4 indices for each slot
+  int quad_span;                          // the most bytes that hold all pairs of four outputs
+
+  // Or else in runs of taps.
+  const Split<kRun>* run_weights;  // by output, then run
 };
 
 class FilterBuilder {
  public:
-  // Valid until the next call. `reversed` flips the output.
+  // Valid until the next call. `reversed` flips the output. Only a filter `with_shuffles` can
+  // resize rows.
   const Filter& build(Axis axis, Resampling resampling, bool reversed, bool with_shuffles);
 
   const Filter& filter() const { return filter_; }
@@ -65,7 +86,8 @@ class FilterBuilder {
   void weighted(Axis axis, Resampling resampling);
   void mirror(Axis axis);
   void quantize(int outputs, bool reversed);
-  void add_shuffles();
+  bool add_shuffles();
+  void add_runs();
 
   struct Span {
     int first, taps;
@@ -75,8 +97,9 @@ class FilterBuilder {
   std::vector<double> exact_;
 
   Filter filter_ = {};
-  std::vector<int32_t> first_, taps_, quad_first_;
-  std::vector<int16_t> weights_, pair_weights_;
+  std::vector<int32_t> first_, taps_, weights_, quad_first_;
+  std::vector<Filter::Split<2 * Filter::kGroup>> pair_weights_;
+  std::vector<Filter::Split<Filter::kRun>> run_weights_;
   std::vector<uint32_t> quad_shuffle_;
 };
 

@@ -47,8 +47,7 @@ void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter
       taps_[t + 1] = taps_[t] + pitch == blended[0] ? ring : taps_[t] + pitch;
     }
     const RowBlend blend = {taps_.data(),
-                            vertical.weights + static_cast<size_t>(y) * vertical.row_size, taps,
-                            vertical.shift};
+                            vertical.weights + static_cast<size_t>(y) * vertical.row_size, taps};
     if (writes_blends) {
       writer.write_blend(y, blend, plane_size);
       continue;

@@ -9,8 +9,7 @@ namespace ofpipe {
 
 class Resizer {
  public:
-  // One axis, rounded to 8 bits, then the other. For bicubic the order has to be Pillow's, because
-  // its overshoot is clipped between the two.
+  // One axis, rounded to 8 bits, then the other. That rounding is why the order has to be Pillow's.
   void run(const Kernels& kernels, const Filter& horizontal, const Filter& vertical,
            bool height_first, int planes, WindowRows& rows, ImageWriter& writer);
 

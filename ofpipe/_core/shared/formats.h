@@ -75,9 +75,12 @@ struct Orientation {
 
 enum class Interpolation : int32_t { kNearest, kBilinear, kBicubic, kLanczos, kBox };
 
+// The fraction of a resize's weights, as in Pillow. They lie between -2 and 2.
+constexpr int kWeightBits = 22;
+
 // Of the weighted sum of a resize.
-inline uint8_t to_sample(int sum, int shift) {
-  return static_cast<uint8_t>(std::clamp((sum + (1 << (shift - 1))) >> shift, 0, 255));
+inline uint8_t to_sample(int sum) {
+  return static_cast<uint8_t>(std::clamp((sum + (1 << (kWeightBits - 1))) >> kWeightBits, 0, 255));
 }
 
 // Drops the low `count` bits, rounding to nearest and ties to even.

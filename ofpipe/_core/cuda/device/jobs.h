@@ -51,7 +51,7 @@ struct alignas(16) ImageJob {
 // Output i weighs the `taps` samples from first[i] on. Weights past the source's end are zero.
 struct PackedFilter {
   uint64_t first, weights;  // in `packed`
-  int outputs, taps, shift;
+  int outputs, taps;
 };
 
 // An operation, with the weights that take more than plain arithmetic to find.

@@ -33,14 +33,14 @@ inline uint32_t filtered(const Batch& batch, const OutputJob& job, const Source&
                          bool vertically, int x, int y) {
   const PackedFilter& filter = vertically ? job.down : job.across;
   const int output = vertically ? y : x, first = batch.packed_at<int32_t>(filter.first)[output];
-  const int16_t* const weights = batch.packed_at<int16_t>(filter.weights) + output * filter.taps;
+  const int32_t* const weights = batch.packed_at<int32_t>(filter.weights) + output * filter.taps;
   const int taps = std::min(filter.taps, (vertically ? source.height : source.width) - first);
   int sums[3] = {};
   for (int t = 0; t < taps; ++t) {
     const uint32_t pixel = vertically ? source.at(x, first + t) : source.at(first + t, y);
     for (int c = 0; c < 3; ++c) sums[c] += channel_of(pixel, c) * weights[t];
   }
-  return pixel_of([&](int c) { return to_sample(sums[c], filter.shift); });
+  return pixel_of([&](int c) { return to_sample(sums[c]); });
 }
 
 inline void resize_first(const Batch& batch, const Thread& thread) {

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "kernels/levels.h"
 #include "memory.h"
 #include "pixels/filter.h"
@@ -7,24 +5,21 @@
 namespace ofpipe::portable {
 namespace {
 
-// Weights are zero past an output's own taps, so all take the same kTaps at a time: a loop of
-// varying length would be mispredicted, and could not be vectorized.
+// Weights are zero past an output's own taps, so all take the same number: a loop of varying length
+// would be mispredicted. With a kTaps of 0, that number is no constant.
 template <int kTaps>
 void resize_plane(const Filter filter, const uint8_t* in, uint8_t* out) {
-  constexpr int kRun = 32;
-  const int taps = kTaps < 8 ? kTaps : filter.max_taps;
-  for (int start = 0; start < filter.outputs; start += kRun) {
-    int sums[kRun] = {};
-    for (int i = start; i < std::min(start + kRun, filter.outputs); ++i) {
-      const uint8_t* const samples = in + filter.first[i];
-      const int16_t* const weights = filter.weights + static_cast<ptrdiff_t>(i) * filter.row_size;
+  const int taps = kTaps ? kTaps : filter.max_taps;
+  for (int start = 0; start < filter.outputs; start += Filter::kGroup) {
+    int sums[Filter::kGroup];
+    for (int i = 0; i < Filter::kGroup; ++i) {
+      const uint8_t* const samples = in + filter.first[start + i];
+      const int32_t* const weights = filter.weights + ptrdiff_t{start + i} * filter.row_size;
       int sum = 0;
-      for (int t = 0; t < round_up(taps, kTaps); ++t) sum += samples[t] * weights[t];
-      sums[i - start] = sum;
+      for (int t = 0; t < taps; ++t) sum += samples[t] * weights[t];
+      sums[i] = sum;
     }
-    uint8_t bytes[kRun];
-    for (int i = 0; i < kRun; ++i) bytes[i] = to_sample(sums[i], filter.shift);
-    std::memcpy(out + start, bytes, std::min(kRun, filter.outputs - start));
+    for (int i = 0; i < Filter::kGroup; ++i) out[start + i] = to_sample(sums[i]);
   }
 }
 
@@ -34,16 +29,16 @@ void blend_run(const RowBlend blend, ptrdiff_t x, uint8_t* out) {
   for (int t = 0; t < blend.taps; ++t) {
     for (int i = 0; i < kWidestVector; ++i) sums[i] += blend.rows[t][x + i] * blend.weights[t];
   }
-  for (int i = 0; i < kWidestVector; ++i) out[i] = to_sample(sums[i], blend.shift);
+  for (int i = 0; i < kWidestVector; ++i) out[i] = to_sample(sums[i]);
 }
 
 }  // namespace
 
 void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint8_t* const* out) {
-  constexpr decltype(&resize_plane<2>) kByTaps[] = {resize_plane<2>, resize_plane<2>,
+  constexpr decltype(&resize_plane<2>) kByTaps[] = {resize_plane<1>, resize_plane<2>,
                                                     resize_plane<3>, resize_plane<4>,
                                                     resize_plane<5>, resize_plane<6>};
-  const auto resize = filter.max_taps <= 6 ? kByTaps[filter.max_taps - 1] : resize_plane<16>;
+  const auto resize = filter.max_taps <= 6 ? kByTaps[filter.max_taps - 1] : resize_plane<0>;
   for (int plane = 0; plane < planes; ++plane) resize(filter, in[plane], out[plane]);
 }
 

@@ -26,6 +26,7 @@ OFPIPE_BINARY(U32, even_lanes, uint32x4_t, vuzp1q_u32)
 OFPIPE_BINARY(U32, odd_lanes, uint32x4_t, vuzp2q_u32)
 OFPIPE_BINARY(U8, shuffle, uint8x16_t, vqtbl1q_u8)
 OFPIPE_BINARY(I16, multiply_rounded, int16x8_t, vqrdmulhq_s16)
+OFPIPE_BINARY(U16, average, uint16x8_t, vrhaddq_u16)
 OFPIPE_BINARY(F32, min, float32x4_t, vminnmq_f32)
 OFPIPE_BINARY(F32, max, float32x4_t, vmaxnmq_f32)
 #undef OFPIPE_BINARY
@@ -64,8 +65,6 @@ OFPIPE_INLINE U32 shift_out(U32& high, U32& low, U32 count) {
   high = vshlq_u32(high, up) | vshlq_u32(low, down), low = vshlq_u32(low, up);
   return taken;
 }
-
-OFPIPE_INLINE I32 shift_down(I32 values, int count) { return values >> count; }
 
 OFPIPE_INLINE uint64_t bits_of(I8 truths) {
   const U8 bits = U8(truths) & U8(all<U64>(0x8040201008040201));

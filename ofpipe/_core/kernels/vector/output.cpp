@@ -110,28 +110,19 @@ inline void write(Element element, Values values, int count, bool past_cache, vo
 template <int kSize, class Convert>
 inline void stream_blend(const RowBlend blend, int count, const ChannelTarget* targets,
                          int channels, Convert convert) {
-  const I32 half = all<I32>(1 << (blend.shift - 1));
   with_pairs(blend.taps, [&](auto pairs) {
     for (int c = 0; c < channels; ++c) {
       const auto [start, row, out] = targets[c];
       const Scaling scaling = row->scaling;
       const F32 mean = all<F32>(row->mean[0]), deviation = all<F32>(row->deviation[0]);
       for (ptrdiff_t x = 0; x < count; x += kBytes) {
-        I32 sums[4] = {half, half, half, half};
-        add_rows(blend, pairs(), start + x, sums);
-        const auto values = [&](int i) {
-          const F32 sample = to_floats(shift_down(sums[i], blend.shift));
-          return I16(normalized(min(max(sample, F32{}), all<F32>(255)), scaling, mean, deviation));
-        };
-        I16 in_order[4];
-        for (int i = 0; i < 2; ++i) {
-          const I16 a = values(2 * i), b = values(2 * i + 1);
-          const int first = kParts > 1 ? i : 2 * i;
-          in_order[first] = first_parts(a, b), in_order[first + kParts] = last_parts(a, b);
-        }
+        const U8 samples = deal_quarters(blended(blend, pairs(), start + x));
+        const I16 halves[2] = {widen_low(samples), widen_high(samples)};
 #pragma GCC unroll 4
         for (int i = 0; i < 4; ++i) {
-          stream<kSize * kInts>(out + (x + i * kInts) * kSize, convert(F32(in_order[i])));
+          const I16 whole = i % 2 ? zip_high(halves[i / 2], I16{}) : zip_low(halves[i / 2], I16{});
+          stream<kSize * kInts>(out + (x + i * kInts) * kSize,
+                                convert(normalized(to_floats(whole), scaling, mean, deviation)));
         }
       }
     }

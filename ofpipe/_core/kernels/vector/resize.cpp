@@ -6,9 +6,6 @@ namespace {
 
 static_assert(Filter::kGroup == kWidestVector);
 
-// Rounding the last bit away after packing spares adding a half to each sum.
-OFPIPE_INLINE I16 halved(I16 doubled) { return multiply_rounded(doubled, all<I16>(1 << 14)); }
-
 // `sum(plane, first, quad)` gives the sums of that quad of four outputs from `first` on, and in
 // each further part those 16 outputs later. So packing puts them in order.
 template <int kPlanes, class Sum>
@@ -21,10 +18,8 @@ OFPIPE_INLINE void write_sums(const Filter& filter, uint8_t* const* targets, Sum
     for (int half = 0; half < 2; ++half) {
 #pragma GCC unroll 3
       for (int plane = 0; plane < kPlanes; ++plane) {
-        const auto doubled = [&](int quad) {
-          return shift_down(sum(plane, first, quad), filter.shift - 1);
-        };
-        halves[plane][half] = halved(pack_signed(doubled(2 * half), doubled(2 * half + 1)));
+        halves[plane][half] =
+            packed_sums(sum(plane, first, 2 * half), sum(plane, first, 2 * half + 1));
       }
     }
 #pragma GCC unroll 3
@@ -46,19 +41,19 @@ OFPIPE_INLINE void resize_by_pairs(const Filter& filter, const uint8_t* const* r
       const size_t group = first / Filter::kGroup * Filter::kGroup;
       const size_t slot =
           Filter::slot_of(kBytes < Filter::kGroup ? first - group : 0) + Filter::slot_of(4 * quad);
-      const int16_t* const weights = filter.pair_weights + 2 * (group * pairs() + slot);
+      const auto* const weights = filter.pair_weights + first / Filter::kGroup * pairs();
       const auto bytes_at = [&](int offset) {
         return load_parts<U8>([&](int part) {
           return in[plane] + filter.quad_first[first / 4 + quad + 4 * part] + offset;
         });
       };
       const U8 order = load<U8>(filter.quad_shuffle + 4 * (group + slot));
-      I32 sums = {};
+      SplitSums sums;
       for (int pair = 0; pair < pairs(); ++pair) {
-        sums = add_dot(sums, I16(samples(bytes_at, order, pair)),
-                       load<I16>(weights + 2 * Filter::kGroup * pair));
+        sums.add(I16(samples(bytes_at, order, pair)), load<I16>(weights[pair].high + 2 * slot),
+                 load<I16>(weights[pair].low + 2 * slot));
       }
-      return sums;
+      return sums.whole();
     });
   });
 }
@@ -67,16 +62,19 @@ OFPIPE_INLINE void resize_by_pairs(const Filter& filter, const uint8_t* const* r
 template <int kPlanes>
 OFPIPE_INLINE void resize_by_dot_products(const Filter& filter, const uint8_t* const* in,
                                           uint8_t* const* out) {
+  constexpr size_t kRun = Filter::kRun;
+  const size_t taps = filter.max_taps, runs = (taps + kRun - 1) / kRun;
   write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int quad) {
     I32 partial[kInts];
-    const auto products = [&](int i, ptrdiff_t t) {
+    for (int i = 0; i < kInts; ++i) {
       const size_t output = first + 4 * quad + i / 4 * 16 + i % 4;
-      return dot(load_shorts(in[plane] + filter.first[output] + t),
-                 load<I16>(filter.weights + output * filter.row_size + t));
-    };
-    for (int i = 0; i < kInts; ++i) partial[i] = products(i, 0);
-    for (ptrdiff_t t = kShorts; t < filter.max_taps; t += kShorts) {
-      for (int i = 0; i < kInts; ++i) partial[i] += products(i, t);
+      const uint8_t* const samples = in[plane] + filter.first[output];
+      SplitSums sums;
+      for (size_t t = 0; t < taps; t += kShorts) {
+        const auto& [high, low] = filter.run_weights[output * runs + t / kRun];
+        sums.add(load_shorts(samples + t), load<I16>(high + t % kRun), load<I16>(low + t % kRun));
+      }
+      partial[i] = sums.whole();
     }
     return sum_each(partial);
   });
@@ -107,13 +105,7 @@ void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint
 [[gnu::flatten]] void blend_rows(const RowBlend& given, int count, uint8_t* __restrict out) {
   const RowBlend blend = given;
   with_pairs(blend.taps, [&](auto pairs) {
-    for (ptrdiff_t x = 0; x < count; x += kBytes) {
-      I32 sums[4] = {};
-      add_rows(blend, pairs(), x, sums);
-      for (I32& sum : sums) sum = shift_down(sum, blend.shift - 1);
-      store(out + x, pack_unsigned(halved(pack_signed(sums[0], sums[1])),
-                                   halved(pack_signed(sums[2], sums[3]))));
-    }
+    for (ptrdiff_t x = 0; x < count; x += kBytes) store(out + x, blended(blend, pairs(), x));
   });
 }
 

@@ -102,7 +102,7 @@ OFPIPE_INLINE I32 sum_each(const I32 (&v)[kInts]) {
   return I32(from_parts([&](int part) {
     const I32* const four = v + 4 * part;
     const I32 sums = fold(fold(four[0], four[1]), fold(four[2], four[3]));
-    return part_of(U8(kParts > 1 ? sums + last_part(sums) : sums), 0);
+    return part_of(U8(kParts > 1 ? U32(sums) + U32(last_part(sums)) : U32(sums)), 0);
   }));
 }
 

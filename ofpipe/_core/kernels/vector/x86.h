@@ -39,6 +39,8 @@ OFPIPE_BINARY(I16, dot, U8, I8, maddubs_epi16)
 OFPIPE_BINARY(I16, multiply_high, I16, I16, mulhi_epi16)
 OFPIPE_BINARY(U16, multiply_high, U16, U16, mulhi_epu16)
 OFPIPE_BINARY(I16, multiply_rounded, I16, I16, mulhrs_epi16)
+// Rounded up.
+OFPIPE_BINARY(U16, average, U16, U16, avg_epu16)
 #undef OFPIPE_BINARY
 
 // If the first is not a number, these give the second.
@@ -86,15 +88,6 @@ OFPIPE_INLINE U32 shift_out(U32& high, U32& low, U32 count) {
   const U32 taken = out(high);
   high = up(high) | out(low), low = up(low);
   return taken;
-#endif
-}
-
-// By a count that is no constant.
-OFPIPE_INLINE I32 shift_down(I32 values, int count) {
-#if OFPIPE_VECTOR_BYTES == 16
-  return values >> count;
-#else
-  return I32(OFPIPE_X86(srav_epi32)(Raw(values), Raw(all<I32>(count))));
 #endif
 }
 
