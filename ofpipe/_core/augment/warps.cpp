@@ -8,6 +8,30 @@
 namespace ofpipe {
 namespace {
 
+// Follows, from row to row, the columns whose centres fall within the source along one axis.
+class InsideColumns {
+ public:
+  InsideColumns(Mapping mapping, int length, int width)
+      : mapping_(mapping), length_(length), width_(width) {}
+
+  void narrow(int y, int& begin, int& end) {
+    const bool rises = mapping_.per_x >= 0;
+    begin = std::max(begin, crossing(y, rises ? 0 : length_, rises, begin_));
+    end = std::min(end, crossing(y, rises ? length_ : 0, rises, end_));
+  }
+
+ private:
+  int crossing(int y, int limit, bool rises, int& x) const {
+    const auto is_before = [&](int i) { return (mapping_.at_centre(i, y) < limit) == rises; };
+    while (x < width_ && is_before(x)) ++x;
+    while (x > 0 && !is_before(x - 1)) --x;
+    return x;
+  }
+
+  Mapping mapping_;
+  int length_, width_, begin_ = 0, end_ = 0;
+};
+
 // A word for each pixel, so that one load fetches the neighbours of all three channels.
 PackedImage packed(const Kernels& kernels, Tile tile, Scratch& scratch) {
   constexpr int kMargin = PackedImage::kMargin;

@@ -10,42 +10,10 @@
 
 namespace ofpipe {
 
-// One coordinate in the source, from those in the output.
-struct Mapping {
-  double per_x, per_y, offset;
-
-  double at(double x, double y) const { return per_x * x + per_y * y + offset; }
-  double at_centre(int x, int y) const { return at(x + 0.5, y + 0.5); }
-};
-
-// Follows, from row to row, the columns whose centres fall within the source along one axis.
-class InsideColumns {
- public:
-  InsideColumns(Mapping mapping, int length, int width)
-      : mapping_(mapping), length_(length), width_(width) {}
-
-  void narrow(int y, int& begin, int& end) {
-    const bool rises = mapping_.per_x >= 0;
-    begin = std::max(begin, crossing(y, rises ? 0 : length_, rises, begin_));
-    end = std::min(end, crossing(y, rises ? length_ : 0, rises, end_));
-  }
-
- private:
-  int crossing(int y, int limit, bool rises, int& x) const {
-    const auto is_before = [&](int i) { return (mapping_.at_centre(i, y) < limit) == rises; };
-    while (x < width_ && is_before(x)) ++x;
-    while (x > 0 && !is_before(x - 1)) --x;
-    return x;
-  }
-
-  Mapping mapping_;
-  int length_, width_, begin_ = 0, end_ = 0;
-};
-
 // Pillow steps in fixed point, unless it only scales or the coordinates grow too large for that.
 inline bool steps_in_fixed_point(Mapping x, Mapping y, Size size) {
   for (int corner = 0; corner < 4; ++corner) {
-    const int column = corner % 2 * size.width, row = corner / 2 * size.height;
+    const double column = corner % 2 * size.width, row = corner / 2 * size.height;
     if (std::max(std::fabs(x.at(column, row)), std::fabs(y.at(column, row))) >= 32768) return false;
   }
   return x.per_y != 0 || y.per_x != 0;
@@ -94,17 +62,21 @@ struct Warp {
 
   // For the two that interpolate.
   Line line_from(int column, int row) const {
-    constexpr double kOrigin = PackedImage::kMargin - 0.5;
-    return {static_cast<float>(x.at_centre(column, row) + kOrigin),
-            static_cast<float>(y.at_centre(column, row) + kOrigin), static_cast<float>(x.per_x),
-            static_cast<float>(y.per_x)};
+    return {x, y, column, row, keeps_centres(x), keeps_centres(y)};
   }
 
  private:
+  static bool is_whole(double shift) {
+    return shift == std::floor(shift) && std::fabs(shift) <= Operation::kMostSide;
+  }
+
+  // Shears and shifts do so along one axis.
+  static bool keeps_centres(Mapping mapping) {
+    return is_whole(mapping.per_x) && is_whole(mapping.per_y) && is_whole(mapping.offset) &&
+           !is_whole((mapping.per_x + mapping.per_y) / 2);
+  }
+
   Method method_for(Interpolation interpolation) const {
-    const auto is_whole = [](double shift) {
-      return shift == std::floor(shift) && std::fabs(shift) <= Operation::kMostSide;
-    };
     const bool only_moves = x.per_x == 1 && x.per_y == 0 && y.per_x == 0 && y.per_y == 1;
     if (only_moves && is_whole(x.offset) && is_whole(y.offset)) return kShift;
     if (interpolation == Interpolation::kBicubic) return kBicubic;

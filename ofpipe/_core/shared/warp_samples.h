@@ -15,51 +15,32 @@ struct PackedImage {
   int stride, width, height;
 };
 
-// Where a row of a warp lies in a PackedImage, counted from the centre of the margin's corner.
-struct Line {
-  static constexpr int kFractionBits = 14;
+// One coordinate in the source, from those in the output. It takes doubles, or vectors of them.
+struct Mapping {
+  double per_x, per_y, offset;
 
-  float x, y, step_x, step_y;
+  template <class Doubles>
+  [[gnu::always_inline]] Doubles at(Doubles x, double y) const {
+    return per_x * x + per_y * y + offset;
+  }
+
+  double at_centre(int x, int y) const { return at(x + 0.5, y + 0.5); }
 };
 
-// The same from the image's own corner, with 16 bits of fraction, in two's complement.
+// The pixels of a warp's row from `column` on. Their centres all fall within the source.
+struct Line {
+  Mapping x, y;
+  int column, row;
+  bool on_columns, on_rows;  // they fall on the source's centres, along that axis
+};
+
+// Where a row of a warp lies from the image's own corner, with 16 bits of fraction, in two's
+// complement.
 struct FixedLine {
   uint32_t x, y, step_x, step_y;
 };
 
 namespace sampling {
-
-constexpr int kBits = Line::kFractionBits, kOne = 1 << kBits;
-
-struct Place {
-  const uint32_t* pixel;  // above and to the left
-  int x, y;               // the fractions past it
-};
-
-inline Place place_of(const PackedImage& image, const Line& line, int i) {
-  const auto fixed = [=](float start, float step, int length) {
-    const float least = PackedImage::kMargin - 0.5f, most = least + static_cast<float>(length);
-    return static_cast<int>(std::clamp(start + static_cast<float>(i) * step, least, most) * kOne +
-                            0.5f);
-  };
-  const int x = fixed(line.x, line.step_x, image.width),
-            y = fixed(line.y, line.step_y, image.height);
-  return {image.pixels + (y >> kBits) * image.stride + (x >> kBits), x % kOne, y % kOne};
-}
-
-inline int product(int a, int b) { return (a * b + kOne / 2) >> kBits; }
-
-inline int channel(uint32_t pixel, int c) { return pixel >> 8 * c & 255; }
-
-struct CubicWeights {
-  int of[4];
-};
-
-// Pillow's cubic for warps, which has a = -1. The weights sum to exactly one.
-inline CubicWeights cubic_weights(int fraction) {
-  const int both = product(fraction, kOne - fraction), last = product(fraction, both);
-  return {{last - both, kOne - fraction + both - last, fraction + last, -last}};
-}
 
 // At a place on a FixedLine.
 inline uint32_t nearest(const PackedImage& image, uint32_t fixed_x, uint32_t fixed_y,
@@ -69,35 +50,46 @@ inline uint32_t nearest(const PackedImage& image, uint32_t fixed_x, uint32_t fix
   return x < image.width && y < image.height ? origin[y * image.stride + x] : fill;
 }
 
-// These two call put(channel, sample) for the line's pixel i.
-template <class Put>
-[[gnu::always_inline]] inline void bilinear(const PackedImage& image, const Line& line, int i,
-                                            Put put) {
-  const auto [pixel, x, y] = place_of(image, line, i);
-  const uint32_t corners[4] = {pixel[0], pixel[1], pixel[image.stride], pixel[image.stride + 1]};
-  const int both = product(x, y), weights[4] = {kOne - x - y + both, x - both, y - both, both};
-  for (int c = 0; c < 3; ++c) {
-    int sum = 0;
-    for (int t = 0; t < 4; ++t) sum += channel(corners[t], c) * weights[t];
-    put(c, clipped(sum >> kBits));
-  }
+// How far the curve through 2 or 4 taps has risen at a `fraction` past the last of their left
+// half. Results are cut to whole numbers, so each step has to round as Pillow's does. Its cubic for
+// warps has a = -1.
+template <class Doubles>
+[[gnu::always_inline]] inline Doubles rise(const Doubles (&taps)[2], Doubles fraction) {
+  return (taps[1] - taps[0]) * fraction;
 }
 
-template <class Put>
-[[gnu::always_inline]] inline void bicubic(const PackedImage& image, const Line& line, int i,
-                                           Put put) {
-  const auto [pixel, x, y] = place_of(image, line, i);
-  const auto across = cubic_weights(x), down = cubic_weights(y);
-  int sums[3] = {kOne / 2, kOne / 2, kOne / 2};  // makes up for the bits that each row drops
-  for (int row = 0; row < 4; ++row) {
-    const uint32_t* const taps = pixel + (row - 1) * image.stride - 1;
-    for (int c = 0; c < 3; ++c) {
-      int sum = 0;
-      for (int t = 0; t < 4; ++t) sum += channel(taps[t], c) * across.of[t];
-      sums[c] += (sum >> 8) * down.of[row];
+template <class Doubles>
+[[gnu::always_inline]] inline Doubles rise(const Doubles (&taps)[4], Doubles fraction) {
+  const Doubles fall = taps[0] - taps[1];
+  const Doubles linear = taps[2] - taps[0], square = 2 * fall + taps[2] - taps[3];
+  const Doubles cube = taps[3] - (fall + taps[2]);
+  return fraction * (linear + fraction * (square + fraction * cube));
+}
+
+// The taps that lie before the one that `rise` starts from.
+template <int kTaps>
+constexpr int kLead = kTaps / 2 - 1;
+
+// At a place within the image; bilinear with 2 taps, and bicubic with 4.
+template <int kTaps>
+[[gnu::always_inline]] inline uint32_t interpolated(const PackedImage& image, double x, double y) {
+  // From -0.5 on, and so this is the floor.
+  const auto whole = [](double place) { return place < 0 ? -1 : static_cast<int>(place); };
+  const int column = whole(x - 0.5), row = whole(y - 0.5);
+  const double across = x - 0.5 - column, down = y - 0.5 - row;
+  constexpr int kShift = PackedImage::kMargin - kLead<kTaps>;
+  const uint32_t* const corner = image.pixels + (row + kShift) * image.stride + column + kShift;
+  uint32_t pixel = 0;
+  for (int shift = 0; shift < 24; shift += 8) {
+    double rows[kTaps];
+    for (int r = 0; r < kTaps; ++r) {
+      double taps[kTaps];
+      for (int t = 0; t < kTaps; ++t) taps[t] = corner[r * image.stride + t] >> shift & 255;
+      rows[r] = taps[kLead<kTaps>] + rise(taps, across);
     }
+    pixel |= clipped(static_cast<int>(rows[kLead<kTaps>] + rise(rows, down))) << shift;
   }
-  for (int c = 0; c < 3; ++c) put(c, clipped(sums[c] >> (2 * kBits - 8)));
+  return pixel;
 }
 
 }  // namespace sampling

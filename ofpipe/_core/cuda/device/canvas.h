@@ -7,17 +7,11 @@
 
 namespace ofpipe::cuda {
 
-// The part of a row whose centres a warp finds in its source.
-struct WarpedRow {
-  Line line;
-  int begin, end;
-};
-
 // The bytes that any operation may need beside the two tiles.
 inline uint64_t scratch_size(Size size) {
   const Size padded = {size.width + 2 * PackedImage::kMargin,
                        size.height + 2 * PackedImage::kMargin};
-  return sizeof(uint64_t) * padded.area() + sizeof(WarpedRow) * size.height;
+  return sizeof(uint64_t) * padded.area();
 }
 
 // All threads of the block make the same calls, each of which ends when all have done their part.

@@ -35,23 +35,12 @@ inline PackedImage with_margin(const Canvas& canvas) {
 
 inline void interpolate(Canvas& canvas, const Warp& how) {
   const Size size = canvas.size;
-  WarpedRow* const rows =
-      reinterpret_cast<WarpedRow*>(canvas.scratch + scratch_size(size)) - size.height;
-  canvas.for_each(size.height, [&](int y) {
-    int begin = 0, end = size.width;
-    InsideColumns(how.x, size.width, size.width).narrow(y, begin, end);
-    InsideColumns(how.y, size.height, size.width).narrow(y, begin, end);
-    rows[y] = {how.line_from(begin, y), begin, end};
-  });
   const PackedImage image = with_margin(canvas);
-  canvas.redraw(size, [&](int x, int y) {
-    const WarpedRow row = rows[y];
-    if (x < row.begin || x >= row.end) return how.fill;
-    uint32_t pixel = 0;
-    const auto put = [&](int c, uint8_t sample) { pixel |= sample << 8 * c; };
-    how.method == Warp::kBicubic ? sampling::bicubic(image, row.line, x - row.begin, put)
-                                 : sampling::bilinear(image, row.line, x - row.begin, put);
-    return pixel;
+  canvas.redraw(size, [&](int column, int row) {
+    const double x = how.x.at_centre(column, row), y = how.y.at_centre(column, row);
+    if (x < 0 || x >= size.width || y < 0 || y >= size.height) return how.fill;
+    return how.method == Warp::kBicubic ? sampling::interpolated<4>(image, x, y)
+                                        : sampling::interpolated<2>(image, x, y);
   });
 }
 

@@ -1,6 +1,20 @@
 #include "kernels/levels.h"
 
 namespace ofpipe::portable {
+namespace {
+
+template <int kTaps>
+void interpolate(PackedImage image, Line line, int count, uint8_t* const* rgb) {
+  uint8_t *red = rgb[0], *green = rgb[1], *blue = rgb[2];
+  for (int i = 0; i < count; ++i) {
+    const uint32_t pixel =
+        sampling::interpolated<kTaps>(image, line.x.at_centre(line.column + i, line.row),
+                                      line.y.at_centre(line.column + i, line.row));
+    red[i] = pixel & 255, green[i] = pixel >> 8 & 255, blue[i] = pixel >> 16 & 255;
+  }
+}
+
+}  // namespace
 
 void pack_pixels(const uint8_t* const* rgb, int count, uint32_t* out) {
   const uint8_t *red = rgb[0], *green = rgb[1], *blue = rgb[2];
@@ -17,17 +31,11 @@ void warp_nearest(PackedImage image, FixedLine line, uint32_t fill, int count,
 }
 
 void warp_bilinear(PackedImage image, Line line, int count, uint8_t* const* rgb) {
-  uint8_t* const out[3] = {rgb[0], rgb[1], rgb[2]};
-  for (int i = 0; i < count; ++i) {
-    sampling::bilinear(image, line, i, [&](int c, uint8_t sample) { out[c][i] = sample; });
-  }
+  interpolate<2>(image, line, count, rgb);
 }
 
 void warp_bicubic(PackedImage image, Line line, int count, uint8_t* const* rgb) {
-  uint8_t* const out[3] = {rgb[0], rgb[1], rgb[2]};
-  for (int i = 0; i < count; ++i) {
-    sampling::bicubic(image, line, i, [&](int c, uint8_t sample) { out[c][i] = sample; });
-  }
+  interpolate<4>(image, line, count, rgb);
 }
 
 }  // namespace ofpipe::portable

@@ -54,6 +54,8 @@ OFPIPE_INLINE U16 multiply_high(U16 a, U16 b) {
 
 OFPIPE_INLINE I32 rounded(F32 values) { return vcvtnq_s32_f32(values); }
 
+OFPIPE_INLINE F64 floor(F64 values) { return vrndmq_f64(values); }
+
 OFPIPE_INLINE U64 sum_bytes(U8 bytes) { return U64(vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(bytes)))); }
 
 OFPIPE_INLINE I16 low_shorts(U32 even, U32 odd) { return vtrn1q_s16(I16(even), I16(odd)); }
@@ -111,6 +113,10 @@ OFPIPE_INLINE U8 join_quarters(U8 bytes) { return bytes; }
 OFPIPE_INLINE I16 first_parts(I16 a, I16) { return a; }
 OFPIPE_INLINE I16 last_parts(I16, I16 b) { return b; }
 OFPIPE_INLINE U8 deal_quarters(U8 bytes) { return bytes; }
+
+OFPIPE_INLINE I32 truncated(F64 a, F64 b) {
+  return vuzp1q_s32(I32(vcvtq_s64_f64(a)), I32(vcvtq_s64_f64(b)));
+}
 
 OFPIPE_INLINE U8 to_float16(F32 values) {
   return U8(vcombine_u16(vreinterpret_u16_f16(vcvt_f16_f32(values)), vdup_n_u16(0)));

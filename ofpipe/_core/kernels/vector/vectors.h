@@ -29,6 +29,7 @@ typedef uint32_t U32 __attribute__((vector_size(kBytes)));
 typedef int32_t I32 __attribute__((vector_size(kBytes)));
 typedef uint64_t U64 __attribute__((vector_size(kBytes)));
 typedef float F32 __attribute__((vector_size(kBytes)));
+typedef double F64 __attribute__((vector_size(kBytes)));
 typedef uint8_t Part __attribute__((vector_size(16)));
 
 template <class V>

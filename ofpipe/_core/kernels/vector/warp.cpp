@@ -1,20 +1,8 @@
-// Each 32-bit lane is one output pixel.
+// Each lane is one output pixel.
 #include "kernels/vector/vectors.h"
 
 namespace ofpipe::OFPIPE_LEVEL {
 namespace {
-
-using sampling::kBits;
-using sampling::kOne;
-
-// Of fractions in the low halves of the lanes; the first is below one.
-inline I32 product(I32 a, I32 b) { return I32(multiply_rounded(I16(a + a), I16(b))); }
-
-// The low halves of both, as the two factors of `dot`.
-inline I16 paired(I32 first, I32 second) { return low_shorts(U32(first), U32(second)); }
-
-inline I16 even_bytes(I16 bytes) { return bytes & 255; }
-inline I16 odd_bytes(I16 bytes) { return I16(U16(bytes) >> 8); }
 
 // Calls `find(i, places)` for each vector of pixels from i on, and later `fetch(places)`, which
 // gives four reds, four greens and four blues a part. The last vector may overlap the one before.
@@ -36,43 +24,117 @@ inline void in_groups(int count, uint8_t* const* rgb, Find find, Fetch fetch) {
   }
 }
 
+// Two vectors of doubles hold a group.
 struct Places {
-  uint32_t pixels[kInts];  // above and to the left
-  I32 x, y;                // the fractions past them
+  int32_t pixels[kInts];  // above and to the left, from the image's own corner
+  F64 x[2], y[2];         // the fractions past them
 };
 
-// `sum(places, sums)` gives each channel with kShift bits of fraction.
-template <int kShift, class Sum>
-inline void interpolate(PackedImage image, Line line, int count, uint8_t* const* rgb, Sum sum) {
+// Two packed pixels in each lane. Their spare bytes hold the exponent of kBias, so that one shuffle
+// makes a double of a sample, where a conversion would take longer.
+class TapPairs {
+ public:
+  static constexpr double kBias = 0x1p52;
+
+  TapPairs() = default;
+  explicit TapPairs(U64 pixels) : bytes_(U8(pixels | 0x4300000030000000)) {}
+
+  // The sample plus kBias.
+  F64 biased(int tap, int channel) const {
+    static constexpr uint64_t kOrder[] = {0x0703808080808000, 0x0F0B808080808008};
+    return F64(shuffle(bytes_, U8(U64(load_repeated(kOrder)) + (4 * tap + channel))));
+  }
+
+ private:
+  U8 bytes_;
+};
+
+// A row of kTaps taps for each lane, from `pixels + places[lane]` on.
+template <int kTaps>
+struct Taps {
+  TapPairs pairs[(kTaps + 1) / 2];
+
+  Taps() = default;
+  Taps(const uint32_t* pixels, const int32_t* places) {
+    if constexpr (kTaps <= 2) {
+      pairs[0] = TapPairs(load_lanes<U64>([=](int lane) { return pixels + places[lane]; }));
+    } else {
+      const U64 even = load_parts<U64>([=](int part) { return pixels + places[2 * part]; });
+      const U64 odd = load_parts<U64>([=](int part) { return pixels + places[2 * part + 1]; });
+      pairs[0] = TapPairs(zip_low(even, odd)), pairs[1] = TapPairs(zip_high(even, odd));
+    }
+  }
+
+  F64 biased(int tap, int channel) const { return pairs[tap / 2].biased(tap % 2, channel); }
+};
+
+// Sums of whole numbers are exact, and the bias cancels in a rise.
+template <int kTaps, class Tap>
+inline F64 along(Tap tap, double bias, F64 fraction) {
+  F64 taps[kTaps];
+#pragma GCC unroll 4
+  for (int t = 0; t < kTaps; ++t) taps[t] = tap(t);
+  return taps[sampling::kLead<kTaps>] - bias + sampling::rise(taps, fraction);
+}
+
+// As sampling::interpolated. At a fraction of 0 that gives one tap's own value, so an axis along
+// which all fractions are 0 needs only one tap.
+template <int kAcross, int kDown>
+inline void interpolate_with(PackedImage image, Line line, int count, uint8_t* const* rgb) {
   const auto find = [&](int i, Places& places) {
-    const auto fixed = [steps = to_floats(counting_from(i))](float start, float step, int length) {
-      const F32 least = all<F32>(PackedImage::kMargin - 0.5f),
-                at = max(start + steps * step, least);
-      return truncated(min(at, least + static_cast<float>(length)) * float{kOne} + 0.5f);
-    };
-    const I32 x = fixed(line.x, line.step_x, image.width);
-    const I32 y = fixed(line.y, line.step_y, image.height);
-    store(places.pixels, add_dot(x >> kBits, I16(y >> kBits), factor_pair(image.stride, 0)));
-    places.x = x & (kOne - 1), places.y = y & (kOne - 1);
+    static constexpr double kCentres[] = {0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5};
+    F64 pixels[2];
+    for (int half = 0; half < 2; ++half) {
+      const F64 centres =
+          load<F64>(kCentres + half * kInts / 2) + static_cast<double>(line.column + i);
+      const F64 x = line.x.at(centres, line.row + 0.5) - 0.5;
+      const F64 y = line.y.at(centres, line.row + 0.5) - 0.5;
+      const F64 column = kAcross > 1 ? floor(x) : x, row = kDown > 1 ? floor(y) : y;
+      pixels[half] = row * static_cast<double>(image.stride) + column;
+      if constexpr (kAcross > 1) places.x[half] = x - column;
+      if constexpr (kDown > 1) places.y[half] = y - row;
+    }
+    store(places.pixels, truncated(pixels[0], pixels[1]));
   };
+  const uint32_t* const corner = image.pixels + (PackedImage::kMargin - kDown / 4) * image.stride +
+                                 PackedImage::kMargin - kAcross / 4;
   in_groups<Places>(count, rgb, find, [&](const Places& places) {
-    I32 sums[3];
-    sum(places, sums);
-    for (I32& channel : sums) channel >>= kShift;
-    return pack_bytes(sums[0], sums[1], sums[2], sums[2]);
+    F64 values[3][2];
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; ++half) {
+      Taps<kAcross> rows[kDown];
+#pragma GCC unroll 4
+      for (int r = 0; r < kDown; ++r) {
+        rows[r] = {corner + r * image.stride, places.pixels + half * kInts / 2};
+      }
+#pragma GCC unroll 3
+      for (int c = 0; c < 3; ++c) {
+        const auto row = [&](int r) {
+          const auto tap = [&](int t) { return rows[r].biased(t, c); };
+          if constexpr (kAcross == 1) {
+            return tap(0);
+          } else {
+            return along<kAcross>(tap, TapPairs::kBias, places.x[half]);
+          }
+        };
+        if constexpr (kDown == 1) {
+          values[c][half] = row(0);
+        } else {
+          values[c][half] = along<kDown>(row, kAcross == 1 ? TapPairs::kBias : 0, places.y[half]);
+        }
+      }
+    }
+    const auto whole = [&](int c) { return truncated(values[c][0], values[c][1]); };
+    return pack_bytes(whole(0), whole(1), whole(2), whole(2));
   });
 }
 
-// Of taps 0 and 2, and of taps 1 and 3.
-struct CubicWeights {
-  I16 even, odd;
-
-  explicit CubicWeights(I32 fraction) {
-    const I32 rest = kOne - fraction, both = product(fraction, rest);
-    const I32 last = product(fraction, both), first = last - both;
-    even = paired(first, fraction + last), odd = paired(rest - first, -last);
-  }
-};
+template <int kTaps>
+inline void interpolate(PackedImage image, Line line, int count, uint8_t* const* rgb) {
+  if (line.on_rows) return interpolate_with<kTaps, 1>(image, line, count, rgb);
+  if (line.on_columns) return interpolate_with<1, kTaps>(image, line, count, rgb);
+  interpolate_with<kTaps, kTaps>(image, line, count, rgb);
+}
 
 }  // namespace
 
@@ -114,55 +176,12 @@ void pack_pixels(const uint8_t* const* rgb, int count, uint32_t* out) {
 
 [[gnu::flatten]] void warp_bilinear(PackedImage image, Line line, int count, uint8_t* const* rgb) {
   if (count < kInts) return narrower::warp_bilinear(image, line, count, rgb);
-  interpolate<kBits>(image, line, count, rgb, [&](const Places& places, I32(&sums)[3]) {
-    const auto add_row = [&](const uint32_t* pixels, I16 weights) {
-      // Two neighbours each of a part's first two lanes, or of its last two.
-      const auto fetch = [&](int first) {
-        return U32(load_lanes<U64>(
-            [&](int i) { return pixels + places.pixels[i / 2 * 4 + i % 2 + first]; }));
-      };
-      const U32 a = fetch(0), b = fetch(2), left = even_lanes(a, b), right = odd_lanes(a, b);
-      const I16 red_green = low_shorts(left, right);
-      sums[0] = add_dot(sums[0], even_bytes(red_green), weights);
-      sums[1] = add_dot(sums[1], odd_bytes(red_green), weights);
-      sums[2] = add_dot(sums[2], high_shorts(left, right), weights);
-    };
-    const I32 both = product(places.x, places.y), right = places.x - both;
-    sums[0] = sums[1] = sums[2] = I32{};
-    add_row(image.pixels, paired(kOne - places.y - right, right));
-    add_row(image.pixels + image.stride, paired(places.y - both, both));
-  });
+  interpolate<2>(image, line, count, rgb);
 }
 
 [[gnu::flatten]] void warp_bicubic(PackedImage image, Line line, int count, uint8_t* const* rgb) {
   if (count < kInts) return narrower::warp_bicubic(image, line, count, rgb);
-  interpolate<2 * kBits - 8>(image, line, count, rgb, [&](const Places& places, I32(&sums)[3]) {
-    const CubicWeights across(places.x), down(places.y);
-    const auto weigh_row = [&](int row, I32(&channels)[3]) {
-      const uint32_t* const pixels = image.pixels + (row - 1) * image.stride;
-      const auto fetch = [&](int lane) {
-        return I32(transpose_bytes(
-            load_parts<U8>([&](int part) { return pixels + places.pixels[4 * part + lane] - 1; })));
-      };
-      const I32 a = fetch(0), b = fetch(1), c = fetch(2), d = fetch(3);
-      const U64 ab = U64(zip_low(a, b)), cd = U64(zip_low(c, d));
-      const U64 taps[3] = {zip_low(ab, cd), zip_high(ab, cd),
-                           zip_low(U64(zip_high(a, b)), U64(zip_high(c, d)))};
-      for (int i = 0; i < 3; ++i) {
-        channels[i] = add_dot(dot(even_bytes(I16(taps[i])), across.even), odd_bytes(I16(taps[i])),
-                              across.odd);
-      }
-    };
-    const auto add_rows = [&](int row, I16 weights) {
-      I32 upper[3], lower[3];
-      weigh_row(row, upper), weigh_row(row + 2, lower);
-      for (int i = 0; i < 3; ++i) {
-        sums[i] = add_dot(sums[i], low_shorts(U32(upper[i]) >> 8, U32(lower[i]) >> 8), weights);
-      }
-    };
-    sums[0] = sums[1] = sums[2] = all<I32>(kOne / 2);
-    add_rows(0, down.even), add_rows(1, down.odd);
-  });
+  interpolate<4>(image, line, count, rgb);
 }
 
 }  // namespace ofpipe::OFPIPE_LEVEL

@@ -50,6 +50,8 @@ OFPIPE_INLINE F32 max(F32 a, F32 b) { return OFPIPE_X86(max_ps)(a, b); }
 // Ties go to even.
 OFPIPE_INLINE I32 rounded(F32 values) { return I32(OFPIPE_X86(cvtps_epi32)(values)); }
 
+OFPIPE_INLINE F64 floor(F64 values) { return OFPIPE_X86(floor_pd)(values); }
+
 // Of each eight.
 OFPIPE_INLINE U64 sum_bytes(U8 bytes) { return U64(OFPIPE_X86(sad_epu8)(Raw(bytes), Raw{})); }
 
@@ -134,6 +136,7 @@ OFPIPE_INLINE void finish_streams() { _mm_sfence(); }
 // join_quarters     the same for a pack of packs
 // first/last_parts  those parts of two vectors; with one part, the first or the last vector
 // deal_quarters     undoes join_quarters
+// truncated         the whole numbers of one vector of doubles, then of the other
 // to_float16        fills the first half of the vector
 #if OFPIPE_VECTOR_BYTES == 16
 
@@ -168,6 +171,10 @@ OFPIPE_INLINE U8 join_quarters(U8 bytes) { return bytes; }
 OFPIPE_INLINE I16 first_parts(I16 a, I16) { return a; }
 OFPIPE_INLINE I16 last_parts(I16, I16 b) { return b; }
 OFPIPE_INLINE U8 deal_quarters(U8 bytes) { return bytes; }
+
+OFPIPE_INLINE I32 truncated(F64 a, F64 b) {
+  return I32(_mm_unpacklo_epi64(_mm_cvttpd_epi32(a), _mm_cvttpd_epi32(b)));
+}
 
 // As the one of shared/formats.h.
 OFPIPE_INLINE U8 to_float16(F32 values) {
@@ -230,6 +237,10 @@ OFPIPE_INLINE I16 last_parts(I16 a, I16 b) {
 }
 OFPIPE_INLINE U8 deal_quarters(U8 bytes) {
   return U8(_mm256_permutevar8x32_epi32(Raw(bytes), Raw(I32{0, 2, 4, 6, 1, 3, 5, 7})));
+}
+
+OFPIPE_INLINE I32 truncated(F64 a, F64 b) {
+  return I32(from_parts([&](int part) { return Part(_mm256_cvttpd_epi32(part ? b : a)); }));
 }
 
 OFPIPE_INLINE U8 to_float16(F32 values) {
