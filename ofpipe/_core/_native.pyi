@@ -335,7 +335,7 @@ class Engine:
     def render(
         self,
         jobs: tuple[tuple[Origin, tuple[tuple[Any, ...], ...], PixelFormat, int, int], ...],
-        tall_first: bool,
+        height_first: HeightFirst,
         past_cache: bool,
         /,
     ) -> list[int]:

@@ -12,7 +12,7 @@ from PIL import Image, JpegImagePlugin
 from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.native import core_format
-from ofpipe._backends.pillow_resize import RESIZES_TALL_FIRST
+from ofpipe._backends.pillow_resize import HEIGHT_FIRST
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import PerProcess
 from ofpipe._deferred.exits import exit_here
@@ -86,7 +86,7 @@ def render(jobs: Sequence[Job]) -> None:
     """Fills the memory of each job. Those with one source share its decoding."""
     rows = tuple([(source.origin, *rest) for source, *rest in jobs])
     past_cache = sum([job[4] for job in jobs]) > _MOST_CACHED
-    for failed in _engines().get().render(rows, RESIZES_TALL_FIRST, past_cache):
+    for failed in _engines().get().render(rows, _core.native.HeightFirst[HEIGHT_FIRST], past_cache):
         # The index has vouched for another file with this key.
         source, *rest = jobs[failed]
         scope, current.scope = current.scope, None

@@ -125,8 +125,7 @@ def resize(
     if size == self.size:
         return copy(self)
     note = note_of(self) if resample == Image.Resampling.NEAREST else note_or_copy(self)
-    # Some versions of Pillow take another order of passes for such a strip.
-    if not note or note.size[1] > 100 * note.size[0]:
+    if not note:
         return NotImplemented
     return after(note, (RESIZE, *size, _RESIZINGS[resample]), info_of(self), size)
 

@@ -70,7 +70,7 @@ Call call_of(const nb::tuple& row) {
 }
 
 // The tuples keep all that they refer to alive while the GIL is released.
-std::vector<size_t> render(const Engine& engine, const nb::tuple& jobs, bool tall_first,
+std::vector<size_t> render(const Engine& engine, const nb::tuple& jobs, HeightFirst height_first,
                            bool past_cache) {
   struct Group {
     Origin* origin;
@@ -89,7 +89,7 @@ std::vector<size_t> render(const Engine& engine, const nb::tuple& jobs, bool tal
     for (const nb::handle row : nb::cast<nb::tuple>(job[1])) {
       calls.push_back(call_of(nb::cast<nb::tuple>(row)));
     }
-    auto plan = plan_of(origin->size, calls, tall_first);
+    auto plan = plan_of(origin->size, calls, height_first);
     require(plan.has_value(), "a call's settings are out of range");
     const auto& given = nb::cast<const PixelFormat&>(job[2]);
     PixelFormat& format = formats.try_emplace(&given, given).first->second;

@@ -121,7 +121,9 @@ std::vector<Call> cropped_early(const std::vector<Call>& calls, const std::vecto
 // Takes calls into the last stage's crop where it can, and else into its program or a new stage.
 class StageList {
  public:
-  StageList(Size image, bool tall_first) : size_(image), tall_first_(tall_first) { begin_stage(); }
+  StageList(Size image, HeightFirst height_first) : size_(image), height_first_(height_first) {
+    begin_stage();
+  }
 
   void add(const Call& call) {
     if (call.is(Call::kTurn)) {
@@ -142,7 +144,7 @@ class StageList {
   bool is_window() { return last().calls.empty() && !last().is_resized(); }
 
   void begin_stage() {
-    stages_.push_back({{}, {Interpolation::kBilinear, true, tall_first_}, {}});
+    stages_.push_back({{}, {Interpolation::kBilinear, true, height_first_}, {}});
     upright_ = size_;
     set_window(whole(size_), 1);
   }
@@ -198,12 +200,12 @@ class StageList {
 
   std::vector<Stage> stages_;
   Size size_, upright_ = {};  // of the result so far, and of the last stage's turned input
-  bool tall_first_;
+  HeightFirst height_first_;
 };
 
 }  // namespace
 
-std::optional<Plan> plan_of(Size image, const std::vector<Call>& calls, bool tall_first) {
+std::optional<Plan> plan_of(Size image, const std::vector<Call>& calls, HeightFirst height_first) {
   if (!Program{}.fits(image)) return {};
   std::vector<Size> sizes = {image};
   for (const Call& call : calls) {
@@ -211,7 +213,7 @@ std::optional<Plan> plan_of(Size image, const std::vector<Call>& calls, bool tal
     if (!fits(call, size)) return {};
     sizes.push_back(size);
   }
-  StageList stages(image, tall_first);
+  StageList stages(image, height_first);
   for (const Call& call : cropped_early(calls, sizes)) stages.add(call);
   return stages.finished();
 }

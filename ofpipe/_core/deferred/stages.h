@@ -34,7 +34,7 @@ struct Plan {
   Size result;
 };
 
-// Nothing if a call does not fit its image. `tall_first` is as in Resampling.
-std::optional<Plan> plan_of(Size image, const std::vector<Call>& calls, bool tall_first);
+// Nothing if a call does not fit its image. `height_first` is as in Resampling.
+std::optional<Plan> plan_of(Size image, const std::vector<Call>& calls, HeightFirst height_first);
 
 }  // namespace ofpipe
