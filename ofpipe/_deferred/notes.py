@@ -16,7 +16,7 @@ from ofpipe._backends.pillow_resize import HEIGHT_FIRST
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import PerProcess
 from ofpipe._deferred.exits import exit_here
-from ofpipe._deferred.scope import Scope, current
+from ofpipe._deferred.scope import Scope, current, suspended
 from ofpipe._plan.programs import MOST_SIDE
 from ofpipe._sources.interface import SCAN_BYTES_PER_POINT
 
@@ -89,12 +89,9 @@ def render(jobs: Sequence[Job]) -> None:
     for failed in _engines().get().render(rows, _core.native.HeightFirst[HEIGHT_FIRST], past_cache):
         # The index has vouched for another file with this key.
         source, *rest = jobs[failed]
-        scope, current.scope = current.scope, None
-        try:
+        with suspended():
             plain = JpegImagePlugin.JpegImageFile(io.BytesIO(source.data))
             render([(Source.of_pixels(plain), *rest)])  # type: ignore[list-item]
-        finally:
-            current.scope = scope
 
 
 class Note:

@@ -16,6 +16,7 @@ from PIL import Image
 from ofpipe._deferred import pillow_calls as pillow
 from ofpipe._deferred import torchvision_calls as vision
 from ofpipe._deferred.images import MissingPixels
+from ofpipe._deferred.jpeg_headers import open_jpeg
 from ofpipe._deferred.scope import current
 from ofpipe._plan.programs import Kind
 
@@ -30,6 +31,7 @@ REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
     ("PIL.Image", "Image.__array_interface__"): pillow.array_interface,
     ("PIL.Image", "blend"): pillow.blend,
     ("PIL.ImageFile", "ImageFile.load"): pillow.load_file,
+    ("PIL.JpegImagePlugin", "JpegImageFile._open"): open_jpeg,
     ("PIL.ImageOps", "autocontrast"): pillow.autocontrast,
     ("PIL.ImageOps", "equalize"): pillow.equalize,
     ("PIL.ImageOps", "expand"): pillow.expand,

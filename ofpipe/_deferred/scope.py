@@ -3,7 +3,8 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -35,3 +36,13 @@ class _Current(threading.local):
 
 current = _Current()
 os.register_at_fork(after_in_child=lambda: setattr(current, "scope", None))
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Gives this thread plain Pillow for a while."""
+    outer, current.scope = current.scope, None
+    try:
+        yield
+    finally:
+        current.scope = outer

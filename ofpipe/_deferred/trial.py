@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
@@ -11,7 +11,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 from ofpipe import _core
 from ofpipe._backends.trial_image import trial_image
 from ofpipe._deferred.patches import patches
-from ofpipe._deferred.scope import Scope, current
+from ofpipe._deferred.scope import Scope, current, suspended
 
 _Probe = Callable[[Image.Image], list[Image.Image]]
 _FILTERS = [Image.Resampling[name] for name in ("NEAREST", "BILINEAR", "BICUBIC", "LANCZOS", "BOX")]
@@ -47,8 +47,7 @@ def verdict() -> Verdict:
         return Verdict(f"the native core is unavailable, because {_core.missing_reason}")
     if "_im" not in vars(Image.Image()):
         return Verdict("ofpipe does not know where this version of Pillow keeps its pixels")
-    outer, current.scope = current.scope, None
-    try:
+    with suspended():
         theirs = _results()
         patches.enter()
         try:
@@ -56,17 +55,17 @@ def verdict() -> Verdict:
             ours = _results()
         finally:
             patches.leave()
-    finally:
-        current.scope = outer
     different = frozenset(name for name in theirs if ours[name] != theirs[name])
     if "decode" in different:
         return Verdict("this Pillow's JPEG library gives other pixels than libjpeg-turbo")
     return Verdict(None, different)
 
 
-def _results() -> dict[str, list[bytes]]:
+def _results() -> dict[str, list[Any]]:
     photo = JpegImagePlugin.JpegImageFile(io.BytesIO(trial_image()))
-    results = {"decode": [photo.copy().tobytes()]}
+    opened = sorted((name, repr(value)) for name, value in vars(photo).items() if name != "fp")
+    results: dict[str, list[Any]] = {"PIL.JpegImagePlugin.JpegImageFile._open": opened}
+    results["decode"] = [photo.copy().tobytes()]
     part = photo.transform((80, 56), Image.Transform.EXTENT, (40, 30, 120, 86))
     for name, probe in _PROBES.items():
         # The enhancer that changes nothing starts the noting.

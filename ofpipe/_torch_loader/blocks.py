@@ -6,6 +6,8 @@ A block is a file without a name, so it needs no /dev/shm, and it goes with its 
 import os
 import socket
 import struct
+import threading
+import time
 import weakref
 from collections.abc import Sequence
 from functools import partial
@@ -30,6 +32,7 @@ _USED = slice(8, 16)  # the end of what it has written
 _FREE, _SENT, _RETIRED = 0, 1, 2
 _NOTICE = struct.Struct("<qqq")  # of a new block: its name and size
 _MOST_AT_ONCE = 64  # descriptors in one message
+_GRACE_SECONDS = 0.1  # a shorter pause between epochs is not idling
 
 _forks = [0]  # how many this process has made
 _inboxes: "weakref.WeakSet[Inbox]" = weakref.WeakSet()
@@ -143,13 +146,16 @@ class Inbox:
         self._channel = channel
         self.blocks: dict[BlockName, _ReceivedBlock] = {}
         self._largest_batch, self._is_idle = 0, False
+        self._ended: float | None = None  # when the epoch did
+        self._expects_more = False  # the last epoch began right after the one before
+        self._lock = threading.Lock()
         _inboxes.add(self)
 
     def lease(self, name: BlockName) -> Memory:
         """Gives a block's memory, which its worker may write again once that array has gone."""
         while name not in self.blocks:
             self._receive()
-        block, self._is_idle = self.blocks[name], False
+        block = self.blocks[name]
         lease = block.memory[:]
         block.written = max(block.written, int(lease[_USED].view(np.int64)[0]) - _HEADER)
         block.forks = _forks[0]
@@ -172,12 +178,32 @@ class Inbox:
     def note_batch(self, size: int) -> None:
         self._largest_batch = max(self._largest_batch, size)
 
-    def rest(self) -> None:
-        """Frees all but two batches' worth. No worker may have a task."""
-        self._is_idle = True
-        for name, block in list(self.blocks.items()):
-            if block.memory[_STATE] == _FREE and self._spare_bytes() > 2 * self._largest_batch:
-                self._retire(name, is_unseen=True)
+    def begin_epoch(self) -> None:
+        """Comes before any worker gets a task."""
+        with self._lock:
+            self._expects_more = time.monotonic() - (self._ended or 0) < _GRACE_SECONDS
+            self._ended, self._is_idle = None, False
+
+    def end_epoch(self) -> None:
+        """Comes when no worker has a task. A freed block costs more to fill again than a batch."""
+        if self._ended is None:
+            self._ended = time.monotonic()
+            if self._expects_more:
+                timer = threading.Timer(_GRACE_SECONDS, self._rest, [self._ended])
+                timer.daemon = False
+                timer.start()
+            else:
+                self._rest(self._ended)
+
+    def _rest(self, ended: float) -> None:
+        """Frees all but two batches' worth, unless another epoch has begun."""
+        with self._lock:
+            if self._ended != ended:
+                return
+            self._is_idle = True
+            for name, block in list(self.blocks.items()):
+                if block.memory[_STATE] == _FREE and self._spare_bytes() > 2 * self._largest_batch:
+                    self._retire(name, is_unseen=True)
 
     def _spare_bytes(self) -> int:
         blocks = list(self.blocks.values())

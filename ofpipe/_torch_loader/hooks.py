@@ -7,6 +7,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, dataloader
 
+from ofpipe._torch_loader.blocks import Inbox
 from ofpipe._torch_loader.fetching import Link
 from ofpipe._torch_loader.stats import DataLoaderStats
 
@@ -82,6 +83,7 @@ def patch_torch() -> None:
     iterator_class: Any = dataloader._BaseDataLoaderIter
     kinds: Any = dataloader._DatasetKind
     construct, advance = iterator_class.__init__, iterator_class.__next__
+    reset = iterator_class._reset
     create_fetcher = kinds.create_fetcher
 
     @wraps(construct)
@@ -93,15 +95,19 @@ def patch_torch() -> None:
             if hasattr(loader, "_before_workers_start"):
                 loader._before_workers_start(iterator, link)
 
+    @wraps(reset)
+    def begun(iterator: Any, *args: Any, **kwargs: Any) -> None:
+        if inbox := _inbox_of(iterator):
+            inbox.begin_epoch()
+        reset(iterator, *args, **kwargs)
+
     @wraps(advance)
     def advanced(iterator: Any) -> Any:
         try:
             return advance(iterator)
         finally:
-            collate = iterator._collate_fn
-            has_blocks = type(collate) is LinkedCollate and collate.link.inbox
-            if has_blocks and getattr(iterator, "_tasks_outstanding", None) == 0:
-                collate.link.inbox.rest()
+            if (inbox := _inbox_of(iterator)) and getattr(iterator, "_tasks_outstanding", 1) == 0:
+                inbox.end_epoch()
 
     @wraps(create_fetcher)
     def created(kind: int, dataset: Any, auto_collation: bool, collate_fn: Any, *rest: Any) -> Any:
@@ -113,7 +119,12 @@ def patch_torch() -> None:
         return _Fetcher(fetcher, collate_fn.link.fetcher(fetcher.fetch, is_stream, at_start))
 
     iterator_class.__init__, iterator_class.__next__ = constructed, advanced
-    kinds.create_fetcher = staticmethod(created)
+    iterator_class._reset, kinds.create_fetcher = begun, staticmethod(created)
+
+
+def _inbox_of(iterator: Any) -> Inbox | None:
+    collate = getattr(iterator, "_collate_fn", None)
+    return collate.link.inbox if type(collate) is LinkedCollate else None
 
 
 class _Fetcher:

@@ -1,0 +1,74 @@
+"""Opens a JPEG file from Pillow's own reading of an earlier header that says the same.
+
+Pillow parses a header in Python, which takes longer than the core needs for a small photo. The
+headers of a dataset mostly differ only in the size and in the Huffman tables, which Pillow skips.
+"""
+
+import io
+import marshal
+from functools import lru_cache
+from typing import Any
+
+from PIL import Image, JpegImagePlugin
+
+from ofpipe._deferred.scope import suspended
+
+_MOST_BYTES = 1024
+_HUFFMAN_TABLE, _SCAN = 0xC4, 0xDA
+_FRAMES = 0xC0, 0xC1, 0xC2
+# Reading these gives no warning, and nothing that depends on their place in the file: JFIF's and
+# Adobe's segments, quantization tables, the restart interval and comments.
+_PLAIN = {0xE0, 0xEE, 0xDB, 0xDD, 0xFE, _SCAN}
+
+
+def open_jpeg(self: Any) -> Any:
+    """Stands for `JpegImageFile._open`."""
+    file = self.fp
+    if type(file) not in (io.BufferedReader, io.BytesIO) or not file.seekable():
+        return NotImplemented
+    head = file.read(_MOST_BYTES)
+    common, size, end = _split(head)
+    if not (known := common and _as_pillow_reads(common)):
+        file.seek(-len(head), io.SEEK_CUR)
+        return NotImplemented
+    file.seek(end - len(head), io.SEEK_CUR)
+    attributes, tile = known
+    vars(self).update(marshal.loads(attributes))  # the quickest deep copy
+    self._size, self.tile = size, [type(tile)(tile[0], (0, 0, *size), *tile[2:])]
+    return None
+
+
+def _split(head: bytes) -> tuple[bytes, tuple[int, int], int]:
+    """Gives the header as for one pixel, the real size, and the header's length.
+
+    The first is empty unless the header is plain, and lies in `head` whole.
+    """
+    kept, size, end = [head[:2]], (0, 0), 2
+    while end + 9 <= len(head) and head[end] == 0xFF:
+        start, marker = end, head[end + 1]
+        end += 2 + (head[end + 2] << 8 | head[end + 3])
+        if marker in _PLAIN:
+            kept.append(head[start:end])
+            if marker == _SCAN and end <= len(head):
+                return b"".join(kept), size, end
+        elif marker in _FRAMES and end > start + 9:
+            size = head[start + 7] << 8 | head[start + 8], head[start + 5] << 8 | head[start + 6]
+            kept += head[start : start + 5], b"\0\1\0\1", head[start + 9 : end]
+        elif marker != _HUFFMAN_TABLE:
+            break
+    return b"", size, end
+
+
+@lru_cache(maxsize=512)
+def _as_pillow_reads(header: bytes) -> tuple[bytes, Any] | None:
+    """Gives the attributes that Pillow sets, and its tile. Its errors are left to the real file."""
+    image: Any = Image.Image.__new__(JpegImagePlugin.JpegImageFile)
+    image.fp, image.info = io.BytesIO(header), {}
+    try:
+        with suspended():
+            image._open()
+        attributes = vars(image)
+        (tile,), rest = attributes.pop("tile"), attributes.pop("fp").read()
+        return None if rest else (marshal.dumps(attributes), tile)
+    except Exception:
+        return None
