@@ -18,7 +18,7 @@ file(GLOB sources CONFIGURE_DEPENDS
 add_library(ofpipe_core STATIC ${sources})
 target_include_directories(ofpipe_core PUBLIC ${CORE})
 target_link_libraries(ofpipe_core PUBLIC Threads::Threads)
-# Fused multiply-adds would make the bytes depend on the processor.
+# Multiply-adds that the compiler fuses would make the bytes depend on the processor.
 set(options -ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${OFPIPE_WERROR}>:-Werror>)
 target_compile_options(ofpipe_core PUBLIC ${options})
 
@@ -39,7 +39,7 @@ check_cxx_symbol_exists(__x86_64__ "" OFPIPE_X86_64)
 check_cxx_symbol_exists(__aarch64__ "" OFPIPE_AARCH64)
 if(OFPIPE_X86_64)
   add_kernel_level(v128 16 -msse4.1)
-  add_kernel_level(avx2 32 -mavx2 -mbmi -mbmi2 -mf16c -mmovbe)
+  add_kernel_level(avx2 32 -mavx2 -mbmi -mbmi2 -mf16c -mfma -mmovbe)
   set_source_files_properties(${CORE}/kernels/kernels.cpp PROPERTIES COMPILE_DEFINITIONS OFPIPE_X86_64)
 elseif(OFPIPE_AARCH64)
   add_kernel_level(v128 16)

@@ -46,7 +46,10 @@ std::vector<const Kernels*> kernel_levels() {
   levels.push_back(&v128::kKernels);
   // Every processor with these also has F16C, MOVBE and SSE4.2, which not all compilers can ask
   // for.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return levels;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2") ||
+      !__builtin_cpu_supports("fma")) {
+    return levels;
+  }
   levels.push_back(&avx2::kKernels);
 #endif
   return levels;

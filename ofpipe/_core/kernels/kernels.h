@@ -37,7 +37,7 @@ struct RowValues {
 
   bool has_formula;
   Scaling scaling;
-  float mean[kPeriod], deviation[kPeriod];
+  float mean[kPeriod], deviation[kPeriod], inverse[kPeriod], inverse_rest[kPeriod];
   const float* tables[kPeriod];
 };
 

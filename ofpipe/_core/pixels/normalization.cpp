@@ -18,10 +18,19 @@ float stepped(double value, int steps) {
   return load<float>(&bits);
 }
 
+Formula formula_of(Scaling scaling, float mean, float deviation) {
+  const float inverse = 1 / deviation;
+  return {scaling, mean, deviation, inverse, static_cast<float>(1.0 / deviation - inverse)};
+}
+
+// With a division, and as kernels/vector/output.cpp does without one.
 bool gives(const Formula& formula, const float* values) {
-  for (int sample = 0; sample < 256; ++sample) {
-    const float value = formula(static_cast<float>(sample));
-    if (load<uint32_t>(&value) != load<uint32_t>(values + sample)) return false;
+  for (int i = 0; i < 256; ++i) {
+    const float sample = static_cast<float>(i), centred = formula.scaling(sample) - formula.mean;
+    const float fused = std::fma(centred, formula.inverse, centred * formula.inverse_rest);
+    for (const float value : {formula(sample), fused}) {
+      if (load<uint32_t>(&value) != load<uint32_t>(values + i)) return false;
+    }
   }
   return true;
 }
@@ -33,8 +42,8 @@ std::optional<Formula> formula_for(const float* values, Scaling scaling) {
     const float deviation = stepped(scaling(255.f) / range, i);
     for (int j = -kMostSteps; j <= kMostSteps; ++j) {
       const float mean = values[0] == 0 ? 0 : stepped(-double{values[0]} * deviation, j);
-      if (const Formula formula = {scaling, mean, deviation}; gives(formula, values))
-        return formula;
+      const Formula formula = formula_of(scaling, mean, deviation);
+      if (gives(formula, values)) return formula;
     }
   }
   return {};
@@ -64,8 +73,9 @@ RowValues row_values(const Normalization& normalization, int channel, bool inter
   values.scaling = normalization.formulas[0].scaling;
   for (int i = 0; i < RowValues::kPeriod; ++i) {
     const int c = interleaved ? i % 3 : channel;
-    values.mean[i] = normalization.formulas[c].mean;
-    values.deviation[i] = normalization.formulas[c].deviation;
+    const Formula& formula = normalization.formulas[c];
+    values.mean[i] = formula.mean, values.deviation[i] = formula.deviation;
+    values.inverse[i] = formula.inverse, values.inverse_rest[i] = formula.inverse_rest;
     values.tables[i] = normalization.table[c];
   }
   return values;

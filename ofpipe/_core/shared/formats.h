@@ -38,18 +38,14 @@ struct Scaling {
   }
 };
 
-// Each step rounds, as in torchvision. It takes single floats, or vectors of them.
-template <class Floats>
-[[gnu::always_inline]] inline Floats normalized(Floats samples, Scaling scaling, Floats mean,
-                                                Floats deviation) {
-  return (scaling(samples) - mean) / deviation;
-}
-
+// Each step rounds, as in torchvision.
 struct Formula {
   Scaling scaling;
   float mean, deviation;
+  // Their sum is 1 / deviation, so nearly that a fused multiply-add can stand in for the division.
+  float inverse, inverse_rest;
 
-  float operator()(float sample) const { return normalized(sample, scaling, mean, deviation); }
+  float operator()(float sample) const { return (scaling(sample) - mean) / deviation; }
 };
 
 // The value of each sample, by output channel. pixels/normalization.h makes it.

@@ -10,6 +10,8 @@ namespace ofpipe {
 // A word for each pixel, with red lowest, within a margin that repeats the edges.
 struct PackedImage {
   static constexpr int kMargin = 2;
+  // What pack_pixels puts in the spare byte. Above a sample, it makes the float 2^23 + sample.
+  static constexpr uint8_t kExponent = 0x4B;
 
   const uint32_t* pixels;  // the margin's corner
   int stride, width, height;
@@ -50,25 +52,18 @@ inline uint32_t nearest(const PackedImage& image, uint32_t fixed_x, uint32_t fix
   return x < image.width && y < image.height ? origin[y * image.stride + x] : fill;
 }
 
-// How far the curve through 2 or 4 taps has risen at a `fraction` past the last of their left
-// half. Results are cut to whole numbers, so each step has to round as Pillow's does. Its cubic for
-// warps has a = -1.
-template <class Doubles>
-[[gnu::always_inline]] inline Doubles rise(const Doubles (&taps)[2], Doubles fraction) {
-  return (taps[1] - taps[0]) * fraction;
+// The curve through 2 or 4 taps, at a `fraction` of the way between the middle two. Results are cut
+// to whole numbers, so each step has to round as Pillow's does. Its cubic for warps has a = -1.
+inline double curve(const double (&taps)[2], double fraction) {
+  return taps[0] + (taps[1] - taps[0]) * fraction;
 }
 
-template <class Doubles>
-[[gnu::always_inline]] inline Doubles rise(const Doubles (&taps)[4], Doubles fraction) {
-  const Doubles fall = taps[0] - taps[1];
-  const Doubles linear = taps[2] - taps[0], square = 2 * fall + taps[2] - taps[3];
-  const Doubles cube = taps[3] - (fall + taps[2]);
-  return fraction * (linear + fraction * (square + fraction * cube));
+inline double curve(const double (&taps)[4], double fraction) {
+  const double fall = taps[0] - taps[1];
+  const double linear = taps[2] - taps[0], square = 2 * fall + taps[2] - taps[3];
+  const double cube = taps[3] - (fall + taps[2]);
+  return taps[1] + fraction * (linear + fraction * (square + fraction * cube));
 }
-
-// The taps that lie before the one that `rise` starts from.
-template <int kTaps>
-constexpr int kLead = kTaps / 2 - 1;
 
 // At a place within the image; bilinear with 2 taps, and bicubic with 4.
 template <int kTaps>
@@ -77,7 +72,7 @@ template <int kTaps>
   const auto whole = [](double place) { return place < 0 ? -1 : static_cast<int>(place); };
   const int column = whole(x - 0.5), row = whole(y - 0.5);
   const double across = x - 0.5 - column, down = y - 0.5 - row;
-  constexpr int kShift = PackedImage::kMargin - kLead<kTaps>;
+  constexpr int kShift = PackedImage::kMargin + 1 - kTaps / 2;
   const uint32_t* const corner = image.pixels + (row + kShift) * image.stride + column + kShift;
   uint32_t pixel = 0;
   for (int shift = 0; shift < 24; shift += 8) {
@@ -85,9 +80,9 @@ template <int kTaps>
     for (int r = 0; r < kTaps; ++r) {
       double taps[kTaps];
       for (int t = 0; t < kTaps; ++t) taps[t] = corner[r * image.stride + t] >> shift & 255;
-      rows[r] = taps[kLead<kTaps>] + rise(taps, across);
+      rows[r] = curve(taps, across);
     }
-    pixel |= clipped(static_cast<int>(rows[kLead<kTaps>] + rise(rows, down))) << shift;
+    pixel |= clipped(static_cast<int>(curve(rows, down))) << shift;
   }
   return pixel;
 }

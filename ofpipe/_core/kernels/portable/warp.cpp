@@ -18,7 +18,9 @@ void interpolate(PackedImage image, Line line, int count, uint8_t* const* rgb) {
 
 void pack_pixels(const uint8_t* const* rgb, int count, uint32_t* out) {
   const uint8_t *red = rgb[0], *green = rgb[1], *blue = rgb[2];
-  for (int i = 0; i < count; ++i) out[i] = red[i] | green[i] << 8 | blue[i] << 16;
+  for (int i = 0; i < count; ++i) {
+    out[i] = red[i] | green[i] << 8 | blue[i] << 16 | PackedImage::kExponent << 24;
+  }
 }
 
 void warp_nearest(PackedImage image, FixedLine line, uint32_t fill, int count,

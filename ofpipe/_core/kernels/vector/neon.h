@@ -52,6 +52,9 @@ OFPIPE_INLINE U16 multiply_high(U16 a, U16 b) {
   return vuzp2q_u16(U16(vmull_u16(vget_low_u16(a), vget_low_u16(b))), U16(vmull_high_u16(a, b)));
 }
 
+constexpr bool kFuses = true;
+OFPIPE_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
+
 OFPIPE_INLINE I32 rounded(F32 values) { return vcvtnq_s32_f32(values); }
 
 OFPIPE_INLINE F64 floor(F64 values) { return vrndmq_f64(values); }
@@ -117,6 +120,8 @@ OFPIPE_INLINE U8 deal_quarters(U8 bytes) { return bytes; }
 OFPIPE_INLINE I32 truncated(F64 a, F64 b) {
   return vuzp1q_s32(I32(vcvtq_s64_f64(a)), I32(vcvtq_s64_f64(b)));
 }
+
+OFPIPE_INLINE F32 to_floats(F64 a, F64 b) { return vcvt_high_f32_f64(vcvt_f32_f64(a), b); }
 
 OFPIPE_INLINE U8 to_float16(F32 values) {
   return U8(vcombine_u16(vreinterpret_u16_f16(vcvt_f16_f32(values)), vdup_n_u16(0)));

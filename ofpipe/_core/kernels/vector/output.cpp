@@ -35,6 +35,24 @@ inline F32 floats_at(const float* in, int count) {
   return load<F32>(count < kInts ? std::memcpy(last, in, count * sizeof(float)) : in);
 }
 
+// A Formula in each lane, for the samples of a row from `phase` on.
+struct Formulas {
+  Scaling scaling;
+  F32 mean, deviation, inverse, inverse_rest;
+
+  Formulas(const RowValues& values, int phase)
+      : scaling(values.scaling),
+        mean(load<F32>(values.mean + phase)),
+        deviation(load<F32>(values.deviation + phase)),
+        inverse(load<F32>(values.inverse + phase)),
+        inverse_rest(load<F32>(values.inverse_rest + phase)) {}
+
+  F32 operator()(F32 samples) const {
+    const F32 centred = scaling(samples) - mean;
+    return kFuses ? multiply_add(centred, inverse, centred * inverse_rest) : centred / deviation;
+  }
+};
+
 // Calls `work(values_at)`. `values_at(in, count, phase)` reads only `count` samples.
 template <class Work>
 inline void with_values(const RowValues& values, Work work) {
@@ -46,9 +64,9 @@ inline void with_values(const RowValues& values, Work work) {
     };
   };
   if (values.has_formula) {
-    work(reading([&values, scaling = values.scaling](const uint8_t* in, int phase) {
-      return normalized(to_floats(load_ints(in)), scaling, load<F32>(values.mean + phase),
-                        load<F32>(values.deviation + phase));
+    const Formulas formulas[3] = {{values, 0}, {values, kInts}, {values, 2 * kInts}};
+    work(reading([&formulas](const uint8_t* in, int phase) {
+      return formulas[phase / kInts](to_floats(load_ints(in)));
     }));
   } else {
     work(reading([&values](const uint8_t* in, int phase) {
@@ -113,16 +131,17 @@ inline void stream_blend(const RowBlend blend, int count, const ChannelTarget* t
   with_pairs(blend.taps, [&](auto pairs) {
     for (int c = 0; c < channels; ++c) {
       const auto [start, row, out] = targets[c];
-      const Scaling scaling = row->scaling;
-      const F32 mean = all<F32>(row->mean[0]), deviation = all<F32>(row->deviation[0]);
+      const Formulas formulas(*row, 0);
+      // Both halves of the work are long chains, so each overlaps with the other's next turn.
+      U8 next = deal_quarters(blended(blend, pairs(), start));
       for (ptrdiff_t x = 0; x < count; x += kBytes) {
-        const U8 samples = deal_quarters(blended(blend, pairs(), start + x));
+        const U8 samples = next;
+        if (x + kBytes < count) next = deal_quarters(blended(blend, pairs(), start + x + kBytes));
         const I16 halves[2] = {widen_low(samples), widen_high(samples)};
 #pragma GCC unroll 4
         for (int i = 0; i < 4; ++i) {
           const I16 whole = i % 2 ? zip_high(halves[i / 2], I16{}) : zip_low(halves[i / 2], I16{});
-          stream<kSize * kInts>(out + (x + i * kInts) * kSize,
-                                convert(normalized(to_floats(whole), scaling, mean, deviation)));
+          stream<kSize * kInts>(out + (x + i * kInts) * kSize, convert(formulas(to_floats(whole))));
         }
       }
     }

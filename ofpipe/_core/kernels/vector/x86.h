@@ -47,6 +47,16 @@ OFPIPE_BINARY(U16, average, U16, U16, avg_epu16)
 OFPIPE_INLINE F32 min(F32 a, F32 b) { return OFPIPE_X86(min_ps)(a, b); }
 OFPIPE_INLINE F32 max(F32 a, F32 b) { return OFPIPE_X86(max_ps)(a, b); }
 
+// a * b + c. Only if kFuses is the product not rounded first, so bytes must not depend on that.
+constexpr bool kFuses = kBytes > 16;
+OFPIPE_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
+#if OFPIPE_VECTOR_BYTES == 16
+  return a * b + c;
+#else
+  return _mm256_fmadd_ps(a, b, c);
+#endif
+}
+
 // Ties go to even.
 OFPIPE_INLINE I32 rounded(F32 values) { return I32(OFPIPE_X86(cvtps_epi32)(values)); }
 
@@ -137,6 +147,7 @@ OFPIPE_INLINE void finish_streams() { _mm_sfence(); }
 // first/last_parts  those parts of two vectors; with one part, the first or the last vector
 // deal_quarters     undoes join_quarters
 // truncated         the whole numbers of one vector of doubles, then of the other
+// to_floats         the same, rounded to floats
 // to_float16        fills the first half of the vector
 #if OFPIPE_VECTOR_BYTES == 16
 
@@ -174,6 +185,10 @@ OFPIPE_INLINE U8 deal_quarters(U8 bytes) { return bytes; }
 
 OFPIPE_INLINE I32 truncated(F64 a, F64 b) {
   return I32(_mm_unpacklo_epi64(_mm_cvttpd_epi32(a), _mm_cvttpd_epi32(b)));
+}
+
+OFPIPE_INLINE F32 to_floats(F64 a, F64 b) {
+  return _mm_movelh_ps(_mm_cvtpd_ps(a), _mm_cvtpd_ps(b));
 }
 
 // As the one of shared/formats.h.
@@ -241,6 +256,10 @@ OFPIPE_INLINE U8 deal_quarters(U8 bytes) {
 
 OFPIPE_INLINE I32 truncated(F64 a, F64 b) {
   return I32(from_parts([&](int part) { return Part(_mm256_cvttpd_epi32(part ? b : a)); }));
+}
+
+OFPIPE_INLINE F32 to_floats(F64 a, F64 b) {
+  return F32(from_parts([&](int part) { return Part(_mm256_cvtpd_ps(part ? b : a)); }));
 }
 
 OFPIPE_INLINE U8 to_float16(F32 values) {
