@@ -37,8 +37,9 @@ def make(image: Image.Image, call: str | None = None) -> Any:
 
 def new_image(source: Source, calls: Calls, size: Size, mode: str, info: Info) -> Image.Image:
     image = Image.Image.__new__(Image.Image)
-    note = Note(source, calls, size, mode)
-    image.__dict__ = {**_BLANK, "_mode": mode, "_size": size, "info": info, "_note": note}
+    own = image.__dict__ = _BLANK.copy()
+    own["_mode"], own["_size"], own["info"] = mode, size, info
+    own["_note"] = Note(source, calls, size, mode)
     if scope := current.scope:
         scope.images.append(weakref.ref(image))
     return image
@@ -46,7 +47,11 @@ def new_image(source: Source, calls: Calls, size: Size, mode: str, info: Info) -
 
 def info_of(image: Image.Image) -> Info:
     """Copies the image's `info`, as Pillow does for an image that it makes of another."""
-    return {key: list(value) if type(value) is list else value for key, value in image.info.items()}
+    info = image.info.copy()
+    for key, value in info.items():
+        if type(value) is list:
+            info[key] = value[:]
+    return info
 
 
 def note_of(image: Any) -> Note | None:
@@ -90,8 +95,10 @@ def _take_file(image: Any) -> Note | None:
     is_whole = mode in CHANNELS and CHANNELS[mode] == image.layers and can_note(size)
     if not is_whole or not isinstance(file, io.IOBase) or file.closed:
         return None
+    length = file.seek(0, io.SEEK_END)  # so that a buffered file is copied only once
     file.seek(0)
-    if type(data := file.read()) is not bytes or not (source := Source.of_file(scope, data, size)):
+    data = file.read(length)
+    if type(data) is not bytes or not (source := Source.of_file(scope, data, size)):
         own["_is_doubtful"] = True
         return None
     note = own["_note"] = Note(source, (), size, mode)

@@ -5,9 +5,8 @@ headers of a dataset mostly differ only in the size and in the Huffman tables, w
 """
 
 import io
-import marshal
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image, JpegImagePlugin
 
@@ -21,6 +20,15 @@ _FRAMES = 0xC0, 0xC1, 0xC2
 _PLAIN = {0xE0, 0xEE, 0xDB, 0xDD, 0xFE, _SCAN}
 
 
+class _Reading(NamedTuple):
+    """The attributes that Pillow sets, by how deep a copy each needs, and its tile."""
+
+    constants: dict[str, Any]
+    containers: dict[str, Any]
+    quantization: dict[int, list[int]]
+    tile: Any
+
+
 def open_jpeg(self: Any) -> Any:
     """Stands for `JpegImageFile._open`."""
     file = self.fp
@@ -32,9 +40,12 @@ def open_jpeg(self: Any) -> Any:
         file.seek(-len(head), io.SEEK_CUR)
         return NotImplemented
     file.seek(end - len(head), io.SEEK_CUR)
-    attributes, tile = known
-    vars(self).update(marshal.loads(attributes))  # the quickest deep copy
-    self._size, self.tile = size, [type(tile)(tile[0], (0, 0, *size), *tile[2:])]
+    (constants, containers, tables, tile), own = known, self.__dict__
+    own.update(constants)
+    for name, container in containers.items():
+        own[name] = container.copy()
+    own["quantization"] = {number: table[:] for number, table in tables.items()}
+    own["_size"], own["tile"] = size, [type(tile)(tile[0], (0, 0, *size), *tile[2:])]
     return None
 
 
@@ -43,10 +54,12 @@ def _split(head: bytes) -> tuple[bytes, tuple[int, int], int]:
 
     The first is empty unless the header is plain, and lies in `head` whole.
     """
-    kept, size, end = [head[:2]], (0, 0), 2
-    while end + 9 <= len(head) and head[end] == 0xFF:
+    kept, size, end, last = [head[:2]], (0, 0), 2, len(head) - 9
+    while end <= last and head[end] == 0xFF:
         start, marker = end, head[end + 1]
-        end += 2 + (head[end + 2] << 8 | head[end + 3])
+        end += 2 + head[end + 2] * 256 + head[end + 3]
+        if marker == _HUFFMAN_TABLE and end >= start + 4:
+            continue
         if marker in _PLAIN:
             kept.append(head[start:end])
             if marker == _SCAN and end <= len(head):
@@ -54,21 +67,24 @@ def _split(head: bytes) -> tuple[bytes, tuple[int, int], int]:
         elif marker in _FRAMES and end > start + 9:
             size = head[start + 7] << 8 | head[start + 8], head[start + 5] << 8 | head[start + 6]
             kept += head[start : start + 5], b"\0\1\0\1", head[start + 9 : end]
-        elif marker != _HUFFMAN_TABLE:
+        else:
             break
     return b"", size, end
 
 
 @lru_cache(maxsize=512)
-def _as_pillow_reads(header: bytes) -> tuple[bytes, Any] | None:
-    """Gives the attributes that Pillow sets, and its tile. Its errors are left to the real file."""
+def _as_pillow_reads(header: bytes) -> _Reading | None:
+    """Gives None if Pillow raises, since that is left to the real file."""
     image: Any = Image.Image.__new__(JpegImagePlugin.JpegImageFile)
     image.fp, image.info = io.BytesIO(header), {}
     try:
         with suspended():
             image._open()
-        attributes = vars(image)
-        (tile,), rest = attributes.pop("tile"), attributes.pop("fp").read()
-        return None if rest else (marshal.dumps(attributes), tile)
+        own = vars(image)
+        (tile,), tables, rest = own.pop("tile"), own.pop("quantization"), own.pop("fp").read()
+        containers = {name: own.pop(name) for name in [*own] if type(own[name]) in (list, dict)}
+        for each in own, *containers.values():  # raises if a shallow copy would share something
+            hash(tuple(each.values() if type(each) is dict else each))
+        return None if rest else _Reading(own, containers, tables, tile)
     except Exception:
         return None

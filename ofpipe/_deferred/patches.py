@@ -52,22 +52,17 @@ REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
 }
 
 
-def _with_fallback(ours: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
-    def patched(*args: Any, **kwargs: Any) -> Any:
-        if current.scope is not None:
-            try:
-                if (result := ours(*args, **kwargs)) is not NotImplemented:
-                    return result
-            except TypeError as error:
-                if error.__traceback__ and error.__traceback__.tb_next:
-                    raise  # else ours only lacks some of these arguments
-        return original(*args, **kwargs)
-
-    return update_wrapper(patched, original)
-
-
-def _forward(*args: Any, _ofpipe: Any, **kwargs: Any) -> Any:
-    return _ofpipe(*args, **kwargs)
+def _patched(*args: Any, _ofpipe: Any, **kwargs: Any) -> Any:
+    """Is the body of every patch. It runs with the library's globals, so it can use none of ours."""
+    thread, ours, original = _ofpipe
+    if thread.scope is not None:
+        try:
+            if (result := ours(*args, **kwargs)) is not NotImplemented:
+                return result
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:
+                raise  # else ours only lacks some of these arguments
+    return original(*args, **kwargs)
 
 
 class _Patch:
@@ -97,7 +92,9 @@ def _patch_for(module: Any, path: str, ours: Callable[..., Any]) -> _Patch | Non
     if type(function) is not FunctionType or function.__globals__ is not vars(module):
         return None
     if outer:
-        patched = _with_fallback(ours, function)
+        patched = FunctionType(_patched.__code__, globals())
+        patched.__kwdefaults__ = {"_ofpipe": (current, ours, function)}
+        update_wrapper(patched, function)
         return _Patch(owner, {name: patched if function is found else property(patched)})
     if function.__closure__:
         return None
@@ -105,9 +102,9 @@ def _patch_for(module: Any, path: str, ours: Callable[..., Any]) -> _Patch | Non
     # its body changes.
     original = FunctionType(function.__code__, vars(module), name, function.__defaults__)
     original.__kwdefaults__ = function.__kwdefaults__
-    defaults = (function.__kwdefaults__ or {}) | {"_ofpipe": _with_fallback(ours, original)}
+    defaults = (function.__kwdefaults__ or {}) | {"_ofpipe": (current, ours, original)}
     members = {**vars(function), "__wrapped__": original}  # so that its source is still found
-    values = {"__kwdefaults__": defaults, "__dict__": members, "__code__": _forward.__code__}
+    values = {"__kwdefaults__": defaults, "__dict__": members, "__code__": _patched.__code__}
     return _Patch(function, values)
 
 

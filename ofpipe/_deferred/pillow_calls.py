@@ -4,6 +4,7 @@ Each takes only the plain forms of its arguments. For any other it gives NotImpl
 Pillow's own code runs, and raises what it raises.
 """
 
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -23,23 +24,27 @@ from ofpipe._plan.programs import MOST_BLUR, MOST_SIDE, WARP_INTERPOLATIONS, Kin
 
 GRAY = (Kind.SATURATION.value, 0)
 REFRAME = Kind.REFRAME.value
+_NEAREST, _BICUBIC = Image.Resampling.NEAREST, Image.Resampling.BICUBIC
 _RESIZINGS = {Image.Resampling[name.upper()]: n for n, name in enumerate(INTERPOLATIONS)}
 _WARPINGS = {Image.Resampling[name.upper()]: n for n, name in enumerate(WARP_INTERPOLATIONS)}
 _TURNS = {0: 2, 1: 4, 2: 8, 3: 3, 4: 6, 5: 5, 6: 7}  # from Image.Transpose to EXIF's numbers
 _ENHANCERS = Kind.BRIGHTNESS, Kind.CONTRAST, Kind.SATURATION, Kind.SHARPNESS
-_WHOLE = int, np.integer
+_ROW = tuple, list
+_ALL_WHOLE = repeat((int, np.integer))
 _REAL = int, float, np.integer, np.floating
 _FAR = 1e6  # no image reaches so far
 
 
 def are_whole(values: Any, count: int) -> bool:
-    is_row = isinstance(values, tuple | list) and len(values) == count
-    return is_row and all([isinstance(value, _WHOLE) for value in values])
+    if not isinstance(values, _ROW) or len(values) != count:
+        return False
+    return all(map(isinstance, values, _ALL_WHOLE))
 
 
 def are_real(values: Any, count: int) -> bool:
-    is_row = isinstance(values, tuple | list) and len(values) == count
-    return is_row and all([isinstance(value, _REAL) and -_FAR < value < _FAR for value in values])
+    if not isinstance(values, _ROW) or len(values) != count:
+        return False
+    return all([isinstance(value, _REAL) and -_FAR < value < _FAR for value in values])
 
 
 def after(note: Note, call: Call, info: dict[Any, Any], size: Size | None = None) -> Image.Image:
@@ -108,23 +113,23 @@ def convert(self: Image.Image, mode: Any = None) -> Any:
 def crop(self: Image.Image, box: Any = None) -> Any:
     if box is None:
         return copy(self)
-    if not are_real(box, 4) or not (note := note_of(self)):
+    if not (are_whole(box, 4) or are_real(box, 4)) or not (note := note_of(self)):
         return NotImplemented
-    left, top, right, bottom = [int(round(value)) for value in box]  # noqa: RUF046
+    left, top, right, bottom = map(int, map(round, box))
     return reframed(note, (left, top, right, bottom), 0, 0, info_of(self))
 
 
 def resize(
     self: Image.Image, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None
 ) -> Any:
-    resample = Image.Resampling.BICUBIC if resample is None else resample
+    resample = _BICUBIC if resample is None else resample
     is_plain = isinstance(resample, int) and resample in _RESIZINGS and are_whole(size, 2)
     if not is_plain or box is not None or reducing_gap is not None or not can_note(size):
         return NotImplemented
     size = int(size[0]), int(size[1])
     if size == self.size:
         return copy(self)
-    note = note_of(self) if resample == Image.Resampling.NEAREST else note_or_copy(self)
+    note = note_of(self) if resample == _NEAREST else note_or_copy(self)
     if not note:
         return NotImplemented
     return after(note, (RESIZE, *size, _RESIZINGS[resample]), info_of(self), size)
@@ -150,7 +155,7 @@ def transform(
     is_plain = isinstance(resample, int) and resample in _WARPINGS and are_whole(size, 2)
     if not is_affine or not is_plain or tuple(size) != self.size:
         return NotImplemented
-    note = note_of(self) if resample == Image.Resampling.NEAREST else note_or_copy(self)
+    note = note_of(self) if resample == _NEAREST else note_or_copy(self)
     if not note or note.size != tuple(size) or (color := _fill(fillcolor, note.mode)) is None:
         return NotImplemented
     return after(note, (Kind.WARP, *map(float, data), _WARPINGS[resample], color), info_of(self))

@@ -13,6 +13,8 @@ from ofpipe._deferred.levels import Levels
 from ofpipe._deferred.notes import Calls, Job, Source, render
 from ofpipe._deferred.scope import Allocate, Scope, current
 
+_CPU = torch.device("cpu")
+
 
 class Item(NamedTuple):
     """One image of a tensor."""
@@ -34,13 +36,12 @@ class Content:
         self.made: torch.Tensor | None = None
 
     def strides(self) -> tuple[int, ...]:
-        *lead, channels, height, width = self.shape
+        shape = self.shape
         if self.channels_last:
-            return 1, width * channels, channels
-        strides = channels * height * width, height * width, width, 1
-        for length in lead[:0:-1]:
-            strides = length * strides[0], *strides  # type: ignore[assignment]
-        return strides if lead else strides[1:]
+            return 1, shape[2] * shape[0], shape[0]
+        if len(shape) == 3:
+            return shape[1] * shape[2], shape[2], 1
+        return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
     def new_tensor(self, allocate: Allocate | None = None) -> torch.Tensor:
         """Gives memory in this layout."""
@@ -159,7 +160,7 @@ def _class_for(plain: Any) -> Any:
 
 def new_tensor(content: Content, plain: type[torch.Tensor] = torch.Tensor) -> Any:
     tensor: Any = torch.Tensor._make_wrapper_subclass(
-        _class_for(plain), content.shape, content.strides(), dtype=content.dtype, device="cpu"
+        _class_for(plain), content.shape, content.strides(), dtype=content.dtype, device=_CPU
     )
     tensor._content, tensor._reference = content, [weakref.ref(tensor)]
     if scope := current.scope:

@@ -3,6 +3,7 @@
 They have the libraries' names for the arguments, and give NotImplemented as Pillow's calls do.
 """
 
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -14,6 +15,8 @@ from ofpipe._deferred.pillow_calls import GRAY, after, are_real, are_whole, refr
 from ofpipe._deferred.scope import current
 from ofpipe._deferred.tensors import Content, Item, content_of, new_tensor
 from ofpipe._plan.programs import MOST_BLUR, PADDINGS, Kind
+
+_ALL_NUMBERS = repeat((int, float))
 
 
 def tensor_of(note: Note | None, divided: bool, channels_last: bool) -> Any:
@@ -50,7 +53,7 @@ def normalize(tensor: Any, mean: Any, std: Any, inplace: bool = False) -> Any:
 
 def _by_channel(values: Any) -> Any:
     if type(values) in (list, tuple):
-        return tuple(values) if all([isinstance(each, int | float) for each in values]) else None
+        return tuple(values) if all(map(isinstance, values, _ALL_NUMBERS)) else None
     return levels.constant(values)
 
 

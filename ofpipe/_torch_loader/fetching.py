@@ -6,7 +6,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+from weakref import WeakValueDictionary
 
 import torch
 
@@ -20,6 +21,7 @@ from ofpipe._sources.content_index import ContentIndex
 from ofpipe._sources.index_folder import chosen_folder
 from ofpipe._torch_loader import blocks
 from ofpipe._torch_loader.generators import GlobalStates
+from ofpipe._torch_loader.heap import Heap
 from ofpipe._torch_loader.parcels import Call, packed
 from ofpipe._torch_loader.stats import DataLoaderStats
 
@@ -68,7 +70,7 @@ class Link:
     """
 
     _numbers = count()
-    _by_number: "weakref.WeakValueDictionary[int, Link]" = weakref.WeakValueDictionary()
+    _by_number: ClassVar[WeakValueDictionary[int, "Link"]] = WeakValueDictionary()
 
     def __init__(self, stats: DataLoaderStats, has_workers: bool) -> None:
         self.stats, self._has_workers = stats, has_workers
@@ -94,6 +96,10 @@ class Link:
     @cached_property
     def _pool(self) -> BufferPool:
         return BufferPool(_POOLED_BUFFERS)
+
+    @cached_property
+    def _heap(self) -> Heap:
+        return Heap()
 
     @cached_property
     def _outbox(self) -> blocks.Outbox | None:
@@ -130,7 +136,8 @@ class Link:
         if self._verdict.obstacle:
             return fetch(indices)
         if self._has_workers:
-            return self._in_worker(fetch, indices, is_stream)
+            with self._heap:
+                return self._in_worker(fetch, indices, is_stream)
         self._without_images += 1
         if self._without_images > 2 and self._without_images % _LOOKING_PERIOD:
             self.stats.batches += 1
