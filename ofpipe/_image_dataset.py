@@ -12,7 +12,7 @@ from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.pillow import PillowBackend
 from ofpipe._base import checks
 from ofpipe._deferred.files import deferred_file
-from ofpipe._deferred.scope import current
+from ofpipe._deferred.scope import current, suspended
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
@@ -132,7 +132,8 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         label, image = self._label(record), self._deferred(record)
         if image is None:
             file = images_of_records([record], self._image_key)
-            batch = load_batch(self._runtime, self._spec, file, np.arange(1)).or_raise()
+            with suspended():
+                batch = load_batch(self._runtime, self._spec, file, np.arange(1)).or_raise()
             (pixels,) = batch.outputs[0].ragged()
             image = pixels if self._as_tensor else Image.fromarray(pixels.numpy())
         return (

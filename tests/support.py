@@ -135,7 +135,7 @@ def expected_crop(data, window, flip, size, method=Image.Resampling.BILINEAR):
     return pixels.flip(2) if flip else pixels
 
 
-def assert_close_levels(actual, expected, most=2, mean=0.3):
+def assert_close_levels(actual, expected, most=0, mean=0.3):
     assert actual.shape == expected.shape
     difference = (actual.float() - expected.float()).abs()
     assert difference.max() <= most
@@ -184,7 +184,7 @@ def assert_like_pillow(actual, expected, backend):
     if backend == "dali":
         assert_close_levels(actual, expected, most=60, mean=2)
         actual, expected = actual[..., 3:-3, 3:-3], expected[..., 3:-3, 3:-3]
-    assert_close_levels(actual, expected, mean=0.4 if backend == "dali" else 0.3)
+    assert_close_levels(actual, expected, most=2 * (backend == "dali"), mean=0.4)
 
 
 def checked_images(files):

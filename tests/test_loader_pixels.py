@@ -43,7 +43,7 @@ def test_training_pixels_and_labels(data, images, backend, interpolation, size):
     )
     for pixels, label, number, window, flip in samples(loader):
         expected = expected_crop(images[number], window, flip, size, METHODS[interpolation])
-        assert_close_levels(pixels, expected, most=0 if interpolation == "nearest" else 2)
+        assert_close_levels(pixels, expected)
         assert label == label_of(number)
 
 
@@ -111,7 +111,7 @@ def test_every_orientation_at_every_scale(tmp_path, kernels, interpolation, size
     for pixels, _, number, window, flip in samples(loader):
         upright = encode(ImageOps.exif_transpose(pillow_image(files[number])), "BMP")
         expected = expected_crop(upright, window, flip, size, METHODS[interpolation])
-        assert_close_levels(pixels, expected, most=0 if interpolation == "nearest" else 2)
+        assert_close_levels(pixels, expected)
 
 
 def test_every_orientation_flipped_without_resizing(tmp_path, kernels):

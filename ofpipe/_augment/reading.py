@@ -1,6 +1,6 @@
 """From what a user passes as `augment` to our steps. It imports neither torchvision nor timm."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -30,13 +30,6 @@ def read(given: Any) -> Step:
     if isinstance(step, Container):
         return replace(step, transforms=[read(each) for each in step.transforms])
     return step
-
-
-def all_steps(step: Step) -> Iterator[Step]:
-    """Of what `read` gave: itself, and all within it."""
-    yield step
-    for each in step.transforms if isinstance(step, Container) else ():
-        yield from all_steps(each)
 
 
 def _read_one(given: Any) -> Step:

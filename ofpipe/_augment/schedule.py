@@ -51,14 +51,8 @@ class Schedule:
     def programs(self, positions: Integers) -> list[Programs]:
         """For each copy."""
         with self._lock:
-            rows, programs = self._find(positions) or self._draw(positions, self._course)
+            rows, programs = self._find(positions) or self._draw(positions)
         return [programs.take(rows * self._count + copy) for copy in range(self._count)]
-
-    def prepare(self, positions: Integers, course: Course) -> None:
-        """For one who learns the course on the way, or will ask for these in several parts."""
-        with self._lock:
-            if not self._find(positions):
-                self._draw(positions, course)
 
     def _find(self, positions: Integers) -> tuple[Integers, Programs] | None:
         for drawn, programs in self._stretches:
@@ -67,7 +61,8 @@ class Schedule:
                 return rows, programs
         return None
 
-    def _draw(self, positions: Integers, course: Course) -> tuple[Integers, Programs]:
+    def _draw(self, positions: Integers) -> tuple[Integers, Programs]:
+        course = self._course
         # The first batch should come soon, and may be the only one.
         more = _DRAWN_AT_ONCE // self._count // (1 if self._stretches else 8)
         runs, within = np.divmod(np.arange(len(positions), len(positions) + more), course.run)

@@ -52,7 +52,6 @@ class PixelFormat:
     table_bytes: bytes = field(default=_LEVELS.tobytes() * 3, repr=False)
     # Every channel holds Pillow's convert("L") of the RGB image. Else GRAY is a JPEG's own luma.
     gray_from_rgb: bool = False
-    clips_16_bit: bool = False  # as Pillow's convert("RGB") does; else the high byte is kept
 
     @property
     def channels(self) -> int:

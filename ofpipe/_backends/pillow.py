@@ -22,7 +22,6 @@ class PillowBackend(Backend):
     def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
         from_rgb = any(output.format.gray_from_rgb for output in outputs)
         gray = any(output.format.color == "GRAY" for output in outputs) and not from_rgb
-        clips = any(output.format.clips_16_bit for output in outputs)
 
         def work(i: int) -> None:
             image, row = samples.encoded_image(i), int(samples.row[i])
@@ -31,7 +30,7 @@ class PillowBackend(Backend):
                 # Without outputs the images are being checked.
                 if not outputs and (cause := why_blank(loaded, image.data)):
                     samples.blank[i] = cause
-                decoded = pillow_files.in_8_bits(loaded, gray, clips)
+                decoded = pillow_files.in_8_bits(loaded, gray)
                 if decoded.size != (image.width, image.height):
                     expected = f"{image.width} x {image.height}"
                     raise BadImageError(f"corrupt: the image is not {expected}, as its header says")

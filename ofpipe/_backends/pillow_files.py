@@ -57,9 +57,9 @@ def load(data: Buffer, gray: bool = False, is_checked: bool = False) -> Image.Im
         return _decode_jpeg(data, gray)
 
 
-def in_8_bits(image: Image.Image, gray: bool, clips_16_bit: bool = False) -> Image.Image:
+def in_8_bits(image: Image.Image, gray: bool) -> Image.Image:
     with explained(b""):
-        if is_16_bit_gray(image) and not clips_16_bit:
+        if is_16_bit_gray(image):
             return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # convert() clips
         if image.mode == "L" or (image.mode == "RGB" and not gray):
             return image

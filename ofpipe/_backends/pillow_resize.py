@@ -97,7 +97,7 @@ def _weights_at(places: NDArray[np.float64], interpolation: str) -> NDArray[np.f
     if interpolation == "box":
         return np.where((places > -0.5) & (places <= 0.5), 1.0, 0.0)
     if interpolation == "bilinear":
-        return np.maximum(1 - distances, 0)
+        return np.where(distances < 1, 1 - distances, 0)
     if interpolation == "bicubic":
         return np.where(distances < 2, _cubic(distances, -0.5), 0)
     return np.array([_sinc(x) * _sinc(x / 3) if -3 <= x < 3 else 0.0 for x in places.tolist()])

@@ -4,6 +4,7 @@ That is one global for all threads, so setting it back even for a moment would b
 own loading. Instead Pillow's function runs with a copy of its globals.
 """
 
+import inspect
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -23,7 +24,7 @@ def load_strictly(image: ImageFile.ImageFile) -> None:
     # The `load` of these only leads to the common one, which has the original globals.
     is_plain_tiff = image.format == "TIFF" and not getattr(image, "use_load_libtiff", False)
     owner = ImageFile.ImageFile if is_plain_tiff or image.format == "JPEG2000" else type(image)
-    load: Any = owner.load
+    load: Any = inspect.unwrap(owner.load)  # a DataLoader may be making a batch
     names = load.__globals__ | _STRICT
     if names.get("ImageFile") is ImageFile:  # a plugin that looks at the setting itself
         names["ImageFile"] = SimpleNamespace(**vars(ImageFile) | _STRICT)

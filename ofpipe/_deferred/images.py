@@ -12,6 +12,7 @@ from ofpipe._deferred.scope import Scope, current
 
 _JPEG_TYPES = JpegImagePlugin.JpegImageFile, MpoImagePlugin.MpoImageFile
 _BLANK = {name: value for name, value in vars(Image.Image()).items() if name != "_im"}
+_PIXELS = type(Image.new("L", (1, 1)).im)
 Info = dict[Any, Any]
 
 
@@ -59,18 +60,20 @@ def note_of(image: Any) -> Note | None:
     if not isinstance(image, Image.Image):
         return None
     own = image.__dict__
-    if "_im" in own:
-        return _take_file(image) if own["_im"] is None and type(image) in _JPEG_TYPES else None
-    note: Note | None = own.get("_note")
+    if "_im" not in own:
+        note: Note | None = own.get("_note")
+    else:
+        note = _take_file(image) if own["_im"] is None and type(image) in _JPEG_TYPES else None
+    if not note or note.made is not None:
+        return None
     # putpalette changes the mode, and transparency makes conversions differ.
-    if (
-        note
-        and note.made is None
-        and note.mode == own["_mode"]
-        and "transparency" not in image.info
-    ):
-        return note
-    return None
+    return note if note.mode == own["_mode"] and "transparency" not in image.info else None
+
+
+def is_loaded(image: Any) -> bool:
+    """Tells whether an image has a note or pixels, so that reading it cannot fail."""
+    own = vars(image) if isinstance(image, Image.Image) else {}
+    return type(own["_im"]) is _PIXELS if "_im" in own else "_note" in own
 
 
 def note_or_copy(image: Any) -> Note | None:
@@ -97,7 +100,7 @@ def _take_file(image: Any) -> Note | None:
         return None
     length = file.seek(0, io.SEEK_END)  # so that a buffered file is copied only once
     file.seek(0)
-    data = file.read(length)
+    data = image.fp.read(length)
     if type(data) is not bytes or not (source := Source.of_file(scope, data, size)):
         own["_is_doubtful"] = True
         return None

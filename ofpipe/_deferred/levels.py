@@ -1,4 +1,4 @@
-"""Levels: the value that each of a channel's 256 samples has become, as torch itself computes it."""
+"""Levels: the value that each of a channel's 256 samples has become, as torch computes it."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -8,23 +8,25 @@ import torch
 
 from ofpipe import _core
 
-_ELEMENTS = {
-    getattr(torch, name): name for name in ("uint8", "float32", "float16", "bfloat16")
-}  # by dtype
+_ELEMENTS = {getattr(torch, name): name for name in ("uint8", "float32", "float16", "bfloat16")}
 
 
 class Levels:
-    """A tensor of the shape (channels, 1, 256), which is never changed."""
+    """A small image with each sample once in each channel, which is never changed.
+
+    It goes through the same functions as the real image, and so tells that one's layout too.
+    """
 
     def __init__(self, values: torch.Tensor) -> None:
         self.values, self.dtype = values, values.dtype
+        self.channels_last = values.stride(0) == 1
 
     @cached_property
     def formats(self) -> tuple["_core.native.PixelFormat", ...]:
         """The core's, with the channels first and with the channels last."""
         native, is_gray = _core.native, len(self.values) == 1
         color, element = native.Color["GRAY" if is_gray else "RGB"], _ELEMENTS[self.dtype]
-        table = self.values.float().expand(3, 1, 256).reshape(3, 256).contiguous().numpy()
+        table = self.values.float().expand(3, 16, 16).reshape(3, 256).contiguous().numpy()
         return tuple(
             native.PixelFormat(color, native.Element[element], is_last, table, False)
             for is_last in (False, True)
@@ -32,9 +34,12 @@ class Levels:
 
 
 @lru_cache
-def samples(channels: int) -> Levels:
+def samples(channels: int, channels_last: bool) -> Levels:
     with torch.inference_mode(False):
-        return Levels(torch.arange(256, dtype=torch.uint8, device="cpu").repeat(channels, 1, 1))
+        plane = torch.arange(256, dtype=torch.uint8, device="cpu").view(16, 16)
+        if channels_last:
+            return Levels(plane[..., None].repeat(1, 1, channels).permute(2, 0, 1))
+        return Levels(plane.repeat(channels, 1, 1))
 
 
 class _Small(NamedTuple):
@@ -72,7 +77,11 @@ def after(levels: Levels, function: Callable[..., Any], *constants: Any) -> Leve
         values = function(levels.values.clone(), *operands)
     except (RuntimeError, TypeError, ValueError, OverflowError):
         return None
-    is_float = values.dtype in _ELEMENTS and values.dtype != torch.uint8
-    if is_float and values.shape == levels.values.shape and values.isfinite().all():
-        return Levels(values)
-    return None
+    if values.dtype not in _ELEMENTS or values.shape != levels.values.shape:
+        return None
+    channels = len(values)
+    if values.stride() not in ((256, 16, 1), (1, 16 * channels, channels)):
+        return None
+    if values.dtype == torch.uint8:  # the core writes bytes as they are
+        return Levels(values) if values.equal(samples(channels, False).values) else None
+    return Levels(values) if values.isfinite().all() else None

@@ -60,7 +60,8 @@ class Source:
     def of_file(cls, scope: Scope, data: bytes, size: Size) -> "Source | None":
         """Gives None for a file that Pillow must judge."""
         engine = _engines().get()
-        index = scope.index if len(data) >= _LEAST_INDEXED else None
+        index = scope.index if len(data) >= _LEAST_INDEXED and not scope.has_saved else None
+        scope.has_saved = False
         key = engine.content_key(data) if index else b""
         if (points := index.find(key) if index else None) is None:
             if (points := engine.checked_points(data, SCAN_BYTES_PER_POINT, scan_limit())) is None:
@@ -84,7 +85,7 @@ class Source:
 
 def render(jobs: Sequence[Job]) -> None:
     """Fills the memory of each job. Those with one source share its decoding."""
-    rows = tuple([(source.origin, *rest) for source, *rest in jobs])
+    rows: Any = tuple([(source.origin, *rest) for source, *rest in jobs])
     past_cache = sum([job[4] for job in jobs]) > _MOST_CACHED
     for failed in _engines().get().render(rows, _core.native.HeightFirst[HEIGHT_FIRST], past_cache):
         # The index has vouched for another file with this key.

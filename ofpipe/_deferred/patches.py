@@ -22,7 +22,7 @@ from ofpipe._plan.programs import Kind
 
 _V1, _V2 = "torchvision.transforms", "torchvision.transforms.v2.functional"
 _ENHANCERS = {"Brightness": "BRIGHTNESS", "Contrast": "CONTRAST", "Color": "SATURATION"}
-_METHODS = "load copy convert crop resize transpose transform point filter"
+_METHODS = "load save copy convert crop resize transpose transform point filter"
 
 # By module and name.
 REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
@@ -53,7 +53,7 @@ REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
 
 
 def _patched(*args: Any, _ofpipe: Any, **kwargs: Any) -> Any:
-    """Is the body of every patch. It runs with the library's globals, so it can use none of ours."""
+    """Is the body of every patch. It runs with the library's globals, and so uses none."""
     thread, ours, original = _ofpipe
     if thread.scope is not None:
         try:

@@ -14,6 +14,7 @@ from ofpipe._backends.formats import INTERPOLATIONS
 from ofpipe._deferred.images import (
     count_file_of_pillows,
     info_of,
+    is_loaded,
     new_image,
     note_of,
     note_or_copy,
@@ -44,7 +45,7 @@ def are_whole(values: Any, count: int) -> bool:
 def are_real(values: Any, count: int) -> bool:
     if not isinstance(values, _ROW) or len(values) != count:
         return False
-    return all([isinstance(value, _REAL) and -_FAR < value < _FAR for value in values])
+    return all(isinstance(value, _REAL) and -_FAR < value < _FAR for value in values)
 
 
 def after(note: Note, call: Call, info: dict[Any, Any], size: Size | None = None) -> Image.Image:
@@ -64,6 +65,8 @@ def reframed(note: Note, box: tuple[int, int, int, int], padding: int, fill: int
 
 def _fill(color: Any, mode: str) -> int | None:
     """Gives a colour as a program has it."""
+    if mode not in CHANNELS:
+        return None
     color = ImageColor.getcolor(color, mode) if isinstance(color, str) else color
     if color is None or (type(color) is int and color == 0):
         return 0
@@ -85,6 +88,13 @@ def load_file(self: Any) -> Any:
         return note or NotImplemented
     if scope := current.scope:
         count_file_of_pillows(scope, self)
+    return NotImplemented
+
+
+def save(self: Any, *args: Any, **kwargs: Any) -> Any:
+    """Keeps the files of an augmentation that compresses out of the index."""
+    if scope := current.scope:
+        scope.has_saved = True
     return NotImplemented
 
 
@@ -155,10 +165,13 @@ def transform(
     is_plain = isinstance(resample, int) and resample in _WARPINGS and are_whole(size, 2)
     if not is_affine or not is_plain or tuple(size) != self.size:
         return NotImplemented
-    note = note_of(self) if resample == _NEAREST else note_or_copy(self)
-    if not note or note.size != tuple(size) or (color := _fill(fillcolor, note.mode)) is None:
+    if (color := _fill(fillcolor, self.mode)) is None:
         return NotImplemented
-    return after(note, (Kind.WARP, *map(float, data), _WARPINGS[resample], color), info_of(self))
+    info = info_of(self)  # before loading adds to it
+    note = note_of(self) if resample == _NEAREST else note_or_copy(self)
+    if not note or note.size != tuple(size):
+        return NotImplemented
+    return after(note, (Kind.WARP, *map(float, data), _WARPINGS[resample], color), info)
 
 
 def point(self: Image.Image, lut: Any, mode: Any = None) -> Any:
@@ -172,15 +185,15 @@ def point(self: Image.Image, lut: Any, mode: Any = None) -> Any:
     try:
         table = bytes(lut)
     except (TypeError, ValueError):  # Pillow rounds and clips
-        if not all([isinstance(level, _REAL) and abs(level) < _FAR for level in lut]):
+        if not all(isinstance(level, _REAL) and abs(level) < _FAR for level in lut):
             return NotImplemented
         table = bytes([min(max(round(level), 0), 255) for level in lut])
     return after(note, (TABLE, table * (3 // channels)), info_of(self))
 
 
 def filter(self: Image.Image, filter: Any) -> Any:
-    radius = filter.radius if type(filter) is ImageFilter.GaussianBlur else None
-    is_blur = isinstance(radius, int | float) and 0 < radius <= MOST_BLUR
+    radius: Any = filter.radius if type(filter) is ImageFilter.GaussianBlur else None
+    is_blur = isinstance(radius, (int, float)) and 0 < radius <= MOST_BLUR
     if not is_blur or not (note := note_or_copy(self)):
         return NotImplemented
     return after(note, (Kind.BOX_BLUR, radius), info_of(self))
@@ -189,7 +202,9 @@ def filter(self: Image.Image, filter: Any) -> Any:
 def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
     widths = border * (4 // len(border)) if type(border) is tuple and border else (border,) * 4
     is_plain = are_whole(widths, 4) and (type(border) is not tuple or len(border) > 1)
-    if not is_plain or not (note := note_of(image)) or (color := _fill(fill, note.mode)) is None:
+    if not is_plain or (color := _fill(fill, getattr(image, "mode", ""))) is None:
+        return NotImplemented
+    if not (note := note_of(image)):
         return NotImplemented
     (left, top, right, bottom), (width, height) = map(int, widths), note.size
     return reframed(note, (-left, -top, width + right, height + bottom), 0, color, {})
@@ -207,20 +222,23 @@ def equalize(image: Image.Image) -> Any:
 
 def start_enhancer(kind: Kind, self: Any, image: Image.Image) -> Any:
     """An enhancer blends the image with a degenerate one, which is the result of the factor 0."""
-    if not (note := note_or_copy(image)):
+    would_load_early = kind == Kind.BRIGHTNESS and not is_loaded(image)
+    is_own_degenerate = kind == Kind.SATURATION and getattr(image, "mode", None) == "L"
+    if would_load_early or is_own_degenerate or not (note := note_or_copy(image)):
         return NotImplemented
-    keeps_info = kind in (Kind.SATURATION, Kind.SHARPNESS)
-    self.image, self.degenerate = (
-        image,
-        after(note, (kind, 0), info_of(image) if keeps_info else {}),
-    )
+    info = info_of(image) if kind in (Kind.SATURATION, Kind.SHARPNESS) else {}
+    self.image, self.degenerate = image, after(note, (kind, 0), info)
     if kind == Kind.SATURATION:
         self.intermediate_mode = "L"
     return None
 
 
 def blend(im1: Image.Image, im2: Image.Image, alpha: Any) -> Any:
-    if not are_real([alpha], 1) or not (base := note_of(im1)) or not base.calls:
+    if not are_real([alpha], 1) or not (base := note_of(im1)):
+        return NotImplemented
+    if im1 is im2:
+        return copy(im1)
+    if not base.calls:
         return NotImplemented
     *calls, (kind, *arguments) = base.calls
     if kind not in _ENHANCERS or arguments != [0] or not (note := note_or_copy(im2)):

@@ -14,6 +14,10 @@ from ofpipe._deferred.notes import Calls, Job, Source, render
 from ofpipe._deferred.scope import Allocate, Scope, current
 
 _CPU = torch.device("cpu")
+_NO_MEMORY = (
+    "compiled code asked for the memory of an image that ofpipe's DataLoader has not made yet: "
+    "pass it tensor.detach(), which makes the values"
+)
 
 
 class Item(NamedTuple):
@@ -162,6 +166,7 @@ def new_tensor(content: Content, plain: type[torch.Tensor] = torch.Tensor) -> An
     tensor: Any = torch.Tensor._make_wrapper_subclass(
         _class_for(plain), content.shape, content.strides(), dtype=content.dtype, device=_CPU
     )
+    torch._C._set_storage_access_error_msg(tensor, _NO_MEMORY)  # where torch would crash
     tensor._content, tensor._reference = content, [weakref.ref(tensor)]
     if scope := current.scope:
         scope.tensors.append(tensor._reference)

@@ -37,7 +37,7 @@ def _is_plain(tensor: Any) -> bool:
 
 def on_levels(tensor: Any, in_place: bool, function: Callable[..., Any], *constants: Any) -> Any:
     """Notes a function that takes each value by itself."""
-    if not (content := _own(tensor)) or any([each is None for each in constants]):
+    if not (content := _own(tensor)) or any(each is None for each in constants):
         return NotImplemented
     items = []
     for source, calls, before, assignments in content.items:
@@ -45,7 +45,8 @@ def on_levels(tensor: Any, in_place: bool, function: Callable[..., Any], *consta
             return NotImplemented
         items.append(Item(source, calls, found))
     if not in_place:
-        return new_tensor(Content(items, content.shape, content.channels_last))
+        is_last = len(content.shape) == 3 and items[0].levels.channels_last
+        return new_tensor(Content(items, content.shape, is_last))
     content.items = items
     return tensor
 
@@ -80,9 +81,7 @@ def _clone(function: Any, *args: Any, **kwargs: Any) -> Any:
         return NotImplemented
     if function is torch.Tensor.clone or function is torch.clone:
         return new_tensor(Content(content.items, content.shape, content.channels_last))
-    if args[0].is_contiguous():
-        return args[0]
-    return new_tensor(Content(content.items, content.shape, channels_last=False))
+    return args[0] if args[0].is_contiguous() else on_levels(args[0], False, function)
 
 
 def _without_gradient(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -93,10 +92,15 @@ def _without_gradient(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> 
 def _flip(function: Any, *args: Any, **kwargs: Any) -> Any:
     if kwargs or len(args) != 2 or type(args[1]) is not int or args[1] not in _FLIPS:
         return NotImplemented
-    if not (content := _own(args[0])) or any(item.assignments for item in content.items):
-        return NotImplemented
-    items = [item._replace(calls=(*item.calls, (TURN, _FLIPS[args[1]]))) for item in content.items]
-    return new_tensor(Content(items, content.shape, content.channels_last))
+    result = on_levels(args[0], False, _laid_out_as_flipped, args[1])
+    if content := content_of(result):
+        turn = TURN, _FLIPS[args[1]]
+        content.items = [item._replace(calls=(*item.calls, turn)) for item in content.items]
+    return result
+
+
+def _laid_out_as_flipped(values: torch.Tensor, axis: int) -> torch.Tensor:
+    return values.flip(axis).copy_(values)
 
 
 def _assign(function: Any, tensor: Any, index: Any, value: Any) -> Any:
@@ -145,9 +149,7 @@ def _copy(function: Any, *args: Any, **kwargs: Any) -> Any:
 def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
     """Notes torch.stack along a new first axis, or does it at once if some tensors are made."""
     contents = [content_of(each) for each in tensors]
-    if not all(
-        [content or _is_plain(each) for content, each in zip(contents, tensors, strict=True)]
-    ):
+    if not all(content or _is_plain(each) for content, each in zip(contents, tensors, strict=True)):
         return NotImplemented
     kinds = {
         (content.shape, content.dtype) if content else (tuple(each.shape), each.dtype)
@@ -182,12 +184,12 @@ def keeps_wrappers(tensors: Sequence[Any]) -> bool:
 
 
 def _stack(function: Any, *args: Any, **kwargs: Any) -> Any:
-    (tensors, *axis), scope = args or [None], current.scope
+    (tensors, *axis), scope = args or ((),), current.scope
     axis += [kwargs.pop("dim")] if "dim" in kwargs else []
     is_first = not axis or (len(axis) == 1 and type(axis[0]) is int and axis[0] == 0)
     if not is_first or kwargs or type(tensors) not in (list, tuple) or keeps_wrappers(tensors):
         return NotImplemented
-    return stacked(tensors, scope and scope.allocate)
+    return stacked(tensors, scope.allocate if scope else None)
 
 
 def _register(handler: Callable[..., Any], names: str) -> None:

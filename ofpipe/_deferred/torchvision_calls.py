@@ -20,25 +20,25 @@ _ALL_NUMBERS = repeat((int, float))
 
 
 def tensor_of(note: Note | None, divided: bool, channels_last: bool) -> Any:
-    """Gives the tensor (channels, H, W) of the samples, or of the samples divided by 255."""
+    """Gives the tensor (channels, H, W) of the samples, or what ToTensor makes of that."""
     # With a side of 1 the strides are ambiguous, and torch's choice among them is its own.
     if not note or min(note.size) < 2:
         return NotImplemented
-    found: levels.Levels | None = levels.samples(CHANNELS[note.mode])
+    found: levels.Levels | None = levels.samples(CHANNELS[note.mode], channels_last)
     if divided and not (found := levels.after(found, _as_floats, torch.get_default_dtype())):
         return NotImplemented
     assert found
     shape = CHANNELS[note.mode], *note.size[::-1]
     item = Item(note.source, note.calls, found)
-    return new_tensor(Content([item], shape, channels_last and note.mode == "RGB"))
+    return new_tensor(Content([item], shape, found.channels_last))
 
 
 def _as_floats(samples: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    return samples.to(dtype).div(255)
+    return samples.contiguous().to(dtype).div(255)
 
 
 def to_tensor(pic: Any) -> Any:
-    return tensor_of(note_or_copy(pic), divided=True, channels_last=False)
+    return tensor_of(note_or_copy(pic), divided=True, channels_last=True)
 
 
 def pil_to_tensor(pic: Any) -> Any:
@@ -85,10 +85,13 @@ def pad(img: Any, padding: Any, fill: Any = 0, padding_mode: Any = "constant") -
         return NotImplemented  # the constant kind goes on to ImageOps.expand
     widths = [*padding] if isinstance(padding, list | tuple) else [padding]
     widths *= 4 // max(len(widths), 1)
-    is_plain = len(widths) == 4 and all([type(width) is int for width in widths])
+    is_plain = len(widths) == 4 and all(type(width) is int for width in widths)
     if not is_plain or not isinstance(fill, int | float | list | tuple | None):
         return NotImplemented
-    if not (note := note_of(img)) or not 0 <= min(widths) <= max(widths) < min(note.size):
+    # A gray result would be read-only, as it shares its array's memory.
+    if getattr(img, "mode", None) != "RGB" or not (note := note_of(img)):
+        return NotImplemented
+    if not 0 <= min(widths) <= max(widths) < min(note.size):
         return NotImplemented
     (left, top, right, bottom), (width, height) = widths, note.size
     box = -left, -top, width + right, height + bottom

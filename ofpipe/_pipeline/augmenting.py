@@ -52,7 +52,6 @@ class Augmenting:
         self._planar = PixelFormat(
             channels_last=False,
             gray_from_rgb=wanted.format.gray_from_rgb,
-            clips_16_bit=wanted.format.clips_16_bit,
         )
         unfinished = (
             self._planar if self._finishes_in_core else replace(wanted.format, dtype="uint8")

@@ -39,10 +39,6 @@ class Field:
     def of_bytes(cls, key: str) -> "Field":
         return cls(key, _BYTES, 1)
 
-    @classmethod
-    def of_integer(cls, key: str) -> "Field":
-        return cls(key, _INT64, 1)
-
     @property
     def has_numbers(self) -> bool:
         return self.kind in _DTYPES

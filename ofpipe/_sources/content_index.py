@@ -77,7 +77,7 @@ class ContentIndex:
         for start, buckets in _TABLES:
             place = start + number % buckets * _BUCKET
             bucket = os.pread(self._files[0], _BUCKET, place).ljust(_BUCKET, b"\0")
-            if (at := bucket.find(key)) % _SLOT.size == 0:
+            if (at := bucket.find(key)) >= 0 and at % _SLOT.size == 0:
                 return place + at, bucket[at : at + _SLOT.size]
             if bucket.endswith(_EMPTY):
                 return place - -len(bucket.rstrip(b"\0")) // _SLOT.size * _SLOT.size, _EMPTY

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,25 +11,12 @@ from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.memory import BufferPool
 from ofpipe._sources.cached_index import CachedIndex
-from ofpipe._sources.index_folder import IndexDir, chosen_folder
 from ofpipe._sources.interface import Needs, StoredSource
-from ofpipe._sources.paths import Paths
-from ofpipe._sources.pieces import SHRUNK, LooseFiles, Pieces
+from ofpipe._sources.pieces import SHRUNK, Pieces
 from ofpipe._sources.samples import Integers, Samples, Status, indices_of
 from ofpipe._storage.interface import FILE_ENDS
 
 _MEASURED = 64  # so many samples tell the size of all
-
-
-def open_files(
-    paths: Sequence[str], engine: _core.Engine | None, index_dir: IndexDir = None
-) -> StoredSource:
-    """Those image files in that order, with no fields. Each is first touched when it is wanted."""
-    files = Paths.of(paths)
-    source = FileSource(LooseFiles(files), None, len(files), engine)
-    if folder := chosen_folder(index_dir):
-        source.store_index_in(folder)
-    return source
 
 
 class FileSource(StoredSource):

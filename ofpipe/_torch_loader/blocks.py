@@ -220,7 +220,7 @@ class Inbox:
             block.memory[_STATE] = _FREE
 
     def _retire(self, name: BlockName, is_unseen: bool) -> None:
-        """An idle worker keeps its mapping, so the pages go at once unless someone may read them."""
+        """An idle worker keeps its mapping, so pages that nobody can read go at once."""
         memory = self.blocks.pop(name).memory
         if is_unseen and not memory[_IS_KEPT]:
             _core.native.discard_pages(memory[_HEADER:])

@@ -91,7 +91,7 @@ class Link:
 
     @cached_property
     def _index(self) -> ContentIndex | None:
-        return self._index_folder and ContentIndex(self._index_folder)
+        return ContentIndex(self._index_folder) if self._index_folder else None
 
     @cached_property
     def _pool(self) -> BufferPool:
@@ -167,7 +167,8 @@ class Link:
         return blocks.storage_in(self._pool.take(size), 0, size)
 
     def _in_worker(self, fetch: Fetch, indices: Any, is_stream: bool) -> Any:
-        outbox, sent, size = self._outbox, [], 0
+        outbox, size = self._outbox, 0
+        sent: list[blocks.OwnBlock] = []
         scope = current.scope = Scope(self._index, outbox.allocate if outbox else self._allocate)
         patches.enter(self._verdict.untrusted)  # for good, since the process is the loader's
         try:

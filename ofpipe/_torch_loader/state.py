@@ -9,7 +9,7 @@ from ofpipe._torch_loader.generators import GlobalStates, Snapshot
 
 _FORMAT, _VERSION = "ofpipe.DataLoader", 2
 # Version 1 drew its crops otherwise, so only its samples can be had again.
-_NEW_IN_2 = {"first_draw": None, "seed": None, "workers": None, "program": None, "ahead": []}
+_NEW_IN_2 = dict.fromkeys(["first_draw", "seed", "workers", "program"]) | {"ahead": ()}
 
 
 @dataclass(frozen=True)

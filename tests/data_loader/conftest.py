@@ -2,10 +2,12 @@ import pytest
 from data_loader.helpers import evaluation
 from torchvision.datasets import ImageFolder
 
+import ofpipe
+
 
 @pytest.fixture(scope="session")
 def folder(images, tmp_path_factory):
-    """The first 23 of `images`, in a folder for each of four classes."""
+    """The first 23 of `images`, in a folder for each of four classes. One is a PNG."""
     root = tmp_path_factory.mktemp("folder")
     for number, data in enumerate(images[:23]):
         path = root / f"class {number % 4}" / f"{number}.{'png' if data[1:4] == b'PNG' else 'jpg'}"
@@ -17,3 +19,15 @@ def folder(images, tmp_path_factory):
 @pytest.fixture
 def dataset(folder):
     return ImageFolder(folder, evaluation())
+
+
+@pytest.fixture(params=[0, 2])
+def workers(request):
+    return request.param
+
+
+@pytest.fixture
+def enabled():
+    ofpipe.enable()
+    yield
+    ofpipe.disable()

@@ -1,4 +1,5 @@
-import warnings
+import random
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torchvision import transforms as v1
 import ofpipe
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-LEVEL = 1 / 255 / min(STD)
+KINDS = ofpipe.DataLoader, torch.utils.data.DataLoader
 
 
 def evaluation(size=32):
@@ -21,46 +22,56 @@ def training(size=16):
     return v1.Compose([*steps, v1.ToTensor()])
 
 
-def quiet_loader(*arguments, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return ofpipe.DataLoader(*arguments, **options)
+class Made(torch.utils.data.Dataset):
+    """Each sample is what `make` gives for one of `items`."""
+
+    def __init__(self, items, make):
+        self.items, self.make = items, make
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, index):
+        return self.make(self.items[index])
 
 
-def assert_alike(ours, theirs, levels=2):
-    """In structure, types, labels and length, and in pixels within so many levels."""
+def seed_all(seed):
+    torch.manual_seed(seed), np.random.seed(seed), random.seed(seed)
+
+
+def assert_same(ours, theirs, slack=0):
+    """In structure, types, layout and values."""
     assert type(ours) is type(theirs)
     if isinstance(theirs, list | tuple):
         assert len(ours) == len(theirs)
         for pair in zip(ours, theirs, strict=True):
-            assert_alike(*pair, levels)
-    elif isinstance(theirs, dict):
-        assert list(ours) == list(theirs)
-        assert_alike(list(ours.values()), list(theirs.values()), levels)
+            assert_same(*pair, slack)
+    elif isinstance(theirs, Mapping):
+        assert_same(list(ours.items()), list(theirs.items()), slack)
     elif isinstance(theirs, Image.Image):
-        assert ours.mode == theirs.mode
-        assert_alike(np.atleast_3d(ours).copy(), np.atleast_3d(theirs).copy(), levels)
-    elif isinstance(theirs, torch.Tensor | np.ndarray):
-        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-        difference = (torch.as_tensor(ours).double() - torch.as_tensor(theirs).double()).abs()
-        is_float = torch.as_tensor(theirs).is_floating_point()
-        level = (LEVEL if theirs.min() < 0 else 1 / 255) if is_float else 1
-        assert difference.max() <= (1.001 * levels * level if theirs.ndim > 2 else 0)
-        assert difference.mean() <= 0.4 * level
+        assert vars(ours).keys() == vars(theirs).keys()
+        ours, theirs = (
+            (each.mode, each.size, each.info, each.tobytes(), each.getpalette())
+            for each in (ours, theirs)
+        )
+        assert ours == theirs
+    elif isinstance(theirs, torch.Tensor):
+        assert (ours.shape, ours.stride()) == (theirs.shape, theirs.stride())
+        assert vars(ours) == vars(theirs)
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=slack, equal_nan=True)
+    elif isinstance(theirs, np.ndarray):
+        assert ours.flags.writeable == theirs.flags.writeable
+        np.testing.assert_array_equal(ours, theirs, strict=True)
     else:
         assert ours == theirs
 
 
-def assert_as_torch(dataset, levels=2, batch_size=5, backend="native", **options):
-    """Gives our loader."""
-    loader = quiet_loader(dataset, batch_size, num_workers=2 * (backend == "native"), **options)
-    assert loader.backend == backend, loader.backend_reason
-    reference = torch.utils.data.DataLoader(dataset, batch_size, **options)
-    assert len(loader) == len(reference)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.manual_seed(5)
-        ours = list(loader)
-        torch.manual_seed(5)
-        assert_alike(ours, list(reference), levels)
-    return loader
+def assert_as_torch(dataset, batch_size=5, epochs=1, slack=0, **options):
+    """The batches are the same, and so are the generators afterwards. Gives our loader."""
+    loaders, results = [kind(dataset, batch_size, **options) for kind in KINDS], []
+    for loader in loaders:
+        seed_all(5)
+        batches = [batch for _ in range(epochs) for batch in loader]
+        results.append([batches, torch.rand(()), np.random.rand(), random.random()])
+    assert_same(*results, slack)
+    return loaders[0]

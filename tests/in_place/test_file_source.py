@@ -13,8 +13,10 @@ from ofpipe import DataError, MachineError
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
-from ofpipe._sources.files import open_files
+from ofpipe._sources.files import FileSource
+from ofpipe._sources.index_folder import chosen_folder
 from ofpipe._sources.paths import Paths
+from ofpipe._sources.pieces import LooseFiles
 
 FILES = mixed_images(14)
 BASELINE = 12
@@ -27,6 +29,12 @@ def paths(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
     return list(map(str, found))
+
+
+def open_files(paths, engine):
+    source = FileSource(LooseFiles(Paths.of(paths)), None, len(paths), engine)
+    source.store_index_in(chosen_folder(None))
+    return source
 
 
 def walked(runtime, source, numbers=range(14), files=FILES):
