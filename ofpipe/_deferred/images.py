@@ -72,7 +72,9 @@ def note_of(image: Any) -> Note | None:
 
 def is_loaded(image: Any) -> bool:
     """Tells whether an image has a note or pixels, so that reading it cannot fail."""
-    own = vars(image) if isinstance(image, Image.Image) else {}
+    if not isinstance(image, Image.Image) or getattr(image, "tile", None):
+        return False
+    own = vars(image)
     return type(own["_im"]) is _PIXELS if "_im" in own else "_note" in own
 
 

@@ -164,6 +164,8 @@ def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
         return new_tensor(Content(items, shape, channels_last=False))
     if allocate is None or 0 in shape or tensors[0].is_quantized:
         return NotImplemented
+    if len(shape) > 4 and not tensors[0].is_contiguous():  # torch may keep the channels last
+        return NotImplemented
     out = tensor_in(allocate, dtype, shape)
     if not any(contents):
         return torch.stack(list(tensors), out=out)
