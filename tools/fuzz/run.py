@@ -19,12 +19,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/fuzz"
-NATIVE = ["header", "scan", "seek_points", "progressive", "kernels", "features", "programs", "cuda"]
+NATIVE = [
+    *["header", "scan", "seek_points", "progressive", "kernels", "features", "programs"],
+    *["deferred", "cuda"],
+]
 # What the bindings and ops/ must bear, less the tests that start other processes.
 SANITIZED_TESTS = [
     *(f"tests/test_{name}.py" for name in ["pipeline", "fields", "index", "windows", "reducing"]),
     *["tests/nn/test_pixels.py", "tests/nn/test_recorded.py", "tests/ops/test_recorded.py"],
-    "tests/test_progressive.py",
+    *["tests/test_progressive.py", "tests/data_loader/test_chains.py::test_any_chain[0-False]"],
     *["tests/ops/test_crop_and_resize.py", "tests/augment/test_mixing.py"],
 ]
 # These take their back end from a fixture, and run on the CUDA kernels too.
@@ -51,7 +54,7 @@ def inputs(target: str) -> list[Path]:
     folder = BUILD / "seeds" / target
     folder.mkdir(parents=True, exist_ok=True)
     seeds = {path.name: path.read_bytes() for path in ROOT.glob("tests/data/odd/*.jpg")}
-    if target in ("header", "progressive"):
+    if target in ("header", "progressive", "deferred"):
         seeds |= {path.name: path.read_bytes() for path in ROOT.glob("tests/data/scans/*.jpg")}
     if target == "features":  # the first message of each part
         paths = [
