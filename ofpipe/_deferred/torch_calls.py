@@ -30,7 +30,7 @@ def _own(tensor: Any) -> Content | None:
 
 
 def _is_plain(tensor: Any) -> bool:
-    if type(tensor) is not torch.Tensor or tensor.requires_grad:
+    if type(tensor) is not torch.Tensor or tensor.requires_grad or tensor.is_quantized:
         return False
     return tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
 
@@ -162,7 +162,7 @@ def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
     if all(contents):
         items = [item for content in contents if content for item in content.items]
         return new_tensor(Content(items, shape, channels_last=False))
-    if allocate is None or 0 in shape or tensors[0].is_quantized:
+    if allocate is None or 0 in shape:
         return NotImplemented
     if len(shape) > 4 and not tensors[0].is_contiguous():  # torch may keep the channels last
         return NotImplemented

@@ -21,6 +21,10 @@ class MarkedTimeout(float):
 
     stats: DataLoaderStats
 
+    def __new__(cls, seconds: float) -> "MarkedTimeout":
+        patch_torch()  # here, so that it also precedes a loader that is unpickled
+        return super().__new__(cls, seconds)
+
 
 class LinkedCollate:
     """Takes the link to where torch makes its fetcher, in the place of `collate_fn`."""

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -46,9 +47,6 @@ class DataLoader(data.DataLoader[T_co]):
     Pillow images only note the calls on them, and the native core does that work as the batch is
     made. docs/data-loader.md has the details.
 
-    Attributes:
-        stats: How many images stayed on the fast way, and which calls took the others off it.
-
     Example:
         transform = timm.data.create_transform(224, is_training=True)
         train = torchvision.datasets.ImageFolder("photos/", transform)
@@ -58,15 +56,15 @@ class DataLoader(data.DataLoader[T_co]):
 
     _trainers_limit: float | None = None  # of an epoch's batches
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> "DataLoader[T_co]":
-        # So `__init__` is torch's own, whose signature trainers read.
-        loader = super().__new__(cls)
-        loader.stats, loader._progress = DataLoaderStats(), _Progress()
-        hooks.patch_torch()
-        return loader
+    # There is no `__init__`, since trainers read its signature and call it again.
+    @cached_property
+    def stats(self) -> DataLoaderStats:
+        """How many images stayed on the fast way, and which calls took the others off it."""
+        return DataLoaderStats()
 
-    stats: DataLoaderStats
-    _progress: _Progress
+    @cached_property
+    def _progress(self) -> _Progress:
+        return _Progress()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "timeout":
