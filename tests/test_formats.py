@@ -85,10 +85,8 @@ def test_pickled_modules_go_on_with_the_same_batches(folder, monkeypatch):
         modules["normalize"](small, modules["coin"]()),
     ]
     expected = torch.load(folder / "pickled-next.pt", weights_only=True)
-    # Pillow resized the progressive files then, and the core may round another way.
-    is_progressive = torch.tensor([b"\xff\xc2" in record["encoded"][0] for record in records])
-    assert_close_levels(actual[3], expected[3], most=1)
-    actual[3], expected[3] = actual[3][~is_progressive], expected[3][~is_progressive]
+    # That release rounded the resizing decoder's weights to fewer bits.
+    assert_close_levels(actual.pop(3), expected.pop(3), most=1)
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 

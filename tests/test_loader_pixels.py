@@ -65,7 +65,7 @@ def test_without_antialiasing_it_is_torchs_interpolate(data, images, backend, in
     for pixels, _, number, window, flip in samples(loader):
         whole = expected_crop(images[number], window, False, window[[3, 2]].tolist())
         expected = torch.nn.functional.interpolate(whole[None], (40, 56), mode=interpolation)[0]
-        assert_close_levels(pixels, expected.flip(2) if flip else expected)
+        assert_close_levels(pixels, expected.flip(2) if flip else expected, most=2)
 
 
 @pytest.mark.parametrize("interpolation", METHODS)

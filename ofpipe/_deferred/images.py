@@ -66,8 +66,12 @@ def note_of(image: Any) -> Note | None:
         note = _take_file(image) if own["_im"] is None and type(image) in _JPEG_TYPES else None
     if not note or note.made is not None:
         return None
-    # putpalette changes the mode, and transparency makes conversions differ.
-    return note if note.mode == own["_mode"] and "transparency" not in image.info else None
+    return note if note.mode == own["_mode"] and _has_only_pixels(image) else None
+
+
+def _has_only_pixels(image: Image.Image) -> bool:
+    """A palette or a transparent colour makes conversions differ."""
+    return image.palette is None and "transparency" not in image.info
 
 
 def is_loaded(image: Any) -> bool:
@@ -86,7 +90,7 @@ def note_or_copy(image: Any) -> Note | None:
         return None
     if image.mode in CHANNELS:
         image.load()  # which may still change the mode and the size
-    if image.mode not in CHANNELS or not can_note(image.size) or "transparency" in image.info:
+    if image.mode not in CHANNELS or not can_note(image.size) or not _has_only_pixels(image):
         return None
     return Note(Source.of_pixels(image), (), image.size, image.mode)
 

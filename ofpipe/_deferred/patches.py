@@ -102,6 +102,7 @@ def _patch_for(module: Any, path: str, ours: Callable[..., Any]) -> _Patch | Non
     # its body changes.
     original = FunctionType(function.__code__, vars(module), name, function.__defaults__)
     original.__kwdefaults__ = function.__kwdefaults__
+    original.__annotations__ = function.__annotations__
     defaults = (function.__kwdefaults__ or {}) | {"_ofpipe": (current, ours, original)}
     members = {**vars(function), "__wrapped__": original}  # so that its source is still found
     values = {"__kwdefaults__": defaults, "__dict__": members, "__code__": _patched.__code__}

@@ -1,10 +1,12 @@
 """Deferred tensors: images, or stacks of them, that turn into plain tensors when they are made."""
 
 import contextlib
+import copyreg
 import math
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from operator import getitem
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -86,7 +88,7 @@ def make_contents(targets: Mapping[Content, torch.Tensor]) -> None:
 
 
 class _AsPlain(type(torch.Tensor)):  # type: ignore[misc]
-    """Equal to the plain class, since torchvision finds a dtype or a fill under a tensor's type."""
+    """Passes for the plain class, since torchvision finds a dtype or a fill by a tensor's type."""
 
     plain: type[torch.Tensor]
 
@@ -95,6 +97,18 @@ class _AsPlain(type(torch.Tensor)):  # type: ignore[misc]
 
     def __hash__(cls) -> int:
         return hash(cls.plain)
+
+    def __repr__(cls) -> str:
+        return repr(cls.plain)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, cls.plain)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return issubclass(other, cls.plain)
+
+
+copyreg.pickle(_AsPlain, lambda cls: (getitem, ((cls.plain,), 0)))
 
 
 class Deferred:

@@ -47,6 +47,11 @@ class DataLoader(data.DataLoader[T_co]):
     Pillow images only note the calls on them, and the native core does that work as the batch is
     made. docs/data-loader.md has the details.
 
+    Args:
+        dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn, pin_memory,
+        drop_last, timeout, worker_init_fn, multiprocessing_context, generator, prefetch_factor,
+        persistent_workers, pin_memory_device, in_order: Each means what it means in torch.
+
     Example:
         transform = timm.data.create_transform(224, is_training=True)
         train = torchvision.datasets.ImageFolder("photos/", transform)

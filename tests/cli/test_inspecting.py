@@ -196,7 +196,7 @@ def test_preview_and_bench_take_a_recipe(run, tmp_path, dest, recipe):
     options = recipe_options(recipe, 160)
     images, _ = next(iter(ofpipe.ImageLoader(dest, 8, seed=0, mean=0, std=1 / 255, **options)))
     shown = np.asarray(Image.open(tmp_path / "preview.png"))[14 : 14 + 160, 233 : 233 + 160]
-    first = (images[0][0] if recipe == "dino" else images[0]).permute(1, 2, 0).numpy()
+    first = (images[0][0] if recipe == "dino" else images[0]).permute(1, 2, 0).round().numpy()
     assert (shown == first).mean() > 0.6  # the rest may be erased
     out = run(
         "bench", dest, "--seconds", 0, "--size", 16, "--batch-size", 2, "--recipe", recipe

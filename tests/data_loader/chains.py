@@ -239,15 +239,19 @@ ON_TENSORS = [
         [t, r.choice([t, t.clone(), t.detach(), t.flip(-1)])], *r.choice([[], [0], [1]])
     ),
     lambda t, r: torch.utils.data.default_collate([t, t.clone()]),
+    lambda t, r: torch.utils.data.default_collate(
+        r.sample([t, torch.ones(t.shape, dtype=t.dtype)], 2)
+    ),
     lambda t, r: torch.cat([t, t]),
     lambda t, r: r.choice([copy.copy, copy.deepcopy, v2.ToPureTensor(), v2.ToImage()])(t),
     lambda t, r: pickle.loads(pickle.dumps(t)),
     lambda t, r: torch.from_numpy(np.asarray(t)).clone(),
     lambda t, r: r.choice([torch.as_tensor, torch.nn.Identity()])(t),
-    lambda t, r: torch.from_dlpack(t).clone(),  # torch's own queue would free an alias's memory
+    # These are copied, since torch's own queue would free the memory that they share.
+    lambda t, r: torch.from_dlpack(t).clone(),
+    lambda t, r: f1.to_pil_image(t).copy(),
     lambda t, r: t[..., 1:, ::2],
     lambda t, r: t.movedim(-3, -1),
-    lambda t, r: f1.to_pil_image(t),
     copied_into,
     in_place(assign),
     in_place(lambda t, r: t[0].zero_()),
@@ -282,8 +286,10 @@ def run_chain(file, r):
 
 
 def is_readable(value):
-    """A closed or damaged image could not leave a worker."""
+    """A closed or damaged image could not leave a worker, and nor could an Image of uint16."""
+    if isinstance(value, torch.Tensor):
+        return value.dtype != torch.uint16
     try:
-        return isinstance(value, torch.Tensor) or value.copy() is not None
+        return value.copy() is not None
     except (OSError, ValueError, AssertionError):
         return False

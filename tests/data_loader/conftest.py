@@ -1,8 +1,18 @@
 import pytest
+import torch
 from data_loader.helpers import evaluation
 from torchvision.datasets import ImageFolder
 
 import ofpipe
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """With several, it is chance which of torch's threads raises first."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="session")

@@ -45,4 +45,5 @@ def test_any_chain(workers, allows_cut_files, monkeypatch):
                 assert_same(*results)
             except AssertionError as error:
                 raise AssertionError(f"chain {number} differs") from error
-    assert ours.stats.fast_images > len(numbers) // 20
+    of_pillows = sum(count for place, count in ours.stats.exits.items() if place.is_file)
+    assert ours.stats.images - of_pillows > len(numbers) // 3

@@ -2,15 +2,19 @@
 
 import io
 import json
+import multiprocessing
 import random
 
+import numpy as np
 import pytest
 import torch
-from data_loader.helpers import quiet_loader, training
-from support import ROOT, assert_same_batches
+from data_loader.helpers import Made, assert_same, seed_all, training
+from support import ROOT
 from torch.utils import data as torchs
 from torchdata.stateful_dataloader import sampler as stateful
 from torchvision.datasets import ImageFolder
+
+import ofpipe
 
 
 class Shuffled(torchs.Sampler):
@@ -50,75 +54,112 @@ def interrupted(loader):
     return batches, states
 
 
+def draws(number):
+    return number, torch.rand(()), np.random.rand(), random.random()
+
+
+def numbers_in(batches):
+    return [batch[0].tolist() for batch in batches]
+
+
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("is_known", [True, False])
-def test_the_rest_of_an_epoch_is_the_same(folder, order, is_known):
-    dataset = ImageFolder(folder, training()) if is_known else range(23)
-    loader = quiet_loader(dataset, 6, num_workers=1, **ORDERS[order]())
-    list(loader)
+@pytest.mark.parametrize("persistent", [False, True])
+def test_the_rest_of_an_epoch_is_the_same(order, persistent):
+    def new(workers=2):
+        options = {"num_workers": workers, "persistent_workers": persistent and workers > 0}
+        return ofpipe.DataLoader(Made(range(23), draws), 6, **options, **ORDERS[order]())
+
+    list(loader := new())
     getattr(loader.sampler, "set_epoch", int)(1)
     batches, states = interrupted(loader)
     for done, state in enumerate(states, 1):
-        resumed = quiet_loader(dataset, 6, num_workers=done % 2, **ORDERS[order]())
-        resumed.load_state_dict(state)
+        (resumed := new()).load_state_dict(state)
         assert resumed.state_dict()["batches"] == done
         before = torch.get_rng_state(), random.getstate()
-        rest, later_states = interrupted(resumed) if done == 1 else (list(resumed), [])
-        assert_same_batches(rest, batches[done:])
-        if later_states:
-            resumed.load_state_dict(later_states[0])
-            assert_same_batches(list(resumed), batches[2:])
-        else:
-            assert torch.equal(torch.get_rng_state(), before[0])
-            assert random.getstate() == before[1]
+        assert_same(list(resumed), batches[done:])
+        assert_same((torch.get_rng_state(), random.getstate()), before)
         assert len(list(resumed)) == 4
+
+    resumed.load_state_dict(states[0])
+    _, (later, *_) = interrupted(resumed)
+    resumed.load_state_dict(later)
+    assert_same(list(resumed), batches[2:])
+    for workers in 0, 1:
+        (resumed := new(workers)).load_state_dict(states[0])
+        assert numbers_in(resumed) == numbers_in(batches[1:])
+
+
+def test_the_crops_are_the_same(folder, workers):
+    def new():
+        return ofpipe.DataLoader(ImageFolder(folder, training()), 4, True, num_workers=workers)
+
+    batches = iter(loader := new())
+    next(batches)
+    state, rest = stored(loader.state_dict()), list(batches)
+    seed_all(99)
+    (resumed := new()).load_state_dict(state)
+    assert_same(list(resumed), rest)
 
 
 @pytest.mark.parametrize("stop", [1, 4, None])
-def test_with_a_generator_later_epochs_are_the_same_too(folder, stop):
+@pytest.mark.parametrize("persistent", [False, True])
+def test_with_a_generator_later_epochs_are_the_same_too(stop, persistent):
     def new():
-        return quiet_loader(
-            ImageFolder(folder, training()), 6, num_workers=2, **ORDERS["generator"]()
-        )
+        options = {"num_workers": 2, "persistent_workers": persistent, **ORDERS["generator"]()}
+        return ofpipe.DataLoader(Made(range(23), draws), 6, **options)
 
     loader, resumed = new(), new()
     _, states = interrupted(loader)
     resumed.load_state_dict(states[stop - 1] if stop else loader.state_dict())
     if stop:
         list(resumed)
-    assert_same_batches(list(resumed), list(loader))
+    assert_same([*resumed, *resumed], [*loader, *loader])
+
+
+def test_batches_out_of_order_come_once():
+    def slow_at_first(number):
+        return number if number or overtaken.wait(60) else None
+
+    overtaken = multiprocessing.Event()
+    loader = ofpipe.DataLoader(Made(range(9), slow_at_first), None, num_workers=2, in_order=False)
+    batches = iter(loader)
+    seen, state = [next(batches), next(batches)], stored(loader.state_dict())
+    overtaken.set()
+    loader.load_state_dict(state)
+    assert seen == [1, 3]
+    assert sorted([*seen, *loader]) == list(range(9))
 
 
 def test_skipped_batches_are_not_decoded(folder):
     labels = []
     dataset = ImageFolder(folder, training(), lambda label: labels.append(label) or label)
-    _, states = interrupted(loader := quiet_loader(dataset, 6))
+    _, states = interrupted(loader := ofpipe.DataLoader(dataset, 6))
     labels.clear()
     loader.load_state_dict(states[2])
     list(loader)
     assert len(labels) == 5
 
 
-@pytest.mark.parametrize("kind", [tuple, iter, torch.tensor])
-def test_a_batch_sampler_need_not_give_lists(folder, kind):
+@pytest.mark.parametrize("kind", [tuple, torch.tensor])
+def test_a_batch_sampler_need_not_give_lists(kind):
     class Pairs:
         def __iter__(self):
             return (kind([start, start + 1]) for start in (0, 2, 4))
 
-    loader = quiet_loader(ImageFolder(folder, training()), batch_sampler=Pairs())
+    loader = ofpipe.DataLoader(Made(range(6), draws), batch_sampler=Pairs(), num_workers=1)
     batches, states = interrupted(loader)
     loader.load_state_dict(states[0])
-    assert_same_batches(list(loader), batches[1:])
+    assert_same(list(loader), batches[1:])
 
 
 def test_a_state_from_an_epochs_last_batch_fits_any_batch_size():
-    _, states = interrupted(quiet_loader(range(23), 6))
-    (resumed := quiet_loader(range(23), 5)).load_state_dict(states[-1])
+    _, states = interrupted(ofpipe.DataLoader(range(23), 6))
+    (resumed := ofpipe.DataLoader(range(23), 5)).load_state_dict(states[-1])
     assert [len(list(resumed)) for _ in range(2)] == [0, 5]
 
 
 def test_a_later_set_epoch_begins_that_epoch(folder):
-    loader = quiet_loader(ImageFolder(folder, training()), 6, **ORDERS["by epoch"]())
+    loader = ofpipe.DataLoader(ImageFolder(folder, training()), 6, **ORDERS["by epoch"]())
     _, states = interrupted(loader)
     for epoch, count in (0, 2), (1, 4):
         loader.load_state_dict(states[1])
@@ -127,28 +168,37 @@ def test_a_later_set_epoch_begins_that_epoch(folder):
         assert len(list(batches)) == count
 
 
-def test_an_iterable_dataset_is_read_again_and_its_start_dropped():
-    batches, states = interrupted(quiet_loader(Noise(), 6))
-    (resumed := quiet_loader(Noise(), 6)).load_state_dict(states[1])
-    assert_same_batches(list(resumed), batches[2:])
+@pytest.mark.parametrize("later_workers", [0, 1, 2])
+def test_an_iterable_dataset_is_read_again_and_its_start_dropped(workers, later_workers):
+    batches, states = interrupted(ofpipe.DataLoader(Noise(), 6, num_workers=workers))
+    resumed = ofpipe.DataLoader(Noise(), 6, num_workers=later_workers)
+    resumed.load_state_dict(states[2])
+    assert_same(list(resumed), batches[3:])
 
 
 def test_a_state_that_does_not_fit(folder):
     dataset = ImageFolder(folder, training())
-    _, (state, *_) = interrupted(loader := quiet_loader(dataset, 6, shuffle=True))
+    _, (state, *_) = interrupted(loader := ofpipe.DataLoader(dataset, 6, shuffle=True))
     with pytest.raises(ValueError, match="23 samples in 4 batches, but this loader has 23 in 5"):
-        quiet_loader(dataset, 5).load_state_dict(state)
+        ofpipe.DataLoader(dataset, 5).load_state_dict(state)
     with pytest.raises(ValueError, match="upgrade ofpipe"):
-        loader.load_state_dict(state | {"version": 2})
+        loader.load_state_dict(state | {"version": 3})
     with pytest.raises(ValueError, match="not the state of"):
         loader.load_state_dict({"epoch": 3})
-    (unshuffled := quiet_loader(dataset, 6)).load_state_dict(state)
-    with pytest.warns(UserWarning, match="does not give the order of the saved epoch"):
+    (unshuffled := ofpipe.DataLoader(dataset, 6)).load_state_dict(state)
+    with pytest.raises(ValueError, match="does not give the order of the saved epoch"):
         list(unshuffled)
 
 
 def test_a_state_of_version_1_opens():
     saved = json.loads((ROOT / "tests/data/formats/data-loader-v1.json").read_text())
-    loader = quiet_loader(range(23), 6, shuffle=True)
+    loader = ofpipe.DataLoader(range(23), 6, shuffle=True)
     loader.load_state_dict(saved["state"])
     assert torch.cat(list(loader)).tolist() == saved["rest"]
+
+
+def test_a_state_of_version_2_opens():
+    saved = json.loads((ROOT / "tests/data/formats/data-loader-v2.json").read_text())
+    loader = ofpipe.DataLoader(Made(range(23), draws), 6, shuffle=True, num_workers=1)
+    loader.load_state_dict(saved["state"])
+    assert [[column.tolist() for column in batch] for batch in loader] == saved["rest"]

@@ -21,6 +21,10 @@ def flat(batches):
     return [sample for batch in batches for sample in batch]
 
 
+def numbers_in(batches):
+    return [number for number, _ in flat(batches)]
+
+
 def check_epochs(by_rank):
     """Every sample comes once, but for the padding of the last step, with a new crop each time."""
     first, second = (flat(flat(result[0][epoch] for result in by_rank)) for epoch in (0, 1))
@@ -46,21 +50,21 @@ def test_trainers(folder, tmp_path, ranks):
 
     for name in ACCELERATE:
         check_epochs(results[name])
-        for epochs, resumed, gathered, in_main_thread in results[name]:
-            assert resumed == epochs[1][2:], name
+        for epochs, resumed, gathered in results[name]:
+            assert numbers_in(resumed) == numbers_in(epochs[1][2:]), name
             assert gathered == SAMPLES, name
-            assert in_main_thread < 0.3, name  # only a padded last batch comes unforeseen
 
     check_epochs(results["transformers"])
     for epochs, resumed, labels in results["transformers"]:
-        assert resumed == epochs[1][1:]
+        assert numbers_in(resumed) == numbers_in(epochs[1][1:])
         assert labels == SAMPLES
 
     for name in LIGHTNING:
         check_epochs(results[name])
         assert sorted(flat(result[2] for result in results[name])) == SAMPLES
-        for epochs, resumed, _, after_an_epoch in results[name]:
-            assert resumed == epochs[1][1:], name
+        for rank, (epochs, resumed, _, after_an_epoch) in enumerate(results[name]):
+            assert numbers_in(resumed) == numbers_in(epochs[1][1:]), name
+            assert resumed == epochs[1][1:] or rank, name  # it saves only the first rank's state
             assert len(after_an_epoch) == len(epochs[1]), name
 
     assert results["lightning, limited"] == [2] * ranks

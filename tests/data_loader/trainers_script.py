@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import warnings
 from pathlib import Path
 
@@ -19,20 +18,36 @@ import ofpipe
 FOLDER, OUT = sys.argv[1], Path(sys.argv[2])
 RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 BATCH = 4
-ImageFolder.__getitem__ = None  # so that only the core can have made a batch
+
+
+class Numbered(ImageFolder):
+    """Each sample's label is its number."""
+
+    must_be_fast = True
+
+    def __getitem__(self, index):
+        image = self.loader(path := self.samples[index][0])
+        if self.must_be_fast and path.endswith(".jpg") and "progressive" not in image.info:
+            assert "_note" in vars(image), "the loader has lost its speed"
+        return self.transform(image), index
 
 
 def numbered(train):
-    """Each sample's label is its number."""
     crop = transforms.RandomResizedCrop(8) if train else transforms.Resize((8, 8))
-    dataset = ImageFolder(FOLDER, transforms.Compose([crop, transforms.ToTensor()]))
-    dataset.samples = [(path, number) for number, (path, _) in enumerate(dataset.samples)]
-    return dataset
+    return Numbered(FOLDER, transforms.Compose([crop, transforms.ToTensor()]))
 
 
 def new_loader(train=True, **options):
     options.setdefault("shuffle", train)
-    return ofpipe.DataLoader(numbered(train), BATCH, num_workers=1, **options)
+    kind = ofpipe.DataLoader if Numbered.must_be_fast else torch.utils.data.DataLoader
+    return kind(numbered(train), BATCH, num_workers=1, **options)
+
+
+def as_with_torchs_loader(run, **options):
+    ours, Numbered.must_be_fast = run(**options), False
+    theirs, Numbered.must_be_fast = run(**options), True
+    assert ours == theirs, options
+    return ours
 
 
 def noted(images, labels):
@@ -42,25 +57,20 @@ def noted(images, labels):
 def under_accelerate(shuffle=True, **configuration):
     torch.manual_seed(0)
     accelerator = Accelerator(cpu=True, dataloader_config=DataLoaderConfiguration(**configuration))
-    threads = []
-
-    def collate(samples):
-        threads.append(threading.current_thread() is threading.main_thread())
-        return default_collate(samples)
 
     def prepared():
         torch.manual_seed(0)
-        return accelerator.prepare(new_loader(shuffle=shuffle, collate_fn=collate))
+        return accelerator.prepare(new_loader(shuffle=shuffle))
 
     loader = prepared()
     epochs = [[noted(*batch) for batch in loader] for _ in range(2)]
     loader = prepared()
     list(loader)
     resumed = [noted(*batch) for batch in accelerator.skip_first_batches(loader, 2)]
-    evaluation = accelerator.prepare(new_loader(train=False))
-    gathered = [accelerator.gather_for_metrics(labels) for _, labels in evaluation]
-    in_main_thread = sum(threads) / len(threads)
-    return epochs, resumed, torch.cat(gathered).tolist(), in_main_thread
+    own = new_loader(train=False)
+    gathered = [accelerator.gather_for_metrics(labels) for _, labels in accelerator.prepare(own)]
+    assert not Numbered.must_be_fast or own.stats.images >= 23 // RANKS
+    return epochs, resumed, torch.cat(gathered).tolist()
 
 
 class Tiny(torch.nn.Module):
@@ -80,11 +90,6 @@ def as_dict(samples):
     return {"pixel_values": images, "labels": labels}
 
 
-class FastTrainer(transformers.Trainer):
-    def get_train_dataloader(self):
-        return self.accelerator.prepare(new_loader(collate_fn=as_dict))
-
-
 def under_transformers():
     def run(checkpoint=None):
         arguments = transformers.TrainingArguments(
@@ -93,25 +98,28 @@ def under_transformers():
             per_device_eval_batch_size=BATCH,
             num_train_epochs=2,
             save_steps=1 + 6 // RANKS,
+            dataloader_num_workers=1,
             use_cpu=True,
             report_to=[],
             disable_tqdm=True,
             ddp_backend="gloo",
         )
-        trainer = FastTrainer(
+        trainer = transformers.Trainer(
             model := Tiny(),
             arguments,
             data_collator=as_dict,
             train_dataset=numbered(True),
-            eval_dataset=new_loader(train=False).dataset,
+            eval_dataset=numbered(False),
             compute_metrics=lambda result: {"labels": result.label_ids.tolist()},
         )
         trainer.train(checkpoint)
         return model.seen, trainer.evaluate()["eval_labels"]
 
+    ofpipe.enable()
     seen, labels = run()
     torch.distributed.barrier()
     resumed, _ = run(str(OUT / f"transformers/checkpoint-{1 + 6 // RANKS}"))
+    ofpipe.disable()
     return [seen[: 6 // RANKS], seen[6 // RANKS :]], resumed, labels
 
 
@@ -194,10 +202,10 @@ early = early_image_loaders()
 torch.distributed.init_process_group("gloo")
 results = {
     "early": [with_warnings(loader) for loader in early],
-    "accelerate": under_accelerate(),
-    "accelerate, in order": under_accelerate(shuffle=False),
-    "accelerate, seedable": under_accelerate(use_seedable_sampler=True),
-    "accelerate, split": under_accelerate(split_batches=True),
+    "accelerate": as_with_torchs_loader(under_accelerate),
+    "accelerate, in order": as_with_torchs_loader(under_accelerate, shuffle=False),
+    "accelerate, seedable": as_with_torchs_loader(under_accelerate, use_seedable_sampler=True),
+    "accelerate, split": as_with_torchs_loader(under_accelerate, split_batches=True),
     "transformers": under_transformers(),
     "lightning": under_lightning(in_hook=False),
     "lightning, in a hook": under_lightning(in_hook=True),

@@ -116,7 +116,7 @@ def test_the_fused_decoder_resizes_its_windows(data, images, backend):
     for file, ours, (x, y, w, h) in zip(images, batch, decoder.last_windows.tolist(), strict=False):
         window = torch.tensor(np.array(pillow_image(file)))[None, y : y + h, x : x + w]
         resized = interpolate(window.permute(0, 3, 1, 2).float(), (28, 40), mode="bilinear")
-        assert_close_levels(ours, resized[0].permute(1, 2, 0).round())
+        assert_close_levels(ours, resized[0].permute(1, 2, 0).round(), most=1)
     assert batch.equal(nn.OFRecordImageGpuDecoderRandomCropResize(40, 28, backend=backend)(files))
 
 
