@@ -15,6 +15,7 @@ import harness
 import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
+RECIPES = "plain", "DeiT", "DINO"
 # Boxes as one ragged field, and as OneFlow's four.
 FIELDS = {
     "label": ["class/label"],
@@ -54,6 +55,10 @@ def serve(package: str) -> None:
         what: str, data: list[str], size: int, threads: int, seconds: float, **options: Any
     ) -> float:
         options |= harness.without_new_index(ofpipe.ImageLoader)
+        if recipe := options.pop("recipe", None):
+            from recipes import our_options
+
+            options |= our_options()[recipe]
 
         def loader() -> Iterator[int]:
             return harness.endless(ofpipe.ImageLoader(data, size, num_threads=threads, **options))
@@ -144,6 +149,9 @@ def compare(
             "nn chain, no index": both("nn", photos.unindexed),
         }
         print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
+    if "recipes" in args.only:
+        rows = {name: both("loader", photos.indexed, recipe=name) for name in RECIPES}
+        print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
     if "fields" in args.only:
         rows = {
             f"{name}, {kind}": tuple(
@@ -174,7 +182,7 @@ def compare(
 def main() -> None:
     parser, tables = harness.arguments(__doc__), ["rates", "fields", "python"]
     parser.add_argument("--commit", default="42535d7")
-    parser.add_argument("--only", nargs="+", choices=[*tables, "cuda"], default=tables)
+    parser.add_argument("--only", nargs="+", choices=[*tables, "recipes", "cuda"], default=tables)
     args = parser.parse_args()
     with (
         harness.prepared(args.photos) as photos,

@@ -1,27 +1,28 @@
-"""The README's chart."""
+"""Draws the README's chart."""
 
-import statistics
 from pathlib import Path
 
-import harness
 from matplotlib.figure import Figure
 
 
-def draw_recipes(rates: harness.Rates, peers: dict[str, str], path: Path) -> None:
-    """`peers` has the contender that each recipe is held against."""
-    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
+def draw_styles(in_pillow: dict[str, float], others: dict[str, float], path: Path) -> None:
+    """Both hold the ratios to torch's loader, by the title of the style."""
+    figure = Figure(figsize=(8.4, 6), layout="constrained")
     axes = figure.subplots()
-    for row, (recipe, peer) in enumerate(peers.items()):
-        ours, theirs = statistics.median(rates[recipe]), statistics.median(rates[peer])
-        ratio = statistics.median(a / b for a, b in zip(rates[recipe], rates[peer], strict=True))
-        bars = axes.barh([row - 0.2, row + 0.2], [ours, theirs], 0.38, color=["#1f6fb2", "#aab2ba"])
-        labels = f"{ours:,.0f}  ofpipe, {ratio:.1f}x", f"{theirs:,.0f}  {peer.partition(', ')[2]}"
-        axes.bar_label(bars, labels, padding=4)
-    axes.set_yticks(range(len(peers)), list(peers))
+    groups = {
+        "The image stays in Pillow and torchvision": (in_pillow, "#1f6fb2"),
+        "Another library gets the whole photo": (others, "#8d98a3"),
+    }
+    for label, (ratios, color) in groups.items():
+        titles = sorted(ratios, key=ratios.__getitem__, reverse=True)
+        bars = axes.barh(titles, [ratios[each] for each in titles], 0.72, color=color, label=label)
+        axes.bar_label(bars, fmt="%.1fx", padding=4)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xticks([1], ["torch's loader"])
     axes.invert_yaxis()
-    axes.set_title("Training photos a second on two CPU cores, by recipe", loc="left")
     axes.spines[:].set_visible(False)
-    axes.set_xticks([])
     axes.tick_params(length=0)
-    axes.margins(x=0.28)
+    axes.margins(x=0.1, y=0.01)
+    axes.legend(loc="lower right", frameon=False, fontsize="small")
+    figure.suptitle("Images a second after the one changed line, with 2 workers", x=0.01, ha="left")
     figure.savefig(path, dpi=110)

@@ -1,4 +1,4 @@
-"""Measures how ImageLoader and DataLoader scale on the CPU, with a thread for each core."""
+"""Measures how ImageLoader and DataLoader scale on the CPU, with a thread or worker a core."""
 
 import os
 import tempfile
@@ -23,7 +23,7 @@ def physical_cores(count: int) -> int:
 
 
 def on_cores(count: int, new_loader: Callable[[int], Any]) -> Iterator[int]:
-    """The loader's threads inherit the CPUs of the thread that starts them."""
+    """The loader's threads and workers inherit the CPUs of the thread that starts them."""
     os.sched_setaffinity(0, CPUS[:count])
     try:
         yield from harness.endless(new_loader(count))
@@ -38,7 +38,9 @@ def rates_by_cores(
     folder = ImageFolder(photos.folder, peers.plain_transform())
     loaders = {
         "ImageLoader": lambda n: ofpipe.ImageLoader(photos.indexed, batch_size, num_threads=n),
-        "DataLoader": lambda n: ofpipe.DataLoader(folder, batch_size, True, num_workers=n),
+        "DataLoader": lambda n: ofpipe.DataLoader(
+            folder, batch_size, True, num_workers=n, persistent_workers=True
+        ),
     }
     with tempfile.TemporaryDirectory() as os.environ["OFPIPE_INDEX_DIR"]:
         sum(1 for _ in loaders["DataLoader"](len(CPUS)))  # makes the index

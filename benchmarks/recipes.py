@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import harness
@@ -97,10 +96,6 @@ def print_rates(photos: harness.Photos, args: argparse.Namespace) -> None:
             contenders[baselines[name]] = theirs[name][1]
     rates = harness.alternate(contenders, args.rounds, args.seconds, burst=4)
     harness.print_table(rates, baselines)
-    if args.chart:
-        from chart import draw_recipes
-
-        draw_recipes(rates, {name: baselines[name] for name in theirs}, args.chart)
 
 
 def python_seconds() -> float:
@@ -129,7 +124,6 @@ SECTIONS = {
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
-    parser.add_argument("--chart", type=Path, help="a PNG of the rates")
     args = parser.parse_args()
     with harness.prepared(args.photos, least_epoch=20_000) as photos:
         for name in args.only:
