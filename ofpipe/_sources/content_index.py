@@ -13,6 +13,7 @@ from ofpipe._base.limits import limits
 from ofpipe._sources import index_folder
 from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION
 
+_NAME = "the photos that DataLoader reads"  # stands where other indexes name a folder
 _SLOT = struct.Struct("<12sQI")  # a key, and its entry's offset and size
 _BUCKET = 16 * _SLOT.size
 _EMPTY = bytes(_SLOT.size)
@@ -30,8 +31,7 @@ class ContentIndex:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._name = f"the DataLoader images of user {os.getuid()}"
-        self._stem = index_folder.stem_for(folder, self._name)
+        self._stem = index_folder.stem_for(folder, f"{_NAME} {os.getuid()}")  # one for each user
         self._files: list[int] = []  # the keys, and the entries
         self._claimed = 0
         self._opened, self._next_touch = time.time_ns(), 0.0
@@ -101,7 +101,7 @@ class ContentIndex:
                 why = limits.refusal("max_index_bytes", "the indexes in use would grow")
                 self._stop(f"{why}; `ofpipe cache --clear` makes room")
                 return False
-            index_folder.note_use(self._stem, self._name)
+            index_folder.note_use(self._stem, _NAME)
             self._open(os.O_RDWR | os.O_CREAT)  # the cache may have been cleared
             self._claimed = max(size, room // _CLAIMED_SHARE)
         self._claimed -= size

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ofpipe._base.errors import printable
 from ofpipe._deferred.exits import Exit, Tally
+from ofpipe._deferred.trial import verdict
 
 _MOST_SHOWN = 5
 
@@ -39,6 +40,8 @@ class DataLoaderStats:
             self.exits = self.exits + tally.exits  # a new one, since a pinning thread may call this
 
     def __str__(self) -> str:
+        if obstacle := verdict().obstacle:
+            return f"ofpipe cannot defer images here: {obstacle}."
         if not self.batches:
             return "No batch has been delivered yet."
         if not self.images:

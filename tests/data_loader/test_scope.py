@@ -17,6 +17,9 @@ from torch.utils import data as torchs
 from torchvision.transforms import functional as f
 
 import ofpipe
+from ofpipe import _core
+from ofpipe._deferred.trial import verdict
+from ofpipe._torch_loader import blocks
 
 FILES = [jpeg(60, 40, seed) for seed in range(4)]
 
@@ -232,3 +235,16 @@ def test_an_image_with_a_palette_of_its_own_is_left_to_pillow():
         return np.array(image.convert("RGB").resize((9, 9)))
 
     assert_as_torch(Made(FILES, with_palette))
+
+
+def test_without_the_core_it_is_torchs_loader_and_says_so(dataset, workers, monkeypatch):
+    monkeypatch.setattr(_core, "missing_reason", "it was not built")
+    monkeypatch.setattr(blocks, "IS_AVAILABLE", False)
+    verdict.cache_clear()
+    try:
+        loader = assert_as_torch(dataset, num_workers=workers)
+        assert loader.backend == "torch"
+        assert "it was not built" in loader.backend_reason
+        assert loader.backend_reason in str(loader.stats)
+    finally:
+        verdict.cache_clear()
