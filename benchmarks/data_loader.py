@@ -119,26 +119,27 @@ def through_accelerate(bench: Bench, scratch: Path) -> None:
 
 
 def through_timm(bench: Bench, scratch: Path) -> None:
-    """timm's prefetcher is for a GPU: on a CPU it would normalize in the training process."""
     folder = styles.class_folders(bench.photos, scratch)
     policy = {"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.25, "re_mode": "pixel"}
-    policy |= {"is_training": True, "interpolation": "bicubic", "use_prefetcher": False}
+    policy |= {"is_training": True, "interpolation": "bicubic", "device": torch.device("cpu")}
 
     class Loader:
-        def __init__(self, kind: Any) -> None:
+        def __init__(self, kind: Any, **options: Any) -> None:
             dataset, self.kind = timm.data.ImageDataset(str(folder)), kind
-            self.inner = timm.data.create_loader(
-                dataset, 224, bench.args.batch_size, num_workers=bench.args.threads, **policy
-            )
+            options |= policy | {"num_workers": bench.args.threads}
+            self.inner = timm.data.create_loader(dataset, 224, bench.args.batch_size, **options)
 
         def __iter__(self) -> Iterator[Any]:
             if self.kind is ofpipe.DataLoader:
                 ofpipe.enable()
             batches = iter(self.inner)
+            first = next(batches)  # which starts the workers
             ofpipe.disable()
-            return batches
+            return itertools.chain([first], batches)
 
-    bench.compare("DeiT's transform, through `enable()` and timm's `create_loader`", Loader)
+    name = "DeiT's transform, through `enable()` and timm's `create_loader`"
+    bench.compare(name, partial(Loader, use_prefetcher=False))
+    bench.compare("the same with timm's prefetcher, which here normalizes on the CPU", Loader)
 
 
 def first_epoch(bench: Bench, scratch: Path) -> None:
