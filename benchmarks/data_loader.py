@@ -28,7 +28,7 @@ from torchvision.datasets import ImageFolder
 import ofpipe
 
 KINDS = ofpipe.DataLoader, torch.utils.data.DataLoader
-EPOCH = 2000
+EPOCH, FIRST_EPOCH = 2000, 5000
 
 
 def leaves(batch: Any) -> Iterator[Any]:
@@ -144,8 +144,8 @@ def through_timm(bench: Bench, scratch: Path) -> None:
 
 def first_epoch(bench: Bench, scratch: Path) -> None:
     """Each file gets other bytes at its end, so that the index never knows it from a copy."""
-    paths = [scratch / f"{number}.jpg" for number in range(len(bench.photos))]
-    for number, (photo, path) in enumerate(zip(bench.photos, paths, strict=True)):
+    paths = [scratch / f"{number}.jpg" for number in range(FIRST_EPOCH)]
+    for number, (path, photo) in enumerate(zip(paths, itertools.cycle(bench.photos))):
         path.write_bytes(photo.read_bytes() + b"%d" % number)
     dataset, _ = styles.folder_with_compose(paths, scratch)
 

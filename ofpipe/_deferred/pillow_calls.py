@@ -185,7 +185,7 @@ def point(self: Image.Image, lut: Any, mode: Any = None) -> Any:
     try:
         table = bytes(lut)
     except (TypeError, ValueError):  # Pillow rounds and clips
-        if not all(isinstance(level, _REAL) and abs(level) < _FAR for level in lut):
+        if not are_real(lut, len(lut)):
             return NotImplemented
         table = bytes([min(max(round(level), 0), 255) for level in lut])
     return after(note, (TABLE, table * (3 // channels)), info_of(self))

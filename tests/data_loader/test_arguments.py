@@ -10,7 +10,8 @@ import pytest
 import timm.data
 import torch
 from data_loader.helpers import KINDS, Made, assert_as_torch, assert_same, evaluation, training
-from PIL import Image
+from PIL import Image, ImageFile
+from support import jpeg
 from timm.data.loader import PrefetchLoader
 from torch.utils import data as torchs
 from torchvision import transforms as v1
@@ -98,7 +99,29 @@ def test_a_tensor_dataset_gets_no_warning(workers, recwarn):
 
 def test_images_that_follow_many_other_samples(dataset):
     mixed = torchs.ConcatDataset([range(5), *[dataset] * 3])
-    assert assert_as_torch(mixed, 1).stats.fast_images
+    assert assert_as_torch(mixed, 1).stats.fast_images > 30
+
+
+@pytest.mark.parametrize("allows_cut_files", [False, True])
+@pytest.mark.parametrize("ending", [b"", b"\xff\xd9"])
+def test_timms_dataset_replaces_only_what_pillow_refuses(
+    tmp_path, monkeypatch, allows_cut_files, ending
+):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", allows_cut_files)
+    for name, file in ("cut", jpeg(90, 70)[:-300] + ending), ("whole", jpeg(90, 70, 1)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "0.jpg").write_bytes(file)
+    assert_as_torch(timm.data.ImageDataset(str(tmp_path), transform=evaluation()))
+
+
+def test_many_folders_share_one_index(tmp_path, monkeypatch):
+    monkeypatch.setenv("OFPIPE_INDEX_DIR", str(tmp_path / "index"))
+    for number in range(10):
+        (tmp_path / f"{number}/class").mkdir(parents=True)
+        (tmp_path / f"{number}/class/0.jpg").write_bytes(jpeg(200, 150, number))
+    folders = [ImageFolder(tmp_path / str(number), evaluation()) for number in range(10)]
+    assert assert_as_torch(torchs.ConcatDataset(folders)).stats.fast_images == 10
+    assert len(list(tmp_path.glob("index/*.keys"))) == 1
 
 
 def test_files_and_labels_come_from_the_datasets_present_list(dataset, workers):

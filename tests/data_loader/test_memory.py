@@ -73,8 +73,9 @@ def test_a_batch_is_not_overwritten_while_anything_refers_to_it(large, workers, 
 def test_a_batch_that_a_worker_keeps_is_not_overwritten(large):
     def with_the_first(samples):
         images, _ = torchs.default_collate(samples)
-        first.append(images) if not first else None
-        return images, first[0].sum()
+        total = first[0].sum() if first else 0  # not at once, which would make it elsewhere
+        first[:] = first or [images]
+        return images, total
 
     first = []
     ours, theirs = (
