@@ -25,7 +25,7 @@ _LOADERS_OWN = {
 
 def read(given: Any) -> Step:
     """What has no kernel becomes an InPython in its place."""
-    is_list = isinstance(given, list | tuple) or library_name(given) == "ModuleList"
+    is_list = isinstance(given, list | tuple) or _library_name(given) == "ModuleList"
     step = Compose(list(given)) if is_list else _read_one(given)
     if isinstance(step, Container):
         return replace(step, transforms=[read(each) for each in step.transforms])
@@ -55,7 +55,7 @@ def _read_one(given: Any) -> Step:
     advice = ""
     if parent == "RandomErasing":
         advice = "It runs before normalizing; to erase after that, do it in batch_transform"
-    elif library_name(given) in _LOADERS_OWN:
+    elif _library_name(given) in _LOADERS_OWN:
         advice = "The loader itself crops, resizes, converts and normalizes, so leave that step out"
     elif is_timms:
         advice = "It draws from Python's and NumPy's global generators, so a run does not repeat"
@@ -69,7 +69,7 @@ def _reader_of(kind: type) -> Callable[[Any], Step] | None:
     return None
 
 
-def library_name(given: Any) -> str:
+def _library_name(given: Any) -> str:
     """Its exact type's name, if that is torchvision's, timm's or torch's and it is as made."""
     kind = type(given)
     if not kind.__module__.startswith((*_READERS, "torchvision.datasets.", "torch.utils.data.")):

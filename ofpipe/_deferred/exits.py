@@ -31,6 +31,8 @@ def exit_here(call: str | None = None, is_file: bool = False) -> Exit:
         module, path = frame.f_globals.get("__name__") or "", frame.f_code.co_filename
         if module.startswith(("ofpipe._torch_loader", "torch.utils.data._utils.fetch")):
             break
+        if frame.f_code.co_name == "_patched":  # ours, with a library's globals
+            continue
         if module.startswith("PIL.") and not line:
             name = frame.f_code.co_name
             found = _PLAIN_NAMES.get(name) or f"{module.removeprefix('PIL.')}.{name}"

@@ -21,7 +21,7 @@ def deferred_file(scope: Scope, data: bytes, upright: bool, as_tensor: bool) -> 
         return None
     if as_tensor:
         return tensor_of(note, divided=False, channels_last=False)
-    return new_image(note.source, note.calls, note.size, note.mode, {})
+    return new_image(note, {})
 
 
 def _note_for(scope: Scope, data: bytes, upright: bool) -> Note | None:

@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image, JpegImagePlugin, MpoImagePlugin
 
 from ofpipe._deferred.exits import exit_here
-from ofpipe._deferred.notes import CHANNELS, Calls, Note, Size, Source, can_note
+from ofpipe._deferred.notes import CHANNELS, Note, Source, can_note
 from ofpipe._deferred.scope import Scope, current
 
 _JPEG_TYPES = JpegImagePlugin.JpegImageFile, MpoImagePlugin.MpoImageFile
@@ -36,11 +36,10 @@ def make(image: Image.Image, call: str | None = None) -> Any:
     return own["_im"]
 
 
-def new_image(source: Source, calls: Calls, size: Size, mode: str, info: Info) -> Image.Image:
+def new_image(note: Note, info: Info) -> Image.Image:
     image = Image.Image.__new__(Image.Image)
     own = image.__dict__ = _BLANK.copy()
-    own["_mode"], own["_size"], own["info"] = mode, size, info
-    own["_note"] = Note(source, calls, size, mode)
+    own["_mode"], own["_size"], own["info"], own["_note"] = note.mode, note.size, info, note
     if scope := current.scope:
         scope.images.append(weakref.ref(image))
     return image
@@ -61,7 +60,7 @@ def note_of(image: Any) -> Note | None:
         return None
     own = image.__dict__
     if "_im" not in own:
-        note: Note | None = own.get("_note")
+        note: Note | None = None if own.get("tile") else own.get("_note")  # it has sought a frame
     else:
         note = _take_file(image) if own["_im"] is None and type(image) in _JPEG_TYPES else None
     if not note or note.made is not None:
@@ -121,11 +120,14 @@ def _take_file(image: Any) -> Note | None:
 
 def count_file_of_pillows(scope: Scope, image: Any) -> None:
     """Counts a file that Pillow is about to decode."""
-    kind = "an unusual or damaged JPEG" if type(image) in _JPEG_TYPES else str(image.format)
-    if image.decoderconfig and type(image) in _JPEG_TYPES:
+    if type(image) not in _JPEG_TYPES:
+        place = exit_here(str(image.format), is_file=True)
+    elif image.decoderconfig:
         place = exit_here("Image.draft")
+    elif not isinstance(image.fp, io.IOBase):
+        place = exit_here(f"reading from {type(image.fp).__name__}")
     else:
-        place = exit_here(kind, is_file=True)
+        place = exit_here("an unusual or damaged JPEG", is_file=True)
     vars(image).pop("_is_doubtful", None)
     scope.tally.images += 1
     scope.tally.exits[place] += 1

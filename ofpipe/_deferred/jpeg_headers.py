@@ -31,8 +31,8 @@ class _Reading(NamedTuple):
 
 def open_jpeg(self: Any) -> Any:
     """Stands for `JpegImageFile._open`."""
-    file = self.fp
-    if type(file) not in (io.BufferedReader, io.BytesIO) or not file.seekable():
+    file, is_new = self.fp, self.__dict__.get("_im", False) is None
+    if not is_new or type(file) not in (io.BufferedReader, io.BytesIO) or not file.seekable():
         return NotImplemented
     head = file.read(_MOST_BYTES)
     common, size, end = _split(head)
@@ -76,7 +76,7 @@ def _split(head: bytes) -> tuple[bytes, tuple[int, int], int]:
 def _as_pillow_reads(header: bytes) -> _Reading | None:
     """Gives None if Pillow raises, since that is left to the real file."""
     image: Any = Image.Image.__new__(JpegImagePlugin.JpegImageFile)
-    image.fp, image.info = io.BytesIO(header), {}
+    image.fp, image.info, image._im = io.BytesIO(header), {}, None
     try:
         with suspended():
             image._open()

@@ -61,12 +61,18 @@ def constant(value: Any) -> Any:
     return _Small(tuple(value.reshape(-1).tolist()), value.shape, value.dtype)
 
 
-@lru_cache(maxsize=256, typed=True)
 def after(levels: Levels, function: Callable[..., Any], *constants: Any) -> Levels | None:
     """Gives the levels after a function of each value alone, or None if the core cannot write them.
 
     If the function fails, it is left to fail on the image itself.
     """
+    return _after(levels, function, torch.get_default_dtype(), *constants)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _after(
+    levels: Levels, function: Callable[..., Any], default_dtype: torch.dtype, *constants: Any
+) -> Levels | None:
     operands = [
         torch.tensor(each.values, dtype=each.dtype).view(each.shape)
         if type(each) is _Small

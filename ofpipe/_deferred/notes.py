@@ -17,7 +17,7 @@ from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import PerProcess
 from ofpipe._deferred.exits import exit_here
 from ofpipe._deferred.scope import Scope, current, suspended
-from ofpipe._plan.programs import MOST_SIDE
+from ofpipe._plan.programs import MOST_SIDE, Kind
 from ofpipe._sources.interface import SCAN_BYTES_PER_POINT
 
 # A call is a row of a program, or one of these. They are those of `Call` in the core.
@@ -33,6 +33,7 @@ Job = tuple["Source", Calls, "_core.native.PixelFormat", int, int]
 
 CHANNELS = {"L": 1, "RGB": 3}  # a gray image has three equal channels in the core
 _LEAST_INDEXED = 4096  # a smaller file is walked as quickly as it is looked up
+_MOST_HELD = 64 << 20  # of a batch's sources, before small results are made at once
 _MOST_CACHED = 8 << 20  # a larger result is written past the cache
 
 
@@ -50,11 +51,15 @@ def can_note(size: Size) -> bool:
 class Source:
     """A JPEG file that is known to be whole, or pixels. It never changes."""
 
-    __slots__ = ("data", "is_fast", "origin")
+    __slots__ = ("data", "is_fast", "origin", "results")
 
     def __init__(self, data: bytes, seek_points: bytes, size: Size, pixel_size: int) -> None:
         self.data, self.origin = data, _core.native.Origin(data, seek_points, *size, pixel_size)
-        self.is_fast = not pixel_size  # until a call needs its pixels
+        # Until a call needs the pixels. The sources that are made from this one share the list.
+        self.is_fast = [not pixel_size]
+        self.results: dict[Calls, Source | None] = {}  # None after one call on such an image
+        if scope := current.scope:
+            scope.source_bytes += len(data)
 
     @classmethod
     def of_file(cls, scope: Scope, data: bytes, size: Size) -> "Source | None":
@@ -78,8 +83,8 @@ class Source:
         return cls(image.tobytes("raw", layout), b"", image.size, len(layout))
 
     def leave_fast_way(self, call: str | None = None) -> None:
-        if self.is_fast and (scope := current.scope):
-            self.is_fast = False
+        if self.is_fast[0] and (scope := current.scope):
+            self.is_fast[0] = False
             scope.tally.exits[exit_here(call)] += 1
 
 
@@ -103,6 +108,28 @@ class Note:
     def __init__(self, source: Source, calls: Calls, size: Size, mode: str) -> None:
         self.source, self.calls, self.size, self.mode = source, calls, size, mode
         self.made: Any = None  # Pillow's own object for them
+
+    def followed_by(self, call: Call, size: Size) -> "Note":
+        """Gives the note with one more call, after which the image has that size.
+
+        Some pixels are made now: those that several images come from, and a small result that
+        would keep a large source in memory until the batch is complete.
+        """
+        source, calls, scope = self.source, self.calls, current.scope
+        if calls not in source.results:
+            source.results[calls] = None
+        elif any(earlier[0] not in (TURN, Kind.REFRAME) for earlier in calls):
+            shared = source.results[calls] = source.results[calls] or self._as_source()
+            source, calls = shared, ()
+        note = Note(source, (*calls, call), size, self.mode)
+        if scope and scope.source_bytes > _MOST_HELD and len(source.data) > 8 * size[0] * size[1]:
+            return Note(note._as_source(), (), size, self.mode)
+        return note
+
+    def _as_source(self) -> Source:
+        source = Source.of_pixels(Image.fromarray(self.array()))
+        source.is_fast = self.source.is_fast
+        return source
 
     def array(self) -> NDArray[np.uint8]:
         """Makes new pixels, in the shape that NumPy gives an image."""

@@ -110,10 +110,14 @@ def _patch_for(module: Any, path: str, ours: Callable[..., Any]) -> _Patch | Non
 
 
 class Patches:
-    """The patches are in place from the first `enter` of any thread to the last `leave`."""
+    """The patches are in place from the first `enter` of any thread to the last `leave`.
+
+    Both may be repeated, so the next batch finishes what a Ctrl-C has cut short.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock, self._are_applied = threading.Lock(), False
+        self._threads: set[int] = set()
         self._waiting = dict(REPLACEMENTS)  # for their modules to be imported
         self._patches: dict[str, _Patch] = {}
         os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
@@ -121,22 +125,22 @@ class Patches:
     def enter(self, untrusted: Collection[str] = ()) -> None:
         """Leaves out the patches with the `untrusted` names."""
         with self._lock:
-            arrived = [key for key in self._waiting if key[0] in sys.modules]
-            for module, name in arrived:
-                if patch := _patch_for(
-                    sys.modules[module], name, self._waiting.pop((module, name))
-                ):
-                    self._patches[f"{module}.{name}"] = patch
-            self._users += 1
-            if self._users == 1 or arrived:
+            for key in [key for key in self._waiting if key[0] in sys.modules]:
+                self._are_applied = False
+                if patch := _patch_for(sys.modules[key[0]], key[1], self._waiting.pop(key)):
+                    self._patches[".".join(key)] = patch
+            self._threads.add(threading.get_ident())
+            if not self._are_applied:
                 for name, patch in self._patches.items():
                     if name not in untrusted:
                         patch.apply()
+                self._are_applied = True
 
     def leave(self) -> None:
         with self._lock:
-            self._users -= 1
-            if not self._users:
+            self._threads.discard(threading.get_ident())
+            if not self._threads:
+                self._are_applied = False
                 for patch in self._patches.values():
                     patch.undo()
 

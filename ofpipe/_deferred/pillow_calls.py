@@ -23,6 +23,8 @@ from ofpipe._deferred.notes import CHANNELS, RESIZE, TABLE, TURN, Call, Note, Si
 from ofpipe._deferred.scope import current
 from ofpipe._plan.programs import MOST_BLUR, MOST_SIDE, WARP_INTERPOLATIONS, Kind
 
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+
 GRAY = (Kind.SATURATION.value, 0)
 REFRAME = Kind.REFRAME.value
 _NEAREST, _BICUBIC = Image.Resampling.NEAREST, Image.Resampling.BICUBIC
@@ -50,17 +52,22 @@ def are_real(values: Any, count: int) -> bool:
 
 def after(note: Note, call: Call, info: dict[Any, Any], size: Size | None = None) -> Image.Image:
     """Gives the image that has one more call."""
-    return new_image(note.source, (*note.calls, call), size or note.size, note.mode, info)
+    return new_image(note.followed_by(call, size or note.size), info)
 
 
-def reframed(note: Note, box: tuple[int, int, int, int], padding: int, fill: int, info: Any) -> Any:
-    """Crops or pads to the box, which is (left, top, right, bottom)."""
+def reframed(image: Any, box: Box, padding: int, fill: int, info: dict[Any, Any]) -> Any:
+    """Crops or pads to the box. A bad one leaves the file unread, as Pillow's error does."""
     left, top, right, bottom = box
     size, most = (right - left, bottom - top), Image.MAX_IMAGE_PIXELS
     is_near = abs(left) <= MOST_SIDE and abs(top) <= MOST_SIDE
     if not (is_near and can_note(size)) or (most is not None and size[0] * size[1] > most):
         return NotImplemented
-    return after(note, (REFRAME, left, top, *size, padding, fill), info, size)
+    note = note_of(image)
+    return (
+        after(note, (REFRAME, left, top, *size, padding, fill), info, size)
+        if note
+        else NotImplemented
+    )
 
 
 def _fill(color: Any, mode: str) -> int | None:
@@ -110,23 +117,23 @@ def array_interface(self: Image.Image) -> Any:
 def copy(self: Image.Image) -> Any:
     if not (note := note_of(self)):
         return NotImplemented
-    return new_image(note.source, note.calls, note.size, note.mode, info_of(self))
+    return new_image(Note(note.source, note.calls, note.size, note.mode), info_of(self))
 
 
 def convert(self: Image.Image, mode: Any = None) -> Any:
     if not (mode is None or mode == "RGB" or mode == "L") or not (note := note_of(self)):
         return NotImplemented
     calls = (*note.calls, GRAY) if (note.mode, mode) == ("RGB", "L") else note.calls
-    return new_image(note.source, calls, note.size, mode or note.mode, info_of(self))
+    return new_image(Note(note.source, calls, note.size, mode or note.mode), info_of(self))
 
 
 def crop(self: Image.Image, box: Any = None) -> Any:
     if box is None:
         return copy(self)
-    if not (are_whole(box, 4) or are_real(box, 4)) or not (note := note_of(self)):
+    if not (are_whole(box, 4) or are_real(box, 4)):
         return NotImplemented
     left, top, right, bottom = map(int, map(round, box))
-    return reframed(note, (left, top, right, bottom), 0, 0, info_of(self))
+    return reframed(self, (left, top, right, bottom), 0, 0, info_of(self))
 
 
 def resize(
@@ -202,12 +209,12 @@ def filter(self: Image.Image, filter: Any) -> Any:
 def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
     widths = border * (4 // len(border)) if type(border) is tuple and border else (border,) * 4
     is_plain = are_whole(widths, 4) and (type(border) is not tuple or len(border) > 1)
-    if not is_plain or (color := _fill(fill, getattr(image, "mode", ""))) is None:
+    if not is_plain or not isinstance(image, Image.Image):
         return NotImplemented
-    if not (note := note_of(image)):
+    if (color := _fill(fill, image.mode)) is None:
         return NotImplemented
-    (left, top, right, bottom), (width, height) = map(int, widths), note.size
-    return reframed(note, (-left, -top, width + right, height + bottom), 0, color, {})
+    (left, top, right, bottom), (width, height) = map(int, widths), image.size
+    return reframed(image, (-left, -top, width + right, height + bottom), 0, color, {})
 
 
 def autocontrast(image: Image.Image) -> Any:
@@ -227,7 +234,8 @@ def start_enhancer(kind: Kind, self: Any, image: Image.Image) -> Any:
     if would_load_early or is_own_degenerate or not (note := note_or_copy(image)):
         return NotImplemented
     info = info_of(image) if kind in (Kind.SATURATION, Kind.SHARPNESS) else {}
-    self.image, self.degenerate = image, after(note, (kind, 0), info)
+    degenerate = Note(note.source, (*note.calls, (kind, 0)), note.size, note.mode)
+    self.image, self.degenerate = image, new_image(degenerate, info)
     if kind == Kind.SATURATION:
         self.intermediate_mode = "L"
     return None

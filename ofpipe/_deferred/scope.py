@@ -26,6 +26,7 @@ class Scope:
     def __init__(self, index: ContentIndex | None, allocate: Allocate) -> None:
         self.index, self.allocate = index, allocate
         self.tally = Tally()
+        self.source_bytes = 0
         self.has_saved = False  # so the next file is likely a new one, which never comes again
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[list[weakref.ref[Any]]] = []

@@ -3,6 +3,7 @@
 import contextlib
 import copyreg
 import math
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -34,12 +35,13 @@ class Item(NamedTuple):
 class Content:
     """What a tensor holds, and shares with its aliases. The shape ends in (channels, H, W)."""
 
-    __slots__ = ("channels_last", "dtype", "items", "made", "shape")
+    __slots__ = ("channels_last", "dtype", "items", "lock", "made", "shape")
 
     def __init__(self, items: list[Item], shape: tuple[int, ...], channels_last: bool) -> None:
         self.items, self.shape, self.dtype = items, shape, items[0].levels.dtype
         self.channels_last = channels_last  # only ever for a single image
         self.made: torch.Tensor | None = None
+        self.lock = threading.Lock()  # for a dataset whose own threads share the tensor
 
     def strides(self) -> tuple[int, ...]:
         shape = self.shape
@@ -101,6 +103,9 @@ class _AsPlain(type(torch.Tensor)):  # type: ignore[misc]
     def __repr__(cls) -> str:
         return repr(cls.plain)
 
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls.plain(*args, **kwargs)
+
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, cls.plain)
 
@@ -133,8 +138,7 @@ class Deferred:
                 result = handler(function, *args, **kwargs)
                 if result is not NotImplemented:
                     return result
-            name = getattr(function, "__name__", "a torch function")
-            args, kwargs = _made((args, kwargs), f"Tensor.{name}", in_place=True)
+            args, kwargs = _made((args, kwargs), _name_of(function), in_place=True)
             return function(*args, **kwargs)
         with torch._C.DisableTorchFunctionSubclass():
             return function(*args, **kwargs)
@@ -162,6 +166,12 @@ _DESCRIBING = {
     torch.is_floating_point,
     torch.numel,
 }
+
+
+def _name_of(function: Any) -> str:
+    name = getattr(function, "__name__", "a function")
+    name = getattr(function.__self__, "__name__", name) if name == "__get__" else name
+    return f"{'Tensor' if hasattr(torch.Tensor, name) else 'torch'}.{name}"
 
 
 def _can_stand_for(cls: Any) -> bool:
@@ -210,13 +220,16 @@ def _made(value: Any, call: str, in_place: bool) -> Any:
         return {key: _made(each, call, in_place) for key, each in value.items()}
     if isinstance(value, tuple | list) and any(isinstance(each, Deferred) for each in value):
         return _made(tuple(value), call, in_place)
-    if not isinstance(value, Deferred):
+    if not isinstance(value, Deferred) or not (content := vars(value).get("_content")):
         return value
-    if (content := value._content).made is None:
-        if len(content.shape) == 3:  # a stack has come all the way
-            content.items[0].source.leave_fast_way(call)
-        make_contents({content: content.new_tensor()})
-    return _become_plain(value) if in_place else content.made
+    with content.lock, torch.inference_mode(False):  # the tensor may outlast that mode
+        if content.made is None:
+            if len(content.shape) == 3:  # a stack has come all the way
+                content.items[0].source.leave_fast_way(call)
+            make_contents({content: content.new_tensor()})
+        if not in_place:
+            return content.made
+        return _become_plain(value) if isinstance(value, Deferred) else value
 
 
 def _become_plain(tensor: Any) -> torch.Tensor:
@@ -226,14 +239,18 @@ def _become_plain(tensor: Any) -> torch.Tensor:
     with contextlib.suppress(RuntimeError):
         torch.utils.swap_tensors(tensor, plain)
         return tensor  # type: ignore[no-any-return]
+    tensor._reference.append(weakref.ref(tensor))  # for another try at the batch's end
     return plain
 
 
-def make_survivors(scope: Scope, allocate: Allocate | None) -> None:
-    """Makes all tensors that are still in use, together, and turns them into plain ones."""
+def make_survivors(scope: Scope, allocate: Allocate | None, batch: Any = None) -> Any:
+    """Makes all tensors that are still in use, together, and turns them into plain ones.
+
+    Gives the batch, with aliases for any that torch would not turn.
+    """
     alive = [each[0]() for each in scope.tensors if each]
     alive = [tensor for tensor in alive if tensor is not None]
     pending = dict.fromkeys(filter(None, map(content_of, alive)))
     make_contents({content: content.new_tensor(allocate) for content in pending})
-    for tensor in alive:
-        _become_plain(tensor)
+    unturned = [tensor for tensor in alive if _become_plain(tensor) is not tensor]
+    return _made(batch, "", in_place=True) if unturned else batch

@@ -21,6 +21,7 @@ from ofpipe._deferred.tensors import (
 _CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16}
 _ARITHMETIC = "add sub mul div true_divide clamp clip"
 _OPERATORS = "add radd sub rsub mul rmul truediv iadd isub imul itruediv idiv"
+_MOST_ASSIGNMENTS = 8  # noting one costs more than doing it
 _FLIPS = {-1: 2, -2: 4}  # from the axis to EXIF's number
 
 
@@ -110,7 +111,8 @@ def _assign(function: Any, tensor: Any, index: Any, value: Any) -> Any:
     content, is_number = _own(tensor), type(value) in (int, float)
     if not content or len(content.shape) != 3 or not _are_slices(index):
         return NotImplemented
-    if not is_number and not _is_plain(value):
+    (item,) = content.items
+    if not (is_number or _is_plain(value)) or len(item.assignments) == _MOST_ASSIGNMENTS:
         return NotImplemented
     try:
         values = torch.empty(() if is_number else value.shape, dtype=content.dtype, device="cpu")
@@ -118,7 +120,6 @@ def _assign(function: Any, tensor: Any, index: Any, value: Any) -> Any:
         values.expand(values.new_empty(()).expand(content.shape)[index].shape)
     except (RuntimeError, IndexError, ValueError, OverflowError):
         return NotImplemented
-    (item,) = content.items
     content.items = [item._replace(assignments=(*item.assignments, (index, values)))]
     return None
 

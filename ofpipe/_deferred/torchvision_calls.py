@@ -7,6 +7,7 @@ from itertools import repeat
 from typing import Any
 
 import torch
+from PIL import Image
 
 from ofpipe._deferred import levels, torch_calls
 from ofpipe._deferred.images import new_image, note_of, note_or_copy
@@ -77,7 +78,7 @@ def to_grayscale(img: Any, num_output_channels: Any) -> Any:
         or not (note := note_of(img))
     ):
         return NotImplemented
-    return new_image(note.source, (*note.calls, GRAY), note.size, "RGB", {})
+    return new_image(Note(note.source, (*note.calls, GRAY), note.size, "RGB"), {})
 
 
 def pad(img: Any, padding: Any, fill: Any = 0, padding_mode: Any = "constant") -> Any:
@@ -89,13 +90,13 @@ def pad(img: Any, padding: Any, fill: Any = 0, padding_mode: Any = "constant") -
     if not is_plain or not isinstance(fill, int | float | list | tuple | None):
         return NotImplemented
     # A gray result would be read-only, as it shares its array's memory.
-    if getattr(img, "mode", None) != "RGB" or not (note := note_of(img)):
+    if not isinstance(img, Image.Image) or img.mode != "RGB":
         return NotImplemented
-    if not 0 <= min(widths) <= max(widths) < min(note.size):
+    if not 0 <= min(widths) <= max(widths) < min(img.size):
         return NotImplemented
-    (left, top, right, bottom), (width, height) = widths, note.size
+    (left, top, right, bottom), (width, height) = widths, img.size
     box = -left, -top, width + right, height + bottom
-    return reframed(note, box, PADDINGS.index(padding_mode), 0, {})
+    return reframed(img, box, PADDINGS.index(padding_mode), 0, {})
 
 
 def gaussian_blur(img: Any, kernel_size: Any, sigma: Any = None) -> Any:

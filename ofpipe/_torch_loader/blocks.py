@@ -52,7 +52,11 @@ os.register_at_fork(before=_count_fork, after_in_child=_forget_blocks)
 
 def storage_in(lease: Memory, offset: int, size: int) -> torch.UntypedStorage:
     """Gives a storage that keeps this very array alive."""
-    return torch.frombuffer(lease, dtype=torch.uint8, count=size, offset=offset).untyped_storage()
+    storage = torch.frombuffer(
+        lease, dtype=torch.uint8, count=size, offset=offset
+    ).untyped_storage()
+    vars(storage)["_lease"] = lease  # NumPy's views still show it after `share_memory_`
+    return storage
 
 
 class OwnBlock:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ofpipe._plan.draws import derive_key
 from ofpipe._torch_loader.fetching import FILLER, Receipt, Task
-from ofpipe._torch_loader.generators import GlobalStates, SamplerState
+from ofpipe._torch_loader.generators import GlobalStates, SamplerState, drawn_from
 from ofpipe._torch_loader.state import State
 
 
@@ -83,6 +83,9 @@ class Epoch:
             for last in islice(batches, state.batches):  # noqa: B007
                 pass
             following = list(islice(batches, 0 if state.batches else 1))  # it draws at the first
+            # Without workers the program's own generators go on from where they were saved.
+            if self._latest or not state.program:
+                batches = drawn_from(GlobalStates.now(), batches)
         if state.last is not None and not _is_digest_of(state.last, last):
             raise ValueError(
                 "the sampler does not give the order of the saved epoch again, so the rest of it "

@@ -146,16 +146,18 @@ class Link:
 
     def _in_program(self, fetch: Fetch, indices: Any) -> Any:
         outer, scope = current.scope, Scope(self._index, self._allocate)
-        patches.enter(self._verdict.untrusted)
+        batch = None
         try:
+            patches.enter(self._verdict.untrusted)
             current.scope = scope
             batch = fetch(indices)
         finally:
             try:
-                _make_survivors(scope, self._allocate)
+                batch = _make_survivors(scope, self._allocate, batch)
             finally:
                 current.scope = outer
-                patches.leave()
+                if outer is None:
+                    patches.leave()
         if scope.tally.images or scope.images or scope.tensors:
             self._without_images = 0
         self.stats.add(scope.tally)
@@ -198,9 +200,10 @@ def _worker() -> int:
     return info.id if info else 0
 
 
-def _make_survivors(scope: Scope, allocate: Allocate | None) -> None:
-    tensors.make_survivors(scope, allocate)
+def _make_survivors(scope: Scope, allocate: Allocate | None, batch: Any = None) -> Any:
+    batch = tensors.make_survivors(scope, allocate, batch)
     images.make_survivors(scope)
+    return batch
 
 
 def _leased(link: int, name: blocks.BlockName) -> blocks.Memory:

@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,11 +70,7 @@ class SamplerState:
         generators = [getattr(each, "generator", None) for each in found]
         self._generators = [each for each in generators if isinstance(each, torch.Generator)]
         self._by_epoch = [each for each in found[1:] if hasattr(each, "set_epoch")]
-        self._stateful = [
-            each
-            for each in found[1:]
-            if hasattr(each, "load_state_dict") and not hasattr(each, "set_epoch")
-        ]
+        self._stateful = [each for each in found[1:] if _has_state(each)]
 
     def epochs(self) -> list[int | None]:
         epochs = [getattr(each, "epoch", None) for each in self._by_epoch]
@@ -103,6 +100,10 @@ class SamplerState:
         self.set_own_states(**snapshot.own)
         snapshot.shared.restore()
 
+    def restore_generators(self, snapshot: Snapshot) -> None:
+        self.set_own_states(snapshot.own["generators"], [])
+        snapshot.shared.restore()
+
     @contextmanager
     def as_at(self, snapshot: Snapshot) -> Iterator[None]:
         """Afterwards the global generators, which the model draws from too, are as before."""
@@ -112,6 +113,38 @@ class SamplerState:
             yield
         finally:
             present.restore()
+
+
+def _has_state(sampler: Any) -> bool:
+    """One with `set_epoch` needs none. One that cannot give it must still serve, as in torch."""
+    if hasattr(sampler, "load_state_dict") and not hasattr(sampler, "set_epoch"):
+        with suppress(Exception):
+            sampler.state_dict()
+            return True
+    return False
+
+
+def drawn_from(start: GlobalStates, batches: Iterator[Any]) -> Iterator[Any]:
+    """Lets a sampler that draws as it goes draw on from `start`, and not from the program's states.
+
+    At its end, the program takes over those generators that it has drawn from.
+    """
+    states, found = start, [None]
+    while found:
+        program = GlobalStates.now()
+        states.restore()
+        try:
+            found = list(islice(batches, 1))
+            states = GlobalStates.now()
+        finally:
+            program.restore()
+        yield from found
+    triples = zip(
+        start.saved().values(), states.saved().values(), states, GlobalStates.now(), strict=True
+    )
+    GlobalStates(
+        *(own if first == last else drawn for first, last, drawn, own in triples)
+    ).restore()
 
 
 def _as_tensor(state: bytes) -> torch.Tensor:

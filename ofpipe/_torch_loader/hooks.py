@@ -107,10 +107,15 @@ def patch_torch() -> None:
 
     @wraps(advance)
     def advanced(iterator: Any) -> Any:
+        is_over = False
         try:
             return advance(iterator)
+        except StopIteration:
+            is_over = True  # though torch still counts the tasks past a stream's end
+            raise
         finally:
-            if (inbox := _inbox_of(iterator)) and getattr(iterator, "_tasks_outstanding", 1) == 0:
+            is_over = is_over or getattr(iterator, "_tasks_outstanding", 1) == 0
+            if is_over and (inbox := _inbox_of(iterator)):
                 inbox.end_epoch()
 
     @wraps(create_fetcher)

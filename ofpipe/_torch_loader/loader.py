@@ -1,7 +1,7 @@
 """DataLoader: torch's own, which also tells of its speed and can be resumed."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -165,14 +165,21 @@ class DataLoader(data.DataLoader[T_co]):
         link.generators = epoch.latest_generators()
 
     def _between_epochs(self) -> State:
-        samples = len(self.dataset) if isinstance(self.dataset, Sized) else None
-        length = None
-        with suppress(TypeError, NotImplementedError):  # an endless sampler
-            length = len(self)
-        state = State(samples, length, rank_and_world_size()[0], **SamplerState(self).own_states())
+        state = State(None, None, rank_and_world_size()[0], **SamplerState(self).own_states())
         if self._iterator is None or (epoch := self._progress.epoch) is None:
             return state
         return replace(state, seed=epoch.seed, workers=epoch.latest_generators())
+
+    def _with_lengths(self, state: State) -> State:
+        """torch's iterators never ask for these, and a user's `__len__` may raise or draw."""
+        samplers, lengths = SamplerState(self), dict.fromkeys(["samples", "length"])
+        before, stream_length = samplers.snapshot(), self._IterableDataset_len_called
+        for name, sized in ("samples", self.dataset), ("length", self):
+            with suppress(Exception):
+                lengths[name] = len(sized)  # type: ignore[arg-type]
+        self._IterableDataset_len_called = stream_length
+        samplers.restore_generators(before)
+        return replace(state, **lengths)  # type: ignore[arg-type]
 
     def state_dict(self) -> dict[str, Any]:
         """Gives the position after the last batch that was handed over, in plain values.
@@ -184,8 +191,8 @@ class DataLoader(data.DataLoader[T_co]):
         if progress.loaded:
             return progress.loaded.saved()
         if progress.epoch is None or progress.is_over:
-            return self._between_epochs().saved()
-        return progress.epoch.state().saved()
+            return self._with_lengths(self._between_epochs()).saved()
+        return self._with_lengths(progress.epoch.state()).saved()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next iteration give the rest of the saved epoch, without decoding its start.
@@ -195,7 +202,8 @@ class DataLoader(data.DataLoader[T_co]):
         """
         if not state_dict:  # as torchdata has it
             return
-        state = State.read(state_dict).fitted_to(self._between_epochs(), self._trainers_limit)
+        current = self._with_lengths(self._between_epochs())
+        state = State.read(state_dict).fitted_to(current, self._trainers_limit)
         if state.start:
             SamplerState(self).set_epochs(state.start.epochs)
         self._progress.loaded, self._progress.epoch = state, None
@@ -213,7 +221,7 @@ class _Iteration:
         return self
 
     def __len__(self) -> int:
-        return len(self._loader)
+        return len(self._loader._index_sampler)
 
     def __next__(self) -> Any:
         epoch, deliveries = self._begun = self._begun or self._loader._begin()
@@ -230,6 +238,8 @@ class _Iteration:
         if epoch is progress.epoch:
             progress.loaded = None
         return batch
+
+    _next_data = __next__  # some prefetchers call it
 
     def __getattr__(self, name: str) -> Any:
         """Scripts stop the workers through torch's own attributes."""

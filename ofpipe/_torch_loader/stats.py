@@ -45,7 +45,9 @@ class DataLoaderStats:
         if not self.batches:
             return "No batch has been delivered yet."
         if not self.images:
-            return f"No image was loaded with Pillow in {self.batches:,} batches."
+            return (
+                f"The loader's own threads opened no image with Pillow in {self.batches:,} batches."
+            )
         lines = [f"{self.fast_images:,} of {self.images:,} images stayed on the fast way."]
         for place, count in self.exits.most_common(_MOST_SHOWN):
             lines.append(f"{count:,} left it at {_cause(place)}. {_advice(place)}")
@@ -62,4 +64,6 @@ def _advice(place: Exit) -> str:
         return "Pillow decodes such files; photos load fastest as plain JPEG."
     if not place.line:
         return "The core decoded them, but only tensors go straight into a batch."
-    return "That call needs the pixels, so it costs least after the crop and the resize."
+    if place.call.startswith(("Tensor.", "torch.")):
+        return "That call needs the values, so crop and resize before the image becomes a tensor."
+    return "That call needs the pixels, so it costs least on an image that is already small."

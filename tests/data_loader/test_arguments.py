@@ -94,7 +94,7 @@ def test_a_tensor_dataset_gets_no_warning(workers, recwarn):
     tensors = torchs.TensorDataset(torch.rand(70, 3, 64, 64), torch.arange(70))
     loader = assert_as_torch(tensors, 8, shuffle=True, num_workers=workers)
     assert not recwarn
-    assert str(loader.stats) == "No image was loaded with Pillow in 9 batches."
+    assert str(loader.stats).endswith("opened no image with Pillow in 9 batches.")
 
 
 def test_images_that_follow_many_other_samples(dataset):
@@ -215,3 +215,28 @@ def test_pillows_limit_of_pixels_holds(dataset, workers, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     with pytest.raises(Image.DecompressionBombError):
         list(ofpipe.DataLoader(dataset, num_workers=workers))
+
+
+class CountsByDrawing(DrawsAtOnce):
+    def __len__(self):
+        return sum(1 for _ in self)
+
+    def state_dict(self, consumed): ...
+
+    def load_state_dict(self, state): ...
+
+
+class Short(torchs.IterableDataset):
+    def __iter__(self):
+        return iter(range(4))
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options"),
+    [(Short() + Short(), {}), (range(8), {"batch_sampler": CountsByDrawing()})],
+)
+def test_only_a_state_asks_for_lengths_and_that_changes_nothing(dataset, options, workers):
+    loader = assert_as_torch(dataset, 1, num_workers=workers, **options)
+    before = torch.get_rng_state()
+    loader.load_state_dict(loader.state_dict())
+    assert torch.get_rng_state().equal(before)

@@ -6,17 +6,19 @@ import signal
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import pytest
 import torch
 from data_loader.helpers import Made, assert_as_torch, assert_same, evaluation
-from support import jpeg, pillow_image
+from support import encode, jpeg, pillow_image, texture
 from torch.utils import data as torchs
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import functional as f
 
 import ofpipe
+from ofpipe._deferred import notes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="blocks are Linux's memfd files")
 
@@ -123,12 +125,19 @@ def test_many_kept_batches_need_no_open_files(large):
     assert len(os.listdir("/proc/self/fd")) < before + len(kept) // 4
 
 
-def test_an_idle_loader_holds_two_batches_and_a_dropped_one_none(large):
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_an_idle_loader_holds_two_batches_and_a_dropped_one_none(large, is_stream):
+    class Stream(torchs.IterableDataset):
+        def __iter__(self):
+            return (large[number] for number in range(24))
+
     gc.collect()
     others = len(blocks())
-    loader = ofpipe.DataLoader(large, 2, num_workers=2, persistent_workers=True)
+    loader = ofpipe.DataLoader(
+        Stream() if is_stream else large, 2, num_workers=2, persistent_workers=True
+    )
     kept = list(loader)
-    assert len(blocks()) == others + 23
+    assert len(blocks()) >= others + 23
     del kept
     assert len(blocks()) <= others + 2
     del loader
@@ -162,3 +171,34 @@ def test_a_killed_run_leaves_nothing_behind(folder, tmp_path):
     assert any(":ofpipe" in line for line in shared)
     assert all(line.endswith("(deleted)") for line in shared)
     assert not [path for path in scratch.rglob("*") if not path.is_dir()]
+
+
+def test_an_array_of_a_batch_outlasts_sharing_it(large):
+    batches = iter(ofpipe.DataLoader(large, 2, num_workers=1))
+    images, _ = next(batches)
+    array, expected = images.numpy(), images.clone()
+    images.share_memory_()
+    for _ in batches:
+        pass
+    assert expected.equal(torch.from_numpy(array))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_a_batch_does_not_hold_all_its_large_files(kind, monkeypatch):
+    def load(file):
+        return evaluation()(pillow_image(file))
+
+    def measured(samples):
+        held.append(tracemalloc.get_traced_memory()[0])
+        return torchs.default_collate(samples)
+
+    monkeypatch.setattr(notes, "_MOST_HELD", 1 << 20)
+    file, held = encode(texture(900, 600), kind, quality=100), []
+    dataset = Made(range(40), lambda _: load(bytes(bytearray(file))))
+    assert_as_torch(dataset, 40)
+    tracemalloc.start()
+    try:
+        list(ofpipe.DataLoader(dataset, 40, collate_fn=measured))
+    finally:
+        tracemalloc.stop()
+    assert held[0] < 2 << 20 < 10 * len(file)

@@ -18,7 +18,10 @@ from torchvision.transforms import functional as f
 
 import ofpipe
 from ofpipe import _core
+from ofpipe._deferred import notes, tensors
+from ofpipe._deferred.patches import patches
 from ofpipe._deferred.trial import verdict
+from ofpipe._plan.programs import Kind
 from ofpipe._torch_loader import blocks
 
 FILES = [jpeg(60, 40, seed) for seed in range(4)]
@@ -248,3 +251,96 @@ def test_without_the_core_it_is_torchs_loader_and_says_so(dataset, workers, monk
         assert loader.backend_reason in str(loader.stats)
     finally:
         verdict.cache_clear()
+
+
+def test_several_threads_may_make_one_tensor(workers):
+    def by_channel(data):
+        tensor = f.to_tensor(pillow_image(data).resize((900, 900)))
+        with ThreadPoolExecutor(3) as pool:
+            return list(pool.map(lambda channel: tensor[channel].amax(), range(3)))
+
+    assert_as_torch(Made(FILES * 3, by_channel), num_workers=workers)
+
+
+def test_a_tensor_that_torch_holds_elsewhere_arrives_plain(workers):
+    def with_an_alias(data):
+        tensor = f.to_tensor(pillow_image(data))
+        return tensor, torch.FloatTensor(tensor), type(tensor)([1.0])
+
+    assert_as_torch(Made(FILES, with_an_alias), None, num_workers=workers)
+
+
+def test_a_refused_crop_leaves_the_file_unread():
+    def drafted(data):
+        image = Image.open(io.BytesIO(data))
+        with pytest.raises(ValueError, match="is less than"):
+            image.crop((5, 0, 2, 9))
+        image.draft("RGB", (8, 8))
+        return image.size
+
+    assert_as_torch(Made(FILES, drafted))
+
+
+def test_each_frame_of_a_file_has_its_own_pixels():
+    def frames(data):
+        image = Image.open(io.BytesIO(data))
+        first = image.convert("RGB")
+        image.seek(1)
+        return f.to_tensor(first), f.to_tensor(image.convert("RGB"))
+
+    first, second = map(pillow_image, FILES[:2])
+    first.save(file := io.BytesIO(), "MPO", save_all=True, append_images=[second])
+    assert_as_torch(Made([file.getvalue()] * 2, frames))
+
+
+def test_the_default_dtype_may_change():
+    dataset = Made(FILES, lambda data: f.pil_to_tensor(pillow_image(data)) / 255)
+    assert_as_torch(dataset)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_as_torch(dataset)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_the_next_batch_undoes_patches_that_a_ctrl_c_has_left(monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    plain, loader = Image.Image.resize, ofpipe.DataLoader(Made(FILES, len))
+    list(loader)
+    with monkeypatch.context() as interrupted, pytest.raises(KeyboardInterrupt):
+        interrupted.setattr(patches, "leave", interrupt)
+        list(loader)
+    assert Image.Image.resize is not plain
+    assert is_plain(pillow_image(FILES[0]))
+    list(loader)
+    assert Image.Image.resize is plain
+
+
+def test_tiles_of_an_augmented_image_share_its_pixels(monkeypatch):
+    def tiles(data):
+        image = f.adjust_contrast(pillow_image(data).resize((32, 32)), 1.5).rotate(9)
+        return [f.to_tensor(image.copy().crop((x, 0, x + 4, 9))) for x in range(0, 32, 4)]
+
+    def counting(jobs):
+        warps.extend(call for _, calls, *_ in jobs for call in calls if call[0] == Kind.WARP)
+        render(jobs)
+
+    assert assert_as_torch(Made(FILES, tiles)).stats.fast_images == 4
+    warps, render = [], notes.render
+    for module in notes, tensors:
+        monkeypatch.setattr(module, "render", counting)
+    list(ofpipe.DataLoader(Made(FILES[:1], tiles)))
+    assert len(warps) == 2
+
+
+def test_a_tensor_that_is_made_in_inference_mode_can_change_after_it(workers):
+    def scored(data):
+        tensor = f.to_tensor(pillow_image(data))
+        with torch.inference_mode():
+            score = float(tensor.sum())
+        tensor[0] += 1
+        return tensor, score
+
+    assert_as_torch(Made(FILES, scored), num_workers=workers)

@@ -202,3 +202,21 @@ def test_a_state_of_version_2_opens():
     loader = ofpipe.DataLoader(Made(range(23), draws), 6, shuffle=True, num_workers=1)
     loader.load_state_dict(saved["state"])
     assert [[column.tolist() for column in batch] for batch in loader] == saved["rest"]
+
+
+@pytest.mark.parametrize("stop", [1, 6])
+def test_a_sampler_that_draws_as_it_goes(workers, stop):
+    class Pairs:
+        def __iter__(self):
+            return (random.sample(range(100), 2) for _ in range(12))
+
+    def new():
+        return ofpipe.DataLoader(range(100), batch_sampler=Pairs(), num_workers=workers)
+
+    batches = iter(loader := new())
+    for _ in range(stop):
+        next(batches)
+    state, expected = stored(loader.state_dict()), [*batches, *loader]
+    seed_all(99)
+    (resumed := new()).load_state_dict(state)
+    assert_same([*resumed, *resumed], expected)
