@@ -40,7 +40,8 @@ struct Side {
   int start;
   Axis axis;
 
-  Side(int upright_start, int image_length, Axis upright, int reduction) : axis(upright) {
+  Side(int upright_start, int image_length, Axis upright, Margins margins, int reduction)
+      : axis(upright) {
     const int first = axis.mirrored ? image_length - upright_start - axis.source : upright_start;
     const int end = first + axis.source;
     start = first / reduction;
@@ -48,6 +49,7 @@ struct Side {
     axis.spare_before = static_cast<double>(first % reduction) / reduction;
     axis.spare_after = static_cast<double>(round_up(end, reduction) - end) / reduction;
     if (axis.mirrored) std::swap(axis.spare_before, axis.spare_after);
+    axis.spare_before += margins.before, axis.spare_after += margins.after;
   }
 
   // Where the output lies if nothing is resized.
@@ -70,10 +72,10 @@ std::optional<Geometry> geometry_of(const Header& header, const Crop& crop, Resa
   const int reduction = reduction_for(crop, resampling);
   Side across(crop.x, width,
               {crop.width, crop.resized_width, crop.left, crop.out_width, orientation.mirror_x},
-              reduction);
+              resampling.across, reduction);
   Side down(crop.y, height,
             {crop.height, crop.resized_height, crop.top, crop.out_height, orientation.mirror_y},
-            reduction);
+            resampling.down, reduction);
   if (orientation.transposed) std::swap(across, down);
   return Geometry{reduction, across, down};
 }
@@ -95,7 +97,7 @@ std::optional<Route> RouteBuilder::build(const Header& header, const Crop& crop,
   const auto& [reduction, across, down] = *geometry;
   Orientation orientation = Orientation::of_exif(crop.orientation);
   orientation.mirror_x ^= crop.flip != 0;
-  if (crop.resized_width == crop.width && crop.resized_height == crop.height) {
+  if (!is_resized(crop, resampling)) {
     const Rect window = {across.output_start(), down.output_start(), across.axis.count,
                          down.axis.count};
     return Route{{window, reduction}, nullptr, nullptr, false, orientation};

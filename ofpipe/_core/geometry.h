@@ -20,6 +20,11 @@ struct Crop {
   int32_t flip, orientation;
 };
 
+inline bool is_resized(const Crop& crop, const Resampling& resampling) {
+  return crop.resized_width != crop.width || crop.resized_height != crop.height ||
+         resampling.across.exist() || resampling.down.exist();
+}
+
 // One of the images that are made of a file.
 struct Request {
   Crop crop;

@@ -98,7 +98,7 @@ def _take_file(image: Any) -> Note | None:
     """Reads and checks the file where Pillow would decode it, and leaves the image as loaded."""
     own, scope, file, size, mode = vars(image), current.scope, image.fp, image.size, image.mode
     as_opened = [("jpeg", (0, 0, *size), 0, (mode, ""))]
-    if scope is None or "_is_doubtful" in own or image.tile != as_opened or image.decoderconfig:
+    if scope is None or "_is_doubtful" in own or image.tile != as_opened or _is_drafted(image):
         return None
     is_whole = mode in CHANNELS and CHANNELS[mode] == image.layers and can_note(size)
     if not is_whole or not isinstance(file, io.IOBase) or file.closed:
@@ -118,11 +118,16 @@ def _take_file(image: Any) -> Note | None:
     return note
 
 
+def _is_drafted(image: Any) -> bool:
+    """Tells whether `draft`, which `thumbnail` calls, has asked for a smaller decode."""
+    return image.decoderconfig not in ((), (1, 0))
+
+
 def count_file_of_pillows(scope: Scope, image: Any) -> None:
     """Counts a file that Pillow is about to decode."""
     if type(image) not in _JPEG_TYPES:
         place = exit_here(str(image.format), is_file=True)
-    elif image.decoderconfig:
+    elif _is_drafted(image):
         place = exit_here("Image.draft")
     elif not isinstance(image.fp, io.IOBase):
         place = exit_here(f"reading from {type(image.fp).__name__}")

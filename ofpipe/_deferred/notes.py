@@ -22,7 +22,7 @@ from ofpipe._sources.interface import SCAN_BYTES_PER_POINT
 
 # A call is a row of a program, or one of these. They are those of `Call` in the core.
 TURN = 32  # EXIF's number
-RESIZE = 33  # width, height, the index in INTERPOLATIONS
+RESIZE = 33  # width, height, the index in INTERPOLATIONS; margins left, right, above and below
 TABLE = 34  # 256 bytes for each of three channels
 
 Call = tuple[Any, ...]

@@ -141,15 +141,37 @@ def resize(
 ) -> Any:
     resample = _BICUBIC if resample is None else resample
     is_plain = isinstance(resample, int) and resample in _RESIZINGS and are_whole(size, 2)
-    if not is_plain or box is not None or reducing_gap is not None or not can_note(size):
+    if not is_plain or not can_note(size):
         return NotImplemented
-    size = int(size[0]), int(size[1])
-    if size == self.size:
+    size, before = (int(size[0]), int(size[1])), self.size
+    if reducing_gap is not None:  # it changes nothing unless a side shrinks by twice that
+        shrinkage = max(before[0] / size[0], before[1] / size[1])
+        if not are_real([reducing_gap], 1) or not 1 <= reducing_gap > shrinkage / 1.999:
+            return NotImplemented
+    if (margins := () if box is None else _margins(box, before)) is None:
+        return NotImplemented
+    if size == before and not any(margins):
         return copy(self)
-    note = note_of(self) if resample == _NEAREST else note_or_copy(self)
-    if not note:
+    if resample == _NEAREST and any(margins):  # Pillow warps then
         return NotImplemented
-    return after(note, (RESIZE, *size, _RESIZINGS[resample]), info_of(self), size)
+    note = note_of(self) if resample == _NEAREST else note_or_copy(self)
+    if not note or note.size != before:
+        return NotImplemented
+    return after(note, (RESIZE, *size, _RESIZINGS[resample], *margins), info_of(self), size)
+
+
+def _margins(box: Any, size: Size) -> tuple[float, ...] | None:
+    """Gives what a resize's box leaves out. Pillow takes the box, and its sides, as floats."""
+    if type(box) is not tuple or not are_real(box, 4):
+        return None
+    corners = np.array(box, np.float32)
+    margins: tuple[float, ...] = ()
+    for start, end, side in zip(corners[:2], corners[2:], size, strict=True):
+        # With a smaller start, the margin after it would not be exact.
+        if not (start == 0 or start > 0.01) or not start + 2 <= end <= side:
+            return None
+        margins += float(start), side - float(start) - float(end - start)
+    return margins
 
 
 def transpose(self: Image.Image, method: Any) -> Any:

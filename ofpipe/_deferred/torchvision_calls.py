@@ -25,10 +25,11 @@ def tensor_of(note: Note | None, divided: bool, channels_last: bool) -> Any:
     # With a side of 1 the strides are ambiguous, and torch's choice among them is its own.
     if not note or min(note.size) < 2:
         return NotImplemented
-    found: levels.Levels | None = levels.samples(CHANNELS[note.mode], channels_last)
-    if divided and not (found := levels.after(found, _as_floats, torch.get_default_dtype())):
-        return NotImplemented
-    assert found
+    found = levels.samples(CHANNELS[note.mode], channels_last)
+    if divided:
+        if not (floats := levels.after(found, _as_floats, torch.get_default_dtype())):
+            return NotImplemented
+        found = floats
     shape = CHANNELS[note.mode], *note.size[::-1]
     item = Item(note.source, note.calls, found)
     return new_tensor(Content([item], shape, found.channels_last))

@@ -23,7 +23,9 @@ def _enhancing(enhancer: Callable[[Image.Image], ImageEnhance._Enhance]) -> _Pro
 
 _PROBES: dict[str, _Probe] = {
     "PIL.Image.Image.resize": lambda image: [
-        image.resize(size, method) for method in _FILTERS for size in [(37, 41), (77, 11)]
+        image.resize(size, method, box)
+        for method in _FILTERS
+        for size, box in [((37, 41), None), ((77, 11), None), ((50, 30), (9.3, 0, 60.1, 55))]
     ],
     "PIL.Image.Image.transform": lambda image: [image.rotate(17, each) for each in _FILTERS[:3]],
     "PIL.Image.Image.filter": lambda image: [image.filter(ImageFilter.GaussianBlur(1.3))],

@@ -35,6 +35,14 @@ def box(image, r):
     )
 
 
+def inner_box(image, r):
+    (x, right), (y, bottom) = (
+        sorted(r.choice([0, n, r.randint(0, n), r.uniform(0, n), 0.005]) for _ in "ab")
+        for n in image.size
+    )
+    return x, y, right, bottom
+
+
 def color(r):
     level = r.randrange(256)
     return r.choice([0, None, level, (level,), (level, 9, 200), (1, 2, 3, 4), "teal", 300, 1.5])
@@ -89,6 +97,7 @@ ON_IMAGES = [
     lambda i, r: i.resize(size(r), r.choice([None, *range(7)])),
     lambda i, r: i.resize(size(r), resample=Image.Resampling(r.randrange(6))),
     lambda i, r: i.resize(size(r), box=box(i, r), reducing_gap=r.choice([None, 2.0])),
+    lambda i, r: i.resize(r.choice([size(r), i.size]), r.randrange(5), inner_box(i, r)),
     lambda i, r: i.transpose(r.randrange(8)),
     lambda i, r: i.rotate(
         r.choice([90, 180, r.uniform(-50, 50)]),

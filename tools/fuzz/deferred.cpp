@@ -70,8 +70,11 @@ Call any_call(Choices& choose, Size size, const uint8_t* table) {
     case 0:
       return {{Call::kTurn, {1 + below(8)}}, nullptr};
     case 1:
-    case 2:
       return {{Call::kResize, {side(size.width), side(size.height), below(5)}}, nullptr};
+    case 2:  // of a box
+      return {{Call::kResize,
+               {side(size.width), side(size.height), below(5), x / 3., x / 2., y / 2., y / 7.}},
+              nullptr};
     case 3:
       return {{Operation::kReframe,
                {1. * x, 1. * y, 1 + below(size.width - x), 1 + below(size.height - y)}},

@@ -30,7 +30,8 @@ Status Renderer::render(const Kernels& kernels, Origin& origin, const std::vecto
   if (!origin.pixel_size && !origin.kept) {
     if (const Status status = open(origin, views); status != Status::kOk) return status;
   }
-  const Tile source = origin.pixel_size ? unpacked(origin) : Tile{origin.size, origin.kept};
+  const Tile source =
+      origin.pixel_size && !origin.kept ? unpacked(origin) : Tile{origin.size, origin.kept};
   for (const View& view : views) {
     const Status status = render(view, source, origin.seek_points);
     if (status != Status::kOk) return status;
@@ -66,9 +67,11 @@ Status Renderer::open(Origin& origin, const std::vector<View>& views) {
   return views.size() > 1 ? decoder_.prepare(origin.seek_points, requests_) : Status::kOk;
 }
 
-Tile Renderer::unpacked(const Origin& origin) {
+Tile Renderer::unpacked(Origin& origin) {
   const size_t area = origin.size.area();
-  const Tile tile = {origin.size, unpacked_.reserve(3 * area)};
+  if (origin.decoded_area) origin.kept = origin.kept_memory.reserve(3 * area);
+  origin.decoded_area = area;
+  const Tile tile = {origin.size, origin.kept ? origin.kept : unpacked_.reserve(3 * area)};
   const uint8_t* __restrict const pixels = origin.data.data;
   for (int c = 0; c < 3; ++c) {
     uint8_t* __restrict const plane = tile.plane(c);

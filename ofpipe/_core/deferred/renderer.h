@@ -17,7 +17,8 @@ struct Origin {
   Size size;
   int pixel_size;  // 0 for a file, 1 for gray, and 4 for RGB with a spare byte
 
-  // A file whose windows have cost as much as all of it is decoded once more, and kept.
+  // A file whose windows have cost as much as all of it is decoded once more, and kept. Pixels
+  // are kept as planes from their second use on.
   std::mutex lock;
   size_t decoded_area = 0;
   Scratch kept_memory;
@@ -42,7 +43,7 @@ class Renderer {
 
  private:
   Status open(Origin& origin, const std::vector<View>& views);
-  Tile unpacked(const Origin& origin);
+  Tile unpacked(Origin& origin);
   // Without a `source` tile it takes the file that is open.
   Status render(const View& view, Tile source, Bytes seek_points);
   Tile run(const std::vector<Call>& calls, Augmenter& augmenter, Tile tile);

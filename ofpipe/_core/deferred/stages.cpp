@@ -69,6 +69,10 @@ bool fits(const Call& call, Size& size) {
   if (call.is(Call::kResize)) {
     constexpr int kLast = static_cast<int>(Interpolation::kBox), kSide = Operation::kMostSide;
     if (!(within(0, 1, kSide) && within(1, 1, kSide) && within(2, 0, kLast))) return false;
+    const auto leaves_a_sample = [&](int i, int side) {
+      return within(i, 0, side - 1) && within(i + 1, -0.5, side - 1 - call.arguments[i]);
+    };
+    if (!leaves_a_sample(3, size.width) || !leaves_a_sample(5, size.height)) return false;
     size = {call.integer(0), call.integer(1)};
     return true;
   }
@@ -129,7 +133,7 @@ class StageList {
     if (call.is(Call::kTurn)) {
       turn(call.integer(0));
     } else if (call.is(Call::kResize)) {
-      resize({call.integer(0), call.integer(1)}, static_cast<Interpolation>(call.integer(2)));
+      resize(call);
     } else if (call.is(Operation::kReframe)) {
       reframe(call);
     } else {
@@ -174,12 +178,16 @@ class StageList {
                both_turns(crop.orientation, number));
   }
 
-  void resize(Size size, Interpolation interpolation) {
+  void resize(const Call& call) {
+    const Size size = {call.integer(0), call.integer(1)};
     if (!is_window()) begin_stage();
     Crop& crop = last().crop;
     crop.resized_width = crop.out_width = size.width;
     crop.resized_height = crop.out_height = size.height;
-    last().resampling.interpolation = interpolation;
+    Resampling& resampling = last().resampling;
+    resampling.interpolation = static_cast<Interpolation>(call.integer(2));
+    resampling.across = {call.arguments[3], call.arguments[4]};
+    resampling.down = {call.arguments[5], call.arguments[6]};
     size_ = size;
   }
 

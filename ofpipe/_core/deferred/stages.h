@@ -24,9 +24,7 @@ struct Stage {
   Resampling resampling;
   std::vector<Call> calls;
 
-  bool is_resized() const {
-    return crop.resized_width != crop.width || crop.resized_height != crop.height;
-  }
+  bool is_resized() const { return ofpipe::is_resized(crop, resampling); }
 };
 
 struct Plan {

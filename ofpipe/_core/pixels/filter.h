@@ -16,6 +16,13 @@ enum class HeightFirst : int32_t {
   kIfShrunk,  // it shrinks by over twice as many pixels as the width
 };
 
+// What Pillow's `box` leaves out at both ends of a side. The filters still reach into that.
+struct Margins {
+  double before = 0, after = 0;
+
+  bool exist() const { return before != 0 || after != 0; }
+};
+
 // With `antialias` the weights are Pillow's; without, those of torch's interpolate.
 struct Resampling {
   Interpolation interpolation;
@@ -23,6 +30,7 @@ struct Resampling {
   HeightFirst height_first;
   float reducing_gap =
       0;  // from 1 on: decode smaller, while that leaves this many samples an output
+  Margins across = {}, down = {};  // of the upright window; never with a reducing_gap
 };
 
 // `source` samples become `resized`, of which `count` from `offset` on are wanted. A `mirrored`
