@@ -1,9 +1,7 @@
 // How a warp gets one pixel from its source.
 #pragma once
 
-#include <algorithm>
-
-#include "shared/adjust.h"
+#include "shared/basics.h"
 
 namespace ofpipe {
 
@@ -54,37 +52,50 @@ inline uint32_t nearest(const PackedImage& image, uint32_t fixed_x, uint32_t fix
 
 // The curve through 2 or 4 taps, at a `fraction` of the way between the middle two. Results are cut
 // to whole numbers, so each step has to round as Pillow's does. Its cubic for warps has a = -1.
-inline double curve(const double (&taps)[2], double fraction) {
+[[gnu::always_inline]] inline double curve(const double (&taps)[2], double fraction) {
   return taps[0] + (taps[1] - taps[0]) * fraction;
 }
 
-inline double curve(const double (&taps)[4], double fraction) {
+[[gnu::always_inline]] inline double curve(const double (&taps)[4], double fraction) {
   const double fall = taps[0] - taps[1];
   const double linear = taps[2] - taps[0], square = 2 * fall + taps[2] - taps[3];
   const double cube = taps[3] - (fall + taps[2]);
   return taps[1] + fraction * (linear + fraction * (square + fraction * cube));
 }
 
-// At a place within the image; bilinear with 2 taps, and bicubic with 4.
+// The taps around a place within the image; bilinear with 2 a side, and bicubic with 4.
 template <int kTaps>
-[[gnu::always_inline]] inline uint32_t interpolated(const PackedImage& image, double x, double y) {
-  // From -0.5 on, and so this is the floor.
-  const auto whole = [](double place) { return place < 0 ? -1 : static_cast<int>(place); };
-  const int column = whole(x - 0.5), row = whole(y - 0.5);
-  const double across = x - 0.5 - column, down = y - 0.5 - row;
-  constexpr int kShift = PackedImage::kMargin + 1 - kTaps / 2;
-  const uint32_t* const corner = image.pixels + (row + kShift) * image.stride + column + kShift;
-  uint32_t pixel = 0;
-  for (int shift = 0; shift < 24; shift += 8) {
+struct Neighbours {
+  const uint32_t* corner;
+  int stride;
+  double across, down;
+
+  [[gnu::always_inline]] Neighbours(const PackedImage& image, double x, double y)
+      : stride(image.stride) {
+    // From -0.5 on, and so these are the floors.
+    const int column = x < 0.5 ? -1 : static_cast<int>(x - 0.5);
+    const int row = y < 0.5 ? -1 : static_cast<int>(y - 0.5);
+    across = x - 0.5 - column, down = y - 0.5 - row;
+    constexpr int kShift = PackedImage::kMargin + 1 - kTaps / 2;
+    corner = image.pixels + (row + kShift) * stride + column + kShift;
+  }
+
+  [[gnu::always_inline]] uint32_t sample(int channel) const {
     double rows[kTaps];
     for (int r = 0; r < kTaps; ++r) {
       double taps[kTaps];
-      for (int t = 0; t < kTaps; ++t) taps[t] = corner[r * image.stride + t] >> shift & 255;
+      for (int t = 0; t < kTaps; ++t) taps[t] = corner[r * stride + t] >> 8 * channel & 255;
       rows[r] = curve(taps, across);
     }
-    pixel |= clipped(static_cast<int>(curve(rows, down))) << shift;
+    const int level = static_cast<int>(curve(rows, down));
+    return level < 0 ? 0 : level > 255 ? 255 : level;
   }
-  return pixel;
+};
+
+template <int kTaps>
+[[gnu::always_inline]] inline uint32_t interpolated(const PackedImage& image, double x, double y) {
+  const Neighbours<kTaps> taps(image, x, y);
+  return taps.sample(0) | taps.sample(1) << 8 | taps.sample(2) << 16;
 }
 
 }  // namespace sampling

@@ -116,14 +116,11 @@ inline Estimates estimates_at(const PackedImage& image, const Places& places) {
   return {{sums[0], sums[1], sums[2]}, unevenness};
 }
 
-using Interpolating = void (*)(PackedImage, Line, int, uint8_t* const*);
-
-// Floats settle nearly every sample, and `exactly` redoes the pixels that lie too near a whole
+// Floats settle nearly every sample, and doubles redo those that lie too near a whole
 // number. In units of 2^-24, an estimate is off by at most about 1,200 for the two fractions, 3,200
 // for the weights and 5,500 for the products and sums. That is well below the 16,384 allowed here.
-template <int kAcross, int kDown>
-inline void interpolate_with(PackedImage image, Line line, int count, uint8_t* const* rgb,
-                             Interpolating exactly) {
+template <int kTaps, int kAcross, int kDown>
+inline void interpolate_with(PackedImage image, Line line, int count, uint8_t* const* rgb) {
   constexpr int kBits = 9;  // of the rounded estimate's fraction
   uint8_t* const out[3] = {rgb[0], rgb[1], rgb[2]};
   const auto find = [&](int i, Places& places) {
@@ -152,27 +149,25 @@ inline void interpolate_with(PackedImage image, Line line, int count, uint8_t* c
       doubts |= U32((fine & ((1 << kBits) - 1)) == 0) & 255 << 8 * c;
     }
     store_group(out, i, pack_bytes(samples[0], samples[1], samples[2], samples[2]));
-    const I32 is_settled = (doubts & unevenness) == 0;
-    for (uint64_t open = ~bits_of(I8(is_settled)) & 0x11111111 >> (32 - kBytes); open;
+    const I8 is_settled = U8(doubts & unevenness) == 0;
+    for (uint64_t open = ~bits_of(is_settled) & ((uint64_t{1} << kBytes) - 1); open;
          open &= open - 1) {
-      const int at = i + __builtin_ctzll(open) / 4;
-      Line rest = line;
-      rest.column += at;
-      uint8_t* const pixel[3] = {out[0] + at, out[1] + at, out[2] + at};
-      exactly(image, rest, 1, pixel);
+      const int at = i + __builtin_ctzll(open) / 4, channel = __builtin_ctzll(open) % 4;
+      const double x = line.column + at + 0.5, y = line.row + 0.5;
+      const sampling::Neighbours<kTaps> taps(image, line.x.at(x, y), line.y.at(x, y));
+      out[channel][at] = static_cast<uint8_t>(taps.sample(channel));
     }
   });
 }
 
 // At a fraction of 0 a curve has one tap's own value, so such an axis needs no other taps.
 template <int kTaps>
-inline void interpolate(PackedImage image, Line line, int count, uint8_t* const* rgb,
-                        Interpolating exactly) {
+inline void interpolate(PackedImage image, Line line, int count, uint8_t* const* rgb) {
   if (line.on_columns && line.on_rows)
-    return interpolate_with<1, 1>(image, line, count, rgb, exactly);
-  if (line.on_rows) return interpolate_with<kTaps, 1>(image, line, count, rgb, exactly);
-  if (line.on_columns) return interpolate_with<1, kTaps>(image, line, count, rgb, exactly);
-  interpolate_with<kTaps, kTaps>(image, line, count, rgb, exactly);
+    return interpolate_with<kTaps, 1, 1>(image, line, count, rgb);
+  if (line.on_rows) return interpolate_with<kTaps, kTaps, 1>(image, line, count, rgb);
+  if (line.on_columns) return interpolate_with<kTaps, 1, kTaps>(image, line, count, rgb);
+  interpolate_with<kTaps, kTaps, kTaps>(image, line, count, rgb);
 }
 
 }  // namespace
@@ -217,12 +212,12 @@ void pack_pixels(const uint8_t* const* rgb, int count, uint32_t* out) {
 
 [[gnu::flatten]] void warp_bilinear(PackedImage image, Line line, int count, uint8_t* const* rgb) {
   if (count < kInts) return narrower::warp_bilinear(image, line, count, rgb);
-  interpolate<2>(image, line, count, rgb, portable::warp_bilinear);
+  interpolate<2>(image, line, count, rgb);
 }
 
 [[gnu::flatten]] void warp_bicubic(PackedImage image, Line line, int count, uint8_t* const* rgb) {
   if (count < kInts) return narrower::warp_bicubic(image, line, count, rgb);
-  interpolate<4>(image, line, count, rgb, portable::warp_bicubic);
+  interpolate<4>(image, line, count, rgb);
 }
 
 }  // namespace ofpipe::OFPIPE_LEVEL
