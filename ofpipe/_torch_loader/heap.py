@@ -7,10 +7,18 @@ import ctypes
 import os
 import threading
 import time
+from pathlib import Path
 
-_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # as in malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # as in malloc.h
+_USUAL_MMAP_MAX = 65536
+_MOST_FREE = 256 << 20
 _TICK_SECONDS = 0.2
-_MOST_TICKS = 25  # so that gaps in the heap cannot pile up in a worker that never rests
+_MOST_TICKS = 25  # so that a worker that never rests gives pages back too
+_STATM = Path("/proc/self/statm")
+
+
+class _Mallinfo(ctypes.Structure):
+    _fields_ = (("_", ctypes.c_uint * 8), ("fordblks", ctypes.c_uint), ("keepcost", ctypes.c_uint))
 
 
 class Heap:
@@ -18,20 +26,38 @@ class Heap:
 
     def __init__(self) -> None:
         self._turns = 0  # odd within a batch
-        libc = ctypes.CDLL(None)
+        self._pages = b""  # the size of the process after the last batch
+        self._libc = libc = ctypes.CDLL(None)
         is_tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
-        if hasattr(libc, "malloc_trim") and not is_tuned:
+        self._is_on = hasattr(libc, "malloc_trim") and _STATM.exists() and not is_tuned
+        if self._is_on:
+            libc.mallinfo.restype = _Mallinfo
             libc.mallopt(_MMAP_MAX, 0)
+            libc.mallopt(_MMAP_THRESHOLD, 1 << 20)
             libc.mallopt(_TRIM_THRESHOLD, -1)
-            threading.Thread(target=self._watch, args=[libc], daemon=True).start()
+            threading.Thread(target=self._watch, daemon=True).start()
 
     def __enter__(self) -> None:
         self._turns += 1
 
     def __exit__(self, *error: object) -> None:
         self._turns += 1
+        if self._is_on:
+            self._limit_growth()
 
-    def _watch(self, libc: ctypes.CDLL) -> None:
+    def _limit_growth(self) -> None:
+        """Has large requests that find no gap mapped by themselves, while much of the heap is free.
+
+        An aligned request does not fit the gap that one of its own size has left, so a small object
+        that stays beside each gap would make the heap grow by every tensor.
+        """
+        pages = _STATM.read_bytes().split()[0]
+        if pages != self._pages:  # `mallinfo` visits every free chunk
+            self._pages = pages
+            is_full = self._libc.mallinfo().fordblks > _MOST_FREE
+            self._libc.mallopt(_MMAP_MAX, _USUAL_MMAP_MAX if is_full else 0)
+
+    def _watch(self) -> None:
         trimmed = 0
         while True:
             for _ in range(_MOST_TICKS):
@@ -41,4 +67,4 @@ class Heap:
                     break
             if self._turns != trimmed:
                 trimmed = self._turns
-                libc.malloc_trim(ctypes.c_size_t(0))
+                self._libc.malloc_trim(ctypes.c_size_t(0))

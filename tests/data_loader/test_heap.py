@@ -1,0 +1,46 @@
+"""A worker reuses the memory that it frees, but only so much of it may lie idle."""
+
+import platform
+
+import pytest
+from support import run_python
+
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+
+SCRIPT = """
+import ctypes, mmap, resource, sys, threading, torch, ofpipe
+
+def reusing(_):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    b"x" * (40 << 20)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+def leaving_gaps(_):
+    scratch = [torch.empty(5 << 20) for _ in range(3)]
+    for size in range(16, 100, 2):  # these take the scraps beside aligned memory, for good
+        ctypes.CDLL(None).malloc(size)
+    del scratch
+    return int(open("/proc/self/statm").read().split()[5]) * mmap.PAGESIZE >> 20
+
+def run():
+    collate = globals()[sys.argv[1]]
+    print(*ofpipe.DataLoader(range(80), num_workers=1, collate_fn=collate))
+
+threading.Thread(target=run).start() if sys.argv[2] == "thread" else run()
+"""
+
+
+def figures(collate, starter="main"):
+    return [int(word) for word in run_python(SCRIPT, collate, starter).stdout.split()]
+
+
+def test_a_worker_needs_no_fresh_pages_for_its_scratch_memory():
+    first, *later = figures("reusing")
+    assert sorted(later)[len(later) // 2] < first / 10
+
+
+@pytest.mark.parametrize("starter", ["main", "thread"])
+def test_gaps_in_the_heap_of_a_worker_do_not_pile_up(starter):
+    megabytes = figures("leaving_gaps", starter)
+    assert len(megabytes) == 80
+    assert max(megabytes) - megabytes[0] < 400
