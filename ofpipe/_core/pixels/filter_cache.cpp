@@ -20,10 +20,17 @@ struct Hash {
   }
 };
 
+// A smaller node would take the scraps that glibc leaves beside an aligned allocation, such as a
+// tensor, and so keep the next one from using that place again.
+struct Entry {
+  std::shared_ptr<const FilterBuilder> builder;
+  char padding[96] = {};
+};
+
 // Nobody waits for its lock, since building is quick and the holder may be gone after a fork.
 struct Shared {
   std::shared_mutex mutex;
-  std::unordered_map<Key, std::shared_ptr<const FilterBuilder>, Hash> builders;
+  std::unordered_map<Key, Entry, Hash> builders;
   size_t bytes = 0;
 };
 
@@ -41,14 +48,14 @@ const Filter& FilterCache::get(Axis axis, Resampling resampling, bool reversed,
                 resampling.interpolation, resampling.antialias, reversed, with_shuffles);
   if (const std::shared_lock lock(shared.mutex, std::try_to_lock); lock) {
     const auto found = shared.builders.find(key);
-    if (found != shared.builders.end()) return (last_ = found->second)->filter();
+    if (found != shared.builders.end()) return (last_ = found->second.builder)->filter();
   }
   const auto builder = std::make_shared<FilterBuilder>();
   builder->build(axis, resampling, reversed, with_shuffles);
   const size_t bytes = builder->shrink();
   if (const std::unique_lock lock(shared.mutex, std::try_to_lock); lock) {
     if (shared.bytes + bytes > kMostBytes) shared.builders.clear(), shared.bytes = 0;
-    if (shared.builders.emplace(key, builder).second) shared.bytes += bytes;
+    if (shared.builders.emplace(key, Entry{builder}).second) shared.bytes += bytes;
   }
   return (last_ = builder)->filter();
 }
