@@ -11,7 +11,7 @@ from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # as in malloc.h
 _USUAL_MMAP_MAX = 65536
-_MOST_FREE = 256 << 20
+_MOST_GROWTH = 256 << 20  # of the free memory, from what the first batch has left
 _TICK_SECONDS = 0.2
 _MOST_TICKS = 25  # so that a worker that never rests gives pages back too
 _STATM = Path("/proc/self/statm")
@@ -27,6 +27,7 @@ class Heap:
     def __init__(self) -> None:
         self._turns = 0  # odd within a batch
         self._pages = b""  # the size of the process after the last batch
+        self._most_free = 0
         self._libc = libc = ctypes.CDLL(None)
         is_tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
         self._is_on = hasattr(libc, "malloc_trim") and _STATM.exists() and not is_tuned
@@ -54,8 +55,9 @@ class Heap:
         pages = _STATM.read_bytes().split()[0]
         if pages != self._pages:  # `mallinfo` visits every free chunk
             self._pages = pages
-            is_full = self._libc.mallinfo().fordblks > _MOST_FREE
-            self._libc.mallopt(_MMAP_MAX, _USUAL_MMAP_MAX if is_full else 0)
+            free = self._libc.mallinfo().fordblks
+            self._most_free = self._most_free or free + _MOST_GROWTH
+            self._libc.mallopt(_MMAP_MAX, _USUAL_MMAP_MAX if free > self._most_free else 0)
 
     def _watch(self) -> None:
         trimmed = 0

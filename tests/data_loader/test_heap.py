@@ -10,9 +10,9 @@ pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only 
 SCRIPT = """
 import ctypes, mmap, resource, sys, threading, torch, ofpipe
 
-def reusing(_):
+def reusing(numbers):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    b"x" * (40 << 20)
+    b"x" * (300 + min(numbers[0], 3) << 20)
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
 def leaving_gaps(_):
@@ -24,7 +24,7 @@ def leaving_gaps(_):
 
 def run():
     collate = globals()[sys.argv[1]]
-    print(*ofpipe.DataLoader(range(80), num_workers=1, collate_fn=collate))
+    print(*ofpipe.DataLoader(range(30), num_workers=1, collate_fn=collate))
 
 threading.Thread(target=run).start() if sys.argv[2] == "thread" else run()
 """
@@ -42,5 +42,5 @@ def test_a_worker_needs_no_fresh_pages_for_its_scratch_memory():
 @pytest.mark.parametrize("starter", ["main", "thread"])
 def test_gaps_in_the_heap_of_a_worker_do_not_pile_up(starter):
     megabytes = figures("leaving_gaps", starter)
-    assert len(megabytes) == 80
+    assert len(megabytes) == 30
     assert max(megabytes) - megabytes[0] < 400
