@@ -34,7 +34,7 @@ class Heap:
         if self._is_on:
             libc.mallinfo.restype = _Mallinfo
             libc.mallopt(_MMAP_MAX, 0)
-            libc.mallopt(_MMAP_THRESHOLD, 1 << 20)
+            libc.mallopt(_MMAP_THRESHOLD, 1 << 20)  # the parent's may have risen to 32 MB
             libc.mallopt(_TRIM_THRESHOLD, -1)
             threading.Thread(target=self._watch, daemon=True).start()
 
@@ -47,7 +47,7 @@ class Heap:
             self._limit_growth()
 
     def _limit_growth(self) -> None:
-        """Has large requests that find no gap mapped by themselves, while much of the heap is free.
+        """Stops large requests from growing the heap while too much of it is free.
 
         An aligned request does not fit the gap that one of its own size has left, so a small object
         that stays beside each gap would make the heap grow by every tensor.

@@ -1,6 +1,7 @@
 """A worker reuses the memory that it frees, but only so much of it may lie idle."""
 
 import platform
+import statistics
 
 import pytest
 from support import run_python
@@ -12,7 +13,8 @@ import ctypes, mmap, resource, sys, threading, torch, ofpipe
 
 def reusing(numbers):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    b"x" * (300 + min(numbers[0], 3) << 20)
+    megabytes = 300 + min(numbers[0], 3)  # past 256, and the first batches outgrow their gaps
+    b"x" * (megabytes << 20)
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
 def leaving_gaps(_):
@@ -36,7 +38,7 @@ def figures(collate, starter="main"):
 
 def test_a_worker_needs_no_fresh_pages_for_its_scratch_memory():
     first, *later = figures("reusing")
-    assert sorted(later)[len(later) // 2] < first / 10
+    assert statistics.median(later) < first / 10
 
 
 @pytest.mark.parametrize("starter", ["main", "thread"])
