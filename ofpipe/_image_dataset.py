@@ -23,8 +23,8 @@ from ofpipe._records.record import FILENAME_KEYS, Record
 from ofpipe._sources.dataset import OFRecordDataset, open_source
 from ofpipe._sources.image_list import images_of_records
 from ofpipe._sources.in_place import InPlaceDataset, ListedRecord
+from ofpipe._sources.kinds import check_classes, open_in_place
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
-from ofpipe._sources.recognizing import open_in_place
 
 
 class ImageDataset(Dataset[tuple[Any, Any]]):
@@ -61,9 +61,11 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         self._as_tensor = checks.flag("as_tensor", as_tensor)
         self._image_key, self._label_key = image_key, label_key
         self._prepare(backend, apply_exif_orientation)
-        self._listed = open_in_place(data, image_key)
+        self._listed = open_in_place(data, image_key, None, needs_labels=label_key == LABEL_KEY)
         if self._listed is None:
             self._source = open_source(data, None, self._runtime.engine)
+            if label_key == LABEL_KEY:
+                check_classes(self._source)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -100,17 +102,19 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
     @cached_property
     def targets(self) -> list[int]:
         """Each record's label. Of parts, this and `samples` read the whole dataset once."""
-        if self._listed and self._label_key == LABEL_KEY and self._listed._all_have_labels:
+        if self._listed and self._label_key == LABEL_KEY and self._listed._manifest.labels:
             return list(self._listed.column(LABEL_KEY).tolist())
         if self._listed:
-            return [self._label(self._listed._record(number)) for number in range(len(self))]
+            return [self._label(ListedRecord(self._listed, number)) for number in range(len(self))]
         return [label for _, label in self.samples]
 
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
         """Each record's file name ("" if it has none) and label. Of an image file, its path."""
         if self._listed:
-            return list(zip(self._listed._paths(), self.targets, strict=True))
+            manifest = self._listed._manifest
+            paths = (manifest.files.path(manifest.image(row)) for row in range(len(manifest)))
+            return list(zip(paths, self.targets, strict=True))
         chunks = self._source.read_chunks(np.arange(len(self)))
         records = (unless_bad(record) for chunk in chunks for record in chunk)
         return [(_name(record), self._label(record)) for record in records]
@@ -128,7 +132,9 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         except IndexError:
             raise IndexError(f"no image {index}: the dataset has {len(self)}") from None
         listed = self._listed
-        record = listed._record(number) if listed else self._source.read(np.array([number]))[0]
+        record = (
+            ListedRecord(listed, number) if listed else self._source.read(np.array([number]))[0]
+        )
         label, image = self._label(record), self._deferred(record)
         if image is None:
             file = images_of_records([record], self._image_key)

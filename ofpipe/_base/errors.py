@@ -68,7 +68,7 @@ class DataError(Exception):
         place = ", ".join(
             shortened(name, 400) for name in [self.part, record, self.filename] if name
         )
-        return printable(f"{place}: {self.cause}") if place else self.cause
+        return printable(f"{place}: {self.cause}") if place else printable(self.cause)
 
 
 class MachineError(DataError):
@@ -84,3 +84,7 @@ class MachineError(DataError):
         except ofpipe.MachineError:
             batch = next(batches)  # the same batch, once more
     """
+
+
+class DoubtError(DataError, ValueError):
+    """The data can be read in several ways. The message names the argument that chooses one."""

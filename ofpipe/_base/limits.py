@@ -22,6 +22,7 @@ class Limits(Growing):
     max_archive_member_bytes: int = 1 << 30
     max_archive_members: int = 100_000_000
     max_line_length: int = 1 << 20
+    max_json_bytes: int = 1 << 36
     max_index_bytes: int = 20_000_000_000  # of all the indexes that loading keeps in one folder
 
     def refusal(self, name: str, subject: str) -> str:

@@ -10,7 +10,7 @@ import typer
 
 from ofpipe._base.errors import DataError
 from ofpipe._cli import caching, inspecting, making
-from ofpipe._cli.output import complain
+from ofpipe._cli.output import complain, with_flags
 
 app = typer.Typer(
     help="Look inside image datasets, index them, and convert them to OFRecord.",
@@ -56,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             app(arguments, prog_name="ofpipe")
         except (DataError, OSError, ValueError, MemoryError, ImportError, RuntimeError) as error:
-            complain(f"error: {_explain(error)}")
+            complain(f"error: {with_flags(_explain(error))}")
             sys.exit(1)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ofpipe._base.errors import DataError
+from ofpipe._cli.listing import Listing, opened, with_listing
 from ofpipe._cli.options import (
     Data,
     Evaluation,
@@ -24,8 +25,10 @@ _RECORDS_FOR_INFO = 50_000
 _RECORDS_FOR_ADVICE = 500
 
 
+@with_listing
 def info(
     data: Data,
+    listing: Listing,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     everything: Annotated[
         bool,
@@ -41,7 +44,9 @@ def info(
 
     with progress_display("reading", "records", closing_line=False) as progress:
         sample = None if everything else _RECORDS_FOR_INFO
-        summary = summarize(data, image_key, sample, progress, index_dir)
+        summary = summarize(
+            opened(data, image_key, listing), image_key, sample, progress, index_dir
+        )
     if as_json:
         print(json.dumps(summary, indent=1))
     else:
@@ -49,7 +54,10 @@ def info(
             say(line)
 
 
-def verify(data: Data, image_key: ImageKey = "encoded", threads: Threads = None) -> None:
+@with_listing
+def verify(
+    data: Data, listing: Listing, image_key: ImageKey = "encoded", threads: Threads = None
+) -> None:
     """Check framing, checksums and every image whole.
 
     Lists all faults, and exits with 1 if there is one.
@@ -58,7 +66,11 @@ def verify(data: Data, image_key: ImageKey = "encoded", threads: Threads = None)
 
     with progress_display("verifying", "bytes") as progress:
         verdict = verification.verify(
-            data, image_key, threads, lambda fault: say(str(fault)), progress
+            opened(data, image_key, listing),
+            image_key,
+            threads,
+            lambda fault: say(str(fault)),
+            progress,
         )
     if verdict.records and not verdict.images and not verdict.faults:
         complain(f"warning: no record has an image under {image_key!r:.80}; see --image-key")
@@ -84,7 +96,7 @@ def extract(
 ) -> None:
     """Write the images back to class folders, byte for byte."""
     from ofpipe._inspect import extraction
-    from ofpipe._listing.tables import LABELS_FILE
+    from ofpipe._listing.tables.spreadsheets import LABELS_FILE
 
     def warn(error: DataError) -> None:
         complain(f"warning: skipped {error}")
@@ -98,8 +110,10 @@ def extract(
         say(f"  skipped as bad: {result.skipped:,}")
 
 
+@with_listing
 def preview(
     data: Data,
+    listing: Listing,
     output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")] = Path(
         "preview.png"
     ),
@@ -117,7 +131,9 @@ def preview(
         tuple[float, float] | None, typer.Option(help="The least and the most scale.")
     ] = None,
     mask: Annotated[str | None, typer.Option(metavar="KEY", help="The mask to draw.")] = None,
-    boxes: Annotated[str | None, typer.Option(metavar="KEY", help="The boxes to draw.")] = None,
+    boxes: Annotated[
+        str | None, typer.Option(metavar="KEY", help="The boxes to draw, or where their files are.")
+    ] = None,
     box_format: Annotated[str | None, typer.Option(help="xyxy, xywh or cxcywh.")] = None,
     upright: Annotated[
         bool, typer.Option("--upright", help="Masks and boxes were drawn on the upright image.")
@@ -129,9 +145,11 @@ def preview(
         raise ValueError(f"--output must end in .png, not {output.name!r:.80}")
     from ofpipe._inspect.preview import Wanted, make_sheet
 
+    if boxes and (Path(boxes).exists() or "*" in boxes):
+        listing, boxes = listing | {"boxes": boxes}, "bbox"
     geometry = {"fit": fit, "scale_jitter": scale_jitter}
     sheet, shown, targets = make_sheet(
-        data,
+        opened(data, image_key, listing),
         count=count,
         size=size,
         recipe=recipe.value,
@@ -155,8 +173,10 @@ def _check_recipe(recipe: RecipeName, evaluation: bool) -> None:
         raise ValueError(f"--recipe {recipe.value} is for training: drop it, or --eval")
 
 
+@with_listing
 def bench(
     data: Data,
+    listing: Listing,
     batch_size: Annotated[int, typer.Option(min=1, help="Images a batch.")] = 64,
     size: Size = 224,
     evaluation: Evaluation = False,
@@ -174,9 +194,8 @@ def bench(
     from ofpipe._inspect import speed
     from ofpipe._inspect.summary import summarize
     from ofpipe._loader.stats import explanation
-    from ofpipe._sources.recognizing import open_in_place
 
-    listed = open_in_place(data, image_key)
+    listed = None if (found := opened(data, image_key, listing)) is data else found
     summary = summarize(listed or data, image_key, _RECORDS_FOR_ADVICE, index_dir=False)
     setup = speed.Setup(
         batch_size, size, not evaluation, threads, device, image_key, seconds, recipe.value

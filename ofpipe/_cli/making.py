@@ -8,8 +8,9 @@ import typer
 from rich.filesize import decimal
 
 from ofpipe._base.errors import listed, shortened
+from ofpipe._cli.listing import Listing, opened, with_listing
 from ofpipe._cli.options import ImageKey, IndexFolder, Threads, byte_count
-from ofpipe._cli.output import complain, counted, progress_display, say
+from ofpipe._cli.output import complain, counted, progress_display, say, with_flags
 
 if TYPE_CHECKING:
     from ofpipe._convert.conversion import ConversionReport
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _SKIPPED_SHOWN = 10
 
 
+@with_listing
 def convert(
     source: Annotated[
         list[str],
@@ -27,28 +29,10 @@ def convert(
         ),
     ],
     dest: Annotated[str, typer.Argument(help="The folder for the parts and their index.")],
-    root: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FOLDER", help="Where a list's paths start, or which folder of an archive."
-        ),
-    ] = None,
-    labels: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE", help="The labels: by name, or one a line for the sorted names."
-        ),
-    ] = None,
-    no_labels: Annotated[bool, typer.Option("--no-labels", help="Store no labels.")] = False,
+    listing: Listing,
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Keep the source's order, and do not shuffle.")
     ] = False,
-    classes: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DATA", help="Take the labels of this dataset, or .txt file of names."
-        ),
-    ] = None,
     parts: Annotated[int | None, typer.Option(min=1, help="The number of parts.")] = None,
     part_size: Annotated[
         int | None,
@@ -80,10 +64,6 @@ def convert(
     image_key: Annotated[
         str | None, typer.Option(help="The source's column, feature or extension of the image.")
     ] = None,
-    label_key: Annotated[
-        str | None,
-        typer.Option(help="The same for the label; `folder` makes each image's folder its class."),
-    ] = None,
     threads: Threads = None,
 ) -> None:
     """Write images as OFRecord parts with an index.
@@ -93,18 +73,14 @@ def convert(
     """
     from ofpipe._convert import conversion
 
-    if no_labels and labels is not None:
-        raise typer.BadParameter("give --labels or --no-labels, not both")
     rank, world_size = _announced_rank()
     activity = "converting" if world_size == 1 else f"rank {rank} converting"
     with progress_display(activity, "images", bar=world_size == 1) as progress:
         report = conversion.convert(
             source,
             dest,
-            root=root,
-            labels=False if no_labels else labels,
+            **listing,
             keep_order=keep_order,
-            classes=classes,
             parts=parts,
             part_bytes=part_size,
             max_side=max_side,
@@ -114,7 +90,6 @@ def convert(
             overwrite=overwrite,
             seed=seed,
             image_key=image_key,
-            label_key=label_key,
             num_threads=threads,
             rank=rank,
             world_size=world_size,
@@ -159,8 +134,8 @@ def _print_report(report: "ConversionReport", dest: str) -> None:
     if report.shrunk_fields:
         say(f"  shrunk with their images: {listed(report.shrunk_fields)}")
     if report.passed_over:
-        reasons = ", ".join(f"{n:,} {reason}" for reason, n in sorted(report.passed_over.items()))
-        say(f"  passed over: {reasons}")
+        reasons = "; ".join(f"{n:,} {reason}" for reason, n in sorted(report.passed_over.items()))
+        say(f"  passed over: {with_flags(reasons)}")
     if report.reencoded:
         say(f"  re-encoded: {report.reencoded:,}")
     if report.slow:
@@ -173,10 +148,12 @@ def _print_report(report: "ConversionReport", dest: str) -> None:
             say(f"    {error}")
 
 
+@with_listing
 def index(
     data: Annotated[
         list[str], typer.Argument(help="A folder of images, a list, shards or parts, or a pattern.")
     ],
+    listing: Listing,
     image_key: ImageKey = "encoded",
     force: Annotated[bool, typer.Option("--force", help="Rebuild intact indexes too.")] = False,
     threads: Threads = None,
@@ -191,7 +168,7 @@ def index(
 
     with progress_display("indexing", "bytes") as progress:
         report = build_index(
-            data,
+            opened(data, image_key, listing, index_dir),
             image_key=image_key,
             force=force,
             num_threads=threads,

@@ -1,5 +1,8 @@
 """Printing. Names from the data are always shown as plain text."""
 
+import ast
+import re
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +17,21 @@ from rich.filesize import decimal
 from ofpipe._base.errors import printable, shortened
 
 _SECONDS_BETWEEN_LINES = 5
+_KEYWORD = re.compile(
+    r"`(root|labels|label_key|image_key|classes|masks|boxes|max_side|skip_bad|overwrite)="
+    r"""(True|False|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")?`"""
+)
+
+
+def with_flags(message: str) -> str:
+    """Spells the keywords that a message names, such as `label_key='folder'`, as flags."""
+
+    def flag(match: re.Match[str]) -> str:
+        value = match[2] and ast.literal_eval(match[2])
+        name = f"--{'no-' if value is False else ''}{match[1].replace('_', '-')}"
+        return f"{name} {shlex.quote(value)}" if isinstance(value, str) else name
+
+    return _KEYWORD.sub(flag, message)
 
 
 def say(text: str) -> None:

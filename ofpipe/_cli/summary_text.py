@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from ofpipe._cli.output import counted
+from ofpipe._cli.output import counted, with_flags
 
 _CLASSES_SHOWN = 20
 _INDEX_STATES = {
@@ -23,6 +23,10 @@ def summary_lines(summary: dict[str, Any], all_classes: bool) -> Iterator[str]:
     state, size = _INDEX_STATES.get(index["state"]), decimal(summary["bytes"])
     if "source" in summary:
         yield f"source    {summary['source']}, loaded in place"
+        if summary["doubt"]:
+            yield f"labels    none: {with_flags(summary['doubt'])}"
+        for reason, count in sorted(summary["passed_over"].items()):
+            yield f"left out  {count:,} {with_flags(reason)}"
         size = f"about {size}" if read < summary["records"] else size
         known = f"it has {counted(index['records'], 'image')}" if index["records"] else "missing"
         state = state and f"{known}; the first epoch makes it, or `ofpipe index`"

@@ -5,28 +5,30 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import ofpipe
 from ofpipe._base import checks
-from ofpipe._base.errors import DataError, listed, printable, warn
+from ofpipe._base.errors import DataError, DoubtError, printable, warn
 from ofpipe._base.growing import Growing
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
 from ofpipe._convert.packing import Packer
 from ofpipe._convert.part_files import stopping, write_parts
 from ofpipe._convert.planning import PlannedPart, make_plan
+from ofpipe._convert.reading import SampleReader
 from ofpipe._convert.receipts import Receipt, total
 from ofpipe._convert.recoding import Recoding
+from ofpipe._convert.sources import opened
+from ofpipe._convert.spool import Spool
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
-from ofpipe._listing.classes import Labeller, classes_of, load_classes
-from ofpipe._listing.doubts import doubt_negative
-from ofpipe._listing.interface import NO_LABEL, OWN_KEYS, ImageSource, Keys, checked_choices
-from ofpipe._listing.recognition import open_source
-from ofpipe._listing.spool import Spool
-from ofpipe._listing.tables import csv_line
+from ofpipe._listing.classes import ClassList, classes_of
+from ofpipe._listing.labels import NO_LABEL
+from ofpipe._listing.manifest import OWN_KEYS
+from ofpipe._listing.opening import listing_options
+from ofpipe._listing.tables.spreadsheets import csv_line
 from ofpipe._records.description import DESCRIPTION_FILE, pack_description
 from ofpipe._records.parts import Location, Locations
 
@@ -75,6 +77,8 @@ def convert(
     seed: int = 0,
     image_key: str | None = None,
     label_key: str | None = None,
+    masks: Location | None = None,
+    boxes: Location | None = None,
     num_threads: int | None = None,
     rank: int = 0,
     world_size: int = 1,
@@ -90,10 +94,8 @@ def convert(
             TFRecord or Parquet files, as a path, a pattern or a list of those. Or any iterable of
             mappings, each with an image.
         dest: The dataset's folder.
-        root: The folder where a list's paths start, or the folder of an archive to convert.
-        labels: A file that has the labels of a folder or archive, or False to store none.
+        root, labels, classes, image_key, label_key, masks, boxes: As for InPlaceDataset.
         keep_order: Whether the records keep the source's order, and are not shuffled.
-        classes: The class names in order, or a dataset or text file to take them from.
         parts, part_bytes: The number of parts, or the size of each. By default about 128 MiB.
         max_side: Shrinks each image that has a longer side, with its masks and boxes.
         quality: The JPEG quality of what is encoded again.
@@ -101,7 +103,6 @@ def convert(
         skip_bad: Leaves bad images out, and lists them in the report.
         overwrite: Replaces a dataset in `dest`.
         seed: Seeds the shuffle.
-        image_key, label_key: The source's columns or features, where they cannot be guessed.
         num_threads: By default one for each CPU.
         rank, world_size: For several machines that convert one source together.
 
@@ -131,23 +132,27 @@ def convert(
     order_seed = None if checks.flag("keep_order", keep_order) else seed
     world_size = checks.integer("world_size", world_size, 1)
     rank = checks.integer("rank", rank, 0, world_size - 1)
-    given = None if classes is None else load_classes(classes)
-    choices = checked_choices(Keys(image_key, label_key), root, labels, given is not None)
-    choices = choices._replace(keep_order=keep_order)
+    given: dict[str, Any] = {
+        "root": root,
+        "labels": labels,
+        "classes": classes,
+        "masks": masks,
+        "boxes": boxes,
+    }
+    given |= {"image_key": image_key, "label_key": label_key}
+    options = listing_options(**given, skip_bad=skip_bad, dest=Path(dest))
     checker = ImageChecker(num_threads)
 
     with Staging(Path(dest), overwrite, rank, world_size) as staging:
         if not staging.is_committing():
             staging.refuse_to_overwrite()  # before the listing, which can take long
-        listing = open_source(source, Path(dest), choices._replace(scratch=staging.folder))
-        with closing(listing) as images:
-            if not len(images):
-                first = source[0] if isinstance(source, list | tuple) else source
-                raise ValueError(f"{printable(str(first))} holds no images")
-            labeller = Labeller(images, given)
-            settings = repr((ofpipe.__version__, recoding, choices, given, bool(checker.engine)))
-            plan = make_plan(images, order_seed, parts, part_bytes, settings)
-            run = _Run(staging, images, labeller, skip_bad, plan.digest)
+        with opened(source, replace(options, scratch=staging.folder)) as manifest:
+            reader = SampleReader(manifest)
+            settings = repr((ofpipe.__version__, recoding, options, bool(checker.engine)))
+            plan = make_plan(reader, order_seed, parts, part_bytes, settings)
+            is_late = isinstance(options.classes, list) and not manifest.labels
+            known = ClassList(list(options.classes or ())) if is_late else None
+            run = _Run(staging, reader, known, skip_bad, plan.digest)
             try:
                 if report := run.finish_earlier_commit():
                     return report
@@ -171,8 +176,8 @@ def _optional(name: str, value: int | None, most: int | None = None) -> int | No
 @dataclass
 class _Run:
     staging: Staging
-    source: ImageSource
-    labeller: Labeller
+    source: SampleReader
+    classes: ClassList | None  # for labels that the Manifest does not have
     skip_bad: bool
     digest: str
     reused: int = 0
@@ -220,10 +225,10 @@ class _Run:
                 progress(done, count)
 
         rows = {part.number: part.rows for part in left}
-        with closing(Spool(self.staging.folder, len(self.source), rows)) as spool:
+        with closing(Spool(self.staging.folder, len(self.source.manifest), rows)) as spool:
             self.source.fill(spool)
             advance(0)
-            packer = Packer(self.source, self.labeller, recoding, checker, spool)
+            packer = Packer(self.source, self.classes, recoding, checker, spool)
             write_parts(left, packer, self.staging, self.skip_bad, advance)
         self.receipts = self._receipts([part.stem for part in parts])
 
@@ -233,14 +238,8 @@ class _Run:
         if not whole.images:
             raise DataError(f"every image is bad, such as {whole.skipped[min(whole.skipped)]}")
         if NO_LABEL in whole.labels and len(whole.labels) > 1:
-            warn("some images have no label while others have; the loader will refuse those")
-        if set(self.source.labels) == {NO_LABEL}:  # any that it has were not known at its listing
-            doubt_negative(whole.labels, self.source.labelling.origin)
-        if whole.unshrunk:
-            warn(
-                f"--max-side has left {listed(sorted(whole.unshrunk))} unchanged; if those are "
-                "masks or places in pixels, they no longer fit the shrunk images"
-            )
+            remedy = "`labels=False` keeps the labels as a field"
+            raise DoubtError(f"some records have no label while others have one: {remedy}")
         for warning in whole.blank.warnings():
             warn(warning)
         # OneFlow's reader aborts on an empty part.
@@ -257,21 +256,25 @@ class _Run:
     def report(self, whole: Receipt, parts: int, waiting: Sequence[int] = ()) -> ConversionReport:
         numbers = {label.number for label in whole.labels} - {None}
         examples = [(name, *label) for _, name, label in sorted(whole.examples)]
+        manifest = self.source.manifest
+        origin = manifest.labels or manifest.files
         return ConversionReport(
-            source_kind=self.source.kind,
+            source_kind=manifest.kind,
             images=whole.images,
             parts=parts,
             parts_reused=self.reused,
             size=whole.size,
-            classes=self.labeller.classes or classes_of(whole.labels),
+            classes=(self.classes and self.classes.names)
+            or manifest.classes
+            or classes_of(whole.labels),
             has_labels=bool(numbers),
             reencoded=whole.reencoded,
             slow=whole.slow,
             rotated=whole.rotated,
             skipped=[whole.skipped[row] for row in sorted(whole.skipped)],
-            passed_over=dict(+self.source.passed_over),
+            passed_over=dict(+manifest.passed_over),
             waiting_for=list(waiting),
-            labels_from=self.source.labelling.origin if numbers else None,
+            labels_from=getattr(origin, "origin", None) if numbers else None,
             class_count=len(numbers),
             examples=[
                 (file, number, name) for file, number, name in examples if number is not None

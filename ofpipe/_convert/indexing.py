@@ -20,9 +20,8 @@ from ofpipe._records.writer import replace_file
 from ofpipe._sources.in_place import InPlaceDataset
 from ofpipe._sources.index_folder import chosen_folder
 from ofpipe._sources.interface import StoredSource
-from ofpipe._sources.kinds import open_source
+from ofpipe._sources.kinds import Request, open_in_place, open_source
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
-from ofpipe._sources.recognizing import open_in_place
 from ofpipe._sources.samples import Integers
 
 Progress = Callable[[int, int], None]  # done, total
@@ -71,9 +70,9 @@ def build_index(
         report = ofpipe.build_index("photos/")
         print(report.images, report.bad_images)
     """
-    if (listed := open_in_place(data, image_key)) or index_dir is not None:
+    if (listed := open_in_place(data, image_key, index_dir)) or index_dir is not None:
         checker = ImageChecker(num_threads)
-        source = open_source(listed or data, image_key, checker.engine, None, index_dir)
+        source = open_source(listed or data, Request(image_key, checker.engine, None, index_dir))
         return fill_index(source, np.arange(len(source)), checker, force, progress)
     assert not isinstance(data, InPlaceDataset)
     parts = find_parts(data, allow_missing=True)

@@ -11,14 +11,17 @@ from ofpipe._backends.pillow_files import BadImageError
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
-from ofpipe._convert.annotations import UnscalableError, shrink_annotations
 from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
+from ofpipe._convert.reading import SampleReader
 from ofpipe._convert.receipts import Receipt
 from ofpipe._convert.recoding import Recoding
-from ofpipe._listing.classes import Labeller
-from ofpipe._listing.interface import ImageSource, Item, Label
-from ofpipe._listing.spool import Spool
-from ofpipe._listing.unreadable import cause_by_content
+from ofpipe._convert.rows import Item
+from ofpipe._convert.shrinking import UnscalableError, shrink_annotations
+from ofpipe._convert.spool import Spool
+from ofpipe._listing.annotations.boxes import FRAME, fitted
+from ofpipe._listing.classes import ClassList
+from ofpipe._listing.files.unreadable import cause_by_content
+from ofpipe._listing.labels import Label
 from ofpipe._records import features, framing
 from ofpipe._records.schema import OFRecord
 
@@ -37,8 +40,8 @@ class Packed:
 
 @dataclass
 class Packer:
-    source: ImageSource
-    labeller: Labeller
+    source: SampleReader
+    classes: ClassList | None  # for labels that the Manifest does not have
     recoding: Recoding
     checker: ImageChecker
     spool: Spool
@@ -60,8 +63,6 @@ class Packer:
         receipt, items = packed.receipt, {}
         for row in rows:
             try:
-                if row in self.source.faults:
-                    raise self.source.faults[row]
                 items[row] = self.source.read(row, self.spool)
             except MachineError:
                 raise
@@ -69,7 +70,7 @@ class Packer:
                 receipt.skipped[row] = error.with_traceback(None)
 
         def named(row: int, cause: str) -> DataError:
-            error = self.source.error(row, cause_by_content(items[row].data[:64]) or cause)
+            error = self.source.manifest.error(row, cause_by_content(items[row].data[:64]) or cause)
             error.filename = error.filename or items[row].filename
             return error
 
@@ -81,6 +82,15 @@ class Packer:
             return {row: (image, self.checker.kind_of(image)) for row, image in good.items()}
 
         images = checked({row: item.data for row, item in items.items()})
+        for row, (image, _) in list(images.items()):
+            if FRAME in (item := items[row]).features:
+                try:
+                    item.features = fitted(
+                        item.features, (image.width, image.height), image.orientation
+                    )
+                except DataError as error:
+                    receipt.skipped[row] = named(row, error.cause)
+                    del images[row]
         recoded: dict[int, Buffer] = {}
 
         def recode(row: int) -> None:
@@ -88,16 +98,14 @@ class Packer:
                 if data := self.recoding.apply(*images[row], self.checker.engine):
                     recoded[row] = data
                 if items[row].features and (size := self.recoding.smaller_size(images[row][0])):
-                    changed, doubtful = shrink_annotations(
-                        items[row].features, images[row][0], size
-                    )
+                    changed = shrink_annotations(items[row].features, images[row][0], size)
                     items[row].features |= changed
                     receipt.shrunk.update(changed)
-                    receipt.unshrunk.update(doubtful)
             except BadImageError as error:
                 receipt.skipped[row] = named(row, str(error))
             except UnscalableError as error:
-                raise named(row, f"{error}: convert without --max-side") from error
+                cause = f"{error.args[0]!r:.80} may mark places in the image, and cannot be shrunk with it"
+                raise named(row, f"{cause}: convert without `max_side=`") from error
 
         if self.recoding != Recoding():
             self.checker.workers.map(recode, list(images))
@@ -125,9 +133,14 @@ class Packer:
 
     def _label(self, row: int, item: Item) -> Label:
         try:
-            return self.labeller.resolve(item.label)
+            if self.classes:
+                return self.classes.resolve(item.label)
+            if item.label.number is None and (name := item.label.name) is not None:
+                remedy = "a list in `classes=` must give its number"
+                raise DataError(f"the label {name!r:.80} is a name: {remedy}")
+            return item.label
         except DataError as error:  # the fault is the options', so it is never skipped
-            raise self.source.error(row, error.cause) from error
+            raise self.source.manifest.error(row, error.cause) from error
 
 
 def _record(

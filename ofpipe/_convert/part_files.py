@@ -78,5 +78,5 @@ def _finish(staging: Staging, stem: str, table: bytes, receipt: Receipt) -> None
 def stopping(bad: dict[int, DataError]) -> DataError:
     """The error for the first of some bad rows."""
     error = bad[min(bad)]
-    cause = f"{error.cause} (--skip-bad goes on without it)"
+    cause = f"{error.cause} (`skip_bad=True` goes on without it)"
     return DataError(cause, part=error.part, record=error.record, filename=error.filename)

@@ -1,12 +1,14 @@
 """Decides which image goes where. The plan depends on the listing and the options alone."""
 
 import hashlib
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._listing.interface import ImageSource
+from ofpipe._convert.reading import SampleReader
+from ofpipe._listing.labels import NO_LABEL, Label
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.permutation import permute
 
@@ -31,14 +33,14 @@ class Plan:
 
 
 def make_plan(
-    source: ImageSource,
+    source: SampleReader,
     seed: int | None,
     part_count: int | None,
     part_bytes: int | None,
     settings: str,
 ) -> Plan:
     """Without a seed the order is the source's. `settings` has all else that records depend on."""
-    count = len(source)
+    count = len(source.manifest)
     order = np.arange(count, dtype=np.int64)
     if seed is not None:
         order = permute(derive_key(seed, "convert"), count, order).astype(np.int64)
@@ -49,11 +51,11 @@ def make_plan(
         raise ValueError(f"{count:,} images cannot fill {part_count:,} parts")
     else:
         groups = np.array_split(order, part_count or _usual_count(count, int(sizes.sum())))
-    whole, parts = hashlib.sha256(_encoded(settings + source.stamp)), []
+    whole, parts = hashlib.sha256(_encoded(settings) + pickle.dumps(source.manifest.fields)), []
     start = whole.copy()
     for number, rows in enumerate(groups):
         digest = start.copy()
-        listed = [(row, source.names[row], *source.labels[row]) for row in rows.tolist()]
+        listed = [(row, *_name_and_label(source, row)) for row in rows.tolist()]
         digest.update(_encoded(repr(listed)) + sizes[rows].tobytes())
         whole.update(digest.digest())
         digest.update(versions[rows].tobytes())
@@ -71,16 +73,22 @@ def _usual_count(images: int, size: int) -> int:
     return min(images, parts)
 
 
-def _by_size(source: ImageSource, order: NDArray[np.int64], most: int) -> list[NDArray[np.int64]]:
+def _by_size(source: SampleReader, order: NDArray[np.int64], most: int) -> list[NDArray[np.int64]]:
     starts, filled = [], 0
     for position, row in enumerate(order.tolist()):
-        names = source.names[row] + 2 * (source.labels[row].name or "")
+        name, label = _name_and_label(source, row)
+        names = name + 2 * (label.name or "")
         size = source.sizes[row] + _RECORD_OVERHEAD + len(_encoded(names))
         if filled and filled + size > most:
             starts.append(position)
             filled = 0
         filled += size
     return np.split(order, starts)
+
+
+def _name_and_label(source: SampleReader, row: int) -> tuple[str, Label]:
+    labels = source.manifest.labels
+    return source.manifest.names[row], labels[row] if labels else NO_LABEL
 
 
 def _encoded(text: str) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ofpipe._backends.blank_images import BlankImages
 from ofpipe._base.errors import DataError
-from ofpipe._listing.interface import Label
+from ofpipe._listing.labels import Label
 
 _EXAMPLES = 3
 
@@ -26,7 +26,6 @@ class Receipt:
     examples: list[tuple[int, str, Label]] = field(default_factory=list)  # row, file name, label
     fields: set[str] = field(default_factory=set)  # the keys of the source's own features
     shrunk: set[str] = field(default_factory=set)  # those that were shrunk with their image
-    unshrunk: set[str] = field(default_factory=set)  # those that perhaps should have been
     blank: BlankImages = field(default_factory=BlankImages)
 
     def add(self, other: "Receipt") -> None:
@@ -53,13 +52,13 @@ class Receipt:
     def from_json(cls, text: str) -> "Receipt":
         stored: dict[str, Any] = json.loads(text)
         stored["labels"] = {Label(*label) for label in stored["labels"]}
-        stored["examples"] = [(*rest, Label(*last)) for *rest, last in stored.get("examples", [])]
-        stored |= {key: set(stored.get(key, [])) for key in ("fields", "shrunk", "unshrunk")}
+        stored["examples"] = [(*rest, Label(*last)) for *rest, last in stored["examples"]]
+        stored |= {key: set(stored[key]) for key in ("fields", "shrunk")}
         stored["skipped"] = {
             row: DataError(cause, part=part, record=record, filename=filename)
             for row, cause, part, record, filename in stored["skipped"]
         }
-        counts, examples = stored.get("blank", ({}, {}))
+        counts, examples = stored["blank"]
         stored["blank"] = BlankImages(Counter(counts), examples)
         return cls(**stored)
 

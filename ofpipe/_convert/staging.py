@@ -24,6 +24,7 @@ from ofpipe._records.parts import (
     INDEX_SUFFIX,
     is_part_name,
     part_name,
+    starts_as_part,
 )
 from ofpipe._records.writer import replace_file
 
@@ -72,12 +73,14 @@ class Staging:
 
     def refuse_to_overwrite(self) -> None:
         old = self._old_files()
+        for path in (self.dest / name for name in old if is_part_name(name)):
+            has_index = (self.dest / INDEX_FOLDER / f"{path.name}{INDEX_SUFFIX}").exists()
+            if path.is_dir() or not (has_index or starts_as_part(path)):
+                raise FileExistsError(printable(f"{path} is no part, and is in the way: move it"))
         if old and not self._overwrite:
             raise FileExistsError(
-                f"{printable(str(self.dest))} already holds a dataset; --overwrite replaces it"
+                f"{printable(str(self.dest))} already holds a dataset; `overwrite=True` replaces it"
             )
-        if folders := [name for name in old if is_part_name(name) and (self.dest / name).is_dir()]:
-            raise IsADirectoryError(printable(f"the folder {self.dest / folders[0]} is in the way"))
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.indexing import Progress
 from ofpipe._inspect import reading
 from ofpipe._listing.names import is_hidden, is_image_name, is_image_suffix
-from ofpipe._listing.tables import LABELS_FILE, could_be_formula, csv_line
+from ofpipe._listing.tables.spreadsheets import LABELS_FILE, could_be_formula, csv_line
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Locations, Part, find_parts
 from ofpipe._records.record import Record

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ofpipe._backends.mask_files import decode_mask
 from ofpipe._backends.pillow_files import BadImageError
-from ofpipe._inspect.reading import AnyRecord
+from ofpipe._inspect.reading import AnyRecord, first_text
 from ofpipe._pipeline.typed_fields import Boxes, Mask
 
 Target = Mask | Boxes
@@ -53,6 +53,7 @@ def boxes_under(key: str, records: Sequence[AnyRecord], form: str | None) -> Box
             yield [value for value in values if not isinstance(value, bytes)]
 
     stored = list(numbers(key))
+    form = form or first_text(records[0], [f"{key}/format"])
     if form is None:
         rows = np.reshape([n for each in stored if len(each) % 4 == 0 for n in each], (-1, 4))
         is_coco = any("image_id" in record.keys() for record in records)  # noqa: SIM118

@@ -15,7 +15,7 @@ from ofpipe._inspect.recipes import recipe_options
 from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._pipeline.typed_fields import Mask
 from ofpipe._records.parts import Locations
-from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset
+from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset, ListedRecord
 
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PAIRS_A_ROW = 2
@@ -42,7 +42,7 @@ class Wanted(NamedTuple):
 
 
 def make_sheet(
-    data: Locations,
+    data: Locations | InPlaceDataset,
     *,
     count: int,
     size: int,
@@ -81,7 +81,7 @@ def make_sheet(
     outputs, numbers, windows, flips = next(iter(loader))
     dataset, key = loader.dataset, image_key
     if isinstance(dataset, InPlaceDataset):
-        records, key = [*map(dataset._record, numbers.tolist())], IMAGE_KEY
+        records, key = [ListedRecord(dataset, n) for n in numbers.tolist()], IMAGE_KEY
     else:
         records = dataset._source.read(numbers.numpy())
     marks: list[Any] = []  # for each target

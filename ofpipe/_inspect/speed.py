@@ -22,7 +22,7 @@ from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._loader.stats import LoaderStats, since
 from ofpipe._sources.dataset import OFRecordDataset
 from ofpipe._sources.in_place import InPlaceDataset
-from ofpipe._sources.kinds import open_source
+from ofpipe._sources.kinds import Request, open_source
 
 Dataset = OFRecordDataset | InPlaceDataset
 
@@ -68,7 +68,7 @@ def later_epochs(dataset: Dataset, setup: Setup) -> Iterator[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         if not _core.missing_reason:
             checker = ImageChecker(setup.num_threads)
-            source = open_source(dataset, setup.image_key, checker.engine, None, folder)
+            source = open_source(dataset, Request(setup.image_key, checker.engine, None, folder))
             with redirect_stderr(io.StringIO()):  # it would say that the index is kept
                 fill_index(source, np.unique(subset), checker)
         yield {"index_dir": folder, "subset": subset}
@@ -76,7 +76,7 @@ def later_epochs(dataset: Dataset, setup: Setup) -> Iterator[dict[str, Any]]:
 
 def loader_options(dataset: Dataset, setup: Setup) -> dict[str, Any]:
     """A recipe mixes only where the dataset names its classes."""
-    has_labels = isinstance(dataset, OFRecordDataset) or dataset._all_have_labels
+    has_labels = isinstance(dataset, OFRecordDataset) or dataset._manifest.labels
     mix = recipe_mix(setup.recipe, len(dataset.classes)) if dataset.classes and has_labels else None
     return recipe_options(setup.recipe, setup.size) | ({"mix": mix} if mix else {"fields": ()})
 

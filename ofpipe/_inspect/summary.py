@@ -18,9 +18,9 @@ from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Locations, find_parts
 from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset
 from ofpipe._sources.index_folder import IndexDir, chosen_folder
+from ofpipe._sources.kinds import open_in_place
 from ofpipe._sources.listed import ListedSource
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
-from ofpipe._sources.recognizing import open_in_place
 
 _MOST_DECODED = 1000  # unless all records are read
 
@@ -90,7 +90,12 @@ def _listed_totals(source: ListedSource, index_dir: IndexDir) -> dict[str, Any]:
         "bytes": source.index.stored.size if source.index and count else 0,
         "records": count,
     }
-    return {"source": source.dataset._kind, "parts": 0, "bytes": 0, "index": index}
+    manifest = source.dataset._manifest
+    found = {
+        "passed_over": dict(+manifest.passed_over),
+        "doubt": manifest.doubt and str(manifest.doubt),
+    }
+    return {"source": manifest.kind, "parts": 0, "bytes": 0, "index": index} | found
 
 
 @dataclass

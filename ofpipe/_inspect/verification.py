@@ -1,24 +1,23 @@
 """Checks framing, checksums and every image whole, and finds all faults."""
 
 import posixpath
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ofpipe._backends.blank_images import BlankImages
-from ofpipe._base.errors import DataError, listed
+from ofpipe._base.errors import DataError, DoubtError, listed
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
 from ofpipe._inspect import reading
 from ofpipe._records.description import read_classes
-from ofpipe._records.parts import Locations, Part, PartGapWarning, find_parts
+from ofpipe._records.parts import Locations, Part, find_parts
 from ofpipe._records.record import Record
 from ofpipe._sources.in_place import IMAGE_KEY
+from ofpipe._sources.kinds import open_in_place
 from ofpipe._sources.listed import ListedSource
 from ofpipe._sources.ofrecord import unless_bad
-from ofpipe._sources.recognizing import open_in_place
 
 _Chunk = Sequence[reading.AnyRecord | DataError]
 
@@ -96,21 +95,15 @@ def verify(
 
 
 def _find_parts(data: Locations, fault: Callable[[DataError], None]) -> list[Part]:
-    with warnings.catch_warnings(record=True) as gaps:
-        warnings.simplefilter("ignore")
-        warnings.simplefilter("always", PartGapWarning)
-        parts = find_parts(data, allow_missing=True)
+    parts = find_parts(data, allow_missing=True)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            find_parts(data)
+        find_parts(data)
+    except DoubtError as gap:
+        fault(gap)
     except DataError as first:  # a part that the index knows is gone; there may be more
         assert first.part is not None
         for name in _gone_beside(first.part, parts):
             fault(DataError(first.cause, part=name))
-    else:
-        for gap in gaps:
-            fault(DataError(str(gap.message)))
     return parts
 
 

@@ -1,1 +1,1 @@
-"""Lists a source's images with their labels, and reads them in any order. It writes no dataset."""
+"""Turns a folder, archive, list or COCO file into a Manifest. It writes no dataset."""

@@ -1,116 +1,257 @@
-"""Signs that what was taken for labels is something else."""
+"""The doubts. Each stops the run, and names the argument that settles it.
+
+A name may raise a doubt, but only structure and arguments decide a result. docs/sources.md has the
+same list.
+"""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection
-from enum import Enum, auto
+from collections.abc import Iterator, Sequence
+from itertools import islice, permutations
+from pathlib import Path
 
-from ofpipe._base.errors import warn
-from ofpipe._listing import folder_names
-from ofpipe._listing.interface import NO_LABEL, Choices, Label, Labelling, unlabelled
+import numpy as np
 
-OTHER_LABELS = "--label-key chooses other labels, and --no-labels stores none"
-# Below these, a class for each image is no surprise.
-_FEWEST_IF_DECLARED, _FEWEST_OTHERWISE = 20, 5
-_WORDS_OF_A_SENTENCE = 4
-_PROSE = re.compile(r"(an?|the) .*|.*[.!?]", re.IGNORECASE)
-WRITTEN_LIST = re.compile(r"\[.*\]")
-_TAG = re.compile(r"[^\s|;,]+")
+from ofpipe._base.errors import DataError, DoubtError, listed
+from ofpipe._listing import names
+from ofpipe._listing.annotations import masks
+from ofpipe._listing.files.loose import LooseFiles
+from ofpipe._listing.labels import NO_LABEL, OTHER_LABELS, Labels, heading
+from ofpipe._listing.manifest import NONE, Manifest
+from ofpipe._listing.names import folder_of, is_image_folder, is_mask_folder, split_of, top_of
+from ofpipe._listing.options import ListingOptions
+from ofpipe._listing.tables.cells import SPREADSHEET_ERROR
+from ofpipe._listing.tables.label_columns import labels_in_columns
+from ofpipe._listing.tables.label_files import by_name
+
+_SHARD = re.compile(r"(.*?)([0-9]+)(-of-([0-9]+))?((\.[a-z][a-z0-9]*)*)", re.IGNORECASE)
+_MASK_ENDING = re.compile(r"[_.-](masks?|seg|gt|labels?)$", re.IGNORECASE)
+_OTHER_SPLIT = re.compile(r"dev|eval\w*|hold.?out|unlabell?ed|query|gallery", re.IGNORECASE)
+_STORAGE = re.compile(
+    r"(part|shard|batch|chunk|fold|video|clip|seq|images?|imgs?|train)[\W_]?[0-9]+"
+    r"|20[0-9]{2}([\W_]?[0-3][0-9]){2}",
+    re.IGNORECASE,
+)
+_BOOKKEEPING = re.compile(r"\w*id|idx|index|k?fold|split|(sub)?set|width|height|\w*url|date")
+_NAMED_FOR_LABELS = re.compile(r"label|metadata|annot|truth|train", re.IGNORECASE)
+_AS_THEY_ARE = "`classes='sorted'` takes them as they are, and `labels=False` takes none"
+_MOST_COMPARED = 8  # folders, of which one may hold the masks of another
 
 
-class Certainty(Enum):
-    DECLARED = auto()  # the source calls them labels
-    USUAL = auto()  # they are where labels mostly are
-    GUESSED = auto()
+def check_shards(paths: Sequence[Path], folder: Path | None = None) -> None:
+    """Looks at the shards that a pattern has given, or that a folder holds."""
+    splits = [*filter(None, (split_of(str(path.relative_to(folder))) for path in paths if folder))]
+    if len({*splits}) > 1 and 10 * len(splits) > len(paths):  # a class may be named train
+        cause = f"it holds several splits ({', '.join(sorted({*splits}))})"
+        raise DoubtError(f"{cause}: choose one with a pattern, or all with *", part=str(folder))
+    sets: dict[tuple[Path, str, str, str], dict[int, str]] = {}
+    for path in paths:
+        if m := _SHARD.fullmatch(path.name):
+            sets.setdefault((path.parent, m[1], m[4], (m[3] or "") + m[5]), {})[int(m[2])] = m[2]
+    for (above, start, total, end), found in sets.items():
+        first, last, width = min(found), max(found), len(found[min(found)])
+        are_shards = names.are_shard_names([start + digits for digits in found.values()])
+        numbers = range(first, last) if are_shards and last - first <= 2 * len(found) else range(0)
+        numbers = range(last == int(total), max(int(total), last)) if total else numbers
+        for number in islice((n for n in numbers if n not in found), len(found) + 1):
+            if not (missing := above / f"{start}{number:0{width}}{end}").exists():
+                remedy = "to do without it, name the others one by one, or as in {0..3}"
+                raise DoubtError(f"the shard is missing: {remedy}", part=str(missing))
 
 
-def doubt_labels(
-    labelling: Labelling, choices: Choices, certainty: Certainty = Certainty.DECLARED
-) -> Labelling:
-    """Warns where there is doubt, and takes away labels that only mark their own absence."""
-    distinct = set(labelling.labels) - {NO_LABEL}
-    if distinct == {Label(-1)}:
-        warn(f"{labelling.origin} has only -1, as a test split does, so no labels are stored")
-        return unlabelled(len(labelling.labels))._replace(classes=labelling.classes)
-    doubt_negative(distinct, labelling.origin)
-    if choices.keys.label is not None or choices.has_classes or not distinct:
-        return labelling
-    names = sorted(label.name for label in distinct if label.name)
-    if folder_names.are_splits(names) or folder_names.are_shard_folders(names):
-        warn(
-            f"the classes in {labelling.origin} look like splits or shards, such as "
-            f"{names[0]!r:.80}; {OTHER_LABELS}"
+def check_samples(manifest: Manifest, options: ListingOptions, has_masks: bool) -> None:
+    """Looks at the images of a folder or archive. These doubts stop even a run without labels."""
+    for doubt in _about_samples(manifest, options, has_masks):
+        raise DoubtError(doubt)
+
+
+def _about_samples(manifest: Manifest, options: ListingOptions, has_masks: bool) -> Iterator[str]:
+    # A raw file may lie beside its JPEG.
+    unread = [name for name in manifest.others if name.lower().endswith(names.PLUGIN_SUFFIXES)]
+    stems = {*map(names.stem_of, manifest.names)} if unread else set()
+    if unread := [name for name in unread if name.rpartition(".")[0] not in stems]:
+        yield (
+            f"Pillow needs a plugin for {len(unread):,} images such as {unread[0]}. For HEIC, call "
+            "register_heif_opener() of pillow_heif, or give the command that module as its plugin. "
+            "To do without them, name the others in a list, or with a pattern such as */*.jpg"
         )
-    elif not doubt_classes(labelling, names, certainty) and certainty == Certainty.GUESSED:
-        warn(
-            f"the labels are taken from {labelling.origin}, which has {_examples(labelling)}; "
-            f"{OTHER_LABELS}"
+    archives = [name for name in manifest.others if names.ARCHIVE_SUFFIX.search(name)]
+    if isinstance(manifest.files, LooseFiles) and 0 < len(manifest) <= len(archives):
+        yield f"{archives[0]} lies beside the image {manifest.names[0]}: choose with a pattern"
+    splits = {split_of(top_of(f.partition("/")[2])) for f, _ in manifest.folders if has_masks}
+    if len(splits) > 1 and None not in splits:
+        yield (
+            f"{top_of(manifest.names[0])} holds several splits: give the folders of one, as the "
+            "pattern */train does, or take all by giving that folder alone, with `masks=`"
         )
-    return labelling
-
-
-def doubt_classes(labelling: Labelling, names: list[str], certainty: Certainty) -> bool:
-    """Whether it has warned that they look like sentences, tags or ids."""
-    long = [name for name in names if len(name.split()) >= _WORDS_OF_A_SENTENCE]
-    is_prose = 2 * sum(bool(_PROSE.fullmatch(name)) for name in long) > len(names)
-    if not is_prose and (tags := _joined_tags(names)):
-        warn(
-            f"{tags!r:.80} in {labelling.origin} is taken for one class, though it looks like "
-            f"several tags; {OTHER_LABELS}"
+    for found in () if has_masks or options.masks or options.classes else _masks_in(manifest):
+        yield (
+            f"the files such as {found} seem to be masks, and no samples: give the images with "
+            "`masks=`, or else say with `classes='sorted'` that they are samples"
         )
-    elif is_prose or are_sentences(names, len(labelling.labels)):
-        warn(
-            f"sentences in {labelling.origin} are taken for classes, such as {long[0]!r:.80}; "
-            f"{OTHER_LABELS}"
+
+
+def _masks_in(manifest: Manifest) -> Iterator[str]:
+    """Looks for masks beside their images, in a folder beside `images`, and by their pixels."""
+    some = {names.stem_of(name): name for name in islice(manifest.names, 200)}
+    found = [name for s, name in some.items() if s != _MASK_ENDING.sub("", s) in some]
+    yield from found if 4 * len(found) > len(some) else ()
+    firsts, inside, row = dict[str, int](), dict[str, list[str]](), 0  # each folder's first row
+    for folder, count in manifest.folders:
+        while folder and folder not in firsts:
+            firsts[folder] = row
+            inside.setdefault(folder_of(folder), []).append(folder.rpartition("/")[2])
+            folder = folder_of(folder)
+        row += count
+    for above, inner in inside.items():
+        if len(inner) <= _MOST_COMPARED and any(map(is_image_folder, inner)):
+            paths = (f"{above}/{name}".lstrip("/") for name in filter(is_mask_folder, inner))
+            yield from (manifest.names[firsts[path]] for path in paths)
+    tops = inside[""] if 1 < len(inside.get("", ())) <= _MOST_COMPARED else []
+    are_few = {top: masks.look(manifest.files, manifest.image(firsts[top]))[1] for top in tops}
+    for top, other in (
+        pair for pair in permutations(tops, 2) if are_few[pair[1]] > are_few[pair[0]]
+    ):
+        if masks.are_drawn(manifest, masks.pairs_between(manifest, top, other)):
+            yield manifest.names[firsts[other]]
+
+
+def check_labels(manifest: Manifest, labels: Labels, options: ListingOptions) -> None:
+    """Looks at labels whose names have no numbers yet."""
+    found = sorted({name for number, name in labels.values if name and number is None})
+    doubts = [_about_column(manifest, labels)] if labels.is_only_column else []
+    if found and options.classes is None:
+        doubts += [] if options.label_key else [_about_splits(manifest, labels, found)]
+        doubts += [_about_folders(manifest, labels, found)] * (labels.origin == "the top folders")
+        doubts.append(_about_names(labels, found))
+    if options.label_key is None and not (labels.are_folders and options.classes):
+        doubts.append(_about_rivals(manifest, labels))
+    for doubt in (doubt for each in doubts for doubt in each):
+        raise DoubtError(f"the labels from {labels.origin} are in doubt, since {doubt}")
+    if manifest.place and not labels.are_folders:
+        hashes = np.fromiter(map(hash, manifest.names), np.int64)
+        order = np.argsort(hashes, kind="stable")
+        for at in np.flatnonzero(
+            (np.diff(hashes[order]) == 0) & (np.diff(labels.codes[order]) != 0)
+        ):
+            cause = f"it has another label in {manifest.error(order[at], '').part}"
+            raise manifest.error(order[at + 1], f"{cause}; `labels=False` keeps both as a field")
+
+
+def _about_column(manifest: Manifest, labels: Labels) -> Iterator[str]:
+    """Looks at a column that is the label only because there is no other."""
+    key, runs = labels.keys[0], manifest.folders
+    is_headed, folders = not re.fullmatch("column_[0-9]+", key), Labels.of(f for f, _ in runs)
+    folders.codes = folders.codes.repeat([count for _, count in runs])
+    are_ids = len(labels.values) == len(manifest) > 5 and (is_headed or labels[0].number is None)
+    crosses_folders = is_headed and len(folders.values) > 1 and not folders.fixes(labels)
+    if are_ids or crosses_folders or _BOOKKEEPING.fullmatch(heading(key)):
+        others = "`label_key='folder'` the folders, " * (len(folders.values) > 1)
+        yield f"it may hold other things: `label_key={key!r}` takes it, {others}`labels=False` none"
+
+
+def _about_splits(manifest: Manifest, labels: Labels, found: list[str]) -> Iterator[str]:
+    splits = {split_of(name): name for name in found if split_of(name) and is_image_folder(name)}
+    others = [name for name in found if _OTHER_SPLIT.fullmatch(name)]
+    if splits and len(splits) + bool(others) > 1 and 2 * len([*splits, *others]) >= len(found):
+        first = splits.get("train", min(splits.values()))
+        remedy = f"`root={first!r}` chooses one" if labels.are_folders else OTHER_LABELS
+        if labels.are_folders and isinstance(manifest.files, LooseFiles):
+            remedy = f"give one of them, such as {manifest.files.prefix}{first}"
+        yield f"they are splits: {remedy}; `classes='sorted'` takes them as they are"
+
+
+def _about_folders(manifest: Manifest, labels: Labels, found: list[str]) -> Iterator[str]:
+    pairs = {(*f"{folder}/".split("/")[:2],) for folder, _ in manifest.folders}
+    inner = Counter(name for _, name in pairs)
+    are_initials = all(len(top) == 1 and name[:1].lower() == top.lower() for top, name in pairs)
+    are_shared = len(pairs) > len(found) and 2 * max(inner.values()) > len(found)
+    if "" not in inner and len(inner) > 1 and (are_initials or are_shared):
+        yield (
+            f"the classes may lie below, as {'/'.join(min(pairs))} does: `label_key='folder'` makes "
+            f"each such folder a class, a list in `classes=` joins those of one name, {_AS_THEY_ARE}"
         )
-    else:
-        return _doubt_count(labelling, certainty)
-    return True
+    has_captions = any("txt" in attached.keys for attached in manifest.attached)
+    are_shards = has_captions and all(name.isdecimal() and name[:2] == "00" for name in found)
+    if (
+        are_shards
+        or all(map(_STORAGE.fullmatch, found))
+        or [*map(is_image_folder, found)] == [True]
+    ):
+        yield f"a name such as {found[0]!r:.80} says how images are stored; {_AS_THEY_ARE}"
+    if NO_LABEL in labels.values:
+        name = manifest.names[labels.row_of(NO_LABEL)]
+        yield f"{name} lies in none; `classes='sorted'` leaves it out, and `labels=False` takes all"
+    with_files = {top_of(name) for name in manifest.others if not name.endswith("/")}
+    for name in sorted(with_files.intersection(labels.classes or ()).difference(found)):
+        yield f"{name!r:.80} holds no image; a list in `classes=` leaves it out, {_AS_THEY_ARE}"
 
 
-def _doubt_count(labelling: Labelling, certainty: Certainty) -> bool:
-    """Whether it has warned of nearly as many classes as images."""
-    images, classes = len(labelling.labels), len(set(labelling.labels))
-    fewest = _FEWEST_IF_DECLARED if certainty == Certainty.DECLARED else _FEWEST_OTHERWISE
-    if images < fewest or classes < 0.8 * images:
+def _about_names(labels: Labels, found: list[str]) -> Iterator[str]:
+    if all(map(str.isdecimal, found)) and found != sorted(found, key=names.in_numeric_order):
+        yield (
+            "they are numbers that sort otherwise as text: `classes='numbers'` gives 10 the label "
+            "10, and `classes='sorted'` puts it before 2, as ImageFolder does"
+        )
+    seen, every = dict[str, str](), {*found}
+    for name in found:
+        letters = re.sub(r"[\s_]|[.,]$", "", unicodedata.normalize("NFKC", name).casefold())
+        if (twin := seen.setdefault(letters, name)) != name and not letters.isdecimal():
+            yield f"{twin!r:.80} and {name!r:.80} differ only in their spelling; {_AS_THEY_ARE}"
+        words = re.split(r"[\s|;,]+", name)
+        is_slip = SPREADSHEET_ERROR.fullmatch(name) or "#" in words
+        if not labels.are_folders and (is_slip or (len(words) > 1 and every.issuperset(words))):
+            yield f"{name!r:.80} seems to be a slip, or several classes; {_AS_THEY_ARE}"
+
+
+def _about_rivals(manifest: Manifest, labels: Labels) -> Iterator[str]:
+    """Compares them with the source's other labels, and with a list among its images."""
+    for rival in (rival for rival in labels.rivals if not _agree(labels, rival)):
+        folders = ", and `label_key='folder'` takes the folders" * labels.are_folders
+        yield f"they disagree with {rival.origin}: `label_key=` chooses by the key{folders}"
+    prefix = manifest.files.prefix if isinstance(manifest.files, LooseFiles) else None
+    for name in (name for name in manifest.others if labels.are_folders and "/" not in name):
+        is_named = bool(_NAMED_FOR_LABELS.search(name))
+        if name.lower().endswith((".csv", ".tsv", ".jsonl", *[".txt"] * bool(is_named and prefix))):
+            path = f"{prefix or ''}{name}"
+            if _disagrees(Path(path), manifest, labels, is_named) if prefix else is_named:
+                remedy = f"`labels={path!r}` takes those, and `classes='sorted'` the folders"
+                yield f"{path} may give others: {remedy}"
+
+
+def _disagrees(path: Path, manifest: Manifest, labels: Labels, is_named: bool) -> bool:
+    try:
+        if not (found := by_name(path, manifest.names, ListingOptions())):
+            return False
+        table, column, rows = found
+        others, named = (
+            [t for t in table.some if t != column],
+            np.flatnonzero(np.array(rows) != NONE),
+        )
+        theirs = labels_in_columns(
+            table, others, [rows[i] for i in named], ListingOptions(), is_named
+        )
+    except DataError:
+        return is_named and path.suffix != ".txt"
+    own = Labels.of(map(labels.__getitem__, named), are_folders=True)
+    return bool(theirs and not _agree(own, theirs))
+
+
+def _agree(first: Labels, second: Labels) -> bool:
+    """Tells whether the second says nothing else, though it may say less, or in other words."""
+    if (fixed := first.fixes(second)) is None:
         return False
-    warn(
-        f"{images:,} images get {classes:,} classes from {labelling.origin}, such as "
-        f"{_examples(labelling)}, so those may be ids; {OTHER_LABELS}"
-    )
-    return True
+    own, other = ([str(name or n) for n, name in each] for each in (first.values, fixed))
+    are_numbers = not first.are_folders and all(word.isdecimal() for word in own + other)
+    return own == other or not ({*own} == {*other} or (are_numbers and len({*other}) == len(own)))
 
 
-def doubt_negative(distinct: Collection[Label], origin: str) -> None:
-    if negative := [label.number for label in distinct if (label.number or 0) < 0]:
-        warn(f"the label {negative[0]} in {origin} is stored as it is, though it may mean none")
-
-
-def are_sentences(distinct: Collection[str], images: int) -> bool:
-    """Long class names, such as "great white shark, man-eater", are told by their repeats."""
-    long = sum(len(text.split()) >= _WORDS_OF_A_SENTENCE for text in distinct)
-    return 2 * long > len(distinct) and 2 * len(distinct) > images > 1
-
-
-def _joined_tags(names: list[str]) -> str | None:
-    """A name whose words are all classes too, or one of many that only recombine a few words."""
-    tags = {name: _TAG.findall(name) for name in names}
-    joined = [name for name in names if len(tags[name]) > 1]
-    sure = [name for name in joined if set(tags[name]) <= tags.keys()]
-    sure += filter(WRITTEN_LIST.fullmatch, joined)
-    if sure and 10 * len(sure) >= len(joined):
-        return sure[0]
-    uses = Counter(tag for found in tags.values() for tag in found)
-    shared = sum(count for count in uses.values() if count > 1)
-    # In names such as "Audi A4 2012", each word keeps its place.
-    firsts = {tags[name][0] for name in joined}
-    moving = [name for name in joined if firsts.intersection(tags[name][1:])]
-    wholes = {tuple(found) for found in tags.values()}
-    widened = [name for name in joined if tuple(tags[name][:-1]) in wholes]  # "haze", "haze road"
-    found = moving + widened if 2 * shared >= uses.total() else widened
-    return found[0] if 4 * len(found) > len(joined) else None
-
-
-def _examples(labelling: Labelling) -> str:
-    first = list(dict.fromkeys(labelling.labels))[:3]
-    return ", ".join(f"{number if name is None else name!r:.80}" for number, name in first)
+def check_validation(path: Path, own: list[str], training: Path | None, theirs: list[str]) -> None:
+    """Compares classes that were numbered by their own order with the training set's beside them."""
+    if own[: len(theirs)] != theirs:
+        odd = [name for name in theirs if name not in own]
+        cause = f"lacks {listed(odd[:3])} of" if odd else "has more classes than"
+        given = f"`classes={str(training)!r}`" if training else "a list of those in `classes=`"
+        remedy = f"{given} numbers both alike, and `classes='sorted'` takes its own"
+        raise DoubtError(f"it {cause} the training set beside it: {remedy}", part=str(path))

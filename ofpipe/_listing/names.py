@@ -1,8 +1,9 @@
-"""What file names say: which files are images or archives, and which split they belong to."""
+"""What the names of files and folders say."""
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable
 from itertools import groupby
 
 from PIL import Image
@@ -10,18 +11,26 @@ from PIL import Image
 Runs = list[tuple[str, int]]  # of names that follow each other in one folder: that, and how many
 
 IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .mpo .png .ppm .pgm .pbm .pnm .bmp .gif .tif .tiff .webp .avif .jp2".split()  # noqa: E501, SIM905
+    ".jpg .jpeg .jpe .jfif .mpo .png .apng .ppm .pgm .pbm .pnm .bmp .dib .gif .tif .tiff .webp "  # noqa: SIM905
+    ".avif .jp2 .j2k .jpx .tga .pcx .qoi .sgi .dds".split()
 )
 # Pillow reads these only with a plugin.
-PLUGIN_SUFFIXES = frozenset([".heic", ".heif", ".hif", ".jxl"])
-# Rare formats that Pillow reads, and common ones that it does not.
-_OTHER_PICTURES = frozenset(
-    ".apng .dds .dib .j2k .jpx .pcx .qoi .sgi .tga .arw .cr2 .cr3 .dcm .dng .exr .nef".split()  # noqa: SIM905
-)
-HIDDEN, NOT_IMAGES = "hidden", "not images"
-CAPTIONS = ("txt", "caption")
+PLUGIN_SUFFIXES = (".heic", ".heif", ".hif", ".jxl", ".dcm", ".exr", ".dng", ".cr2", ".cr3", ".nef")
 ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
 SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
+_IMAGES = re.compile(
+    r"(.*[\W_])?(jpeg_?images|images?|imgs?|img_dir|jpe?gs?|pngs?|rgb|inputs?|data)([\W_]?[0-9]+)?"
+)
+_MASKS = re.compile(
+    r"(.*[\W_])?(masks?|labels?|annotations?|annots?|ann_dir|gts?|gt_?fine|ground.?truths?|segs?"
+    r"|segmentation\w*|trimaps?|depths?|targets?|outputs?)"
+)
+_NUMBERED = re.compile(r"(.*?)([0-9]+)(-of-[0-9]+)?")
+_CLASS_WORD = re.compile(r"class|label|categ|digit|grade|level|(^|[\W_])(c|n|id)[\W_]?$")
+SHARD_WORD = re.compile(
+    r"(^|[\W_])(shard|part|batch|chunk|split|fold|folder|dir|vol|volume|set|subset|archive|data"
+    r"|dataset|images?|imgs?|train|val|test)s?[\W_]?$"
+)
 
 
 def is_image_name(name: str) -> bool:
@@ -29,45 +38,20 @@ def is_image_name(name: str) -> bool:
     return dot > 0 and name[dot - 1] != "/" and is_image_suffix(name[dot:].lower())
 
 
-def are_images_alike(files: Sequence[str]) -> bool:
-    """Whether these files of one folder are images with one extension. It is quick to tell."""
-    if not files or not is_image_name(files[0]):
-        return False
-    return "/".join([*files, ""]).count(f".{files[0].rpartition('.')[2]}/") == len(files)
-
-
 def is_image_suffix(suffix: str) -> bool:
-    """A usual one, or one that a plugin has added. Pillow's own include .h5 and .pdf."""
+    """Takes a usual one, or one that a plugin has added. Pillow's own include .h5 and .pdf."""
     if suffix in IMAGE_SUFFIXES:
         return True
     opener = Image.OPEN.get(Image.EXTENSION.get(suffix, ""))
     return opener is not None and not opener[0].__module__.startswith("PIL.")
 
 
-def unread_pictures(others: Iterable[str]) -> str | None:
-    """What to say of the pictures among files that are not taken for images."""
-    count, first = 0, ""
-    for name in others:
-        suffix = name[name.rfind(".") :].lower()
-        if suffix in PLUGIN_SUFFIXES or suffix in _OTHER_PICTURES:
-            count, first = count + 1, first or name
-    if not count:
-        return None
-    advice = "if Pillow reads them, name them in a list"
-    if first.lower().endswith(tuple(PLUGIN_SUFFIXES)):
-        advice = (
-            "register a Pillow plugin for them first, for HEIC with register_heif_opener() "
-            "of pillow_heif, or `ofpipe --plugin pillow_heif.HeifImagePlugin ...`"
-        )
-    return f"pictures such as {first} are passed over ({count:,} in all): {advice}"
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+def is_hidden(path: str) -> bool:
+    return "/." in f"/{path}" or "/__MACOSX/" in f"/{path}/"
 
 
 def stem_of(name: str) -> str:
-    """An image's path without its extension."""
+    """Gives an image's path without its extension."""
     return name.rpartition(".")[0] if is_image_name(name) else name
 
 
@@ -75,25 +59,78 @@ def folder_of(name: str) -> str:
     return name.rpartition("/")[0]
 
 
+def top_of(name: str) -> str:
+    return name.partition("/")[0]
+
+
 def folder_runs(names: Iterable[str]) -> Runs:
     return [(folder, len(list(run))) for folder, run in groupby(map(folder_of, names))]
 
 
+def wrapper_of(folders: Collection[str]) -> str:
+    """Gives the folders around the class folders, as `tar cf a.tar photos/` makes them."""
+    common = posixpath.commonpath(list(folders)) if folders else ""
+    if len(folders) == 1:  # the only class
+        common = posixpath.dirname(common)
+    return f"{common}/" if common else ""
+
+
+def unwrapped(runs: Runs) -> Runs:
+    wrapper = wrapper_of({folder for folder, _ in runs})
+    return [(f"{folder}/".removeprefix(wrapper)[:-1], count) for folder, count in runs]
+
+
 def plain(name: str) -> str:
-    """Without dots and slashes that say nothing, and never above its start."""
+    """Drops the dots and slashes that say nothing, and never goes above the start."""
     return posixpath.normpath(f"/{name}").lstrip("/")
 
 
+def composed(name: str) -> str:
+    """Gives one spelling, since macOS writes an accented letter as two characters."""
+    return unicodedata.normalize("NFC", name)
+
+
 def in_numeric_order(name: str) -> list[str | int]:
-    """A key for sorting that puts 2 before 10."""
+    """Gives a key for sorting that puts 2 before 10."""
     return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"([0-9]{1,30})", name))]
 
 
 def in_words(name: str) -> str:
-    """In lower case, with the words of trainA or PNGImages set apart."""
+    """Gives it in lower case, with the words of trainA or PNGImages set apart."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name).lower()
 
 
-def splits_in(names: Iterable[str]) -> set[str]:
-    """Which of train, val and test the names speak of, each by its last such word."""
-    return {found[-1] for name in names if (found := SPLIT.findall(in_words(name)))}
+def split_of(name: str) -> str | None:
+    """Tells which of train, val and test the name speaks of, by its last such word."""
+    return next(reversed(SPLIT.findall(in_words(name))), None)
+
+
+def is_image_folder(name: str) -> bool:
+    """Tells whether it is named for holding images, as `images` and `train2017` are."""
+    words = in_words(name)
+    is_split = split_of(name) and len(re.findall(r"[a-z]+", words)) <= 2
+    return bool(_IMAGES.fullmatch(words) or (is_split and not is_mask_folder(name)))
+
+
+def is_mask_folder(name: str) -> bool:
+    return bool(_MASKS.fullmatch(in_words(name)))
+
+
+def numbered_prefix(names: Collection[str]) -> str | None:
+    """Gives what several names have before their number, unless that is a word for a class."""
+    prefixes = {match and match[1] for match in map(_NUMBERED.fullmatch, map(str.lower, names))}
+    prefix = prefixes.pop() if len(prefixes) == 1 and len(names) > 1 else None
+    return None if prefix is None or _CLASS_WORD.search(prefix) else prefix
+
+
+def are_shard_names(stems: Collection[str]) -> bool:
+    """Tells whether archives are numbered as shards. A number right after a word is part of it."""
+    if (prefix := numbered_prefix(stems)) is None:
+        return False
+    return not re.search("[a-z]{3}$", prefix) or bool(SHARD_WORD.search(prefix))
+
+
+def is_training_set_of(name: str, other: str) -> bool:
+    """Tells whether the name is as train2017 is to val2017, or train.csv to test.csv."""
+    is_alike = SPLIT.sub("/", in_words(name)) == SPLIT.sub("/", in_words(other))
+    return is_alike and split_of(name) == "train" != split_of(other)

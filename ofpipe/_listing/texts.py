@@ -1,56 +1,50 @@
-"""Many strings in little memory."""
+"""Millions of strings in little memory."""
 
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-_MANY = 16
+_TEXTS_AT_ONCE, _BYTES_AT_ONCE = 1 << 14, 1 << 20
+_ZERO = "\udcc0\udc80"  # stands for a zero within a text, as in Java's UTF-8
 
 
 class Texts(Sequence[str]):
-    """It takes 8 bytes for each beside its text, where a list takes 60. Positions count from 0."""
+    """`content` has each in UTF-8 with a zero byte after it, which is how the core takes paths."""
 
-    def __init__(self, texts: Iterable[str] = ()) -> None:
-        self.content, self.ends = bytearray(), array("q", [0])
-        for text in texts:
-            self.append(text)
+    def __init__(self, content: bytes = b"") -> None:
+        self.content = content
+        self.starts = np.zeros(content.count(0) + 1, np.min_scalar_type(len(content)))
+        text, found = np.frombuffer(content, np.uint8), 1
+        for start in range(0, len(content), _BYTES_AT_ONCE):
+            ends = (text[start : start + _BYTES_AT_ONCE] == 0).nonzero()[0]
+            self.starts[found : found + len(ends)] = ends + start + 1
+            found += len(ends)
 
-    def append(self, text: str) -> None:
-        self.content += text.encode("utf-8", "surrogatepass")
-        self.ends.append(len(self.content))
-
-    def extend(self, prefix: str, texts: Sequence[str]) -> None:
-        """Appends each after the prefix, ten times as fast as one by one."""
-        joined = prefix.join(["", *texts])
-        if not joined.isascii() or len(texts) < _MANY:
-            for text in texts:
-                self.append(prefix + text)
-            return
-        lengths = np.fromiter(map(len, texts), np.int64, len(texts)) + len(prefix)
-        self.ends.frombytes((lengths.cumsum() + len(self.content)).tobytes())
-        self.content += joined.encode()
-
-    def take(self, positions: ArrayLike) -> "Texts":
-        """Neighbours are copied together. All in their order are this very object."""
-        chosen, ends = np.asarray(positions, np.int64), np.asarray(self.ends)
-        firsts = np.flatnonzero(np.diff(chosen, prepend=-2) != 1)
-        if len(chosen) == len(self) and len(firsts) == 1:
-            return self
-        taken, lasts = Texts(), np.append(firsts, len(chosen))[1:] - 1
-        for start, end in zip(ends[chosen[firsts]], ends[chosen[lasts] + 1], strict=True):
-            taken.content += self.content[start:end]
-        taken.ends.frombytes(np.diff(ends)[chosen].cumsum().tobytes())
-        return taken
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Texts":
+        rest = iter(texts)
+        return cls(b"".join(map(packed, iter(lambda: list(islice(rest, _TEXTS_AT_ONCE)), []))))
 
     def __len__(self) -> int:
-        return len(self.ends) - 1
+        return len(self.starts) - 1
 
     def __getitem__(self, i: Any) -> Any:
-        return self.content[self.ends[i] : self.ends[i + 1]].decode("utf-8", "surrogatepass")
+        text = self.content[self.starts.item(i) : self.starts.item(i + 1) - 1]
+        return text.decode(errors="surrogateescape").replace(_ZERO, "\0")
 
     def __iter__(self) -> Iterator[str]:
-        return (self.content[a:b].decode("utf-8", "surrogatepass") for a, b in pairwise(self.ends))
+        for first in range(0, len(self), _TEXTS_AT_ONCE):
+            start, end = self.starts[[first, min(first + _TEXTS_AT_ONCE, len(self))]].tolist()
+            joined = self.content[start : end - 1].decode(errors="surrogateescape")
+            texts = joined.split("\0")
+            yield from [text.replace(_ZERO, "\0") for text in texts] if _ZERO in joined else texts
+
+
+def packed(texts: Sequence[str], prefix: str = "") -> bytes:
+    """Gives the content of a Texts that has each of these after the prefix."""
+    joined = prefix + f"\0{prefix}".join(texts) + "\0" if texts else ""
+    if joined.count("\0") > len(texts):
+        return packed([text.replace("\0", _ZERO) for text in texts], prefix)
+    return joined.encode(errors="surrogateescape")

@@ -22,6 +22,10 @@ _INSTEAD = {
     "generator": "pass seed",
     "batch_sampler": "pass sampler or buckets, or take ofpipe.DataLoader",
     "in_order": "its batches always come in order",
+    **{
+        name: f"give it ofpipe.InPlaceDataset(data, {name}=...) as its data"
+        for name in ("root", "labels", "label_key", "masks", "boxes")
+    },
     "timeout": "ofpipe.DataLoader has one",
     "persistent_workers": _NO_PROCESSES,
     "worker_init_fn": _NO_PROCESSES,

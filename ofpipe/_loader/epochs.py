@@ -31,7 +31,7 @@ from ofpipe._pipeline.spec import Spec
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.split import Split
 from ofpipe._sources.index_folder import IndexDir
-from ofpipe._sources.kinds import open_source
+from ofpipe._sources.kinds import Request, open_source
 
 
 class Epochs:
@@ -42,6 +42,7 @@ class Epochs:
         data: Any,
         storage_options: dict[str, Any] | None,
         index_dir: IndexDir,
+        classes: Any,
         settings: EpochSettings,
         order: OrderSettings,
         images: ImageSettings,
@@ -53,15 +54,15 @@ class Epochs:
         self._rank, self.world_size = rank_and_world_size(settings.rank, settings.world_size)
         self.stats = LoaderStats()
         check_data(data)
-        source = open_source(data, fields.image_key, runtime.engine, storage_options, index_dir)
-        self.source = source
+        opening = runtime.engine, storage_options, index_dir, classes, fields.has_labels
+        self.source = source = open_source(data, Request(fields.image_key, *opening))
         if len(source) == 0:
             raise DataError("the dataset is empty: it has no records", part=source.name)
         blocks = Blocks(source.first_samples, order.block_size, order.mixed_blocks)
         self.sampling = self._new_sampling(blocks, order)
         self.split = self._new_split()
         self._check_length()
-        self._columns = fields.columns(source)
+        self._columns, self._fields = fields.columns(source), fields.with_formats(source)
         self._reading = choose_reading(source, self.sampling, blocks, order.repeats)
         self._batches, self._warned = batches, set[str]()
         self._check_mix()

@@ -32,7 +32,7 @@ from ofpipe._loader.stats import LoaderStats
 from ofpipe._loader.views import Transform, View
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO
-from ofpipe._records.parts import Locations
+from ofpipe._records.parts import Location, Locations
 from ofpipe._sources.dataset import OFRecordDataset
 from ofpipe._sources.in_place import InPlaceDataset
 from ofpipe._sources.index_folder import IndexDir
@@ -61,6 +61,7 @@ class ImageLoader:
         mean, std: For normalizing pixels that run from 0 to 1. ImageNet's by default.
         color: "RGB", or "GRAY" for one channel.
         image_key: The feature that holds the image file.
+        classes: The class names by label, or "sorted" or "numbers", as for InPlaceDataset.
         fields: What comes beside the images: keys, or Mask, Boxes and Text. A mapping gives dict
             batches, and () gives the images alone.
         ragged: Those fields whose length varies, which then come as lists.
@@ -122,6 +123,7 @@ class ImageLoader:
         std: float | Sequence[float] = IMAGENET_STD,
         color: str = "RGB",
         image_key: str = "encoded",
+        classes: Location | Sequence[str] | None = None,
         fields: Sequence[Entry] | Mapping[Any, Entry] = ("class/label",),
         ragged: Sequence[str] = (),
         with_index: bool = False,
@@ -178,6 +180,7 @@ class ImageLoader:
             data,
             storage_options,
             index_dir,
+            classes,
             EpochSettings(
                 train,
                 batch_size,
@@ -311,7 +314,7 @@ class ImageLoader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from a state, with that state's seed."""
-        progress = Progress.from_state(state, self._epochs.source.fingerprint())
+        progress = Progress.from_state(state, self._epochs.source)
         if progress.position or not self._epochs.sampling.is_per_rank:
             check_same(
                 "order",

@@ -1,7 +1,8 @@
 """Layout: which fields a loader's batches have, and in which form and order."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,12 @@ from ofpipe._pipeline.streams import Streams
 from ofpipe._pipeline.typed_fields import Boxes, Mask, Text
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
-from ofpipe._sources.interface import StoredSource
+from ofpipe._sources.in_place import LABEL_FIELDS
+from ofpipe._sources.interface import Needs, StoredSource
 
 Entry = str | Text | Mask | Boxes
+
+_FORMATS_COMPARED = 8
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,30 @@ class FieldSettings:
     @property
     def keys(self) -> list[str]:
         return [key for entry in self.entries for key in _keys_of(entry)]
+
+    @property
+    def has_labels(self) -> bool:
+        return not set(self.keys).isdisjoint(LABEL_FIELDS)
+
+    def with_formats(self, source: StoredSource) -> "FieldSettings":
+        """Gives each Boxes that has no format the one that the data states."""
+        settled = copy.copy(self)
+        checks.settle(settled, entries=tuple(self._with_format(e, source) for e in self.entries))
+        return settled
+
+    def _with_format(self, entry: Entry, source: StoredSource) -> Entry:
+        if not isinstance(entry, Boxes) or entry.format is not None:
+            return entry
+        numbers = np.unique(np.linspace(0, len(source) - 1, _FORMATS_COMPARED).astype(np.int64))
+        samples = source.locate(numbers, Needs(images=False))
+        (column,) = source.columns(samples, [f"{entry.key}/format"])
+        stated = {value for values in column.values.values() for value in values}
+        forms = {bytes(value).decode(errors="replace") for value in stated}
+        if len(forms | ({"xyxy"} if column.causes else set())) > 1:
+            raise ValueError(
+                f"the boxes in {entry.key!r:.80} have several formats: load each alone"
+            )
+        return replace(entry, format=forms.pop() if forms else "xyxy")
 
     def columns(self, source: StoredSource) -> tuple[Field, ...]:
         """Of all entries but the targets, which are checked too."""

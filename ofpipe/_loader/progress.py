@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ofpipe._base import checks
+from ofpipe._sources.interface import StoredSource
 
 _FORMAT = "ofpipe.ImageLoader"
 _VERSION = 1
@@ -27,7 +28,7 @@ class Progress:
         return {"format": _FORMAT, **dict(zip(_KEYS, values, strict=True))}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], dataset: str) -> "Progress":
+    def from_state(cls, state: Mapping[str, Any], source: StoredSource) -> "Progress":
         if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
             raise ValueError(f"this is no state of an ImageLoader: {state!r:.200}")
         if checks.integer("the state's version", state.get("version"), 1) > _VERSION:
@@ -37,7 +38,8 @@ class Progress:
             )
         if missing := [key for key in _KEYS if key not in state]:
             raise ValueError(f"the state lacks {', '.join(missing)}")
-        check_same("dataset", state["dataset"], dataset)
+        if not source.fits(str(state["dataset"])):
+            check_same("dataset", state["dataset"], source.fingerprint())
         return cls(
             checks.integer("the state's seed", state["seed"]),
             checks.integer("the state's epoch", state["epoch"], 0),

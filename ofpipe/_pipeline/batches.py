@@ -153,14 +153,15 @@ class _Job:
         spec, source, first = self._spec, self._source, self._runtime.chain.backends[0]
         whole |= spec.needs_whole_samples or not first.reads_files
         walks = first.needs_seek_points and not spec.headers_only
-        needs = Needs(whole, seek_points=walks, orientation=spec.apply_exif_orientation)
+        orient = spec.apply_exif_orientation or bool(spec.targets)  # a source fits its boxes by it
+        needs = Needs(whole, seek_points=walks, orientation=orient)
         numbers = self.batch.numbers if rows is None else self.batch.numbers[rows]
         for chunk in chunks or chunks_of(self._runtime, source, numbers, first.group_scale):
             self._stop_if_cancelled()
             places = chunk if rows is None else rows[chunk]
             samples = source.locate(numbers[chunk], needs)
             samples.row[:] = self._rows[places]
-            complete(samples, self._runtime.engine, needs, spec.apply_exif_orientation)
+            complete(samples, self._runtime.engine, needs, orient)
             if needs.seek_points:
                 source.remember(samples)
             if not spec.headers_only:

@@ -97,7 +97,8 @@ class _Boxes(Targets):
     def __init__(
         self, field: Any, runtime: Runtime, bounds: tuple[int, ...], ways: Sequence[Way]
     ) -> None:
-        self._field, self._runtime, self._ways, self.keys = field, runtime, ways, field._keys
+        self._field, self._runtime, self._ways = field, runtime, ways
+        self.keys = [*field._keys, *[f"{field.key}/turned"] * field.upright]
         self._count = bounds[-1]
         # For each output and call of collect: the row, the corners and the label of each box.
         self._found: list[list[tuple[Integers, Floats, Integers]]] = [[] for _ in ways]
@@ -106,7 +107,15 @@ class _Boxes(Targets):
         corners, labels, owners = self._checked(columns, samples)
         for way, found in zip(self._ways, self._found, strict=True):
             boxes = MovingBoxes(corners, owners)
-            boxes.crop(*way.start(samples, self._field.upright))
+            sizes, crops = way.start(samples, self._field.upright)
+            if self._field.upright:  # but not those that the data has turned to the stored image
+                is_turned = columns[-1].counts[:, None] > 0
+                stored = way.start(samples, False)
+                sizes, crops = (
+                    np.where(is_turned, stored[0], sizes),
+                    np.where(is_turned, stored[1], crops),
+                )
+            boxes.crop(sizes, crops)
             if way.programs:
                 boxes.run(way.programs.take(samples.row))
             moved = boxes.corners.astype(np.float32)
@@ -178,7 +187,7 @@ class _Boxes(Targets):
             chosen = chosen[owners[chosen].argsort(kind="stable")]
             counts = np.bincount(owners[chosen], minlength=self._count)[wanted].tolist()
             flat = {"boxes": corners[chosen].reshape(-1, 4), "labels": labels[chosen]}
-            names = list(flat)[: len(self.keys)]
+            names = list(flat)[: len(self._field._keys)]
             moved = (self._runtime.streams.moved(torch.from_numpy(flat[name])) for name in names)
             pieces = zip(*(each.unsafe_split_with_sizes(counts) for each in moved), strict=True)
             batches.append([dict(zip(names, sample, strict=True)) for sample in pieces])

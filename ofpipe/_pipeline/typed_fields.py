@@ -65,7 +65,8 @@ class Boxes:
 
     Args:
         key: The feature with four numbers for each box, in pixels of the image.
-        format: How they are stored: "xyxy", "xywh" or "cxcywh".
+        format: How they are stored: "xyxy", "xywh" or "cxcywh". By default it is the format that
+            the dataset states, and "xyxy" where it states none.
         labels: The feature with an integer for each box. Without it there are no "labels".
         upright: They were drawn on the image as EXIF turns it, and not on it as it is stored.
 
@@ -74,7 +75,7 @@ class Boxes:
     """
 
     key: str
-    format: str = "xyxy"
+    format: str | None = None
     labels: str | None = None
     upright: bool = field(default=False, kw_only=True)
 
@@ -85,7 +86,8 @@ class Boxes:
         checks.flag("upright", self.upright)
         name = getattr(self.format, "value", self.format)  # of torchvision's BoundingBoxFormat
         name = name.lower() if isinstance(name, str) else name
-        checks.settle(self, format=checks.choice("format", name, ["xyxy", "xywh", "cxcywh"]))
+        if name is not None:
+            checks.settle(self, format=checks.choice("format", name, ["xyxy", "xywh", "cxcywh"]))
 
     @property
     def _keys(self) -> list[str]:

@@ -4,7 +4,7 @@ import json
 import posixpath
 from collections.abc import Sequence
 
-from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.errors import DataError, DoubtError, MachineError
 from ofpipe._records.parts import Part
 
 DESCRIPTION_FILE = "ofpipe-dataset.json"
@@ -29,9 +29,9 @@ def unpack_description(content: bytes, name: str) -> list[str] | None:
     raise DataError("corrupt: its classes are no list of names", part=name)
 
 
-def read_classes(parts: Sequence[Part]) -> list[str] | None:
-    """The class names by label, or None where no folder stores any."""
-    found = None
+def classes_by_folder(parts: Sequence[Part]) -> dict[str, list[str]]:
+    """Gives the class names that each folder of these parts stores, if it stores any."""
+    found = {}
     for folder, part in {posixpath.dirname(part.path): part for part in parts}.items():
         name = posixpath.join(posixpath.dirname(part.name), DESCRIPTION_FILE)
         try:
@@ -40,8 +40,19 @@ def read_classes(parts: Sequence[Part]) -> list[str] | None:
             if part.store.is_file(part.path):
                 continue
             raise MachineError("cannot be read: its folder is gone", part=part.name) from None
-        classes = unpack_description(content, name)
-        if found and classes and classes != found:
-            raise DataError("its classes differ from those of the other folders", part=name)
-        found = classes or found
+        if classes := unpack_description(content, name):
+            found[posixpath.dirname(part.name)] = classes
     return found
+
+
+def read_classes(parts: Sequence[Part]) -> list[str] | None:
+    """Gives the class names by label, or None where no folder stores any."""
+    found = list(classes_by_folder(parts).items())
+    for folder, classes in found:
+        if classes != found[0][1]:
+            raise DoubtError(
+                f"its classes differ from those of {found[0][0]}, so a label would have two "
+                f"meanings: in a loader, classes='sorted', or a list of all names, numbers them anew",
+                part=folder,
+            )
+    return found[0][1] if found else None

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from ofpipe._base.errors import DataError, printable, shortened, warn
+from ofpipe._base.errors import DataError, DoubtError, printable, shortened
 from ofpipe._storage.opening import LOCAL, Stores, side_by_side
 from ofpipe._storage.retry import DEFAULT_RETRIES
 from ofpipe._storage.stores import Entry, File, Store, file_of
@@ -26,10 +26,6 @@ INCOMPLETE_MARKER = "ofpipe-incomplete"
 _PART_NAME = re.compile(r"(?P<prefix>[^.].*[-_]|part)(?P<number>[0-9]+)(\.ofrecords?)?", re.DOTALL)
 _PART_ENDS = (*"0123456789", ".ofrecord", ".ofrecords")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*(://|::.*://)")
-
-
-class PartGapWarning(UserWarning):
-    """A folder's part numbers leave one out."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +91,15 @@ def maybe_parts(names: Iterable[str]) -> list[str]:
     return [name for name in names if name.endswith(_PART_ENDS) and _match(name)]
 
 
+def starts_as_part(path: str | os.PathLike[str]) -> bool:
+    """Tells whether a local file starts with a length and the tag of an OFRecord's only field."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        start = file.read(9)
+    return start[8:] == b"\n" and 0 < int.from_bytes(start[:8], "little") < os.path.getsize(path)
+
+
 def is_url(location: str) -> bool:
     return bool(_URL.match(location))
 
@@ -108,7 +113,7 @@ def find_parts(
 ) -> list[Part]:
     """In the order given, and in numeric order within a folder or glob.
 
-    A folder with an index for a part that is gone raises, unless `allow_missing`.
+    A gap in a folder's numbers raises unless `allow_missing`, and so does an index without its part.
     """
     locations = [data] if isinstance(data, str | os.PathLike) else data
     if not isinstance(locations, Sequence) or not all(
@@ -189,10 +194,15 @@ class _Folder:
         numbers = Counter(int(match["number"]) for match in matches)
         if twins := sorted(m.string for m in matches if numbers[int(m["number"])] > 1):
             raise DataError(f"parts share a number: {', '.join(twins)}", part=self.name)
-        if max(numbers) - min(numbers) >= len(numbers):
-            gap = min(number + 1 for number in numbers if number + 1 not in numbers)
-            warn(f"{self.name} has no part number {gap}", PartGapWarning)
+        if not allow_missing:
+            self.check_no_gap()
         return [self.part(m.string) for m in sorted(matches, key=lambda m: int(m["number"]))]
+
+    def check_no_gap(self) -> None:
+        numbers = {int(match["number"]) for match in self.part_names()}
+        if gaps := [n + 1 for n in sorted(numbers)[:-1] if n + 1 not in numbers]:
+            remedy = "to do without it, name the other parts one by one"
+            raise DoubtError(f"it has no part number {gaps[0]}: {remedy}", part=self.name)
 
     def _check_none_is_gone(self) -> None:
         for index in sorted(self.indexes or ()):
@@ -253,6 +263,15 @@ class _Finder:
                     parts.append(self._folder(store, folder).part(name))
             elif not is_deep or self._folder(store, match).part_names():
                 parts += self._folder(store, match).parts(self._allow_missing)
+        for folder, count in Counter(posixpath.dirname(part.path) for part in parts).items():
+            listed = self._folder(store, folder)
+            is_whole = count == len(found := listed.part_names())  # and not a choice among them
+            if (
+                is_whole
+                and len({match["prefix"] for match in found}) == 1
+                and not self._allow_missing
+            ):
+                listed.check_no_gap()
         if is_deep:  # it finds a part by its name, by its folder, and again through a link
             real = os.path.realpath if store.is_local else str
             unique = {real(part.path): part for part in reversed(parts)}

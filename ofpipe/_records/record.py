@@ -9,6 +9,7 @@ from ofpipe._base.errors import DataError, listed
 from ofpipe._records import features
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.framing import LENGTH
+from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.schema import OFRecord
 
 NOT_PROTOBUF = "corrupt: the record is no valid OFRecord protobuf message"
@@ -54,7 +55,11 @@ class Record:
         feature = (self._features or self._parse()).get(key)
         if feature is None:
             raise self.error(f"no feature {key!r:.80}; it has {listed(self.keys())}")
-        return features.kind_and_values(feature)
+        kind, values = features.kind_and_values(feature)
+        if key == LABEL_KEY and self._catalog.new_labels:
+            new = self._catalog.new_labels[self._catalog.parts_of(self.index)]
+            values = [new.get(label, label) for label in values]
+        return kind, values
 
     def single_bytes(self, key: str) -> bytes:
         kind, values = self.values(key)

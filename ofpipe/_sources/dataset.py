@@ -2,7 +2,8 @@
 
 import operator
 import os
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, SupportsIndex
@@ -12,10 +13,14 @@ from numpy.typing import NDArray
 
 from ofpipe import _core
 from ofpipe._base import checks
+from ofpipe._base.errors import DataError
+from ofpipe._listing.classes import numbered
+from ofpipe._listing.labels import Label, Labels
+from ofpipe._listing.opening import load_classes
 from ofpipe._records.catalog import Catalog
-from ofpipe._records.description import read_classes
+from ofpipe._records.description import classes_by_folder, read_classes
 from ofpipe._records.features import FeatureValue
-from ofpipe._records.parts import Locations, Part, find_parts
+from ofpipe._records.parts import Location, Locations, Part, find_parts
 from ofpipe._records.record import Sample
 from ofpipe._sources.interface import CHUNK_BYTES
 from ofpipe._sources.ofrecord import OFRecordSource, cached_storage, unless_bad
@@ -39,6 +44,7 @@ class OFRecordDataset:
         cache_dir: A local folder that keeps what was read, for later epochs and runs.
         cache_bytes: The most that it holds.
         retries: How often a failed remote request is tried again.
+        classes: Numbers the stored classes anew, as InPlaceDataset's `classes` does.
 
     Example:
         record = ofpipe.OFRecordDataset("data/")[0]
@@ -53,11 +59,16 @@ class OFRecordDataset:
         cache_dir: str | os.PathLike[str] | None = None,
         cache_bytes: int = 10 << 30,
         retries: int = DEFAULT_RETRIES,
+        classes: Location | Sequence[str] | None = None,
     ) -> None:
         checks.integer("cache_bytes", cache_bytes, 1)
         checks.integer("retries", retries, 0)
         parts = find_parts(data, storage_options, retries=retries)
         self._source = _opened(parts, cache_dir, cache_bytes)
+        if classes is not None:
+            self.classes, self._source.catalog.new_labels = _renumbered(
+                parts, load_classes(classes)
+            )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_source" not in state and "_catalog" in state:  # pickled by an earlier release
@@ -121,6 +132,22 @@ def _opened(
     if cache_dir is not None:
         cache = cached_storage(catalog, PageFolder(Path(cache_dir), cache_bytes))
     return OFRecordSource(catalog, _core.new_engine(0), None, cache)
+
+
+def _renumbered(
+    parts: list[Part], classes: list[str] | str | None
+) -> tuple[list[str] | None, list[dict[int, int]]]:
+    """Gives the new class names, and for each part the new number of each label."""
+    stored = classes_by_folder(parts)
+    pairs = [(folder, *label) for folder, names in stored.items() for label in enumerate(names)]
+    keeps_numbers = isinstance(classes, list)  # they tell apart two classes of one name
+    found = Labels.of(Label(number if keeps_numbers else None, name) for _, number, name in pairs)
+    found = numbered(found, classes, lambda row, cause: DataError(cause, part=pairs[row][0]))
+    tables: dict[str, dict[int, int]] = {}
+    for row, (folder, number, _) in enumerate(pairs):
+        if found[row].number != number:
+            tables.setdefault(folder, {})[number] = found[row].number
+    return found.classes, [tables.get(posixpath.dirname(part.name), {}) for part in parts if tables]
 
 
 def _from_old_pickle(catalog: Any, ranges: Any) -> tuple[list[Part], Path | None, int]:

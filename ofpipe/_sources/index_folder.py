@@ -18,9 +18,9 @@ from ofpipe._base.errors import printable
 IndexDir = str | os.PathLike[str] | Literal[False] | None
 
 VERSION = 1
-NOTE, KEYS, ENTRIES = ".json", ".keys", ".entries"
+NOTE, KEYS, ENTRIES, LISTING = ".json", ".keys", ".entries", ".listing"
 # There are no subfolders, since among a user's images one would be a class to ImageFolder.
-_FILE = re.compile(r"(ofpipe-[0-9a-f]{16})(\.json|-[0-9a-f]{24}\.(keys|entries))")
+_FILE = re.compile(r"(ofpipe-[0-9a-f]{16})(\.json|-[0-9a-f]{24}\.(keys|entries|listing))")
 
 
 @dataclass

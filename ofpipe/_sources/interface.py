@@ -124,9 +124,17 @@ class StoredSource(Source):
     def fingerprint(self) -> str:
         """Tells datasets apart, wherever they lie and whether or not they have an index."""
 
+    def fits(self, fingerprint: str) -> bool:
+        """Tells whether a state with this fingerprint is of the same samples."""
+        return fingerprint == self.fingerprint()
+
     def spans(self, numbers: Integers) -> Integers:
         """Rows of (file, offset, length) in `storage`: all that these samples will be read from."""
         raise NotImplementedError
+
+    def remember(self, samples: Samples) -> None:
+        if self.index:
+            self.index.remember(samples)
 
     def store_index_in(self, folder: Path) -> None:
         """From now on it may keep there what it is told to `remember`."""

@@ -1,33 +1,130 @@
-"""The kinds of data that a loader opens."""
+"""Tells the kinds of data that a loader opens apart, and opens them."""
 
-from collections.abc import Callable
-from typing import Any
+import os
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ofpipe import _core
-from ofpipe._sources import dataset, recognizing
+from ofpipe._base.errors import DataError, DoubtError
+from ofpipe._listing import kinds, names
+from ofpipe._records import parts
+from ofpipe._sources import dataset
+from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset
 from ofpipe._sources.index_folder import IndexDir, chosen_folder
 from ofpipe._sources.interface import StoredSource
+from ofpipe._sources.listed import ListedSource
+from ofpipe._sources.ofrecord import OFRecordSource
 
-# Takes the data, the image key, the engine and the storage options; None for data of another kind.
-Opener = Callable[[Any, str, _core.Engine | None, dict[str, Any] | None], StoredSource | None]
+_MOST_JUDGED = 64
+_KEYWORDS = ("`root=", "`labels=", "`label_key=", "`masks=", "`boxes=")
+
+
+class Request(NamedTuple):
+    """What a loader wants of its data."""
+
+    image_key: str
+    engine: _core.Engine | None
+    storage_options: dict[str, Any] | None = None
+    index_dir: IndexDir = False
+    classes: Any = None
+    needs_labels: bool = False
+
+
+def _open_listed(data: Any, request: Request) -> ListedSource | None:
+    given = {"classes": request.classes, "needs_labels": request.needs_labels}
+    found = open_in_place(data, request.image_key, request.index_dir, **given)
+    return None if found is None else ListedSource(found, request.engine, request.needs_labels)
+
+
+def _open_parts(data: Any, request: Request) -> StoredSource:
+    if request.classes is not None:
+        options = {"storage_options": request.storage_options, "classes": request.classes}
+        data, request = (
+            dataset.OFRecordDataset(data, **options),
+            request._replace(storage_options=None),
+        )
+    source = dataset.open_source(data, *request[:3])
+    if request.needs_labels:
+        check_classes(source)
+    return source
+
+
+def check_classes(source: OFRecordSource) -> None:
+    """Raises if the parts lie in folders that have other classes."""
+    if len({*map(os.path.dirname, source.catalog.names)}) > 1:
+        _ = source.dataset.classes
+
 
 # Asked in this order. The last takes any path, and explains one that is of no kind.
-KINDS: list[Opener] = [
-    recognizing.open_source,
-    dataset.open_source,
-]
+KINDS: list[Callable[[Any, Request], StoredSource | None]] = [_open_listed, _open_parts]
 
 
-def open_source(
-    data: Any,
-    image_key: str,
-    engine: _core.Engine | None,
-    storage_options: dict[str, Any] | None,
-    index_dir: IndexDir = False,
-) -> StoredSource:
-    folder = chosen_folder(index_dir)
-    sources = (opener(data, image_key, engine, storage_options) for opener in KINDS)
-    found = next(source for source in sources if source is not None)
+def open_source(data: Any, request: Request) -> StoredSource:
+    if request.classes is not None and isinstance(data, InPlaceDataset | dataset.OFRecordDataset):
+        raise ValueError(f"the dataset is already open: pass classes to {type(data).__name__}")
+    folder = chosen_folder(request.index_dir)
+    found = next(source for opener in KINDS if (source := opener(data, request)) is not None)
     if folder:
         found.store_index_in(folder)
     return found
+
+
+def open_in_place(
+    data: Any, image_key: str = IMAGE_KEY, index_dir: IndexDir = False, **given: Any
+) -> InPlaceDataset | None:
+    """Gives None for parts, and for what is of no kind: those who open parts explain that.
+
+    `given` are keywords of InPlaceDataset, and `needs_labels`, without which no doubt about them stops it.
+    """
+    if isinstance(data, InPlaceDataset):
+        if image_key not in data._image_keys:
+            raise ValueError("the dataset is already open: pass image_key to InPlaceDataset")
+        return data
+    data = data.tolist() if hasattr(data, "tolist") else data  # paths from NumPy or pandas
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if not isinstance(paths, Sequence) or not paths or not isinstance(paths[0], str | os.PathLike):
+        return None
+    if not _is_in_place(os.fspath(paths[0])):
+        return None
+    found, key = (
+        InPlaceDataset.__new__(InPlaceDataset),
+        None if image_key == IMAGE_KEY else image_key,
+    )
+    try:
+        found._open(paths, {"image_key": key, "needs_labels": False} | given, index_dir)
+    except DataError as error:
+        if "root" not in given and any(keyword in error.cause for keyword in _KEYWORDS):
+            error.cause += (
+                ". ofpipe.InPlaceDataset has these keywords, and a loader takes one as data"
+            )
+        raise
+    return found
+
+
+def _is_in_place(location: str) -> bool:
+    if parts.is_url(location):
+        return bool(names.ARCHIVE_SUFFIX.search(location))
+    if names.is_image_name(location) and not os.path.lexists(location):  # one of many, or a pattern
+        return True
+    try:
+        matches = (path for path in kinds.expand(location) if not path.name.startswith("ofpipe-i"))
+        found = [
+            path for path in islice(matches, _MOST_JUDGED) if path.name != "ofpipe-dataset.json"
+        ]
+        return not any(map(_holds_parts, found)) and any(map(kinds.kind_of, found))
+    except (OSError, ValueError, DataError) as error:
+        return isinstance(error, DoubtError)
+
+
+def _holds_parts(path: Path) -> bool:
+    if not path.is_dir():
+        return parts.starts_as_part(path)
+    entries = os.listdir(path)
+    # Among images, a file such as notes_1 may have a part's name too.
+    named = [path / name for name in parts.maybe_parts(entries) if (path / name).is_file()]
+    if any(parts.is_part_name(file.name) or parts.starts_as_part(file) for file in named):
+        return True
+    is_damaged = len(named) == len(entries) > 0 and not kinds.kind_of(named[0])
+    return is_damaged or parts.INCOMPLETE_MARKER in entries or parts.INDEX_FOLDER in entries

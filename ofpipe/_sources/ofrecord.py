@@ -10,12 +10,12 @@ import numpy as np
 from ofpipe import _core
 from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError, MachineError
+from ofpipe._listing.files.loose import LooseFiles
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
 from ofpipe._sources.cached_index import CachedIndex, keys_of
 from ofpipe._sources.index_segments import Keys
 from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
-from ofpipe._sources.paths import Paths
 from ofpipe._sources.reading import RecordReader
 from ofpipe._sources.record_columns import encoded_key, gathered_columns, parsed_columns
 from ofpipe._sources.samples import READ_FAILURES, Integers, Samples, Status, indices_of
@@ -65,13 +65,9 @@ class OFRecordSource(StoredSource):
 
     def store_index_in(self, folder: Path) -> None:
         if self._engine and self.is_local and len(self) and not self._has_own_index:
-            paths = Paths.of([part.path for part in self.catalog.parts])
+            paths = LooseFiles.of([part.path for part in self.catalog.parts])
             keys = partial(_keys, self.catalog, paths, encoded_key(self._image_key or ""))
             self.index = CachedIndex(self._engine, folder, paths.folder, self.size, keys)
-
-    def remember(self, samples: Samples) -> None:
-        if self.index:
-            self.index.remember(samples)
 
     def fingerprint(self) -> str:
         if not self._fingerprint:
@@ -151,7 +147,8 @@ class OFRecordSource(StoredSource):
 
     def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
         record_of = partial(self._record, samples)
-        gathered = self._engine and gathered_columns(self._engine, samples, keys, record_of)
+        engine = None if self.catalog.new_labels else self._engine  # a Record renumbers them
+        gathered = engine and gathered_columns(engine, samples, keys, record_of)
         return gathered or parsed_columns(samples, keys, record_of)
 
     def _record(self, samples: Samples, i: int) -> Record:
@@ -196,9 +193,9 @@ class OFRecordSource(StoredSource):
         return records
 
 
-def _keys(catalog: Catalog, paths: Paths, image_key: bytes) -> Keys:
-    names = paths.names.replace(b"\0", b"/%b\0" % image_key.replace(b"\0", b""))
-    parts = np.arange(len(paths)).repeat(np.diff(catalog.first_records))
+def _keys(catalog: Catalog, paths: LooseFiles, image_key: bytes) -> Keys:
+    names = paths.names.content.replace(b"\0", b"/%b\0" % image_key.replace(b"\0", b""))
+    parts = np.arange(len(paths.names)).repeat(np.diff(catalog.first_records))
     return keys_of(names, parts, np.arange(len(catalog)) - catalog.first_records[parts])
 
 

@@ -105,7 +105,7 @@ class _Reader:
             if checksum(entry) != OF_SEALED or not LENGTH.size <= cut < end <= length:
                 # Read whole, it gives its values or names the damage.
                 known[number] = next(self._from_whole_records(np.array([number]), key))
-            elif key == index.LABEL_KEY and label_kind in (1, 2):
+            elif key == index.LABEL_KEY and label_kind in (1, 2) and not self._catalog.new_labels:
                 known[number] = index.LABEL_KINDS[label_kind], [label]
             else:
                 wanted += (

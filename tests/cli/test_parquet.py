@@ -76,7 +76,7 @@ def test_a_cut_file_and_a_missing_pyarrow(run, tmp_path, dest, monkeypatch):
     path = write(tmp_path / "a.parquet", {"image": CELLS})
     path.write_bytes(path.read_bytes()[:-50])
     run("convert", path, dest).assert_error("a.parquet", "cannot be read as Parquet")
-    monkeypatch.delitem(sys.modules, "ofpipe._listing.parquet")
+    monkeypatch.delitem(sys.modules, "ofpipe._convert.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     run("convert", path, dest).assert_error("pip install pyarrow")
     with pytest.raises(ImportError):

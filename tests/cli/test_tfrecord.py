@@ -9,7 +9,7 @@ from cli.helpers import files_in, labels_in, records_in
 from support import jpeg, pillow_image
 
 import ofpipe
-from ofpipe._listing import tfrecord_framing
+from ofpipe._listing.files import tfrecord_framing
 from ofpipe._records.schema import MESSAGES
 
 WRITTEN_BY_TENSORFLOW = Path(__file__).parent / "data/train-00000-of-00001"

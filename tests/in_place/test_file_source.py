@@ -7,16 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from ofpipe._sources.files import FileSource
+from ofpipe._sources.paths import Paths
+from ofpipe._sources.pieces import LooseFiles
 from support import mixed_images, pillow_image
 
 from ofpipe import DataError, MachineError
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
-from ofpipe._sources.files import FileSource
 from ofpipe._sources.index_folder import chosen_folder
-from ofpipe._sources.paths import Paths
-from ofpipe._sources.pieces import LooseFiles
 
 FILES = mixed_images(14)
 BASELINE = 12

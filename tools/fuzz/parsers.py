@@ -21,8 +21,9 @@ from ofpipe import _core
 from ofpipe._backends import jpeg_markers
 from ofpipe._base.checksums import checksum
 from ofpipe._base.encoded import EncodedImage
-from ofpipe._listing import tfrecord, tfrecord_framing
-from ofpipe._listing.interface import Keys
+from ofpipe._convert import tfrecord
+from ofpipe._listing.files import tfrecord_framing
+from ofpipe._listing.options import ListingOptions
 from ofpipe._records import framing
 from ofpipe._records.record import Record, locate_image
 from ofpipe._records.schema import MESSAGES, OFRecord
@@ -140,7 +141,7 @@ def tfrecords(data: bytes) -> None:
             for start, size in list(tfrecord_framing.scan(io.BytesIO(content), "file")):
                 assert start + size <= len(content)
                 payload = tfrecord_framing.payload(content[start : start + size])
-                tfrecord.parse_example(payload, "name", Keys())
+                tfrecord.parse_example(payload, "name", ListingOptions())
 
 
 def markers(data: bytes) -> None:

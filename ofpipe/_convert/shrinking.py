@@ -1,0 +1,161 @@
+"""Shrinks masks and boxes with their image, and refuses what it cannot shrink."""
+
+import io
+import json
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ofpipe._backends import pillow_files
+from ofpipe._backends.mask_files import unstretched
+from ofpipe._base.encoded import EncodedImage
+from ofpipe._listing.labels import heading
+from ofpipe._listing.names import in_words
+from ofpipe._listing.tables.values import flattened
+
+Size = tuple[int, int]
+
+
+# These match a key's last step, as `_word` spells it.
+_BOXES = re.compile(r"\w*(box|boxes)(xyxy|xywh|cxcywh)?|rects?|xyxy|xywh")
+_SIDE = r"(\w*(box|roi|rect))?({0}(min|max|[012]|tl|br|c|center)?|(min|max|c|center){0}|{1})"
+_X = re.compile(_SIDE.format("x", "left|right|w|width"))
+_Y = re.compile(_SIDE.format("y", "top|bottom|h|height"))
+_NO_PLACES = re.compile(r"label|categor|class|ids?$|area|size|shape|width|height|crowd|difficult")
+# These match anywhere in a key, with its words set apart.
+_POINT = re.compile(r"(^|[\W_])[cp]?[xy](min|max|c|[0-9]+)?($|[\W_])")
+_SHAPES = re.compile(r"box|point|landmark|joint|polygon|seg|mask|depth|annot|trimap|pixels|rle")
+_IMAGE_START = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S
+)
+_OPAQUE = re.compile(rb"\APK\x03\x04|\AMATLAB|<(bndbox|polygon|box|point)s?\b")
+_OTHER_FILE = re.compile(rb"\.(png|tiff?|bmp|gif|jpe?g|npy)$|^\S{33}", re.IGNORECASE)
+_NUMBER = re.compile(rb"[0-9]+(?:\.[0-9]+)?")
+_FRACTION = 1.5  # up to here, places are fractions of the image, which shrinking leaves right
+
+
+class UnscalableError(Exception):
+    """Its message is the key."""
+
+
+def shrink_annotations(
+    features: Mapping[str, Any], image: EncodedImage, size: Size
+) -> dict[str, Any]:
+    """Gives the features that change. Raises for one that may mark places, and would be left."""
+    changed: dict[str, Any] = {}
+    numbers: dict[str, NDArray[Any]] = {}
+    for key, value in features.items():
+        items = [value] if isinstance(value, str | bytes) else value
+        if isinstance(items, list) and all(isinstance(item, str | bytes) for item in items):
+            files = [i.encode(errors="replace") if isinstance(i, str) else i for i in items]
+            if any(
+                _holds_places(key, file, image) for file in files if not _IMAGE_START.match(file)
+            ):
+                raise UnscalableError(key)
+            shrunk = [_IMAGE_START.match(f) and _shrunk_picture(f, image, size) for f in files]
+            if any(shrunk):
+                changed[key] = [new or old for new, old in zip(shrunk, files, strict=True)]
+        elif value is not None and (array := np.asarray(value).ravel()).size:
+            numbers[key] = array
+    factors = _factors(numbers, size[0] / image.width, size[1] / image.height)
+    for key, values in numbers.items():
+        if key not in factors and _are_places(key, values, numbers, image):
+            raise UnscalableError(key)
+        if key in factors:
+            if len(factors[key]) > 1 and np.nanmax(np.abs(values)) > 2 * max(
+                image.width, image.height
+            ):
+                raise UnscalableError(key)
+            scaled = values * np.resize(factors[key], values.size)
+            # The kind must stay that of the records whose images are not shrunk.
+            scaled = (scaled if values.dtype.kind == "f" else scaled.round()).astype(values.dtype)
+            changed[key] = scaled if hasattr(features[key], "dtype") else scaled.tolist()
+    return changed
+
+
+def _word(key: str) -> str:
+    return heading(key.rpartition("/")[2])
+
+
+def _factors(numbers: dict[str, NDArray[Any]], x: float, y: float) -> dict[str, tuple[float, ...]]:
+    """Gives for each key of a box what its values are multiplied by, in turns."""
+    in_pixels = {key for key, values in numbers.items() if (np.abs(values) > _FRACTION).any()}
+    factors: dict[str, tuple[float, ...]] = {}
+    xs, ys = ([key for key in numbers if axis.fullmatch(_word(key))] for axis in (_X, _Y))
+    # The image's own width and height are sides of no box, and are in pixels beside fractions.
+    sides = [key for key in xs + ys if _word(key) not in ("width", "height")]
+    if min(len(xs), len(ys)) >= 2 and in_pixels.intersection(sides):
+        factors = {
+            key: (x,) if key in xs else (y,) for key in (sides if len(sides) >= 4 else xs + ys)
+        }
+    factors |= {
+        k: (x, y) for k in in_pixels if _BOXES.fullmatch(_word(k)) and numbers[k].size % 4 == 0
+    }
+    return factors | {k: (x * y,) for k in in_pixels if factors and _word(k) in ("area", "areas")}
+
+
+def _are_places(
+    key: str, values: NDArray[Any], beside: Collection[str], image: EncodedImage
+) -> bool:
+    """Tells whether numbers may be pixels: a point, an outline, or a mask as an array."""
+    if values.size == image.width * image.height > 4:
+        return True
+    largest = np.abs(np.nan_to_num(values.astype(float))).max(initial=0)
+    if largest <= _FRACTION or (_NO_PLACES.search(_word(key)) and not _POINT.search(in_words(key))):
+        return False
+    if _POINT.search(in_words(key)):  # a lone y is a target
+        return key != "y" or "x" in beside
+    is_unnamed = key.startswith("column_") and sum(k.startswith("column_") for k in beside) > 1
+    may_fit = largest <= 2 * max(image.width, image.height) or _SHAPES.search(key.lower())
+    return bool(may_fit) and (values.size > 1 or is_unnamed)
+
+
+def _holds_places(key: str, file: bytes, image: EncodedImage) -> bool:
+    """Looks into text, JSON and arrays, which are stored as they are."""
+    with suppress(ValueError, TypeError, EOFError):
+        if file.startswith(b"\x93NUMPY"):
+            return _are_places(key, np.load(io.BytesIO(file)).ravel(), (), image)
+    with suppress(ValueError, RecursionError):
+        if file[:1] == b"{" or file[:2] == b"[{":
+            found = dict(flattened({key: json.loads(file)}))
+            texts = {name: json.dumps(value).strip('"').encode() for name, value in found.items()}
+            return any(
+                _holds_places(name, text, image) for name, text in texts.items() if name != key
+            )
+    numbers, words = np.array(_NUMBER.findall(file), np.float64), re.findall(rb"[^\s,]+", file)
+    if _SHAPES.search(_word(key.partition(".")[0])) and _OTHER_FILE.search(file):
+        return True
+    is_mostly_numbers = 2 * sum(bool(_NUMBER.fullmatch(w.strip(b"[]()-"))) for w in words) > len(
+        words
+    )
+    is_yolo = 3 * (numbers > _FRACTION).sum() <= len(numbers) and not _POINT.search(in_words(key))
+    return bool(_OPAQUE.search(file)) or (
+        is_mostly_numbers and not is_yolo and _are_places(key, numbers, (), image)
+    )
+
+
+def _shrunk_picture(file: bytes, image: EncodedImage, size: Size) -> bytes | None:
+    """Gives None unless it has the image's size. A mask is sampled, so it keeps its values."""
+    with pillow_files.explained(file):
+        picture: Image.Image = pillow_files.open_image(file)
+        if picture.size == (image.height, image.width) != (image.width, image.height):
+            if image.orientation < 5:
+                return None
+            size = size[::-1]  # it was drawn on the upright image
+        elif picture.size != (image.width, image.height):
+            return None
+        exif, output = picture.getexif(), io.BytesIO()
+        if picture.format in ("JPEG", "MPO"):
+            picture = picture.resize(size, Image.Resampling.LANCZOS)
+            picture.save(output, "JPEG", quality=95, exif=exif)
+        elif picture.mode in ("I", "F", "CMYK", "I;16B"):
+            picture.resize(size, Image.Resampling.NEAREST).save(output, "TIFF")
+        else:
+            picture = unstretched(picture, file).resize(size, Image.Resampling.NEAREST)
+            picture.save(output, "PNG", exif=exif)
+    return output.getvalue()

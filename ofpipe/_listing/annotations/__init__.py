@@ -1,0 +1,1 @@
+"""Gives the samples of a Manifest their masks and boxes."""

@@ -1,0 +1,242 @@
+"""Reads COCO's JSON: images by name, with their boxes, captions or classes."""
+
+import json
+import math
+import os
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ofpipe._base.errors import DataError, DoubtError, MachineError
+from ofpipe._base.limits import limits
+from ofpipe._listing.annotations.boxes import Frames, Ragged
+from ofpipe._listing.classes import ClassList, classes_of
+from ofpipe._listing.files.loose import LooseFiles, read_file
+from ofpipe._listing.files.unreadable import cause_by_content
+from ofpipe._listing.joining import NameIndex
+from ofpipe._listing.labels import Label, Labels
+from ofpipe._listing.manifest import NONE, Manifest
+from ofpipe._listing.options import ListingOptions
+from ofpipe._listing.tables.lists import files_below, find_files
+from ofpipe._listing.tables.roots import Root, choose_root
+from ofpipe._listing.texts import Texts
+
+_FAULTS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+
+
+def list_coco(paths: Sequence[Path], options: ListingOptions) -> Manifest:
+    """Makes a sample of each image that the files name. Each file has its own root."""
+    options.refuse("COCO's JSON, which has its own keys", "image_key", "label_key", "boxes")
+    coco, rows, faults = _Coco(options), dict[str, int](), dict[int, str]()  # rows by path
+    roots: dict[tuple[str, int], Root] = {}
+    for path in paths:
+        root = choose_root(path, cells := coco.read(path), options.root)
+        root = roots.setdefault((os.path.realpath(root.folder), root.kept), root)
+        names, missing = find_files(root, cells)
+        own = [rows.setdefault(root.path(name), len(rows)) for name in names]
+        faults |= {own[i]: fault for i, fault in missing.items()}
+        coco.add(own)
+    names = Texts.of(path.removeprefix(root.prefix) for path in rows)
+    files = files_below(root, names) if len(roots) == 1 else LooseFiles.of(list(rows))
+    kind = f"COCO's JSON for the files in {files.prefix or './'}"
+    return coco.give_to(
+        Manifest(kind, names if len(roots) == 1 else files.names, files, faults=faults)
+    )
+
+
+def attach_coco(manifest: Manifest, path: Path, options: ListingOptions) -> None:
+    """Gives the images of another source their annotations, by their names."""
+    coco, index = _Coco(options), NameIndex(manifest.names)
+    counts = Counter(rows := [[*index.image_of(name), NONE][0] for name in coco.read(path)])
+    if odd := [row for row in range(len(manifest)) if counts[row] != 1]:
+        cause = (
+            f"it does not name {len(odd):,} of the {len(manifest):,} images exactly once, such as "
+            f"{manifest.names[odd[0]]}; to take those that it names, make it the source"
+        )
+        raise DataError(cause, part=str(path))
+    manifest.passed_over[f"other images of {path.name}"] = counts[NONE]
+    coco.add(rows)
+    coco.give_to(manifest)
+
+
+class _Coco:
+    """Gathers the annotations of one file or of several."""
+
+    def __init__(self, options: ListingOptions) -> None:
+        self._options, self._passed_over = options, Counter[str]()
+        self._given = ClassList(options.classes) if isinstance(options.classes, list) else None
+        self._images: dict[int, tuple[Any, float, float]] = {}  # the id and size, by row
+        self._names: dict[int, str] = {}  # of the categories
+        self._boxes = array("q"), array("f")  # row, category and if a crowd; x, y, w, h and area
+        self._captions: list[tuple[int, str]] = []
+        self._classes: dict[int, set[int]] = {}  # by row, from annotations that have no box
+
+    def read(self, path: Path) -> list[str]:
+        """Gives the names of its images. `add` then takes the rest."""
+        self._path = path
+        if (size := path.stat().st_size) > limits.max_json_bytes:
+            cause = limits.refusal("max_json_bytes", f"the file has {size:,} bytes")
+            raise DataError(cause, part=str(path))
+        data = b""
+        try:
+            content = json.loads(data := read_file(str(path)), object_hook=self._without_shapes)
+        except MemoryError:
+            cause = f"there is not enough memory to read its {size:,} bytes"
+            raise MachineError(cause, part=str(path)) from None
+        except (ValueError, RecursionError) as error:
+            cause = cause_by_content(data[:512]) or f"no valid JSON: {error}"
+            if "Extra data" in cause:
+                cause += "; a list with an object a line must have a name that ends in .jsonl"
+            raise DataError(cause, part=str(path)) from error
+        keys = "images", "annotations", "categories"
+        is_coco = isinstance(content, dict) and content.get("images")
+        if not is_coco or not all(isinstance(content.get(key) or [], list) for key in keys):
+            cause = 'it is not in COCO\'s format, which has lists of "images" and "annotations"'
+            raise DataError(cause, part=str(path))
+        self._content = content
+        return self._each("images", _file_name)
+
+    def _without_shapes(self, note: dict[str, Any]) -> dict[str, Any]:
+        """Drops outlines, which would take gigabytes, unless they are all that gives a box."""
+        has_box = isinstance(box := note.get("bbox"), list) and any(box)
+        for key in ("keypoints", "segments_info", "segmentation")[: 2 + has_box]:
+            if note.pop(key, None):
+                self._passed_over["outlines and keypoints"] += 1
+        return note
+
+    def _each(self, key: str, take: Any) -> list[Any]:
+        """Calls `take` on the items of a list, and names the one that it fails on."""
+        found: list[Any] = []
+        try:
+            found.extend(map(take, self._content.get(key) or ()))
+        except (*_FAULTS, DataError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+            raise DoubtError(cause, part=f"{self._path}, {key}[{len(found)}]") from error
+        return found
+
+    def add(self, rows: list[int]) -> None:
+        """`rows` has the row of each of its images, or NONE."""
+        by_id, numbers, waiting = dict[str, int](), dict[int, int](), iter(rows)
+
+        def add_image(image: dict[str, Any]) -> None:
+            row, own = next(waiting), _id(image["id"])
+            if by_id.setdefault(str(own), row) != row:
+                raise ValueError(f"another image has the id {own!r:.80} too")
+            self._images.setdefault(row, (own, _side(image, "width"), _side(image, "height")))
+
+        def add_category(category: dict[str, Any]) -> None:
+            key = _category(category["id"])
+            label = Label(key, str(category.get("name") or key))
+            number, name = self._given.resolve(label) if self._given else label
+            numbers[key] = number = number or 0
+            if (other := self._names.setdefault(number, name or "")) != name:
+                remedy = "`classes=` with a list of all names numbers them anew"
+                raise ValueError(f"the id {key} is that of {other!r:.80} too; {remedy}")
+
+        def add_note(note: dict[str, Any]) -> None:
+            if (row := by_id.get(str(_id(note["image_id"])))) is None:
+                self._passed_over["annotations of images that the JSON lacks"] += 1
+            elif row != NONE:
+                self._add_note(row, note, numbers)
+
+        self._each("images", add_image)
+        self._each("categories", add_category)
+        self._each("annotations", add_note)
+        del self._content
+
+    def _add_note(self, row: int, note: dict[str, Any], numbers: dict[int, int]) -> None:
+        if "caption" in note:
+            if not isinstance(note["caption"], str):
+                raise ValueError(f"its caption must be text, not {note['caption']!r:.80}")
+            self._captions.append((row, note["caption"].encode(errors="replace").decode()))
+        box = _outline_box(note["segmentation"]) if note.get("segmentation") else _box(note)
+        if box or "category_id" in note:
+            key = _category(note["category_id"])
+            number = numbers.get(key, key)
+            if box:
+                self._boxes[0].extend((row, number, note.get("iscrowd") in (1, "1")))
+                self._boxes[1].extend((*box, float(note.get("area") or box[2] * box[3])))
+            else:
+                self._classes.setdefault(row, set()).add(number)
+
+    def give_to(self, manifest: Manifest) -> Manifest:
+        images = [self._images[row] for row in range(len(manifest))]
+        ids = [image[0] for image in images]
+        has_text = any(isinstance(each, str) or abs(each) >= 2**63 for each in ids)
+        manifest.fields.append(partial(_image_id, [*map(str, ids)] if has_text else ids))
+        manifest.passed_over += self._passed_over
+        classes = classes_of(map(Label._make, self._names.items()))
+        manifest.other_classes = self._given.names if self._given else classes
+        if self._captions:
+            rows, captions = zip(*self._captions, strict=True)
+            manifest.fields.append(Ragged(rows, {"caption": np.array(captions, object)}))
+        numbers, places = np.reshape(self._boxes[0], (-1, 3)), np.reshape(self._boxes[1], (-1, 5))
+        for is_crowd in range(numbers[:, 2].max(initial=-1) + 1):
+            own, place = numbers[numbers[:, 2] == is_crowd], places[numbers[:, 2] == is_crowd]
+            columns = {"bbox": place[:, :4], "category_id": own[:, 1], "area": place[:, 4]}
+            named = {"crowd/" * is_crowd + key: values for key, values in columns.items()}
+            manifest.fields.append(Ragged(own[:, 0], named))
+        found = [self._classes.get(row, ()) for row in range(len(manifest))]
+        if len(numbers):
+            manifest.fields.append(Frames("xywh", [image[1:] for image in images]))
+        if not len(numbers) and self._options.labels is not False and {*map(len, found)} == {1}:
+            values = (Label(number, self._names.get(number)) for (number,) in found)
+            origin = f"the categories of {self._path.name}"
+            manifest.labels = Labels.of(values, origin, classes=manifest.other_classes)
+        else:
+            manifest.passed_over["categories without a box"] = sum(map(len, found))
+        return manifest
+
+
+def _image_id(ids: list[Any], row: int) -> dict[str, Any]:
+    return {"image_id": ids[row]}
+
+
+def _file_name(image: dict[str, Any]) -> str:
+    # LVIS has only URLs, which end in COCO's folder and name.
+    name = image.get("file_name") or "/".join(image["coco_url"].split("/")[-2:])
+    if not isinstance(name, str):
+        raise ValueError(f"its file_name must be text, not {name!r:.80}")
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _id(value: Any) -> int | str:
+    if isinstance(value, float) and value.is_integer():  # pandas writes 7 as 7.0
+        return int(value)
+    if not isinstance(value, int | str):
+        raise ValueError(f"an id must be an integer or text, not {value!r:.80}")
+    return value
+
+
+def _category(value: Any) -> int:
+    if isinstance(number := _id(value), str) and not number.isdecimal():
+        raise ValueError(f"a category's id must be an integer, not {value!r:.80}")
+    return int(number)
+
+
+def _side(image: dict[str, Any], key: str) -> float:
+    with suppress(*_FAULTS):
+        return side if math.isfinite(side := float(image[key])) else 0
+    return 0
+
+
+def _box(note: dict[str, Any]) -> list[float]:
+    box: list[float] = []
+    with suppress(TypeError, ValueError):  # some tools write numbers as text
+        box = [*map(float, note["bbox"])] if isinstance(note.get("bbox"), list) else []
+    if note.get("bbox") and (len(box) != 4 or not all(map(math.isfinite, box))):
+        raise ValueError(f"its bbox must be four numbers, not {note['bbox']!r:.80}")
+    return box
+
+
+def _outline_box(outline: Any) -> list[float]:
+    if not isinstance(outline, list):
+        raise ValueError("it has no bbox, and its segmentation is no list of polygons")
+    points = np.hstack(outline).astype(np.float64).reshape(-1, 2)
+    return _box({"bbox": [*points.min(axis=0), *np.ptp(points, axis=0)]})

@@ -1,0 +1,119 @@
+"""Gives each image its mask: from where `masks=` says, or from a folder beside the images."""
+
+import io
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from PIL import Image
+
+from ofpipe._base.errors import DoubtError
+from ofpipe._listing import names
+from ofpipe._listing.files.archives import Archives
+from ofpipe._listing.files.folders import files_at
+from ofpipe._listing.files.loose import Files, LooseFiles, names_in
+from ofpipe._listing.files.unpacked import members_under
+from ofpipe._listing.joining import paired
+from ofpipe._listing.manifest import NONE, Manifest
+
+_SAMPLED, _MOST_VALUES = 5, 64
+
+
+def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
+    """Every image must have one. Masks that a folder or archive had as samples cease to be that."""
+    own, files, taken = manifest.files, manifest.files, set[int]()
+    if isinstance(own, Archives) and not os.path.exists(path.parts[0]):
+        taken = set(members_under(own, "masks", path))
+        start = os.path.commonpath([names.folder_of(own.names[member]) for member in taken])
+        masks = {member: own.names[member].removeprefix(f"{start}/") for member in sorted(taken)}
+    else:
+        files = loose = files_at(path)
+        masks = dict(enumerate(loose.names))
+        if isinstance(own, LooseFiles) and not manifest.fields:
+            start = os.path.relpath(os.path.realpath(loose.folder), os.path.realpath(own.folder))
+            inside = {os.path.normpath(f"{start}/{name}") for name in loose.names}
+            taken = {member for member, name in enumerate(own.names) if name in inside}
+    if taken and not manifest.attached:
+        manifest.keep([row for row in range(len(manifest)) if manifest.image(row) not in taken])
+    members = [member for member, name in masks.items() if names.is_image_name(name)]
+    found = paired(manifest.names, [masks[member] for member in members])
+    if missing := found.count(NONE):
+        raise DoubtError(
+            f"{missing:,} of the {len(found):,} images have no mask there, such as "
+            f"{manifest.names[found.index(NONE)]}. `masks=` is a folder or a pattern with one file "
+            "for each image; to take only some images, name them in a list",
+            part=str(path),
+        )
+    manifest.attach(key, files, map(members.__getitem__, found))
+    manifest.passed_over["masks of other images"] += len(members) - len(set(found))
+
+
+def attach_masks_beside_list(manifest: Manifest, folder: Path) -> None:
+    """Takes each folder with all masks that is as masks/train/ to images/train/, or without train."""
+    for images, inner in (folder, ""), (folder.parent, folder.name):
+        if names.is_image_folder(images.name) and (not inner or names.split_of(inner)):
+            for key in sorted(filter(names.is_mask_folder, names_in(str(images.parent)))):
+                with suppress(DoubtError, FileNotFoundError, PermissionError):
+                    attach_masks(manifest, images.parent / key / inner, key)
+
+
+def pairs_between(manifest: Manifest, top: str, other: str) -> dict[int, int]:
+    """Gives the row in the other top folder by each in the first, if most of one pair by name."""
+    images, masks = (
+        {
+            row: name[len(t) + 1 :]
+            for row, name in enumerate(manifest.names)
+            if name.startswith(f"{t}/")
+        }
+        for t in (top, other)
+    )
+    with suppress(DoubtError):
+        rows, positions = list(masks), paired([*images.values()], [*masks.values()])
+        found = {row: rows[i] for row, i in zip(images, positions, strict=True) if i != NONE}
+        return found if 2 * len(found) > min(len(images), len(masks)) else {}
+    return {}
+
+
+def look(files: Files, member: int) -> tuple[tuple[int, int], bool]:
+    """Gives an image's size, and whether it has few values, as a mask does."""
+    if files.is_streamed(member):  # its name must do
+        return (0, 0), files.names[member].lower().endswith((".png", ".gif"))
+    with suppress(Exception):  # a bad image is named when its turn comes
+        image = Image.open(io.BytesIO(b"" if files.status(member).fault else files.read(member)))
+        if image.format != "JPEG":
+            values = image.convert("I") if image.mode.startswith("I;") else image
+            return image.size, values.getcolors(_MOST_VALUES) is not None
+        return image.size, False
+    return (0, 0), False
+
+
+def are_drawn(manifest: Manifest, pairs: dict[int, int]) -> bool:
+    """Tells whether the second of each pair has the first's size but, unlike that, few values."""
+    some = [
+        [look(manifest.files, manifest.image(r)) for r in p] for p in [*pairs.items()][:_SAMPLED]
+    ]
+    return 2 * sum(mask == (size, True) and not few for (size, few), mask in some) > len(some)
+
+
+def attach_mask_folders(manifest: Manifest) -> bool:
+    """Pairs one top folder of images with those of their masks, if that is all that there is."""
+    tops = {names.top_of(folder) for folder, _ in manifest.folders}
+    masks = sorted(filter(names.is_mask_folder, tops))
+    if not masks or len(rest := tops.difference(masks)) != 1:
+        return False
+    main = rest.pop()
+    found = [pairs_between(manifest, main, top) for top in masks]
+    # The classes face and mask may each have a 1.jpg.
+    if not all(
+        pairs and (names.is_image_folder(main) or are_drawn(manifest, pairs)) for pairs in found
+    ):
+        return False
+    kept = sorted({row for pairs in found for row in pairs})
+    used = {*kept, *(row for pairs in found for row in pairs.values())}
+    unused = [name for row, name in enumerate(manifest.names) if row not in used]
+    members = [[manifest.image(p[row]) if row in p else NONE for row in kept] for p in found]
+    manifest.keep(kept)
+    for top, each in zip(masks, members, strict=True):
+        manifest.attach(top, manifest.files, each)
+    manifest.pass_over(unused, "without an image or a mask of their name")
+    return True

@@ -1,0 +1,1 @@
+"""Lists and reads the files of folders and archives."""

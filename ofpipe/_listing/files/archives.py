@@ -1,0 +1,206 @@
+"""Archives: the members of tar and zip files, as numbered files."""
+
+import json
+import os
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.limits import limits
+from ofpipe._listing.files.entries import IN_TAR, Entry, open_zip_member
+from ofpipe._listing.files.loose import Files, Integers, Status
+from ofpipe._listing.files.nesting import STREAMED, Archive, walk
+from ofpipe._listing.files.side_files import SAMPLED_TEXTS, Note, note_of
+from ofpipe._listing.files.unreadable import translate_errors
+from ofpipe._listing.names import ARCHIVE_SUFFIX, is_hidden, is_image_name, stem_of
+from ofpipe._listing.options import ListingOptions
+from ofpipe._listing.texts import Texts, packed
+
+# The columns of the table. A step is the member's place in the walk through its file.
+FILE, OFFSET, SIZE, METHOD, PACKED_SIZE, CHECKSUM, ARCHIVE, STEP, NOTE, COLUMNS = range(10)
+_FAULT = "fault:"  # the key of a note that says why a member cannot be read
+_MOST_LINKS = 40  # in a row, as on Linux
+
+
+class Archives(Files):
+    """An inner archive's members are named as if it were unpacked where it lies."""
+
+    def __init__(self, paths: Sequence[Path], options: ListingOptions) -> None:
+        self.paths, self._options = [p.absolute() for p in paths], replace(options, cache=None)
+        self._versions = [path.stat().st_mtime_ns for path in paths]
+        settings = repr((paths, options.own_labels, options.label_key, limits))
+        if kept := options.cache and options.cache.get(self.paths, settings):
+            header, _, rest = kept.partition(b"\n")
+            size, self.hidden, archives, notes = json.loads(header)
+            self.archives = list(map(Archive._make, archives))
+            self.notes: list[Note | None] = [note and tuple(note) for note in notes]
+            self.names, self.table = Texts(rest[:size]), _table(rest[size:])
+            return
+        self._numbers, self._notes = dict[Archive, int](), dict[Note | None, int]()
+        self.hidden = self._texts = 0
+        names, tables = zip(*map(self._list, paths, range(len(paths))), strict=True)
+        self.names, self.table = Texts(b"".join(names)), np.concatenate(tables)
+        self.archives, self.notes = list(self._numbers), list(self._notes)
+        if options.cache:
+            text = json.dumps([len(self.names.content), self.hidden, self.archives, self.notes])
+            options.cache.put(f"{text}\n".encode() + self.names.content + self.table.tobytes())
+
+    def _list(self, path: Path, file: int) -> tuple[bytes, Integers]:
+        """Gives the names and the table of the members in one file that count."""
+        names, rows, links, damage = list[str](), array("q"), dict[int, str](), list[DataError]()
+        outermost = len(self._numbers)
+        for step, (archive, entry) in enumerate(walk(path, file, self._options.scratch)):
+            _check_count(step + 1, path)
+            if isinstance(entry, DataError):
+                damage.append(entry)
+            elif is_hidden(entry.name):
+                self.hidden += not entry.name.endswith("/")
+            else:
+                if entry.link is not None:
+                    links[len(names)] = archive.folder + entry.link
+                number = self._numbers.setdefault(archive, len(self._numbers))
+                note = self._notes.setdefault(self._note(archive, entry), len(self._notes))
+                offset, *rest = entry.location
+                names.append(archive.folder + entry.name)
+                rows.extend((file, archive.start + offset, *rest, number, step, note))
+        table = _table(rows)
+        if links:
+            found = _following(links, names, path)
+            names, table = [name for name, _ in found], table[[member for _, member in found]]
+        if damage or len(names) > (is_outer := table[:, ARCHIVE] == outermost).sum():
+            kept = _outer_or_inner(names, np.flatnonzero(is_outer).tolist(), damage)
+            names, table = [names[member] for member in kept], table[kept]
+        return packed(names), table
+
+    def _note(self, archive: Archive, entry: Entry) -> Note | None:
+        """Looks into a member while the walk is there, since a compressed stream cannot go back."""
+        name, (_, size, *_), _, fault, link = entry
+        if size > limits.max_archive_member_bytes and not ARCHIVE_SUFFIX.search(name):
+            cause = limits.refusal("max_archive_member_bytes", f"the member has {size:,} bytes")
+            raise DataError(cause, part=archive.name, filename=name)
+        if fault or link is not None:
+            return _FAULT, fault or f"it links to {link}, no file of the archive"
+        self._texts += name.endswith(".txt")
+        any_text = self._texts <= SAMPLED_TEXTS
+        if is_image_name(name) or not (self._options.own_labels or any_text):
+            return None
+        return note_of(name, partial(_content, archive, entry), self._options.label_key, any_text)
+
+    def note(self, member: int) -> Note | None:
+        return None if self.fault(member) else self.notes[self.table.item(member, NOTE)]
+
+    def fault(self, member: int) -> str | None:
+        note = self.notes[self.table.item(member, NOTE)]
+        return note[1] if note and note[0] == _FAULT else None
+
+    @property
+    def has_faults(self) -> bool:
+        return any(note and note[0] == _FAULT for note in self.notes)
+
+    def innermost_stems(self) -> set[str]:
+        depth = max((archive.depth for archive in self.archives), default=0)
+        return {archive.stem for archive in self.archives if archive.depth == depth}
+
+    def is_as_listed(self, file: int) -> bool:
+        """Tells whether a file that was written to still has the same members and labels."""
+
+        def described(archives: Archives, file: int) -> list[object]:
+            members = np.flatnonzero(archives.table[:, FILE] == file).tolist()
+            labels = [note for m in members if (note := archives.note(m)) and note[0]]
+            places = archives.table[members, OFFSET:ARCHIVE].tobytes()
+            return [labels, places, *map(archives.names.__getitem__, members)]
+
+        try:
+            return described(Archives([self.paths[file]], self._options), 0) == described(
+                self, file
+            )
+        except DataError as error:
+            if isinstance(error, MachineError):
+                raise
+            return False
+
+    def status(self, member: int) -> Status:
+        file, _, size, method = self.table[member, :PACKED_SIZE].tolist()
+        if (fault := self.fault(member)) and method != IN_TAR:  # the image is sound, so no skipping
+            raise self.error(member, fault)
+        return Status(size, self._versions[file], fault)
+
+    def is_streamed(self, member: int | None) -> bool:
+        chosen = self.archives if member is None else [self._archive_of(member)]
+        return any(archive.start == STREAMED for archive in chosen)
+
+    def read(self, member: int) -> bytes:
+        file, *location = self.table[member, :ARCHIVE].tolist()
+        (offset, size, method, *_), name = location, self._archive_of(member).name
+        with translate_errors(name), open(self.paths[file], "rb") as stream:
+            if method != IN_TAR:
+                return open_zip_member(stream, location).read(size + 1)  # up to the checksum
+            if len(data := os.pread(stream.fileno(), size, offset)) < size:
+                raise MachineError("the file has become shorter since it was listed", part=name)
+            return data
+
+    def stream(self, members: Sequence[int]) -> Iterator[tuple[int, Callable[[], bytes]]]:
+        files, steps = self.table[np.asarray(members, np.int64)].T[[FILE, STEP]]
+        for file, positions in groupby(np.lexsort([steps, files]).tolist(), files.item):
+            if (path := self.paths[file]).stat().st_mtime_ns != self._versions[file]:
+                raise MachineError("it has changed since it was listed", part=str(path))
+            entries = enumerate(walk(path, file, self._options.scratch))
+            for step, with_links in groupby(positions, steps.item):
+                read = cache(partial(_content, *next(found for i, found in entries if i == step)))
+                yield from ((position, read) for position in with_links)
+
+    def error(self, member: int, cause: str) -> DataError:
+        return DataError(cause, part=self._archive_of(member).name, filename=self.names[member])
+
+    def _archive_of(self, member: int) -> Archive:
+        return self.archives[self.table.item(member, ARCHIVE)]
+
+
+def _table(rows: "bytes | array[int]") -> Integers:
+    return np.frombuffer(rows, np.int64).reshape(-1, COLUMNS)
+
+
+def _content(archive: Archive, entry: Entry) -> bytes:
+    with translate_errors(archive.name, entry.name):
+        return bytes(entry.open().read(entry.location.size + 1)) if entry.open else b""
+
+
+def _check_count(count: int, path: Path) -> None:
+    if count > limits.max_archive_members:
+        cause = limits.refusal("max_archive_members", "the archive has too many members")
+        raise DataError(cause, part=str(path))
+
+
+def _following(links: dict[int, str], names: list[str], path: Path) -> list[tuple[str, int]]:
+    """Gives each name with its member. A link has its file's, or those of its folder's files."""
+    members = {name: member for member, name in enumerate(names)}
+    files = sorted(name for name, member in members.items() if member not in links)
+    found = [(name, member) for member, name in enumerate(names) if member not in links]
+    for member, target in links.items():
+        for _ in range(_MOST_LINKS):
+            target = links.get(members.get(target, -1), target)
+        inside = files[bisect_left(files, f"{target}/") : bisect_left(files, f"{target}0")]
+        if inside and not names[member].startswith(f"{target}/"):  # that would be a loop
+            found += ((names[member] + file.removeprefix(target), members[file]) for file in inside)
+        else:
+            found.append((names[member], members.get(target, member)))
+        _check_count(len(found), path)
+    return found
+
+
+def _outer_or_inner(names: list[str], outer: list[int], damage: list[DataError]) -> list[int]:
+    """Gives the members that count. Archives among many images are backups or annotations."""
+    stems = {stem_of(names[member]) for member in outer if is_image_name(names[member])}
+    inner = {ARCHIVE_SUFFIX.sub("", names[m]) for m in outer if ARCHIVE_SUFFIX.search(names[m])}
+    if stems and (inner <= stems or sum(map(is_image_name, names)) <= 3 * len(stems)):
+        return outer
+    if damage:
+        raise damage[0]
+    return [member for member, name in enumerate(names) if not ARCHIVE_SUFFIX.search(name)]

@@ -1,0 +1,164 @@
+"""Lists the entries of one tar or zip archive, and opens them."""
+
+import bz2
+import gzip
+import lzma
+import posixpath
+import struct
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple, cast
+
+from ofpipe._base.errors import DataError
+from ofpipe._listing.files.unreadable import split_zip_cause
+from ofpipe._listing.names import plain
+
+START_BYTES = 512  # enough to tell what a file is
+IN_TAR = -1  # as a method
+ZIP_HEADER = struct.Struct("<4s22x2H")  # its signature, and the sizes of its name and extra field
+_LONGEST_HEADER = 1 << 20  # of a long name or of pax attributes
+_ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
+_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA}
+_METHODS.add(getattr(zipfile, "ZIP_ZSTANDARD", zipfile.ZIP_STORED))  # from Python 3.14 on
+_OTHER_METHODS = {9: "Deflate64", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
+_UNPACKERS = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
+
+
+class Location(NamedTuple):
+    """A zip's member starts at its header, and has the last three too."""
+
+    offset: int = 0
+    size: int = 0
+    method: int = IN_TAR
+    packed_size: int = 0
+    checksum: int = 0
+
+
+class Entry(NamedTuple):
+    name: str  # a folder's ends in a slash
+    location: Location = Location()
+    open: Callable[[], Any] | None = None  # works until the next entry is asked for
+    fault: str | None = None
+    link: str | None = None  # the name that it stands for
+
+
+def start_of(stream: Any) -> bytes:
+    """Leaves a buffered stream at its start."""
+    return bytes(stream.peek(START_BYTES)[:START_BYTES])
+
+
+def is_tar(start: bytes) -> bool:
+    return start[257:262] == b"ustar"
+
+
+def unpacker_for(start: bytes) -> Callable[[Any], Any] | None:
+    """Gives what decompresses a stream that starts so, if anything does."""
+    found = (unpack for magic, unpack in _UNPACKERS.items() if start.startswith(magic))
+    return None if is_tar(start) else next(found, None)
+
+
+class _Headers:
+    """Keeps tarfile from trusting a header's size, and keeps the last header that it has read."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self.last, self.is_between_members = stream, b"", True
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, lambda: True
+
+    def read(self, size: int) -> bytes:
+        if self.is_between_members and not 0 <= size <= _LONGEST_HEADER:
+            raise tarfile.ReadError(f"a header claims {size:,} bytes")
+        self.last = self._stream.read(size)
+        return self.last
+
+
+def tar_entries(stream: BinaryIO, archive: str) -> Iterator[Entry]:
+    headers: Any = _Headers(stream)
+    where = "at its start"
+    try:
+        with tarfile.TarFile(fileobj=headers, encoding="utf-8") as tar:
+            while (info := tar.next()) is not None:
+                if not 0 <= info.size < 2**62:
+                    raise tarfile.ReadError(f"a member claims {info.size:,} bytes")
+                headers.is_between_members = False
+                yield _tar_entry(tar, info)
+                headers.is_between_members, where = True, f"in or after {info.name}"
+                tar.members.clear()  # type: ignore[attr-defined]  # or it keeps them all
+    except (tarfile.TarError, ValueError, RecursionError) as error:
+        raise DataError(f"truncated or corrupt {where}: {error}", part=archive) from error
+    # tarfile takes a cut or broken header for the end, and a checksum comes after the last block.
+    if len(rest := headers.last) < tarfile.BLOCKSIZE:
+        raise DataError(f"truncated {where}: the archive has no end marker", part=archive)
+    while rest:
+        if rest.strip(b"\0"):
+            raise DataError(f"corrupt {where}: what follows is no member", part=archive)
+        rest = stream.read(1 << 20)
+
+
+def _tar_entry(tar: tarfile.TarFile, info: tarfile.TarInfo) -> Entry:
+    name = plain(info.name)
+    if info.isreg() and not info.issparse():
+        return Entry(name, Location(info.offset_data, info.size), partial(tar.extractfile, info))
+    if info.islnk() or info.issym():
+        folder = posixpath.dirname(name) if info.issym() else ""
+        return Entry(name, link=plain(posixpath.join(folder, info.linkname)))
+    return Entry(f"{name}/") if info.isdir() else Entry(name, fault="it is no regular file")
+
+
+def zip_entries(stream: BinaryIO, archive: str) -> Iterator[Entry]:
+    try:
+        infos = zipfile.ZipFile(stream).infolist()
+    except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
+        if "multiple disks" in str(error):
+            raise DataError(split_zip_cause(posixpath.basename(archive)), part=archive) from error
+        if isinstance(error.__context__, OSError):  # zipfile calls a failed read "not a zip file"
+            raise error.__context__ from None
+        raise DataError(f"truncated or corrupt: {error}", part=archive) from error
+    if any(info.volume for info in infos):
+        raise DataError(split_zip_cause(posixpath.basename(archive)), part=archive)
+    infos.reverse()
+    while infos:  # each is dropped once it is used
+        info = infos.pop()
+        name = info.filename if info.flag_bits & _UTF8_FLAG else _as_utf8(info.filename)
+        name = name.replace("\\", "/")
+        place = info.header_offset, info.file_size, info.compress_type, info.compress_size
+        if max(map(abs, place)) >= 2**62:
+            raise DataError("corrupt: its size or place is impossible", part=archive, filename=name)
+        fault, location = None, Location(*place, info.CRC)
+        if info.flag_bits & _ENCRYPTED_FLAG:
+            fault = "the member is encrypted: unpack the zip with its password, and convert that"
+        elif info.compress_type not in _METHODS:
+            method = _OTHER_METHODS.get(info.compress_type, f"method {info.compress_type}")
+            fault = (
+                f"the member is compressed with {method}, which Python cannot unpack: unpack the "
+                "zip with 7-Zip or unzip, and convert the folder"
+            )
+        opener = None if fault else partial(open_zip_member, stream, location)
+        yield Entry(plain(name) + "/" * name.endswith("/"), location, opener, fault)
+
+
+def _as_utf8(name: str) -> str:
+    """Mends names from macOS and Linux, which write UTF-8 without saying so."""
+    try:
+        return name.encode("cp437").decode()
+    except UnicodeError:
+        return name
+
+
+def open_zip_member(stream: BinaryIO, location: Sequence[int]) -> BinaryIO:
+    """Needs no ZipFile, whose threads would share a position and whose directory takes long."""
+    stream.seek(location[0])
+    header = stream.read(ZIP_HEADER.size).ljust(ZIP_HEADER.size)
+    signature, name_size, extra_size = ZIP_HEADER.unpack(header)
+    if signature != b"PK\x03\x04":
+        raise zipfile.BadZipFile("the member's header is not where the zip's directory says")
+    name = stream.read(name_size + extra_size)[:name_size].decode(errors="replace")
+    return unzipping(stream, name, location)
+
+
+def unzipping(stream: BinaryIO, name: str, location: Sequence[int]) -> BinaryIO:
+    """Unpacks the member whose bytes come next, and compares their checksum at the end."""
+    info = zipfile.ZipInfo(name)
+    info.file_size, info.compress_type, info.compress_size, info.CRC = location[1:]
+    return cast(BinaryIO, zipfile.ZipExtFile(stream, "r", info))

@@ -1,0 +1,78 @@
+"""Joins the names in a file of labels, or those of files of annotations, to the images."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import product
+
+from ofpipe._base.errors import DoubtError
+from ofpipe._listing.manifest import NONE
+from ofpipe._listing.names import composed, plain, stem_of
+
+_SAMPLED = 200
+
+
+class NameIndex:
+    """Finds images by a name that may have more or fewer of their folders, and no extension."""
+
+    def __init__(self, images: Sequence[str]) -> None:
+        self._images = images
+        self._rows: dict[str, list[int]] = {}  # by each end of a path, without its extension
+        for row, name in enumerate(images):
+            for end in _ends(stem_of(name)):
+                self._rows.setdefault(end, []).append(row)
+
+    def rows(self, name: str) -> list[int]:
+        """Gives those whose path is this one, or else ends in it, or else is its end."""
+        path = plain(name.replace("\\", "/"))
+        ends, extension = _ends(stem_of(path)), path[len(stem_of(path)) :].lower()
+        for end in ends:
+            found = {row: self._images[row].lower() for row in self._rows.get(end, ())}
+            rows = [row for row, image in found.items() if image.endswith(extension)]
+            whole = [row for row in rows if found[row].count("/") == end.count("/")]
+            if whole or (rows and end == ends[0]):
+                return whole or rows
+        return []
+
+    def image_of(self, name: str) -> list[int]:
+        """Gives the rows of the one image of that name, which a list may have several times."""
+        rows = self.rows(name)
+        if other := [row for row in rows if self._images[row] != self._images[rows[0]]]:
+            both = f"both {self._images[rows[0]]} and {self._images[other[0]]}"
+            remedy = "give one folder of images, which `root=` chooses in an archive"
+            raise DoubtError(f"{both} have the name {name!r:.80}: {remedy}")
+        return rows
+
+
+def _ends(path: str) -> list[str]:
+    steps = composed(path).split("/")
+    return ["/".join(steps[start:]) for start in range(len(steps))]
+
+
+def paired(images: Sequence[str], files: Sequence[str]) -> list[int]:
+    """Gives the position of each image's file, or NONE.
+
+    They pair by their paths, less the ending that all names on a side share.
+    """
+    own, theirs = ([os.path.splitext(name)[0] for name in names] for names in (images, files))
+    some = [stem.rpartition("/")[2] for stem in theirs[:: len(theirs) // _SAMPLED + 1]]
+    keys = {end: {s.rpartition("/")[2].removesuffix(end) for s in own} for end in _endings(own)}
+    mine, other = max(
+        product(keys, _endings(theirs)),
+        key=lambda ends: sum(name.removesuffix(ends[1]) in keys[ends[0]] for name in some),
+    )
+    index, found = NameIndex([stem.removesuffix(mine) for stem in own]), [NONE] * len(images)
+    for position, stem in enumerate(theirs):
+        for row in index.image_of(stem.removesuffix(other)):
+            if found[row] != NONE:
+                both = f"both {files[found[row]]} and {files[position]} belong to {images[row]}"
+                raise DoubtError(f"{both}: choose with a pattern such as train/*.png")
+            found[row] = position
+    return found
+
+
+def _endings(stems: list[str]) -> list[str]:
+    """Gives the endings that all share, the shortest first. None starts within a number."""
+    shared = os.path.commonprefix([s.rpartition("/")[2][::-1] for s in stems])[::-1]  # noqa: RUF071
+    starts = [match.start() for match in re.finditer(r"[_.\s-]|^[^\W\d]|(?<=\d)[^\W\d]", shared)]
+    return ["", *(shared[start:] for start in reversed(starts))]

@@ -1,0 +1,168 @@
+"""Tells what kind of source some paths are."""
+
+import glob
+import os
+import re
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import bracex
+
+from ofpipe._base.errors import printable
+from ofpipe._listing import doubts
+from ofpipe._listing.files import entries, tfrecord_framing
+from ofpipe._listing.files.folders import list_folder
+from ofpipe._listing.files.unreadable import cause_by_name, raise_true_cause, translate_errors
+from ofpipe._listing.manifest import Manifest
+from ofpipe._listing.names import ARCHIVE_SUFFIX, is_image_name
+from ofpipe._listing.options import ListingOptions
+from ofpipe._listing.tables.lines import read_lines
+from ofpipe._listing.tables.lists import LIST_SUFFIXES, METADATA_FILES
+
+FOLDER, IMAGES, LIST, COCO = "a folder", "image files", "a list", "COCO's JSON"
+ARCHIVES, PARQUET, TFRECORD = "tar or zip", "Parquet", "TFRecord"
+_SHARDS = (ARCHIVES, PARQUET, TFRECORD)
+_BY_SUFFIX = dict.fromkeys(LIST_SUFFIXES, LIST) | {".json": COCO}
+_BY_START = {b"PK\x03\x04": ARCHIVES, b"PAR1": PARQUET}
+# A damaged shard is known by its name, so that it is reported and not passed over.
+_BY_NAME = {
+    ARCHIVES: ARCHIVE_SUFFIX,
+    PARQUET: re.compile(r"\.parquet$"),
+    TFRECORD: re.compile(r"(\.tfrec(ords?)?|-[0-9]+-of-[0-9]+)(\.gz|\.zlib|\.zz)?$"),
+}
+_KINDS = "a folder, a .csv, .tsv, .txt or .jsonl list, COCO's JSON, tar, zip, TFRecord or Parquet"
+_PATTERN = re.compile(r"^~|[*?[{]")
+_MOST_EXPANSIONS, _MOST_PATTERNS = 1_000_000, 64
+
+
+class NotAtRandomError(ValueError):
+    """The source can only be read from start to end."""
+
+
+class NothingFoundError(ValueError, FileNotFoundError):
+    """A folder holds nothing that is a source."""
+
+
+class Source(NamedTuple):
+    kind: str
+    paths: Sequence[Path]
+    folder: Manifest | None = None  # the one in which they were found, or the images themselves
+
+
+def kind_of(path: Path) -> str | None:
+    if path.is_dir():
+        return FOLDER
+    if is_image_name(path.name) or path.suffix.lower() in _BY_SUFFIX:
+        return _BY_SUFFIX.get(path.suffix.lower(), IMAGES)
+    if not path.is_file():
+        return None
+    with translate_errors(path), open(path, "rb") as file:
+        start = entries.start_of(file)
+        with suppress(EOFError, OSError, zlib.error):  # damage is named when it is read
+            if unpack := tfrecord_framing.unpacker_for(start):
+                start = unpack(file).read(entries.START_BYTES)
+    if tfrecord_framing.starts_with_frame(start):
+        return TFRECORD
+    if kind := ARCHIVES if entries.is_tar(start) else _BY_START.get(start[:4]):
+        return kind
+    return next((kind for kind, end in _BY_NAME.items() if end.search(path.name.lower())), None)
+
+
+def are_plain_images(locations: Sequence[str]) -> bool:
+    """Spares a million paths a look at each file. A missing one is then a bad sample."""
+
+    def is_pattern(path: str) -> bool:
+        while _PATTERN.search(path) and not os.path.exists(path):  # a name may hold brackets too
+            path, name = os.path.split(path)
+            if _PATTERN.search(name):
+                return True
+        return False
+
+    are_plain = len(locations) > 1 and not any(map(is_pattern, locations[:_MOST_PATTERNS]))
+    return are_plain and all(map(is_image_name, locations))
+
+
+def expand(location: str) -> list[Path]:
+    if not location:
+        raise ValueError("source and dest must each name a path")
+    if os.path.exists(location):
+        return [Path(location)]
+    try:
+        patterns = bracex.expand(location, keep_escapes=True, limit=_MOST_EXPANSIONS)
+    except bracex.ExpansionLimitException as error:
+        raise ValueError(printable(f"the braces in {location} give too many names")) from error
+    return [path for pattern in patterns for path in _matches(pattern)]
+
+
+def _matches(pattern: str) -> list[Path]:
+    if os.path.exists(pattern):
+        return [Path(pattern)]
+    found = [*map(Path, sorted(glob.glob(os.path.expanduser(pattern), recursive=True)))]
+    if pattern.endswith(("**", "**/*")):  # it matches folders and READMEs too
+        found = [path for path in found if kind_of(path) in _SHARDS] or found[:1]
+    if not found:
+        raise FileNotFoundError(f"no such file or folder: {printable(pattern)}")
+    if "**" in pattern:  # it finds a shard again through a link
+        found = sorted({path.resolve(): path for path in reversed(found)}.values(), key=str)
+    if kind_of(found[0]) in _SHARDS:
+        doubts.check_shards(found)
+    return found
+
+
+def find_source(paths: Sequence[Path], options: ListingOptions) -> Source:
+    kinds = {path: kind_of(path) for path in paths}
+    kind = kinds[paths[0]]
+    if odd := [path for path in paths if kinds[path] != kind or kind is None]:
+        raise_true_cause([paths[0], odd[0]])
+        cause = f"{odd[0]} is {kinds[odd[0]] or 'of no kind'}, but {paths[0]} is {kind}"
+        if IMAGES in kinds.values():
+            other = next(path for path in paths if kinds[path] != IMAGES)
+            cause = f"{other} has no image's extension, as others do"
+        elif kind is None:
+            raise ValueError(printable(f"{paths[0]} is none of what ofpipe reads: {_KINDS}"))
+        raise ValueError(printable(f"{cause}: choose one kind with a pattern such as *.jpg"))
+    if kind == LIST and len(paths) > 1:
+        raise ValueError(printable(f"{paths[0]} and {paths[1]} are lists: join them into one"))
+    assert kind
+    return _in_folders(paths, options) if kind == FOLDER else Source(kind, paths)
+
+
+def _in_folders(paths: Sequence[Path], options: ListingOptions) -> Source:
+    """Takes several folders as the one above them would be, if it held nothing else."""
+    root, inner = paths[0], []
+    if len(paths) > 1:
+        whole = [Path(os.path.abspath(path)) for path in paths]
+        if len({*whole}) < len(whole) or {*whole} & {above for w in whole for above in w.parents}:
+            raise ValueError(printable(f"{paths[0]} and {paths[1]} cannot be given together"))
+        root = Path(os.path.commonpath(whole))
+        inner = [path.relative_to(root).as_posix() for path in whole]
+    folder = list_folder(root, options.dest, inner)
+    if len(folder):
+        if metadata := _metadata(root, folder):
+            return Source(kind_of(metadata) or LIST, [metadata], folder)
+        return Source(FOLDER, paths, folder)
+    shards = {name: kind for name in folder.others if (kind := kind_of(root / name)) in _SHARDS}
+    # img2dataset writes a Parquet file of URLs beside each shard.
+    stems = {name.partition(".")[0] for name, kind in shards.items() if kind != PARQUET}
+    found = [n for n, kind in shards.items() if kind != PARQUET or n.partition(".")[0] not in stems]
+    raise_true_cause(
+        root / name for name in folder.others if not found or cause_by_name(root / name)
+    )
+    if not found:
+        doubts.check_samples(folder, options, has_masks=False)
+        nothing = "no part files (part-00000, ...), no images and no shards"
+        raise NothingFoundError(printable(f"{root} has {nothing}"))
+    doubts.check_shards(paths := [root / name for name in found], root)
+    return find_source(paths, options)._replace(folder=folder)
+
+
+def _metadata(root: Path, folder: Manifest) -> Path | None:
+    """Gives Hugging Face's list at the top of a folder."""
+    for name in filter(folder.others.__contains__, METADATA_FILES):
+        if (root / name).is_file() and "file_name" in "".join(islice(read_lines(root / name), 10)):
+            return root / name
+    return root / "metadata.parquet" if "metadata.parquet" in folder.others else None

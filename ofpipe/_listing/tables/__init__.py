@@ -1,0 +1,1 @@
+"""Reads lists of images, and files of labels."""

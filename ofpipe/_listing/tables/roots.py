@@ -1,0 +1,149 @@
+"""Finds the files that a list names, and the folder where its paths start."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ofpipe._base.errors import DoubtError, listed, printable
+from ofpipe._listing import names
+from ofpipe._listing.files.loose import file_status, is_file, names_in
+from ofpipe._listing.tables.table import sampled
+
+_MOST_FOLDERS = 200  # more are class folders, or none of the list's business
+_ELSEWHERE = re.compile(r"[/\\]|\.\.[/\\]|[A-Za-z]+:[/\\]")  # such a path may be another machine's
+_LISTS = re.compile("image_?sets?|splits?|lists?", re.IGNORECASE)
+_SEVERAL = "/"  # as an extension: the stem has several
+
+
+class Root:
+    """Of each path, only the last `kept` steps count, unless that is 0."""
+
+    def __init__(self, folder: Path, kept: int = 0, is_confined: bool = False) -> None:
+        self.folder, self.prefix = folder, os.path.join(folder, "")
+        self.kept, self._is_confined = kept, is_confined
+        self._extensions: dict[str, dict[str, str]] = {}  # by folder and stem
+
+    def find(self, cell: str) -> str | None:
+        """Gives the spelling under which the file exists, with its extension."""
+        for form in self._spellings(cell):
+            if is_file(self.path(form)):
+                return form if ".." in form else posixpath.normpath(form)
+        for form in () if names.is_image_name(cell) else self._spellings(cell):
+            if (extension := self._extension(form)) == _SEVERAL:
+                cause = "several images have this stem: give the paths with their extensions"
+                raise DoubtError(cause, filename=self.path(form))
+            if extension:
+                return posixpath.normpath(form) + extension
+        return None
+
+    def fault(self, cell: str) -> str:
+        """Says why `find` finds nothing."""
+        fault = file_status(self.path(cell)).fault if cell else "the path is missing"
+        return fault or f"it lies outside {self.folder}"
+
+    def path(self, name: str) -> str:
+        return name if name.startswith("/") else self.prefix + name
+
+    def _spellings(self, cell: str) -> Iterator[str]:
+        slashed = cell.replace("\\", "/")
+        forms = ["/".join(slashed.split("/")[-self.kept :]).lstrip("/")]
+        if not self.kept and not self._is_confined and cell != forms[0]:
+            forms += slashed, cell
+        if not cell.isascii():  # macOS spells an accented letter as two characters
+            forms += [
+                unicodedata.normalize(kind, form) for form in forms for kind in ("NFC", "NFD")
+            ]
+        return (form for form in forms if not (self._is_confined and ".." in form.split("/")))
+
+    def _extension(self, name: str) -> str | None:
+        folder, stem = posixpath.split(name)
+        if folder not in self._extensions:
+            found = self._extensions[folder] = {}
+            for image in filter(names.is_image_name, names_in(self.path(folder))):
+                key, extension = posixpath.splitext(image)
+                found[key] = _SEVERAL if key in found else extension
+        return self._extensions[folder].get(stem)
+
+
+def choose_root(
+    listing: Path, cells: Sequence[str], given: Path | None, is_confined: bool = False
+) -> Root:
+    """Takes the given root or the list's folder, or else the one folder nearby with all images."""
+    some = [cell for cell in sampled(cells) if cell] or [""]
+    steps = max(len(re.split(r"[/\\]", cell)) for cell in some)
+    ends = range(min(steps - 1, 16), 0, -1) if given or any(map(_ELSEWHERE.match, some)) else ()
+    cause = f"its images, such as {some[0]!r:.200}, are in no folder that was tried"
+    remedy, rings = "`root=` says where its paths start", _near(listing.parent, is_confined)
+    for folders in [[_given_root(given, listing)]] if given else rings:
+        for kept in 0, *ends:
+            distinct = {os.path.realpath(f): Root(f, kept, is_confined) for f in folders}
+            roots = [root for root in distinct.values() if any(map(root.find, some))]
+            if roots and (given or (folders == [listing.parent] and not kept)):
+                return roots[0]
+            whole = [root for root in roots if all(map(root.find, filter(None, cells)))]
+            if len(whole) == 1:
+                return _unless_other_split(whole[0], listing)
+            if whole:
+                where = listed([str(root.folder) for root in whole])
+                cause = f"its images are in several folders, {where}: {remedy}"
+                raise DoubtError(cause, part=str(listing))
+            if roots and "`root=`" in remedy:
+                missing = next(cell for cell in cells if cell and not roots[0].find(cell))
+                cause = f"{roots[0].folder} has some of its images, but not {missing!r:.200}"
+                remedy = f"`root={str(roots[0].folder)!r}` takes that folder all the same"
+    raise DoubtError(f"{cause}: {remedy}", part=str(listing))
+
+
+def _unless_other_split(root: Root, listing: Path) -> Root:
+    """Stops a training list from labelling the test images, which may have the same names."""
+    steps = Path(os.path.relpath(root.folder, listing.parent)).parts
+    theirs = next(filter(None, map(names.split_of, reversed(steps))), None)
+    own = names.split_of(listing.stem) or (None if theirs == "test" else theirs)
+    if theirs and theirs != own:
+        remedy = f"if they are its own, `root={str(root.folder)!r}` says so"
+        raise DoubtError(f"only {root.folder} has images of its names; {remedy}", part=str(listing))
+    return root
+
+
+def _given_root(root: Path, listing: Path) -> Path:
+    """Counts from the working folder, as any path does, or else from the list's."""
+    for folder in root, listing.parent / root:
+        if folder.is_dir():
+            return folder
+    advice = f"; give it as the source, with `labels={str(listing)!r}`"
+    raise NotADirectoryError(printable(f"the root {root} is no folder{advice * root.is_file()}"))
+
+
+def _near(home: Path, is_confined: bool) -> Iterator[list[Path]]:
+    """Gives the inner folders first, so that another dataset's files do not count."""
+    yield [home]
+    children = _folders_in([home])
+    yield children + _folders_in(children)
+    if not is_confined:
+        above = Path(os.path.normpath(home / os.pardir))
+        beside = _folders_in([above])
+        yield [above, *beside]
+        # As images/train2017 is for annotations/, and JPEGImages for ImageSets/Segmentation/.
+        further = _folders_in([folder for folder in beside if names.is_image_folder(folder.name)])
+        if _LISTS.fullmatch(os.path.basename(os.path.abspath(above))):
+            further += _folders_in([Path(os.path.normpath(above / os.pardir))])
+        yield [folder for folder in further if names.is_image_folder(folder.name)]
+
+
+def _folders_in(parents: Sequence[Path]) -> list[Path]:
+    """Leaves out folders of masks, which have the images' names too."""
+    found: list[Path] = []
+    for parent in parents:
+        with suppress(PermissionError), os.scandir(parent) as entries:
+            inside = [
+                Path(e) for e in entries if (os.path.isdir(e) if e.is_symlink() else e.is_dir())
+            ]
+            found += inside if len(inside) <= _MOST_FOLDERS else []
+    found = [f for f in found if not (names.is_hidden(f.name) or names.is_mask_folder(f.name))]
+    return sorted(
+        f for f in found if len(found) <= _MOST_FOLDERS and os.access(f, os.R_OK | os.X_OK)
+    )
