@@ -46,7 +46,7 @@ def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
 
 def unstretched(image: Image.Image, data: bytes) -> Image.Image:
     """Gives it with the values that were saved, which Pillow's are not for two kinds of file."""
-    # A gray GIF has a palette of just the levels that occur, so its indices differ from file to file.
+    # A gray GIF's palette has just the levels that occur, so its indices differ from file to file.
     if image.format == "GIF" and not np.ptp(np.reshape(image.getpalette() or [], (-1, 3)), 1).any():
         return image.convert("L")
     # Pillow stretches a gray PNG's 2 or 4 bits to 255.

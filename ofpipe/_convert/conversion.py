@@ -132,14 +132,8 @@ def convert(
     order_seed = None if checks.flag("keep_order", keep_order) else seed
     world_size = checks.integer("world_size", world_size, 1)
     rank = checks.integer("rank", rank, 0, world_size - 1)
-    given: dict[str, Any] = {
-        "root": root,
-        "labels": labels,
-        "classes": classes,
-        "masks": masks,
-        "boxes": boxes,
-    }
-    given |= {"image_key": image_key, "label_key": label_key}
+    given: dict[str, Any] = {"root": root, "labels": labels, "classes": classes, "masks": masks}
+    given |= {"boxes": boxes, "image_key": image_key, "label_key": label_key}
     options = listing_options(**given, skip_bad=skip_bad, dest=Path(dest))
     checker = ImageChecker(num_threads)
 
@@ -255,18 +249,18 @@ class _Run:
 
     def report(self, whole: Receipt, parts: int, waiting: Sequence[int] = ()) -> ConversionReport:
         numbers = {label.number for label in whole.labels} - {None}
-        examples = [(name, *label) for _, name, label in sorted(whole.examples)]
+        found = sorted(whole.examples)
+        examples = [(file, n, name) for _, file, (n, name) in found if n is not None]
         manifest = self.source.manifest
         origin = manifest.labels or manifest.files
+        classes = self.classes.names if self.classes else manifest.classes
         return ConversionReport(
             source_kind=manifest.kind,
             images=whole.images,
             parts=parts,
             parts_reused=self.reused,
             size=whole.size,
-            classes=(self.classes and self.classes.names)
-            or manifest.classes
-            or classes_of(whole.labels),
+            classes=classes or classes_of(whole.labels),
             has_labels=bool(numbers),
             reencoded=whole.reencoded,
             slow=whole.slow,
@@ -276,9 +270,7 @@ class _Run:
             waiting_for=list(waiting),
             labels_from=getattr(origin, "origin", None) if numbers else None,
             class_count=len(numbers),
-            examples=[
-                (file, number, name) for file, number, name in examples if number is not None
-            ],
+            examples=examples,
             fields=sorted(whole.fields.difference(OWN_KEYS)),
             shrunk_fields=sorted(whole.shrunk),
         )

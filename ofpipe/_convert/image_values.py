@@ -54,11 +54,8 @@ def file_of(value: Any, root: Root) -> tuple[bytes, str | None]:
         return pixels.tobytes(), None
     if pixels.ndim == 3 and pixels.shape[0] in _CHANNELS and pixels.shape[2] not in _CHANNELS:
         pixels = pixels.transpose(1, 2, 0)  # as torch has them
-    if (
-        pixels.dtype != np.uint8
-        or not pixels.size
-        or pixels.shape[2:] not in ((), (1,), (3,), (4,))
-    ):
+    has_channels = pixels.shape[2:] in ((), (1,), (3,), (4,))
+    if pixels.dtype != np.uint8 or not pixels.size or not has_channels:
         raise DataError(f"pixels must be uint8 images, not {pixels.dtype} of shape {pixels.shape}")
     return _encoded(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)), None
 

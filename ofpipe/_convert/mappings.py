@@ -49,7 +49,8 @@ class MappingRows(Rows):
                 )
             rest, data, name = dict(mapping), b"", ""
             try:
-                self._image = self._image if row else _image_key(rest, self._options.image_key)
+                if row == 0:
+                    self._image = _image_key(rest, self._options.image_key)
                 labels.append(self._label_of(row, rest))
             except DataError as error:
                 raise self.error(row, error.cause) from error
@@ -73,8 +74,8 @@ class MappingRows(Rows):
 
     def _label_of(self, row: int, rest: dict[str, Any]) -> Any:
         """Takes it out of `rest`, unless it is several."""
-        if self._label is None and self._options.own_labels:
-            self._label = label_key([*map(str, rest)], self._classes, self._options.label_key)
+        if self._label is None:
+            self._label = label_key([*map(str, rest)], [*self._classes], self._options)
         if self._label is None or self._label not in rest:
             return None
         # In a list, one label is one of several; an array of one is how a record has its label.

@@ -84,10 +84,9 @@ class Packer:
         images = checked({row: item.data for row, item in items.items()})
         for row, (image, _) in list(images.items()):
             if FRAME in (item := items[row]).features:
+                size = image.width, image.height
                 try:
-                    item.features = fitted(
-                        item.features, (image.width, image.height), image.orientation
-                    )
+                    item.features = fitted(item.features, size, image.orientation)
                 except DataError as error:
                     receipt.skipped[row] = named(row, error.cause)
                     del images[row]
@@ -104,7 +103,7 @@ class Packer:
             except BadImageError as error:
                 receipt.skipped[row] = named(row, str(error))
             except UnscalableError as error:
-                cause = f"{error.args[0]!r:.80} may mark places in the image, and cannot be shrunk with it"
+                cause = f"{error.args[0]!r:.80} may mark places, which cannot be shrunk"
                 raise named(row, f"{cause}: convert without `max_side=`") from error
 
         if self.recoding != Recoding():

@@ -39,8 +39,9 @@ class ParquetRows(Rows):
         for path in paths:
             with _opened(path) as file:
                 schema, count = file.schema_arrow, file.metadata.num_rows
-                first = self._schema = self._schema if self._parts else schema
-                if not schema.equals(first) or _class_names(schema) != _class_names(first):
+                if not self._parts:
+                    self._schema = schema
+                if schema != self._schema or _class_names(schema) != _class_names(self._schema):
                     raise DataError(f"its columns or classes differ from those of {paths[0]}")
                 groups = map(file.metadata.row_group, range(file.num_row_groups))
                 size = sum(group.total_byte_size for group in groups) // max(1, count)
@@ -55,20 +56,15 @@ class ParquetRows(Rows):
 
     def manifest(self) -> Manifest:
         schema, options, classes = self._schema, self._options, _class_names(self._schema)
-        able = [field.name for field in schema if _holds_files(field.type)]
-        able = (
-            able or headed(PATH_KEYS, [field.name for field in schema if field.type in _TEXT])[:1]
-        )
+        paths = headed(PATH_KEYS, [field.name for field in schema if field.type in _TEXT])
+        able = [field.name for field in schema if _holds_files(field.type)] or paths[:1]
         single = [field.name for field in schema if not _is_list(field.type)]
         with _opened(self._parts[0][0]):
             self._taken = [image_key(schema.names, able, options.image_key)]
-            declared = [name for name in classes if name in single]
-            key = (
-                label_key(schema.names, declared, options.label_key) if options.own_labels else None
-            )
+            key = label_key(schema.names, [name for name in classes if name in single], options)
         manifest = Manifest("Parquet", self.names, self)
-        manifest.other_classes = [*classes.values()][0] if len(classes) == 1 else None
-        if key in single:
+        manifest.other_classes = next(iter(classes.values())) if len(classes) == 1 else None
+        if key is not None and key in single:
             raw = Labels.of(self._column(key), f"the column {key!r:.80}", classes=classes.get(key))
             manifest.labels = parsed(raw, self.error, are_names=True)
             self._taken += [key] if manifest.labels else []
@@ -112,16 +108,11 @@ class ParquetRows(Rows):
             first, paths = Path(self._parts[0][0]), [path for _, path in cells]
             self._root = root = self._root or choose_root(first, paths, self._options.root, True)
             name = root.find(path)
-            if (
-                fault := file_status(root.path(name)).fault
-                if name
-                else f"it is not in {root.folder}"
-            ):
+            fault = file_status(root.path(name)).fault if name else f"it is not in {root.folder}"
+            if fault:
                 raise DataError(f"{path}: {fault}; `root=` says which folder holds the images")
             data = read_file(root.path(name or ""))
-        fields = dict(
-            pair for name, column in columns.items() for pair in _features(name, column[i])
-        )
+        fields = {k: v for name, column in columns.items() for k, v in _features(name, column[i])}
         return pickle.dumps((path or self.names[row], data, fields))
 
 
@@ -145,9 +136,8 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
     """Gives them by column, from Hugging Face's description of the features."""
     found = {}
     with suppress(TypeError, KeyError, ValueError, AttributeError, IndexError):
-        for column, feature in json.loads(schema.metadata[b"huggingface"])["info"][
-            "features"
-        ].items():
+        described = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        for column, feature in described.items():
             item = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
             if isinstance(item, dict) and item.get("_type") == "ClassLabel":
                 found[column] = [str(name) for name in item["names"]]
@@ -164,9 +154,8 @@ def _flat_columns(batch: Any, taken: list[str]) -> dict[str, Any]:
             fields = zip(column.type, column.flatten(), strict=True)
             waiting += [(f"{name}/{field.name}", values) for field, values in fields]
         else:
-            flat[name] = (
-                column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-            )
+            is_coded = pa.types.is_dictionary(column.type)
+            flat[name] = column.dictionary_decode() if is_coded else column
     return flat
 
 

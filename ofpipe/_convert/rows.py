@@ -59,12 +59,14 @@ def image_key(keys: Collection[str], able: list[str], asked: str | None) -> str:
     return found[0]
 
 
-def label_key(
-    keys: Collection[str], with_classes: Collection[str], asked: str | None
-) -> str | None:
-    """Takes the key that is named, or `label`, or the one that has class names or says so."""
-    found = headed(["label", "classlabel"], keys)[:1] or [k for k in with_classes if k in keys]
-    found = (found or label_keys(keys)) if asked is None else [asked] * (asked in keys)
+def label_key(keys: Collection[str], declared: list[str], options: ListingOptions) -> str | None:
+    """Takes the key that is named, `label`, one with `declared` class names, or a usual one."""
+    if not options.own_labels:
+        return None
+    found = headed(["label", "classlabel"], keys)[:1] or [key for key in declared if key in keys]
+    found = found or label_keys(keys)
+    if (asked := options.label_key) is not None:
+        found = [key for key in (asked, asked.removeprefix("image/")) if key in keys][:1]
     if len(found) > 1 or (asked and not found):
         raise DoubtError(f"say with `label_key=` which holds the label: {listed(found or keys)}")
     return found[0] if found else None

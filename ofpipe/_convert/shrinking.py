@@ -53,9 +53,8 @@ def shrink_annotations(
         items = [value] if isinstance(value, str | bytes) else value
         if isinstance(items, list) and all(isinstance(item, str | bytes) for item in items):
             files = [i.encode(errors="replace") if isinstance(i, str) else i for i in items]
-            if any(
-                _holds_places(key, file, image) for file in files if not _IMAGE_START.match(file)
-            ):
+            texts = (file for file in files if not _IMAGE_START.match(file))
+            if any(_holds_places(key, text, image) for text in texts):
                 raise UnscalableError(key)
             shrunk = [_IMAGE_START.match(f) and _shrunk_picture(f, image, size) for f in files]
             if any(shrunk):
@@ -67,9 +66,8 @@ def shrink_annotations(
         if key not in factors and _are_places(key, values, numbers, image):
             raise UnscalableError(key)
         if key in factors:
-            if len(factors[key]) > 1 and np.nanmax(np.abs(values)) > 2 * max(
-                image.width, image.height
-            ):
+            largest = 2 * max(image.width, image.height)
+            if len(factors[key]) > 1 and np.nanmax(np.abs(values)) > largest:
                 raise UnscalableError(key)
             scaled = values * np.resize(factors[key], values.size)
             # The kind must stay that of the records whose images are not shrunk.
@@ -90,12 +88,10 @@ def _factors(numbers: dict[str, NDArray[Any]], x: float, y: float) -> dict[str, 
     # The image's own width and height are sides of no box, and are in pixels beside fractions.
     sides = [key for key in xs + ys if _word(key) not in ("width", "height")]
     if min(len(xs), len(ys)) >= 2 and in_pixels.intersection(sides):
-        factors = {
-            key: (x,) if key in xs else (y,) for key in (sides if len(sides) >= 4 else xs + ys)
-        }
-    factors |= {
-        k: (x, y) for k in in_pixels if _BOXES.fullmatch(_word(k)) and numbers[k].size % 4 == 0
-    }
+        chosen = sides if len(sides) >= 4 else xs + ys
+        factors = {key: (x,) if key in xs else (y,) for key in chosen}
+    boxes = (key for key in in_pixels if _BOXES.fullmatch(_word(key)))
+    factors |= {key: (x, y) for key in boxes if numbers[key].size % 4 == 0}
     return factors | {k: (x * y,) for k in in_pixels if factors and _word(k) in ("area", "areas")}
 
 
@@ -124,19 +120,15 @@ def _holds_places(key: str, file: bytes, image: EncodedImage) -> bool:
         if file[:1] == b"{" or file[:2] == b"[{":
             found = dict(flattened({key: json.loads(file)}))
             texts = {name: json.dumps(value).strip('"').encode() for name, value in found.items()}
-            return any(
-                _holds_places(name, text, image) for name, text in texts.items() if name != key
-            )
+            return any(_holds_places(k, text, image) for k, text in texts.items() if k != key)
     numbers, words = np.array(_NUMBER.findall(file), np.float64), re.findall(rb"[^\s,]+", file)
     if _SHAPES.search(_word(key.partition(".")[0])) and _OTHER_FILE.search(file):
         return True
-    is_mostly_numbers = 2 * sum(bool(_NUMBER.fullmatch(w.strip(b"[]()-"))) for w in words) > len(
-        words
-    )
+    if _OPAQUE.search(file):
+        return True
+    plain = sum(bool(_NUMBER.fullmatch(word.strip(b"[]()-"))) for word in words)
     is_yolo = 3 * (numbers > _FRACTION).sum() <= len(numbers) and not _POINT.search(in_words(key))
-    return bool(_OPAQUE.search(file)) or (
-        is_mostly_numbers and not is_yolo and _are_places(key, numbers, (), image)
-    )
+    return 2 * plain > len(words) and not is_yolo and _are_places(key, numbers, (), image)
 
 
 def _shrunk_picture(file: bytes, image: EncodedImage, size: Size) -> bytes | None:

@@ -3,7 +3,7 @@
 import os
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._convert.rows import Item, Rows, image_key, label_key
 from ofpipe._listing.files import tfrecord_framing as framing
 from ofpipe._listing.files.entries import start_of
 from ofpipe._listing.files.loose import Status
-from ofpipe._listing.files.unreadable import translate_errors
+from ofpipe._listing.files.unreadable import moved, translate_errors
 from ofpipe._listing.labels import IMAGE_KEYS, NO_LABEL, OTHER_LABELS, Label, headed
 from ofpipe._listing.manifest import feature_key
 from ofpipe._listing.options import ListingOptions
@@ -46,9 +46,12 @@ class TFRecords(Rows):
                     self._frames.extend(frame)
         self.names = Texts.of(names)
         for _, read in self.stream(range(min(len(names), 1))):
-            with suppress(DataError):  # it is reported when its turn comes
-                key = _features(framing.payload(read()), options)[1]
-                self.origin = f"the feature {key!r:.80}"
+            try:
+                self.item(0, data := read())
+                self.origin = f"the feature {_features(framing.payload(data), options)[1]!r:.80}"
+            except DataError as error:
+                if isinstance(error, DoubtError):  # damage is reported when its turn comes
+                    raise moved(error, self.error(0, "")) from error
 
     def status(self, member: int) -> Status:
         return super().status(member)._replace(size=self._frames[2 * member + 1])
@@ -86,8 +89,7 @@ def _features(payload: bytes, options: ListingOptions) -> tuple[dict[str, Any], 
     found = {
         name: features.to_value(*features.kind_and_values(parsed[keys[name]])) for name in keys
     }
-    asked = options.label_key and options.label_key.removeprefix("image/")
-    return found, keys.get(label_key(found, (), asked) or "") if options.own_labels else None
+    return found, keys.get(label_key(found, [], options) or "")
 
 
 def parse_example(payload: bytes, default_name: str, options: ListingOptions) -> Item:
@@ -108,7 +110,7 @@ def parse_example(payload: bytes, default_name: str, options: ListingOptions) ->
         label = Label(None if isinstance(value, bytes) else int(value), name)
     elif LABEL_KEY in found:
         found[feature_key(LABEL_KEY)] = found.pop(LABEL_KEY)
-    if getattr(wide := found.get(_INT32_KEY), "dtype", None) == np.int64:
+    if isinstance(wide := found.get(_INT32_KEY), np.ndarray) and wide.dtype == np.int64:
         found[_INT32_KEY] = wide.astype(np.int32) if (abs(wide) < 2**31).all() else wide
     name = next((_text(take(key)) for key in ("filename", "file_name") if key in found), "")
     return Item(name or default_name, data, found, label)

@@ -33,7 +33,7 @@ _STORAGE = re.compile(
     r"|20[0-9]{2}([\W_]?[0-3][0-9]){2}",
     re.IGNORECASE,
 )
-_BOOKKEEPING = re.compile(r"\w*id|idx|index|k?fold|split|(sub)?set|width|height|\w*url|date")
+_BOOKKEEPING = re.compile(r"\w*id|idx|index|k?fold|split|(sub)?set|width|height|\w*url|date|tags?")
 _NAMED_FOR_LABELS = re.compile(r"label|metadata|annot|truth|train", re.IGNORECASE)
 _AS_THEY_ARE = "`classes='sorted'` takes them as they are, and `labels=False` takes none"
 _MOST_COMPARED = 8  # folders, of which one may hold the masks of another
@@ -70,11 +70,14 @@ def _about_samples(manifest: Manifest, options: ListingOptions, has_masks: bool)
     # A raw file may lie beside its JPEG.
     unread = [name for name in manifest.others if name.lower().endswith(names.PLUGIN_SUFFIXES)]
     stems = {*map(names.stem_of, manifest.names)} if unread else set()
-    if unread := [name for name in unread if name.rpartition(".")[0] not in stems]:
+    unread = [name for name in unread if name.rpartition(".")[0] not in stems]
+    if unread and options.skip_bad and len(manifest):
+        manifest.pass_over(unread, "images that Pillow reads only with a plugin")
+    elif unread:
         yield (
-            f"Pillow needs a plugin for {len(unread):,} images such as {unread[0]}. For HEIC, call "
+            f"Pillow needs a plugin for images such as {unread[0]}. For HEIC, call "
             "register_heif_opener() of pillow_heif, or give the command that module as its plugin. "
-            "To do without them, name the others in a list, or with a pattern such as */*.jpg"
+            "To do without them, convert with `skip_bad=True`, or give a pattern such as */*.jpg"
         )
     archives = [name for name in manifest.others if names.ARCHIVE_SUFFIX.search(name)]
     if isinstance(manifest.files, LooseFiles) and 0 < len(manifest) <= len(archives):
@@ -110,10 +113,9 @@ def _masks_in(manifest: Manifest) -> Iterator[str]:
             yield from (manifest.names[firsts[path]] for path in paths)
     tops = inside[""] if 1 < len(inside.get("", ())) <= _MOST_COMPARED else []
     are_few = {top: masks.look(manifest.files, manifest.image(firsts[top]))[1] for top in tops}
-    for top, other in (
-        pair for pair in permutations(tops, 2) if are_few[pair[1]] > are_few[pair[0]]
-    ):
-        if masks.are_drawn(manifest, masks.pairs_between(manifest, top, other)):
+    for top, other in permutations(tops, 2):
+        pairs = masks.pairs_between(manifest, top, other) if are_few[other] > are_few[top] else {}
+        if masks.are_drawn(manifest, pairs):
             yield manifest.names[firsts[other]]
 
 
@@ -132,9 +134,8 @@ def check_labels(manifest: Manifest, labels: Labels, options: ListingOptions) ->
     if manifest.place and not labels.are_folders:
         hashes = np.fromiter(map(hash, manifest.names), np.int64)
         order = np.argsort(hashes, kind="stable")
-        for at in np.flatnonzero(
-            (np.diff(hashes[order]) == 0) & (np.diff(labels.codes[order]) != 0)
-        ):
+        is_twin = np.diff(hashes[order]) == 0
+        for at in np.flatnonzero(is_twin & (np.diff(labels.codes[order]) != 0)):
             cause = f"it has another label in {manifest.error(order[at], '').part}"
             raise manifest.error(order[at + 1], f"{cause}; `labels=False` keeps both as a field")
 
@@ -152,7 +153,9 @@ def _about_column(manifest: Manifest, labels: Labels) -> Iterator[str]:
 
 
 def _about_splits(manifest: Manifest, labels: Labels, found: list[str]) -> Iterator[str]:
-    splits = {split_of(name): name for name in found if split_of(name) and is_image_folder(name)}
+    splits = {split_of(name): name for name in found if split_of(name)}
+    are_alike = any(names.is_training_set_of(splits.get("train", ""), n) for n in splits.values())
+    splits = {split: name for split, name in splits.items() if are_alike or is_image_folder(name)}
     others = [name for name in found if _OTHER_SPLIT.fullmatch(name)]
     if splits and len(splits) + bool(others) > 1 and 2 * len([*splits, *others]) >= len(found):
         first = splits.get("train", min(splits.values()))
@@ -169,16 +172,14 @@ def _about_folders(manifest: Manifest, labels: Labels, found: list[str]) -> Iter
     are_shared = len(pairs) > len(found) and 2 * max(inner.values()) > len(found)
     if "" not in inner and len(inner) > 1 and (are_initials or are_shared):
         yield (
-            f"the classes may lie below, as {'/'.join(min(pairs))} does: `label_key='folder'` makes "
-            f"each such folder a class, a list in `classes=` joins those of one name, {_AS_THEY_ARE}"
+            f"the classes may lie below, as {'/'.join(min(pairs))} does: `label_key='folder'` "
+            "makes each such folder a class, a list in `classes=` joins those of one name, "
+            f"{_AS_THEY_ARE}"
         )
     has_captions = any("txt" in attached.keys for attached in manifest.attached)
     are_shards = has_captions and all(name.isdecimal() and name[:2] == "00" for name in found)
-    if (
-        are_shards
-        or all(map(_STORAGE.fullmatch, found))
-        or [*map(is_image_folder, found)] == [True]
-    ):
+    is_wrapper = len(found) == 1 and is_image_folder(found[0])
+    if are_shards or is_wrapper or all(map(_STORAGE.fullmatch, found)):
         yield f"a name such as {found[0]!r:.80} says how images are stored; {_AS_THEY_ARE}"
     if NO_LABEL in labels.values:
         name = manifest.names[labels.row_of(NO_LABEL)]
@@ -225,13 +226,10 @@ def _disagrees(path: Path, manifest: Manifest, labels: Labels, is_named: bool) -
         if not (found := by_name(path, manifest.names, ListingOptions())):
             return False
         table, column, rows = found
-        others, named = (
-            [t for t in table.some if t != column],
-            np.flatnonzero(np.array(rows) != NONE),
-        )
-        theirs = labels_in_columns(
-            table, others, [rows[i] for i in named], ListingOptions(), is_named
-        )
+        others = [title for title in table.some if title != column]
+        named = [image for image, row in enumerate(rows) if row != NONE]
+        rows = [rows[image] for image in named]
+        theirs = labels_in_columns(table, others, rows, ListingOptions(), is_named)
     except DataError:
         return is_named and path.suffix != ".txt"
     own = Labels.of(map(labels.__getitem__, named), are_folders=True)
@@ -248,7 +246,7 @@ def _agree(first: Labels, second: Labels) -> bool:
 
 
 def check_validation(path: Path, own: list[str], training: Path | None, theirs: list[str]) -> None:
-    """Compares classes that were numbered by their own order with the training set's beside them."""
+    """Compares classes that were numbered in their own order with those of the training set."""
     if own[: len(theirs)] != theirs:
         odd = [name for name in theirs if name not in own]
         cause = f"lacks {listed(odd[:3])} of" if odd else "has more classes than"

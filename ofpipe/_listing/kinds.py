@@ -149,9 +149,8 @@ def _in_folders(paths: Sequence[Path], options: ListingOptions) -> Source:
     # img2dataset writes a Parquet file of URLs beside each shard.
     stems = {name.partition(".")[0] for name, kind in shards.items() if kind != PARQUET}
     found = [n for n, kind in shards.items() if kind != PARQUET or n.partition(".")[0] not in stems]
-    raise_true_cause(
-        root / name for name in folder.others if not found or cause_by_name(root / name)
-    )
+    others = [root / name for name in folder.others]
+    raise_true_cause(filter(cause_by_name, others) if found else others)
     if not found:
         doubts.check_samples(folder, options, has_masks=False)
         nothing = "no part files (part-00000, ...), no images and no shards"

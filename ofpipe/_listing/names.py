@@ -19,7 +19,8 @@ PLUGIN_SUFFIXES = (".heic", ".heif", ".hif", ".jxl", ".dcm", ".exr", ".dng", ".c
 ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
 SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 _IMAGES = re.compile(
-    r"(.*[\W_])?(jpeg_?images|images?|imgs?|img_dir|jpe?gs?|pngs?|rgb|inputs?|data)([\W_]?[0-9]+)?"
+    r"(.*[\W_])?(jpeg_?images|images?|imgs?|img_dir|photos|pictures|frames|jpe?gs?|pngs?|rgb"
+    r"|inputs?|data)([\W_]?[0-9]+(bit)?)?"
 )
 _MASKS = re.compile(
     r"(.*[\W_])?(masks?|labels?|annotations?|annots?|ann_dir|gts?|gt_?fine|ground.?truths?|segs?"

@@ -37,9 +37,8 @@ def listing_options(needs_labels: bool = True, **given: Any) -> ListingOptions:
             raise TypeError(f"{name} must be a path, not {value!r:.80}")
     given["classes"] = load_classes(given.get("classes"))
     names_labels = any(given.get(name) for name in ("labels", "label_key", "classes"))
-    return ListingOptions(
-        **given, needs_labels=names_labels or (needs_labels and not given.get("masks"))
-    )
+    needs_labels = names_labels or (needs_labels and not given.get("masks"))
+    return ListingOptions(**given, needs_labels=needs_labels)
 
 
 def load_classes(given: Any) -> list[str] | str | None:
@@ -96,16 +95,13 @@ def read_manifest(
     if not len(manifest):
         raise DoubtError("the dataset is empty: it holds no images", part=locations[0])
     if source.folder is not None and source.kind != kinds.FOLDER:
-        named = (
-            len({*manifest.names}) + sum(len(each.rows) for each in manifest.attached)
-            if len(source.folder)
-            else 0
-        )
+        named = len({*manifest.names}) if len(source.folder) else 0
+        named += sum(len(each.rows) for each in manifest.attached)
         if named < len(source.folder):
             cause = f"it names {named:,} of the {len(source.folder):,} images in its folder"
             raise DoubtError(f"{cause}: to take only those, give this file", part=locations[0])
         manifest.passed_over["not images"] += len(source.folder.others) - len(source.paths)
-    for path in filter(None, [options.boxes, options.labels]):
+    for path in (path for path in (options.boxes, options.labels) if path):
         if kinds.kind_of(path) == kinds.COCO:
             coco.attach_coco(manifest, path, options)
         elif path is not options.boxes:
@@ -139,11 +135,10 @@ def _listed(
             files = LooseFiles.of(locations)
             folder = Manifest(kind, files.names, files, folders=names.folder_runs(files.names))
         return trees.complete(folder, options, given=paths if kind == kinds.FOLDER else ())
-    manifest = (
-        coco.list_coco(paths, options)
-        if kind == kinds.COCO
-        else lists.list_table(paths[0], options)
-    )
+    if kind == kinds.COCO:
+        manifest = coco.list_coco(paths, options)
+    else:
+        manifest = lists.list_table(paths[0], options)
     if options.masks:
         masks.attach_masks(manifest, options.masks)
     elif manifest.place and manifest.kind != kinds.LIST and not manifest.attached:
@@ -158,23 +153,16 @@ def settled(
     """Numbers the labels, unless there is a doubt. `path` is where they came from."""
     with manifest.labelling():
         if labels := manifest.labels:
-            doubts.check_labels(manifest, labels, options)
             missing = np.flatnonzero(labels.codes == [*labels.values, NO_LABEL].index(NO_LABEL))
-            if len(missing) and not options.skip_bad:
+            if len(missing) and not (options.skip_bad or labels.are_folders):
                 raise manifest.error(missing[0], "the label is missing; `labels=False` takes none")
-            manifest.faults = (
-                dict.fromkeys(missing.tolist(), "the label is missing") | manifest.faults
-            )
-            manifest.labels = numbered(
-                as_named(labels, options.classes), options.classes, manifest.error
-            )
-            if (
-                path
-                and not options.classes
-                and any(n is None and name for n, name in labels.values)
-            ):
-                own = manifest.labels.classes or []
-                _check_validation(path, own, lister)
+            doubts.check_labels(manifest, labels, options)
+            for row in missing.tolist():
+                manifest.faults.setdefault(row, "the label is missing")
+            classes = options.classes
+            manifest.labels = numbered(as_named(labels, classes), classes, manifest.error)
+            if path and not classes and any(n is None and name for n, name in labels.values):
+                _check_validation(path, manifest.labels.classes or [], lister)
     if manifest.doubt and options.needs_labels:
         raise manifest.doubt
     manifest.passed_over["not images"] += sum(not name.endswith("/") for name in manifest.others)
@@ -185,9 +173,8 @@ def settled(
 def _check_validation(path: Path, own: list[str], lister: Lister | None) -> None:
     """Looks at set/train for set/val, train.csv for val.csv, and train/images for test/images."""
     steps = path.parts if any(map(names.split_of, path.parts)) else path.absolute().parts
-    for depth in [
-        i for i, step in enumerate(steps) if names.split_of(step) and i + 3 >= len(steps)
-    ][-1:]:
+    depths = [i for i, step in enumerate(steps) if names.split_of(step) and i + 3 >= len(steps)]
+    for depth in depths[-1:]:
         above = Path(*steps[:depth])
         for name in sorted(os.listdir(above)) if os.access(above, os.R_OK) else ():
             if names.is_training_set_of(name, steps[depth]):

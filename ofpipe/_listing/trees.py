@@ -27,11 +27,8 @@ def list_archives(paths: Sequence[Path], options: ListingOptions) -> Manifest:
     members = unpacked.members_under(archives, "root", root) if root else range(len(archives.names))
     manifest = webdataset.list_shards(archives, members, options.image_key)
     key = options.label_key if options.own_labels else None
-    if (
-        options.image_key
-        or key not in (None, BY_FOLDER)
-        or webdataset.are_shards(manifest, archives)
-    ):
+    names_members = options.image_key or key not in (None, BY_FOLDER)
+    if names_members or webdataset.are_shards(manifest, archives):
         manifest.folders = names.unwrapped(manifest.folders)
         complete(manifest, options, has_classes=False)
     else:
@@ -43,11 +40,9 @@ def list_archives(paths: Sequence[Path], options: ListingOptions) -> Manifest:
     if root and manifest.labels and manifest.labels.are_folders and not options.classes:
         folders = {names.folder_of(name) for name in archives.names if names.is_image_name(name)}
         pairs = {pair for folder in folders for pair in pairwise(folder.split("/"))}
-        theirs = sorted(
-            {name for above, name in pairs if names.is_training_set_of(above, root.name)}
-        )
+        theirs = {name for above, name in pairs if names.is_training_set_of(above, root.name)}
         with manifest.labelling():
-            doubts.check_validation(root, manifest.labels.classes or [], None, theirs)
+            doubts.check_validation(root, manifest.labels.classes or [], None, sorted(theirs))
     return manifest
 
 
@@ -70,12 +65,11 @@ def complete(
     folders = {folder for folder, _ in manifest.folders}
     by_folder = has_classes and options.own_labels and not (key or has_masks) and folders != {""}
     by_folder |= key == BY_FOLDER
-    if by_folder and (options.classes or key) and "" in folders and not manifest.attached:
+    has_loose = "" in folders and len(folders) > 1 and not manifest.attached
+    if by_folder and has_loose and (options.classes or key):
         loose = [name for name in manifest.names if "/" not in name]
-        manifest.pass_over(loose if len(folders) > 1 else [], "outside the class folders")
-        manifest.keep(
-            [row for row, name in enumerate(manifest.names) if "/" in name or len(folders) == 1]
-        )
+        manifest.pass_over(loose, "outside the class folders")
+        manifest.keep([row for row, name in enumerate(manifest.names) if "/" in name])
     if options.masks:
         masks.attach_masks(manifest, options.masks)
     is_yolo = beside.has_yolo_text(manifest)

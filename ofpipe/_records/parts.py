@@ -113,7 +113,7 @@ def find_parts(
 ) -> list[Part]:
     """In the order given, and in numeric order within a folder or glob.
 
-    A gap in a folder's numbers raises unless `allow_missing`, and so does an index without its part.
+    Unless `allow_missing`, it raises for a gap in a folder's numbers, or an index without a part.
     """
     locations = [data] if isinstance(data, str | os.PathLike) else data
     if not isinstance(locations, Sequence) or not all(

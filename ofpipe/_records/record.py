@@ -57,7 +57,7 @@ class Record:
             raise self.error(f"no feature {key!r:.80}; it has {listed(self.keys())}")
         kind, values = features.kind_and_values(feature)
         if key == LABEL_KEY and self._catalog.new_labels:
-            new = self._catalog.new_labels[self._catalog.parts_of(self.index)]
+            new = self._catalog.new_labels[int(self._catalog.parts_of(self.index))]
             values = [new.get(label, label) for label in values]
         return kind, values
 

@@ -66,9 +66,8 @@ class OFRecordDataset:
         parts = find_parts(data, storage_options, retries=retries)
         self._source = _opened(parts, cache_dir, cache_bytes)
         if classes is not None:
-            self.classes, self._source.catalog.new_labels = _renumbered(
-                parts, load_classes(classes)
-            )
+            renumbered = _renumbered(parts, load_classes(classes))
+            self.classes, self._source.catalog.new_labels = renumbered
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_source" not in state and "_catalog" in state:  # pickled by an earlier release

@@ -160,9 +160,8 @@ class ListedRecord:
         number, name = manifest.labels[row] if manifest.labels else NO_LABEL
         found = {} if name is None else {"class/synset": name, "class/text": name}
         own = {"data_id": str(row), "filename": manifest.names[row]}
-        return (
-            found | manifest.fields_at(row) | own | ({} if number is None else {LABEL_KEY: number})
-        )
+        found |= manifest.fields_at(row) | own
+        return found if number is None else found | {LABEL_KEY: number}
 
     def fit_boxes(self) -> None:
         if FRAME in self._fields:

@@ -12,13 +12,12 @@ from ofpipe._records.writer import replace_file
 from ofpipe._sources import index_folder
 
 _MAGIC = b"OFPIPELS\1\0\0\0"  # with the version
-_CLOCK_TICK = (
-    0.02  # a write within so many seconds of the last may leave a file's times as they are
-)
+# A write within so many seconds of the last may leave a file's times as they are.
+_CLOCK_TICK = 0.02
 
 
 class KeptListing:
-    """A ListingCache. No failure here raises, since it costs only speed."""
+    """It serves while the archives keep their sizes and times. A failure costs only speed."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -40,9 +39,7 @@ class KeptListing:
     def put(self, content: bytes) -> None:
         size, limit = len(content), limits.max_index_bytes
         with suppress(OSError):
-            if (
-                index_folder.make_room(self._folder, size, limit, time.time_ns(), [self._stem])
-                > size
-            ):
+            room = index_folder.make_room(self._folder, size, limit, time.time_ns(), [self._stem])
+            if room > size:
                 index_folder.note_use(self._stem, self._data)
                 replace_file(self._path, sealed(self._start + content))

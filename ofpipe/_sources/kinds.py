@@ -10,6 +10,7 @@ from ofpipe import _core
 from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing import kinds, names
 from ofpipe._records import parts
+from ofpipe._records.description import DESCRIPTION_FILE
 from ofpipe._sources import dataset
 from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset
 from ofpipe._sources.index_folder import IndexDir, chosen_folder
@@ -41,10 +42,8 @@ def _open_listed(data: Any, request: Request) -> ListedSource | None:
 def _open_parts(data: Any, request: Request) -> StoredSource:
     if request.classes is not None:
         options = {"storage_options": request.storage_options, "classes": request.classes}
-        data, request = (
-            dataset.OFRecordDataset(data, **options),
-            request._replace(storage_options=None),
-        )
+        data = dataset.OFRecordDataset(data, **options)
+        request = request._replace(storage_options=None)
     source = dataset.open_source(data, *request[:3])
     if request.needs_labels:
         check_classes(source)
@@ -76,7 +75,7 @@ def open_in_place(
 ) -> InPlaceDataset | None:
     """Gives None for parts, and for what is of no kind: those who open parts explain that.
 
-    `given` are keywords of InPlaceDataset, and `needs_labels`, without which no doubt about them stops it.
+    `given` are keywords of InPlaceDataset. Without `needs_labels`, no doubt about labels stops it.
     """
     if isinstance(data, InPlaceDataset):
         if image_key not in data._image_keys:
@@ -88,17 +87,13 @@ def open_in_place(
         return None
     if not _is_in_place(os.fspath(paths[0])):
         return None
-    found, key = (
-        InPlaceDataset.__new__(InPlaceDataset),
-        None if image_key == IMAGE_KEY else image_key,
-    )
+    found = InPlaceDataset.__new__(InPlaceDataset)
+    key = None if image_key == IMAGE_KEY else image_key
     try:
         found._open(paths, {"image_key": key, "needs_labels": False} | given, index_dir)
     except DataError as error:
         if "root" not in given and any(keyword in error.cause for keyword in _KEYWORDS):
-            error.cause += (
-                ". ofpipe.InPlaceDataset has these keywords, and a loader takes one as data"
-            )
+            error.cause += ". Give such keywords to ofpipe.InPlaceDataset, and that to the loader"
         raise
     return found
 
@@ -110,9 +105,7 @@ def _is_in_place(location: str) -> bool:
         return True
     try:
         matches = (path for path in kinds.expand(location) if not path.name.startswith("ofpipe-i"))
-        found = [
-            path for path in islice(matches, _MOST_JUDGED) if path.name != "ofpipe-dataset.json"
-        ]
+        found = [path for path in islice(matches, _MOST_JUDGED) if path.name != DESCRIPTION_FILE]
         return not any(map(_holds_parts, found)) and any(map(kinds.kind_of, found))
     except (OSError, ValueError, DataError) as error:
         return isinstance(error, DoubtError)

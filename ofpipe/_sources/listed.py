@@ -175,11 +175,12 @@ class ListedSource(StoredSource):
 
     def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
         def record_of(i: int) -> ListedRecord:
-            *_, width, height, orientation = samples.table[i, :20].tolist()
+            (width, height), orientation = samples.size[i].tolist(), samples.orientation.item(i)
             header = (width, height, orientation) if width and orientation else ()
             record = ListedRecord(self.dataset, int(samples.numbers[i]), header)
             try:
-                record.fit_boxes() if has_boxes else None
+                if has_boxes:
+                    record.fit_boxes()
             except DataError as error:
                 _fail(samples, i, error)
             return record
@@ -194,10 +195,8 @@ class ListedSource(StoredSource):
         """Gives None for a field that takes a look at each sample."""
         if key in self.dataset._image_keys:
             return _full(_BYTES, [bytes(samples.bytes_of(span)) for span in samples.image.tolist()])
-        if key == LABEL_KEY and self._manifest.labels:
-            return _full(
-                _INT64, self.dataset._numbers[self._manifest.labels.codes[samples.numbers]]
-            )
+        if key == LABEL_KEY and (labels := self._manifest.labels):
+            return _full(_INT64, self.dataset._numbers[labels.codes[samples.numbers]])
         if key in _SIDES:
             return _full(_INT64, samples.size[:, _SIDES.index(key)].copy())
         if (attached := self._attached.get(key)) is None:

@@ -16,7 +16,7 @@ from support import jpeg, mixed_images
 
 import ofpipe
 
-CLASSES = ["b", "10", "9", "B", "é/deep", "a b"]
+CLASSES = ["b", "10", "9", "C", "é/deep", "a b"]
 
 
 class Result(NamedTuple):

@@ -19,7 +19,7 @@ def write_zip(path, files):
 @pytest.mark.parametrize("wrapper", ["", "./home/photos/"])
 def test_an_archive_gives_the_folders_dataset(converted, tmp_path, dest, kind, wrapper):
     files = {wrapper + name: data for name, data in photo_files().items()}
-    files |= {"__MACOSX/b/._p.jpg": b"fork", f"{wrapper}b/p 0.txt": b"notes"}
+    files |= {"__MACOSX/b/._p.jpg": b"fork", f"{wrapper}b/notes.txt": b"notes"}
     path = tmp_path / "download"  # known by its content
     write_zip(path, files) if kind == "zip" else write_tar(path, files, f"w:{kind}")
     report = ofpipe.convert(path, dest, parts=4)
@@ -105,7 +105,7 @@ def test_a_zip_members_checksum_is_checked(run, tmp_path, dest):
     path = tmp_path / "a.zip"
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("a/x.jpg", IMAGES[0])
-        archive.writestr("b/y.png", IMAGES[13])  # a lone class would add a warning
+        archive.writestr("b/y.png", IMAGES[13])
     path.write_bytes(path.read_bytes().replace(b"JFIF", b"JFIX"))
     run("convert", path, dest).assert_error("a.zip", "a/x.jpg", "CRC")
     path.write_bytes(path.read_bytes()[:-30])

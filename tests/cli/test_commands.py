@@ -27,8 +27,8 @@ def test_a_wrong_path_is_one_line(run, tmp_path, command):
 def test_other_errors_are_one_line(run, tmp_path, photos):
     run("index", ONEFLOW / "damaged/cut_payload-0").assert_error("record 2", "truncated")
     write_files(tmp_path, {"empty/notes.md": b"text"})
-    run("convert", "empty", "out").assert_error("holds no images")
-    run("convert", "empty/notes.md", "out").assert_error("none of what convert reads")
+    run("convert", "empty", "out").assert_error("no images")
+    run("convert", "empty/notes.md", "out").assert_error("none of what ofpipe reads")
     run("convert", photos, "empty/notes.md").assert_error("is a file")
     run("convert", photos, "out", "--classes", ONEFLOW / "ids").assert_error("no class names")
 
@@ -70,7 +70,7 @@ def test_progress_is_plain_lines_in_a_pipe(run, photos, dest):
 
 
 def test_progress_is_a_bar_on_a_terminal_and_names_stay_text(photos, dest):
-    write_files(photos, {"[red]x\x1b]0;title.jpg": jpeg(8, 8)})
+    write_files(photos, {"0/[red]x\x1b]0;title.jpg": jpeg(8, 8)})
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "ofpipe", "convert", photos, dest]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120", "PYTHONUTF8": "1"}

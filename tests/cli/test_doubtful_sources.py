@@ -1,4 +1,4 @@
-"""Sources that could be read in two ways: they are read rightly, refused, or pointed out."""
+"""Sources that could be read in two ways: they are read rightly, or refused."""
 
 import json
 import tarfile
@@ -34,6 +34,9 @@ def convert_list(tmp_path, dest):
         ("path label name\na.jpg 8 hen\nb.jpg 0 sea lion\n", [8, 0], "sea lion"),
         ("path split label\na.jpg train hen\nb.jpg val hen\n", [0, 0], "hen"),
         ("path label\na.jpg 50 cent\nb.jpg 2 euro\n", [1, 0], "2 euro"),
+        ("path,class_idx,class_name\na.jpg,0,dog\nb.jpg,1,cat\n", [0, 1], "dog"),
+        ("file,name,breed\na.jpg,Rex,pug\nb.jpg,Bo,pug\n", [0, 0], "pug"),
+        ("id;label;age\na;3;0,5\nb;4;1,5\n", [3, 4], None),
         ("path,label,fold\n# path,fold,label\na.jpg,7,0\n", [7], None),
         ('path,label,note\na.jpg,1,"one,\ntwo, three"\nb.jpg,0,\n', [1, 0], None),
     ],
@@ -49,6 +52,8 @@ def test_lists_that_have_one_sensible_reading(convert_list, text, labels, first_
         ('path,label,note\na.jpg,1,"blurry, redo\nb.jpg,0,ok\n', "line 2: a quotation mark"),
         ('id,path,label\n1,a.jpg,"dog\n2,b.jpg,cat\n', "line 2: a quotation mark"),
         ("a.jpg 1 train\nb.jpg 1 val\n", "line 1: it is unclear"),
+        ("label,path\n0,b.jpg\n#1,a.jpg\n", "line 3: the labels mix"),
+        ("a.jpg,cat\nb.jpg,cat # blurry\n", "'cat # blurry' seems to be a slip"),
     ],
 )
 def test_lists_that_are_refused(convert_list, text, message):
@@ -56,28 +61,13 @@ def test_lists_that_are_refused(convert_list, text, message):
         convert_list(text)
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("path,class_idx,class_name\na.jpg,5,cat\nb.jpg,3,dog\n", "not as in column 'class_idx'"),
-        ("label,path\n0,b.jpg\n#1,a.jpg\n", "line 3: it names an image"),
-        ("a.jpg,cat\nb.jpg,cat # blurry\n", "'cat # blurry' is taken for a class name"),
-        ("a.jpg,cat\nb.jpg,#N/A\n", "'#N/A' is taken for a class name"),
-    ],
-)
-def test_lists_that_are_pointed_out(convert_list, text, message):
-    with pytest.warns(UserWarning, match=message):
-        convert_list(text)
-
-
 def test_numbers_with_zeros_in_front_are_the_classes_of_that_name(convert_list):
-    with pytest.warns(UserWarning, match="01 gets the label 0"):
-        assert convert_list("a.jpg,01\nb.jpg,02\n", classes=["01", "02", "03"])[0] == [0, 1]
+    assert convert_list("a.jpg,01\nb.jpg,02\n", classes=["01", "02", "03"])[0] == [0, 1]
 
 
 def test_a_file_of_classes_has_no_comments(convert_list, tmp_path):
     (tmp_path / "classes.txt").write_text("# classes\ncat\n")
-    with pytest.warns(UserWarning, match="line 1: this is a class too"):
+    with pytest.raises(ofpipe.DataError, match="line 1: the line is blank or a comment"):
         convert_list("a.jpg,cat\n", classes=tmp_path / "classes.txt")
 
 
@@ -89,25 +79,6 @@ def test_shards_with_a_folder_each_keep_their_labels(tmp_path, dest):
     shards = [write_tar(tmp_path / f"{i}.tar", labelled(f"0000{i}/a", 7 - i)) for i in range(2)]
     ofpipe.convert(shards, dest)
     assert labels_in(dest) == {"00000/a.jpg": 7, "00001/a.jpg": 6}
-
-
-@pytest.mark.parametrize(
-    ("files", "message"),
-    [
-        (labelled("cat/a", 5) | labelled("dog/a", 3), "not the JSON files'"),
-        ([f"{top}/{name}/a.jpg" for top in "xy" for name in ("cat", "dog")], "holds cat and dog"),
-        (["photos/a.jpg", "photos/b.jpg"], "photos, so that is their class"),
-        (
-            [f"{stem}.{kind}" for stem in "abc" for kind in ("jpg", "txt")]
-            + ["v1.1.jpg", "v1.2.jpg", "v1.txt"],
-            "v1.2.jpg of v1.1.jpg",
-        ),
-    ],
-)
-def test_archives_that_are_pointed_out(tmp_path, dest, files, message):
-    files = files if isinstance(files, dict) else dict.fromkeys(files, IMAGES[0])
-    with pytest.warns(UserWarning, match=message):
-        ofpipe.convert(write_tar(tmp_path / "a.tar", files), dest)
 
 
 def test_a_tar_with_a_linked_folder_and_an_updated_file_is_as_its_folder(tmp_path, dest):
@@ -139,17 +110,18 @@ def test_parquet_keeps_what_it_holds(tmp_path, dest):
     np.testing.assert_array_equal(record["scores"], [1, np.nan, 3])
 
 
-@pytest.mark.parametrize(
-    ("name", "columns", "message"),
-    [
-        ("a.parquet", {"label": ["2", "10"]}, "its numbers are class names"),
-        ("a.parquet", {"ids": [[1, None, 3], []]}, r"later values move up: \['ids'\]"),
-        ("train-00001-of-00003.parquet", {}, "only 1 of the 3 shards"),
-    ],
-)
-def test_parquet_that_is_pointed_out(tmp_path, dest, name, columns, message):
-    with pytest.warns(UserWarning, match=message):
-        ofpipe.convert(write_parquet(tmp_path / name, {"image": IMAGES[:2], **columns}), dest)
+def test_a_null_in_a_parquet_list_keeps_its_place(tmp_path, dest):
+    columns = {"image": IMAGES[:1], "ids": [[1, None, 3]]}
+    ofpipe.convert(write_parquet(tmp_path / "a.parquet", columns), dest)
+    np.testing.assert_array_equal(records_in(dest)["a-0"]["ids"], [1, np.nan, 3])
+
+
+def test_numbers_as_text_in_parquet_need_an_order(tmp_path, dest):
+    path = write_parquet(tmp_path / "a.parquet", {"image": IMAGES[:2], "label": ["2", "10"]})
+    with pytest.raises(ofpipe.DataError, match="sort otherwise as text"):
+        ofpipe.convert(path, dest)
+    ofpipe.convert(path, dest, classes="numbers")
+    assert labels_in(dest) == {"a-0": 2, "a-1": 10}
 
 
 def test_an_empty_text_is_no_label(tmp_path, dest):
@@ -163,11 +135,12 @@ def test_the_list_of_extract_converts_whatever_the_names(run, tmp_path, dest):
         "+pos/at 9.41\u202fAM.jpg": IMAGES[0],
         "-neg/a.jpg": IMAGES[1],
         "x\u3000y/b.jpg": IMAGES[2],
+        " cat/c.jpg": IMAGES[3],
     }
     ofpipe.convert(write_files(tmp_path / "p", files), tmp_path / "first")
     assert run("extract", "first", "out").status == 0
     report = ofpipe.convert(tmp_path / "out/ofpipe-labels.csv", dest)
-    assert report.classes == ["+pos", "-neg", "x\u3000y"]
+    assert report.classes == [" cat", "+pos", "-neg", "x\u3000y"]
     assert images_in(dest) == files
 
 

@@ -1,8 +1,7 @@
-"""Folders are classes, unless their names or what lies beside the images say otherwise."""
+"""The top folders are the classes, whatever they are called."""
 
 import io
 import json
-import re
 
 import pytest
 from cli.helpers import Converted, lines, photos_named, put, small, tar_of
@@ -37,40 +36,18 @@ def both_ways(files, **options):
         ["A", "B", "C"],
         ["class_0", "class_1"],
         ["n01440764/images", "n01443537/images"],
+        ["00000", "00001"],
+        ["face", "mask"],
+        ["glasses", "hat", "mask"],
+        ["fake_images", "real_images"],
+        ["cat", "dog", "images"],
+        ["haze", "haze road", "road"],
     ],
     ids="+".join,
 )
-def test_true_classes_get_no_warning(folders):
+def test_the_top_folders_are_the_classes_with_no_word(folders):
     for got in both_ways(in_folders(folders)):
         assert (got.labels[::2], got.warnings) == (list(range(len(folders))), "")
-
-
-@pytest.mark.parametrize(
-    ("folders", "each", "message"),
-    [
-        (["00000", "00001"], 2, "such as 00000, though they look like numbered shards"),
-        (["part_1", "part_2"], 2, "numbered shards"),
-        (["00", "01"], 2, "numbered shards"),
-        (["train_9", "train_a"], 2, "numbered shards"),
-        (["video1", "video2"], 2, "numbered shards"),
-        (["2021-05-01", "2021-06-12"], 2, "numbered shards"),
-        (["masks", "photos"], 3, "even masks"),
-        (["gtFine", "leftImg8bit"], 2, "even gtFine"),
-        (["set_train_HR", "set_valid_HR"], 2, "even set_train_HR and set_valid_HR"),
-        (["bird/hen", "bird/owl", "fish/eel"], 2, "all images lie deeper, as in bird/hen"),
-        (["haze", "haze road", "road"], 2, "'haze road' .* several tags"),
-        (["a cat on grass", "the dog in snow"], 3, "sentences"),
-        (["a/x", "a/y", "b/z"], 2, "single letters above deeper folders"),
-        (["cat", "dog", "images"], 2, "even images"),
-        (["ann", "bob", "cy", "di", "ed"], 1, "5 images get 5 classes"),
-        ([str(i) for i in range(12)], 2, "the folder 10 gets the label 2.*--classes"),
-    ],
-)
-def test_doubtful_classes_keep_image_folders_order_and_are_shown(folders, each, message):
-    tops = [folder.partition("/")[0] for folder in folders]
-    for got in both_ways(in_folders(folders, each)):
-        assert got.labels[::each] == [sorted(set(tops)).index(top) for top in tops]
-        assert re.search(message, got.warnings)
 
 
 def test_given_classes_keep_the_numbers_of_folders_and_settle_the_doubt():
@@ -81,70 +58,56 @@ def test_given_classes_keep_the_numbers_of_folders_and_settle_the_doubt():
 @pytest.mark.parametrize(
     ("folders", "message"),
     [
-        (["images"], "all images lie in the folder images"),
-        (["train/cat", "val/cat"], "train, val are splits"),
         (["seg_test", "seg_train"], "are splits"),
         (["testA", "trainA"], "are splits"),
         (["dev", "train"], "are splits"),
         (["train/cat", "unlabeled"], "are splits"),
-        (["PNGImages/a", "PedMasks/b"], "PedMasks holds annotations of PNGImages"),
-        (["images/a", "masks/b"], "masks holds annotations of images"),
-        (["train/a", "train_masks/b"], "train_masks holds annotations of train"),
+        (["train/cat", "val/cat", "more/cat"], "are splits"),
+        (["part1/cat", "part1/dog", "part2/cat", "part2/dog"], "may lie below"),
+        (["video1", "video2"], "how images are stored"),
+        (["PNGImages/a", "PedMasks/b"], "seem to be masks"),
+        (["train/a", "train_masks/b"], "seem to be masks"),
+        (["leftImg8bit/a", "gtFine/b"], "seem to be masks"),
     ],
 )
-def test_folders_that_are_no_classes_give_no_labels(folders, message):
-    for got in both_ways(in_folders(folders)):
-        assert set(got.labels) == {None}
-        assert message in got.warnings
+def test_a_folder_and_its_archive_have_the_same_doubts(folders, message):
+    files = put({f"photos/{name}": data for name, data in in_folders(folders).items()})
+    put({"photos.tar": tar_of(files)})
+    for source in "photos", "photos.tar":
+        with pytest.raises(ofpipe.DataError, match=message):
+            Converted(source)
 
 
-@pytest.mark.parametrize(
-    ("paths", "is_doubted"),
-    [
-        (["3f/3fa9", "3f/3f01", "c0/c0de"], True),
-        (["a/abbey", "a/arch", "b/barn"], True),
-        (["A/A1", "A/A2", "B/B1"], False),
-        (["0/0_1", "0/0_2", "1/1_1"], False),
-        (["cat/cat1", "cat/cat2", "dog/dog1"], False),
-    ],
-)
-def test_folders_that_are_the_start_of_their_images_names(paths, is_doubted):
-    for got in both_ways(photos_named(f"{path}.jpg" for path in paths)):
-        assert got.labels == [0, 0, 1]
-        assert ("names start" in got.warnings) == is_doubted
+def test_the_only_folder_is_a_wrapper_in_an_archive_alone():
+    put({"a.tar": tar_of(put(in_folders(["p/objects/cat", "p/objects/dog"])))})
+    assert Converted("a.tar").classes == ["cat", "cat", "dog", "dog"]
+    with pytest.raises(ofpipe.DataError, match="may lie below, as objects/cat"):
+        Converted("p")
 
 
-def test_the_only_folder_is_no_class_if_it_holds_folders():
-    folder, archive = both_ways(in_folders(["objects/cat", "objects/dog"]))
-    assert folder.classes == archive.classes == ["cat", "cat", "dog", "dog"]
-    assert "below objects/" in folder.warnings
+def test_each_format_that_pillow_reads_counts():
+    put(in_folders(["p/cat"]) | {"p/cat/x.tga": encode(Image.open(io.BytesIO(small(5))), "TGA")})
+    assert Converted("p").report.images == 3
 
 
-def test_a_list_that_is_passed_over_is_pointed_out():
-    for got in both_ways(in_folders(["left", "right"]) | {"labels.csv": b"left/0.jpg,cat"}):
-        assert "labels.csv is passed over" in got.warnings
+def test_a_conversion_into_its_source_adds_no_class():
+    put(in_folders(["p/cat", "p/dog"]))
+    ofpipe.convert("p", "p/data")
+    assert ofpipe.InPlaceDataset("p").classes == ["cat", "dog"]
 
 
 def test_an_archive_of_images_beside_one_of_masks():
     put({"d/images.tar": tar_of({"0.jpg": small(0)}), "d/masks.tar": tar_of({"0.jpg": small(1)})})
     got = Converted("d")
-    assert got.labels == [None, None]
-    assert "masks holds annotations of images" in got.warnings
+    assert (got.labels, got.values("masks")) == ([None], [[small(1)]])
 
 
-def test_archives_of_classes_in_several_folders_are_pointed_out():
+def test_archives_of_classes_in_several_folders():
     stems = ["big/n01", "big/n02", "small/n03"]
     inner = {f"{stem}.tar": tar_of({f"{i}.jpg": small(i)}) for i, stem in enumerate(stems)}
     put({"all.tar": tar_of(inner)})
-    assert "such as n01 are not taken for classes" in Converted("all.tar").warnings
+    assert Converted("all.tar").classes == ["big", "big", "small"]
     assert Converted("all.tar", root="big").classes == ["n01", "n02"]
-
-
-def test_the_classes_are_below_their_initials():
-    places = ["a/abbey", "a/arena/hockey", "a/arena/rodeo", "b/barn"]
-    for got in both_ways(in_folders(places)):
-        assert got.classes[::2] == places
-        assert "initials" in got.warnings
 
 
 def test_the_innermost_folders_can_be_asked_for():
@@ -158,28 +121,31 @@ def test_masks_of_the_same_names_become_a_field():
     files = in_folders(["images"], 3) | {f"masks/{i}.png": mask for i, mask in enumerate(masks)}
     for got in both_ways(files):
         assert (got.values("masks"), got.labels) == ([[mask] for mask in masks], [None] * 3)
-        assert "masks are stored as a feature" in got.warnings
+        assert got.warnings == ""
 
 
 @pytest.mark.parametrize(
-    ("stem", "labels", "message"),
+    ("stem", "labels", "options"),
     [
-        (lambda i: f"{i // 2:05}/{i // 2:05}{i:04}", [None] * 4, "look like shards"),
-        (lambda i: f"s{i % 2}/cat.{i}", [None] * 4, "no labels are stored"),
-        (lambda i: f"{['cat', 'dog'][i % 2]}/{i}", [0, 1, 0, 1], "have captions"),
-        (lambda i: f"v1.{i}", [None] * 4, ""),
+        (lambda i: f"{i // 2:05}/{i // 2:05}{i:04}", [None] * 4, {"labels": False}),
+        (lambda i: f"{i % 2}/cat.{i}", [0, 1, 0, 1], {}),
+        (lambda i: f"{['cat', 'dog'][i % 2]}/{i}", [0, 1, 0, 1], {}),
+        (lambda i: f"v1.{i}", [None] * 4, {}),
     ],
 )
-def test_captions_in_side_files(stem, labels, message):
+def test_captions_in_side_files(stem, labels, options):
     files = {}
     for i in range(4):
         files |= {f"{stem(i)}.jpg": small(i), f"{stem(i)}.txt": b"photo %d" % i}
         files |= {f"{stem(i)}.json": b'{"status": "success"}'}
-    folder, archive = both_ways(files)
-    for got in folder, archive:
+    for got in both_ways(files, **options):
         assert got.values("txt") == [[b"photo %d" % i] for i in range(4)]
         assert (got.labels, got.report.fields) == (labels, ["json", "txt"])
-    assert message in folder.warnings
+
+
+def test_captions_that_few_images_have_are_kept():
+    for got in both_ways(photos_named(f"{i}.jpg" for i in range(5)) | {"1.txt": b"a dog"}):
+        assert got.values("txt") == [None, [b"a dog"], None, None, None]
 
 
 def test_boxes_in_side_files_are_no_captions():

@@ -49,9 +49,10 @@ def test_what_is_no_image_is_counted_and_links_are_followed(run, photos, dest, t
     (photos / "b/loop").symlink_to(photos)
     clutter = ["b/notes.txt", "b/._p.jpg", "__MACOSX/b/p.jpg", ".git/a.png", "cover.jpg"]
     write_files(photos, dict.fromkeys(clutter, b"text"))
-    result = run("convert", photos, dest)
+    result = run("convert", photos, dest, "--classes", "sorted")
     assert set(images_in(dest)) == {*photo_files(), "linked/x.JpG"}
-    assert "3 hidden, 1 loops of links, 1 not images, 1 outside the class folders" in result.out
+    for count in "3 hidden", "1 loops of links", "1 not images", "1 outside the class folders":
+        assert count in result.out
     assert "cover.jpg" in result.err
 
 

@@ -35,7 +35,7 @@ def test_info(run, converted):
     widths = [pillow_image(data).width for data in photo_files().values()]
     size = sum(path.stat().st_size for path in converted.glob("part-*"))
     assert (found["records"], found["parts"], found["bytes"]) == (24, 4, size)
-    assert found["classes"][2] == {"label": 2, "name": "B", "records": 4}
+    assert found["classes"][2] == {"label": 2, "name": "C", "records": 4}
     assert found["features"]["class/label"]["kinds"] == ["int32"]
     images = found["images"]
     assert (images["formats"], images["slow"]) == ({"JPEG": 23, "PNG": 1}, 3)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from cli.helpers import lines, photos_named, put, small, tar_of, values_by_photo, zip_of
 from cli.test_parquet import write as write_parquet
+from in_place.test_boxes import voc
 from support import ROOT
 
 import ofpipe
@@ -176,6 +177,21 @@ MINIATURES = {
         | masks("ADEChallengeData2016/annotations/training/ADE_train_{i:08}.png")
         | {"ADEChallengeData2016/images/validation/ADE_val_1.jpg": small(9)}
     ),
+    "Cityscapes": lambda: (
+        photos("leftImg8bit/train/{kind}/{kind}_{i:06}_leftImg8bit.png")
+        | masks("gtFine/train/{kind}/{kind}_{i:06}_gtFine_labelIds.png")
+        | dict.fromkeys(each("gtFine/train/{kind}/{kind}_{i:06}_gtFine_color.png"), small(9))
+    ),
+    "CamVid": lambda: photos("CamVid/train/0_{i}.png") | masks("CamVid/trainannot/0_{i}.png"),
+    "Pascal VOC, detection": lambda: (
+        photos("VOC2012/JPEGImages/2007_{i:06}.jpg")
+        | {f"VOC2012/Annotations/2007_{i:06}.xml": voc("abc"[LABELS[i]], (24, 16)) for i in SIX}
+        | {"VOC2012/ImageSets/Main/train.txt": rows("2007_{i:06}")}
+    ),
+    "YOLO": lambda: (
+        photos("images/train/{i}.jpg")
+        | {f"labels/train/{i}.txt": b"%d 0.5 0.5 0.2 0.2" % LABELS[i] for i in SIX}
+    ),
     "Hugging Face, image folder": lambda: (
         photos("train/{i}.jpg")
         | {
@@ -205,6 +221,10 @@ OTHER_RESULTS = {
     "COCO": NO_LABELS | {"category_id": [[n] for n in LABELS]},
     "Pascal VOC, segmentation": NO_LABELS | {"SegmentationClass": [[small(10 + i)] for i in SIX]},
     "ADE20K": NO_LABELS | {"annotations": [[small(10 + i)] for i in SIX]},
+    "Cityscapes": NO_LABELS | {"mask": [[small(10 + i)] for i in SIX]},
+    "CamVid": NO_LABELS | {"mask": [[small(10 + i)] for i in SIX]},
+    "Pascal VOC, detection": NO_LABELS | {"category_id": [[n] for n in LABELS]},
+    "YOLO": NO_LABELS | {"category_id": [[n] for n in LABELS]},
     "CelebA": NO_LABELS | {"Male": [[n] for n in LABELS]},
     "Flickr8k, as on Kaggle": NO_LABELS | {"caption": CAPTIONS},
     "img2dataset, as files": NO_LABELS | {"txt": CAPTIONS},
@@ -217,7 +237,7 @@ def test_the_command_gives_the_right_labels(run, here, dataset):
     put(MINIATURES[dataset]())
     result = run(*shlex.split(COMMANDS[dataset]))
     assert result.status == 0, result.err
-    assert ("warning" in result.err) == (dataset in ("img2dataset, as files", "ADE20K")), result.err
+    assert "warning" not in result.err
     records = list(ofpipe.OFRecordDataset("data"))
     expected = OTHER_RESULTS.get(dataset, {"class/label": [[n] for n in LABELS]})
     assert {key: values_by_photo(records, key) for key in expected} == expected

@@ -59,7 +59,7 @@ def test_names_of_classes_and_other_columns(source):
         ([*LABELS, 0], "7 labels.* 6 images"),
         ([f"{i}.jpg,0" for i in range(4)], "labels for 4 of the 6 images, and none for .*4.jpg"),
         ([f"{i % 6}.jpg,{i}" for i in range(7)], "line 7: '0.jpg' is in line 1 too"),
-        ([f"x{i}.jpg {i % 2}" for i in range(6)], "labels for 0 of the 6 images"),
+        ([f"x{i}.jpg {i % 2}" for i in range(6)], "no line has both a label and the name"),
         ([f"x{i} {i % 2}" for i in range(6)], "no line has both a label and the name"),
         ([f"{i}.jpg" for i in range(6)], "no line has both"),
     ],
@@ -70,16 +70,16 @@ def test_labels_that_do_not_fit_are_refused(source, rows, message):
         Converted(source, labels="l.txt", skip_bad=True)
 
 
-def test_labels_of_other_images_are_pointed_out(source):
+def test_labels_of_other_images_are_counted(source):
     put({"l.txt": lines(*(f"{i}.jpg 1" for i in range(8)))})
-    assert "8 labels for 6 images" in Converted(source, labels="l.txt").warnings
+    passed_over = Converted(source, labels="l.txt").report.passed_over
+    assert passed_over == {"rows of l.txt for other images": 2}
 
 
-def test_names_whose_text_and_numbers_sort_apart_are_pointed_out():
-    put(photos_named(["p/1.jpg", "p/10.jpg", "p/2.jpg"]) | {"l.txt": lines(5, 6, 7)})
-    got = Converted("p", labels="l.txt")
-    assert got.labels == [5, 6, 7]
-    assert "10.jpg gets its label before 2.jpg" in got.warnings
+def test_a_file_of_names_alone_has_no_labels():
+    put(photos_named(["p/cat/a.jpg", "p/dog/b.jpg"]) | {"l.txt": lines("cat/a", "dog/b")})
+    with pytest.raises(ofpipe.DataError, match="no line has both"):
+        Converted("p", labels="l.txt")
 
 
 def test_the_same_name_in_two_folders_is_told_by_its_folder():

@@ -2,7 +2,7 @@
 
 import json
 import math
-import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -31,7 +31,7 @@ def listed(header, row, name="l.csv", image="{}.jpg"):
         ("l.csv", "train/{}.jpg", "{i},{label}"),
         ("l.txt", "big/a/b c/{}.jpg", "/a/b c/{i}.jpg {label}"),
         ("l.txt", "a b/{}.jpg", "{label} a b/{i}.jpg"),
-        ("l.lst", "1.2.{}.jpg", "{i}\t{label}.000000\t1.2.{i}"),
+        ("l.lst", "1.2.{}.jpg", "{i}\t{label}.000000\t1.2.{i}.jpg"),
     ],
 )
 def test_the_images_are_found(name, image, row):
@@ -43,7 +43,7 @@ def test_the_images_are_found(name, image, row):
 def test_the_same_names_in_two_folders_need_a_root():
     name = listed(["file,label"], lambda i: f"{i}.jpg,{i % 3}", "d/l.csv", "d/train/{}.jpg")
     put({f"d/test/{i}.jpg": small(9) for i in SIX})
-    with pytest.raises(ofpipe.DataError, match="'d/test', 'd/train': choose one with --root"):
+    with pytest.raises(ofpipe.DataError, match="'d/test', 'd/train': `root=`"):
         Converted(name)
     assert Converted(name, root="d/train").labels == Converted(name, root="train").labels == LABELS
     with pytest.raises(NotADirectoryError, match="the root nowhere"):
@@ -53,12 +53,13 @@ def test_the_same_names_in_two_folders_need_a_root():
 @pytest.mark.parametrize(
     ("header", "row", "message"),
     [
-        ([], "z{i}.jpg,{label}", "line 1, z0.jpg: .*No such file.*--root"),
-        (["id,label"], "z{i},{label}", "no line names an image.*--root"),
-        (["id,label"], "{i},{label}", "line 2, 0.*: several images have this stem"),
-        (["path,label"], "{i}.jpg,{i}.5", "'0.5' is no plain whole number.*--no-labels"),
-        (["path,label"], "{i}.jpg,{i} 16", "'0 16' is no plain whole number.*--no-labels"),
-        (["path,age,sex"], "{i}.jpg,{i},f", "unclear which column.*--label-key.*--no-labels"),
+        ([], "z{i}.jpg,{label}", "l.csv: .*'z0.jpg', are in no folder.*`root=`"),
+        (["id,label"], "z{i},{label}", "'z0', are in no folder.*`root=`"),
+        (["id,label"], "{i},{label}", "0: several images have this stem"),
+        (["path,label"], "{i}.jpg,{i} 16", "'0 16' is no plain whole number.*`labels=False`"),
+        (["image,patient_id"], "{i}.jpg,p{label}", "`label_key='patient_id'`"),
+        (["image,tags"], "{i}.jpg,haze {label}", "`label_key='tags'`"),
+        (["path;label;price"], "{i}.jpg;0;1,25{i}", "'price', 1,234 may be a thousand"),
         ([], "{i}.jpg 0 1 {label}", "unclear which column"),
     ],
 )
@@ -73,11 +74,8 @@ def test_what_stops_names_the_option_that_settles_it(header, row, message):
     [
         (["image,caption"], "thing {}", "caption"),
         (["image,answer"], '"a dog, and {} cats"', "answer"),
-        (["image,fold"], "{}", "fold"),
-        (["image,patient_id"], "p{}", "patient_id"),
-        (["image,tags"], "haze {}", "tags"),
         (["image,score"], "{}.25", "score"),
-        (["image,mask"], "masks/{}.png", "mask"),
+        (["image,labels"], '"[0, {}]"', "labels"),
         (["image,label"], "-1", "label"),
         ([], "one dog and {} cats", "column_2"),
     ],
@@ -87,24 +85,32 @@ def test_what_is_no_label_is_kept_as_a_field(header, cell, key):
     assert (got.labels, got.report.fields) == ([None] * 6, [key])
 
 
-@pytest.mark.parametrize(
-    ("header", "cells", "message"),
-    [
-        (["image,who"], ["ann", "bob"], "from the column 'who' of l.csv, which has 'ann', 'bob'"),
-        (["image,dx,age"], ["nv,3", "mel,4"], "from the column 'dx'"),
-        ([], ["n0,1,2,3,4", "n1,1,2,3,4"], "from the column 'column_2'"),
-        ([], "012345", "6 images get 6 classes"),
-        (["image,label"], ["rust", "scab", "scab rust"], "'scab rust'.*several tags"),
-        (["image,label"], ["haze primary", "clear primary water", "road clear primary"], "tags"),
-        (["image,label"], ["A|B", "B", "A"], "tags"),
-        (["image,label"], [f"a dog and {i} cats" for i in SIX], "sentences"),
-        (["image,label"], ["1", "-1"], "the label -1 .* may mean none"),
-    ],
-)
-def test_a_guess_is_shown(header, cells, message):
-    got = Converted(listed(header, lambda i: f"{i}.jpg,{cells[i % len(cells)]}"))
-    assert len(set(got.labels)) == len(cells)
-    assert re.search(message, got.warnings)
+@pytest.mark.parametrize("heading", ["who", "phase", "subject"])
+def test_the_only_other_column_is_the_label(heading):
+    got = Converted(listed([f"image,{heading}"], lambda i: f"{i}.jpg,{i % 3}"))
+    assert (got.labels, got.warnings) == (LABELS, "")
+
+
+def test_a_list_keeps_its_own_images_though_its_scores_name_others():
+    put({"mine/photo.jpg": small(7)} | photos_named(f"other/{i}.jpg" for i in range(3)))
+    put({"mine/l.csv": lines("path,score", *(f"photo.jpg,{i}" for i in range(3)))})
+    assert {r["encoded"][0] for r in Converted("mine/l.csv", labels=False).records} == {small(7)}
+
+
+def test_rows_with_other_keys_each_take_memory_by_their_number():
+    put({"0.jpg": small(0)})
+
+    def peak(count):
+        rows = ({"file_name": "0.jpg", "tags": {f"t{i}": 0.5}} for i in range(count))
+        put({"l.jsonl": lines(*map(json.dumps, rows))})
+        tracemalloc.start()
+        try:
+            ofpipe.InPlaceDataset("l.jsonl")
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(2000) < 8 * peak(400)
 
 
 @pytest.mark.parametrize(
@@ -134,6 +140,7 @@ def test_every_column_is_kept_in_its_own_kind():
         "big": (["1", "2", str(2**40)], np.int64([1, 2, 2**40])),
         "age": (["1", "", "2.5e-3"], np.float64([1, math.nan, 0.0025])),
         "weight": (["0,5", "NA", "2"], np.float64([0.5, math.nan, 2])),
+        "price": (["1,5", "1.234,25", "3"], np.float64([1.5, 1234.25, 3])),
         "visits": (["3", "", "4"], np.float64([3, math.nan, 4])),
         "zip": (["007", "12", "13"], np.array([b"007", b"12", b"13"], object)),
         "hash": (["12e45", "1e5", "77"], np.array([b"12e45", b"1e5", b"77"], object)),
@@ -151,16 +158,9 @@ def test_every_column_is_kept_in_its_own_kind():
     assert (got.values("visits"), got.values("width")) == ([[4], [], [3]], [[24]] * 3)
 
 
-def test_a_comma_that_may_mark_thousands_is_not_guessed():
-    got = Converted(listed(["path;label;price"], lambda i: f"{i}.jpg;0;1,25{i}"))
-    assert got.values("price")[0] == [b"1,250"]
-    assert "'price' is stored as text" in got.warnings
-
-
-def test_a_stray_word_among_numbers_and_an_empty_label_column_are_pointed_out():
+def test_a_spreadsheets_error_among_numbers_is_no_value():
     got = Converted(listed(["path,label,age"], lambda i: f"{i}.jpg,,{'#DIV/0!' if i == 2 else i}"))
-    assert "line 4: '#DIV/0!' is no number, so column 'age' is stored as text" in got.warnings
-    assert "the column 'label' of l.csv is empty" in got.warnings
+    assert (got.values("age")[:4], got.labels) == ([[0], [1], [], [3]], [None] * 6)
 
 
 def test_without_labels_their_column_is_a_field():
@@ -208,8 +208,7 @@ def test_json_lines_keep_their_types():
 
 
 def test_metadata_without_captions_leaves_the_class_folders_their_labels():
-    put(photos_named(["p/cat/0.jpg", "p/dog/1.jpg", "p/dog/2.jpg"]))
+    put(photos_named(["p/cat/0.jpg", "p/dog/1.jpg"]))
     put({"p/metadata.csv": lines("file_name,camera", "cat/0.jpg,x", "dog/1.jpg,y")})
     got = Converted("p")
     assert (got.classes, got.values("camera")) == (["cat", "dog"], [[b"x"], [b"y"]])
-    assert "names 2 of the 3 images" in got.warnings

@@ -85,7 +85,6 @@ def test_paths_alone_take_their_classes_from_the_folders(convert):
     assert ["class/label" in record for record in dataset] == [False] * 3
 
 
-@pytest.mark.filterwarnings("ignore:the source's numbers all are names")
 def test_numbers_mean_the_class_folders_of_that_name(convert):
     assert set(labels_in(convert(NUMBERS, classes=["12", "5", "0"])).items()) == {
         (path, 0 if number else 2) for path, number, _ in ROWS
@@ -97,7 +96,7 @@ def test_numbers_mean_the_class_folders_of_that_name(convert):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (NUMBERS + "cat/b.jpg,\n", "line 5: the label is missing"),
+        (NUMBERS + "cat/b.jpg,\n", "line 5, cat/b.jpg: the label is missing"),
         (NUMBERS + "cat/b.jpg,n/a\n", "line 5: .*mix numbers and names: 'n/a'"),
         (NUMBERS + "cat/b.jpg,1.000\n", "line 5: .*'1.000' is no plain whole number"),
         (NUMBERS + "cat/b.jpg,1.23E+05\n", "line 5: .*no plain whole number"),
@@ -106,7 +105,7 @@ def test_numbers_mean_the_class_folders_of_that_name(convert):
         ("cat/b.jgp,rare\n" + NAMES, "line 1, cat/b.jgp: .*No such file"),
         ('cat/b.jpg,"cat\n' + NAMES, "line 1: a quotation mark is not closed"),
         ("path,a,b\ncat/b.jpg,1,2\n", "line 1: it is unclear which column"),
-        ("path,label,Label\ncat/b.jpg,1,2\n", "line 1: two columns are headed"),
+        ("path,label,Label\ncat/b.jpg,1,2\n", "disagree with the column 'Label'"),
         ("path,label\n", "no line names an image"),
     ],
 )
@@ -118,8 +117,3 @@ def test_what_is_unclear_names_its_line(convert, text, message):
 def test_another_encoding_is_not_guessed(convert):
     with pytest.raises(ofpipe.DataError, match="line 3: .*save the file as UTF-8"):
         convert(NUMBERS, "cp1252")
-
-
-def test_names_that_look_alike_are_pointed_out(convert):
-    with pytest.warns(UserWarning, match="'Cat.' and 'cat' look alike"):
-        convert(NAMES + "cat/b.jpg,Cat.\n")

@@ -77,7 +77,7 @@ def test_a_dataset_converts_to_itself(photos):
 def test_bad_rows_are_named():
     images = [small(0), b"text", None, "absent.jpg", np.zeros((4, 4)), small(1)]
     rows = [{"image": image, "label": None if i == 5 else 1} for i, image in enumerate(images)]
-    with pytest.raises(ofpipe.DataError, match="record 2: not an image.*--skip-bad"):
+    with pytest.raises(ofpipe.DataError, match="record 2.*: not an image.*`skip_bad=True`"):
         Converted(rows)
     assert [e.record for e in Converted(rows, skip_bad=True).report.skipped] == [1, 2, 3, 4, 5]
 
@@ -89,7 +89,7 @@ def test_bad_rows_are_named():
         ([(b"", 1)], TypeError, "must be a mapping"),
         ({"train": [], "test": []}, TypeError, "'train', 'test'; if those are splits"),
         ([{"a": b"", "b": b""}], ofpipe.DataError, "image_key.*'a', 'b'"),
-        ([{"image": b"", "label": 0.5}], ofpipe.DataError, "record 0: .*--no-labels"),
+        ([{"image": b"", "label": 0.5}], ofpipe.DataError, "record 0.*`labels=False`"),
     ],
 )
 def test_what_is_refused_leaves_nothing(source, error, message):

@@ -36,22 +36,20 @@ def test_an_archive_per_class(outer, inner):
     put(archives if outer == "folder" else {"whole": PACKINGS[outer](archives)})
     got = Converted("whole", parts=2)
     assert (got.classes, got.labels[:3], got.warnings) == (CLASSES, [2, 0, 1], "")
-    assert got.report.labels_from == "the archives' names"
 
 
 def test_three_levels_with_a_picture_beside_the_classes():
     inner = zip_of(class_archives(".tar.gz") | {"cover.jpg": small(9)})
     put({"a.tgz": PACKINGS[".tar.gz"]({"download/all.zip": inner, "README": b"text"})})
-    got = Converted("a.tgz")
+    got = Converted("a.tgz", classes="sorted")
     assert got.classes == CLASSES
     assert "cover.jpg" in got.warnings
 
 
-def test_archives_whose_names_alone_say_the_class_are_pointed_out():
+def test_archives_whose_names_alone_say_the_class():
     put(class_archives(folder="a/", name=lambda kind, i: f"{i // 3}.jpg"))
     got = Converted("a")
     assert got.classes == CLASSES
-    assert "each archive is taken for a class" in got.warnings
 
 
 @pytest.mark.parametrize("pattern", ["{:03}", "shard-{}", "s{}", "images_{}", "train{}"])
@@ -79,7 +77,7 @@ def test_an_archive_among_the_images_is_not_opened(backup):
     put({"a.tar": tar_of(photos | {"n00/old.zip": backup})})
     got = Converted("a.tar")
     assert got.classes == CLASSES
-    assert "n00/old.zip, are not opened" in got.warnings
+    assert got.report.passed_over == {"not images": 1}
 
 
 def test_a_cut_inner_archive_is_named_and_never_skipped():
@@ -122,7 +120,7 @@ def test_root_chooses_a_folder_or_an_inner_archive():
     )
     put({"labels.csv": lines("id,label", "2,5", "1,6", "0,7")})
     for source in "a.zip", "b.zip":
-        with pytest.raises(ofpipe.DataError, match="both .* --root"):
+        with pytest.raises(ofpipe.DataError, match="both .* `root=`"):
             Converted(source, labels="labels.csv")
         assert Converted(source, labels="labels.csv", root="train").labels == [7, 6, 5]
     with pytest.raises(ValueError, match="one folder in the archive, such as d/test/, d/train/"):

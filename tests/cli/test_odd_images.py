@@ -127,9 +127,11 @@ def test_files_that_need_a_plugin_are_named_and_work_once_it_is_there(heic, regi
     shard = dict(sorted((shard | {f"{i}.cls": b"0" for i in range(3)}).items()))
     put({f"in/{name}": data for name, data in files.items()})
     put({"in.zip": zip_of(files), "shard.tar": tar_of(shard)})
-    without = Converted(source)
+    with pytest.raises(ofpipe.DataError, match="(?i)1.heic.*register_heif_opener.*`skip_bad=True`"):
+        Converted(source)
+    without = Converted(source, skip_bad=True)
     assert len(without.records) == 2
-    assert "1.heic" in without.warnings.lower() and "register_heif_opener" in without.warnings
+    assert "1.heic" in without.warnings.lower()
     with pytest.raises(ofpipe.DataError, match="register_heif_opener"):
         ofpipe.decode_image(heic)
     register()
@@ -143,7 +145,7 @@ def test_files_that_need_a_plugin_are_named_and_work_once_it_is_there(heic, regi
 def test_a_folder_or_list_of_such_files_alone_names_the_plugin(run, heic):
     put({"in/0.heic": heic, "in/1.heic": heic, "l.txt": lines("in/0.heic 3", "in/1.heic 4")})
     for source in "in", "l.txt":
-        run("convert", source, "d").assert_error("0.heic", "--plugin")
+        run("convert", source, "d").assert_error("0.heic", "plugin")
     assert run_cli("--plugin", "pillow_heif.HeifImagePlugin", "convert", "in", "d").returncode == 0
     assert len(ofpipe.OFRecordDataset("d")) == 2
     run("--plugin", "absent_plugin", "info", "d").assert_error("absent_plugin")

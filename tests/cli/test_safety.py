@@ -193,7 +193,7 @@ def test_ranks_that_disagree_make_no_dataset(photos, dest):
 
 def test_torchrun(photos, converted, dest):
     shutil.copytree(converted, dest)
-    (dest / "part-00004").write_bytes(b"old")
+    shutil.copy(dest / "part-00000", dest / "part-00004")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     command = ["-m", "ofpipe", "convert", photos, dest, "--parts", "4", "--overwrite"]
@@ -201,3 +201,10 @@ def test_torchrun(photos, converted, dest):
     assert result.returncode == 0, result.stderr
     assert "has written its 2 parts" in result.stdout
     assert files_in(dest) == files_in(converted)
+
+
+def test_overwrite_removes_no_file_that_is_no_part(run, photos, dest):
+    """Map-reduce jobs name their text output so."""
+    before = files_in(write_files(dest, {"part-00007": b"id,count\n1,2\n"}))
+    run("convert", photos, dest, "--overwrite").assert_error("part-00007 is no part")
+    assert files_in(dest) == before

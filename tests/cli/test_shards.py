@@ -43,6 +43,8 @@ def label_field(key, **more):
         ("cat.{}.jpg", "cat.{}.cls", label),
         ("{}.image.jpg", "{}.label.txt", label),
         ("x{0}/{0}.jpg", "x{0}/{0}.cls", label),
+        ("x{0}/{0}.jpg", "x{0}/{0}.class_id", label),
+        ("{}.jpg", "{}.json", label_field("class_id")),
         ("{}.jpg", "{}.meta.json", label_field("label")),
         ("part{0}/{0}.jpg", "part{0}/{0}.json", label_field("label")),
         ("{}.jpg", "{}.json", label_field("label", mask="x" * (1 << 20))),
@@ -55,15 +57,18 @@ def test_webdataset_labels_under_other_names(image, name, content):
     assert Converted("a.tar", labels=False).labels == [None] * 4
 
 
-def test_a_likely_field_is_shown_and_two_label_members_need_a_choice():
-    put({"a.tar": shard("{}.jpg", {"{}.json": label_field("class_id")})})
-    got = Converted("a.tar")
-    assert got.labels == LABELS
-    assert "from the JSON field 'class_id', which has 2, 0, 1" in got.warnings
-    put({"a.tar": shard("{}.jpg", {"{}.coarse.cls": lambda i: b"0", "{}.fine.cls": label})})
-    with pytest.raises(ofpipe.DataError, match=r"--label-key: one of \['coarse.cls', 'fine.cls'"):
+def test_two_label_members_need_a_choice():
+    others = {"{}.coarse.cls": lambda i: b"%d" % (i // 2), "{}.fine.cls": label}
+    put({"a.tar": shard("{}.jpg", others)})
+    with pytest.raises(ofpipe.DataError, match=r"coarse.cls .* .fine.cls .*`label_key=`"):
         Converted("a.tar")
     assert Converted("a.tar", label_key="fine.cls").labels == LABELS
+
+
+def test_a_mask_is_not_taken_for_the_image():
+    put({"s.tar": tar_of({"0.mask.png": small(1), "0.rgb.png": small(0), "0.cls": b"3"})})
+    (record,) = Converted("s.tar").records
+    assert (record["encoded"], record["mask.png"]) == ([small(0)], [small(1)])
 
 
 def test_keys_in_folders_and_brace_patterns():
@@ -104,12 +109,11 @@ def test_parquet_with_minus_one(stored, labels):
     columns = {"image": [small(0), small(1)], "label": stored}
     got = Converted(write_parquet(Path("a.parquet"), columns, label=["x", "y"]))
     assert got.labels == labels
-    assert "-1" in got.warnings
 
 
 def test_parquet_with_a_target_that_is_no_class():
     path = write_parquet(Path("a.parquet"), {"image": [small(0)], "target": [0.5]})
-    with pytest.raises(ofpipe.DataError, match="record 0: .*0.5.*--no-labels"):
+    with pytest.raises(ofpipe.DataError, match="record 0: .*0.5.*`labels=False`"):
         Converted(path)
     assert Converted(path, labels=False).values("target") == [[0.5]]
 
@@ -130,7 +134,7 @@ def test_parquet_with_paths_in_place_of_bytes(cell):
     columns = {"image": pa.array(cells, None if cells[0] == "0.jpg" else kind), "label": LABELS}
     assert Converted(write_parquet(Path("d/a.parquet"), columns)).labels == LABELS
     elsewhere = write_parquet(Path("far/a.parquet"), columns)
-    with pytest.raises(ofpipe.DataError, match=r"record \d.*\.jpg.*--root"):
+    with pytest.raises(ofpipe.DataError, match=r"record \d.*\.jpg.*`root=`"):
         Converted(elsewhere)
     assert Converted(elsewhere, root="d/photos").labels == LABELS
 

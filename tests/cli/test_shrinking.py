@@ -1,4 +1,4 @@
-"""--max-side never parts an image from its masks and boxes in silence."""
+"""--max-side never parts an image from its masks and boxes."""
 
 import io
 import json
@@ -59,22 +59,19 @@ def test_a_box_in_four_columns(sides):
         ("mask_path", "masks/0.png"),
         ("labels_of_pixels", np.zeros((120, 200), np.uint8)),
         ("json", json.dumps({"objects": [{"xmin": 5, "ymin": 5, "xmax": 9, "ymax": 9}]})),
+        ("nose_x", 90),
+        ("cx", 90),
+        ("region", [5, 6, 70, 80]),
+        ("txt", "dog 5 6 70 80"),
+        ("json", '{"faces": [[2, 2, 12, 12]]}'),
         ("xml", b"<object><bndbox><xmin>5</xmin></bndbox></object>"),
     ],
 )
 def test_what_cannot_shrink_is_refused_even_with_skip_bad(key, value):
     rows = [{"image": PHOTO, key: value}]
-    with pytest.raises(ofpipe.DataError, match=f"record 0.*'{key}'.*without --max-side"):
+    with pytest.raises(ofpipe.DataError, match=f"record 0.*'{key}'.*without `max_side=`"):
         Converted(rows, max_side=50, skip_bad=True)
     assert Converted(rows, max_side=200).report.images == 1
-
-
-@pytest.mark.parametrize(
-    "features",
-    [{"nose_x": 90}, {"region": [5, 6, 70, 80]}, {"depth": jpeg(20, 12)}, {"txt": "dog 5 6 70 80"}],
-)
-def test_what_may_be_in_pixels_is_pointed_out(features):
-    assert f"has left {next(iter(features))!r} unchanged" in shrunk(**features).warnings
 
 
 def test_captions_and_sizes_are_left_in_peace():

@@ -58,18 +58,18 @@ def test_other_keys_can_be_named(run, tmp_path, dest):
     (tmp_path / "own").write_bytes(
         with_checksum(struct.pack("<Q", len(data))) + with_checksum(data)
     )
-    run("convert", "own", dest).assert_error("record 0", "['kind', 'photo']", "--image-key")
+    run("convert", "own", dest).assert_error("record 0", "'kind', 'photo'", "--image-key")
     run("convert", "own", dest, "--image-key", "photo", "--label-key", "kind")
     assert labels_in(dest) == {"own-0": 7}
 
 
-def test_a_record_without_a_label_among_others_is_pointed_out(tmp_path, dest):
+def test_a_record_without_a_label_among_others_is_refused(tmp_path, dest):
     example = MESSAGES["ofpipe.tf.Example"]()
     example.features.feature["image"].bytes_list.value.append(jpeg(20, 10))
     data = example.SerializeToString()
     framed = with_checksum(struct.pack("<Q", len(data))) + with_checksum(data)
     (tmp_path / "mixed").write_bytes(CONTENT + framed)
-    with pytest.warns(UserWarning, match="some images have no label"):
+    with pytest.raises(ofpipe.DataError, match="some records have no label"):
         ofpipe.convert(tmp_path / "mixed", dest)
 
 

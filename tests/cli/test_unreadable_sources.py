@@ -63,10 +63,12 @@ def test_a_fault_of_the_machine_is_never_skipped(monkeypatch, tmp_path, source, 
     def break_the_disk(*_):
         monkeypatch.setattr(builtins, "open", failing_open)
 
+    if source.endswith("parquet"):  # it is read before the first report of progress
+        break_the_disk()
     with pytest.raises(ofpipe.MachineError, match=os.strerror(code)) as caught:
         ofpipe.convert(source, "data", skip_bad=True, progress=break_the_disk)
     assert "corrupt" not in str(caught.value)
-    assert "--skip-bad" not in str(caught.value)
+    assert "skip_bad" not in str(caught.value)
 
 
 def test_a_file_that_goes_after_it_was_listed_is_not_skipped():

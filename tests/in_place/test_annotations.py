@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from cli.helpers import Converted, lines, put, small, zip_of
 from PIL import Image
-from support import encode, jpeg
+from support import encode
 
 import ofpipe
 
-pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.filterwarnings("ignore:passed over")]
 BOXES = ofpipe.Boxes("bbox", "xywh", labels="category_id")
 WHOLE = {"size": (16, 24), "train": False, "fit": "squash"}
 
@@ -99,7 +99,7 @@ def test_one_category_an_image_is_a_label():
         (coco(images=[{"id": 1, "file_name": f"{i}.jpg"} for i in "01"]), r"images\[1\]: another"),
         (coco(annotations=[{"image_id": 9, "bbox": [1, 2, 3]}]), r"annotations\[0\]: its bbox"),
         (coco(annotations=[{"image_id": 9, "bbox": [1, 2, 3, 4]}]), "it has no 'category_id'"),
-        (coco(images=[{"id": 1, "file_name": "x.jpg"}], annotations=[]), "--root may say"),
+        (coco(images=[{"id": 1, "file_name": "x.jpg"}], annotations=[]), "`root=` says"),
     ],
     ids=range(6),
 )
@@ -121,13 +121,13 @@ def test_any_value_anywhere_in_the_json_loads_or_is_named(value):
                 assert len([*ofpipe.InPlaceDataset("coco/i.json")]) == 3
 
 
-def test_doubts_about_json_are_said():
-    stray = [{"image_id": 1, "caption": "a"}]
-    with_photos({"coco/i.json": coco(), "coco/stray.json": coco(annotations=stray)})
-    assert "1 annotations are passed over" in Converted("coco/stray.json").warnings
-    put({"coco/train2017/1.jpg": jpeg(16, 24), "coco/train2017/_annotations.coco.json": coco()})
-    assert "1.jpg is 24 x 16, but it is 16 x 24" in Converted("coco/i.json").warnings
-    assert "coco.json are passed over" in Converted("coco/train2017").warnings
+def test_what_is_not_taken_is_counted():
+    with_photos({"coco/stray.json": coco(annotations=[{"image_id": 1, "caption": "a"}])})
+    passed_over = Converted("coco/stray.json").report.passed_over
+    assert passed_over == {"annotations of images that the JSON lacks": 1}
+    put({"coco/train2017/_annotations.coco.json": coco()})
+    passed_over = Converted("coco/train2017").report.passed_over
+    assert passed_over["files of JSON, which `boxes=` takes if it is COCO's"] == 1
 
 
 def mask(number):
@@ -151,22 +151,51 @@ ADE |= pairs("a/images/validation/{}.jpg", "a/annotations/validation/{}.png", [3
 @pytest.mark.parametrize(
     ("files", "source", "key", "count", "warning"),
     [
-        (VOC, "v", "SegmentationClass", 4, "8 files without a match"),
+        (VOC, "v", "SegmentationClass", 4, "8 files that have no image or no mask"),
         (VOC, "v/ImageSets/Segmentation/train.txt", "SegmentationClass", 3, ""),
         (ADE, "a/*/training", "annotations", 3, ""),
-        (ADE, "a", "annotations", 4, "splits training, validation are taken together"),
         (pairs("d/cars/{}.jpg", "d/masks/{}_mask.png"), "d", "masks", 3, ""),
     ],
-    ids=["VOC", "VOC split", "ADE20K split", "ADE20K", "suffix"],
+    ids=["VOC", "VOC split", "ADE20K split", "suffix"],
 )
 def test_masks_beside_the_images(files, source, key, count, warning):
     put(files)
-    assert warning in Converted(source).warnings
+    warnings = Converted(source).warnings
+    assert warning in warnings and bool(warning) == bool(warnings)
     expected = [np.asarray(Image.open(io.BytesIO(mask(i)))) for i in range(count)]
     for dataset in both_ways(source):
         assert [sample["encoded"][0] for sample in dataset] == [*map(small, range(count))]
         ((_, masks),) = ofpipe.ImageLoader(dataset, 9, fields=[ofpipe.Mask(key)], **WHOLE)
         np.testing.assert_array_equal(masks, expected)
+
+
+def test_validation_masks_do_not_join_the_training_set_unasked():
+    put(ADE)
+    with pytest.raises(ofpipe.DataError, match="several splits.*`masks=`"):
+        ofpipe.ImageLoader("a", 2, fields=[ofpipe.Mask("annotations")])
+    assert len(ofpipe.InPlaceDataset("a/images", masks="a/annotations")) == 4
+
+
+@pytest.mark.parametrize("form", ["argument", "column", "archive"])
+@pytest.mark.parametrize(("mode", "ending"), [("L", "png"), ("RGB", "png"), ("L", "gif")])
+def test_masks_that_are_named(form, mode, ending):
+    values = [np.asarray(Image.open(io.BytesIO(mask(i)))) * (i + 1) for i in range(3)]
+    files = {f"photos/{i}_rgb.jpg": small(i) for i in range(3)}
+    for i, each in enumerate(values):
+        files[f"drawn/{i}_m.{ending}"] = encode(Image.fromarray(each).convert(mode), ending)
+    rows = [f"photos/{i}_rgb.jpg,drawn/{i}_m.{ending}" for i in range(3)]
+    put({"a.zip": zip_of(files)} if form == "archive" else files)
+    put({"l.csv": lines("image,mask", *rows)})
+    source = {"argument": "photos", "column": "l.csv", "archive": "a.zip"}[form]
+    for dataset in both_ways(source, masks=None if form == "column" else "drawn"):
+        ((_, masks),) = ofpipe.ImageLoader(dataset, 9, fields=[ofpipe.Mask("mask")], **WHOLE)
+        np.testing.assert_array_equal(masks, values)
+
+
+def test_an_image_without_its_named_mask_is_refused():
+    put(pairs("photos/{}.jpg", "drawn/{}.png") | {"photos/7.jpg": small(7)})
+    with pytest.raises(ofpipe.DataError, match="1 of the 4 images have no mask there, such as 7"):
+        ofpipe.InPlaceDataset("photos", masks="drawn")
 
 
 def test_classes_with_the_same_file_names_are_no_masks():

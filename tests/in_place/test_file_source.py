@@ -7,16 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from ofpipe._sources.files import FileSource
-from ofpipe._sources.paths import Paths
-from ofpipe._sources.pieces import LooseFiles
 from support import mixed_images, pillow_image
 
-from ofpipe import DataError, MachineError
+from ofpipe import DataError, InPlaceDataset, MachineError
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._sources.index_folder import chosen_folder
+from ofpipe._sources.listed import ListedSource
 
 FILES = mixed_images(14)
 BASELINE = 12
@@ -24,7 +22,7 @@ BASELINE = 12
 
 @pytest.fixture
 def paths(tmp_path):
-    found = [tmp_path / "photos" / f"{i % 3}" / f"é {i}.any" for i in range(len(FILES))]
+    found = [tmp_path / "photos" / f"{i % 3}" / f"é {i}.jpg" for i in range(len(FILES))]
     for path, data in zip(found, FILES, strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
@@ -32,7 +30,7 @@ def paths(tmp_path):
 
 
 def open_files(paths, engine):
-    source = FileSource(LooseFiles(Paths.of(paths)), None, len(paths), engine)
+    source = ListedSource(InPlaceDataset(paths, labels=False), engine)
     source.store_index_in(chosen_folder(None))
     return source
 
@@ -84,13 +82,6 @@ def test_errors_name_the_file(paths, tmp_path, backend):
     (tmp_path / "photos").rename(tmp_path / "gone")
     with pytest.raises(MachineError, match="is missing"):
         walked(runtime, source, [5])
-
-
-@pytest.mark.parametrize(
-    "given", [["a/b/1", "a/b/2"], ["a/1", "ab/a/2", "a/1"], ["/x/y/1"], ["1", "\udcff"], []]
-)
-def test_paths_come_back_as_they_were_given(given):
-    assert list(Paths.of(given)) == given
 
 
 def test_relative_paths_outlast_a_change_of_folder(paths, tmp_path, monkeypatch):

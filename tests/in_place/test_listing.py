@@ -3,7 +3,6 @@
 import gzip
 import pickle
 import tarfile
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -33,19 +32,6 @@ def test_a_folder_has_the_order_and_classes_of_image_folder():
     theirs, ours = ImageFolder("p"), ofpipe.ImageDataset("p")
     assert (ours.samples, ours.class_to_idx) == (theirs.samples, theirs.class_to_idx)
     assert names_in(Converted("p", keep_order=True).records) == names_in(ofpipe.InPlaceDataset("p"))
-    by_number = sorted(Converted("p").records, key=lambda record: int(record["data_id"][0]))
-    assert names_in(by_number) == sorted(names_in(by_number))
-
-
-@pytest.mark.parametrize(
-    "paths", [["p/train/a/1.jpg", "p/val/a/2.jpg"], ["p/2/1.jpg", "p/10/2.jpg", "p/loose.jpg"]]
-)
-def test_the_warnings_are_those_of_convert(paths):
-    put(photos_named(paths))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        ofpipe.InPlaceDataset("p")
-    assert " ".join(str(warning.message) for warning in caught) == Converted("p").warnings != ""
 
 
 @pytest.mark.parametrize(
@@ -67,7 +53,7 @@ def test_data_without_labels_or_images_says_so():
     with pytest.raises(ofpipe.DataError, match=r"fields=\(\)"):
         ofpipe.ImageLoader("flat", 2)
     assert len(next(iter(ofpipe.ImageLoader("flat", 2, 8, fields=())))[0]) == 2
-    with pytest.raises(FileNotFoundError, match=r"no images.*a\.heic"):
+    with pytest.raises(ofpipe.DataError, match=r"plugin.*a\.heic"):
         ofpipe.ImageLoader("none", 2)
 
 

@@ -34,7 +34,7 @@ def attach_box_files(manifest: Manifest, path: Path, classes: list[str] | str | 
         cause = f"no .txt or .xml file there has the name of an image, such as {manifest.names[0]}"
         raise DataError(f"{cause}; `boxes=` says where they are", part=str(path))
     manifest.passed_over["files of boxes for other images"] = len(names) - len(used)
-    rows, values, frames, labels = array("q"), array("f"), [], []
+    rows, values, frames, labels = array("q"), array("f"), [], list[Label]()
     for row, position in enumerate(positions):
         frame, objects = ((0, 0), []) if position == NONE else read(paths[position])
         frames.append(frame)

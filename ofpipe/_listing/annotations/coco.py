@@ -45,9 +45,8 @@ def list_coco(paths: Sequence[Path], options: ListingOptions) -> Manifest:
     names = Texts.of(path.removeprefix(root.prefix) for path in rows)
     files = files_below(root, names) if len(roots) == 1 else LooseFiles.of(list(rows))
     kind = f"COCO's JSON for the files in {files.prefix or './'}"
-    return coco.give_to(
-        Manifest(kind, names if len(roots) == 1 else files.names, files, faults=faults)
-    )
+    manifest = Manifest(kind, names if len(roots) == 1 else files.names, files, faults=faults)
+    return coco.give_to(manifest)
 
 
 def attach_coco(manifest: Manifest, path: Path, options: ListingOptions) -> None:
@@ -182,7 +181,7 @@ class _Coco:
             columns = {"bbox": place[:, :4], "category_id": own[:, 1], "area": place[:, 4]}
             named = {"crowd/" * is_crowd + key: values for key, values in columns.items()}
             manifest.fields.append(Ragged(own[:, 0], named))
-        found = [self._classes.get(row, ()) for row in range(len(manifest))]
+        found = [self._classes.get(row, set()) for row in range(len(manifest))]
         if len(numbers):
             manifest.fields.append(Frames("xywh", [image[1:] for image in images]))
         if not len(numbers) and self._options.labels is not False and {*map(len, found)} == {1}:

@@ -3,6 +3,7 @@
 import io
 import os
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from PIL import Image
@@ -49,7 +50,7 @@ def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
 
 
 def attach_masks_beside_list(manifest: Manifest, folder: Path) -> None:
-    """Takes each folder with all masks that is as masks/train/ to images/train/, or without train."""
+    """Takes masks/ beside images/, or masks/train/ beside images/train/, if it has all masks."""
     for images, inner in (folder, ""), (folder.parent, folder.name):
         if names.is_image_folder(images.name) and (not inner or names.split_of(inner)):
             for key in sorted(filter(names.is_mask_folder, names_in(str(images.parent)))):
@@ -59,14 +60,12 @@ def attach_masks_beside_list(manifest: Manifest, folder: Path) -> None:
 
 def pairs_between(manifest: Manifest, top: str, other: str) -> dict[int, int]:
     """Gives the row in the other top folder by each in the first, if most of one pair by name."""
-    images, masks = (
-        {
-            row: name[len(t) + 1 :]
-            for row, name in enumerate(manifest.names)
-            if name.startswith(f"{t}/")
-        }
-        for t in (top, other)
-    )
+
+    def inside(prefix: str) -> dict[int, str]:
+        rows = enumerate(manifest.names)
+        return {row: name.removeprefix(prefix) for row, name in rows if name.startswith(prefix)}
+
+    images, masks = inside(f"{top}/"), inside(f"{other}/")
     with suppress(DoubtError):
         rows, positions = list(masks), paired([*images.values()], [*masks.values()])
         found = {row: rows[i] for row, i in zip(images, positions, strict=True) if i != NONE}
@@ -89,9 +88,8 @@ def look(files: Files, member: int) -> tuple[tuple[int, int], bool]:
 
 def are_drawn(manifest: Manifest, pairs: dict[int, int]) -> bool:
     """Tells whether the second of each pair has the first's size but, unlike that, few values."""
-    some = [
-        [look(manifest.files, manifest.image(r)) for r in p] for p in [*pairs.items()][:_SAMPLED]
-    ]
+    files, firsts = manifest.files, islice(pairs.items(), _SAMPLED)
+    some = [[look(files, manifest.image(row)) for row in pair] for pair in firsts]
     return 2 * sum(mask == (size, True) and not few for (size, few), mask in some) > len(some)
 
 
@@ -104,9 +102,8 @@ def attach_mask_folders(manifest: Manifest) -> bool:
     main = rest.pop()
     found = [pairs_between(manifest, main, top) for top in masks]
     # The classes face and mask may each have a 1.jpg.
-    if not all(
-        pairs and (names.is_image_folder(main) or are_drawn(manifest, pairs)) for pairs in found
-    ):
+    is_plain = names.is_image_folder(main)
+    if not all(pairs and (is_plain or are_drawn(manifest, pairs)) for pairs in found):
         return False
     kept = sorted({row for pairs in found for row in pairs})
     used = {*kept, *(row for pairs in found for row in pairs.values())}
@@ -115,5 +112,5 @@ def attach_mask_folders(manifest: Manifest) -> bool:
     manifest.keep(kept)
     for top, each in zip(masks, members, strict=True):
         manifest.attach(top, manifest.files, each)
-    manifest.pass_over(unused, "without an image or a mask of their name")
+    manifest.pass_over(unused, "files that have no image or no mask of their name")
     return True

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -74,7 +75,8 @@ class Archives(Files):
         if links:
             found = _following(links, names, path)
             names, table = [name for name, _ in found], table[[member for _, member in found]]
-        if damage or len(names) > (is_outer := table[:, ARCHIVE] == outermost).sum():
+        is_outer = table[:, ARCHIVE] == outermost
+        if damage or not is_outer.all():
             kept = _outer_or_inner(names, np.flatnonzero(is_outer).tolist(), damage)
             names, table = [names[member] for member in kept], table[kept]
         return packed(names), table
@@ -118,9 +120,8 @@ class Archives(Files):
             return [labels, places, *map(archives.names.__getitem__, members)]
 
         try:
-            return described(Archives([self.paths[file]], self._options), 0) == described(
-                self, file
-            )
+            fresh = Archives([self.paths[file]], self._options)
+            return described(fresh, 0) == described(self, file)
         except DataError as error:
             if isinstance(error, MachineError):
                 raise
@@ -153,7 +154,8 @@ class Archives(Files):
                 raise MachineError("it has changed since it was listed", part=str(path))
             entries = enumerate(walk(path, file, self._options.scratch))
             for step, with_links in groupby(positions, steps.item):
-                read = cache(partial(_content, *next(found for i, found in entries if i == step)))
+                archive, entry = next(found for i, found in entries if i == step)
+                read = cache(partial(_content, archive, cast(Entry, entry)))
                 yield from ((position, read) for position in with_links)
 
     def error(self, member: int, cause: str) -> DataError:

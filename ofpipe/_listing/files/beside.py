@@ -22,9 +22,7 @@ from ofpipe._listing.names import Runs, composed, folder_of, top_of
 from ofpipe._listing.options import BY_FOLDER, ListingOptions
 
 
-def _note(
-    files: Files, member: int, asked: str | None = None, any_text: bool = False
-) -> Note | None:
+def _note(files: Files, member: int, asked: str | None, any_text: bool = False) -> Note | None:
     if isinstance(files, Archives):  # it was read when it was listed
         return files.note(member)
 
@@ -37,10 +35,8 @@ def _note(
 def has_yolo_text(manifest: Manifest) -> bool:
     if isinstance(manifest.files, Archives):
         return YOLO in manifest.files.notes
-    texts = islice(
-        (m for name, m in manifest.others.items() if name.endswith(".txt")), SAMPLED_TEXTS
-    )
-    return any(_note(manifest.files, member, any_text=True) == YOLO for member in texts)
+    texts = (member for name, member in manifest.others.items() if name.endswith(".txt"))
+    return YOLO in (_note(manifest.files, m, None, True) for m in islice(texts, SAMPLED_TEXTS))
 
 
 def attach_side_files(manifest: Manifest, endings: Sequence[str]) -> None:
@@ -52,9 +48,8 @@ def attach_side_files(manifest: Manifest, endings: Sequence[str]) -> None:
             sides.setdefault(stem, {})[ending.lower()] = name
     numbers, triples, others = dict[str, int](), array("q"), dict(manifest.others)
     for row, image in enumerate(manifest.names if sides else ()):
-        for ending, name in (
-            sides.get(image, {}) | sides.get(image.rpartition(".")[0], {})
-        ).items():
+        found = sides.get(image, {}) | sides.get(image.rpartition(".")[0], {})
+        for ending, name in found.items():
             triples.extend((row, numbers.setdefault(ending, len(numbers)), others[name]))
             manifest.others.pop(name, None)
     if triples:

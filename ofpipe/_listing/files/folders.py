@@ -74,7 +74,7 @@ def _walk(
         if (identity := (status.st_dev, status.st_ino)) in ancestors:
             passed_over["loops of links"] += 1
             continue
-        files, inner = [], []
+        files, inner = list[str](), list[str]()
         with os.scandir(root / folder) as entries:
             for entry in entries:
                 if (name := entry.name)[0] in "._" and is_hidden(name):

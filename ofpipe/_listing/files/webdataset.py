@@ -59,9 +59,8 @@ def _keys(files: list[str], image_key: str | None) -> set[str]:
     is. That of cat.1.jpg or john.doe.jpg belongs to the name.
     """
     if image_key:
-        return {
-            f[: -len(image_key) - 1] for f in files if f.lower().endswith(f".{image_key.lower()}")
-        }
+        ending = f".{image_key.lower()}"
+        return {name[: -len(ending)] for name in files if name.lower().endswith(ending)}
     stems = {name.rpartition(".")[0] for name in files if names.is_image_name(name)}
     middles = {s: middle for s in stems if (middle := s.rpartition("/")[2].partition(".")[2])}
     starts = {stem.removesuffix(f".{middles.get(stem)}") for stem in stems} if middles else stems

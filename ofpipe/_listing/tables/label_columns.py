@@ -49,14 +49,11 @@ def labels_in_columns(
         first, second, *more = found
         is_pair = are_numbers(first) and not are_numbers(second) and second.fixes(first)
         if more or table.header_line or not (is_pair and first.fixes(second)):
-            remedy = (
-                "give `label_key=` its heading or number from 1, or take none with `labels=False`"
-            )
+            remedy = "give `label_key=` its heading or number from 1, or `labels=False` for none"
             raise table.unclear(f"it is unclear which column holds the label: {remedy}")
     may_mix = options.classes is not None
-    if not (
-        labels := keys.first_of(keys.parsed(r, error, r.keys[0] in names, may_mix) for r in found)
-    ):
+    labels = keys.first_of(keys.parsed(raw, error, raw.keys[0] in names, may_mix) for raw in found)
+    if not labels:
         return None
     labels.is_only_column = is_only
     words = [raw for raw in found[1:] if not are_numbers(raw) and raw.fixes(labels)]

@@ -85,7 +85,8 @@ def _in_order(path: Path, images: Sequence[str], options: ListingOptions) -> Lab
     if len(texts) != len(images):
         cause = f"it has {len(texts):,} labels, one a line, but there are {len(images):,} images"
         raise DataError(cause, part=str(path))
-    orders = {SORTED: list(images), NUMBERS: [in_numeric_order(name.lower()) for name in images]}
+    orders: dict[str, list[Any]] = {SORTED: list(images)}
+    orders[NUMBERS] = [in_numeric_order(name.lower()) for name in images]
     places = {
         way: np.argsort(sorted(range(len(keys)), key=keys.__getitem__)).tolist()
         for way, keys in orders.items()
@@ -111,8 +112,7 @@ def _hold_names(texts: list[str]) -> bool:
     cells = [re.split(r"[\s,;|]+", text, maxsplit=1) for text in sampled(texts)]
     if any(is_image_name(word) or word[:1] == "{" for each in cells for word in each):
         return True
-    are_pairs = all(len(each) > 1 for each in cells) and len({each[-1] for each in cells}) < len(
-        cells
-    )
+    do_repeat = len({each[-1] for each in cells}) < len(cells)
+    are_pairs = do_repeat and all(len(each) > 1 for each in cells)
     are_paths = all("/" in text for text in texts)
     return len({each[0] for each in cells}) == len(cells) > 1 and (are_pairs or are_paths)

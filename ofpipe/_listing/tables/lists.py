@@ -1,7 +1,7 @@
 """A list of image files as a source."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from ofpipe._listing.tables.label_columns import is_caption, labels_in_columns
 from ofpipe._listing.tables.lines import line_error
 from ofpipe._listing.tables.roots import Root, choose_root
 from ofpipe._listing.tables.table import Table, is_mask_column
-from ofpipe._listing.tables.text_table import TextTable
+from ofpipe._listing.tables.text_table import PathTest, TextTable
 from ofpipe._listing.texts import Texts
 
 JSON_SUFFIXES = (".jsonl", ".ndjson")
@@ -26,9 +26,7 @@ LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", *JSON_SUFFIXES)
 METADATA_FILES = ("metadata.csv", "metadata.jsonl")  # Hugging Face's lists in a folder of images
 
 
-def read_table(
-    path: Path, options: ListingOptions, are_images: Callable[[list[str]], bool]
-) -> Table:
+def read_table(path: Path, options: ListingOptions, are_images: PathTest) -> Table:
     if path.suffix.lower() in JSON_SUFFIXES:
         return JsonTable(path)
     return TextTable(path, [*filter(None, (options.image_key, options.label_key))], are_images)
@@ -75,9 +73,7 @@ def list_table(path: Path, options: ListingOptions) -> Manifest:
         _refuse_other_ids(table, column, others, root)
     for title in (title for title in files if title != column):
         found, faults = find_files(root, cells := table.cells(title))
-        manifest.faults |= {
-            row: f"{cells[row]}: {why}" for row, why in faults.items() if cells[row]
-        }
+        manifest.faults |= {i: f"{cells[i]}: {why}" for i, why in faults.items() if cells[i]}
         members = (NONE if row in faults else row for row in range(len(cells)))
         manifest.attach(key := title.removesuffix("_file_name"), files_below(root, found), members)
         manifest.fields.append(partial(_no_value, feature_key(key)))
@@ -98,15 +94,13 @@ def _no_value(key: str, row: int) -> dict[str, Any]:
 
 def _refuse_other_ids(table: Table, column: str, others: list[str], root: Root) -> None:
     """Stops where the images' names are numbers, and two columns of ids name them all."""
-    for title in (
-        t for t in others if re.search("id$|name|file", heading(t)) and not label_keys([t])
-    ):
+    ids = (title for title in others if re.search("id$|name|file", heading(title)))
+    for title in (title for title in ids if not label_keys([title])):
         cells = list(table.cells(title))
         is_other = len({*cells}) == len(cells) and cells != list(table.cells(column))
         if is_other and "image" not in heading(column) and all(map(root.find, cells)):
-            raise table.unclear(
-                f"{column!r:.80} and {title!r:.80} name images: choose with `image_key=`"
-            )
+            cause = f"{column!r:.80} and {title!r:.80} both name images"
+            raise table.unclear(f"{cause}: choose with `image_key=`")
 
 
 def _label(manifest: Manifest, table: Table, others: list[str], options: ListingOptions) -> None:
@@ -117,9 +111,8 @@ def _label(manifest: Manifest, table: Table, others: list[str], options: Listing
     if not by_folder:
         has_captions = any(is_caption(table, title) for title in others)
         any_column = not has_captions and table.path.name not in METADATA_FILES
-        manifest.labels = labels_in_columns(
-            table, others, range(len(manifest)), options, any_column
-        )
+        rows = range(len(manifest))
+        manifest.labels = labels_in_columns(table, others, rows, options, any_column)
         is_plain = not (manifest.labels or has_captions or label_keys(others))
         by_folder = is_plain and len({folder for folder, _ in manifest.folders}) > 1
     if by_folder:

@@ -3,10 +3,10 @@
 import os
 import posixpath
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from unicodedata import normalize
 
 from ofpipe._base.errors import DoubtError, listed, printable
 from ofpipe._listing import names
@@ -54,9 +54,7 @@ class Root:
         if not self.kept and not self._is_confined and cell != forms[0]:
             forms += slashed, cell
         if not cell.isascii():  # macOS spells an accented letter as two characters
-            forms += [
-                unicodedata.normalize(kind, form) for form in forms for kind in ("NFC", "NFD")
-            ]
+            forms += [normalize(kind, form) for form in forms for kind in ("NFC", "NFD")]
         return (form for form in forms if not (self._is_confined and ".." in form.split("/")))
 
     def _extension(self, name: str) -> str | None:
@@ -139,11 +137,12 @@ def _folders_in(parents: Sequence[Path]) -> list[Path]:
     found: list[Path] = []
     for parent in parents:
         with suppress(PermissionError), os.scandir(parent) as entries:
-            inside = [
-                Path(e) for e in entries if (os.path.isdir(e) if e.is_symlink() else e.is_dir())
-            ]
+            inside = [Path(entry) for entry in entries if _is_folder(entry)]
             found += inside if len(inside) <= _MOST_FOLDERS else []
     found = [f for f in found if not (names.is_hidden(f.name) or names.is_mask_folder(f.name))]
-    return sorted(
-        f for f in found if len(found) <= _MOST_FOLDERS and os.access(f, os.R_OK | os.X_OK)
-    )
+    readable = (folder for folder in found if os.access(folder, os.R_OK | os.X_OK))
+    return sorted(readable) if len(found) <= _MOST_FOLDERS else []
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # a link may be a loop

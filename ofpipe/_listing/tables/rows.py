@@ -82,11 +82,8 @@ def spaced_rows(path: Path, start: Sequence[str], before: int) -> Iterator[Row]:
     counts = {len(words) for words in rests}
     after, titles = 1, list[str]()
     are_numbers = all(_NUMBER.fullmatch(word) for words in rests for word in words[1:])
-    if (
-        len(counts) == 1
-        and are_numbers
-        and (max(counts) > 4 or _NUMBER.fullmatch(" ".join(rests[0][:1])))
-    ):
+    starts_with_number = _NUMBER.fullmatch(" ".join(rests[0][:1])) if rests else None
+    if len(counts) == 1 and are_numbers and (max(counts) > 4 or starts_with_number):
         after = max(counts)
     elif all(len(words) > 1 and words[0].isdecimal() and words[1][0].isalpha() for words in rests):
         after = 2  # a number and its name
@@ -95,9 +92,8 @@ def spaced_rows(path: Path, start: Sequence[str], before: int) -> Iterator[Row]:
         words = line.lstrip("# ").split()
         if _PROSE.match(line) or any(map(is_image_name, words)):
             continue
-        if KNOWN_HEADINGS.intersection(map(heading, words)) and 0 <= len(words) - before - 1 <= min(
-            counts
-        ):
+        is_known = KNOWN_HEADINGS.intersection(map(heading, words))
+        if is_known and 0 <= len(words) - before - 1 <= min(counts):
             header, titles, after = line, words, max(len(words) - before - 1, 1)
         elif len(words) == after > 1 and not any(map(_NUMBER.fullmatch, words)):
             header, titles = line, ["path", *words]  # the paths have no heading

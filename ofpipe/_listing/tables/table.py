@@ -42,9 +42,8 @@ class Table(ABC):
 
     def file_columns(self) -> list[str]:
         """Gives those whose cells mostly end in an image's extension."""
-        return [
-            t for t, cells in self.some.items() if 2 * sum(map(is_path, cells)) >= len(cells) > 0
-        ]
+        counts = {title: 2 * sum(map(is_path, cells)) for title, cells in self.some.items()}
+        return [title for title, cells in self.some.items() if counts[title] >= len(cells) > 0]
 
     def path_column(self, key: str | None) -> str:
         """Chooses by the cells' form and by the headings, and never by what lies on the disk."""

@@ -18,28 +18,21 @@ from ofpipe._listing.tables.lines import line_error, read_lines
 from ofpipe._listing.tables.table import Table, is_path, sampled
 from ofpipe._listing.texts import Texts, packed
 
+PathTest = Callable[[list[str]], bool]  # tells whether these name images that exist
+
 _FIRST_ROWS, _ROWS_AT_ONCE, _MOST_BEFORE_PATH = 500, 4096, 4
 _PATH_LIKE = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{1,4}")
 
 
 class TextTable(Table):
-    """`keys` are headings that the user has named. `are_images` tells whether some paths exist."""
+    """`keys` are headings that the user has named."""
 
-    def __init__(
-        self, path: Path, keys: list[str], are_images: Callable[[list[str]], bool]
-    ) -> None:
+    def __init__(self, path: Path, keys: list[str], are_images: PathTest) -> None:
         super().__init__(path)
         lines = list(islice(filter(None, read_lines(path)), _FIRST_ROWS))
         some = sampled([line for line in lines if not line.startswith("#")] or lines)
         if (delimiter := cutting.delimiter_of(some)) is None:
-            # Only the files can tell an id before a path from a path that holds a space.
-            cuts = (
-                [cutting.spaced(line, n)[n:] for line in some] for n in range(_MOST_BEFORE_PATH)
-            )
-            fits = (
-                are_images([cells[0] for cells in cut[len(cut) // 2 :] if cells]) for cut in cuts
-            )
-            rows = cutting.spaced_rows(path, lines, next((n for n, f in enumerate(fits) if f), 0))
+            rows = cutting.spaced_rows(path, lines, _words_before_path(some, are_images))
         else:
             is_ours = path.name == spreadsheets.LABELS_FILE
             clean = spreadsheets.original_text if is_ours else str.strip
@@ -87,6 +80,15 @@ class TextTable(Table):
         return partial(_features, kept)
 
 
+def _words_before_path(lines: list[str], are_images: PathTest) -> int:
+    """Asks the files, since only they can tell an id before a path from a path with a space."""
+    for count in range(_MOST_BEFORE_PATH):
+        rows = (cutting.spaced(line, count)[count:] for line in lines[len(lines) // 2 :])
+        if are_images([cells[0] for cells in rows if cells]):
+            return count
+    return 0
+
+
 def _features(columns: dict[str, tuple[Texts, Kind]], row: int) -> dict[str, Any]:
     return {key: value_of(cells[row], kind) for key, (cells, kind) in columns.items()}
 
@@ -115,8 +117,7 @@ def _find_header(rows: list[list[str]], known: set[str], path: Path) -> tuple[in
     # A row whose path is mistyped must not pass for a title.
     values = {cell for cells in rows[first:] for cell in cells if cell}
     for i in (i for i in range(first) if len(rows[i]) == width and not _is_comment(rows[i])):
-        if any(
-            c in values or whole_number(c) is not None or _PATH_LIKE.fullmatch(c) for c in rows[i]
-        ):
+        has_number = any(whole_number(cell) is not None for cell in rows[i])
+        if has_number or values.intersection(rows[i]) or any(map(_PATH_LIKE.fullmatch, rows[i])):
             return None, i
     return first - 1 if first and len(rows[first - 1]) >= max(2, width) else None, first

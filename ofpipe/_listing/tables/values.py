@@ -50,7 +50,5 @@ def has_floats(value: Any) -> bool:
 def as_floats(value: Any) -> Any:
     if value is None:
         return float("nan")
-    is_text = isinstance(value, _TEXT) or (
-        isinstance(value, list) and value and isinstance(value[0], _TEXT)
-    )
+    is_text = isinstance(value[0] if isinstance(value, list) and value else value, _TEXT)
     return value if is_text or has_floats(value) else np.asarray(value, np.float64)

@@ -1,0 +1,167 @@
+"""Boxes from YOLO's text, Pascal VOC's XML and COCO's JSON lie on their objects."""
+
+import json
+import os
+import resource
+
+import pytest
+import torch
+from cli.helpers import Converted, lines, put, tar_of
+from in_place.test_annotations import both_ways
+from PIL import Image, ImageOps
+from support import encode, jpeg, texture
+
+import ofpipe
+
+pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.filterwarnings("error::UserWarning")]
+BOXES = ofpipe.Boxes("bbox", labels="category_id")
+PHOTOS = {f"images/{i}.jpg": jpeg(96, 72, i) for i in range(3)}
+CORNERS = [24, 18, 72, 54]
+
+
+def voc(name, size=(96, 72)):
+    sides = zip(["xmin", "ymin", "xmax", "ymax"], [25, 19, 72, 54], strict=True)
+    box = "".join(f"<{side}>{value}</{side}>" for side, value in sides)
+    return (
+        f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>"
+        f"<object><name>{name}</name><bndbox>{box}</bndbox></object></annotation>"
+    ).encode()
+
+
+def coco(sizes, note, name="{}.jpg"):
+    images = [
+        {"id": i, "file_name": name.format(i), "width": width, "height": height}
+        for i, (width, height) in enumerate(sizes)
+    ]
+    notes = [{"image_id": i, "category_id": 1, **note} for i in range(len(sizes))]
+    return json.dumps({"images": images, "annotations": notes}).encode()
+
+
+def loaded(data, size=(72, 96), **options):
+    settings = {"train": False, "fit": "squash", "dtype": torch.uint8, "fields": [BOXES]}
+    return next(iter(ofpipe.ImageLoader(data, 999, size, **settings | options)))
+
+
+def corners(data):
+    return [target["boxes"].round().tolist() for target in loaded(data)[1]]
+
+
+@pytest.mark.parametrize("source", ["images", "images.tar"])
+@pytest.mark.parametrize(
+    ("ending", "content"), [("txt", b"1 0.5 0.5 0.5 0.5\r\n"), ("xml", voc("dog"))]
+)
+def test_a_file_of_boxes_for_each_image_that_has_objects(source, ending, content):
+    put(PHOTOS | {"images.tar": tar_of(PHOTOS)} | {f"notes/{i}.{ending}": content for i in (0, 2)})
+    for dataset in both_ways(source, boxes="notes", classes=["cat", "dog"]):
+        assert corners(dataset) == [[CORNERS], [], [CORNERS]]
+        assert [target["labels"].tolist() for target in loaded(dataset)[1]] == [[1], [], [1]]
+        assert dataset.classes == ["cat", "dog"]
+
+
+def test_each_split_of_voc_numbers_the_classes_of_all_files():
+    put(PHOTOS | {f"xml/{i}.xml": voc(name) for i, name in enumerate(["cow", "ant", "bee"])})
+    put({"val.txt": lines("images/0.jpg")})
+    dataset = ofpipe.InPlaceDataset("val.txt", boxes="xml")
+    assert (dataset.classes, dataset[0]["category_id"].tolist()) == (["ant", "bee", "cow"], [2])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("0.txt", b"1 0.5 0.5 0.5 0.5\n1 20 30 40 50\n", "0.txt, line 2: .*fractions"),
+        ("0.txt", b"1 0.1 0.1 0.2 0.1 0.2 0.2\n", "0.txt, line 1"),
+        ("0.xml", voc("dog")[:-5], "0.xml: it is not in Pascal VOC's format"),
+        ("0.xml", voc(""), "lacks its <name>"),
+        ("other.txt", b"", "no .txt or .xml file there has the name of an image"),
+    ],
+)
+def test_a_faulty_file_of_boxes_is_named(name, content, message):
+    put(PHOTOS | {f"notes/{name}": content})
+    with pytest.raises(ofpipe.DataError, match=message):
+        ofpipe.InPlaceDataset("images", boxes="notes")
+
+
+def test_boxes_that_are_not_taken_are_counted_with_their_argument(run, here):
+    put(PHOTOS | {f"images/{i}.xml": voc("dog") for i in range(2)})
+    assert "2 files of VOC's XML, which --boxes takes" in run("convert", "images", "a").out
+    assert "--boxes" not in run("convert", "images", "b", "--boxes", "images").out
+    assert sorted(map(len, corners("b"))) == [0, 1, 1]
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("form", ["coco", "yolo"])
+def test_boxes_on_the_upright_photo_follow_its_exif(form, orientation):
+    stored = texture(96, 72).point(lambda level: level // 4)
+    stored.paste("white", (10, 8, 40, 30))
+    stored.getexif()[0x112] = orientation
+    upright = ImageOps.exif_transpose(stored)
+    if form == "coco" and upright.size == stored.size:
+        upright = stored  # nothing says that it was turned
+    left, top, right, bottom = upright.convert("L").point(lambda v: v // 255).getbbox()
+    (across, down), (width, height) = upright.size, (right - left, bottom - top)
+    line = 0, (left + right) / 2 / across, (top + bottom) / 2 / down, width / across, height / down
+    put({"images/0.png": encode(stored, "PNG", exif=stored.getexif())})
+    put({"yolo/0.txt": " ".join(map(str, line)).encode()})
+    put({"coco.json": coco([upright.size], {"bbox": [left, top, width, height]}, "{}.png")})
+    for dataset in both_ways("images", boxes={"coco": "coco.json", "yolo": "yolo"}[form]):
+        for turns in False, True:
+            size = (96, 72) if turns and orientation > 4 else (72, 96)
+            images, (target,) = loaded(dataset, size, apply_exif_orientation=turns)
+            shown = Image.fromarray((images[0] == 255).all(0).numpy())
+            assert target["boxes"][0].round().tolist() == list(shown.getbbox())
+
+
+def test_boxes_follow_a_photo_that_was_shrunk_since():
+    put(PHOTOS | {"i.json": coco([(96, 72), (192, 144), (96, 72)], {"bbox": [20, 20, 40, 40]})})
+    for dataset in both_ways("i.json"):
+        assert corners(dataset)[:2] == [[[20, 20, 60, 60]], [[10, 10, 30, 30]]]
+
+
+@pytest.mark.parametrize("size", [(72, 96), (100, 72), (48, 36)])
+def test_a_size_that_nothing_explains_is_refused_for_every_image(size):
+    put({f"{i}.jpg": PHOTOS["images/0.jpg"] for i in range(200)})
+    put({"i.json": coco([(96, 72)] * 199 + [size], {"bbox": [1, 2, 3, 4]})})
+    message = rf"199.jpg: .*{size[0]} x {size[1]} pixels, but its size is 96 x 72"
+    for opened in loaded, Converted:
+        with pytest.raises(ofpipe.DataError, match=message):
+            opened("i.json")
+    assert Converted("i.json", skip_bad=True).report.images == 199
+
+
+def test_an_outline_without_a_box_gives_its_box():
+    put(PHOTOS | {"i.json": coco([(96, 72)], {"segmentation": [[5, 9, 25, 5], [7, 30, 8, 8]]})})
+    assert corners("i.json") == [[[5, 5, 25, 30]]]
+
+
+def test_two_exports_that_name_their_images_alike_keep_their_own_boxes():
+    for name, box in ("a", [5, 5, 20, 20]), ("b", [60, 40, 20, 20]):
+        put(
+            {
+                f"{name}/images/0.jpg": jpeg(96, 72),
+                f"{name}/i.json": coco([(96, 72)], {"bbox": box}),
+            }
+        )
+    assert corners(["a/i.json", "b/i.json"]) == [[[5, 5, 25, 25]], [[60, 40, 80, 60]]]
+
+
+@pytest.mark.parametrize("root", [None, "images"])
+@pytest.mark.parametrize("name", ["..\\..\\tool\\upload\\4\\{}.jpg", "/elsewhere/photos/{}.jpg"])
+def test_paths_of_the_labelling_machine_are_matched_by_their_ends(name, root):
+    put(PHOTOS | {"i.json": coco([(96, 72)] * 3, {"bbox": [5, 5, 9, 9]}, name)})
+    dataset = ofpipe.InPlaceDataset("i.json", root=root)
+    assert [sample["encoded"][0] for sample in dataset] == list(PHOTOS.values())
+
+
+def test_json_past_the_limit_or_the_memory_is_named():
+    put({"i.json": b'{"images": ['})
+    os.truncate("i.json", ofpipe.limits.max_json_bytes + 1)
+    with pytest.raises(ofpipe.DataError, match="i.json: .*max_json_bytes"):
+        ofpipe.InPlaceDataset("i.json")
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    os.truncate("i.json", ofpipe.limits.max_json_bytes)
+    resource.setrlimit(resource.RLIMIT_AS, (ofpipe.limits.max_json_bytes, limits[1]))
+    try:
+        with pytest.raises(ofpipe.MachineError, match="i.json: there is not enough memory"):
+            ofpipe.InPlaceDataset("i.json")
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
