@@ -84,7 +84,7 @@ def convert(
     world_size: int = 1,
     progress: Progress | None = None,
 ) -> ConversionReport:
-    """Writes images as OFRecord parts with an index. docs/cli.md describes every argument.
+    """Writes images as OFRecord parts with an index. docs/cli.md describes the arguments.
 
     `dest` opens only once it is whole. After a failure, the same call goes on from the finished
     parts. `progress` gets the images done and their total.

@@ -60,6 +60,15 @@ def check_shards(paths: Sequence[Path], folder: Path | None = None) -> None:
                 raise DoubtError(f"the shard is missing: {remedy}", part=str(missing))
 
 
+def check_names(manifest: Manifest) -> None:
+    """Looks for two images of one name, which several archives may hold."""
+    rows: dict[str, int] = {}
+    for row, name in enumerate(manifest.names):
+        if (first := rows.setdefault(name, row)) != row:
+            both = f"both this archive and {manifest.error(first, '').part} hold that name"
+            raise manifest.error(row, f"{both}: give one, or choose an inner one with `root=`")
+
+
 def check_samples(manifest: Manifest, options: ListingOptions, has_masks: bool) -> None:
     """Looks at the images of a folder or archive. These doubts stop even a run without labels."""
     for doubt in _about_samples(manifest, options, has_masks):

@@ -35,6 +35,8 @@ def list_archives(paths: Sequence[Path], options: ListingOptions) -> Manifest:
         manifest = unpacked.list_unpacked(archives, members, key == BY_FOLDER)
         # An archive's only folder is its wrapper, unless the classes say otherwise.
         complete(manifest, options, has_classes=len(manifest.folders) > 1 or bool(options.classes))
+    if options.labels or options.masks or options.boxes:  # these go by the images' names
+        doubts.check_names(manifest)
     outside = len(archives.names) - len(members)
     manifest.passed_over.update({"hidden": archives.hidden, "outside the root": outside})
     if root and manifest.labels and manifest.labels.are_folders and not options.classes:

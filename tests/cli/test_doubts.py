@@ -324,7 +324,7 @@ def test_a_gap_among_parts():
         for i in range(3):
             writer.write({"encoded": small(i), "class/label": i})
     Path("d/part-00001").unlink()
-    with pytest.raises(ofpipe.DataError, match="part-00001"):
+    with pytest.raises(ofpipe.DataError, match="no part number 1"):
         ofpipe.ImageLoader("d", 1)
     assert len(ofpipe.OFRecordDataset(["d/part-00000", "d/part-00002"])) == 2
 

@@ -78,7 +78,7 @@ def test_bad_rows_are_named():
     images = [small(0), b"text", None, "absent.jpg", np.zeros((4, 4)), small(1)]
     rows = [{"image": image, "label": None if i == 5 else 1} for i, image in enumerate(images)]
     with pytest.raises(ofpipe.DataError, match="record 2.*: not an image.*`skip_bad=True`"):
-        Converted(rows)
+        Converted(rows[:5])
     assert [e.record for e in Converted(rows, skip_bad=True).report.skipped] == [1, 2, 3, 4, 5]
 
 

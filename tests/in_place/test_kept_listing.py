@@ -59,7 +59,7 @@ def test_a_damaged_listing_is_made_again(opened, cache_folder):
     assert opened() == ([1, 2, 3], False)
 
 
-def test_it_can_be_turned_off_and_cleared(opened, cache_folder, run):
+def test_it_can_be_turned_off_and_cleared(run, opened, cache_folder):
     assert opened(index_dir=False)[1] and not cache_folder.exists()
     opened()
     assert run("cache", "--clear").status == 0
