@@ -155,8 +155,9 @@ def test_doubtful_folders_are_reported(tmp_path):
         OFRecordDataset(ONEFLOW / "coords")
     write_ids(tmp_path / "part-0", 0)
     write_ids(tmp_path / "part-2", 2)
-    with pytest.warns(UserWarning, match="no part number 1"):
-        assert ids(tmp_path) == [0, 2]
+    with pytest.raises(DataError, match="no part number 1"):
+        OFRecordDataset(tmp_path)
+    assert ids([tmp_path / "part-0", tmp_path / "part-2"]) == [0, 2]
     write_ids(tmp_path / "part-02", 2)
     with pytest.raises(DataError, match="part-02, part-2"):
         OFRecordDataset(tmp_path)
