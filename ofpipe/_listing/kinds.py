@@ -162,6 +162,7 @@ def _in_folders(paths: Sequence[Path], options: ListingOptions) -> Source:
 def _metadata(root: Path, folder: Manifest) -> Path | None:
     """Gives Hugging Face's list at the top of a folder."""
     for name in filter(folder.others.__contains__, METADATA_FILES):
-        if (root / name).is_file() and "file_name" in "".join(islice(read_lines(root / name), 10)):
+        start = "".join(islice(read_lines(root / name), 10)) if (root / name).is_file() else None
+        if start is not None and ("file_name" in start or not start):  # a failed export is empty
             return root / name
     return root / "metadata.parquet" if "metadata.parquet" in folder.others else None

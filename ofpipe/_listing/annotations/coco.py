@@ -40,7 +40,7 @@ def list_coco(paths: Sequence[Path], options: ListingOptions) -> Manifest:
         root = roots.setdefault((os.path.realpath(root.folder), root.kept), root)
         names, missing = find_files(root, cells)
         own = [rows.setdefault(root.path(name), len(rows)) for name in names]
-        faults |= {own[i]: fault for i, fault in missing.items()}
+        faults |= {own[i]: f"{fault}, though {path} names it" for i, fault in missing.items()}
         coco.add(own)
     names = Texts.of(path.removeprefix(root.prefix) for path in rows)
     files = files_below(root, names) if len(roots) == 1 else LooseFiles.of(list(rows))
@@ -199,9 +199,9 @@ def _image_id(ids: list[Any], row: int) -> dict[str, Any]:
 
 def _file_name(image: dict[str, Any]) -> str:
     # LVIS has only URLs, which end in COCO's folder and name.
-    name = image.get("file_name") or "/".join(image["coco_url"].split("/")[-2:])
-    if not isinstance(name, str):
-        raise ValueError(f"its file_name must be text, not {name!r:.80}")
+    name = image.get("file_name") or "/".join(image.get("coco_url", "").split("/")[-2:])
+    if not (name and isinstance(name, str)):
+        raise ValueError(f"its file_name must be a path, not {name!r:.80}")
     return name.encode(errors="backslashreplace").decode()
 
 
