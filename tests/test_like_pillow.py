@@ -13,7 +13,7 @@ from ofpipe._base.encoded import EncodedImage
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
-from ofpipe._plan.programs import ARGUMENTS, MOST_BLUR, Kind
+from ofpipe._plan.programs import ARGUMENTS, MOST_BLUR, Kind, set_rounding
 from ofpipe._sources.image_list import list_of
 
 
@@ -149,6 +149,6 @@ def test_any_operation(kernels, kind):
         operations = np.array([[kind, *arguments, *[0] * (ARGUMENTS - len(arguments))]], np.float64)
         planes = pixels.transpose(2, 0, 1).copy()
         actual = np.empty_like(planes)
-        engine.apply(planes, operations, actual)
+        engine.apply(planes, set_rounding(operations), actual)
         expected = apply_operations(pixels, operations)
         assert np.array_equal(actual.transpose(1, 2, 0), expected), (pixels.shape, arguments)

@@ -13,7 +13,7 @@ from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.memory import BufferPool
 from ofpipe._plan.crops import window_crops
-from ofpipe._plan.programs import ARGUMENTS, Kind, Programs
+from ofpipe._plan.programs import ARGUMENTS, Kind, Programs, set_rounding
 from ofpipe._sources.samples import DONE, Samples
 
 _SIZE = 40, 56
@@ -48,6 +48,6 @@ def _decoded(backend: Backend, resources: Resources, output: Output) -> torch.Te
     output.place(rows, window_crops(windows.astype(np.int32), _SIZE))
     operations = np.array([[*each, *[0] * (1 + ARGUMENTS - len(each))] for each in _OPERATIONS])
     bounds = np.stack([rows, rows + 1, rows + 1], axis=1).clip(max=len(operations))
-    output.programs = Programs(operations, bounds)
+    output.programs = Programs(set_rounding(operations), bounds)
     backend.decode(samples, [output])
     return output.dense().cpu() if samples.all_are(DONE) else None

@@ -4,18 +4,20 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import PIL
 from numpy.typing import NDArray
 from PIL import Image
 
 from ofpipe._backends.formats import INTERPOLATIONS, Resampling
 from ofpipe._backends.output import Pixels
+from ofpipe._base.pillow_version import PILLOW_VERSION
 
 Taps = list[tuple[int, NDArray[np.int32]]]  # by output: its first sample, and its weights
 
 # When this Pillow resizes the height before the width: a name of the core's HeightFirst.
-_VERSION = tuple(map(int, PIL.__version__.split(".")[:2]))
-HEIGHT_FIRST = "if_shrunk" if _VERSION >= (13, 0) else "if_thin" if _VERSION >= (12, 2) else "never"
+if PILLOW_VERSION >= (13, 0):
+    HEIGHT_FIRST = "if_shrunk"
+else:
+    HEIGHT_FIRST = "if_thin" if PILLOW_VERSION >= (12, 2) else "never"
 
 _FILTERS = {name: Image.Resampling[name.upper()] for name in INTERPOLATIONS if name != "nearest"}
 _REACHES = {"box": 0.5, "bilinear": 1, "bicubic": 2, "lanczos": 3}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ofpipe._plan.draws import Words, nth_uniforms, words
 from ofpipe._plan.order import Integers
-from ofpipe._plan.programs import ARGUMENTS, Floats, Kind, Programs, Size
+from ofpipe._plan.programs import ARGUMENTS, Floats, Kind, Programs, Size, set_rounding
 
 
 @dataclass
@@ -133,4 +133,4 @@ class Draft:
             free[rows] = taken + 1
             for column, values in enumerate([int(kind), *arguments]):
                 operations[taken, column] = values
-        return Programs(operations, bounds)
+        return Programs(set_rounding(operations), bounds)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ofpipe._base.pillow_version import PILLOW_VERSION
 from ofpipe._plan.order import Integers
 
 Floats = NDArray[np.float64]
@@ -16,6 +17,8 @@ MOST_SIDE = 16384
 MOST_BLUR = 50  # pixels to each side
 WARP_INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 PADDINGS = ("constant", "edge", "reflect", "symmetric")
+# From 13.1 on, Pillow's enhancers round to the nearest level, and autocontrast works in integers.
+NEW_ROUNDING = PILLOW_VERSION >= (13, 1)
 
 
 class Kind(IntEnum):
@@ -24,7 +27,7 @@ class Kind(IntEnum):
     A fill is one number, with red in its lowest byte.
     """
 
-    BRIGHTNESS = 0  # a factor, as in the next three
+    BRIGHTNESS = 0  # a factor and NEW_ROUNDING, as in the next three
     CONTRAST = 1
     SATURATION = 2
     SHARPNESS = 3
@@ -32,7 +35,7 @@ class Kind(IntEnum):
     POSTERIZE = 5  # bits
     SOLARIZE = 6  # threshold
     SOLARIZE_ADD = 7  # what is added to the levels below 128
-    AUTOCONTRAST = 8
+    AUTOCONTRAST = 8  # 0 and NEW_ROUNDING
     EQUALIZE = 9
     GAUSSIAN_BLUR = 10  # sigma, and the taps to each side: across, down
     BOX_BLUR = 11  # the radius of Pillow's GaussianBlur
@@ -42,6 +45,13 @@ class Kind(IntEnum):
     ERASE = 15  # x, y, width, height, Filling, and three values or the key of the noise
     PYTHON = 16  # the callable's number, and the seed of its generator
     MIX = 17  # the own share of the pixels, a box for the other's, the own share of the label
+
+
+def set_rounding(operations: Floats) -> Floats:
+    """Fills in NEW_ROUNDING for the kinds that take it, and returns the same array."""
+    kinds = operations[:, 0]
+    operations[(kinds <= Kind.SHARPNESS) | (kinds == Kind.AUTOCONTRAST), 2] = NEW_ROUNDING
+    return operations
 
 
 class Filling(IntEnum):

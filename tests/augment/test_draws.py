@@ -18,7 +18,7 @@ from ofpipe import ImageLoader, View, augment
 from ofpipe._augment import schedule
 from ofpipe._augment.reading import read
 from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import Kind
+from ofpipe._plan.programs import NEW_ROUNDING, Kind
 
 SIZE = (12, 16)
 THEIR_DRAWS = 2000
@@ -73,7 +73,11 @@ def record(monkeypatch):
 
     names = {"Brightness": Kind.BRIGHTNESS, "Contrast": Kind.CONTRAST, "Color": Kind.SATURATION}
     for name, kind in (names | {"Sharpness": Kind.SHARPNESS}).items():
-        spy(getattr(ImageEnhance, name), "enhance", lambda _, by, kind=kind: [kind, by])
+        spy(
+            getattr(ImageEnhance, name),
+            "enhance",
+            lambda _, by, kind=kind: [kind, by, NEW_ROUNDING],
+        )
     monkeypatch.setattr(ImageEnhance.Sharpness, "__init__", ImageEnhance.Brightness.__init__)
     spy(Image.Image, "transform", warp)
     spy(Image.Image, "filter", lambda _, blur: [Kind.BOX_BLUR, blur.radius])
@@ -86,7 +90,7 @@ def record(monkeypatch):
     spy(ImageOps, "solarize", lambda _, threshold: [Kind.SOLARIZE, threshold])
     spy(ImageOps, "invert", lambda _: [Kind.SOLARIZE, 0])
     spy(ImageOps, "equalize", lambda _: [Kind.EQUALIZE, 0])
-    spy(ImageOps, "autocontrast", lambda _: [Kind.AUTOCONTRAST, 0])
+    spy(ImageOps, "autocontrast", lambda _: [Kind.AUTOCONTRAST, 0, NEW_ROUNDING])
 
     def operations_of(step):
         found.clear()

@@ -70,13 +70,17 @@ def exact_steps(api):
     yield from [api.Grayscale(3), api.Grayscale(), api.CenterCrop((4, 40)), api.CenterCrop(7)]
     for mode in "constant", "edge", "reflect", "symmetric":
         yield api.Pad([1, 12, 7, 0], (9, 200, 77), mode)
-    yield from [api.Pad(2, 99.7), api.Pad([3, 1]), api.Pad([-1, 2, 3, 0], padding_mode="reflect")]
+    yield from [api.Pad(2, 99.7), api.Pad([3, 1])]
 
 
 @APIS
 def test_steps_in_integers_give_the_same_bytes(photos, engine, api):
+    sizes = SIZES if api is v2 else SIZES[1:2]
     for step in exact_steps(api):
-        check(photos, step, step, engine, sizes=SIZES if api is v2 else SIZES[1:2])
+        check(photos, step, step, engine, sizes=sizes)
+    # torchvision cuts a negative padding off with NumPy's integers, which Pillow 13.1.0 refuses.
+    both, rest = (api.Pad([left, 2, 3, 0], padding_mode="reflect") for left in (-1, 0))
+    check(photos, both, lambda image: rest(image.crop((1, 0, *image.size))), engine, sizes=sizes)
 
 
 @APIS

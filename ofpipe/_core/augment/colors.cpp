@@ -16,16 +16,16 @@ Table table_of(Function function) {
   return table;
 }
 
-Table enhancing(int base, float factor) {
-  return table_of([=](int i) { return enhanced(base, factor, i); });
+Table enhancing(int base, Enhancement by) {
+  return table_of([=](int i) { return enhanced(base, by, i); });
 }
 
-Table stretched(const uint8_t* plane, size_t count) {
+Table stretched(const uint8_t* plane, size_t count, bool in_integers) {
   uint8_t low = 255, high = 0;
   for (size_t i = 0; i < count; ++i) {
     low = plane[i] < low ? plane[i] : low, high = plane[i] > high ? plane[i] : high;
   }
-  return table_of(Stretching(low, high));
+  return table_of(Stretching{low, high, in_integers});
 }
 
 Table equalized(const uint8_t* plane, size_t count) {
@@ -46,7 +46,7 @@ Table equalized(const uint8_t* plane, size_t count) {
   return table;
 }
 
-void sharpen(const Kernels& kernels, float factor, Tile tile, Scratch& scratch) {
+void sharpen(const Kernels& kernels, Enhancement by, Tile tile, Scratch& scratch) {
   if (tile.width < 3 || tile.height < 3) return;
   const size_t width = tile.width, inner = tile.area() - 2 * width;
   uint8_t* const smooth = scratch.reserve(inner);
@@ -56,7 +56,7 @@ void sharpen(const Kernels& kernels, float factor, Tile tile, Scratch& scratch) 
     for (size_t left = 0; left < inner; left += width) {  // the border stays as it is
       smooth[left] = rows[left], smooth[left + width - 1] = rows[left + width - 1];
     }
-    kernels.enhance(smooth, factor, inner, rows);
+    kernels.enhance(smooth, by.factor, by.bias, inner, rows);
   }
 }
 
@@ -68,25 +68,25 @@ void adjust_colors(const Kernels& kernels, const Operation& operation, Tile tile
   uint8_t* const planes[3] = {tile.plane(0), tile.plane(1), tile.plane(2)};
   const auto apply = [&](Table table) { kernels.look_up(table.data(), 3 * area, tile.samples); };
   const double value = operation.arguments[0];
-  const float factor = factor_of(operation);
+  const Enhancement by = enhancement_of(operation);
   switch (operation.kind()) {
     case Operation::kBrightness:
-      return apply(enhancing(0, factor));
+      return apply(enhancing(0, by));
     case Operation::kContrast: {
       const uint64_t sum = kernels.luma(planes, area, scratch.reserve(area));
-      return apply(enhancing(mean_level(sum, area), factor));
+      return apply(enhancing(mean_level(sum, area), by));
     }
     case Operation::kSaturation: {
       uint8_t* const gray = scratch.reserve(area);
       kernels.luma(planes, area, gray);
       for (uint8_t* plane : planes) {
-        factor == 0 ? void(std::memcpy(plane, gray, area))
-                    : kernels.enhance(gray, factor, area, plane);
+        by.factor == 0 ? void(std::memcpy(plane, gray, area))
+                       : kernels.enhance(gray, by.factor, by.bias, area, plane);
       }
       return;
     }
     case Operation::kSharpness:
-      return sharpen(kernels, factor, tile, scratch);
+      return sharpen(kernels, by, tile, scratch);
     case Operation::kHue:
       return kernels.shift_hue(operation.integer(0), area, planes);
     case Operation::kPosterize:
@@ -96,8 +96,12 @@ void adjust_colors(const Kernels& kernels, const Operation& operation, Tile tile
     case Operation::kSolarizeAdd:
       return apply(table_of([&](int i) { return darks_raised(i, operation.integer(0)); }));
     default:
-      const auto table_for = operation.kind() == Operation::kEqualize ? equalized : stretched;
-      for (uint8_t* plane : planes) kernels.look_up(table_for(plane, area).data(), area, plane);
+      for (uint8_t* plane : planes) {
+        const Table table = operation.kind() == Operation::kEqualize
+                                ? equalized(plane, area)
+                                : stretched(plane, area, has_new_rounding(operation));
+        kernels.look_up(table.data(), area, plane);
+      }
   }
 }
 

@@ -17,13 +17,20 @@ inline int mean_level(uint64_t sum, uint64_t count) {
   return static_cast<int>((2 * sum + count) / (2 * count));
 }
 
-inline float factor_of(const Operation& operation) {
-  return static_cast<float>(
-      std::clamp(operation.arguments[0], -256.0, 256.0));  // all clips by then
+// For the enhancers and autocontrast: whether to round as Pillow does from 13.1 on.
+inline bool has_new_rounding(const Operation& operation) { return operation.arguments[1] != 0; }
+
+struct Enhancement {
+  float factor, bias;  // the bias is added before the result is cut to a whole number
+};
+
+inline Enhancement enhancement_of(const Operation& operation) {
+  const double factor = std::clamp(operation.arguments[0], -256.0, 256.0);  // all clips by then
+  return {static_cast<float>(factor), has_new_rounding(operation) ? 0.5f : 0.f};
 }
 
-inline uint8_t enhanced(int base, float factor, int sample) {
-  return clipped(static_cast<int>(base + factor * (sample - base)));
+inline uint8_t enhanced(int base, Enhancement by, int sample) {
+  return clipped(static_cast<int>(base + by.factor * (sample - base) + by.bias));
 }
 
 inline int posterized(int level, int bits) { return level & 0xFF00 >> bits; }
@@ -35,15 +42,16 @@ inline int solarized(int level, double threshold) {
 inline int darks_raised(int level, int amount) { return level < 128 ? level + amount : level; }
 
 // Autocontrast's mapping, from a channel's darkest and brightest level.
-class Stretching {
- public:
-  Stretching(int low, int high)
-      : scale_(high == low ? 1 : 255.0 / (high - low)), offset_(high == low ? 0 : -low * scale_) {}
+struct Stretching {
+  int low, high;
+  bool in_integers;  // doubles fall just short of some whole results
 
-  int operator()(int level) const { return static_cast<int>(level * scale_ + offset_); }
-
- private:
-  double scale_, offset_;
+  int operator()(int level) const {
+    if (high == low) return level;
+    if (in_integers) return (level - low) * 255 / (high - low);
+    const double scale = 255.0 / (high - low);
+    return static_cast<int>(level * scale - low * scale);
+  }
 };
 
 // From the histogram of `total` samples.

@@ -11,11 +11,11 @@ inline void run_step(Canvas& canvas, const Step& step, ColorMemory& memory) {
   const Operation& operation = step.operation;
   switch (operation.kind()) {
     case Operation::kSaturation:
-      return saturate(canvas, factor_of(operation));
+      return saturate(canvas, enhancement_of(operation));
     case Operation::kHue:
       return shift_hue(canvas, operation.integer(0));
     case Operation::kSharpness:
-      return sharpen(canvas, factor_of(operation));
+      return sharpen(canvas, enhancement_of(operation));
     case Operation::kGaussianBlur:
       return gaussian_blur(canvas, step.across, step.down);
     case Operation::kBoxBlur:

@@ -27,20 +27,20 @@ inline int mean_of(const int* counts, int total) {
   return mean_level(sum, total);
 }
 
-inline Stretching stretching_of(const int* counts) {
+inline Stretching stretching_of(const int* counts, bool in_integers) {
   int low = 0, high = 255;
   while (counts[low] == 0) ++low;
   while (counts[high] == 0) --high;
-  return {low, high};
+  return {low, high, in_integers};
 }
 
 inline int mapped(const Operation& operation, const ColorMemory& memory, int area, int channel,
                   int level) {
   switch (operation.kind()) {
     case Operation::kBrightness:
-      return enhanced(0, factor_of(operation), level);
+      return enhanced(0, enhancement_of(operation), level);
     case Operation::kContrast:
-      return enhanced(mean_of(memory.counts[0], area), factor_of(operation), level);
+      return enhanced(mean_of(memory.counts[0], area), enhancement_of(operation), level);
     case Operation::kPosterize:
       return posterized(level, operation.integer(0));
     case Operation::kSolarize:
@@ -48,7 +48,7 @@ inline int mapped(const Operation& operation, const ColorMemory& memory, int are
     case Operation::kSolarizeAdd:
       return darks_raised(level, operation.integer(0));
     default:
-      return stretching_of(memory.counts[channel])(level);
+      return stretching_of(memory.counts[channel], has_new_rounding(operation))(level);
   }
 }
 
@@ -71,10 +71,10 @@ inline void look_up_levels(const Canvas& canvas, const Operation& operation, Col
   });
 }
 
-inline void saturate(const Canvas& canvas, float factor) {
+inline void saturate(const Canvas& canvas, Enhancement by) {
   canvas.map([=](uint32_t pixel) {
     const int luma = luma_of_pixel(pixel);
-    return pixel_of([=](int c) { return enhanced(luma, factor, channel_of(pixel, c)); });
+    return pixel_of([=](int c) { return enhanced(luma, by, channel_of(pixel, c)); });
   });
 }
 

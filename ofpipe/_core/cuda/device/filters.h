@@ -2,11 +2,12 @@
 #pragma once
 
 #include "cuda/device/canvas.h"
+#include "shared/adjust.h"
 #include "shared/frames.h"
 
 namespace ofpipe::cuda {
 
-inline void sharpen(Canvas& canvas, float factor) {
+inline void sharpen(Canvas& canvas, Enhancement by) {
   const Size size = canvas.size;
   canvas.redraw(size, [&](int x, int y) {
     const uint32_t own = canvas.at(x, y);
@@ -14,7 +15,7 @@ inline void sharpen(Canvas& canvas, float factor) {
     return pixel_of([&](int c) {
       int nine = 0;
       for (int i = 0; i < 9; ++i) nine += channel_of(canvas.at(x - 1 + i % 3, y - 1 + i / 3), c);
-      return enhanced(smoothed(nine, channel_of(own, c)), factor, channel_of(own, c));
+      return enhanced(smoothed(nine, channel_of(own, c)), by, channel_of(own, c));
     });
   });
 }

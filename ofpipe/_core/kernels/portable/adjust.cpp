@@ -18,8 +18,8 @@ uint64_t luma(const uint8_t* const* rgb, size_t count, uint8_t* out) {
   return sum;
 }
 
-void enhance(const uint8_t* base, float factor, size_t count, uint8_t* samples) {
-  for (size_t i = 0; i < count; ++i) samples[i] = enhanced(base[i], factor, samples[i]);
+void enhance(const uint8_t* base, float factor, float bias, size_t count, uint8_t* samples) {
+  for (size_t i = 0; i < count; ++i) samples[i] = enhanced(base[i], {factor, bias}, samples[i]);
 }
 
 void shift_hue(int shift, size_t count, uint8_t* const* rgb) {

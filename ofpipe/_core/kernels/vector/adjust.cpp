@@ -96,18 +96,18 @@ uint64_t luma(const uint8_t* const* rgb, size_t count, uint8_t* out) {
   return sum;
 }
 
-void enhance(const uint8_t* base, float factor, size_t count, uint8_t* samples) {
+void enhance(const uint8_t* base, float factor, float bias, size_t count, uint8_t* samples) {
   size_t i = 0;
   for (; i + kBytes <= count; i += kBytes) {
     const U8 from = load<U8>(base + i), to = load<U8>(samples + i);
     I32 values[4];
     for (int j = 0; j < 4; ++j) {
       const F32 start = floats_of(from, j);
-      values[j] = truncated(start + factor * (floats_of(to, j) - start));
+      values[j] = truncated(start + factor * (floats_of(to, j) - start) + bias);
     }
     store(samples + i, clipped_bytes(values));
   }
-  portable::enhance(base + i, factor, count - i, samples + i);
+  portable::enhance(base + i, factor, bias, count - i, samples + i);
 }
 
 [[gnu::flatten]] void shift_hue(int shift, size_t count, uint8_t* const* rgb) {
