@@ -97,15 +97,16 @@ def note_or_copy(image: Any) -> Note | None:
 def _take_file(image: Any) -> Note | None:
     """Reads and checks the file where Pillow would decode it, and leaves the image as loaded."""
     own, scope, file, size, mode = vars(image), current.scope, image.fp, image.size, image.mode
-    as_opened = [("jpeg", (0, 0, *size), 0, (mode, ""))]
-    if scope is None or "_is_doubtful" in own or image.tile != as_opened or _is_drafted(image):
+    # From Pillow 13.1 on, the tile has no extents.
+    as_opened = [[("jpeg", extents, 0, (mode, ""))] for extents in (None, (0, 0, *size))]
+    if scope is None or "_is_doubtful" in own or image.tile not in as_opened or _is_drafted(image):
         return None
     is_whole = mode in CHANNELS and CHANNELS[mode] == image.layers and can_note(size)
     if not is_whole or not isinstance(file, io.IOBase) or file.closed:
         return None
     length = file.seek(0, io.SEEK_END)  # so that a buffered file is copied only once
     file.seek(0)
-    data = image.fp.read(length)
+    data = image.fp.read(length) if _would_read_all(image, length) else None
     if type(data) is not bytes or not (source := Source.of_file(scope, data, size)):
         own["_is_doubtful"] = True
         return None
@@ -116,6 +117,16 @@ def _take_file(image: Any) -> Note | None:
         file.close()
     scope.images.append(weakref.ref(image))
     return note
+
+
+def _would_read_all(image: Any, length: int) -> bool:
+    """Pillow 13.1.0 takes the length from the descriptor, which fails for gzip and tar files."""
+    if type(image.fp) is io.BytesIO or not hasattr(image, "_get_fp_length"):
+        return True
+    try:
+        return bool(image._get_fp_length() >= length)
+    except Exception:
+        return False
 
 
 def _is_drafted(image: Any) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image, JpegImagePlugin
 
+from ofpipe._deferred.notes import is_past_pixel_limit
 from ofpipe._deferred.scope import suspended
 
 _MOST_BYTES = 1024
@@ -31,12 +32,13 @@ class _Reading(NamedTuple):
 
 def open_jpeg(self: Any) -> Any:
     """Stands for `JpegImageFile._open`."""
-    file, is_new = self.fp, self.__dict__.get("_im", False) is None
+    # Seeking a frame of an MPO file comes here too.
+    file, is_new = self.fp, self.__dict__.get("_im", False) is None and not self.info
     if not is_new or type(file) not in (io.BufferedReader, io.BytesIO) or not file.seekable():
         return NotImplemented
     head = file.read(_MOST_BYTES)
     common, size, end = _split(head)
-    if not (known := common and _as_pillow_reads(common)):
+    if is_past_pixel_limit(size) or not (known := common and _as_pillow_reads(common)):
         file.seek(-len(head), io.SEEK_CUR)
         return NotImplemented
     file.seek(end - len(head), io.SEEK_CUR)
@@ -45,7 +47,8 @@ def open_jpeg(self: Any) -> Any:
     for name, container in containers.items():
         own[name] = container.copy()
     own["quantization"] = {number: table[:] for number, table in tables.items()}
-    own["_size"], own["tile"] = size, [type(tile)(tile[0], (0, 0, *size), *tile[2:])]
+    extents = tile.extents and (0, 0, *size)  # None from Pillow 13.1 on
+    own["_size"], own["tile"] = size, [type(tile)(tile[0], extents, *tile[2:])]
     return None
 
 
@@ -64,7 +67,7 @@ def _split(head: bytes) -> tuple[bytes, tuple[int, int], int]:
             kept.append(head[start:end])
             if marker == _SCAN and end <= len(head):
                 return b"".join(kept), size, end
-        elif marker in _FRAMES and end > start + 9:
+        elif marker in _FRAMES and end > start + 9 and size == (0, 0):
             size = head[start + 7] << 8 | head[start + 8], head[start + 5] << 8 | head[start + 6]
             kept += head[start : start + 5], b"\0\1\0\1", head[start + 9 : end]
         else:

@@ -33,6 +33,7 @@ Job = tuple["Source", Calls, "_core.native.PixelFormat", int, int]
 
 CHANNELS = {"L": 1, "RGB": 3}  # a gray image has three equal channels in the core
 _LEAST_INDEXED = 4096  # a smaller file is walked as quickly as it is looked up
+_MOST_SCANS = 1000  # Pillow refuses more, from 13.1 on
 _MOST_HELD = 64 << 20  # of a batch's sources, before small results are made at once
 _MOST_CACHED = 8 << 20  # a larger result is written past the cache
 
@@ -46,6 +47,12 @@ def _engines() -> PerProcess["_core.native.Engine"]:
 
 def can_note(size: Size) -> bool:
     return 0 < size[0] <= MOST_SIDE and 0 < size[1] <= MOST_SIDE
+
+
+def is_past_pixel_limit(size: Size) -> bool:
+    """Tells whether Pillow would warn of a decompression bomb, or refuse one."""
+    most = Image.MAX_IMAGE_PIXELS
+    return most is not None and max(size[0], 1) * max(size[1], 1) > most
 
 
 class Source:
@@ -69,7 +76,8 @@ class Source:
         scope.has_saved = False
         key = engine.content_key(data) if index else b""
         if (points := index.find(key) if index else None) is None:
-            if (points := engine.checked_points(data, SCAN_BYTES_PER_POINT, scan_limit())) is None:
+            most_scans = min(scan_limit(), _MOST_SCANS)
+            if (points := engine.checked_points(data, SCAN_BYTES_PER_POINT, most_scans)) is None:
                 return None
             if index:
                 index.add(key, points)

@@ -5,12 +5,14 @@ Pillow's own code runs, and raises what it raises.
 """
 
 from itertools import repeat
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageColor, ImageFilter
 
 from ofpipe._backends.formats import INTERPOLATIONS
+from ofpipe._base.pillow_version import PILLOW_VERSION
 from ofpipe._deferred.images import (
     count_file_of_pillows,
     info_of,
@@ -19,9 +21,19 @@ from ofpipe._deferred.images import (
     note_of,
     note_or_copy,
 )
-from ofpipe._deferred.notes import CHANNELS, RESIZE, TABLE, TURN, Call, Note, Size, can_note
+from ofpipe._deferred.notes import (
+    CHANNELS,
+    RESIZE,
+    TABLE,
+    TURN,
+    Call,
+    Note,
+    Size,
+    can_note,
+    is_past_pixel_limit,
+)
 from ofpipe._deferred.scope import current
-from ofpipe._plan.programs import MOST_BLUR, MOST_SIDE, WARP_INTERPOLATIONS, Kind
+from ofpipe._plan.programs import MOST_BLUR, MOST_SIDE, NEW_ROUNDING, WARP_INTERPOLATIONS, Kind
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
@@ -36,6 +48,8 @@ _ROW = tuple, list
 _ALL_WHOLE = repeat((int, np.integer))
 _REAL = int, float, np.integer, np.floating
 _FAR = 1e6  # no image reaches so far
+_EXPAND_KEEPS_INFO = PILLOW_VERSION >= (13, 1)
+_TELLS_BOX: Any = SimpleNamespace(crop=tuple)  # in place of pixels, its crop is the box itself
 
 
 def are_whole(values: Any, count: int) -> bool:
@@ -58,9 +72,9 @@ def after(note: Note, call: Call, info: dict[Any, Any], size: Size | None = None
 def reframed(image: Any, box: Box, padding: int, fill: int, info: dict[Any, Any]) -> Any:
     """Crops or pads to the box. A bad one leaves the file unread, as Pillow's error does."""
     left, top, right, bottom = box
-    size, most = (right - left, bottom - top), Image.MAX_IMAGE_PIXELS
+    size = right - left, bottom - top
     is_near = abs(left) <= MOST_SIDE and abs(top) <= MOST_SIDE
-    if not (is_near and can_note(size)) or (most is not None and size[0] * size[1] > most):
+    if not (is_near and can_note(size)) or is_past_pixel_limit(size):
         return NotImplemented
     note = note_of(image)
     return (
@@ -130,10 +144,25 @@ def convert(self: Image.Image, mode: Any = None) -> Any:
 def crop(self: Image.Image, box: Any = None) -> Any:
     if box is None:
         return copy(self)
-    if not (are_whole(box, 4) or are_real(box, 4)):
+    if not (are_whole(box, 4) or are_real(box, 4)) or not (rounded := _rounded(self, box)):
         return NotImplemented
-    left, top, right, bottom = map(int, map(round, box))
-    return reframed(self, (left, top, right, bottom), 0, 0, info_of(self))
+    return reframed(self, rounded, 0, 0, info_of(self))
+
+
+def _rounded(image: Image.Image, box: Any) -> Any:
+    """Has Pillow round a crop's box, or gives None if it raises.
+
+    Its releases differ in which way a half goes, and 13.1.0 refuses most of NumPy's numbers.
+    """
+    if set(map(type, box)) == {int}:
+        return box
+    left, top, right, bottom = box
+    try:  # each corner as an empty box, so that Pillow's limit of pixels stays out of it
+        start: Any = image._crop(_TELLS_BOX, (left, top, left, top))
+        end: Any = image._crop(_TELLS_BOX, (right, bottom, right, bottom))
+        return start[:2] + end[2:]
+    except Exception:
+        return None
 
 
 def resize(
@@ -236,12 +265,13 @@ def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
     if (color := _fill(fill, image.mode)) is None:
         return NotImplemented
     (left, top, right, bottom), (width, height) = map(int, widths), image.size
-    return reframed(image, (-left, -top, width + right, height + bottom), 0, color, {})
+    info = info_of(image) if _EXPAND_KEEPS_INFO else {}
+    return reframed(image, (-left, -top, width + right, height + bottom), 0, color, info)
 
 
 def autocontrast(image: Image.Image) -> Any:
-    note = note_of(image)
-    return after(note, (Kind.AUTOCONTRAST,), info_of(image)) if note else NotImplemented
+    note, call = note_of(image), (Kind.AUTOCONTRAST, 0, NEW_ROUNDING)
+    return after(note, call, info_of(image)) if note else NotImplemented
 
 
 def equalize(image: Image.Image) -> Any:
@@ -276,4 +306,4 @@ def blend(im1: Image.Image, im2: Image.Image, alpha: Any) -> Any:
     is_same = note.source.data == base.source.data and note.calls == tuple(calls)
     if not is_same or (note.size, note.mode) != (base.size, base.mode):
         return NotImplemented
-    return after(note, (kind, float(alpha)), info_of(im1))
+    return after(note, (kind, float(alpha), NEW_ROUNDING), info_of(im1))

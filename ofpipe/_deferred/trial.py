@@ -1,7 +1,8 @@
 """Holds the core against the installed Pillow, whose builds and forks do not all round alike."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,7 +10,8 @@ import torch
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 
 from ofpipe import _core
-from ofpipe._backends.trial_image import trial_image
+from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
+from ofpipe._deferred.notes import is_past_pixel_limit
 from ofpipe._deferred.patches import patches
 from ofpipe._deferred.scope import Scope, current, suspended
 
@@ -29,7 +31,14 @@ _PROBES: dict[str, _Probe] = {
     ],
     "PIL.Image.Image.transform": lambda image: [image.rotate(17, each) for each in _FILTERS[:3]],
     "PIL.Image.Image.filter": lambda image: [image.filter(ImageFilter.GaussianBlur(1.3))],
-    "PIL.ImageOps.autocontrast": lambda image: [ImageOps.autocontrast(image)],
+    "PIL.Image.Image.crop": lambda image: [image.crop((-0.5, 1.5, 20.5, 30.7))],
+    # The enhancers can come here without their own patches.
+    "PIL.Image.blend": lambda image: [Image.blend(image.convert("L").convert("RGB"), image, 0.3)],
+    "PIL.ImageOps.expand": lambda image: [ImageOps.expand(image, (1, 2, 3, 4), "teal")],
+    # Stretching a range of 50 levels gives whole results, where the last bit decides.
+    "PIL.ImageOps.autocontrast": lambda image: [
+        ImageOps.autocontrast(each) for each in (image, image.point(lambda n: 3 + n % 51))
+    ],
     "PIL.ImageOps.equalize": lambda image: [ImageOps.equalize(image)],
     **{
         f"PIL.ImageEnhance.{name}.__init__": _enhancing(getattr(ImageEnhance, name))
@@ -49,7 +58,7 @@ def verdict() -> Verdict:
         return Verdict(f"the native core is unavailable, because {_core.missing_reason}")
     if "_im" not in vars(Image.Image()):
         return Verdict("ofpipe does not know where this version of Pillow keeps its pixels")
-    with suspended():
+    with suspended(), _room_for_trial_image():
         theirs = _results()
         patches.enter()
         try:
@@ -63,6 +72,19 @@ def verdict() -> Verdict:
     return Verdict(None, different)
 
 
+@contextmanager
+def _room_for_trial_image() -> Iterator[None]:
+    """Raises a limit of pixels that is below even this small image, and only that far."""
+    if not is_past_pixel_limit((WIDTH, HEIGHT)):
+        yield
+        return
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, WIDTH * HEIGHT
+    try:
+        yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+
+
 def _results() -> dict[str, list[Any]]:
     photo = JpegImagePlugin.JpegImageFile(io.BytesIO(trial_image()))
     opened = sorted((name, repr(value)) for name, value in vars(photo).items() if name != "fp")
@@ -71,5 +93,7 @@ def _results() -> dict[str, list[Any]]:
     part = photo.transform((80, 56), Image.Transform.EXTENT, (40, 30, 120, 86))
     for name, probe in _PROBES.items():
         # The enhancer that changes nothing starts the noting.
-        results[name] = [each.tobytes() for each in probe(ImageEnhance.Brightness(part).enhance(1))]
+        image = ImageEnhance.Brightness(part).enhance(1)
+        image.info["kept"] = True
+        results[name] = [(each.size, each.info, each.tobytes()) for each in probe(image)]
     return results
