@@ -29,7 +29,7 @@ def _listing(
         str | None, _option("DATA", "A dataset or .txt file with the names; `sorted`; `numbers`.")
     ] = None,
     masks: Annotated[
-        str | None, _option("PATH", "A folder or pattern with a mask for each image.")
+        str | None, _option("PATH", "A folder or pattern with a mask for each image; `paired`.")
     ] = None,
     boxes: Annotated[
         str | None, _option("PATH", "A folder of YOLO's text or Pascal VOC's XML, or COCO's JSON.")

@@ -21,7 +21,7 @@ from ofpipe._convert.planning import PlannedPart, make_plan
 from ofpipe._convert.reading import SampleReader
 from ofpipe._convert.receipts import Receipt, total
 from ofpipe._convert.recoding import Recoding
-from ofpipe._convert.sources import opened
+from ofpipe._convert.sources import list_rows, opened
 from ofpipe._convert.spool import Spool
 from ofpipe._convert.staging import SKIPPED_FILE, Staging
 from ofpipe._listing.classes import ClassList, classes_of
@@ -134,7 +134,7 @@ def convert(
     rank = checks.integer("rank", rank, 0, world_size - 1)
     given: dict[str, Any] = {"root": root, "labels": labels, "classes": classes, "masks": masks}
     given |= {"boxes": boxes, "image_key": image_key, "label_key": label_key}
-    options = listing_options(**given, skip_bad=skip_bad, dest=Path(dest))
+    options = listing_options(**given, lister=list_rows, skip_bad=skip_bad, dest=Path(dest))
     checker = ImageChecker(num_threads)
 
     with Staging(Path(dest), overwrite, rank, world_size) as staging:

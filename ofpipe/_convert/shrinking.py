@@ -29,6 +29,7 @@ _Y = re.compile(_SIDE.format("y", "top|bottom|h|height"))
 _NO_PLACES = re.compile(r"label|categor|class|ids?$|area|size|shape|width|height|crowd|difficult")
 # These match anywhere in a key, with its words set apart.
 _POINT = re.compile(r"(^|[\W_])[cp]?[xy](min|max|c|[0-9]+)?($|[\W_])")
+_AXES = {"left": "top", "column": "row", "col": "row", "x": "y", "u": "v"}
 _SHAPES = re.compile(r"box|point|landmark|joint|polygon|seg|mask|depth|annot|trimap|pixels|rle")
 _IMAGE_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S
@@ -102,13 +103,22 @@ def _are_places(
     if values.size == image.width * image.height > 4:
         return True
     largest = np.abs(np.nan_to_num(values.astype(float))).max(initial=0)
-    if largest <= _FRACTION or (_NO_PLACES.search(_word(key)) and not _POINT.search(in_words(key))):
+    if largest <= _FRACTION:
         return False
-    if _POINT.search(in_words(key)):  # a lone y is a target
-        return key != "y" or "x" in beside
+    if _has_other_axis(key, beside) or (key != "y" and _POINT.search(in_words(key))):
+        return True  # but a lone y is a target
+    if _NO_PLACES.search(_word(key)):
+        return False
     is_unnamed = key.startswith("column_") and sum(k.startswith("column_") for k in beside) > 1
     may_fit = largest <= 2 * max(image.width, image.height) or _SHAPES.search(key.lower())
     return bool(may_fit) and (values.size > 1 or is_unnamed)
+
+
+def _has_other_axis(key: str, beside: Collection[str]) -> bool:
+    """Tells whether another key is to this one as ypos is to xpos, or face_top to face_left."""
+    name, others = key.lower(), {*map(str.lower, beside)}
+    found = ((m, _AXES[m[0]]) for m in re.finditer("|".join(_AXES), name))
+    return any(name[: m.start()] + other + name[m.end() :] in others for m, other in found)
 
 
 def _holds_places(key: str, file: bytes, image: EncodedImage) -> bool:
@@ -121,7 +131,7 @@ def _holds_places(key: str, file: bytes, image: EncodedImage) -> bool:
             found = dict(flattened({key: json.loads(file)}))
             texts = {name: json.dumps(value).strip('"').encode() for name, value in found.items()}
             return any(_holds_places(k, text, image) for k, text in texts.items() if k != key)
-    numbers, words = np.array(_NUMBER.findall(file), np.float64), re.findall(rb"[^\s,]+", file)
+    numbers, words = np.array(_NUMBER.findall(file), np.float64), re.findall(rb"[^\s,;(]+", file)
     if _SHAPES.search(_word(key.partition(".")[0])) and _OTHER_FILE.search(file):
         return True
     if _OPAQUE.search(file):

@@ -9,8 +9,9 @@ from typing import Any
 from ofpipe._convert.mappings import MappingRows, undecoded
 from ofpipe._convert.tfrecord import TFRecords
 from ofpipe._listing import kinds
+from ofpipe._listing.listing import settled
 from ofpipe._listing.manifest import Manifest
-from ofpipe._listing.opening import read_manifest, settled
+from ofpipe._listing.opening import read_manifest
 from ofpipe._listing.options import ListingOptions
 
 
@@ -22,13 +23,13 @@ def opened(source: Any, options: ListingOptions) -> Iterator[Manifest]:
     if not (first := list(islice(rest, 1))):
         raise ValueError("the source is empty: it must name a path, or give mappings")
     if isinstance(first[0], str | os.PathLike):
-        yield read_manifest([*map(os.fspath, chain(first, rest))], options, _list_rows)
+        yield read_manifest([*map(os.fspath, chain(first, rest))], options, list_rows)
         return
     with closing(MappingRows(classes, options)) as mappings:
         yield settled(mappings.take(chain(first, rest)), options, None)
 
 
-def _list_rows(source: kinds.Source, options: ListingOptions) -> Manifest:
+def list_rows(source: kinds.Source, options: ListingOptions) -> Manifest:
     if source.kind == kinds.TFRECORD:
         records = TFRecords(source.paths, options)
         return Manifest(source.kind, records.names, records)

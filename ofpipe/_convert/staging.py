@@ -137,6 +137,9 @@ class Staging:
         for name, content in files.items():
             replace_file(self.folder / name, content)
         moves += [(f"{_FOLDER}/{name}", name) for name in (INDEX_FOLDER, *files)]
+        kept = (path.name for path in (self.dest / INDEX_FOLDER).glob("*"))  # files of the user's
+        kept = (f"{INDEX_FOLDER}/{name}" for name in kept if INDEX_SUFFIX not in name)
+        moves += [(f"{_FOLDER}/old/{name}", name) for name in kept]
         replace_file(self._journal, json.dumps({"moves": moves, "note": note}).encode())
         self.finish_commit()
 

@@ -27,6 +27,7 @@ from ofpipe._listing.tables.label_files import by_name
 
 _SHARD = re.compile(r"(.*?)([0-9]+)(-of-([0-9]+))?((\.[a-z][a-z0-9]*)*)", re.IGNORECASE)
 _MASK_ENDING = re.compile(r"[_.-](masks?|seg|gt|labels?)$", re.IGNORECASE)
+_LAST_WORD = re.compile(r"(?<=[0-9])[_. -][a-z]+$", re.IGNORECASE)
 _OTHER_SPLIT = re.compile(r"dev|eval\w*|hold.?out|unlabell?ed|query|gallery", re.IGNORECASE)
 _STORAGE = re.compile(
     r"(part|shard|batch|chunk|fold|video|clip|seq|images?|imgs?|train)[\W_]?[0-9]+"
@@ -36,6 +37,7 @@ _STORAGE = re.compile(
 _BOOKKEEPING = re.compile(r"\w*id|idx|index|k?fold|split|(sub)?set|width|height|\w*url|date|tags?")
 _NAMED_FOR_LABELS = re.compile(r"label|metadata|annot|truth|train", re.IGNORECASE)
 _AS_THEY_ARE = "`classes='sorted'` takes them as they are, and `labels=False` takes none"
+_NO_VALUES = ("na", "n/a", "nan", "null")
 _MOST_COMPARED = 8  # folders, of which one may hold the masks of another
 
 
@@ -56,7 +58,7 @@ def check_shards(paths: Sequence[Path], folder: Path | None = None) -> None:
         numbers = range(last == int(total), max(int(total), last)) if total else numbers
         for number in islice((n for n in numbers if n not in found), len(found) + 1):
             if not (missing := above / f"{start}{number:0{width}}{end}").exists():
-                remedy = "to do without it, name the others one by one, or as in {0..3}"
+                remedy = "to do without it, name the others in one pattern, as in 'x-{0,1,3}.tar'"
                 raise DoubtError(f"the shard is missing: {remedy}", part=str(missing))
 
 
@@ -109,6 +111,13 @@ def _masks_in(manifest: Manifest) -> Iterator[str]:
     some = {names.stem_of(name): name for name in islice(manifest.names, 200)}
     found = [name for s, name in some.items() if s != _MASK_ENDING.sub("", s) in some]
     yield from found if 4 * len(found) > len(some) else ()
+    alike: dict[str, list[int]] = {}  # as 1.jpg, 1.png and 1_sat.jpg are
+    for row, name in enumerate(islice(manifest.names, 200)):
+        alike.setdefault(_LAST_WORD.sub("", names.stem_of(name)), []).append(row)
+    twins = [(rows[0], rows[-1]) for rows in alike.values() if len(rows) > 1]
+    for pairs in dict(twins), {second: first for first, second in twins}:
+        if 8 * len(pairs) > len(some) and masks.are_drawn(manifest, pairs):
+            yield manifest.names[next(iter(pairs.values()))]
     firsts, inside, row = dict[str, int](), dict[str, list[str]](), 0  # each folder's first row
     for folder, count in manifest.folders:
         while folder and folder not in firsts:
@@ -123,8 +132,10 @@ def _masks_in(manifest: Manifest) -> Iterator[str]:
     tops = inside[""] if 1 < len(inside.get("", ())) <= _MOST_COMPARED else []
     are_few = {top: masks.look(manifest.files, manifest.image(firsts[top]))[1] for top in tops}
     for top, other in permutations(tops, 2):
-        pairs = masks.pairs_between(manifest, top, other) if are_few[other] > are_few[top] else {}
-        if masks.are_drawn(manifest, pairs):
+        may_be = are_few[other] > are_few[top] or is_mask_folder(other) > is_mask_folder(top)
+        pairs = masks.pairs_between(manifest, top, other) if may_be else {}
+        are_gray = masks.are_photos(manifest, pairs) > masks.are_photos(manifest, pairs.values())
+        if masks.are_drawn(manifest, pairs) or (are_gray and is_mask_folder(other)):
             yield manifest.names[firsts[other]]
 
 
@@ -154,9 +165,11 @@ def _about_column(manifest: Manifest, labels: Labels) -> Iterator[str]:
     key, runs = labels.keys[0], manifest.folders
     is_headed, folders = not re.fullmatch("column_[0-9]+", key), Labels.of(f for f, _ in runs)
     folders.codes = folders.codes.repeat([count for _, count in runs])
-    are_ids = len(labels.values) == len(manifest) > 5 and (is_headed or labels[0].number is None)
-    crosses_folders = is_headed and len(folders.values) > 1 and not folders.fixes(labels)
-    if are_ids or crosses_folders or _BOOKKEEPING.fullmatch(heading(key)):
+    crosses_folders = len(folders.values) > 1 and not folders.fixes(labels)
+    are_ids = len(labels.values) == len(manifest) > 5
+    is_odd = (is_headed or are_ids) and crosses_folders
+    is_odd |= are_ids and (is_headed or labels[0].number is None)
+    if is_odd or _BOOKKEEPING.fullmatch(heading(key)):
         others = "`label_key='folder'` the folders, " * (len(folders.values) > 1)
         yield f"it may hold other things: `label_key={key!r}` takes it, {others}`labels=False` none"
 
@@ -210,7 +223,7 @@ def _about_names(labels: Labels, found: list[str]) -> Iterator[str]:
         if (twin := seen.setdefault(letters, name)) != name and not letters.isdecimal():
             yield f"{twin!r:.80} and {name!r:.80} differ only in their spelling; {_AS_THEY_ARE}"
         words = re.split(r"[\s|;,]+", name)
-        is_slip = SPREADSHEET_ERROR.fullmatch(name) or "#" in words
+        is_slip = SPREADSHEET_ERROR.fullmatch(name) or "#" in words or name.lower() in _NO_VALUES
         if not labels.are_folders and (is_slip or (len(words) > 1 and every.issuperset(words))):
             yield f"{name!r:.80} seems to be a slip, or several classes; {_AS_THEY_ARE}"
 
@@ -226,7 +239,8 @@ def _about_rivals(manifest: Manifest, labels: Labels) -> Iterator[str]:
         if name.lower().endswith((".csv", ".tsv", ".jsonl", *[".txt"] * bool(is_named and prefix))):
             path = f"{prefix or ''}{name}"
             if _disagrees(Path(path), manifest, labels, is_named) if prefix else is_named:
-                remedy = f"`labels={path!r}` takes those, and `classes='sorted'` the folders"
+                given = f"`labels={path!r}`" if prefix else "`labels=` with an unpacked copy"
+                remedy = f"{given} takes those, and `classes='sorted'` the folders"
                 yield f"{path} may give others: {remedy}"
 
 
@@ -254,11 +268,16 @@ def _agree(first: Labels, second: Labels) -> bool:
     return own == other or not ({*own} == {*other} or (are_numbers and len({*other}) == len(own)))
 
 
-def check_validation(path: Path, own: list[str], training: Path | None, theirs: list[str]) -> None:
-    """Compares classes that were numbered in their own order with those of the training set."""
-    if own[: len(theirs)] != theirs:
-        odd = [name for name in theirs if name not in own]
-        cause = f"lacks {listed(odd[:3])} of" if odd else "has more classes than"
-        given = f"`classes={str(training)!r}`" if training else "a list of those in `classes=`"
+def check_validation(
+    path: Path, own: list[str], training: Path | None, theirs: list[str], has_ids: bool = False
+) -> None:
+    """Compares classes with those of the training set. With ids, only other ids are a doubt."""
+    named = {name: i for i, name in enumerate(own) if not has_ids or name != str(i)}
+    has_moved = any(named.get(name, i) != i for i, name in enumerate(theirs))
+    if has_moved or (own[: len(theirs)] != theirs and not has_ids):
+        odd = [name for name in theirs if name not in named and not has_ids]
+        cause = f"lacks {listed(odd[:3])} of" if odd else "numbers its classes otherwise than"
+        is_enough = training and {*theirs}.issuperset(named)
+        given = f"`classes={str(training)!r}`" if is_enough else "a list of all in `classes=`"
         remedy = f"{given} numbers both alike, and `classes='sorted'` takes its own"
         raise DoubtError(f"it {cause} the training set beside it: {remedy}", part=str(path))

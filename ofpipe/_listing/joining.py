@@ -7,7 +7,15 @@ from itertools import product
 
 from ofpipe._base.errors import DoubtError
 from ofpipe._listing.manifest import NONE
-from ofpipe._listing.names import composed, plain, stem_of
+from ofpipe._listing.names import (
+    composed,
+    folder_of,
+    is_image_folder,
+    is_mask_folder,
+    plain,
+    split_of,
+    stem_of,
+)
 
 _SAMPLED = 200
 
@@ -52,23 +60,52 @@ def _ends(path: str) -> list[str]:
 def paired(images: Sequence[str], files: Sequence[str]) -> list[int]:
     """Gives the position of each image's file, or NONE.
 
-    They pair by their paths, less the ending that all names on a side share.
+    They pair by their paths, less what all names on a side share: their ending, a folder such as
+    `masks` within each class folder, and a first word where that of the files is one such as mask.
     """
-    own, theirs = ([os.path.splitext(name)[0] for name in names] for names in (images, files))
+    own, theirs = _stems(images), _stems(files)
+    starts = [""]
+    if is_mask_folder((word := _first_word(theirs)).rstrip("_-. ")):
+        theirs, starts = _without(theirs, word), ["", _first_word(own)]
     some = [stem.rpartition("/")[2] for stem in theirs[:: len(theirs) // _SAMPLED + 1]]
-    keys = {end: {s.rpartition("/")[2].removesuffix(end) for s in own} for end in _endings(own)}
-    mine, other = max(
+    keys = {
+        (start, end): {s.rpartition("/")[2].removeprefix(start).removesuffix(end) for s in own}
+        for start, end in product(starts, _endings(own))
+    }
+    (start, mine), other = max(
         product(keys, _endings(theirs)),
         key=lambda ends: sum(name.removesuffix(ends[1]) in keys[ends[0]] for name in some),
     )
+    own = _without(own, start)
     index, found = NameIndex([stem.removesuffix(mine) for stem in own]), [NONE] * len(images)
     for position, stem in enumerate(theirs):
         for row in index.image_of(stem.removesuffix(other)):
             if found[row] != NONE:
                 both = f"both {files[found[row]]} and {files[position]} belong to {images[row]}"
-                raise DoubtError(f"{both}: choose with a pattern such as train/*.png")
+                raise DoubtError(f"{both}: choose with an inner folder or a pattern")
             found[row] = position
     return found
+
+
+def _stems(paths: Sequence[str]) -> list[str]:
+    stems = [os.path.splitext(path)[0] for path in paths]
+    folders = {folder_of(stem) for stem in stems}
+    name, *others = {folder.rpartition("/")[2] for folder in folders} or {""}
+    is_storage = is_mask_folder(name) or (is_image_folder(name) and not split_of(name))
+    if is_storage and len(folders) > 1 and not others:
+        return ["/".join(stem.rsplit(f"/{name}/", 1)) for stem in stems]
+    return stems
+
+
+def _first_word(stems: list[str]) -> str:
+    shared = os.path.commonprefix([stem.rpartition("/")[2] for stem in stems])  # noqa: RUF071
+    return match[0] if (match := re.match(r"[A-Za-z]+[_. -]*", shared)) else ""
+
+
+def _without(stems: list[str], word: str) -> list[str]:
+    """Takes the word from the start of each file's name."""
+    cuts = (stem.rfind("/") + 1 for stem in stems)
+    return [stem[:at] + stem[at + len(word) :] for stem, at in zip(stems, cuts, strict=True)]
 
 
 def _endings(stems: list[str]) -> list[str]:

@@ -25,7 +25,7 @@ from ofpipe._listing.tables.lists import LIST_SUFFIXES, METADATA_FILES
 
 FOLDER, IMAGES, LIST, COCO = "a folder", "image files", "a list", "COCO's JSON"
 ARCHIVES, PARQUET, TFRECORD = "tar or zip", "Parquet", "TFRecord"
-_SHARDS = (ARCHIVES, PARQUET, TFRECORD)
+SHARDS = (ARCHIVES, PARQUET, TFRECORD)
 _BY_SUFFIX = dict.fromkeys(LIST_SUFFIXES, LIST) | {".json": COCO}
 _BY_START = {b"PK\x03\x04": ARCHIVES, b"PAR1": PARQUET}
 # A damaged shard is known by its name, so that it is reported and not passed over.
@@ -103,12 +103,12 @@ def _matches(pattern: str) -> list[Path]:
         return [Path(pattern)]
     found = [*map(Path, sorted(glob.glob(os.path.expanduser(pattern), recursive=True)))]
     if pattern.endswith(("**", "**/*")):  # it matches folders and READMEs too
-        found = [path for path in found if kind_of(path) in _SHARDS] or found[:1]
+        found = [path for path in found if kind_of(path) in SHARDS] or found[:1]
     if not found:
         raise FileNotFoundError(f"no such file or folder: {printable(pattern)}")
     if "**" in pattern:  # it finds a shard again through a link
         found = sorted({path.resolve(): path for path in reversed(found)}.values(), key=str)
-    if kind_of(found[0]) in _SHARDS:
+    if kind_of(found[0]) in SHARDS:
         doubts.check_shards(found)
     return found
 
@@ -145,7 +145,7 @@ def _in_folders(paths: Sequence[Path], options: ListingOptions) -> Source:
         if metadata := _metadata(root, folder):
             return Source(kind_of(metadata) or LIST, [metadata], folder)
         return Source(FOLDER, paths, folder)
-    shards = {name: kind for name in folder.others if (kind := kind_of(root / name)) in _SHARDS}
+    shards = {name: kind for name in folder.others if (kind := kind_of(root / name)) in SHARDS}
     # img2dataset writes a Parquet file of URLs beside each shard.
     stems = {name.partition(".")[0] for name, kind in shards.items() if kind != PARQUET}
     found = [n for n, kind in shards.items() if kind != PARQUET or n.partition(".")[0] not in stems]

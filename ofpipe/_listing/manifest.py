@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,7 @@ class Manifest:
     attached: list[Attached] = field(default_factory=list)
     fields: list[Fields] = field(default_factory=list)
     other_classes: list[str] | None = None  # of boxes, or of several labels a row
+    named_by: Path | None = None  # what gave the classes, which another split may number otherwise
     faults: dict[int, str] = field(default_factory=dict)  # why rows are bad without being read
     passed_over: Counter[str] = field(default_factory=Counter)  # by reason
     place: Callable[[int, str], DataError] | None = None  # names a row's line in a list

@@ -8,6 +8,7 @@ from ofpipe._base.errors import printable
 
 BY_FOLDER = "folder"  # as a label key: each folder that holds images is a class
 SORTED, NUMBERS = "sorted", "numbers"  # as classes: the two ways to number them
+PAIRED = "paired"  # as masks: only the images that have one in a folder beside them
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,16 @@ class ListingOptions:
     masks: Path | None = None
     boxes: Path | None = None
     needs_labels: bool = True  # else a doubt about them only leaves them out
+    only_paired: bool = False
+    only_classes: bool = False  # of another dataset, so its doubts and its files do not matter
     skip_bad: bool = field(default=False, repr=False)
     dest: Path | None = field(default=None, repr=False)  # of a conversion, so no part of the source
     scratch: Path | None = field(default=None, repr=False)
     cache: Any = field(default=None, repr=False)  # has `get` and `put` for a listing of archives
 
     def __post_init__(self) -> None:
-        if self.labels is False and (self.label_key or (self.classes and not self.boxes)):
+        has_names = isinstance(self.classes, list) and not self.boxes
+        if self.labels is False and (self.label_key or has_names):
             raise ValueError("`labels=False` goes with neither `classes=` nor `label_key=`")
         if self.labels and not self.labels.is_file():
             raise FileNotFoundError(f"no such file of labels: {printable(str(self.labels))}")

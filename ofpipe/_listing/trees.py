@@ -19,6 +19,7 @@ _BOXES = {"txt": "YOLO's text, which `boxes=` takes", "xml": "VOC's XML, which `
 _OTHERS = {
     "json": "JSON, which `boxes=` takes if it is COCO's",
     "csv": "CSV, which `labels=` takes",
+    "jsonl": "JSON lines, which `labels=` takes",
 }
 
 
@@ -62,7 +63,9 @@ def complete(
     """
     key = options.label_key if options.own_labels else None
     may_pair = not (options.masks or options.classes or manifest.attached or key == BY_FOLDER)
-    has_masks = may_pair and masks.attach_mask_folders(manifest)
+    has_masks = may_pair and masks.attach_mask_folders(manifest, options.only_paired)
+    if options.only_paired and not has_masks:
+        raise DoubtError("`masks='paired'` needs a folder such as masks beside that of the images")
     doubts.check_samples(manifest, options, has_masks)
     folders = {folder for folder, _ in manifest.folders}
     by_folder = has_classes and options.own_labels and not (key or has_masks) and folders != {""}

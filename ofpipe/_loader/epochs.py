@@ -55,7 +55,8 @@ class Epochs:
         self.stats = LoaderStats()
         check_data(data)
         opening = runtime.engine, storage_options, index_dir, classes, fields.has_labels
-        self.source = source = open_source(data, Request(fields.image_key, *opening))
+        request = Request(fields.image_key, *opening, "category_id" in fields.keys)
+        self.source = source = open_source(data, request)
         if len(source) == 0:
             raise DataError("the dataset is empty: it has no records", part=source.name)
         blocks = Blocks(source.first_samples, order.block_size, order.mixed_blocks)

@@ -32,7 +32,7 @@ class _Layout:
 class Catalog:
     """Files are numbered: part p is file 2p, and its index file 2p + 1."""
 
-    new_labels: Sequence[dict[int, int]] = ()  # by part, where the user has given other classes
+    new_labels: Sequence[dict[int, int | None]] = ()  # by part, for other classes of the user's
 
     def __init__(self, parts: Sequence[Part], use_index: bool = True) -> None:
         self.parts = list(parts)

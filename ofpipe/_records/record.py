@@ -56,10 +56,15 @@ class Record:
         if feature is None:
             raise self.error(f"no feature {key!r:.80}; it has {listed(self.keys())}")
         kind, values = features.kind_and_values(feature)
-        if key == LABEL_KEY and self._catalog.new_labels:
+        if self._catalog.new_labels and key in self._keys_of_classes():
             new = self._catalog.new_labels[int(self._catalog.parts_of(self.index))]
-            values = [new.get(label, label) for label in values]
+            if None in (values := [new.get(label, label) for label in values]):
+                raise self.error(f"its {key} is not among the classes of `classes=`")
         return kind, values
+
+    def _keys_of_classes(self) -> tuple[str, ...]:
+        has_label = LABEL_KEY in (self._features or self._parse())
+        return (LABEL_KEY,) if has_label else ("category_id", "crowd/category_id")
 
     def single_bytes(self, key: str) -> bytes:
         kind, values = self.values(key)

@@ -16,7 +16,8 @@ from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._listing.classes import numbered
 from ofpipe._listing.labels import Label, Labels
-from ofpipe._listing.opening import load_classes
+from ofpipe._listing.options import ListingOptions
+from ofpipe._listing.other_sets import load_classes
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.description import classes_by_folder, read_classes
 from ofpipe._records.features import FeatureValue
@@ -66,7 +67,7 @@ class OFRecordDataset:
         parts = find_parts(data, storage_options, retries=retries)
         self._source = _opened(parts, cache_dir, cache_bytes)
         if classes is not None:
-            renumbered = _renumbered(parts, load_classes(classes))
+            renumbered = _renumbered(parts, load_classes(classes, ListingOptions()))
             self.classes, self._source.catalog.new_labels = renumbered
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -135,14 +136,21 @@ def _opened(
 
 def _renumbered(
     parts: list[Part], classes: list[str] | str | None
-) -> tuple[list[str] | None, list[dict[int, int]]]:
+) -> tuple[list[str] | None, list[dict[int, int | None]]]:
     """Gives the new class names, and for each part the new number of each label."""
-    stored = classes_by_folder(parts)
-    pairs = [(folder, *label) for folder, names in stored.items() for label in enumerate(names)]
+    stored, tables = classes_by_folder(parts), dict[str, dict[int, int | None]]()
+    pairs = []
+    for folder, names in stored.items():
+        # Digits fill the gaps between COCO's ids.
+        may_fill = isinstance(classes, list) and not all(map(str.isdecimal, names))
+        for number, name in enumerate(names):
+            if may_fill and name == str(number) and name not in (classes or ()):
+                tables.setdefault(folder, {})[number] = None
+            else:
+                pairs.append((folder, number, name))
     keeps_numbers = isinstance(classes, list)  # they tell apart two classes of one name
     found = Labels.of(Label(number if keeps_numbers else None, name) for _, number, name in pairs)
     found = numbered(found, classes, lambda row, cause: DataError(cause, part=pairs[row][0]))
-    tables: dict[str, dict[int, int]] = {}
     for row, (folder, number, _) in enumerate(pairs):
         if found[row].number != number:
             tables.setdefault(folder, {})[number] = found[row].number

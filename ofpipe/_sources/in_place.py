@@ -48,6 +48,7 @@ class InPlaceDataset:
         image_key, label_key: The column or WebDataset member of the image and of the label.
             `label_key="folder"` makes each folder that holds images a class.
         masks: A folder or pattern with a mask for each image, which becomes the field `mask`.
+            "paired" takes only the images that have one in a folder beside them.
         boxes: A folder of YOLO's text or Pascal VOC's XML, or COCO's JSON.
         index_dir: Where the listing of archives is kept, as for ImageLoader.
 

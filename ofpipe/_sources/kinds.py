@@ -31,6 +31,7 @@ class Request(NamedTuple):
     index_dir: IndexDir = False
     classes: Any = None
     needs_labels: bool = False
+    needs_categories: bool = False  # of boxes
 
 
 def _open_listed(data: Any, request: Request) -> ListedSource | None:
@@ -45,7 +46,7 @@ def _open_parts(data: Any, request: Request) -> StoredSource:
         data = dataset.OFRecordDataset(data, **options)
         request = request._replace(storage_options=None)
     source = dataset.open_source(data, *request[:3])
-    if request.needs_labels:
+    if request.needs_labels or request.needs_categories:
         check_classes(source)
     return source
 

@@ -49,6 +49,20 @@ def drawn(number):
     return encode(Image.open(io.BytesIO(small(number))).quantize(4), "PNG")
 
 
+def shard(*labels):
+    images = photos_named(f"{i}.jpg" for i in range(len(labels)))
+    return tar_of(images | {f"{i}.cls": label.encode() for i, label in enumerate(labels)})
+
+
+def coco(names, categories):
+    content = {
+        "images": [{"id": i, "file_name": f"{i}.jpg"} for i in range(len(categories))],
+        "categories": [{"id": i, "name": name} for i, name in enumerate(names, 1)],
+        "annotations": [{"image_id": i, "category_id": c} for i, c in enumerate(categories) if c],
+    }
+    return json.dumps(content).encode()
+
+
 TRAINING = {f"set/train/{name}/t.jpg": small(9) for name in ("ant", "bee", "cow")}
 VALIDATION = {"set/val/ant/0.jpg": small(0), "set/val/cow/1.jpg": small(1)}
 IN_FOLDERS = photos_named(["cat/0.jpg", "cat/1.jpg", "dog/2.jpg"])
@@ -117,6 +131,7 @@ DOUBTS = {
     "two classes in a cell": Doubt(
         cells("cat", "dog", "cat dog"), "l.csv", "several", {SORTED: [0, 2, 1], NONE: None}
     ),
+    "a missing value": Doubt(cells("cat", "nan"), "l.csv", "slip", {SORTED: [0, 1], NONE: None}),
     "names among numbers": Doubt(cells(3, 4, "x"), "l.csv", "line 4.*mix", {SORTED: [0, 1, 2]}),
     "fractions": Doubt(cells(0.5, 1), "l.csv", "no plain whole number", {NONE: None}),
     "a blank": Doubt(cells(1, "", 2), "l.csv", "line 3.*missing", {NONE: None}),
@@ -137,6 +152,17 @@ DOUBTS = {
         "l.csv",
         "may hold other things",
         {"label_key='camera'": [4, 5, 4], "label_key='folder'": [0, 0, 1], NONE: None},
+    ),
+    "ids without a header": Doubt(
+        photos_named(f"{'ab'[i // 3]}/{i}.jpg" for i in range(6))
+        | {"l.txt": lines(*(f"{i * i} {'ab'[i // 3]}/{i}.jpg" for i in range(6)))},
+        "l.txt",
+        "may hold other things",
+        {
+            "label_key='column_1'": [0, 1, 4, 9, 16, 25],
+            "label_key='folder'": [0, 0, 0, 1, 1, 1],
+            NONE: None,
+        },
     ),
     "two columns of labels": Doubt(
         listing("path,label,target", "0.jpg,0,1", "1.jpg,1,0"),
@@ -185,6 +211,46 @@ DOUBTS = {
         "lacks 'bee'",
         {"classes='train.csv'": [0, 2], SORTED: [0, 1]},
     ),
+    "a validation set by a pattern": Doubt(
+        TRAINING | VALIDATION,
+        "set/val/*/*.jpg",
+        "lacks 'bee'",
+        {"classes='set/train'": [0, 2], SORTED: [0, 1]},
+    ),
+    "a validation set with a class more": Doubt(
+        VALIDATION | {"set/train/cow/t.jpg": small(9)},
+        "set/val",
+        "numbers its classes otherwise",
+        {"classes=['cow', 'ant']": [1, 0], SORTED: [0, 1]},
+    ),
+    "a validation list with arguments": Doubt(
+        photos_named(["x/y/z/0.jpg", "x/y/z/1.jpg"])
+        | {"train.csv": lines("path,a,b", "7.jpg,ant,1", "8.jpg,bee,1", "9.jpg,cow,2")}
+        | {"val.csv": lines("path,a,b", "0.jpg,ant,1", "1.jpg,cow,2")},
+        "val.csv",
+        "lacks 'bee'",
+        {"classes='train.csv'": [0, 2], SORTED: [0, 1]},
+        {"root": "x/y/z", "label_key": "a"},
+    ),
+    "validation shards": Doubt(
+        {"train-00.tar": shard("ant", "cow"), "train-01.tar": shard("bee")}
+        | {"val-00.tar": shard("ant", "cow")},
+        "val-00.tar",
+        "lacks 'bee'",
+        {"classes='train-*.tar'": [0, 2], SORTED: [0, 1]},
+    ),
+    "other ids in COCO's validation set": Doubt(
+        listing("") | {"train.json": coco(["ant", "cow"], [1]), "val.json": coco(["cow"], [1])},
+        "val.json",
+        "numbers its classes otherwise",
+        {"classes='train.json'": [2], SORTED: [1]},
+    ),
+    "an image without a category": Doubt(
+        listing("", "") | {"i.json": coco(["ant"], [1, None])},
+        "i.json",
+        "1.jpg: it has 0 categories",
+        {NONE: None},
+    ),
     "a validation set in an archive": Doubt(
         {"a.tar": tar_of(TRAINING | VALIDATION)},
         "a.tar",
@@ -194,6 +260,12 @@ DOUBTS = {
     ),
     "masks with other names": Doubt(
         folders("images", "masks"), "p", "masks/1.jpg seem to be masks", {SORTED: [0, 1]}
+    ),
+    "photos in folders that are named like masks": Doubt(
+        photos_named(["p/face_images/1.jpg", "p/face_mask/1.jpg"]),
+        "p",
+        "face_mask/1.jpg seem to be masks",
+        {SORTED: [0, 1]},
     ),
     "the test images of a training list": Doubt(
         photos_named(["test/0.jpg", "test/1.jpg"]) | {"train.csv": lines("id,label", "0,4", "1,3")},
@@ -251,7 +323,7 @@ def test_each_keyword_that_is_named_settles_the_doubt(name):
 def test_each_flag_that_is_named_settles_the_doubt(run, here, name):
     files, source, message, remedies, options = DOUBTS[name]
     put(files)
-    given = [word for key, value in (options or {}).items() for word in (f"--{key}", value)]
+    given = [f"--{key.replace('_', '-')}={value}" for key, value in (options or {}).items()]
     refusal = run("convert", source, "out", *given)
     refusal.assert_error()
     assert re.search(message, refusal.err) and "=`" not in refusal.err
@@ -289,6 +361,20 @@ def test_a_loader_takes_classes():
         assert got.tolist() == labels
 
 
+def test_classes_may_be_a_dataset_or_its_numbers_by_name():
+    put(TRAINING | VALIDATION)
+    for classes in ofpipe.InPlaceDataset("set/train"), {"cow": 2, "ant": 0, "bee": 1}:
+        assert labels_of(ofpipe.InPlaceDataset("set/val", classes=classes)) == [0, 2]
+    with pytest.raises(TypeError, match="list of names"):
+        ofpipe.InPlaceDataset("set/val", classes={"ant", "cow"})
+
+
+def test_a_training_list_of_numbers_does_not_renumber_them():
+    put(cells(10, 2) | {"train.csv": lines("0.jpg,2", "1.jpg,10")})
+    with pytest.raises(ValueError, match="train.csv has no class names"):
+        ofpipe.InPlaceDataset("l.csv", classes="train.csv")
+
+
 @pytest.mark.parametrize(
     ("classes", "labels"), [("sorted", [0, 1, 1, 2]), (["fox", "dog", "cat"], [2, 1, 1, 0])]
 )
@@ -304,7 +390,7 @@ def test_datasets_with_other_classes_in_one_loader(classes, labels):
     assert [loader.dataset.classes[n] for n in labels] == ["cat", "dog", "dog", "fox"]
 
 
-@pytest.mark.parametrize("source", ["s", "s/*.tar"])
+@pytest.mark.parametrize("source", ["s", "s/*.tar", ["s/000.tar", "s/001.tar", "s/003.tar"]])
 def test_a_gap_among_shards(source):
     put({f"s/{i:03}.tar": tar_of({"0.jpg": small(i), "0.cls": b"1"}) for i in (0, 1, 3)})
     with pytest.raises(ofpipe.DataError, match=r"s/002\.tar: the shard is missing"):
@@ -341,6 +427,26 @@ def test_masks_are_no_class_whatever_their_folder_is_called(images, masks):
     got = Converted(f"p/{images}", masks=f"p/{masks}")
     assert got.values("mask") == [[drawn(i)] for i in range(3)]
     assert len(ofpipe.InPlaceDataset("p", classes="sorted")) == 6
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [("{}_sat.jpg", "{}_mask.png"), ("{}.jpg", "{}.png"), ("a{}.jpg", "a{}_s.png")],
+)
+def test_masks_among_their_images_are_no_samples(image, mask):
+    for i in range(3):
+        put({f"p/{image.format(i)}": small(i), f"p/{mask.format(i)}": drawn(i)})
+    with pytest.raises(ofpipe.DataError, match=r"\.png seem to be masks.*`masks=`"):
+        ofpipe.ImageLoader("p", 1, fields=())
+    assert Converted("p", masks="p/*.png").values("mask") == [[drawn(i)] for i in range(3)]
+    assert len(ofpipe.InPlaceDataset("p", classes="sorted", labels=False)) == 6
+
+
+def test_gray_masks_as_jpeg_are_no_class():
+    gray = encode(Image.open(io.BytesIO(small(0))).convert("L"))
+    put({"p/Original/0.jpg": small(0), "p/Ground Truth/0.jpg": gray})
+    with pytest.raises(ofpipe.DataError, match="Ground Truth/0.jpg seem to be masks"):
+        ofpipe.ImageLoader("p", 1)
 
 
 def test_a_link_to_a_class_folder_that_has_gone():

@@ -212,3 +212,16 @@ def test_metadata_without_captions_leaves_the_class_folders_their_labels():
     put({"p/metadata.csv": lines("file_name,camera", "cat/0.jpg,x", "dog/1.jpg,y")})
     got = Converted("p")
     assert (got.classes, got.values("camera")) == (["cat", "dog"], [[b"x"], [b"y"]])
+
+
+def test_empty_metadata_is_no_folder_without_labels():
+    put(photos_named(["p/0.jpg"]) | {"p/metadata.jsonl": b""})
+    with pytest.raises(ofpipe.DataError, match="metadata.jsonl: no line names an image"):
+        Converted("p")
+
+
+@pytest.mark.parametrize("options", [{}, {"label_key": 2}])
+def test_a_shuffled_list_of_mxnets(options):
+    rows = (f"{i * 5 % 6}\t{i // 3}.000000\t{i}.jpg" for i in range(6))
+    put(photos_named(f"{i}.jpg" for i in range(6)) | {"l.lst": lines(*rows)})
+    assert Converted("l.lst", **options).values("class/label") == [[0]] * 3 + [[1]] * 3

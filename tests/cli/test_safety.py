@@ -203,6 +203,13 @@ def test_torchrun(photos, converted, dest):
     assert files_in(dest) == files_in(converted)
 
 
+def test_overwrite_keeps_a_file_of_the_users_among_the_index(run, photos, dest):
+    run("convert", photos, dest)
+    (notes := dest / "ofpipe-index/notes.txt").write_text("mine")
+    assert run("convert", photos, dest, "--overwrite").status == 0
+    assert notes.read_text() == "mine"
+
+
 def test_overwrite_removes_no_file_that_is_no_part(run, photos, dest):
     """Map-reduce jobs name their text output so."""
     before = files_in(write_files(dest, {"part-00007": b"id,count\n1,2\n"}))

@@ -55,6 +55,7 @@ def test_a_box_in_four_columns(sides):
         ("keypoints", [10, 20, 2, 30, 40, 2]),
         ("segmentation", [[1, 2, 30, 40, 50, 60], [3, 4]]),
         ("bbox", "[10, 20, 30, 40]"),
+        ("bbox", "10;20;30;40"),
         ("bbox", [10, 20, 900, 990]),
         ("mask_path", "masks/0.png"),
         ("labels_of_pixels", np.zeros((120, 200), np.uint8)),
@@ -72,6 +73,12 @@ def test_what_cannot_shrink_is_refused_even_with_skip_bad(key, value):
     with pytest.raises(ofpipe.DataError, match=f"record 0.*'{key}'.*without `max_side=`"):
         Converted(rows, max_side=50, skip_bad=True)
     assert Converted(rows, max_side=200).report.images == 1
+
+
+@pytest.mark.parametrize("keys", ["xpos ypos", "face_left face_top", "col row", "eyex eyey"])
+def test_a_point_under_two_keys_is_refused(keys):
+    with pytest.raises(ofpipe.DataError, match="may mark places"):
+        Converted([{"image": PHOTO} | dict.fromkeys(keys.split(), 90)], max_side=50)
 
 
 def test_captions_and_sizes_are_left_in_peace():

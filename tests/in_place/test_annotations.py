@@ -149,24 +149,52 @@ ADE |= pairs("a/images/validation/{}.jpg", "a/annotations/validation/{}.png", [3
 
 
 @pytest.mark.parametrize(
-    ("files", "source", "key", "count", "warning"),
+    ("files", "source", "key", "count"),
     [
-        (VOC, "v", "SegmentationClass", 4, "8 files that have no image or no mask"),
-        (VOC, "v/ImageSets/Segmentation/train.txt", "SegmentationClass", 3, ""),
-        (ADE, "a/*/training", "annotations", 3, ""),
-        (pairs("d/cars/{}.jpg", "d/masks/{}_mask.png"), "d", "masks", 3, ""),
+        (VOC, "v/ImageSets/Segmentation/train.txt", "SegmentationClass", 3),
+        (ADE, "a/*/training", "annotations", 3),
+        (pairs("d/cars/{}.jpg", "d/masks/{}_mask.png"), "d", "masks", 3),
+        (pairs("d/cars/img_{}.jpg", "d/masks/mask_{}.png"), "d", "masks", 3),
     ],
-    ids=["VOC", "VOC split", "ADE20K split", "suffix"],
+    ids=["VOC split", "ADE20K split", "suffix", "prefix"],
 )
-def test_masks_beside_the_images(files, source, key, count, warning):
+def test_masks_beside_the_images(files, source, key, count):
     put(files)
-    warnings = Converted(source).warnings
-    assert warning in warnings and bool(warning) == bool(warnings)
+    assert not Converted(source).warnings
     expected = [np.asarray(Image.open(io.BytesIO(mask(i)))) for i in range(count)]
     for dataset in both_ways(source):
         assert [sample["encoded"][0] for sample in dataset] == [*map(small, range(count))]
         ((_, masks),) = ofpipe.ImageLoader(dataset, 9, fields=[ofpipe.Mask(key)], **WHOLE)
         np.testing.assert_array_equal(masks, expected)
+
+
+def test_images_without_a_mask_are_left_out_only_on_request(run):
+    put(VOC)
+    with pytest.raises(ofpipe.DataError, match="8 images have no mask.*`masks='paired'`"):
+        ofpipe.InPlaceDataset("v")
+    assert "--masks paired" in run("convert", "v", "out").err
+    assert run("convert", "v", "out", "--masks", "paired", "--keep-order").status == 0
+    for dataset in ofpipe.InPlaceDataset("v", masks="paired"), ofpipe.OFRecordDataset("out"):
+        assert [sample["SegmentationClass"] for sample in dataset] == [[mask(i)] for i in range(4)]
+    assert len(ofpipe.InPlaceDataset("v/JPEGImages")) == 12
+
+
+def test_each_class_folder_may_hold_its_masks():
+    put(pairs("d/a/images/{}.jpg", "d/a/masks/{}.png", [0, 1]))
+    put(pairs("d/b/images/{}.jpg", "d/b/masks/{}.png", [2]))
+    got = Converted("d", masks="d/*/masks")
+    assert (got.classes, got.values("mask")) == (["a", "a", "b"], [[mask(i)] for i in range(3)])
+
+
+@pytest.mark.parametrize(("folder", "options"), [("masks", {}), ("drawn", {"masks": "drawn"})])
+def test_a_column_of_masks_with_the_images_names_does_not_give_the_images(folder, options):
+    put(pairs("images/{}.png", f"{folder}/{{}}.png"))
+    put({"l.csv": lines("image,mask", *(f"{i}.png,{i}.png" for i in range(3)))})
+    if options:
+        with pytest.raises(ofpipe.DataError, match="names no files but the images: `masks=`"):
+            ofpipe.InPlaceDataset("l.csv", root="images")
+    got = Converted("l.csv", root="images", **options)
+    assert got.values("mask") == [[mask(i)] for i in range(3)]
 
 
 def test_validation_masks_do_not_join_the_training_set_unasked():

@@ -72,7 +72,7 @@ def test_each_split_of_voc_numbers_the_classes_of_all_files():
         ("0.txt", b"1 0.1 0.1 0.2 0.1 0.2 0.2\n", "0.txt, line 1"),
         ("0.xml", voc("dog")[:-5], "0.xml: it is not in Pascal VOC's format"),
         ("0.xml", voc(""), "lacks its <name>"),
-        ("other.txt", b"", "no .txt or .xml file there has the name of an image"),
+        ("other.txt", b"", "no .txt or .xml file there has the name of 0.jpg"),
     ],
 )
 def test_a_faulty_file_of_boxes_is_named(name, content, message):
@@ -165,3 +165,35 @@ def test_json_past_the_limit_or_the_memory_is_named():
             ofpipe.InPlaceDataset("i.json")
     finally:
         resource.setrlimit(resource.RLIMIT_AS, limits)
+
+
+def test_converted_boxes_are_numbered_anew_with_their_classes():
+    put(PHOTOS | {"a/0.xml": voc("cat"), "a/1.xml": voc("dog"), "b/0.xml": voc("dog")})
+    for name in "ab":
+        ofpipe.convert("images", f"data-{name}", boxes=name, keep_order=True)
+    with pytest.raises(ofpipe.DataError, match="classes differ.*`classes='sorted'`"):
+        loaded(["data-a", "data-b"])
+    for classes in "sorted", "data-a":
+        targets = loaded(["data-a", "data-b"], classes=classes)[1]
+        assert [target["labels"].tolist() for target in targets] == [[0], [1], [], [1], [], []]
+
+
+def test_the_gaps_between_cocos_ids_are_no_classes():
+    content = json.loads(coco([(96, 72)], {"bbox": CORNERS}))
+    content["categories"] = [{"id": 1, "name": "dog"}]
+    put(PHOTOS | {"i.json": json.dumps(content).encode()})
+    ofpipe.convert("i.json", "data")
+    assert loaded("data", classes=["ant", "cat", "dog"])[1][0]["labels"].tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["0.txt", "frame_1.txt", "frame_2.txt"], "1.jpg, nor of most other images"),
+        (["0.txt", "1.txt", "2.xml"], "XML and text: choose with a pattern"),
+    ],
+)
+def test_images_do_not_lose_their_files_of_boxes(names, message):
+    put(PHOTOS | {f"b/{n}": voc("cat") if "xml" in n else b"0 .5 .5 .5 .5" for n in names})
+    with pytest.raises(ofpipe.DataError, match=message):
+        ofpipe.InPlaceDataset("images", boxes="b")

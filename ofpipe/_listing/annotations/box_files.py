@@ -2,13 +2,14 @@
 
 import math
 from array import array
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-from ofpipe._base.errors import DataError
+from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing.annotations.boxes import FRACTIONS, Frames, Ragged
 from ofpipe._listing.classes import numbered
 from ofpipe._listing.files.folders import files_at
@@ -23,16 +24,23 @@ _NAMES_FILE = "classes.txt"  # as LabelImg writes it
 _Found = tuple[tuple[float, float], list[tuple[Label, list[float]]]]
 
 
-def attach_box_files(manifest: Manifest, path: Path, classes: list[str] | str | None) -> bool:
-    """Gives True if it has numbered class names by their order. No file means no objects."""
+def attach_box_files(manifest: Manifest, path: Path, classes: list[str] | str | None) -> None:
+    """An image without a file has no objects."""
     files = files_at(path)
-    is_voc = any(name.lower().endswith(".xml") for name in files.names)
-    ending, read = (".xml", _voc) if is_voc else (".txt", _yolo)
-    names = [name for name in files.names if name.lower().endswith(ending) and name != _NAMES_FILE]
-    paths, positions = [Path(files.prefix + name) for name in names], paired(manifest.names, names)
-    if not (used := set(positions) - {NONE}):
-        cause = f"no .txt or .xml file there has the name of an image, such as {manifest.names[0]}"
-        raise DataError(f"{cause}; `boxes=` says where they are", part=str(path))
+    texts, xml = _ending_in(".txt", files.names), _ending_in(".xml", files.names)
+    by_texts, by_xml = (paired(manifest.names, names) for names in (texts, xml))
+    is_voc = by_xml.count(NONE) <= by_texts.count(NONE)
+    names, positions, read = (xml, by_xml, _voc) if is_voc else (texts, by_texts, _yolo)
+    paths, used = [Path(files.prefix + name) for name in names], set(positions) - {NONE}
+    if not used or (2 * positions.count(NONE) > len(positions) and len(names) > 2 * len(used)):
+        cause = (
+            f"no .txt or .xml file there has the name of {manifest.names[positions.index(NONE)]}, "
+            "nor of most other images"
+        )
+        remedy = "`boxes=` says where they are, and an empty .txt file that there are no objects"
+        raise DataError(f"{cause}; {remedy}", part=str(path))
+    if not is_voc and {*by_xml} != {NONE}:
+        raise DoubtError("it has XML and text: choose with a pattern such as *.txt", part=str(path))
     manifest.passed_over["files of boxes for other images"] = len(names) - len(used)
     rows, values, frames, labels = array("q"), array("f"), [], list[Label]()
     for row, position in enumerate(positions):
@@ -55,12 +63,18 @@ def attach_box_files(manifest: Manifest, path: Path, classes: list[str] | str | 
     columns |= {"difficult": boxes[:, 4].astype(np.int32)} if is_voc else {}
     manifest.fields += Ragged(rows, columns), Frames("xyxy", frames)
     manifest.other_classes = found.classes
-    return is_voc and classes is None
+    manifest.named_by = path if is_voc else None
 
 
-def classes_in(folder: Path) -> list[str]:
-    """Gives the names in a folder of Pascal VOC's XML."""
-    return sorted({label.name or "" for path in folder.glob("*.xml") for label, _ in _voc(path)[1]})
+def _ending_in(ending: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.lower().endswith(ending) and name != _NAMES_FILE]
+
+
+def classes_in(path: Path) -> list[str]:
+    """Gives the names in a folder or pattern of Pascal VOC's XML."""
+    files = files_at(path)
+    found = (_voc(Path(files.prefix + name))[1] for name in _ending_in(".xml", files.names))
+    return sorted({label.name or "" for objects in found for label, _ in objects})
 
 
 def _yolo(path: Path) -> _Found:

@@ -36,7 +36,8 @@ def list_coco(paths: Sequence[Path], options: ListingOptions) -> Manifest:
     coco, rows, faults = _Coco(options), dict[str, int](), dict[int, str]()  # rows by path
     roots: dict[tuple[str, int], Root] = {}
     for path in paths:
-        root = choose_root(path, cells := coco.read(path), options.root)
+        cells = coco.read(path)
+        root = Root(path.parent) if options.only_classes else choose_root(path, cells, options.root)
         root = roots.setdefault((os.path.realpath(root.folder), root.kept), root)
         names, missing = find_files(root, cells)
         own = [rows.setdefault(root.path(name), len(rows)) for name in names]
@@ -184,12 +185,17 @@ class _Coco:
         found = [self._classes.get(row, set()) for row in range(len(manifest))]
         if len(numbers):
             manifest.fields.append(Frames("xywh", [image[1:] for image in images]))
-        if not len(numbers) and self._options.labels is not False and {*map(len, found)} == {1}:
+        manifest.named_by = self._path
+        if len(numbers) or self._options.labels is False or not any(found):
+            manifest.passed_over["categories without a box"] = sum(map(len, found))
+            return manifest
+        with manifest.labelling():
+            for row in (row for row, each in enumerate(found) if len(each) != 1):
+                cause = f"it has {len(found[row])} categories in {self._path.name}, and not one"
+                raise manifest.error(row, f"{cause}; `labels=False` takes none")
             values = (Label(number, self._names.get(number)) for (number,) in found)
             origin = f"the categories of {self._path.name}"
             manifest.labels = Labels.of(values, origin, classes=manifest.other_classes)
-        else:
-            manifest.passed_over["categories without a box"] = sum(map(len, found))
         return manifest
 
 

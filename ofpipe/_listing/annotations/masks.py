@@ -2,10 +2,13 @@
 
 import io
 import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from ofpipe._base.errors import DoubtError
@@ -16,8 +19,10 @@ from ofpipe._listing.files.loose import Files, LooseFiles, names_in
 from ofpipe._listing.files.unpacked import members_under
 from ofpipe._listing.joining import paired
 from ofpipe._listing.manifest import NONE, Manifest
+from ofpipe._listing.options import PAIRED
 
 _SAMPLED, _MOST_VALUES = 5, 64
+_NO_CLASS = re.compile("(jpeg)?images?|imgs?", re.IGNORECASE)
 
 
 def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
@@ -73,12 +78,17 @@ def pairs_between(manifest: Manifest, top: str, other: str) -> dict[int, int]:
     return {}
 
 
+def _opened(files: Files, member: int) -> Image.Image:
+    is_read = not (files.is_streamed(member) or files.status(member).fault)
+    return Image.open(io.BytesIO(files.read(member) if is_read else b""))
+
+
 def look(files: Files, member: int) -> tuple[tuple[int, int], bool]:
     """Gives an image's size, and whether it has few values, as a mask does."""
     if files.is_streamed(member):  # its name must do
         return (0, 0), files.names[member].lower().endswith((".png", ".gif"))
     with suppress(Exception):  # a bad image is named when its turn comes
-        image = Image.open(io.BytesIO(b"" if files.status(member).fault else files.read(member)))
+        image = _opened(files, member)
         if image.format != "JPEG":
             values = image.convert("I") if image.mode.startswith("I;") else image
             return image.size, values.getcolors(_MOST_VALUES) is not None
@@ -93,7 +103,21 @@ def are_drawn(manifest: Manifest, pairs: dict[int, int]) -> bool:
     return 2 * sum(mask == (size, True) and not few for (size, few), mask in some) > len(some)
 
 
-def attach_mask_folders(manifest: Manifest) -> bool:
+def are_photos(manifest: Manifest, rows: Iterable[int]) -> bool:
+    """Tells whether most have many colours, which no mask or depth map has, even as a JPEG."""
+
+    def has_colours(member: int) -> bool:
+        with suppress(Exception):
+            image = _opened(manifest.files, member).convert("RGB")
+            pixels = np.asarray(image.resize((32, 32), Image.Resampling.NEAREST)).reshape(-1, 3)
+            return len(np.unique(pixels[np.ptp(pixels, axis=1) > 8], axis=0)) > _MOST_VALUES
+        return False
+
+    some = [has_colours(manifest.image(row)) for row in islice(rows, _SAMPLED)]
+    return 2 * sum(some) > len(some)
+
+
+def attach_mask_folders(manifest: Manifest, only_paired: bool) -> bool:
     """Pairs one top folder of images with those of their masks, if that is all that there is."""
     tops = {names.top_of(folder) for folder, _ in manifest.folders}
     masks = sorted(filter(names.is_mask_folder, tops))
@@ -102,15 +126,22 @@ def attach_mask_folders(manifest: Manifest) -> bool:
     main = rest.pop()
     found = [pairs_between(manifest, main, top) for top in masks]
     # The classes face and mask may each have a 1.jpg.
-    is_plain = names.is_image_folder(main)
-    if not all(pairs and (is_plain or are_drawn(manifest, pairs)) for pairs in found):
-        return False
+    is_sure = only_paired or _NO_CLASS.fullmatch(main)
+    for pairs in found:
+        is_plain = names.is_image_folder(main) and not are_photos(manifest, pairs.values())
+        if not (pairs and (is_sure or is_plain or are_drawn(manifest, pairs))):
+            return False
     kept = sorted({row for pairs in found for row in pairs})
     used = {*kept, *(row for pairs in found for row in pairs.values())}
     unused = [name for row, name in enumerate(manifest.names) if row not in used]
+    if not only_paired and (bare := [name for name in unused if names.top_of(name) == main]):
+        raise DoubtError(
+            f"{len(bare):,} images have no mask in {masks[0]}, such as {bare[0]}: "
+            f"`masks={PAIRED!r}` takes the others, and {main} as the source takes all without masks"
+        )
     members = [[manifest.image(p[row]) if row in p else NONE for row in kept] for p in found]
     manifest.keep(kept)
     for top, each in zip(masks, members, strict=True):
         manifest.attach(top, manifest.files, each)
-    manifest.pass_over(unused, "files that have no image or no mask of their name")
+    manifest.passed_over["files that have no image or no mask of their name"] = len(unused)
     return True

@@ -43,6 +43,8 @@ def labels_in_columns(
     titles = keys.label_keys(others) if key is None else [table.asked_for(key)]
     is_only = any_column and not titles
     titles = titles or [t for t in others if any_column and _may_hold_classes(table, t)]
+    if is_only and len(titles) > 1 and titles[0] == "column_1":  # ids, as in MXNet's lists
+        titles = titles[len({*table.cells("column_1")}) == len(table.lines) > _FEWEST_COUNTED :]
     # Numbers come before names, which then name them.
     found = sorted(map(read, titles[: 3 if is_only else None]), key=are_numbers, reverse=True)
     if is_only and len(found) > 1:

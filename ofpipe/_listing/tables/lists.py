@@ -16,7 +16,7 @@ from ofpipe._listing.options import BY_FOLDER, ListingOptions
 from ofpipe._listing.tables.json_lines import JsonTable
 from ofpipe._listing.tables.label_columns import is_caption, labels_in_columns
 from ofpipe._listing.tables.lines import line_error
-from ofpipe._listing.tables.roots import Root, choose_root
+from ofpipe._listing.tables.roots import Root, choose_root, root_of_masks
 from ofpipe._listing.tables.table import Table, is_mask_column
 from ofpipe._listing.tables.text_table import PathTest, TextTable
 from ofpipe._listing.texts import Texts
@@ -61,8 +61,13 @@ def list_table(path: Path, options: ListingOptions) -> Manifest:
 
     table = read_table(path, options, are_images)
     column = table.path_column(options.image_key)
-    root = choose_root(path, cells := table.cells(column), options.root)
-    found, faults = find_files(root, cells)
+    root, found, faults = (
+        Root(path.parent),
+        Texts.of(cells := table.cells(column)),
+        dict[int, str](),
+    )
+    if not options.only_classes:
+        found, faults = find_files(root := choose_root(path, cells, options.root), cells)
     kind = "a list" if root.folder == path.parent else f"a list of files in {root.folder}"
     manifest = Manifest(kind, found, files_below(root, found), faults=faults)
     manifest.place = partial(_place, path, table.lines, found)
@@ -71,11 +76,17 @@ def list_table(path: Path, options: ListingOptions) -> Manifest:
     others = [title for title in table.some if title not in (column, *files)]
     if not (options.image_key or table.file_columns() or headed(PATH_KEYS, [column])):
         _refuse_other_ids(table, column, others, root)
-    for title in (title for title in files if title != column):
-        found, faults = find_files(root, cells := table.cells(title))
+    for title in (title for title in files if title != column and not options.only_classes):
+        given = options.masks if is_mask_column(title) else None
+        start = root_of_masks(root, cells := table.cells(title), manifest.names, given)
+        if start is None:
+            remedy = "`masks=` names the folder where its paths start"
+            raise table.unclear(f"the column {title!r:.80} names no files but the images: {remedy}")
+        found, faults = find_files(start, cells)
         manifest.faults |= {i: f"{cells[i]}: {why}" for i, why in faults.items() if cells[i]}
         members = (NONE if row in faults else row for row in range(len(cells)))
-        manifest.attach(key := title.removesuffix("_file_name"), files_below(root, found), members)
+        key = "mask" if given else title.removesuffix("_file_name")
+        manifest.attach(key, files_below(start, found), members)
         manifest.fields.append(partial(_no_value, feature_key(key)))
     manifest.fields.append(table.fields([column, *files]))
     if options.own_labels:

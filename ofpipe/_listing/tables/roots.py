@@ -96,6 +96,25 @@ def choose_root(
     raise DoubtError(f"{cause}: {remedy}", part=str(listing))
 
 
+def root_of_masks(
+    root: Root, cells: Sequence[str], images: Sequence[str], given: Path | None
+) -> Root | None:
+    """Takes the given folder, the images' root, or else the one folder of masks beside that."""
+
+    def has_masks(start: Root) -> bool:
+        found = ((start.find(cells[row]), images[row]) for row in rows)
+        return any(name and start.path(name) != root.path(image) for name, image in found)
+
+    rows = sampled([row for row, cell in enumerate(cells) if cell])
+    above = Path(os.path.normpath(root.folder / os.pardir))
+    beside = [above / name for name in names_in(str(above)) if names.is_mask_folder(name)]
+    for folders in [given] if given else [], [root.folder], [] if given else beside:
+        roots = [Root(folder, root.kept) for folder in folders]
+        if len(found := [*filter(has_masks, roots)]) == 1:
+            return found[0]
+    return None
+
+
 def _unless_other_split(root: Root, listing: Path) -> Root:
     """Stops a training list from labelling the test images, which may have the same names."""
     steps = Path(os.path.relpath(root.folder, listing.parent)).parts

@@ -1,0 +1,122 @@
+"""Makes the Manifest of a source: its samples, then their annotations, then their labels."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ofpipe._base.errors import DataError, DoubtError
+from ofpipe._listing import doubts, kinds, names, trees
+from ofpipe._listing.annotations import box_files, coco, masks
+from ofpipe._listing.classes import as_named, numbered
+from ofpipe._listing.files import entries
+from ofpipe._listing.files.loose import LooseFiles
+from ofpipe._listing.files.unreadable import raise_true_cause
+from ofpipe._listing.labels import NO_LABEL
+from ofpipe._listing.manifest import Manifest
+from ofpipe._listing.options import ListingOptions
+from ofpipe._listing.tables import label_files, lists
+
+# Lists Parquet or TFRecord files, which only a conversion reads.
+Lister = Callable[[kinds.Source, ListingOptions], Manifest]
+
+
+def list_source(
+    locations: Sequence[str], options: ListingOptions, lister: Lister | None = None
+) -> Manifest:
+    source = kinds.Source(kinds.IMAGES, [])
+    if not kinds.are_plain_images(locations):
+        paths = [path for location in locations for path in kinds.expand(location)]
+        if len(locations) > 1 and kinds.kind_of(paths[0]) in kinds.SHARDS:
+            doubts.check_shards(paths)  # a shell has expanded their pattern
+        if options.dest and options.dest.resolve() in map(Path.resolve, paths):
+            raise DoubtError(f"the dataset would replace {options.dest}: choose another folder")
+        source = kinds.find_source(paths, options)
+        locations = [*map(str, source.paths)]
+    try:
+        manifest = _listed(source, locations, options, lister)
+    except DataError as error:
+        raise_true_cause(path for path in source.paths if str(path) == error.part)
+        raise
+    if not len(manifest):
+        raise DoubtError("the dataset is empty: it holds no images", part=locations[0])
+    if source.folder is not None and source.kind != kinds.FOLDER:
+        named = len({*manifest.names}) if len(source.folder) else 0
+        named += sum(len(each.rows) for each in manifest.attached)
+        if named < len(source.folder):
+            cause = f"it names {named:,} of the {len(source.folder):,} images in its folder"
+            raise DoubtError(f"{cause}: to take only those, give this file", part=locations[0])
+        manifest.passed_over["not images"] += len(source.folder.others) - len(source.paths)
+    for path in (path for path in (options.boxes, options.labels) if path):
+        if kinds.kind_of(path) == kinds.COCO:
+            coco.attach_coco(manifest, path, options)
+        elif path is options.boxes:
+            box_files.attach_box_files(manifest, path, options.classes)
+        else:
+            label_files.take_labels(manifest, path, options)
+    if source.kind in (kinds.FOLDER, kinds.IMAGES):
+        assert isinstance(manifest.files, LooseFiles)
+        locations = [manifest.files.prefix]
+    return settled(manifest, options, options.labels or Path(locations[0]))
+
+
+def _listed(
+    source: kinds.Source, locations: Sequence[str], options: ListingOptions, lister: Lister | None
+) -> Manifest:
+    kind, paths, folder = source
+    if kind in (kinds.PARQUET, kinds.TFRECORD):
+        if lister is None:
+            raise kinds.NotAtRandomError(f"{paths[0]} is a {kind} file")
+        options.refuse(f"{kind} files, which hold their own", "labels", "masks", "boxes")
+        return lister(source, options)
+    if kind == kinds.ARCHIVES:
+        # The last piece of a split zip has the whole directory, and so passes for a damaged zip.
+        raise_true_cause(p for p in paths if p.suffix == ".zip" and p.with_suffix(".z01").exists())
+        for path in () if lister else paths:
+            with open(path, "rb") as file:
+                if entries.unpacker_for(entries.start_of(file)):
+                    raise kinds.NotAtRandomError(f"{path} is compressed")
+        return trees.list_archives(paths, options)
+    if kind in (kinds.FOLDER, kinds.IMAGES):
+        options.refuse(kind, "root", "image_key")
+        if folder is None:
+            files = LooseFiles.of(locations)
+            folder = Manifest(kind, files.names, files, folders=names.folder_runs(files.names))
+        return trees.complete(folder, options, given=paths if kind == kinds.FOLDER else ())
+    if options.only_paired:
+        raise ValueError(f"`masks='paired'` is not for {kind}")
+    if kind == kinds.COCO:
+        manifest = coco.list_coco(paths, options)
+    else:
+        manifest = lists.list_table(paths[0], options)
+    if options.masks and not any("mask" in each.keys for each in manifest.attached):
+        masks.attach_masks(manifest, options.masks)
+    elif manifest.place and manifest.kind != kinds.LIST and not manifest.attached:
+        assert isinstance(manifest.files, LooseFiles)
+        masks.attach_masks_beside_list(manifest, Path(os.path.abspath(manifest.files.folder)))
+    return manifest
+
+
+def settled(manifest: Manifest, options: ListingOptions, path: Path | None) -> Manifest:
+    """Numbers the labels, unless there is a doubt. `path` is where they came from."""
+    with manifest.labelling():
+        if (labels := manifest.labels) and not options.only_classes:
+            missing = np.flatnonzero(labels.codes == [*labels.values, NO_LABEL].index(NO_LABEL))
+            if len(missing) and not (options.skip_bad or labels.are_folders):
+                raise manifest.error(missing[0], "the label is missing; `labels=False` takes none")
+            doubts.check_labels(manifest, labels, options)
+            for row in missing.tolist():
+                manifest.faults.setdefault(row, "the label is missing")
+        if labels:
+            classes = options.classes
+            manifest.labels = numbered(as_named(labels, classes), classes, manifest.error)
+            if any(number is None and name for number, name in labels.values):
+                manifest.named_by = path
+    if manifest.doubt and options.needs_labels:
+        raise manifest.doubt
+    if isinstance(options.classes, list) and not manifest.classes:
+        manifest.other_classes = options.classes
+    manifest.passed_over["not images"] += sum(not name.endswith("/") for name in manifest.others)
+    manifest.others, manifest.folders = {}, []
+    return manifest

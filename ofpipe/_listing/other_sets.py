@@ -1,0 +1,96 @@
+"""The classes of another dataset: the one that `classes=` names, or the training set beside."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ofpipe._base.errors import DataError, printable
+from ofpipe._listing import doubts, kinds, names
+from ofpipe._listing.annotations import box_files
+from ofpipe._listing.listing import Lister, list_source
+from ofpipe._listing.options import NUMBERS, SORTED, ListingOptions
+from ofpipe._listing.tables import lines, lists
+from ofpipe._records.description import DESCRIPTION_FILE, read_classes, unpack_description
+from ofpipe._records.parts import find_parts
+
+# The most bytes of a training set that is read only to compare its classes.
+_LARGEST_GLANCE = {kinds.ARCHIVES: 1 << 30, kinds.COCO: 1 << 25}
+_SHARD_NUMBER = re.compile(r"(?<![a-z0-9])[0-9]+(-of-[0-9]+[^.]*)?(?=(\.[a-z]\w*)+$)")
+
+
+def load_classes(
+    given: Any, like: ListingOptions, lister: Lister | None = None
+) -> list[str] | str | None:
+    """Takes the names, a way to number them, a .txt file with one a line, or another dataset."""
+    if given is None or (isinstance(given, str) and given in (SORTED, NUMBERS)):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        return _names(given)
+    path, classes = Path(given).expanduser(), None
+    if path.name == DESCRIPTION_FILE:
+        classes = unpack_description(path.read_bytes(), str(path))
+    elif path.suffix.lower() == ".txt" and path.is_file():
+        classes = lines.read_classes(path)
+        classes = None if any(map(names.is_image_name, " ".join(classes[:9]).split())) else classes
+    else:
+        with suppress(*[FileNotFoundError] * path.exists()):
+            classes = read_classes(find_parts(given))
+    if classes := classes or _classes_at(path, like, lister):
+        return classes
+    advice = "a .txt file with one name a line can give them"
+    raise ValueError(f"{printable(os.fspath(given))} has no class names; {advice}")
+
+
+def _names(given: Any) -> list[str]:
+    found = getattr(given, "classes", given)
+    if isinstance(found, Mapping):  # as ImageFolder's class_to_idx
+        by_label = {label: name for name, label in found.items()}
+        found = [*map(by_label.get, range(len(found)))]
+    found = list(found) if hasattr(found, "__getitem__") else []  # a set has no order
+    if not found or not all(isinstance(name, str) for name in found):
+        raise TypeError(f"classes must be a path or a list of names, not {given!r:.80}")
+    return found
+
+
+def _classes_at(path: Path, like: ListingOptions, lister: Lister | None) -> list[str] | None:
+    """Lists a source with the keys of `like`. Of class folders, the names alone are read."""
+    options = ListingOptions(image_key=like.image_key, label_key=like.label_key, only_classes=True)
+    with suppress(DataError, ValueError, OSError):
+        if like.boxes and not like.label_key and (found := box_files.classes_in(path)):
+            return found
+        is_listed = like.label_key or any((path / name).exists() for name in lists.METADATA_FILES)
+        if path.is_dir() and not is_listed:
+            tops = [entry.name for entry in os.scandir(path) if entry.is_dir()]
+            if tops := [name for name in tops if not (names.is_hidden(name) or "ofpipe-" in name)]:
+                return sorted(tops)
+        return list_source([str(path)], options, lister).classes
+    is_other_kind = like.image_key or like.label_key  # as class folders are for a list
+    return _classes_at(path, ListingOptions(), lister) if is_other_kind else None
+
+
+def check_training_set(
+    path: Path, own: list[str], like: ListingOptions, lister: Lister | None
+) -> None:
+    """Looks at set/train for set/val, train.csv for val.csv, and train-*.tar for val-00.tar."""
+    kind = kinds.kind_of(path)
+
+    def starred(name: str) -> str:
+        return _SHARD_NUMBER.sub("*", name) if kind in kinds.SHARDS else name
+
+    steps = path.parts if any(map(names.split_of, path.parts)) else path.absolute().parts
+    depths = [i for i, step in enumerate(steps) if names.split_of(step) and i + 3 >= len(steps)]
+    for depth in depths[-1:]:
+        above, (step, *rest) = Path(*steps[:depth]), map(starred, steps[depth:])
+        beside = {*map(starred, os.listdir(above))} if os.access(above, os.R_OK) else set()
+        for name in sorted(name for name in beside if names.is_training_set_of(name, step)):
+            training, theirs = above.joinpath(name, *rest), None
+            with suppress(DataError, OSError):
+                size = sum(file.stat().st_size for file in kinds.expand(str(training)))
+                if size <= _LARGEST_GLANCE.get(kind or "", size):
+                    theirs = _classes_at(training, like, lister)
+            # `classes=` may take a text for the names themselves.
+            named = None if training.suffix.lower() == ".txt" else training
+            doubts.check_validation(path, own, named, theirs or [], has_ids=kind == kinds.COCO)
