@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
-from ofpipe._listing.files.entries import IN_TAR, Entry, open_zip_member
+from ofpipe._listing.files.entries import IN_TAR, Entry, open_zip_member, start_of, unpacker_for
 from ofpipe._listing.files.loose import Files, Integers, Status
 from ofpipe._listing.files.nesting import STREAMED, Archive, walk
 from ofpipe._listing.files.side_files import SAMPLED_TEXTS, Note, note_of
@@ -152,11 +152,25 @@ class Archives(Files):
         for file, positions in groupby(np.lexsort([steps, files]).tolist(), files.item):
             if (path := self.paths[file]).stat().st_mtime_ns != self._versions[file]:
                 raise MachineError("it has changed since it was listed", part=str(path))
-            entries = enumerate(walk(path, file, self._options.scratch))
-            for step, with_links in groupby(positions, steps.item):
-                archive, entry = next(found for i, found in entries if i == step)
-                read = cache(partial(_content, archive, cast(Entry, entry)))
-                yield from ((position, read) for position in with_links)
+            # Links to one file share a step.
+            groups = [list(with_links) for _, with_links in groupby(positions, steps.item)]
+            reads = self._reads(file, [members[group[0]] for group in groups])
+            for group, read in zip(groups, reads, strict=True):
+                yield from ((position, read) for position in group)
+
+    def _reads(self, file: int, members: list[int]) -> Iterator[Callable[[], bytes]]:
+        path = self.paths[file]
+        if not any(self._archive_of(member).depth for member in members):  # no header is needed
+            with translate_errors(path), open(path, "rb") as packed_tar:
+                tar = cast(Any, unpacker_for(start_of(packed_tar)))(packed_tar)
+                for offset, size in self.table[members, OFFSET:METHOD].tolist():
+                    tar.seek(offset - STREAMED)
+                    yield partial(bytes, tar.read(size))
+            return
+        entries = enumerate(walk(path, file, self._options.scratch))
+        for step in self.table[members, STEP].tolist():
+            archive, entry = next(found for i, found in entries if i == step)
+            yield cache(partial(_content, archive, cast(Entry, entry)))
 
     def error(self, member: int, cause: str) -> DataError:
         return DataError(cause, part=self._archive_of(member).name, filename=self.names[member])
