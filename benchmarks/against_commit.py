@@ -39,11 +39,16 @@ def installed(commit: str) -> Path:
     return folder
 
 
-def serve(package: str) -> None:
-    """Measures one request a line, with the ofpipe in that folder or else this tree's."""
+def use(package: str) -> None:
+    """Makes `import ofpipe` take the one in that folder, or else this tree's."""
     if package:  # an editable installation's finder would come before the path
         sys.meta_path[:] = [f for f in sys.meta_path if "editable" not in type(f).__module__]
         sys.path.insert(0, package)
+
+
+def serve(package: str) -> None:
+    """Measures one request a line."""
+    use(package)
     import nn_chain
     from scaling import python_microseconds
 

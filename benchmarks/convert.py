@@ -70,7 +70,7 @@ def link_photos(photos: harness.Photos, folder: Path, count: int) -> Path:
     for number, file in enumerate(photos.files[:_PHOTOS_A_CLASS]):
         (pool / f"{number}.jpg").symlink_to(os.path.abspath(file))
     for label in range(count // _PHOTOS_A_CLASS):
-        (folder / str(label)).symlink_to(pool)
+        (folder / f"n{label:08}").symlink_to(pool)
     return folder
 
 
@@ -192,7 +192,7 @@ def rates_by_source(
     for kind in filter(_BOTH_READ.__contains__, args.sources or _TIMED):
         convert = converter(write_source(kind, images, count, scratch / kind), args.threads)
         rows[kind] = partial(rate, convert, ""), partial(rate, convert, old)
-    title = f"img/s, {count:,} photos (target: 0.95) | This tree | {args.commit}"
+    title = f"img/s, {count:,} photos | This tree | {args.commit}"
     against_commit.print_rows(title, rows, args.rounds, ",.0f")
 
 
@@ -200,7 +200,7 @@ def memory_by_source(
     args: argparse.Namespace, images: list[bytes], counts: tuple[int, int], scratch: Path
 ) -> None:
     small = list(map(small_copy, images))
-    print(f"\n| Peak MB (target: flat) | {counts[0]:,} images | {counts[1]:,} | Bytes an image |")
+    print(f"\n| Peak MB | {counts[0]:,} images | {counts[1]:,} | Bytes an image |")
     print("|---|---|---|---|")
     for kind in args.sources or _WEIGHED:
         peaks = []
@@ -216,7 +216,7 @@ def main() -> None:
     parser, tables = harness.arguments(__doc__), ["dali", "rates", "memory"]
     kinds = _BOTH_READ + _NEW_KINDS
     parser.add_argument("--images", type=int, nargs=2, default=[10_000, 100_000])
-    parser.add_argument("--commit", default="42535d7")
+    parser.add_argument("--commit", default="fc44746")
     parser.add_argument("--only", nargs="+", choices=tables, default=["rates", "memory"])
     parser.add_argument("--sources", nargs="+", choices=kinds, help="by default, a few of them")
     parser.add_argument("--timed-images", type=int, default=5000, help="for the rates")

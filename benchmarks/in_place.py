@@ -1,4 +1,4 @@
-"""A folder and tar shards, loaded where they lie: their rates, and a folder of a million files."""
+"""A folder and tar shards, loaded where they lie: their rates, and how quickly many open."""
 
 import argparse
 import io
@@ -11,12 +11,13 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import against_commit
 import harness
 from PIL import Image
 
@@ -40,20 +41,25 @@ def write_folder(photos: harness.Photos, folder: Path) -> Path:
 
 
 def write_shards(photos: harness.Photos, folder: Path) -> str:
-    """WebDataset shards with labels and captions, each of which has all the photos once."""
+    repeats = len(photos.indexed)
+    return write_tars(photos.files[: len(photos.files) // repeats], repeats, folder)
+
+
+def write_tars(files: Sequence[Any], count: int, folder: Path) -> str:
+    """WebDataset shards with labels and captions, each of which has all the files once."""
     folder.mkdir()
     with tarfile.open(first := folder / "0000.tar", "w") as shard:
-        for number in range(len(photos.files) // len(photos.indexed)):
+        for number, file in enumerate(files):
             members = {
-                "cls": b"%d" % photos.labels[number],
-                "jpg": Path(photos.files[number]).read_bytes(),
+                "cls": b"%d" % (number % 1000),
+                "jpg": Path(file).read_bytes(),
                 "txt": CAPTION.format(number).encode(),
             }
             for ending, data in members.items():
                 info = tarfile.TarInfo(f"{number:06}.{ending}")
                 info.size = len(data)
                 shard.addfile(info, io.BytesIO(data))
-    for number in range(1, len(photos.indexed)):
+    for number in range(1, count):
         (folder / f"{number:04}.tar").hardlink_to(first)
     return f"{folder}/*.tar"
 
@@ -93,13 +99,17 @@ def compare_rates(args: argparse.Namespace, photos: harness.Photos, scratch: Pat
     harness.print_table(harness.alternate(contenders, args.rounds, args.seconds), baselines)
 
 
+def tiny_image() -> bytes:
+    Image.effect_noise((32, 32), 40).convert("RGB").save(tiny := io.BytesIO(), "JPEG")
+    return tiny.getvalue()
+
+
 def write_many(folder: Path, count: int) -> None:
     """In 1,000 folders, with names as long as ImageNet's. The files of a folder are hard links."""
-    Image.effect_noise((32, 32), 40).convert("RGB").save(tiny := io.BytesIO(), "JPEG")
     for number in range(1000):
         (place := folder / f"n{1440764 + 97 * number:08}").mkdir(parents=True)
         paths = [f"{place}/{place.name}_{7 * i}.JPEG" for i in range(count // 1000)]
-        Path(paths[0]).write_bytes(tiny.getvalue())
+        Path(paths[0]).write_bytes(tiny_image())
         for path in paths[1:]:
             os.link(paths[0], path)
 
@@ -117,7 +127,8 @@ def measure_many(what: str, folder: str, index_dir: str, threads: int) -> None:
         dataset = ImageFolder(folder)
         found = [time.perf_counter() - start, per_file(dataset)]
     elif what == "first batch":
-        next(iter(new_loader()))
+        with redirect_stderr(io.StringIO()):  # it says where the index is kept
+            next(iter(new_loader()))
         found = [time.perf_counter() - start]
     else:
         loader, found = new_loader(size=8), []  # so that the batches are no part of the memory
@@ -128,14 +139,23 @@ def measure_many(what: str, folder: str, index_dir: str, threads: int) -> None:
     print(json.dumps(found))
 
 
+def in_new_process(
+    what: str, source: Path, index_dir: Path | None, threads: int, package: Path | str = ""
+) -> list[float]:
+    """Runs `measure_many`, with an empty index folder unless one is given."""
+    with tempfile.TemporaryDirectory() as empty:
+        arguments = what, str(source.resolve()), str(index_dir or empty), threads
+        code = f"import against_commit; against_commit.use({str(package)!r}); import in_place; "
+        command = [sys.executable, "-c", f"{code}in_place.measure_many{arguments}"]
+        return list(json.loads(subprocess.check_output(command, cwd=Path(__file__).parent)))
+
+
 def compare_many(args: argparse.Namespace, scratch: Path) -> None:
     if not (folder := args.many or scratch / "many").exists():
         write_many(folder, args.files)
 
-    def measured(what: str) -> list[float]:
-        arguments = what, str(folder.resolve()), tempfile.mkdtemp(dir=scratch), args.threads
-        command = [sys.executable, "-c", f"import in_place; in_place.measure_many{arguments}"]
-        return list(json.loads(subprocess.check_output(command, cwd=Path(__file__).parent)))
+    def measured(what: str, package: Path | str = "") -> list[float]:
+        return in_new_process(what, folder, None, args.threads, package)
 
     rounds = [(measured("first batch"), measured("ImageFolder")) for _ in range(args.rounds)]
     times = " | ".join(harness.spread([pair[i][0] for pair in rounds], ".2f") for i in (0, 1))
@@ -144,21 +164,50 @@ def compare_many(args: argparse.Namespace, scratch: Path) -> None:
     print(f"\n| {args.files:,} files in 1,000 folders | ofpipe | ImageFolder |\n|---|---|---|")
     print(f"| seconds to the first batch, or to the constructor's end | {times} |")
     print(f"| private bytes a file, after epochs 1 and 2 | {ours} | {theirs:.0f} |")
+    if args.commit:
+        old = against_commit.installed(args.commit)
+        pair = lambda: measured("first batch")[0], lambda: measured("first batch", old)[0]
+        title = f"Seconds | This tree | {args.commit}"
+        against_commit.print_rows(title, {"first batch": pair}, args.rounds, ".2f")
+
+
+def compare_opening(args: argparse.Namespace, scratch: Path) -> None:
+    """Times the first batch from 100 shards of tiny images with labels and captions."""
+    (image := scratch / "tiny.jpg").write_bytes(tiny_image())
+    shards = Path(write_tars([image] * (args.samples // 100), 100, scratch / "tiny"))
+
+    def seconds(index_dir: Path | None, package: Path | str = "") -> float:
+        return in_new_process("first batch", shards, index_dir, args.threads, package)[0]
+
+    others = {"the first time": partial(seconds, None)}
+    if args.commit:
+        old = against_commit.installed(args.commit)
+        others[f"again, with {args.commit}"] = partial(seconds, scratch / "old", old)
+    for run in (again := partial(seconds, scratch / "kept")), *others.values():
+        run()
+    title = f"Seconds to the first batch of {args.samples:,} samples in shards | That | Again"
+    rows = {name: (run, again) for name, run in others.items()}
+    against_commit.print_rows(title, rows, args.rounds, ".2f")
 
 
 def main() -> None:
     parser = harness.arguments(__doc__)
-    parser.add_argument("--only", choices=["rates", "many"])
+    tables = ["rates", "many", "opening"]
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--commit", help="an earlier one, whose times to open are compared too")
+    parser.add_argument("--samples", type=int, default=200_000, help="in the shards to open")
     parser.add_argument("--files", type=int, default=1_300_000, help="in the large folder")
     parser.add_argument("--many", type=Path, help="where the large folder stays for later runs")
     parser.set_defaults(rounds=3, seconds=1.5)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if args.only != "many":
+        if "rates" in args.only:
             with harness.prepared(args.photos) as photos, redirect_stderr(io.StringIO()):
                 compare_rates(args, photos, Path(scratch))
-        if args.only != "rates":
+        if "many" in args.only:
             compare_many(args, Path(scratch))
+        if "opening" in args.only:
+            compare_opening(args, Path(scratch))
 
 
 if __name__ == "__main__":
