@@ -1,5 +1,6 @@
 """Lists archives as the folders that they would make if they were unpacked."""
 
+from array import array
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from ofpipe._listing import names
 from ofpipe._listing.files.archives import ARCHIVE, Archives
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.names import folder_of, is_image_folder, is_image_name, top_of
-from ofpipe._listing.texts import Texts
+from ofpipe._listing.texts import Texts, packed
+
+Place = tuple[str, int]  # a folder, and the archive that holds it
 
 
 def members_under(archives: Archives, option: str, folder: Path) -> list[int]:
@@ -33,40 +36,46 @@ def list_unpacked(archives: Archives, members: Sequence[int], by_archive: bool) 
     Args:
         by_archive: Each archive of loose images is a folder, even if it is named as a shard.
     """
-    every, owners = list(archives.names), archives.table[:, ARCHIVE].tolist()
-    last = {(every[m], owners[m]): m for m in members}  # as `tar -u` means a repeated name
-    classes = _class_archives(archives, list(last), by_archive)
-    found = [
-        (classes[owner] + name.rpartition("/")[2] if owner in classes else name, member)
-        for (name, owner), member in last.items()
-    ]
-    wrapper = names.wrapper_of({folder_of(name) for name, _ in found if is_image_name(name)})
-    found = [(name.removeprefix(wrapper), m) for name, m in found if name.startswith(wrapper)]
-    images = [pair for pair in found if is_image_name(pair[0])]
-    images.sort(key=lambda pair: (top_of(folder := folder_of(pair[0])), folder, pair[0]))
-    paths, chosen = [name for name, _ in images], np.array([m for _, m in images], np.int64)
-    manifest = Manifest("archives", Texts.of(paths), archives, chosen)
-    manifest.folders, others = names.folder_runs(paths), manifest.others
-    manifest.passed_over["replaced by a later member"] = len(members) - len(last)
-    for name, member in found:
-        is_twin = not is_image_name(name) and others.setdefault(name, member) != member
-        if is_twin and "/" in name and name.endswith((".txt", ".caption", ".json")):
-            remedy = "`image_key=` with the images' extension keeps them apart"
-            raise DoubtError(f"several archives hold a file {name}: {remedy}")
+    places: dict[Place, dict[str, int]] = {}  # members by name; the last counts, as for `tar -u`
+    for member in members:
+        folder, _, name = archives.names[member].rpartition("/")
+        places.setdefault((folder, archives.table.item(member, ARCHIVE)), {})[name] = member
+    with_images = [place for place, files in places.items() if any(map(is_image_name, files))]
+    classes = _class_archives(archives, with_images, by_archive)
+    wrapper = names.wrapper_of({classes.get(owner, folder) for folder, owner in with_images})
+    folders: dict[str, list[dict[str, int]]] = {}
+    for (folder, owner), files in places.items():
+        if (path := f"{classes.get(owner, folder)}/".lstrip("/")).startswith(wrapper):
+            folders.setdefault(path.removeprefix(wrapper)[:-1], []).append(files)
+    contents, chosen, runs, others = list[bytes](), array("q"), names.Runs(), dict[str, int]()
+    for folder in sorted(folders, key=lambda folder: (top_of(folder), folder)):
+        found = sorted(pair for files in folders[folder] for pair in files.items())
+        prefix = f"{folder}/" if folder else ""
+        if images := [pair for pair in found if is_image_name(pair[0])]:
+            contents.append(packed([name for name, _ in images], prefix))
+            chosen.extend(member for _, member in images)
+            runs.append((folder, len(images)))
+        for name, member in (pair for pair in found if not is_image_name(pair[0])):
+            is_twin = others.setdefault(prefix + name, member) != member
+            if is_twin and folder and name.endswith((".txt", ".caption", ".json")):
+                remedy = "`image_key=` with the images' extension keeps them apart"
+                raise DoubtError(f"several archives hold a file {prefix}{name}: {remedy}")
+    manifest = Manifest("archives", Texts(b"".join(contents)), archives, np.array(chosen, np.int64))
+    manifest.folders, manifest.others = runs, others
+    replaced = len(members) - sum(map(len, places.values()))
+    manifest.passed_over["replaced by a later member"] = replaced
     return manifest
 
 
-def _class_archives(
-    archives: Archives, files: list[tuple[str, int]], asked: bool
-) -> dict[int, str]:
+def _class_archives(archives: Archives, places: list[Place], asked: bool) -> dict[int, str]:
     """Gives a folder of its own name to each of several archives that hold only loose images."""
     stems, inside = archives.innermost_stems(), dict[int, set[str]]()
     is_storage = names.are_shard_names(stems) or all(map(is_image_folder, stems))
-    for name, number in files if len(stems) > 1 and (asked or not is_storage) else ():
-        if is_image_name(name) and (archive := archives.archives[number]).stem in stems:
-            inside.setdefault(number, set()).add(folder_of(name.removeprefix(archive.folder)))
+    for folder, number in places if len(stems) > 1 and (asked or not is_storage) else ():
+        if (archive := archives.archives[number]).stem in stems:
+            inside.setdefault(number, set()).add(f"{folder}/".removeprefix(archive.folder)[:-1])
     return {
-        number: f"{archives.archives[number].folder}{archives.archives[number].stem}/"
+        number: archives.archives[number].folder + archives.archives[number].stem
         for number, (folder, *more) in inside.items()
         if len(inside) > 1 and not more and (not folder or is_image_folder(folder))
     }
