@@ -1,17 +1,19 @@
 """WebDataset's convention: members whose names agree up to their extensions are one sample."""
 
+import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from ofpipe._listing import names
 from ofpipe._listing.files.archives import ARCHIVE, Archives
 from ofpipe._listing.files.side_files import YOLO, label_member
-from ofpipe._listing.manifest import Attached, Manifest, feature_key
+from ofpipe._listing.manifest import NONE, Attached, Manifest, feature_key
 from ofpipe._listing.texts import Texts
 
 
@@ -35,21 +37,26 @@ def list_shards(archives: Archives, members: Sequence[int], image_key: str | Non
     return manifest
 
 
-def _samples(members: list[int], every: list[str], image_key: str | None) -> list[dict[str, int]]:
+def _samples(
+    members: list[int], every: list[str], image_key: str | None
+) -> Iterator[dict[str, int]]:
     """Gives the members of each by extension. A key that is used again starts another sample."""
-    keys = _keys([every[member] for member in members], image_key)
-    samples, latest = list[dict[str, int]](), dict[str, dict[str, int]]()
+    # A dict for each sample would double the memory that a large archive takes.
+    latest = dict.fromkeys(_keys([every[member] for member in members], image_key), NONE)
+    samples: list[tuple[Any, ...]] = []  # extensions and members, in turns
     for member in members:
         key, _, extension = every[member].rpartition(".")
-        while key not in keys and "." in key.rpartition("/")[2]:
+        while key not in latest and "." in key.rpartition("/")[2]:
             key, _, middle = key.rpartition(".")
             extension = f"{middle}.{extension}"
-        sample, extension = latest.get(key), extension.lower()
-        if sample is None or extension in sample:
-            samples.append(sample := {})
-            latest[key] = sample
-        sample[extension] = member
-    return samples
+        number, extension = latest.get(key, NONE), sys.intern(extension.lower())
+        if number == NONE or extension in samples[number]:
+            number = len(samples)
+            samples.append(())
+            if key in latest:
+                latest[key] = number
+        samples[number] += extension, member
+    return (dict(zip(each[::2], each[1::2], strict=True)) for each in samples)
 
 
 def _keys(files: list[str], image_key: str | None) -> set[str]:
