@@ -29,7 +29,7 @@ _Y = re.compile(_SIDE.format("y", "top|bottom|h|height"))
 _NO_PLACES = re.compile(r"label|categor|class|ids?$|area|size|shape|width|height|crowd|difficult")
 # These match anywhere in a key, with its words set apart.
 _POINT = re.compile(r"(^|[\W_])[cp]?[xy](min|max|c|[0-9]+)?($|[\W_])")
-_AXES = {"left": "top", "column": "row", "col": "row", "x": "y", "u": "v"}
+_AXES = {"left": "top", "column": "row", "col": "row", "x": "y", "u": "v", "h": "v", "i": "j"}
 _SHAPES = re.compile(r"box|point|landmark|joint|polygon|seg|mask|depth|annot|trimap|pixels|rle")
 _IMAGE_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S
@@ -131,7 +131,7 @@ def _holds_places(key: str, file: bytes, image: EncodedImage) -> bool:
             found = dict(flattened({key: json.loads(file)}))
             texts = {name: json.dumps(value).strip('"').encode() for name, value in found.items()}
             return any(_holds_places(k, text, image) for k, text in texts.items() if k != key)
-    numbers, words = np.array(_NUMBER.findall(file), np.float64), re.findall(rb"[^\s,;(]+", file)
+    numbers, words = np.array(_NUMBER.findall(file), np.float64), re.findall(rb"[^\s,;|(]+", file)
     if _SHAPES.search(_word(key.partition(".")[0])) and _OTHER_FILE.search(file):
         return True
     if _OPAQUE.search(file):

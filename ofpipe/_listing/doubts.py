@@ -15,12 +15,12 @@ import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError, listed
 from ofpipe._listing import names
-from ofpipe._listing.annotations import masks
+from ofpipe._listing.annotations import looks, masks
 from ofpipe._listing.files.loose import LooseFiles
 from ofpipe._listing.labels import NO_LABEL, OTHER_LABELS, Labels, heading
 from ofpipe._listing.manifest import NONE, Manifest
 from ofpipe._listing.names import folder_of, is_image_folder, is_mask_folder, split_of, top_of
-from ofpipe._listing.options import ListingOptions
+from ofpipe._listing.options import NUMBERS, SORTED, ListingOptions
 from ofpipe._listing.tables.cells import SPREADSHEET_ERROR
 from ofpipe._listing.tables.label_columns import labels_in_columns
 from ofpipe._listing.tables.label_files import by_name
@@ -28,7 +28,6 @@ from ofpipe._listing.tables.label_files import by_name
 _SHARD = re.compile(r"(.*?)([0-9]+)(-of-([0-9]+))?((\.[a-z][a-z0-9]*)*)", re.IGNORECASE)
 _MASK_ENDING = re.compile(r"[_.-](masks?|seg|gt|labels?)$", re.IGNORECASE)
 _LAST_WORD = re.compile(r"(?<=[0-9])[_. -][a-z]+$", re.IGNORECASE)
-_OTHER_SPLIT = re.compile(r"dev|eval\w*|hold.?out|unlabell?ed|query|gallery", re.IGNORECASE)
 _STORAGE = re.compile(
     r"(part|shard|batch|chunk|fold|video|clip|seq|images?|imgs?|train)[\W_]?[0-9]+"
     r"|20[0-9]{2}([\W_]?[0-3][0-9]){2}",
@@ -99,14 +98,15 @@ def _about_samples(manifest: Manifest, options: ListingOptions, has_masks: bool)
             f"{top_of(manifest.names[0])} holds several splits: give the folders of one, as the "
             "pattern */train does, or take all by giving that folder alone, with `masks=`"
         )
-    for found in () if has_masks or options.masks or options.classes else _masks_in(manifest):
+    is_settled = has_masks or options.masks or isinstance(options.classes, str)
+    for found in () if is_settled else _masks_in(manifest, options.classes or ()):
         yield (
             f"the files such as {found} seem to be masks, and no samples: give the images with "
             "`masks=`, or else say with `classes='sorted'` that they are samples"
         )
 
 
-def _masks_in(manifest: Manifest) -> Iterator[str]:
+def _masks_in(manifest: Manifest, classes: Sequence[str]) -> Iterator[str]:
     """Looks for masks beside their images, in a folder beside `images`, and by their pixels."""
     some = {names.stem_of(name): name for name in islice(manifest.names, 200)}
     found = [name for s, name in some.items() if s != _MASK_ENDING.sub("", s) in some]
@@ -116,7 +116,7 @@ def _masks_in(manifest: Manifest) -> Iterator[str]:
         alike.setdefault(_LAST_WORD.sub("", names.stem_of(name)), []).append(row)
     twins = [(rows[0], rows[-1]) for rows in alike.values() if len(rows) > 1]
     for pairs in dict(twins), {second: first for first, second in twins}:
-        if 8 * len(pairs) > len(some) and masks.are_drawn(manifest, pairs):
+        if 8 * len(pairs) > len(some) and looks.are_drawn(manifest, pairs):
             yield manifest.names[next(iter(pairs.values()))]
     firsts, inside, row = dict[str, int](), dict[str, list[str]](), 0  # each folder's first row
     for folder, count in manifest.folders:
@@ -127,16 +127,29 @@ def _masks_in(manifest: Manifest) -> Iterator[str]:
         row += count
     for above, inner in inside.items():
         if len(inner) <= _MOST_COMPARED and any(map(is_image_folder, inner)):
-            paths = (f"{above}/{name}".lstrip("/") for name in filter(is_mask_folder, inner))
+            named = (name for name in inner if is_mask_folder(name) and name not in classes)
+            paths = (f"{above}/{name}".lstrip("/") for name in named)
             yield from (manifest.names[firsts[path]] for path in paths)
     tops = inside[""] if 1 < len(inside.get("", ())) <= _MOST_COMPARED else []
-    are_few = {top: masks.look(manifest.files, manifest.image(firsts[top]))[1] for top in tops}
     for top, other in permutations(tops, 2):
-        may_be = are_few[other] > are_few[top] or is_mask_folder(other) > is_mask_folder(top)
-        pairs = masks.pairs_between(manifest, top, other) if may_be else {}
-        are_gray = masks.are_photos(manifest, pairs) > masks.are_photos(manifest, pairs.values())
-        if masks.are_drawn(manifest, pairs) or (are_gray and is_mask_folder(other)):
-            yield manifest.names[firsts[other]]
+        is_named = is_mask_folder(other) > is_mask_folder(top)
+        if other not in classes and (is_named or _may_pair(manifest, firsts[top], firsts[other])):
+            pairs = masks.pairs_between(manifest, top, other)
+            is_photo = is_named and looks.are_photos(manifest, pairs)
+            are_gray = is_photo and not looks.are_photos(manifest, pairs.values())
+            if are_gray or looks.are_drawn(manifest, pairs):
+                yield manifest.names[firsts[other]]
+
+
+def _may_pair(manifest: Manifest, row: int, other: int) -> bool:
+    """Spares most folders the pairing of all names, and a compressed archive a pass."""
+    first, second = (manifest.names[each].rpartition("/")[2].lower() for each in (row, other))
+    if second.endswith((".jpg", ".jpeg")):
+        return False
+    if manifest.files.is_streamed(manifest.image(other)):
+        return re.findall("[0-9]+", first)[:1] == re.findall("[0-9]+", second)[:1]
+    image, mask = looks.looks(manifest, [row, other])
+    return mask.has_few_values > image.has_few_values
 
 
 def check_labels(manifest: Manifest, labels: Labels, options: ListingOptions) -> None:
@@ -178,7 +191,7 @@ def _about_splits(manifest: Manifest, labels: Labels, found: list[str]) -> Itera
     splits = {split_of(name): name for name in found if split_of(name)}
     are_alike = any(names.is_training_set_of(splits.get("train", ""), n) for n in splits.values())
     splits = {split: name for split, name in splits.items() if are_alike or is_image_folder(name)}
-    others = [name for name in found if _OTHER_SPLIT.fullmatch(name)]
+    others = [name for name in found if names.OTHER_SPLIT.fullmatch(name)]
     if splits and len(splits) + bool(others) > 1 and 2 * len([*splits, *others]) >= len(found):
         first = splits.get("train", min(splits.values()))
         remedy = f"`root={first!r}` chooses one" if labels.are_folders else OTHER_LABELS
@@ -279,5 +292,6 @@ def check_validation(
         cause = f"lacks {listed(odd[:3])} of" if odd else "numbers its classes otherwise than"
         is_enough = training and {*theirs}.issuperset(named)
         given = f"`classes={str(training)!r}`" if is_enough else "a list of all in `classes=`"
-        remedy = f"{given} numbers both alike, and `classes='sorted'` takes its own"
+        kept = NUMBERS if has_ids else SORTED
+        remedy = f"{given} numbers both alike, and `classes={kept!r}` takes its own"
         raise DoubtError(f"it {cause} the training set beside it: {remedy}", part=str(path))

@@ -65,7 +65,8 @@ def paired(images: Sequence[str], files: Sequence[str]) -> list[int]:
     """
     own, theirs = _stems(images), _stems(files)
     starts = [""]
-    if is_mask_folder((word := _first_word(theirs)).rstrip("_-. ")):
+    word = _first_word(theirs)
+    if is_mask_folder(word.rstrip("_-. ")) and not any(f"/{word}" in f"/{s}" for s in own):
         theirs, starts = _without(theirs, word), ["", _first_word(own)]
     some = [stem.rpartition("/")[2] for stem in theirs[:: len(theirs) // _SAMPLED + 1]]
     keys = {

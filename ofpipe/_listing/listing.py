@@ -73,7 +73,7 @@ def _listed(
     if kind == kinds.ARCHIVES:
         # The last piece of a split zip has the whole directory, and so passes for a damaged zip.
         raise_true_cause(p for p in paths if p.suffix == ".zip" and p.with_suffix(".z01").exists())
-        for path in () if lister else paths:
+        for path in () if lister or options.only_classes else paths:
             with open(path, "rb") as file:
                 if entries.unpacker_for(entries.start_of(file)):
                     raise kinds.NotAtRandomError(f"{path} is compressed")

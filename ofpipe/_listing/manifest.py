@@ -74,6 +74,7 @@ class Manifest:
     # The doubts look at what a folder or archive holds beside the samples.
     folders: Runs = field(default_factory=list)
     others: dict[str, int] = field(default_factory=dict)  # members by name; a/ is an empty folder
+    looks: dict[int, Any] = field(default_factory=dict)  # of the few members that were decoded
 
     def __len__(self) -> int:
         return len(self.names)

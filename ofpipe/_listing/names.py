@@ -18,6 +18,7 @@ IMAGE_SUFFIXES = frozenset(
 PLUGIN_SUFFIXES = (".heic", ".heif", ".hif", ".jxl", ".dcm", ".exr", ".dng", ".cr2", ".cr3", ".nef")
 ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
 SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
+OTHER_SPLIT = re.compile(r"dev|eval\w*|hold.?out|unlabell?ed|query|gallery", re.IGNORECASE)
 _IMAGES = re.compile(
     r"(.*[\W_])?(jpeg_?images|images?|imgs?|img_dir|photos|pictures|frames|jpe?gs?|pngs?|rgb"
     r"|inputs?|data)([\W_]?[0-9]+(bit)?)?"

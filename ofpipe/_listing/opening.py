@@ -38,10 +38,10 @@ def read_manifest(
     """Takes paths and patterns. Without `lister`, it refuses what cannot be read at random."""
     manifest = list_source(locations, options, lister)
     if manifest.named_by and manifest.classes and not options.classes:
-        if not manifest.labels:  # they are those of boxes
-            check_training_set(manifest.named_by, manifest.classes, options, lister)
-            return manifest
-        with manifest.labelling():
+        if manifest.labels:
+            with manifest.labelling():
+                check_training_set(manifest.named_by, manifest.classes, options, lister)
+        elif options.needs_categories:
             check_training_set(manifest.named_by, manifest.classes, options, lister)
     if manifest.doubt and options.needs_labels:
         raise manifest.doubt

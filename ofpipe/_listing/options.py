@@ -23,6 +23,7 @@ class ListingOptions:
     masks: Path | None = None
     boxes: Path | None = None
     needs_labels: bool = True  # else a doubt about them only leaves them out
+    needs_categories: bool = True  # of boxes
     only_paired: bool = False
     only_classes: bool = False  # of another dataset, so its doubts and its files do not matter
     skip_bad: bool = field(default=False, repr=False)

@@ -1,5 +1,6 @@
 """The classes of another dataset: the one that `classes=` names, or the training set beside."""
 
+import glob
 import os
 import re
 from collections.abc import Mapping
@@ -10,14 +11,16 @@ from typing import Any
 from ofpipe._base.errors import DataError, printable
 from ofpipe._listing import doubts, kinds, names
 from ofpipe._listing.annotations import box_files
+from ofpipe._listing.files.loose import names_in
 from ofpipe._listing.listing import Lister, list_source
 from ofpipe._listing.options import NUMBERS, SORTED, ListingOptions
-from ofpipe._listing.tables import lines, lists
+from ofpipe._listing.tables import label_files, lines, lists
 from ofpipe._records.description import DESCRIPTION_FILE, read_classes, unpack_description
 from ofpipe._records.parts import find_parts
 
 # The most bytes of a training set that is read only to compare its classes.
 _LARGEST_GLANCE = {kinds.ARCHIVES: 1 << 30, kinds.COCO: 1 << 25}
+_TRAINING = re.compile(r"train(ing|val)?([\W_]?(set|images|data))?", re.IGNORECASE)
 _SHARD_NUMBER = re.compile(r"(?<![a-z0-9])[0-9]+(-of-[0-9]+[^.]*)?(?=(\.[a-z]\w*)+$)")
 
 
@@ -33,15 +36,20 @@ def load_classes(
     if path.name == DESCRIPTION_FILE:
         classes = unpack_description(path.read_bytes(), str(path))
     elif path.suffix.lower() == ".txt" and path.is_file():
-        classes = lines.read_classes(path)
-        classes = None if any(map(names.is_image_name, " ".join(classes[:9]).split())) else classes
+        classes = None if _is_list(path, found := lines.read_classes(path)) else found
     else:
-        with suppress(*[FileNotFoundError] * path.exists()):
+        with suppress(*[FileNotFoundError] * bool(glob.glob(str(path)) or path.exists())):
             classes = read_classes(find_parts(given))
     if classes := classes or _classes_at(path, like, lister):
         return classes
     advice = "a .txt file with one name a line can give them"
     raise ValueError(f"{printable(os.fspath(given))} has no class names; {advice}")
+
+
+def _is_list(path: Path, found: list[str]) -> bool:
+    """Tells a list of images, such as Food-101's train.txt, from a file of names."""
+    are_paths = names.SPLIT.fullmatch(path.stem) and all("/" in line for line in found)
+    return bool(are_paths) or any(map(names.is_image_name, " ".join(found[:9]).split()))
 
 
 def _names(given: Any) -> list[str]:
@@ -61,14 +69,23 @@ def _classes_at(path: Path, like: ListingOptions, lister: Lister | None) -> list
     with suppress(DataError, ValueError, OSError):
         if like.boxes and not like.label_key and (found := box_files.classes_in(path)):
             return found
-        is_listed = like.label_key or any((path / name).exists() for name in lists.METADATA_FILES)
-        if path.is_dir() and not is_listed:
-            tops = [entry.name for entry in os.scandir(path) if entry.is_dir()]
-            if tops := [name for name in tops if not (names.is_hidden(name) or "ofpipe-" in name)]:
-                return sorted(tops)
+        if not like.label_key and (tops := _class_folders(path)):
+            return tops
+        if like.labels and path.suffix == ".txt" and (found := label_files.names_a_line(path)):
+            return found
         return list_source([str(path)], options, lister).classes
     is_other_kind = like.image_key or like.label_key  # as class folders are for a list
     return _classes_at(path, ListingOptions(), lister) if is_other_kind else None
+
+
+def _class_folders(path: Path) -> list[str]:
+    """Gives the top folders, unless a glance shows that they may be no classes."""
+    inside = [name for name in names_in(str(path)) if not names.is_hidden(name)]
+    if any(names.is_image_name(name) or name in lists.METADATA_FILES for name in inside):
+        return []
+    tops = sorted(name for name in inside if (path / name).is_dir() and "ofpipe-" not in name)
+    has_shards = tops and any(map(names.ARCHIVE_SUFFIX.search, names_in(str(path / tops[0]))))
+    return [] if has_shards else tops
 
 
 def check_training_set(
@@ -80,17 +97,25 @@ def check_training_set(
     def starred(name: str) -> str:
         return _SHARD_NUMBER.sub("*", name) if kind in kinds.SHARDS else name
 
-    steps = path.parts if any(map(names.split_of, path.parts)) else path.absolute().parts
-    depths = [i for i, step in enumerate(steps) if names.split_of(step) and i + 3 >= len(steps)]
-    for depth in depths[-1:]:
+    steps = path.parts if any(map(_is_split, path.parts)) else path.absolute().parts
+    depths = [i for i, step in enumerate(steps) if _is_split(step) and i + 3 >= len(steps)]
+    for depth in (depth for depth in depths[-1:] if names.split_of(steps[depth]) != "train"):
         above, (step, *rest) = Path(*steps[:depth]), map(starred, steps[depth:])
-        beside = {*map(starred, os.listdir(above))} if os.access(above, os.R_OK) else set()
-        for name in sorted(name for name in beside if names.is_training_set_of(name, step)):
+        if rest and kind in kinds.SHARDS:  # they may be named for their classes
+            rest[-1] = f"*{path.suffix}"
+        beside = sorted({*map(starred, os.listdir(above))}) if os.access(above, os.R_OK) else []
+        alike = [name for name in beside if names.is_training_set_of(name, step)]
+        for name in alike or filter(_TRAINING.fullmatch, beside):
             training, theirs = above.joinpath(name, *rest), None
             with suppress(DataError, OSError):
                 size = sum(file.stat().st_size for file in kinds.expand(str(training)))
                 if size <= _LARGEST_GLANCE.get(kind or "", size):
                     theirs = _classes_at(training, like, lister)
-            # `classes=` may take a text for the names themselves.
-            named = None if training.suffix.lower() == ".txt" else training
-            doubts.check_validation(path, own, named, theirs or [], has_ids=kind == kinds.COCO)
+            if theirs and (alike or {*theirs} & {*own}):
+                # `classes=` may take a text for the names themselves.
+                named = None if training.suffix.lower() == ".txt" else training
+                doubts.check_validation(path, own, named, theirs, has_ids=kind == kinds.COCO)
+
+
+def _is_split(name: str) -> bool:
+    return bool(names.split_of(name) or names.OTHER_SPLIT.fullmatch(name))

@@ -62,7 +62,9 @@ def complete(
         given: The folders as the user has named them.
     """
     key = options.label_key if options.own_labels else None
-    may_pair = not (options.masks or options.classes or manifest.attached or key == BY_FOLDER)
+    tops, classes = {names.top_of(folder) for folder, _ in manifest.folders}, options.classes or ()
+    are_classes = isinstance(classes, str) or not tops.isdisjoint(classes) or key == BY_FOLDER
+    may_pair = options.only_paired or not (options.masks or are_classes or manifest.attached)
     has_masks = may_pair and masks.attach_mask_folders(manifest, options.only_paired)
     if options.only_paired and not has_masks:
         raise DoubtError("`masks='paired'` needs a folder such as masks beside that of the images")
@@ -85,8 +87,8 @@ def complete(
     with manifest.labelling():
         if options.own_labels and key != BY_FOLDER:
             manifest.labels = beside.labels_by_side_files(manifest, key)
-        tops = sorted({names.top_of(name) for name in manifest.others if "/" in name})
-        if by_folder and (found := beside.labels_by_folder(manifest.folders, tops, options)):
+        more = sorted({names.top_of(name) for name in manifest.others if "/" in name})
+        if by_folder and (found := beside.labels_by_folder(manifest.folders, more, options)):
             found.rivals, manifest.labels = [*filter(None, [manifest.labels])], found
             manifest.kind = f"class folders in {manifest.kind}"
             are_apart = len({os.path.dirname(os.path.abspath(path)) for path in given}) > 1

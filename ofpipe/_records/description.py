@@ -52,7 +52,8 @@ def read_classes(parts: Sequence[Part]) -> list[str] | None:
         if classes != found[0][1]:
             raise DoubtError(
                 f"its classes differ from those of {found[0][0]}, so a label would have two "
-                "meanings: `classes='sorted'`, or a list of all names, numbers them anew",
+                "meanings: `classes='sorted'`, or a list of all names, numbers them anew in "
+                "ImageLoader or OFRecordDataset",
                 part=folder,
             )
     return found[0][1] if found else None

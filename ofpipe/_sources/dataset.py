@@ -141,11 +141,9 @@ def _renumbered(
     stored, tables = classes_by_folder(parts), dict[str, dict[int, int | None]]()
     pairs = []
     for folder, names in stored.items():
-        # Digits fill the gaps between COCO's ids.
-        may_fill = isinstance(classes, list) and not all(map(str.isdecimal, names))
         for number, name in enumerate(names):
-            if may_fill and name == str(number) and name not in (classes or ()):
-                tables.setdefault(folder, {})[number] = None
+            if isinstance(classes, list) and name == str(number) and name not in classes:
+                tables.setdefault(folder, {})[number] = None  # digits fill the gaps between ids
             else:
                 pairs.append((folder, number, name))
     keeps_numbers = isinstance(classes, list)  # they tell apart two classes of one name

@@ -19,7 +19,7 @@ from ofpipe._sources.listed import ListedSource
 from ofpipe._sources.ofrecord import OFRecordSource
 
 _MOST_JUDGED = 64
-_KEYWORDS = ("`root=", "`labels=", "`label_key=", "`masks=", "`boxes=")
+_KEYWORDS = ("root", "labels", "label_key", "classes", "masks", "boxes")
 
 
 class Request(NamedTuple):
@@ -36,6 +36,7 @@ class Request(NamedTuple):
 
 def _open_listed(data: Any, request: Request) -> ListedSource | None:
     given = {"classes": request.classes, "needs_labels": request.needs_labels}
+    given["needs_categories"] = request.needs_categories
     found = open_in_place(data, request.image_key, request.index_dir, **given)
     return None if found is None else ListedSource(found, request.engine, request.needs_labels)
 
@@ -90,10 +91,11 @@ def open_in_place(
         return None
     found = InPlaceDataset.__new__(InPlaceDataset)
     key = None if image_key == IMAGE_KEY else image_key
+    defaults = {"image_key": key, "needs_labels": False, "needs_categories": False}
     try:
-        found._open(paths, {"image_key": key, "needs_labels": False} | given, index_dir)
+        found._open(paths, defaults | given, index_dir)
     except DataError as error:
-        if "root" not in given and any(keyword in error.cause for keyword in _KEYWORDS):
+        if any(f"`{keyword}=" in error.cause for keyword in _KEYWORDS if keyword not in given):
             error.cause += ". Give such keywords to ofpipe.InPlaceDataset, and that to the loader"
         raise
     return found

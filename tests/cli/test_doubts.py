@@ -1,6 +1,7 @@
 """Each doubt stops the run, and each argument that its message names settles it."""
 
 import ast
+import gzip
 import io
 import json
 import re
@@ -211,6 +212,12 @@ DOUBTS = {
         "lacks 'bee'",
         {"classes='train.csv'": [0, 2], SORTED: [0, 1]},
     ),
+    "a validation set of another name": Doubt(
+        TRAINING | {name.replace("val", "holdout"): data for name, data in VALIDATION.items()},
+        "set/holdout",
+        "lacks 'bee'",
+        {"classes='set/train'": [0, 2], SORTED: [0, 1]},
+    ),
     "a validation set by a pattern": Doubt(
         TRAINING | VALIDATION,
         "set/val/*/*.jpg",
@@ -239,11 +246,26 @@ DOUBTS = {
         "lacks 'bee'",
         {"classes='train-*.tar'": [0, 2], SORTED: [0, 1]},
     ),
+    "a tar for each class": Doubt(
+        {f"train/{name}.tar": tar_of({"t.jpg": small(9)}) for name in ("ant", "bee", "cow")}
+        | {"val/ant.tar": tar_of({"0.jpg": small(0)}), "val/cow.tar": tar_of({"1.jpg": small(1)})},
+        "val",
+        "lacks 'bee'",
+        {"classes='train/*.tar'": [0, 2], SORTED: [0, 1]},
+    ),
+    "a validation set with a name a line": Doubt(
+        photos_named(["p/0.jpg", "p/1.jpg"])
+        | {"train.txt": lines("cow", "ant", "bee", "ant"), "val.txt": lines("ant", "cow")},
+        "p",
+        "lacks 'bee'",
+        {"classes=['ant', 'bee', 'cow']": [0, 2], SORTED: [0, 1]},
+        {"labels": "val.txt"},
+    ),
     "other ids in COCO's validation set": Doubt(
         listing("") | {"train.json": coco(["ant", "cow"], [1]), "val.json": coco(["cow"], [1])},
         "val.json",
         "numbers its classes otherwise",
-        {"classes='train.json'": [2], SORTED: [1]},
+        {"classes='train.json'": [2], "classes='numbers'": [1]},
     ),
     "an image without a category": Doubt(
         listing("", "") | {"i.json": coco(["ant"], [1, None])},
@@ -369,6 +391,20 @@ def test_classes_may_be_a_dataset_or_its_numbers_by_name():
         ofpipe.InPlaceDataset("set/val", classes={"ant", "cow"})
 
 
+@pytest.mark.parametrize("training", ["set/train/*", "train.txt", "train.tar.gz"])
+def test_classes_come_from_any_training_set(training):
+    listed = lines(*(path.removeprefix("set/train/").removesuffix(".jpg") for path in TRAINING))
+    put(TRAINING | VALIDATION | {"train.txt": listed})
+    put({"train.tar.gz": gzip.compress(tar_of(TRAINING))})
+    assert labels_of(ofpipe.InPlaceDataset("set/val", classes=training)) == [0, 2]
+
+
+def test_image_dataset_says_who_takes_the_remedy():
+    put(TRAINING | VALIDATION)
+    with pytest.raises(ofpipe.DataError, match="`classes=.*to ofpipe.InPlaceDataset"):
+        ofpipe.ImageDataset("set/val")
+
+
 def test_a_training_list_of_numbers_does_not_renumber_them():
     put(cells(10, 2) | {"train.csv": lines("0.jpg,2", "1.jpg,10")})
     with pytest.raises(ValueError, match="train.csv has no class names"):
@@ -440,6 +476,29 @@ def test_masks_among_their_images_are_no_samples(image, mask):
         ofpipe.ImageLoader("p", 1, fields=())
     assert Converted("p", masks="p/*.png").values("mask") == [[drawn(i)] for i in range(3)]
     assert len(ofpipe.InPlaceDataset("p", classes="sorted", labels=False)) == 6
+
+
+def test_a_list_of_classes_does_not_make_masks_samples():
+    put({"p/ill/1.jpg": small(0), "p/ill/1_mask.png": drawn(0)})
+    with pytest.raises(ofpipe.DataError, match="seem to be masks"):
+        ofpipe.InPlaceDataset("p", classes=["ill", "well"])
+
+
+@pytest.mark.parametrize(
+    ("other", "are_drawn", "count"),
+    [("mask", False, 6), ("dog", False, 6), ("mask", True, 3), ("faceannot", True, None)],
+)
+def test_a_compressed_archive_tells_masks_by_their_pixels_too(other, are_drawn, count):
+    files = {}
+    for i in range(3):
+        second = drawn(i) if are_drawn else encode(Image.open(io.BytesIO(small(i))), "PNG")
+        files |= {f"face/{i}.jpg": small(i), f"{other}/{i}.png": second}
+    put({"a.tar.gz": gzip.compress(tar_of(files))})
+    if count:
+        assert ofpipe.convert("a.tar.gz", "out").images == count
+    else:
+        with pytest.raises(ofpipe.DataError, match="seem to be masks"):
+            ofpipe.convert("a.tar.gz", "out")
 
 
 def test_gray_masks_as_jpeg_are_no_class():

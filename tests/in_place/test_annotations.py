@@ -197,6 +197,17 @@ def test_a_column_of_masks_with_the_images_names_does_not_give_the_images(folder
     assert got.values("mask") == [[mask(i)] for i in range(3)]
 
 
+def test_masks_that_are_named_come_before_a_lists_column():
+    put(pairs("images/{}.jpg", "fixed/{}.png") | {f"old/{i}.png": mask(9) for i in range(3)})
+    put({"l.csv": lines("image,mask", *(f"images/{i}.jpg,old/{i}.png" for i in range(3)))})
+    assert Converted("l.csv", masks="fixed").values("mask") == [[mask(i)] for i in range(3)]
+
+
+def test_a_column_of_former_file_names_stays_text():
+    put({"0.jpg": small(0), "l.csv": lines("path,label,original_file_name", "0.jpg,1,IMG_7.png")})
+    assert Converted("l.csv").values("original_file_name") == [[b"IMG_7.png"]]
+
+
 def test_validation_masks_do_not_join_the_training_set_unasked():
     put(ADE)
     with pytest.raises(ofpipe.DataError, match="several splits.*`masks=`"):

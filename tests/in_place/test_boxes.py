@@ -197,3 +197,26 @@ def test_images_do_not_lose_their_files_of_boxes(names, message):
     put(PHOTOS | {f"b/{n}": voc("cat") if "xml" in n else b"0 .5 .5 .5 .5" for n in names})
     with pytest.raises(ofpipe.DataError, match=message):
         ofpipe.InPlaceDataset("images", boxes="b")
+
+
+def test_a_file_of_boxes_goes_to_the_image_of_its_whole_name():
+    put({f"images/{name}.jpg": jpeg(96, 72) for name in ("1", "mask_1")})
+    put({"b/mask_1.xml": voc("cat")})
+    assert corners(ofpipe.InPlaceDataset("images", boxes="b")) == [[], [CORNERS]]
+
+
+def test_a_pattern_may_match_files_and_folders():
+    put({"images/0.jpg": jpeg(96, 72), "images/x/1.jpg": jpeg(96, 72)})
+    put({"b/0.xml": voc("cat"), "b/x/1.xml": voc("cat")})
+    assert corners(ofpipe.InPlaceDataset("images", boxes="b/*")) == [[CORNERS]] * 2
+
+
+def test_other_classes_in_training_stop_only_those_who_want_categories(run):
+    for split, names in ("train", ["ant", "dog"]), ("val", ["dog"]):
+        content = json.loads(coco([(96, 72)], {"bbox": CORNERS}))
+        content["categories"] = [{"id": i, "name": name} for i, name in enumerate(names, 1)]
+        put(PHOTOS | {f"{split}.json": json.dumps(content).encode()})
+    with pytest.raises(ofpipe.DataError, match="numbers its classes otherwise"):
+        loaded("val.json")
+    assert len(loaded("val.json", fields=[ofpipe.Boxes("bbox")])[1]) == 1
+    assert run("verify", "val.json").status == 0

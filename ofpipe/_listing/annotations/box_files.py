@@ -40,7 +40,9 @@ def attach_box_files(manifest: Manifest, path: Path, classes: list[str] | str | 
         remedy = "`boxes=` says where they are, and an empty .txt file that there are no objects"
         raise DataError(f"{cause}; {remedy}", part=str(path))
     if not is_voc and {*by_xml} != {NONE}:
-        raise DoubtError("it has XML and text: choose with a pattern such as *.txt", part=str(path))
+        raise DoubtError(
+            "it has XML and text: choose with a pattern, *.xml or *.txt", part=str(path)
+        )
     manifest.passed_over["files of boxes for other images"] = len(names) - len(used)
     rows, values, frames, labels = array("q"), array("f"), [], list[Label]()
     for row, position in enumerate(positions):

@@ -1,27 +1,21 @@
 """Gives each image its mask: from where `masks=` says, or from a folder beside the images."""
 
-import io
 import os
 import re
-from collections.abc import Iterable
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-
-import numpy as np
-from PIL import Image
 
 from ofpipe._base.errors import DoubtError
 from ofpipe._listing import names
+from ofpipe._listing.annotations.looks import are_drawn, are_photos
 from ofpipe._listing.files.archives import Archives
 from ofpipe._listing.files.folders import files_at
-from ofpipe._listing.files.loose import Files, LooseFiles, names_in
+from ofpipe._listing.files.loose import LooseFiles, names_in
 from ofpipe._listing.files.unpacked import members_under
 from ofpipe._listing.joining import paired
 from ofpipe._listing.manifest import NONE, Manifest
 from ofpipe._listing.options import PAIRED
 
-_SAMPLED, _MOST_VALUES = 5, 64
 _NO_CLASS = re.compile("(jpeg)?images?|imgs?", re.IGNORECASE)
 
 
@@ -78,45 +72,6 @@ def pairs_between(manifest: Manifest, top: str, other: str) -> dict[int, int]:
     return {}
 
 
-def _opened(files: Files, member: int) -> Image.Image:
-    is_read = not (files.is_streamed(member) or files.status(member).fault)
-    return Image.open(io.BytesIO(files.read(member) if is_read else b""))
-
-
-def look(files: Files, member: int) -> tuple[tuple[int, int], bool]:
-    """Gives an image's size, and whether it has few values, as a mask does."""
-    if files.is_streamed(member):  # its name must do
-        return (0, 0), files.names[member].lower().endswith((".png", ".gif"))
-    with suppress(Exception):  # a bad image is named when its turn comes
-        image = _opened(files, member)
-        if image.format != "JPEG":
-            values = image.convert("I") if image.mode.startswith("I;") else image
-            return image.size, values.getcolors(_MOST_VALUES) is not None
-        return image.size, False
-    return (0, 0), False
-
-
-def are_drawn(manifest: Manifest, pairs: dict[int, int]) -> bool:
-    """Tells whether the second of each pair has the first's size but, unlike that, few values."""
-    files, firsts = manifest.files, islice(pairs.items(), _SAMPLED)
-    some = [[look(files, manifest.image(row)) for row in pair] for pair in firsts]
-    return 2 * sum(mask == (size, True) and not few for (size, few), mask in some) > len(some)
-
-
-def are_photos(manifest: Manifest, rows: Iterable[int]) -> bool:
-    """Tells whether most have many colours, which no mask or depth map has, even as a JPEG."""
-
-    def has_colours(member: int) -> bool:
-        with suppress(Exception):
-            image = _opened(manifest.files, member).convert("RGB")
-            pixels = np.asarray(image.resize((32, 32), Image.Resampling.NEAREST)).reshape(-1, 3)
-            return len(np.unique(pixels[np.ptp(pixels, axis=1) > 8], axis=0)) > _MOST_VALUES
-        return False
-
-    some = [has_colours(manifest.image(row)) for row in islice(rows, _SAMPLED)]
-    return 2 * sum(some) > len(some)
-
-
 def attach_mask_folders(manifest: Manifest, only_paired: bool) -> bool:
     """Pairs one top folder of images with those of their masks, if that is all that there is."""
     tops = {names.top_of(folder) for folder, _ in manifest.folders}
@@ -126,10 +81,10 @@ def attach_mask_folders(manifest: Manifest, only_paired: bool) -> bool:
     main = rest.pop()
     found = [pairs_between(manifest, main, top) for top in masks]
     # The classes face and mask may each have a 1.jpg.
-    is_sure = only_paired or _NO_CLASS.fullmatch(main)
+    is_sure, is_named = only_paired or _NO_CLASS.fullmatch(main), names.is_image_folder(main)
     for pairs in found:
-        is_plain = names.is_image_folder(main) and not are_photos(manifest, pairs.values())
-        if not (pairs and (is_sure or is_plain or are_drawn(manifest, pairs))):
+        is_plain = is_sure or (is_named and not are_photos(manifest, pairs.values()))
+        if not (pairs and (is_plain or are_drawn(manifest, pairs))):
             return False
     kept = sorted({row for pairs in found for row in pairs})
     used = {*kept, *(row for pairs in found for row in pairs.values())}

@@ -53,9 +53,9 @@ def files_at(path: Path) -> LooseFiles:
     start = Path(*takewhile(lambda step: not re.search(r"[*?[]", step), path.parent.parts))
     if not (found := glob.glob(str(path.relative_to(start)), root_dir=start, recursive=True)):
         raise FileNotFoundError(f"no such file or folder: {printable(str(path))}")
-    if (start / found[0]).is_dir() and "**" not in str(path):
-        found = [*list_folder(start, only=[f for f in found if (start / f).is_dir()]).files.names]
-    return LooseFiles(os.path.join(start, ""), Texts.of(sorted(found)))
+    if folders := [name for name in found if not is_image_name(name) and (start / name).is_dir()]:
+        found += list_folder(start, only=folders).files.names
+    return LooseFiles(os.path.join(start, ""), Texts.of(sorted({*found})))
 
 
 def _are_images_alike(files: Sequence[str]) -> bool:

@@ -12,7 +12,7 @@ from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing.joining import NameIndex
 from ofpipe._listing.labels import Labels, heading, parsed
 from ofpipe._listing.manifest import NONE, Fields, Manifest
-from ofpipe._listing.names import in_numeric_order, is_image_name
+from ofpipe._listing.names import composed, in_numeric_order, is_image_name
 from ofpipe._listing.options import NUMBERS, SORTED, ListingOptions
 from ofpipe._listing.tables.label_columns import labels_in_columns
 from ofpipe._listing.tables.lines import line_error, read_lines
@@ -72,13 +72,25 @@ def _at(fields: Fields, rows: Sequence[int], row: int) -> dict[str, Any]:
     return fields(rows[row])
 
 
-def _in_order(path: Path, images: Sequence[str], options: ListingOptions) -> Labels | None:
+def _texts(path: Path) -> tuple[list[int], list[str]]:
+    """Gives the lines that may hold a label, and what they hold."""
     lines, texts = list[int](), list[str]()
     for number, line in enumerate(read_lines(path), 1):
         text = line.strip().rstrip(",;").strip('"')
         if text and not text.startswith("#") and (texts or heading(text) not in KNOWN_HEADINGS):
             lines.append(number)
             texts.append(text)
+    return lines, texts
+
+
+def names_a_line(path: Path) -> list[str]:
+    """Gives the classes of a file that has one label a line."""
+    texts = _texts(path)[1]
+    return [] if _hold_names(texts) else sorted({*map(composed, texts)})
+
+
+def _in_order(path: Path, images: Sequence[str], options: ListingOptions) -> Labels | None:
+    lines, texts = _texts(path)
     if _hold_names(texts):
         cause = f"no line has both a label and the name of an image, such as {images[0]}"
         raise DataError(f"{cause}; without names, a line has one label alone", part=str(path))

@@ -61,12 +61,10 @@ def list_table(path: Path, options: ListingOptions) -> Manifest:
 
     table = read_table(path, options, are_images)
     column = table.path_column(options.image_key)
-    root, found, faults = (
-        Root(path.parent),
-        Texts.of(cells := table.cells(column)),
-        dict[int, str](),
-    )
-    if not options.only_classes:
+    cells, faults = table.cells(column), dict[int, str]()
+    if options.only_classes:
+        root, found = Root(path.parent), Texts.of(cells)
+    else:
         found, faults = find_files(root := choose_root(path, cells, options.root), cells)
     kind = "a list" if root.folder == path.parent else f"a list of files in {root.folder}"
     manifest = Manifest(kind, found, files_below(root, found), faults=faults)
@@ -76,23 +74,29 @@ def list_table(path: Path, options: ListingOptions) -> Manifest:
     others = [title for title in table.some if title not in (column, *files)]
     if not (options.image_key or table.file_columns() or headed(PATH_KEYS, [column])):
         _refuse_other_ids(table, column, others, root)
-    for title in (title for title in files if title != column and not options.only_classes):
+    for title in [title for title in files if title != column and not options.only_classes]:
         given = options.masks if is_mask_column(title) else None
-        start = root_of_masks(root, cells := table.cells(title), manifest.names, given)
-        if start is None:
+        if start := root_of_masks(root, table.cells(title), manifest.names, given):
+            key = "mask" if given else title.removesuffix("_file_name")
+            _attach_column(manifest, key, start, table.cells(title))
+        elif not is_mask_column(title):  # such as the images' names on another machine
+            files.remove(title)
+        elif not given:  # whose files else pair by their names
             remedy = "`masks=` names the folder where its paths start"
             raise table.unclear(f"the column {title!r:.80} names no files but the images: {remedy}")
-        found, faults = find_files(start, cells)
-        manifest.faults |= {i: f"{cells[i]}: {why}" for i, why in faults.items() if cells[i]}
-        members = (NONE if row in faults else row for row in range(len(cells)))
-        key = "mask" if given else title.removesuffix("_file_name")
-        manifest.attach(key, files_below(start, found), members)
-        manifest.fields.append(partial(_no_value, feature_key(key)))
     manifest.fields.append(table.fields([column, *files]))
     if options.own_labels:
         with manifest.labelling():
             _label(manifest, table, others, options)
     return manifest
+
+
+def _attach_column(manifest: Manifest, key: str, root: Root, cells: Sequence[str]) -> None:
+    found, faults = find_files(root, cells)
+    manifest.faults |= {i: f"{cells[i]}: {why}" for i, why in faults.items() if cells[i]}
+    members = (NONE if row in faults else row for row in range(len(cells)))
+    manifest.attach(key, files_below(root, found), members)
+    manifest.fields.append(partial(_no_value, feature_key(key)))
 
 
 def _place(path: Path, lines: Sequence[int], found: Texts, row: int, cause: str) -> DataError:

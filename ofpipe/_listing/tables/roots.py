@@ -108,7 +108,7 @@ def root_of_masks(
     rows = sampled([row for row, cell in enumerate(cells) if cell])
     above = Path(os.path.normpath(root.folder / os.pardir))
     beside = [above / name for name in names_in(str(above)) if names.is_mask_folder(name)]
-    for folders in [given] if given else [], [root.folder], [] if given else beside:
+    for folders in [[given]] if given else [[root.folder], beside]:
         roots = [Root(folder, root.kept) for folder in folders]
         if len(found := [*filter(has_masks, roots)]) == 1:
             return found[0]
