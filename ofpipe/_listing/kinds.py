@@ -89,8 +89,8 @@ def are_plain_images(locations: Sequence[str]) -> bool:
 def expand(location: str) -> list[Path]:
     if not location:
         raise ValueError("source and dest must each name a path")
-    if os.path.exists(location):
-        return [Path(location)]
+    if "{" not in location or os.path.exists(location):  # bracex is slow on a long text
+        return _matches(location)
     try:
         patterns = bracex.expand(location, keep_escapes=True, limit=_MOST_EXPANSIONS)
     except bracex.ExpansionLimitException as error:
