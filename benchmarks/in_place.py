@@ -106,10 +106,11 @@ def tiny_image() -> bytes:
 
 def write_many(folder: Path, count: int) -> None:
     """In 1,000 folders, with names as long as ImageNet's. The files of a folder are hard links."""
+    image = tiny_image()
     for number in range(1000):
         (place := folder / f"n{1440764 + 97 * number:08}").mkdir(parents=True)
         paths = [f"{place}/{place.name}_{7 * i}.JPEG" for i in range(count // 1000)]
-        Path(paths[0]).write_bytes(tiny_image())
+        Path(paths[0]).write_bytes(image)
         for path in paths[1:]:
             os.link(paths[0], path)
 

@@ -36,7 +36,7 @@ _STORAGE = re.compile(
 _BOOKKEEPING = re.compile(r"\w*id|idx|index|k?fold|split|(sub)?set|width|height|\w*url|date|tags?")
 _NAMED_FOR_LABELS = re.compile(r"label|metadata|annot|truth|train", re.IGNORECASE)
 _AS_THEY_ARE = "`classes='sorted'` takes them as they are, and `labels=False` takes none"
-_NO_VALUES = ("na", "n/a", "nan", "null")
+_NO_VALUES = ("na", "n/a", "nan", "null")  # without "none", which is a usual class
 _MOST_COMPARED = 8  # folders, of which one may hold the masks of another
 
 

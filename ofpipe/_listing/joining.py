@@ -63,6 +63,8 @@ def paired(images: Sequence[str], files: Sequence[str]) -> list[int]:
     They pair by their paths, less what all names on a side share: their ending, a folder such as
     `masks` within each class folder, and a first word where that of the files is one such as mask.
     """
+    if not files:
+        return [NONE] * len(images)
     own, theirs = _stems(images), _stems(files)
     starts = [""]
     word = _first_word(theirs)

@@ -99,22 +99,23 @@ def check_training_set(
 
     steps = path.parts if any(map(_is_split, path.parts)) else path.absolute().parts
     depths = [i for i, step in enumerate(steps) if _is_split(step) and i + 3 >= len(steps)]
-    for depth in (depth for depth in depths[-1:] if names.split_of(steps[depth]) != "train"):
-        above, (step, *rest) = Path(*steps[:depth]), map(starred, steps[depth:])
-        if rest and kind in kinds.SHARDS:  # they may be named for their classes
-            rest[-1] = f"*{path.suffix}"
-        beside = sorted({*map(starred, os.listdir(above))}) if os.access(above, os.R_OK) else []
-        alike = [name for name in beside if names.is_training_set_of(name, step)]
-        for name in alike or filter(_TRAINING.fullmatch, beside):
-            training, theirs = above.joinpath(name, *rest), None
-            with suppress(DataError, OSError):
-                size = sum(file.stat().st_size for file in kinds.expand(str(training)))
-                if size <= _LARGEST_GLANCE.get(kind or "", size):
-                    theirs = _classes_at(training, like, lister)
-            if theirs and (alike or {*theirs} & {*own}):
-                # `classes=` may take a text for the names themselves.
-                named = None if training.suffix.lower() == ".txt" else training
-                doubts.check_validation(path, own, named, theirs, has_ids=kind == kinds.COCO)
+    if not depths or names.split_of(steps[depth := depths[-1]]) == "train":
+        return
+    above, (step, *rest) = Path(*steps[:depth]), map(starred, steps[depth:])
+    if rest and kind in kinds.SHARDS:  # they may be named for their classes
+        rest[-1] = f"*{path.suffix}"
+    beside = sorted({*map(starred, os.listdir(above))}) if os.access(above, os.R_OK) else []
+    alike = [name for name in beside if names.is_training_set_of(name, step)]
+    for name in alike or filter(_TRAINING.fullmatch, beside):
+        training, theirs = above.joinpath(name, *rest), None
+        with suppress(DataError, OSError):
+            size = sum(file.stat().st_size for file in kinds.expand(str(training)))
+            if size <= _LARGEST_GLANCE.get(kind or "", size):
+                theirs = _classes_at(training, like, lister)
+        if theirs and (alike or {*theirs} & {*own}):
+            # `classes=` may take a text for the names themselves.
+            named = None if training.suffix.lower() == ".txt" else training
+            doubts.check_validation(path, own, named, theirs, has_ids=kind == kinds.COCO)
 
 
 def _is_split(name: str) -> bool:

@@ -43,8 +43,8 @@ def labels_in_columns(
     titles = keys.label_keys(others) if key is None else [table.asked_for(key)]
     is_only = any_column and not titles
     titles = titles or [t for t in others if any_column and _may_hold_classes(table, t)]
-    if is_only and len(titles) > 1 and titles[0] == "column_1":  # ids, as in MXNet's lists
-        titles = titles[len({*table.cells("column_1")}) == len(table.lines) > _FEWEST_COUNTED :]
+    if is_only and len(titles) > 1 and _starts_with_ids(table, titles):
+        titles = titles[1:]
     # Numbers come before names, which then name them.
     found = sorted(map(read, titles[: 3 if is_only else None]), key=are_numbers, reverse=True)
     if is_only and len(found) > 1:
@@ -66,6 +66,13 @@ def labels_in_columns(
             labels.keys += raw.keys
             break
     return labels
+
+
+def _starts_with_ids(table: Table, titles: list[str]) -> bool:
+    """Tells whether a first column without a heading never repeats, as in MXNet's lists."""
+    if titles[0] != "column_1":
+        return False
+    return len({*table.cells("column_1")}) == len(table.lines) > _FEWEST_COUNTED
 
 
 def _may_hold_classes(table: Table, title: str) -> bool:

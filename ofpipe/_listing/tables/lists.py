@@ -76,9 +76,9 @@ def list_table(path: Path, options: ListingOptions) -> Manifest:
         _refuse_other_ids(table, column, others, root)
     for title in [title for title in files if title != column and not options.only_classes]:
         given = options.masks if is_mask_column(title) else None
-        if start := root_of_masks(root, table.cells(title), manifest.names, given):
+        if start := root_of_masks(root, cells := table.cells(title), manifest.names, given):
             key = "mask" if given else title.removesuffix("_file_name")
-            _attach_column(manifest, key, start, table.cells(title))
+            _attach_column(manifest, key, start, cells)
         elif not is_mask_column(title):  # such as the images' names on another machine
             files.remove(title)
         elif not given:  # whose files else pair by their names
