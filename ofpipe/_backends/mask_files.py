@@ -1,15 +1,18 @@
-"""Reads a mask's own values from a PNG or GIF file."""
+"""Reads a mask's own values from a PNG, GIF or TIFF file."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, TiffImagePlugin
+from PIL.ExifTags import Base
 
 from ofpipe._backends import png_chunks
 from ofpipe._backends.pillow_files import BadImageError, explained, load_whole, open_image
 
-_BIT_DEPTH = 24  # its place in the file
+_BIT_DEPTH = 24  # its place in a PNG file
+_TIFF_BITS = {"1": 1, "L": 8, "P": 8, "RGB": 8, "I;16": 16, "I;16B": 16}  # by mode
+_LOSSLESS = ("raw", "packbits", "group4", "tiff_lzw", "tiff_deflate", "tiff_adobe_deflate", "zstd")
 
 
 def decode_mask(data: bytes, key: str, size: tuple[int, int]) -> NDArray[Any]:
@@ -22,9 +25,11 @@ def decode_mask(data: bytes, key: str, size: tuple[int, int]) -> NDArray[Any]:
 
 
 def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
-    if not data.startswith((png_chunks.SIGNATURE, b"GIF8")):
-        raise BadImageError("it is no PNG or GIF file")
+    if not data.startswith((png_chunks.SIGNATURE, b"GIF8", *TiffImagePlugin.PREFIXES)):
+        raise BadImageError("it is no PNG, GIF or TIFF file: save it as PNG")
     image = open_image(data)
+    if isinstance(image, TiffImagePlugin.TiffImageFile) and not _keeps_values(image):
+        raise BadImageError("the values of this kind of TIFF would change: save it as PNG")
     if image.size != size:
         cause = "it is {} x {}, but its image is {} x {}".format(*image.size, *size)
         if image.size == size[::-1]:
@@ -36,12 +41,27 @@ def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
     values = np.asarray(unstretched(load_whole(data), data))
     if values.ndim > 2:
         # Pillow keeps only 8 of a colour PNG's 16 bits.
-        if image.mode != "RGB" or data[_BIT_DEPTH] > 8 or (values != values[..., :1]).any():
+        is_deep = image.format == "PNG" and data[_BIT_DEPTH] > 8
+        if image.mode != "RGB" or is_deep or (values != values[..., :1]).any():
             raise BadImageError(
                 f"it has colours (mode {image.mode}), not one value a pixel: save it with a palette"
             )
         values = values[..., 0]
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
     return values != 0 if image.mode == "1" else values
+
+
+def _keeps_values(image: TiffImagePlugin.TiffImageFile) -> bool:
+    """Rules out what is lossy or has several pages, and what Pillow inverts, turns or stretches."""
+    tags, bits = image.tag_v2, _TIFF_BITS.get(image.mode)
+    return (
+        image.info.get("compression") in _LOSSLESS
+        and not image.is_animated
+        and set(tags.get(Base.BitsPerSample, [1])) == {bits}
+        and set(tags.get(Base.SampleFormat, [1])) == {1}  # unsigned
+        and tags.get(Base.PhotometricInterpretation) in (1, 2, 3)  # gray, RGB or a palette
+        and tags.get(Base.Orientation, 1) == 1
+    )
 
 
 def unstretched(image: Image.Image, data: bytes) -> Image.Image:

@@ -43,6 +43,18 @@ def test_a_mask_keeps_its_values_when_conversion_shrinks_it(tmp_path, bits):
     np.testing.assert_array_equal(found, small)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "compression"),
+    [(bool, "group4"), (np.uint8, "tiff_lzw"), ("<u2", "tiff_adobe_deflate"), (">u2", "raw")],
+)
+def test_a_tiff_mask_keeps_its_values(tmp_path, dtype, compression):
+    values = np.random.default_rng(0).integers(-999, 999, size=SIZE).clip(0).astype(dtype)
+    mask = encode(Image.fromarray(values), "TIFF", compression=compression)
+    write_images(tmp_path, [jpeg(*SIZE[::-1])], extra=lambda _: {"mask": mask})
+    ((_, found, *_),) = samples(tmp_path, [Mask("mask")], train=False, fit="squash")
+    np.testing.assert_array_equal(found, values)
+
+
 GOOD = {
     "mask": encode(
         Image.fromarray(np.random.default_rng(0).integers(9, size=(20, 30), dtype=np.uint8)), "PNG"
@@ -61,7 +73,10 @@ GOOD = {
             "'mask': it is 20 x 30, but its image is 30 x 20",
         ),
         ({"mask": encode(Image.new("RGB", (30, 20), "red"), "PNG")}, "it has colours"),
-        ({"mask": encode(Image.new("L", (30, 20)))}, "no PNG or GIF file"),
+        ({"mask": encode(Image.new("L", (30, 20)))}, "no PNG, GIF or TIFF file"),
+        ({"mask": encode(Image.new("L", (30, 20)), "TIFF", compression="jpeg")}, "kind of TIFF"),
+        ({"mask": encode(Image.new("L", (30, 20)), "TIFF", tiffinfo={262: 0})}, "kind of TIFF"),
+        ({"mask": encode(Image.new("F", (30, 20)), "TIFF")}, "kind of TIFF"),
         ({"mask": GOOD["mask"][:120]}, "'mask': truncated"),
         ({"mask": None}, "'mask'"),
         ({"xyxy": [1.0, 2, 3]}, "3 numbers, not 4 for each box"),
