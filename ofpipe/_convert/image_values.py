@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from ofpipe._listing.files.unreadable import is_machine_fault, machine_error
 from ofpipe._listing.names import is_image_name
 from ofpipe._listing.tables.roots import Root
 
+IMAGE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S)
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _CHANNELS = (1, 3, 4)
 
@@ -27,6 +29,11 @@ def is_picture(value: Any) -> bool:
 def may_be_image(value: Any) -> bool:
     is_path = isinstance(value, str | os.PathLike) and is_image_name(os.fspath(value))
     return is_path or is_picture(value) or isinstance(value, bytes | bytearray | memoryview)
+
+
+def is_image(value: Any) -> bool:
+    """Tells a mask from a label, whose name may be bytes too."""
+    return bool(IMAGE_START.match(value)) if isinstance(value, bytes) else may_be_image(value)
 
 
 def file_of(value: Any, root: Root) -> tuple[bytes, str | None]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError, MachineError, listed
-from ofpipe._convert.image_values import file_of, is_picture, may_be_image
+from ofpipe._convert.image_values import file_of, is_image, is_picture, may_be_image
 from ofpipe._convert.rows import Item, Rows, image_key, label_key
 from ofpipe._listing.files.loose import Status
 from ofpipe._listing.labels import IMAGE_KEYS, Labels, headed, parsed
@@ -73,10 +73,10 @@ class MappingRows(Rows):
         return manifest
 
     def _label_of(self, row: int, rest: dict[str, Any]) -> Any:
-        """Takes it out of `rest`, unless it is several."""
+        """Takes it out of `rest`, unless it is several or a mask."""
         if self._label is None:
             self._label = label_key([*map(str, rest)], [*self._classes], self._options)
-        if self._label is None or self._label not in rest:
+        if self._label is None or self._label not in rest or is_image(rest[self._label]):
             return None
         # In a list, one label is one of several; an array of one is how a record has its label.
         if isinstance(value := rest[self._label], list | tuple) or isinstance(_single(value), list):

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import string
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ from PIL import Image
 from ofpipe._backends import pillow_files
 from ofpipe._backends.mask_files import unstretched
 from ofpipe._base.encoded import EncodedImage
+from ofpipe._convert.image_values import IMAGE_START
 from ofpipe._listing.labels import heading
 from ofpipe._listing.names import in_words
 from ofpipe._listing.tables.values import flattened
@@ -26,14 +28,15 @@ _BOXES = re.compile(r"\w*(box|boxes)(xyxy|xywh|cxcywh)?|rects?|xyxy|xywh")
 _SIDE = r"(\w*(box|roi|rect))?({0}(min|max|[012]|tl|br|c|center)?|(min|max|c|center){0}|{1})"
 _X = re.compile(_SIDE.format("x", "left|right|w|width"))
 _Y = re.compile(_SIDE.format("y", "top|bottom|h|height"))
-_NO_PLACES = re.compile(r"label|categor|class|ids?$|area|size|shape|width|height|crowd|difficult")
-# These match anywhere in a key, with its words set apart.
-_POINT = re.compile(r"(^|[\W_])[cp]?[xy](min|max|c|[0-9]+)?($|[\W_])")
-_AXES = {"left": "top", "column": "row", "col": "row", "x": "y", "u": "v", "h": "v", "i": "j"}
-_SHAPES = re.compile(r"box|point|landmark|joint|polygon|seg|mask|depth|annot|trimap|pixels|rle")
-_IMAGE_START = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S
+# These match in a key with its words set apart.
+_NO_PLACES = re.compile(
+    r"(^|[\W_])(labels?|categor(y|ies)|class(es)?|ids?|idx|index|indices|areas?|sizes?|shape"
+    r"|widths?|heights?|(is)?crowd|difficult)[\W_]?[0-9]*$"
 )
+_POINT = re.compile(r"(^|[\W_])[cp]?[xy](min|max|c|[0-9]+)?($|[\W_])")
+_AXES = {"left": "top", "column": "row", "col": "row"}
+_AXES |= {"x": "y", "u": "v", "h": "v", "i": "j", "l": "t"}
+_SHAPES = re.compile(r"box|point|landmark|joint|polygon|seg|mask|depth|annot|trimap|pixels|rle")
 _OPAQUE = re.compile(rb"\APK\x03\x04|\AMATLAB|<(bndbox|polygon|box|point)s?\b")
 _OTHER_FILE = re.compile(rb"\.(png|tiff?|bmp|gif|jpe?g|npy)$|^\S{33}", re.IGNORECASE)
 _NUMBER = re.compile(rb"[0-9]+(?:\.[0-9]+)?")
@@ -54,13 +57,13 @@ def shrink_annotations(
         items = [value] if isinstance(value, str | bytes) else value
         if isinstance(items, list) and all(isinstance(item, str | bytes) for item in items):
             files = [i.encode(errors="replace") if isinstance(i, str) else i for i in items]
-            texts = (file for file in files if not _IMAGE_START.match(file))
+            texts = (file for file in files if not IMAGE_START.match(file))
             if any(_holds_places(key, text, image) for text in texts):
                 raise UnscalableError(key)
-            shrunk = [_IMAGE_START.match(f) and _shrunk_picture(f, image, size) for f in files]
+            shrunk = [IMAGE_START.match(f) and _shrunk_picture(f, image, size) for f in files]
             if any(shrunk):
                 changed[key] = [new or old for new, old in zip(shrunk, files, strict=True)]
-        elif value is not None and (array := np.asarray(value).ravel()).size:
+        elif value is not None and (array := np.atleast_1d(value)).size:
             numbers[key] = array
     factors = _factors(numbers, size[0] / image.width, size[1] / image.height)
     for key, values in numbers.items():
@@ -70,7 +73,7 @@ def shrink_annotations(
             largest = 2 * max(image.width, image.height)
             if len(factors[key]) > 1 and np.nanmax(np.abs(values)) > largest:
                 raise UnscalableError(key)
-            scaled = values * np.resize(factors[key], values.size)
+            scaled = values.ravel() * np.resize(factors[key], values.size)
             # The kind must stay that of the records whose images are not shrunk.
             scaled = (scaled if values.dtype.kind == "f" else scaled.round()).astype(values.dtype)
             changed[key] = scaled if hasattr(features[key], "dtype") else scaled.tolist()
@@ -92,8 +95,13 @@ def _factors(numbers: dict[str, NDArray[Any]], x: float, y: float) -> dict[str, 
         chosen = sides if len(sides) >= 4 else xs + ys
         factors = {key: (x,) if key in xs else (y,) for key in chosen}
     boxes = (key for key in in_pixels if _BOXES.fullmatch(_word(key)))
-    factors |= {key: (x, y) for key in boxes if numbers[key].size % 4 == 0}
+    factors |= {key: (x, y) for key in boxes if _are_corners(numbers[key])}
     return factors | {k: (x * y,) for k in in_pixels if factors and _word(k) in ("area", "areas")}
+
+
+def _are_corners(values: NDArray[Any]) -> bool:
+    """Rules out boxes that have a fifth number, such as a class or an angle."""
+    return values.size % 4 == 0 and (values.ndim == 1 or values.shape[-1] in (2, 4, 8))
 
 
 def _are_places(
@@ -107,11 +115,12 @@ def _are_places(
         return False
     if _has_other_axis(key, beside) or (key != "y" and _POINT.search(in_words(key))):
         return True  # but a lone y is a target
-    if _NO_PLACES.search(_word(key)):
+    if _NO_PLACES.search(in_words(key)):
         return False
-    is_unnamed = key.startswith("column_") and sum(k.startswith("column_") for k in beside) > 1
+    stem = key.rstrip(string.digits)  # as of bbox_0 and bbox_1
+    is_numbered = stem != key and any(k != key and k.rstrip(string.digits) == stem for k in beside)
     may_fit = largest <= 2 * max(image.width, image.height) or _SHAPES.search(key.lower())
-    return bool(may_fit) and (values.size > 1 or is_unnamed)
+    return bool(may_fit) and (values.size > 1 or is_numbered)
 
 
 def _has_other_axis(key: str, beside: Collection[str]) -> bool:

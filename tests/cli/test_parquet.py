@@ -81,3 +81,16 @@ def test_a_cut_file_and_a_missing_pyarrow(run, tmp_path, dest, monkeypatch):
     run("convert", path, dest).assert_error("pip install pyarrow")
     with pytest.raises(ImportError):
         ofpipe.convert(path, dest)
+
+
+@pytest.mark.parametrize("kind", ["Parquet", "pairs", "bytes"])
+def test_a_column_of_masks_named_label_is_a_field(tmp_path, dest, kind):
+    rows = [{"image": CELLS[i], "label": CELLS[i + 3]} for i in range(3)]
+    masks = [row["label"]["bytes"] for row in rows]
+    if kind == "bytes":
+        rows = [row | {"label": mask} for row, mask in zip(rows, masks, strict=True)]
+    if kind == "Parquet":
+        rows = write(tmp_path / "a.parquet", {key: [r[key] for r in rows] for key in rows[0]})
+    assert not ofpipe.convert(rows, dest, keep_order=True).has_labels
+    key = "label/bytes" if kind == "Parquet" else "label"
+    assert ofpipe.OFRecordDataset(dest).column(key).tolist() == masks

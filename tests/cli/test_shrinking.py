@@ -62,6 +62,10 @@ def test_a_box_in_four_columns(sides):
         ("json", json.dumps({"objects": [{"xmin": 5, "ymin": 5, "xmax": 9, "ymax": 9}]})),
         ("nose_x", 90),
         ("cx", 90),
+        ("centroid", [90, 40]),
+        ("shapes", [90, 40]),
+        ("labels_xy", [90, 40]),
+        ("bbox", [[10, 20, 30, 40, 7]] * 4),
         ("region", [5, 6, 70, 80]),
         ("txt", "dog 5 6 70 80"),
         ("json", '{"faces": [[2, 2, 12, 12]]}'),
@@ -75,7 +79,9 @@ def test_what_cannot_shrink_is_refused_even_with_skip_bad(key, value):
     assert Converted(rows, max_side=200).report.images == 1
 
 
-@pytest.mark.parametrize("keys", ["xpos ypos", "face_left face_top", "col row", "eyex eyey"])
+@pytest.mark.parametrize(
+    "keys", ["xpos ypos", "face_left face_top", "col row", "eyex eyey", "l t", "kp0 kp1"]
+)
 def test_a_point_under_two_keys_is_refused(keys):
     with pytest.raises(ofpipe.DataError, match="may mark places"):
         Converted([{"image": PHOTO} | dict.fromkeys(keys.split(), 90)], max_side=50)
