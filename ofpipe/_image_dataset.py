@@ -65,7 +65,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         if self._listed is None:
             self._source = open_source(data, None, self._runtime.engine)
             if label_key == LABEL_KEY:
-                check_classes(self._source)
+                check_classes(self._source, data)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -8,26 +8,25 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice, permutations
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError, listed
 from ofpipe._listing import names
-from ofpipe._listing.annotations import looks, masks
+from ofpipe._listing.annotations.stray_masks import masks_in
+from ofpipe._listing.files.beside import TOP_FOLDERS
 from ofpipe._listing.files.loose import LooseFiles
 from ofpipe._listing.labels import NO_LABEL, OTHER_LABELS, Labels, heading
 from ofpipe._listing.manifest import NONE, Manifest
-from ofpipe._listing.names import folder_of, is_image_folder, is_mask_folder, split_of, top_of
-from ofpipe._listing.options import NUMBERS, SORTED, ListingOptions
+from ofpipe._listing.names import is_image_folder, split_of, top_of
+from ofpipe._listing.options import SORTED, ListingOptions
 from ofpipe._listing.tables.cells import SPREADSHEET_ERROR
 from ofpipe._listing.tables.label_columns import labels_in_columns
 from ofpipe._listing.tables.label_files import by_name
 
 _SHARD = re.compile(r"(.*?)([0-9]+)(-of-([0-9]+))?((\.[a-z][a-z0-9]*)*)", re.IGNORECASE)
-_MASK_ENDING = re.compile(r"[_.-](masks?|seg|gt|labels?)$", re.IGNORECASE)
-_LAST_WORD = re.compile(r"(?<=[0-9])[_. -][a-z]+$", re.IGNORECASE)
 _STORAGE = re.compile(
     r"(part|shard|batch|chunk|fold|video|clip|seq|images?|imgs?|train)[\W_]?[0-9]+"
     r"|20[0-9]{2}([\W_]?[0-3][0-9]){2}",
@@ -35,9 +34,9 @@ _STORAGE = re.compile(
 )
 _BOOKKEEPING = re.compile(r"\w*id|idx|index|k?fold|split|(sub)?set|width|height|\w*url|date|tags?")
 _NAMED_FOR_LABELS = re.compile(r"label|metadata|annot|truth|train", re.IGNORECASE)
-_AS_THEY_ARE = "`classes='sorted'` takes them as they are, and `labels=False` takes none"
+_AS_SORTED = "`classes='sorted'` takes them as they are"
+_AS_THEY_ARE = f"{_AS_SORTED}, and `labels=False` takes none"
 _NO_VALUES = ("na", "n/a", "nan", "null")  # without "none", which is a usual class
-_MOST_COMPARED = 8  # folders, of which one may hold the masks of another
 
 
 def check_shards(paths: Sequence[Path], folder: Path | None = None) -> None:
@@ -53,7 +52,9 @@ def check_shards(paths: Sequence[Path], folder: Path | None = None) -> None:
     for (above, start, total, end), found in sets.items():
         first, last, width = min(found), max(found), len(found[min(found)])
         are_shards = names.are_shard_names([start + digits for digits in found.values()])
-        numbers = range(first, last) if are_shards and last - first <= 2 * len(found) else range(0)
+        # Other numbers may be years, or those of each shard's first sample.
+        are_counted = last - first <= 2 * len(found) or (first <= 1 and first + 1 in found)
+        numbers = range(first, last) if are_shards and are_counted else range(0)
         numbers = range(last == int(total), max(int(total), last)) if total else numbers
         for number in islice((n for n in numbers if n not in found), len(found) + 1):
             if not (missing := above / f"{start}{number:0{width}}{end}").exists():
@@ -99,57 +100,11 @@ def _about_samples(manifest: Manifest, options: ListingOptions, has_masks: bool)
             "pattern */train does, or take all by giving that folder alone, with `masks=`"
         )
     is_settled = has_masks or options.masks or isinstance(options.classes, str)
-    for found in () if is_settled else _masks_in(manifest, options.classes or ()):
+    for found in () if is_settled else masks_in(manifest, options.classes or ()):
         yield (
             f"the files such as {found} seem to be masks, and no samples: give the images with "
             "`masks=`, or else say with `classes='sorted'` that they are samples"
         )
-
-
-def _masks_in(manifest: Manifest, classes: Sequence[str]) -> Iterator[str]:
-    """Looks for masks beside their images, in a folder beside `images`, and by their pixels."""
-    some = {names.stem_of(name): name for name in islice(manifest.names, 200)}
-    found = [name for s, name in some.items() if s != _MASK_ENDING.sub("", s) in some]
-    yield from found if 4 * len(found) > len(some) else ()
-    alike: dict[str, list[int]] = {}  # as 1.jpg, 1.png and 1_sat.jpg are
-    for row, name in enumerate(islice(manifest.names, 200)):
-        alike.setdefault(_LAST_WORD.sub("", names.stem_of(name)), []).append(row)
-    twins = [(rows[0], rows[-1]) for rows in alike.values() if len(rows) > 1]
-    for pairs in dict(twins), {second: first for first, second in twins}:
-        if 8 * len(pairs) > len(some) and looks.are_drawn(manifest, pairs):
-            yield manifest.names[next(iter(pairs.values()))]
-    firsts, inside, row = dict[str, int](), dict[str, list[str]](), 0  # each folder's first row
-    for folder, count in manifest.folders:
-        while folder and folder not in firsts:
-            firsts[folder] = row
-            inside.setdefault(folder_of(folder), []).append(folder.rpartition("/")[2])
-            folder = folder_of(folder)
-        row += count
-    for above, inner in inside.items():
-        if len(inner) <= _MOST_COMPARED and any(map(is_image_folder, inner)):
-            named = (name for name in inner if is_mask_folder(name) and name not in classes)
-            paths = (f"{above}/{name}".lstrip("/") for name in named)
-            yield from (manifest.names[firsts[path]] for path in paths)
-    tops = inside[""] if 1 < len(inside.get("", ())) <= _MOST_COMPARED else []
-    for top, other in permutations(tops, 2):
-        is_named = is_mask_folder(other) > is_mask_folder(top)
-        if other not in classes and (is_named or _may_pair(manifest, firsts[top], firsts[other])):
-            pairs = masks.pairs_between(manifest, top, other)
-            is_photo = is_named and looks.are_photos(manifest, pairs)
-            are_gray = is_photo and not looks.are_photos(manifest, pairs.values())
-            if are_gray or looks.are_drawn(manifest, pairs):
-                yield manifest.names[firsts[other]]
-
-
-def _may_pair(manifest: Manifest, row: int, other: int) -> bool:
-    """Spares most folders the pairing of all names, and a compressed archive a pass."""
-    first, second = (manifest.names[each].rpartition("/")[2].lower() for each in (row, other))
-    if second.endswith((".jpg", ".jpeg")):
-        return False
-    if manifest.files.is_streamed(manifest.image(other)):
-        return re.findall("[0-9]+", first)[:1] == re.findall("[0-9]+", second)[:1]
-    image, mask = looks.looks(manifest, [row, other])
-    return mask.has_few_values > image.has_few_values
 
 
 def check_labels(manifest: Manifest, labels: Labels, options: ListingOptions) -> None:
@@ -158,8 +113,8 @@ def check_labels(manifest: Manifest, labels: Labels, options: ListingOptions) ->
     doubts = [_about_column(manifest, labels)] if labels.is_only_column else []
     if found and options.classes is None:
         doubts += [] if options.label_key else [_about_splits(manifest, labels, found)]
-        doubts += [_about_folders(manifest, labels, found)] * (labels.origin == "the top folders")
-        doubts.append(_about_names(labels, found))
+        doubts += [_about_folders(manifest, labels, found)] * (labels.origin == TOP_FOLDERS)
+        doubts.append(_about_names(found, _AS_THEY_ARE, are_typed=not labels.are_folders))
     if options.label_key is None and not (labels.are_folders and options.classes):
         doubts.append(_about_rivals(manifest, labels))
     for doubt in (doubt for each in doubts for doubt in each):
@@ -197,7 +152,7 @@ def _about_splits(manifest: Manifest, labels: Labels, found: list[str]) -> Itera
         remedy = f"`root={first!r}` chooses one" if labels.are_folders else OTHER_LABELS
         if labels.are_folders and isinstance(manifest.files, LooseFiles):
             remedy = f"give one of them, such as {manifest.files.prefix}{first}"
-        yield f"they are splits: {remedy}; `classes='sorted'` takes them as they are"
+        yield f"they are splits: {remedy}; {_AS_SORTED}"
 
 
 def _about_folders(manifest: Manifest, labels: Labels, found: list[str]) -> Iterator[str]:
@@ -215,7 +170,8 @@ def _about_folders(manifest: Manifest, labels: Labels, found: list[str]) -> Iter
     are_shards = has_captions and all(name.isdecimal() and name[:2] == "00" for name in found)
     is_wrapper = len(found) == 1 and is_image_folder(found[0])
     if are_shards or is_wrapper or all(map(_STORAGE.fullmatch, found)):
-        yield f"a name such as {found[0]!r:.80} says how images are stored; {_AS_THEY_ARE}"
+        boxes = "".join(f"; it has {kind}" for kind in manifest.passed_over if "`boxes=`" in kind)
+        yield f"a name such as {found[0]!r:.80} says how images are stored; {_AS_THEY_ARE}{boxes}"
     if NO_LABEL in labels.values:
         name = manifest.names[labels.row_of(NO_LABEL)]
         yield f"{name} lies in none; `classes='sorted'` leaves it out, and `labels=False` takes all"
@@ -224,7 +180,13 @@ def _about_folders(manifest: Manifest, labels: Labels, found: list[str]) -> Iter
         yield f"{name!r:.80} holds no image; a list in `classes=` leaves it out, {_AS_THEY_ARE}"
 
 
-def _about_names(labels: Labels, found: list[str]) -> Iterator[str]:
+def check_box_classes(found: list[str], path: Path) -> None:
+    """Looks at the names of boxes that have no numbers of their own."""
+    for doubt in _about_names(found, _AS_SORTED, are_typed=False):
+        raise DoubtError(f"the classes of the boxes are in doubt, since {doubt}", part=str(path))
+
+
+def _about_names(found: list[str], remedy: str, are_typed: bool) -> Iterator[str]:
     if all(map(str.isdecimal, found)) and found != sorted(found, key=names.in_numeric_order):
         yield (
             "they are numbers that sort otherwise as text: `classes='numbers'` gives 10 the label "
@@ -234,11 +196,11 @@ def _about_names(labels: Labels, found: list[str]) -> Iterator[str]:
     for name in found:
         letters = re.sub(r"[\s_]|[.,]$", "", unicodedata.normalize("NFKC", name).casefold())
         if (twin := seen.setdefault(letters, name)) != name and not letters.isdecimal():
-            yield f"{twin!r:.80} and {name!r:.80} differ only in their spelling; {_AS_THEY_ARE}"
+            yield f"{twin!r:.80} and {name!r:.80} differ only in their spelling; {remedy}"
         words = re.split(r"[\s|;,]+", name)
         is_slip = SPREADSHEET_ERROR.fullmatch(name) or "#" in words or name.lower() in _NO_VALUES
-        if not labels.are_folders and (is_slip or (len(words) > 1 and every.issuperset(words))):
-            yield f"{name!r:.80} seems to be a slip, or several classes; {_AS_THEY_ARE}"
+        if are_typed and (is_slip or (len(words) > 1 and every.issuperset(words))):
+            yield f"{name!r:.80} seems to be a slip, or several classes; {remedy}"
 
 
 def _about_rivals(manifest: Manifest, labels: Labels) -> Iterator[str]:
@@ -259,7 +221,7 @@ def _about_rivals(manifest: Manifest, labels: Labels) -> Iterator[str]:
 
 def _disagrees(path: Path, manifest: Manifest, labels: Labels, is_named: bool) -> bool:
     try:
-        if not (found := by_name(path, manifest.names, ListingOptions())):
+        if not (found := by_name(path, manifest, ListingOptions())):
             return False
         table, column, rows = found
         others = [title for title in table.some if title != column]
@@ -282,9 +244,19 @@ def _agree(first: Labels, second: Labels) -> bool:
 
 
 def check_validation(
-    path: Path, own: list[str], training: Path | None, theirs: list[str], has_ids: bool = False
+    path: Path,
+    own: list[str],
+    training: Path | None,
+    theirs: list[str],
+    kept: str = SORTED,
 ) -> None:
-    """Compares classes with those of the training set. With ids, only other ids are a doubt."""
+    """Compares classes with those of the training set.
+
+    Args:
+        kept: What as `classes` keeps its own. Unless they are sorted, they have ids, and then only
+            other ids are a doubt.
+    """
+    has_ids = kept != SORTED
     named = {name: i for i, name in enumerate(own) if not has_ids or name != str(i)}
     has_moved = any(named.get(name, i) != i for i, name in enumerate(theirs))
     if has_moved or (own[: len(theirs)] != theirs and not has_ids):
@@ -292,6 +264,5 @@ def check_validation(
         cause = f"lacks {listed(odd[:3])} of" if odd else "numbers its classes otherwise than"
         is_enough = training and {*theirs}.issuperset(named)
         given = f"`classes={str(training)!r}`" if is_enough else "a list of all in `classes=`"
-        kept = NUMBERS if has_ids else SORTED
         remedy = f"{given} numbers both alike, and `classes={kept!r}` takes its own"
         raise DoubtError(f"it {cause} the training set beside it: {remedy}", part=str(path))

@@ -13,6 +13,7 @@ from ofpipe._listing.names import (
     is_image_folder,
     is_mask_folder,
     plain,
+    split_at,
     split_of,
     stem_of,
 )
@@ -21,10 +22,14 @@ _SAMPLED = 200
 
 
 class NameIndex:
-    """Finds images by a name that may have more or fewer of their folders, and no extension."""
+    """Finds images by a name that may have more or fewer of their folders, and no extension.
 
-    def __init__(self, images: Sequence[str]) -> None:
-        self._images = images
+    Args:
+        split: That of the images' folder. A name in the folder of another split is none of theirs.
+    """
+
+    def __init__(self, images: Sequence[str], split: str | None) -> None:
+        self._images, self._split = images, split
         self._rows: dict[str, list[int]] = {}  # by each end of a path, without its extension
         for row, name in enumerate(images):
             for end in _ends(stem_of(name)):
@@ -35,6 +40,8 @@ class NameIndex:
         path = plain(name.replace("\\", "/"))
         ends, extension = _ends(stem_of(path)), path[len(stem_of(path)) :].lower()
         for end in ends:
+            if self._split and split_at(ends[0].removesuffix(end)) not in (None, self._split):
+                break
             found = {row: self._images[row].lower() for row in self._rows.get(end, ())}
             rows = [row for row, image in found.items() if image.endswith(extension)]
             whole = [row for row in rows if found[row].count("/") == end.count("/")]
@@ -57,7 +64,7 @@ def _ends(path: str) -> list[str]:
     return ["/".join(steps[start:]) for start in range(len(steps))]
 
 
-def paired(images: Sequence[str], files: Sequence[str]) -> list[int]:
+def paired(images: Sequence[str], files: Sequence[str], split: str | None = None) -> list[int]:
     """Gives the position of each image's file, or NONE.
 
     They pair by their paths, less what all names on a side share: their ending, a folder such as
@@ -65,7 +72,7 @@ def paired(images: Sequence[str], files: Sequence[str]) -> list[int]:
     """
     if not files:
         return [NONE] * len(images)
-    own, theirs = _stems(images), _stems(files)
+    own, theirs = _stems(images, files), _stems(files, images)
     starts = [""]
     word = _first_word(theirs)
     if is_mask_folder(word.rstrip("_-. ")) and not any(f"/{word}" in f"/{s}" for s in own):
@@ -80,7 +87,8 @@ def paired(images: Sequence[str], files: Sequence[str]) -> list[int]:
         key=lambda ends: sum(name.removesuffix(ends[1]) in keys[ends[0]] for name in some),
     )
     own = _without(own, start)
-    index, found = NameIndex([stem.removesuffix(mine) for stem in own]), [NONE] * len(images)
+    index = NameIndex([stem.removesuffix(mine) for stem in own], split)
+    found = [NONE] * len(images)
     for position, stem in enumerate(theirs):
         for row in index.image_of(stem.removesuffix(other)):
             if found[row] != NONE:
@@ -90,13 +98,18 @@ def paired(images: Sequence[str], files: Sequence[str]) -> list[int]:
     return found
 
 
-def _stems(paths: Sequence[str]) -> list[str]:
-    stems = [os.path.splitext(path)[0] for path in paths]
-    folders = {folder_of(stem) for stem in stems}
-    name, *others = {folder.rpartition("/")[2] for folder in folders} or {""}
-    is_storage = is_mask_folder(name) or (is_image_folder(name) and not split_of(name))
-    if is_storage and len(folders) > 1 and not others:
-        return ["/".join(stem.rsplit(f"/{name}/", 1)) for stem in stems]
+def _stems(paths: Sequence[str], others: Sequence[str]) -> list[str]:
+    """Drops the extensions, and what all folders end in, as cat/masks or cat_masks do."""
+    stems = [stem_of(os.path.splitext(path)[0]) for path in paths]  # x.jpg.txt is of x
+    if len(folders := {folder_of(stem) for stem in stems}) < 2:
+        return stems
+    ending = os.path.commonprefix([f"{folder}/"[::-1] for folder in folders])[::-1]  # noqa: RUF071
+    if not (match := re.search(r"/[^/]+/$|[_ -][A-Za-z]+/$", ending)):
+        return stems
+    name, is_folder = match[0][1:-1], match[0][0] == "/"
+    is_own = is_folder and (is_image_folder(name) or not any(match[0] in f"/{p}" for p in others))
+    if is_mask_folder(name) or (is_own and not split_of(name)):
+        return ["/".join(stem.rsplit(match[0], 1)) for stem in stems]
     return stems
 
 

@@ -21,9 +21,9 @@ from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.names import ARCHIVE_SUFFIX, is_image_name
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables.lines import read_lines
-from ofpipe._listing.tables.lists import LIST_SUFFIXES, METADATA_FILES
+from ofpipe._listing.tables.lists import LIST, LIST_SUFFIXES, METADATA_FILES
 
-FOLDER, IMAGES, LIST, COCO = "a folder", "image files", "a list", "COCO's JSON"
+FOLDER, IMAGES, COCO = "a folder", "image files", "COCO's JSON"
 ARCHIVES, PARQUET, TFRECORD = "tar or zip", "Parquet", "TFRecord"
 SHARDS = (ARCHIVES, PARQUET, TFRECORD)
 _BY_SUFFIX = dict.fromkeys(LIST_SUFFIXES, LIST) | {".json": COCO}

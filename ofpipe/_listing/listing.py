@@ -14,7 +14,7 @@ from ofpipe._listing.files import entries
 from ofpipe._listing.files.loose import LooseFiles
 from ofpipe._listing.files.unreadable import raise_true_cause
 from ofpipe._listing.labels import NO_LABEL
-from ofpipe._listing.manifest import Manifest
+from ofpipe._listing.manifest import NOT_IMAGES, Manifest
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables import label_files, lists
 
@@ -47,12 +47,12 @@ def list_source(
         if named < len(source.folder):
             cause = f"it names {named:,} of the {len(source.folder):,} images in its folder"
             raise DoubtError(f"{cause}: to take only those, give this file", part=locations[0])
-        manifest.passed_over["not images"] += len(source.folder.others) - len(source.paths)
+        manifest.passed_over[NOT_IMAGES] += len(source.folder.others) - len(source.paths)
     for path in (path for path in (options.boxes, options.labels) if path):
         if kinds.kind_of(path) == kinds.COCO:
             coco.attach_coco(manifest, path, options)
         elif path is options.boxes:
-            box_files.attach_box_files(manifest, path, options.classes)
+            box_files.attach_box_files(manifest, path, options)
         else:
             label_files.take_labels(manifest, path, options)
     if source.kind in (kinds.FOLDER, kinds.IMAGES):
@@ -92,7 +92,7 @@ def _listed(
         manifest = lists.list_table(paths[0], options)
     if options.masks and not any("mask" in each.keys for each in manifest.attached):
         masks.attach_masks(manifest, options.masks)
-    elif manifest.place and manifest.kind != kinds.LIST and not manifest.attached:
+    elif manifest.place and manifest.kind != lists.LIST and not manifest.attached:
         assert isinstance(manifest.files, LooseFiles)
         masks.attach_masks_beside_list(manifest, Path(os.path.abspath(manifest.files.folder)))
     return manifest
@@ -104,7 +104,8 @@ def settled(manifest: Manifest, options: ListingOptions, path: Path | None) -> M
         if (labels := manifest.labels) and not options.only_classes:
             missing = np.flatnonzero(labels.codes == [*labels.values, NO_LABEL].index(NO_LABEL))
             if len(missing) and not (options.skip_bad or labels.are_folders):
-                raise manifest.error(missing[0], "the label is missing; `labels=False` takes none")
+                cause = f"the label is missing from {labels.origin}; `labels=False` takes none"
+                raise manifest.error(missing[0], cause)
             doubts.check_labels(manifest, labels, options)
             for row in missing.tolist():
                 manifest.faults.setdefault(row, "the label is missing")
@@ -117,6 +118,6 @@ def settled(manifest: Manifest, options: ListingOptions, path: Path | None) -> M
         raise manifest.doubt
     if isinstance(options.classes, list) and not manifest.classes:
         manifest.other_classes = options.classes
-    manifest.passed_over["not images"] += sum(not name.endswith("/") for name in manifest.others)
+    manifest.passed_over[NOT_IMAGES] += sum(not name.endswith("/") for name in manifest.others)
     manifest.others, manifest.folders = {}, []
     return manifest

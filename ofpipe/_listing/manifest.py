@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError, MachineError, warn
-from ofpipe._listing.files.loose import Files, Integers
+from ofpipe._listing.files.loose import Files, Integers, LooseFiles
+from ofpipe._listing.files.unreadable import moved
 from ofpipe._listing.labels import Labels
-from ofpipe._listing.names import Runs, folder_runs
+from ofpipe._listing.names import Runs, folder_runs, split_at
 from ofpipe._listing.texts import Texts
 from ofpipe._records.index import LABEL_KEY
 
 # What every record gets from the conversion itself.
 OWN_KEYS = ("encoded", "channels", "colorspace", "data_id", "filename", "format", "height", "width")
 NONE = -1
+NOT_IMAGES = "not images"  # as a reason to pass files over
 
 Fields = Callable[[int], dict[str, Any]]  # from a row to its values; it can be pickled
 
@@ -83,6 +85,11 @@ class Manifest:
     def classes(self) -> list[str] | None:
         return (self.labels and self.labels.classes) or self.other_classes
 
+    @property
+    def split(self) -> str | None:
+        """Tells which split the folder of the images is named for."""
+        return split_at(self.files.folder) if isinstance(self.files, LooseFiles) else None
+
     def image(self, row: int) -> int:
         return row if self.images is None else self.images.item(row)
 
@@ -128,5 +135,4 @@ class Manifest:
         except MachineError:
             raise
         except DataError as error:
-            self.doubt, self.labels = DoubtError(""), None
-            vars(self.doubt).update(vars(error))
+            self.doubt, self.labels = moved(DoubtError(error.cause), error), None

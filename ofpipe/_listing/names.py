@@ -4,6 +4,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from itertools import groupby
 
 from PIL import Image
@@ -17,16 +18,18 @@ IMAGE_SUFFIXES = frozenset(
 # Pillow reads these only with a plugin.
 PLUGIN_SUFFIXES = (".heic", ".heif", ".hif", ".jxl", ".dcm", ".exr", ".dng", ".cr2", ".cr3", ".nef")
 ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
-SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
+SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?:set)?(?![a-z])")
 OTHER_SPLIT = re.compile(r"dev|eval\w*|hold.?out|unlabell?ed|query|gallery", re.IGNORECASE)
 _IMAGES = re.compile(
     r"(.*[\W_])?(jpeg_?images|images?|imgs?|img_dir|photos|pictures|frames|jpe?gs?|pngs?|rgb"
     r"|inputs?|data)([\W_]?[0-9]+(bit)?)?"
 )
-_MASKS = re.compile(
-    r"(.*[\W_])?(masks?|labels?|annotations?|annots?|ann_dir|gts?|gt_?fine|ground.?truths?|segs?"
-    r"|segmentation\w*|trimaps?|depths?|targets?|outputs?)"
+_MASK_WORDS = (
+    r"masks?|labels?|annotations?|annots?|ann_dir|gts?|gt_?fine|ground.?truths?|segs?"
+    r"|segmentation\w*|trimaps?|depths?|targets?|outputs?"
 )
+_MASKS = re.compile(rf"(.*[\W_])?({_MASK_WORDS})")
+MASK_WORD = re.compile(rf"(?<![a-z])({_MASK_WORDS})(?![a-z])", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*?)([0-9]+)(-of-[0-9]+)?")
 _CLASS_WORD = re.compile(r"class|label|categ|digit|grade|level|(^|[\W_])(c|n|id)[\W_]?$")
 SHARD_WORD = re.compile(
@@ -112,6 +115,13 @@ def is_image_folder(name: str) -> bool:
     words = in_words(name)
     is_split = split_of(name) and len(re.findall(r"[a-z]+", words)) <= 2
     return bool(_IMAGES.fullmatch(words) or (is_split and not is_mask_folder(name)))
+
+
+@lru_cache(maxsize=1024)
+def split_at(folder: str) -> str | None:
+    """Tells which split a path such as images/val or val/images leads to."""
+    steps = filter(is_image_folder, reversed(folder.rstrip("/").split("/")[-2:]))
+    return next(filter(None, map(split_of, steps)), None)
 
 
 def is_mask_folder(name: str) -> bool:

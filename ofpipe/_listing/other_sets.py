@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from ofpipe._records.parts import find_parts
 
 # The most bytes of a training set that is read only to compare its classes.
 _LARGEST_GLANCE = {kinds.ARCHIVES: 1 << 30, kinds.COCO: 1 << 25}
+_NAME_FILES = (".txt", ".names", ".labels")  # the last two are Darknet's
 _TRAINING = re.compile(r"train(ing|val)?([\W_]?(set|images|data))?", re.IGNORECASE)
 _SHARD_NUMBER = re.compile(r"(?<![a-z0-9])[0-9]+(-of-[0-9]+[^.]*)?(?=(\.[a-z]\w*)+$)")
 
@@ -35,11 +36,14 @@ def load_classes(
     path, classes = Path(given).expanduser(), None
     if path.name == DESCRIPTION_FILE:
         classes = unpack_description(path.read_bytes(), str(path))
-    elif path.suffix.lower() == ".txt" and path.is_file():
+    elif path.suffix.lower() in _NAME_FILES and path.is_file():
         classes = None if _is_list(path, found := lines.read_classes(path)) else found
     else:
-        with suppress(*[FileNotFoundError] * bool(glob.glob(str(path)) or path.exists())):
+        try:
             classes = read_classes(find_parts(given))
+        except FileNotFoundError:
+            if not (glob.glob(str(path)) or path.exists()):
+                raise
     if classes := classes or _classes_at(path, like, lister):
         return classes
     advice = "a .txt file with one name a line can give them"
@@ -93,29 +97,54 @@ def check_training_set(
 ) -> None:
     """Looks at set/train for set/val, train.csv for val.csv, and train-*.tar for val-00.tar."""
     kind = kinds.kind_of(path)
+    for training, is_alike in _training_sets(path, kind in kinds.SHARDS):
+        theirs = None
+        with suppress(DataError, OSError):
+            size = sum(file.stat().st_size for file in kinds.expand(str(training)))
+            if size <= _LARGEST_GLANCE.get(kind or "", size):
+                theirs = _classes_at(training, like, lister)
+        if theirs and (is_alike or {*theirs} & {*own}):
+            # `classes=` may take a text for the names themselves.
+            named = None if training.suffix.lower() == ".txt" else training
+            kept = NUMBERS if kind == kinds.COCO else SORTED
+            doubts.check_validation(path, own, named, theirs, kept)
+
+
+def check_converted(folder: Path) -> None:
+    """Compares the classes of converted datasets such as data/val and data/train."""
+    for training, _ in _training_sets(folder, are_shards=False):
+        if (theirs := _stored_classes(training)) and (own := _stored_classes(folder)):
+            try:
+                doubts.check_validation(folder, own, training, theirs, kept=str(folder))
+            except DataError as error:
+                error.cause += ", in ImageLoader or OFRecordDataset"
+                raise
+
+
+def _stored_classes(folder: Path) -> list[str] | None:
+    with suppress(DataError, OSError):
+        return unpack_description((folder / DESCRIPTION_FILE).read_bytes(), str(folder))
+    return None
+
+
+def _training_sets(path: Path, are_shards: bool) -> Iterator[tuple[Path, bool]]:
+    """Gives each that may lie beside it, and whether its name differs only in the split."""
 
     def starred(name: str) -> str:
-        return _SHARD_NUMBER.sub("*", name) if kind in kinds.SHARDS else name
+        return _SHARD_NUMBER.sub("*", name) if are_shards else name
 
     steps = path.parts if any(map(_is_split, path.parts)) else path.absolute().parts
     depths = [i for i, step in enumerate(steps) if _is_split(step) and i + 3 >= len(steps)]
     if not depths or names.split_of(steps[depth := depths[-1]]) == "train":
         return
+    depth -= steps[depth - 1 : depth] == steps[depth : depth + 1]  # unzipping makes test/test
     above, (step, *rest) = Path(*steps[:depth]), map(starred, steps[depth:])
-    if rest and kind in kinds.SHARDS:  # they may be named for their classes
+    if rest and are_shards:  # they may be named for their classes
         rest[-1] = f"*{path.suffix}"
     beside = sorted({*map(starred, os.listdir(above))}) if os.access(above, os.R_OK) else []
     alike = [name for name in beside if names.is_training_set_of(name, step)]
     for name in alike or filter(_TRAINING.fullmatch, beside):
-        training, theirs = above.joinpath(name, *rest), None
-        with suppress(DataError, OSError):
-            size = sum(file.stat().st_size for file in kinds.expand(str(training)))
-            if size <= _LARGEST_GLANCE.get(kind or "", size):
-                theirs = _classes_at(training, like, lister)
-        if theirs and (alike or {*theirs} & {*own}):
-            # `classes=` may take a text for the names themselves.
-            named = None if training.suffix.lower() == ".txt" else training
-            doubts.check_validation(path, own, named, theirs, has_ids=kind == kinds.COCO)
+        yield above.joinpath(name, *(name if each == step else each for each in rest)), bool(alike)
 
 
 def _is_split(name: str) -> bool:

@@ -11,7 +11,7 @@ from ofpipe._listing import doubts, names
 from ofpipe._listing.annotations import masks
 from ofpipe._listing.files import beside, unpacked, webdataset
 from ofpipe._listing.files.archives import Archives
-from ofpipe._listing.manifest import Manifest
+from ofpipe._listing.manifest import NOT_IMAGES, Manifest
 from ofpipe._listing.options import BY_FOLDER, ListingOptions
 
 _SIDE_FILES = ("txt", "caption", "json", "cls", "class", "label")
@@ -103,10 +103,11 @@ def complete(
 def _count_annotations(manifest: Manifest, is_yolo: bool) -> None:
     """Counts those that lie with the images, with the argument that takes them."""
     endings = Counter(name.rpartition(".")[2].lower() for name in manifest.others)
+    attached = Counter[str]()
     for _, keys, _, numbers, _ in manifest.attached:
-        endings.update({key: (numbers == i).sum() for i, key in enumerate(keys) if key in _BOXES})
-    if not is_yolo:
-        del endings["txt"]
-    for ending, count in endings.items():
-        if kind := _BOXES.get(ending) or _OTHERS.get(ending):
-            manifest.passed_over[f"files of {kind}"] = int(count)
+        attached.update({key: (numbers == i).sum() for i, key in enumerate(keys) if key in _BOXES})
+    once = " once unpacked" * isinstance(manifest.files, Archives)
+    for ending, count in (endings + attached).items():
+        if (kind := _BOXES.get(ending) or _OTHERS.get(ending)) and (is_yolo or ending != "txt"):
+            manifest.passed_over[f"files of {kind}{once}"] = int(count)
+            manifest.passed_over[NOT_IMAGES] -= endings[ending]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ofpipe import _core
 from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing import kinds, names
+from ofpipe._listing.other_sets import check_converted
 from ofpipe._records import parts
 from ofpipe._records.description import DESCRIPTION_FILE
 from ofpipe._sources import dataset
@@ -48,14 +49,16 @@ def _open_parts(data: Any, request: Request) -> StoredSource:
         request = request._replace(storage_options=None)
     source = dataset.open_source(data, *request[:3])
     if request.needs_labels or request.needs_categories:
-        check_classes(source)
+        check_classes(source, data)
     return source
 
 
-def check_classes(source: OFRecordSource) -> None:
-    """Raises if the parts lie in folders that have other classes."""
+def check_classes(source: OFRecordSource, data: Any) -> None:
+    """Raises if the parts lie in folders that have other classes, or beside such a training set."""
     if len({*map(os.path.dirname, source.catalog.names)}) > 1:
         _ = source.dataset.classes
+    elif source.is_local and source.dataset is not data:  # an open dataset has chosen its classes
+        check_converted(Path(source.name).parent)
 
 
 # Asked in this order. The last takes any path, and explains one that is of no kind.

@@ -2,7 +2,6 @@
 
 import ast
 import gzip
-import io
 import json
 import re
 import shlex
@@ -12,8 +11,6 @@ from typing import NamedTuple
 import pytest
 from cli.helpers import Converted, lines, photos_named, put, small, tar_of, values_by_photo
 from cli.test_parquet import write as write_parquet
-from PIL import Image
-from support import encode
 
 import ofpipe
 
@@ -44,10 +41,6 @@ def cells(*labels):
 
 def with_json(name, number, label):
     return {f"{name}.jpg": small(number), f"{name}.json": json.dumps({"label": label}).encode()}
-
-
-def drawn(number):
-    return encode(Image.open(io.BytesIO(small(number))).quantize(4), "PNG")
 
 
 def shard(*labels):
@@ -217,6 +210,29 @@ DOUBTS = {
         "set/holdout",
         "lacks 'bee'",
         {"classes='set/train'": [0, 2], SORTED: [0, 1]},
+    ),
+    "a validation set that was unzipped into its own name": Doubt(
+        {k.replace("/train/", "/s_train/s_train/"): data for k, data in TRAINING.items()}
+        | {k.replace("/val/", "/s_test/s_test/"): data for k, data in VALIDATION.items()},
+        "set/s_test/s_test",
+        "lacks 'bee'",
+        {"classes='set/s_train/s_train'": [0, 2], SORTED: [0, 1]},
+    ),
+    "splits as one word": Doubt(folders("trainset", "testset"), "p", "splits", {SORTED: [1, 0]}),
+    "a number sign as a label": Doubt(
+        listing("label,file", "@,0.jpg", "#,1.jpg"), "l.csv", "slip", {SORTED: [1, 0], NONE: None}
+    ),
+    "another machine's training images": Doubt(
+        photos_named(["val/0.jpg"]) | {"l.csv": lines("/home/me/train/0.jpg,4")},
+        "l.csv",
+        "only val has images",
+        {"root='val'": [4]},
+    ),
+    "another machine's class": Doubt(
+        photos_named(["dog/0.jpg"]) | {"l.csv": lines("/home/me/cat/0.jpg,cat")},
+        "l.csv",
+        "only dog has images",
+        {"root='dog'": [0]},
     ),
     "a validation set by a pattern": Doubt(
         TRAINING | VALIDATION,
@@ -426,6 +442,25 @@ def test_datasets_with_other_classes_in_one_loader(classes, labels):
     assert [loader.dataset.classes[n] for n in labels] == ["cat", "dog", "dog", "fox"]
 
 
+def test_a_converted_validation_set_that_lacks_a_class():
+    put(photos_named(["x/ant/0.jpg", "x/bee/1.jpg", "x/cow/2.jpg", "y/ant/3.jpg", "y/cow/4.jpg"]))
+    for source, dest in ("x", "data/train"), ("y", "data/val"):
+        ofpipe.convert(source, dest, keep_order=True)
+    for opened in ofpipe.ImageDataset, lambda data: ofpipe.ImageLoader(data, 2, 8):
+        with pytest.raises(ofpipe.DataError, match="`classes='.*/train'`.*`classes='.*/val'`"):
+            opened("data/val")
+    for classes, labels in ("data/train", [0, 2]), ("data/val", [0, 1]):
+        ((_, got),) = ofpipe.ImageLoader("data/val", 2, 8, train=False, classes=classes)
+        assert got.tolist() == labels
+    assert len(ofpipe.ImageLoader("data/val", 2, 8, fields=()).dataset) == 2
+
+
+def test_a_wide_gap_among_shards():
+    put({f"s/x-{i}.tar": tar_of({"0.jpg": small(i), "0.cls": b"1"}) for i in (0, 1, 9)})
+    with pytest.raises(ofpipe.DataError, match=r"x-2\.tar: the shard is missing"):
+        ofpipe.InPlaceDataset("s")
+
+
 @pytest.mark.parametrize("source", ["s", "s/*.tar", ["s/000.tar", "s/001.tar", "s/003.tar"]])
 def test_a_gap_among_shards(source):
     put({f"s/{i:03}.tar": tar_of({"0.jpg": small(i), "0.cls": b"1"}) for i in (0, 1, 3)})
@@ -449,63 +484,6 @@ def test_a_gap_among_parts():
     with pytest.raises(ofpipe.DataError, match="no part number 1"):
         ofpipe.ImageLoader("d", 1)
     assert len(ofpipe.OFRecordDataset(["d/part-00000", "d/part-00002"])) == 2
-
-
-@pytest.mark.parametrize(
-    ("images", "masks"),
-    [("val", "valannot"), ("prepped_train", "drawn_train"), ("first", "second")],
-)
-def test_masks_are_no_class_whatever_their_folder_is_called(images, masks):
-    for i in range(3):
-        put({f"p/{images}/{i}.jpg": small(i), f"p/{masks}/{i}.png": drawn(i)})
-    with pytest.raises(ofpipe.DataError, match="seem to be masks.*`masks=`"):
-        ofpipe.ImageLoader("p", 1, fields=())
-    got = Converted(f"p/{images}", masks=f"p/{masks}")
-    assert got.values("mask") == [[drawn(i)] for i in range(3)]
-    assert len(ofpipe.InPlaceDataset("p", classes="sorted")) == 6
-
-
-@pytest.mark.parametrize(
-    ("image", "mask"),
-    [("{}_sat.jpg", "{}_mask.png"), ("{}.jpg", "{}.png"), ("a{}.jpg", "a{}_s.png")],
-)
-def test_masks_among_their_images_are_no_samples(image, mask):
-    for i in range(3):
-        put({f"p/{image.format(i)}": small(i), f"p/{mask.format(i)}": drawn(i)})
-    with pytest.raises(ofpipe.DataError, match=r"\.png seem to be masks.*`masks=`"):
-        ofpipe.ImageLoader("p", 1, fields=())
-    assert Converted("p", masks="p/*.png").values("mask") == [[drawn(i)] for i in range(3)]
-    assert len(ofpipe.InPlaceDataset("p", classes="sorted", labels=False)) == 6
-
-
-def test_a_list_of_classes_does_not_make_masks_samples():
-    put({"p/ill/1.jpg": small(0), "p/ill/1_mask.png": drawn(0)})
-    with pytest.raises(ofpipe.DataError, match="seem to be masks"):
-        ofpipe.InPlaceDataset("p", classes=["ill", "well"])
-
-
-@pytest.mark.parametrize(
-    ("other", "are_drawn", "count"),
-    [("mask", False, 6), ("dog", False, 6), ("mask", True, 3), ("faceannot", True, None)],
-)
-def test_a_compressed_archive_tells_masks_by_their_pixels_too(other, are_drawn, count):
-    files = {}
-    for i in range(3):
-        second = drawn(i) if are_drawn else encode(Image.open(io.BytesIO(small(i))), "PNG")
-        files |= {f"face/{i}.jpg": small(i), f"{other}/{i}.png": second}
-    put({"a.tar.gz": gzip.compress(tar_of(files))})
-    if count:
-        assert ofpipe.convert("a.tar.gz", "out").images == count
-    else:
-        with pytest.raises(ofpipe.DataError, match="seem to be masks"):
-            ofpipe.convert("a.tar.gz", "out")
-
-
-def test_gray_masks_as_jpeg_are_no_class():
-    gray = encode(Image.open(io.BytesIO(small(0))).convert("L"))
-    put({"p/Original/0.jpg": small(0), "p/Ground Truth/0.jpg": gray})
-    with pytest.raises(ofpipe.DataError, match="Ground Truth/0.jpg seem to be masks"):
-        ofpipe.ImageLoader("p", 1)
 
 
 def test_a_link_to_a_class_folder_that_has_gone():

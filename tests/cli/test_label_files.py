@@ -85,3 +85,17 @@ def test_a_file_of_names_alone_has_no_labels():
 def test_the_same_name_in_two_folders_is_told_by_its_folder():
     put(photos_named(["p/a/1.jpg", "p/b/1.jpg"]) | {"l.txt": lines("b/1.jpg 8", "a/1.jpg 9")})
     assert Converted("p", labels="l.txt").labels == [9, 8]
+
+
+def test_rows_for_another_split_label_no_image():
+    put(photos_named(["test/0.jpg", "train/0.jpg"]))
+    put({"some.csv": lines("train/0.jpg,4"), "all.csv": lines("train/0.jpg,4", "test/0.jpg,5")})
+    with pytest.raises(ofpipe.DataError, match="some.csv: no line has .* such as test/0.jpg"):
+        Converted("test", labels="some.csv")
+    assert Converted("test", labels="all.csv").labels == [5]
+
+
+def test_a_blank_label_names_its_file():
+    put(photos_named(["p/0.jpg", "p/1.jpg"]) | {"l.csv": lines("file,label", "0.jpg,4", "1.jpg,")})
+    with pytest.raises(ofpipe.DataError, match="1.jpg: the label is missing from .* of l.csv"):
+        Converted("p", labels="l.csv")

@@ -225,3 +225,24 @@ def test_a_shuffled_list_of_mxnets(options):
     rows = (f"{i * 5 % 6}\t{i // 3}.000000\t{i}.jpg" for i in range(6))
     put(photos_named(f"{i}.jpg" for i in range(6)) | {"l.lst": lines(*rows)})
     assert Converted("l.lst", **options).values("class/label") == [[0]] * 3 + [[1]] * 3
+
+
+def test_a_heading_of_ids_above_names_without_extensions():
+    rows = lines("GalaxyID,Class1.1,Class1.2", "0,0.5,0.5", "1,0.25,0.75")
+    put(photos_named(["0.jpg", "1.jpg"]) | {"l.csv": rows})
+    assert Converted("l.csv").values("Class1.2") == [[0.5], [0.75]]
+
+
+def test_images_in_several_folders_get_advice_that_works():
+    put(photos_named(["p/a/0.jpg", "p/b/1.jpg"]) | {"l.csv": lines("0.jpg,4", "1.jpg,5")})
+    for root in None, "p":
+        with pytest.raises(ofpipe.DataError, match="make those the source, and this list `labels="):
+            Converted("l.csv", root=root)
+    assert Converted("p", labels="l.csv").labels == [4, 5]
+
+
+def test_a_wide_header_over_short_rows_is_refused():
+    header = ",".join(["file", "label", *(f"c{i}" for i in range(2000))])
+    put({"0.jpg": small(0), "l.csv": lines(header, *["0.jpg,1"] * 2000)})
+    with pytest.raises(ofpipe.DataError, match="almost none of its 2,002 columns"):
+        ofpipe.InPlaceDataset("l.csv")

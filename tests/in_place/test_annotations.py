@@ -122,12 +122,31 @@ def test_any_value_anywhere_in_the_json_loads_or_is_named(value):
 
 
 def test_what_is_not_taken_is_counted():
-    with_photos({"coco/stray.json": coco(annotations=[{"image_id": 1, "caption": "a"}])})
+    notes = [{"image_id": number, "caption": "a"} for number in (1, 7, 8)]
+    with_photos({"coco/stray.json": coco(annotations=notes)})
     passed_over = Converted("coco/stray.json").report.passed_over
     assert passed_over == {"annotations of images that the JSON lacks": 1}
     put({"coco/train2017/_annotations.coco.json": coco()})
     passed_over = Converted("coco/train2017").report.passed_over
     assert passed_over["files of JSON, which `boxes=` takes if it is COCO's"] == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"annotations": [{"image_id": "0.jpg", "caption": "a"}]}, "an id such as '0.jpg'"),
+        ({"annotations": [{"image_id": 9, "category_id": 10**30}]}, "an integer below"),
+        ({"categories": [{"id": 5, "name": "car"}]}, "'car' had the id 3 before; `classes=`"),
+        (
+            {"images": [{"id": 9, "file_name": "0.jpg", "width": 48, "height": 32}]},
+            "its size was given before as 24 x 16",
+        ),
+    ],
+)
+def test_a_second_file_that_does_not_fit(changes, cause):
+    with_photos({"coco/a.json": coco(), "coco/b.json": coco(**changes)})
+    with pytest.raises(ofpipe.DataError, match=f"b.json.*{cause}"):
+        ofpipe.InPlaceDataset("coco/*.json")
 
 
 def mask(number):

@@ -220,3 +220,58 @@ def test_other_classes_in_training_stop_only_those_who_want_categories(run):
         loaded("val.json")
     assert len(loaded("val.json", fields=[ofpipe.Boxes("bbox")])[1]) == 1
     assert run("verify", "val.json").status == 0
+
+
+YOLO = b"1 0.5 0.5 0.5 0.5"
+
+
+def test_files_of_boxes_for_another_split_are_not_taken():
+    put({"images/val/0.jpg": jpeg(96, 72), "labels/train/0.txt": b"1 0.1 0.1 0.1 0.1"})
+    with pytest.raises(ofpipe.DataError, match="no .txt or .xml file there has the name of 0.jpg"):
+        ofpipe.InPlaceDataset("images/val", boxes="labels")
+    put({"labels/val/0.txt": YOLO})
+    assert corners(ofpipe.InPlaceDataset("images/val", boxes="labels")) == [[CORNERS]]
+
+
+def test_a_file_of_boxes_may_have_the_images_extension():
+    put(PHOTOS | dict.fromkeys(["l/0.txt", "l/1.txt", "l/2.jpg.txt"], YOLO))
+    assert corners(ofpipe.InPlaceDataset("images", boxes="l")) == [[CORNERS]] * 3
+
+
+def test_a_file_of_boxes_whose_name_differs_in_case():
+    put(PHOTOS | {"images/IMG.jpg": jpeg(96, 72)} | {f"l/{n}.txt": YOLO for n in (0, 1, 2, "img")})
+    with pytest.raises(ofpipe.DataError, match="img.txt and IMG.jpg differ in case"):
+        ofpipe.InPlaceDataset("images", boxes="l")
+
+
+@pytest.mark.parametrize("names", [["cat", "Cat", "dog"], ["1", "2", "10"]])
+def test_the_names_of_boxes_may_be_in_doubt(names):
+    put(PHOTOS | {f"l/{i}.xml": voc(name) for i, name in enumerate(names)})
+    with pytest.raises(ofpipe.DataError, match="boxes are in doubt.*`classes='sorted'`"):
+        ofpipe.InPlaceDataset("images", boxes="l")
+    assert ofpipe.InPlaceDataset("images", boxes="l", classes="sorted").classes == sorted(names)
+
+
+def test_a_stated_size_of_one_pixel_is_not_that_of_fractions():
+    put(PHOTOS | {f"l/{i}.xml": voc("dog", (1, 1)) for i in range(3)})
+    with pytest.raises(ofpipe.DataError, match="drawn on an image of 1 x 1"):
+        Converted("images", boxes="l")
+
+
+def test_one_file_of_boxes_in_another_format():
+    put(PHOTOS | {"boxes.csv": lines("0.jpg,1,2,3,4")})
+    with pytest.raises(ofpipe.DataError, match="boxes.csv: `boxes=` takes no such file, but COCO"):
+        ofpipe.InPlaceDataset("images", boxes="boxes.csv")
+
+
+def test_files_of_boxes_among_the_images_are_counted_once():
+    put(PHOTOS | {f"images/{i}.xml": voc("dog") for i in range(3)})
+    put({"pets.names": lines("cat", "dog")})
+    assert Converted("images").report.passed_over == {"files of VOC's XML, which `boxes=` takes": 3}
+    assert Converted("images", boxes="images", classes="pets.names").report.passed_over == {}
+
+
+def test_the_doubt_about_a_folder_of_images_names_its_boxes():
+    put({f"p/{name}": data for name, data in PHOTOS.items()} | {"p/labels/0.txt": YOLO})
+    with pytest.raises(ofpipe.DataError, match="it has files of YOLO's text, which `boxes=` takes"):
+        ofpipe.InPlaceDataset("p")

@@ -1,6 +1,7 @@
 """Reads a file of boxes for each image: YOLO's text, or Pascal VOC's XML."""
 
 import math
+import os
 from array import array
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,11 +13,13 @@ import numpy as np
 from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing.annotations.boxes import FRACTIONS, Frames, Ragged
 from ofpipe._listing.classes import numbered
+from ofpipe._listing.doubts import check_box_classes
 from ofpipe._listing.files.folders import files_at
-from ofpipe._listing.files.loose import read_file
+from ofpipe._listing.files.loose import LooseFiles, read_file
 from ofpipe._listing.joining import paired
 from ofpipe._listing.labels import Label, Labels, whole_number
 from ofpipe._listing.manifest import NONE, Manifest
+from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables.lines import line_error, read_classes, read_lines
 
 _NAMES_FILE = "classes.txt"  # as LabelImg writes it
@@ -24,11 +27,14 @@ _NAMES_FILE = "classes.txt"  # as LabelImg writes it
 _Found = tuple[tuple[float, float], list[tuple[Label, list[float]]]]
 
 
-def attach_box_files(manifest: Manifest, path: Path, classes: list[str] | str | None) -> None:
+def attach_box_files(manifest: Manifest, path: Path, options: ListingOptions) -> None:
     """An image without a file has no objects."""
-    files = files_at(path)
+    if path.is_file() and len(manifest) > 1:
+        forms = "COCO's JSON, or a folder with YOLO's text or Pascal VOC's XML for each image"
+        raise DataError(f"`boxes=` takes no such file, but {forms}", part=str(path))
+    files, classes = files_at(path), options.classes
     texts, xml = _ending_in(".txt", files.names), _ending_in(".xml", files.names)
-    by_texts, by_xml = (paired(manifest.names, names) for names in (texts, xml))
+    by_texts, by_xml = (paired(manifest.names, names, manifest.split) for names in (texts, xml))
     is_voc = by_xml.count(NONE) <= by_texts.count(NONE)
     names, positions, read = (xml, by_xml, _voc) if is_voc else (texts, by_texts, _yolo)
     paths, used = [Path(files.prefix + name) for name in names], set(positions) - {NONE}
@@ -43,7 +49,13 @@ def attach_box_files(manifest: Manifest, path: Path, classes: list[str] | str | 
         raise DoubtError(
             "it has XML and text: choose with a pattern, *.xml or *.txt", part=str(path)
         )
+    if NONE in positions and len(used) < len(names):
+        _check_case(manifest, names, positions, path)
     manifest.passed_over["files of boxes for other images"] = len(names) - len(used)
+    if isinstance(own := manifest.files, LooseFiles) and manifest.others:
+        start = os.path.relpath(files.folder, own.folder)
+        for name in names:
+            manifest.others.pop(os.path.normpath(f"{start}/{name}"), None)
     rows, values, frames, labels = array("q"), array("f"), [], list[Label]()
     for row, position in enumerate(positions):
         frame, objects = ((0, 0), []) if position == NONE else read(paths[position])
@@ -66,6 +78,22 @@ def attach_box_files(manifest: Manifest, path: Path, classes: list[str] | str | 
     manifest.fields += Ragged(rows, columns), Frames("xyxy", frames)
     manifest.other_classes = found.classes
     manifest.named_by = path if is_voc else None
+    if is_voc and classes is None and options.needs_categories:
+        check_box_classes(found.classes or [], path)
+
+
+def _check_case(manifest: Manifest, names: list[str], positions: list[int], path: Path) -> None:
+    """Stops at a file that belongs to an image only where case does not count, as on Windows."""
+    bare = [name for name, at in zip(manifest.names, positions, strict=True) if at == NONE]
+    spare = [names[at] for at in sorted({*range(len(names))} - {*positions})]
+    files = {_lower_stem(name): name for name in spare}
+    for image in bare:
+        if (file := files.get(_lower_stem(image))) and Path(file).stem != Path(image).stem:
+            raise DataError(f"{file} and {image} differ in case: rename one", part=str(path))
+
+
+def _lower_stem(name: str) -> str:
+    return Path(name).stem.casefold()
 
 
 def _ending_in(ending: str, names: Iterable[str]) -> list[str]:

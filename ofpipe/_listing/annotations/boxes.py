@@ -1,6 +1,7 @@
 """Keeps the boxes of all samples, and fits them to each image as it is stored."""
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from ofpipe._plan.crops import ORIENTATIONS
 
 # Until the boxes are fitted, this field has the size of the image that they were drawn on.
 FRAME = "bbox/frame"
-FRACTIONS = (1, 1)  # as a frame: of the upright image
+FRACTIONS = (math.inf, math.inf)  # as a frame: of the upright image
 FORMAT, TURNED = "bbox/format", "bbox/turned"
 FITTED_KEYS = ("bbox", "area", "crowd/bbox", "crowd/area", TURNED)
 
@@ -60,7 +61,8 @@ def fitted(fields: dict[str, Any], size: tuple[int, int], orientation: int) -> d
             f"its boxes were drawn on an image of {frame[0]:g} x {frame[1]:g} pixels, but its size "
             f"is {size[0]} x {size[1]}, which neither EXIF nor shrinking explains"
         )
-    scale, has_sizes = np.divide(upright if is_turned else size, frame), fields[FORMAT] == "xywh"
+    scale = np.divide(upright if is_turned else size, 1 if frame == FRACTIONS else frame)
+    has_sizes = fields[FORMAT] == "xywh"
     for key in filter(fields.__contains__, FITTED_KEYS):
         if key.endswith("area"):
             fields[key] = (fields[key] * scale.prod()).astype(np.float32)

@@ -3,6 +3,8 @@
 import json
 import math
 import os
+import re
+import sys
 from array import array
 from collections import Counter
 from collections.abc import Sequence
@@ -52,7 +54,7 @@ def list_coco(paths: Sequence[Path], options: ListingOptions) -> Manifest:
 
 def attach_coco(manifest: Manifest, path: Path, options: ListingOptions) -> None:
     """Gives the images of another source their annotations, by their names."""
-    coco, index = _Coco(options), NameIndex(manifest.names)
+    coco, index = _Coco(options), NameIndex(manifest.names, manifest.split)
     counts = Counter(rows := [[*index.image_of(name), NONE][0] for name in coco.read(path)])
     if odd := [row for row in range(len(manifest)) if counts[row] != 1]:
         cause = (
@@ -123,31 +125,44 @@ class _Coco:
     def add(self, rows: list[int]) -> None:
         """`rows` has the row of each of its images, or NONE."""
         by_id, numbers, waiting = dict[str, int](), dict[int, int](), iter(rows)
+        earlier = {name: number for number, name in self._names.items()}
 
         def add_image(image: dict[str, Any]) -> None:
             row, own = next(waiting), _id(image["id"])
             if by_id.setdefault(str(own), row) != row:
                 raise ValueError(f"another image has the id {own!r:.80} too")
-            self._images.setdefault(row, (own, _side(image, "width"), _side(image, "height")))
+            size = _side(image, "width"), _side(image, "height")
+            first, *known = self._images.setdefault(row, (own, *size))
+            if row != NONE and all(size):
+                if all(known) and known != [*size]:
+                    raise ValueError("its size was given before as {:g} x {:g}".format(*known))
+                self._images[row] = first, *size
 
         def add_category(category: dict[str, Any]) -> None:
             key = _category(category["id"])
             label = Label(key, str(category.get("name") or key))
             number, name = self._given.resolve(label) if self._given else label
             numbers[key] = number = number or 0
+            remedy = "`classes=` with a list of all names numbers them anew"
+            if name in earlier and number not in self._names and not self._options.classes:
+                raise ValueError(f"{name!r:.80} had the id {earlier[name]} before; {remedy}")
             if (other := self._names.setdefault(number, name or "")) != name:
-                remedy = "`classes=` with a list of all names numbers them anew"
                 raise ValueError(f"the id {key} is that of {other!r:.80} too; {remedy}")
 
-        def add_note(note: dict[str, Any]) -> None:
-            if (row := by_id.get(str(_id(note["image_id"])))) is None:
+        def add_note(note: dict[str, Any]) -> str:
+            if (row := by_id.get(key := str(_id(note["image_id"])))) is None:
                 self._passed_over["annotations of images that the JSON lacks"] += 1
             elif row != NONE:
                 self._add_note(row, note, numbers)
+            return sys.intern(key)
 
         self._each("images", add_image)
         self._each("categories", add_category)
-        self._each("annotations", add_note)
+        noted = {*self._each("annotations", add_note)}
+        if 2 * len(noted & by_id.keys()) < min(len(noted), len(by_id)):
+            odd = min(noted - by_id.keys())
+            cause = f"most images have no annotation, and no image has an id such as {odd!r:.80}"
+            raise DataError(f"{cause}, which annotations name", part=str(self._path))
         del self._content
 
     def _add_note(self, row: int, note: dict[str, Any], numbers: dict[int, int]) -> None:
@@ -220,8 +235,8 @@ def _id(value: Any) -> int | str:
 
 
 def _category(value: Any) -> int:
-    if isinstance(number := _id(value), str) and not number.isdecimal():
-        raise ValueError(f"a category's id must be an integer, not {value!r:.80}")
+    if not re.fullmatch("-?[0-9]{1,18}", str(number := _id(value))):
+        raise ValueError(f"a category's id must be an integer below 10^18, not {value!r:.80}")
     return int(number)
 
 

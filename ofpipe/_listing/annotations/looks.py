@@ -54,6 +54,13 @@ def are_drawn(manifest: Manifest, pairs: dict[int, int]) -> bool:
     return 2 * sum(found) > len(found)
 
 
+def have_few_values(manifest: Manifest, rows: list[int], others: list[int]) -> bool:
+    """Tells whether most of those have few values, and none of the others has."""
+    rows, others = rows[:_SAMPLED], others[:_SAMPLED]
+    found = [look.has_few_values for look in looks(manifest, rows + others)]
+    return 2 * sum(found[: len(rows)]) > len(rows) and not any(found[len(rows) :])
+
+
 def are_photos(manifest: Manifest, rows: Iterable[int]) -> bool:
     some = looks(manifest, islice(rows, _SAMPLED))
     return 2 * sum(look.has_many_colours for look in some) > len(some)

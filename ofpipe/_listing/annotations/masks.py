@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ofpipe._base.errors import DoubtError
 from ofpipe._listing import names
@@ -22,8 +22,7 @@ _NO_CLASS = re.compile("(jpeg)?images?|imgs?", re.IGNORECASE)
 def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
     """Every image must have one. Masks that a folder or archive had as samples cease to be that."""
     own, files, taken = manifest.files, manifest.files, set[int]()
-    if isinstance(own, Archives) and not os.path.exists(path.parts[0]):
-        taken = set(members_under(own, "masks", path))
+    if isinstance(own, Archives) and (taken := _members_at(own, path)):
         start = os.path.commonpath([names.folder_of(own.names[member]) for member in taken])
         masks = {member: own.names[member].removeprefix(f"{start}/") for member in sorted(taken)}
     else:
@@ -36,7 +35,7 @@ def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
     if taken and not manifest.attached:
         manifest.keep([row for row in range(len(manifest)) if manifest.image(row) not in taken])
     members = [member for member, name in masks.items() if names.is_image_name(name)]
-    found = paired(manifest.names, [masks[member] for member in members])
+    found = paired(manifest.names, [masks[member] for member in members], manifest.split)
     if missing := found.count(NONE):
         raise DoubtError(
             f"{missing:,} of the {len(found):,} images have no mask there, such as "
@@ -46,6 +45,20 @@ def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
         )
     manifest.attach(key, files, map(members.__getitem__, found))
     manifest.passed_over["masks of other images"] += len(members) - len(set(found))
+
+
+def _members_at(archives: Archives, path: Path) -> set[int]:
+    """Gives the members in that folder or of that pattern, or none if it is one on the disk."""
+    if path.is_absolute() or path.parts[:1] in [(), (os.pardir,)]:
+        return set()
+    if re.search(r"[*?[]", str(path)):
+        return {i for i, name in enumerate(archives.names) if PurePosixPath(name).match(str(path))}
+    try:
+        return set(members_under(archives, "masks", path))
+    except DoubtError:
+        if path.exists():
+            return set()
+        raise
 
 
 def attach_masks_beside_list(manifest: Manifest, folder: Path) -> None:

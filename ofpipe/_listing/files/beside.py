@@ -21,6 +21,8 @@ from ofpipe._listing.manifest import Attached, Manifest
 from ofpipe._listing.names import Runs, composed, folder_of, top_of
 from ofpipe._listing.options import BY_FOLDER, ListingOptions
 
+TOP_FOLDERS = "the top folders"  # as the origin of labels
+
 
 def _note(files: Files, member: int, asked: str | None, any_text: bool = False) -> Note | None:
     if isinstance(files, Archives):  # it was read when it was listed
@@ -82,7 +84,7 @@ def labels_by_folder(runs: Runs, tops: Sequence[str], options: ListingOptions) -
         if options.label_key == BY_FOLDER:
             raise DoubtError("the folders are to be the classes, but no image lies in a folder")
         return None
-    name_of, origin = {folder: top_of(folder) for folder in steps}, "the top folders"
+    name_of, origin = {folder: top_of(folder) for folder in steps}, TOP_FOLDERS
     # A list of classes may name the folders further down, as those in north/cat and south/cat.
     given = {*map(composed, options.classes)} if isinstance(options.classes, list) else set()
     levels = list(zip(*steps.values(), strict=False))

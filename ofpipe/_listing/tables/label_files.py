@@ -19,16 +19,17 @@ from ofpipe._listing.tables.lines import line_error, read_lines
 from ofpipe._listing.tables.lists import read_table
 from ofpipe._listing.tables.rows import KNOWN_HEADINGS
 from ofpipe._listing.tables.table import Table, sampled
+from ofpipe._listing.tables.text_table import WideRowError
 
 
 def by_name(
-    path: Path, images: Sequence[str], options: ListingOptions
+    path: Path, manifest: Manifest, options: ListingOptions
 ) -> tuple[Table, str, list[int]] | None:
     """Gives the table, its column of names, and its row for each image, which may be NONE.
 
     Gives None unless a line has both the name of an image and something else.
     """
-    index, rows = NameIndex(images), [NONE] * len(images)
+    index, rows = NameIndex(manifest.names, manifest.split), [NONE] * len(manifest)
     table = read_table(path, options, lambda cells: any(map(index.rows, cells)))
     cells = table.cells(column := table.path_column(None))
     others = {title: table.cells(title) for title in table.some if title != column}
@@ -44,13 +45,13 @@ def by_name(
 def take_labels(manifest: Manifest, path: Path, options: ListingOptions) -> None:
     """Gives each sample the label and the other columns of its row in the file."""
     try:
-        found = by_name(path, manifest.names, options)
-    except DataError as error:  # a name with a comma in it makes a line wider than the others
-        if "columns where" not in error.cause or _hold_names([*read_lines(path)]):
+        found = by_name(path, manifest, options)
+    except WideRowError:  # a name with a comma in it makes a line wider than the others
+        if _hold_names([*read_lines(path)]):
             raise
         found = None
     if found is None:
-        manifest.labels = _in_order(path, manifest.names, options)
+        manifest.labels = _in_order(path, manifest, options)
         return
     table, column, rows = found
     if missing := rows.count(NONE):
@@ -89,10 +90,11 @@ def names_a_line(path: Path) -> list[str]:
     return [] if _hold_names(texts) else sorted({*map(composed, texts)})
 
 
-def _in_order(path: Path, images: Sequence[str], options: ListingOptions) -> Labels | None:
-    lines, texts = _texts(path)
+def _in_order(path: Path, manifest: Manifest, options: ListingOptions) -> Labels | None:
+    (lines, texts), images = _texts(path), manifest.names
     if _hold_names(texts):
-        cause = f"no line has both a label and the name of an image, such as {images[0]}"
+        first = manifest.files.path(manifest.image(0))
+        cause = f"no line has both a label and the name of an image, such as {first}"
         raise DataError(f"{cause}; without names, a line has one label alone", part=str(path))
     if len(texts) != len(images):
         cause = f"it has {len(texts):,} labels, one a line, but there are {len(images):,} images"

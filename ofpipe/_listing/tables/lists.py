@@ -16,11 +16,12 @@ from ofpipe._listing.options import BY_FOLDER, ListingOptions
 from ofpipe._listing.tables.json_lines import JsonTable
 from ofpipe._listing.tables.label_columns import is_caption, labels_in_columns
 from ofpipe._listing.tables.lines import line_error
-from ofpipe._listing.tables.roots import Root, choose_root, root_of_masks
+from ofpipe._listing.tables.roots import NowhereError, Root, choose_root, root_of_masks
 from ofpipe._listing.tables.table import Table, is_mask_column
 from ofpipe._listing.tables.text_table import PathTest, TextTable
 from ofpipe._listing.texts import Texts
 
+LIST = "a list"
 JSON_SUFFIXES = (".jsonl", ".ndjson")
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", *JSON_SUFFIXES)
 METADATA_FILES = ("metadata.csv", "metadata.jsonl")  # Hugging Face's lists in a folder of images
@@ -57,7 +58,7 @@ def list_table(path: Path, options: ListingOptions) -> Manifest:
         try:
             return bool(choose_root(path, cells, options.root))
         except DoubtError as error:
-            return "in no folder" not in error.cause
+            return not isinstance(error, NowhereError)
 
     table = read_table(path, options, are_images)
     column = table.path_column(options.image_key)
@@ -65,8 +66,10 @@ def list_table(path: Path, options: ListingOptions) -> Manifest:
     if options.only_classes:
         root, found = Root(path.parent), Texts.of(cells)
     else:
-        found, faults = find_files(root := choose_root(path, cells, options.root), cells)
-    kind = "a list" if root.folder == path.parent else f"a list of files in {root.folder}"
+        words = {cell for some in table.some.values() for cell in some}
+        root = choose_root(path, cells, options.root, labels=words)
+        found, faults = find_files(root, cells)
+    kind = LIST if root.folder == path.parent else f"{LIST} of files in {root.folder}"
     manifest = Manifest(kind, found, files_below(root, found), faults=faults)
     manifest.place = partial(_place, path, table.lines, found)
     manifest.passed_over["title or comment lines"] = table.remarks

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
@@ -17,6 +17,10 @@ _MOST_FOLDERS = 200  # more are class folders, or none of the list's business
 _ELSEWHERE = re.compile(r"[/\\]|\.\.[/\\]|[A-Za-z]+:[/\\]")  # such a path may be another machine's
 _LISTS = re.compile("image_?sets?|splits?|lists?", re.IGNORECASE)
 _SEVERAL = "/"  # as an extension: the stem has several
+
+
+class NowhereError(DoubtError):
+    """No folder that was tried has any of a list's images."""
 
 
 class Root:
@@ -68,14 +72,22 @@ class Root:
 
 
 def choose_root(
-    listing: Path, cells: Sequence[str], given: Path | None, is_confined: bool = False
+    listing: Path,
+    cells: Sequence[str],
+    given: Path | None,
+    is_confined: bool = False,
+    labels: Collection[str] = (),
 ) -> Root:
-    """Takes the given root or the list's folder, or else the one folder nearby with all images."""
+    """Takes the given root or the list's folder, or else the one folder nearby with all images.
+
+    Args:
+        labels: Some of the list's other cells.
+    """
     some = [cell for cell in sampled(cells) if cell] or [""]
     steps = max(len(re.split(r"[/\\]", cell)) for cell in some)
     ends = range(min(steps - 1, 16), 0, -1) if given or any(map(_ELSEWHERE.match, some)) else ()
-    cause = f"its images, such as {some[0]!r:.200}, are in no folder that was tried"
     remedy, rings = "`root=` says where its paths start", _near(listing.parent, is_confined)
+    partial: Root | None = None
     for folders in [[_given_root(given, listing)]] if given else rings:
         for kept in 0, *ends:
             distinct = {os.path.realpath(f): Root(f, kept, is_confined) for f in folders}
@@ -84,16 +96,20 @@ def choose_root(
                 return roots[0]
             whole = [root for root in roots if all(map(root.find, filter(None, cells)))]
             if len(whole) == 1:
-                return _unless_other_split(whole[0], listing)
+                return _unless_other_set(whole[0], listing, some[0], labels)
             if whole:
                 where = listed([str(root.folder) for root in whole])
                 cause = f"its images are in several folders, {where}: {remedy}"
                 raise DoubtError(cause, part=str(listing))
-            if roots and "`root=`" in remedy:
-                missing = next(cell for cell in cells if cell and not roots[0].find(cell))
-                cause = f"{roots[0].folder} has some of its images, but not {missing!r:.200}"
-                remedy = f"`root={str(roots[0].folder)!r}` takes that folder all the same"
-    raise DoubtError(f"{cause}: {remedy}", part=str(listing))
+            partial = partial or next(iter(roots), None)
+    scattered = "if they lie in several folders, make those the source, and this list `labels=`"
+    if partial is None:
+        cause = f"its images, such as {some[0]!r:.200}, are in no folder that was tried"
+        raise NowhereError(f"{cause}: {remedy}; {scattered}", part=str(listing))
+    missing = next(cell for cell in cells if cell and not partial.find(cell))
+    cause = f"{partial.folder} has some of its images, but not {missing!r:.200}"
+    remedy = f"`root={str(partial.folder)!r}` takes that folder all the same"
+    raise DoubtError(f"{cause}: {scattered}; {remedy}", part=str(listing))
 
 
 def root_of_masks(
@@ -115,12 +131,17 @@ def root_of_masks(
     return None
 
 
-def _unless_other_split(root: Root, listing: Path) -> Root:
-    """Stops a training list from labelling the test images, which may have the same names."""
+def _unless_other_set(root: Root, listing: Path, cell: str, labels: Collection[str]) -> Root:
+    """Stops a list from labelling another split's or class's images, which may have its names."""
     steps = Path(os.path.relpath(root.folder, listing.parent)).parts
     theirs = next(filter(None, map(names.split_of, reversed(steps))), None)
-    own = names.split_of(listing.stem) or (None if theirs == "test" else theirs)
-    if theirs and theirs != own:
+    dropped = "/".join(re.split(r"[/\\]", cell)[: -root.kept])
+    own = names.split_at(dropped) or names.split_of(listing.stem)
+    own = own or (None if theirs == "test" else theirs)
+    # /home/me/cat/1.jpg may now be images/1.jpg, but hardly dog/1.jpg.
+    is_other_class = dropped.rpartition("/")[2] in labels and root.kept == 1
+    is_other_class &= bool({*steps} - {os.pardir}) and not any(map(names.is_image_folder, steps))
+    if is_other_class or (theirs and theirs != own):
         remedy = f"if they are its own, `root={str(root.folder)!r}` says so"
         raise DoubtError(f"only {root.folder} has images of its names; {remedy}", part=str(listing))
     return root

@@ -65,7 +65,7 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
 
 def spaced(line: str, before: int, after: int = 1) -> list[str]:
     """Cuts a line into so many words, a path that may hold spaces, and so many more cells."""
-    *cells, rest = line.split(None, before) or [""]
+    *cells, rest = line.split(None, 0 if line.startswith("# ") else before) or [""]
     path, rest = match.groups() if (match := _PATH.fullmatch(rest)) else (rest, "")
     cells += path, *rest.split(None, after - 1)
     return [c[1:-1] if c.count('"') == 2 and c[0] == c[-1] == '"' else c for c in cells if c]

@@ -11,17 +11,24 @@ from typing import Any
 from ofpipe._base.errors import DataError
 from ofpipe._listing.labels import heading, whole_number
 from ofpipe._listing.manifest import Fields, feature_key
+from ofpipe._listing.names import in_words
 from ofpipe._listing.tables import rows as cutting
 from ofpipe._listing.tables import spreadsheets
 from ofpipe._listing.tables.cells import Kind, kind_of, value_of
-from ofpipe._listing.tables.lines import line_error, read_lines
+from ofpipe._listing.tables.lines import read_lines
 from ofpipe._listing.tables.table import Table, is_path, sampled
 from ofpipe._listing.texts import Texts, packed
 
 PathTest = Callable[[list[str]], bool]  # tells whether these name images that exist
 
 _FIRST_ROWS, _ROWS_AT_ONCE, _MOST_BEFORE_PATH = 500, 4096, 4
+_MOST_BLANKS = 16  # cells for each byte of the file, so that memory grows with its size
+_ID_HEADING = re.compile(r"[a-z]+[\W_]id")
 _PATH_LIKE = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{1,4}")
+
+
+class WideRowError(DataError):
+    """A row has more cells than the list has columns."""
 
 
 class TextTable(Table):
@@ -52,14 +59,18 @@ class TextTable(Table):
 
     def _read(self, rows: Iterator[cutting.Row], titles: list[str], width: int) -> list[Texts]:
         contents = [list[bytes]() for _ in range(width)]
+        most_rows = max(_MOST_BLANKS * self.path.stat().st_size, 1 << 20) // width
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             kept = [row for row in batch if row[1] != titles and not _is_comment(row[1])]
             self.remarks += len(batch) - len(kept)
+            if len(self.lines) + len(kept) > most_rows:
+                cause = f"its rows fill almost none of its {width:,} columns: remove the others"
+                raise DataError(cause, part=str(self.path))
             for line, cells in kept:
                 if len(cells) > width:
                     cause = f"it has {len(cells)} columns where {width} are expected"
                     advice = "put a value that holds the delimiter in quotation marks"
-                    raise line_error(self.path, line, f"{cause}; {advice}")
+                    raise WideRowError(f"{cause}; {advice}", part=f"{self.path}, line {line}")
                 cells += [""] * (width - len(cells))
                 self.lines.append(line)
             for i, content in enumerate(contents):
@@ -95,7 +106,7 @@ def _features(columns: dict[str, tuple[Texts, Kind]], row: int) -> dict[str, Any
 
 def _is_comment(cells: list[str]) -> bool:
     """Tells a comment from the row of a file such as #1.jpg, or of a label such as #ff0000."""
-    return cells[0][:1] == "#" and (cells[0][1:2] in " #" or not any(map(is_path, cells)))
+    return cells[0][:1] == "#" and (cells[0][1:2] in (" ", "#") or not any(map(is_path, cells)))
 
 
 def _find_header(rows: list[list[str]], known: set[str], path: Path) -> tuple[int | None, int]:
@@ -104,6 +115,7 @@ def _find_header(rows: list[list[str]], known: set[str], path: Path) -> tuple[in
     data = [i for i, cells in enumerate(rows) if not _is_comment(cells)]
     named = [i for i in data if any(map(is_path, rows[i]))]
     if not named and data:  # the paths have no extensions, but are wider than a title or a count
+        headers = headers or [i for i in data[:1] if _ID_HEADING.fullmatch(in_words(rows[i][0]))]
         usual = Counter(len(rows[i]) for i in data).most_common(1)[0][0]
         data = [i for i in data if len(rows[i]) >= usual and i not in headers[:1]]
         named = [i for i in data if re.search("[0-9/]", "".join(rows[i]))] or data
