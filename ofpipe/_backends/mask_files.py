@@ -12,7 +12,8 @@ from ofpipe._backends.pillow_files import BadImageError, explained, load_whole, 
 
 _BIT_DEPTH = 24  # its place in a PNG file
 _TIFF_BITS = {"1": 1, "L": 8, "P": 8, "RGB": 8, "I;16": 16, "I;16B": 16}  # by mode
-_LOSSLESS = ("raw", "packbits", "group4", "tiff_lzw", "tiff_deflate", "tiff_adobe_deflate", "zstd")
+_LOSSLESS = {"raw", "packbits", "group3", "group4", "lzma", "zstd"}
+_LOSSLESS |= {"tiff_lzw", "tiff_deflate", "tiff_adobe_deflate"}
 
 
 def decode_mask(data: bytes, key: str, size: tuple[int, int]) -> NDArray[Any]:
@@ -28,8 +29,7 @@ def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
     if not data.startswith((png_chunks.SIGNATURE, b"GIF8", *TiffImagePlugin.PREFIXES)):
         raise BadImageError("it is no PNG, GIF or TIFF file: save it as PNG")
     image = open_image(data)
-    if isinstance(image, TiffImagePlugin.TiffImageFile) and not _keeps_values(image):
-        raise BadImageError("the values of this kind of TIFF would change: save it as PNG")
+    check_tiff(image)
     if image.size != size:
         cause = "it is {} x {}, but its image is {} x {}".format(*image.size, *size)
         if image.size == size[::-1]:
@@ -51,17 +51,21 @@ def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
     return values != 0 if image.mode == "1" else values
 
 
-def _keeps_values(image: TiffImagePlugin.TiffImageFile) -> bool:
-    """Rules out what is lossy or has several pages, and what Pillow inverts, turns or stretches."""
-    tags, bits = image.tag_v2, _TIFF_BITS.get(image.mode)
-    return (
+def check_tiff(image: Image.Image) -> None:
+    """Refuses one that is lossy or has pages, and one that Pillow inverts, turns or stretches."""
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return
+    tags = image.tag_v2
+    keeps_values = (
         image.info.get("compression") in _LOSSLESS
         and not image.is_animated
-        and set(tags.get(Base.BitsPerSample, [1])) == {bits}
+        and set(tags.get(Base.BitsPerSample, [1])) == {_TIFF_BITS.get(image.mode)}
         and set(tags.get(Base.SampleFormat, [1])) == {1}  # unsigned
         and tags.get(Base.PhotometricInterpretation) in (1, 2, 3)  # gray, RGB or a palette
-        and tags.get(Base.Orientation, 1) == 1
+        and image.getexif().get(Base.Orientation, 1) == 1
     )
+    if not keeps_values:
+        raise BadImageError("this kind of TIFF may not give the values that were saved: use PNG")
 
 
 def unstretched(image: Image.Image, data: bytes) -> Image.Image:

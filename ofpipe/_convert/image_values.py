@@ -33,7 +33,7 @@ def may_be_image(value: Any) -> bool:
 
 def is_image(value: Any) -> bool:
     """Tells a mask from a label, whose name may be bytes too."""
-    return bool(IMAGE_START.match(value)) if isinstance(value, bytes) else may_be_image(value)
+    return bool(IMAGE_START.match(value)) if isinstance(value, bytes) else is_picture(value)
 
 
 def file_of(value: Any, root: Root) -> tuple[bytes, str | None]:

@@ -61,7 +61,7 @@ class ParquetRows(Rows):
         single = [field.name for field in schema if not _is_list(field.type)]
         with _opened(self._parts[0][0]):
             self._taken = [image_key(schema.names, able, options.image_key)]
-            keys = [field.name for field in schema if not _holds_files(field.type)]
+            keys = [field.name for field in schema if not pa.types.is_struct(field.type)]
             key = label_key(keys, [name for name in classes if name in single], options)
         manifest = Manifest("Parquet", self.names, self)
         manifest.other_classes = next(iter(classes.values())) if len(classes) == 1 else None

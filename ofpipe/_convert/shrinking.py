@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import string
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ofpipe._backends import pillow_files
-from ofpipe._backends.mask_files import unstretched
+from ofpipe._backends.mask_files import check_tiff, unstretched
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._convert.image_values import IMAGE_START
 from ofpipe._listing.labels import heading
@@ -28,12 +27,12 @@ _BOXES = re.compile(r"\w*(box|boxes)(xyxy|xywh|cxcywh)?|rects?|xyxy|xywh")
 _SIDE = r"(\w*(box|roi|rect))?({0}(min|max|[012]|tl|br|c|center)?|(min|max|c|center){0}|{1})"
 _X = re.compile(_SIDE.format("x", "left|right|w|width"))
 _Y = re.compile(_SIDE.format("y", "top|bottom|h|height"))
-# These match in a key with its words set apart.
 _NO_PLACES = re.compile(
-    r"(^|[\W_])(labels?|categor(y|ies)|class(es)?|ids?|idx|index|indices|areas?|sizes?|shape"
-    r"|widths?|heights?|(is)?crowd|difficult)[\W_]?[0-9]*$"
+    r"label|categor|class|(?<!centro)ids?$|area|size|shape$|width|height|crowd|difficult"
 )
-_POINT = re.compile(r"(^|[\W_])[cp]?[xy](min|max|c|[0-9]+)?($|[\W_])")
+_NUMBERED = re.compile(r"(column|k?pt?|\w*(box|point|coord|corner|rect|roi|landmark)s?)[0-9]+")
+# These match anywhere in a key, with its words set apart.
+_POINT = re.compile(r"(^|[\W_])([cp]?[xy]|xy)(min|max|c|[0-9]+)?($|[\W_])")
 _AXES = {"left": "top", "column": "row", "col": "row"}
 _AXES |= {"x": "y", "u": "v", "h": "v", "i": "j", "l": "t"}
 _SHAPES = re.compile(r"box|point|landmark|joint|polygon|seg|mask|depth|annot|trimap|pixels|rle")
@@ -115,10 +114,10 @@ def _are_places(
         return False
     if _has_other_axis(key, beside) or (key != "y" and _POINT.search(in_words(key))):
         return True  # but a lone y is a target
-    if _NO_PLACES.search(in_words(key)):
+    if _NO_PLACES.search(_word(key)):
         return False
-    stem = key.rstrip(string.digits)  # as of bbox_0 and bbox_1
-    is_numbered = stem != key and any(k != key and k.rstrip(string.digits) == stem for k in beside)
+    others = (_NUMBERED.fullmatch(_word(other)) for other in beside if other != key)
+    is_numbered = bool(_NUMBERED.fullmatch(_word(key))) and any(others)  # as bbox_0 and bbox_1
     may_fit = largest <= 2 * max(image.width, image.height) or _SHAPES.search(key.lower())
     return bool(may_fit) and (values.size > 1 or is_numbered)
 
@@ -167,6 +166,8 @@ def _shrunk_picture(file: bytes, image: EncodedImage, size: Size) -> bytes | Non
         elif picture.mode in ("I", "F", "CMYK", "I;16B"):
             picture.resize(size, Image.Resampling.NEAREST).save(output, "TIFF")
         else:
+            if len(picture.getbands()) in (1, 3):  # it may be a mask
+                check_tiff(picture)
             picture = unstretched(picture, file).resize(size, Image.Resampling.NEAREST)
             picture.save(output, "PNG", exif=exif)
     return output.getvalue()

@@ -192,6 +192,8 @@ def _about_names(found: list[str], remedy: str, are_typed: bool) -> Iterator[str
             "they are numbers that sort otherwise as text: `classes='numbers'` gives 10 the label "
             "10, and `classes='sorted'` puts it before 2, as ImageFolder does"
         )
+    if are_typed and all(map(names.is_image_name, found)):
+        yield f"they name files such as {found[0]!r:.80}, which may be masks; {remedy}"
     seen, every = dict[str, str](), {*found}
     for name in found:
         letters = re.sub(r"[\s_]|[.,]$", "", unicodedata.normalize("NFKC", name).casefold())
@@ -259,6 +261,8 @@ def check_validation(
     has_ids = kept != SORTED
     named = {name: i for i, name in enumerate(own) if not has_ids or name != str(i)}
     has_moved = any(named.get(name, i) != i for i, name in enumerate(theirs))
+    pairs = enumerate(zip(own, theirs, strict=False))
+    has_moved |= any(len({*pair} - {str(i)}) > 1 for i, pair in pairs)  # a label has two meanings
     if has_moved or (own[: len(theirs)] != theirs and not has_ids):
         odd = [name for name in theirs if name not in named and not has_ids]
         cause = f"lacks {listed(odd[:3])} of" if odd else "numbers its classes otherwise than"

@@ -73,6 +73,8 @@ def paired(images: Sequence[str], files: Sequence[str], split: str | None = None
     if not files:
         return [NONE] * len(images)
     own, theirs = _stems(images, files), _stems(files, images)
+    if split and not all(map(split_at, {*map(folder_of, files)})):  # a class may be named train
+        split = None
     starts = [""]
     word = _first_word(theirs)
     if is_mask_folder(word.rstrip("_-. ")) and not any(f"/{word}" in f"/{s}" for s in own):
@@ -107,8 +109,9 @@ def _stems(paths: Sequence[str], others: Sequence[str]) -> list[str]:
     if not (match := re.search(r"/[^/]+/$|[_ -][A-Za-z]+/$", ending)):
         return stems
     name, is_folder = match[0][1:-1], match[0][0] == "/"
-    is_own = is_folder and (is_image_folder(name) or not any(match[0] in f"/{p}" for p in others))
-    if is_mask_folder(name) or (is_own and not split_of(name)):
+    is_storage = is_mask_folder(name) or (is_image_folder(name) and not split_of(name))
+    is_own = not split_of(name) and not any(match[0] in f"/{path}" for path in others)
+    if (is_storage or is_own) if is_folder else (is_own and is_mask_folder(name)):
         return ["/".join(stem.rsplit(match[0], 1)) for stem in stems]
     return stems
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._base.errors import DataError
-from ofpipe._listing.names import composed, is_image_name
+from ofpipe._listing.names import composed
 
 # The keys of all kinds of source, as `heading` spells them, the likeliest first.
 IMAGE_KEYS = ("encoded", "image", "imageraw", "img", "jpg", "jpeg", "png", "webp")
@@ -102,7 +102,7 @@ def whole_number(value: Any) -> int | None:
 
 
 def parsed(raw: Labels, error: RowError, are_names: bool, may_mix: bool = False) -> Labels | None:
-    """Makes a Label of each value. Gives None for lists, files, and a test split's blanks.
+    """Makes a Label of each value. Gives None for lists, and a test split's blanks.
 
     Args:
         are_names: Texts are names even if they are digits.
@@ -110,8 +110,6 @@ def parsed(raw: Labels, error: RowError, are_names: bool, may_mix: bool = False)
     """
     present = [value for value in raw.values if value not in (None, "")]
     if set(present) <= {-1, "-1"} or all(re.fullmatch(r"\[.*\]", str(v)) for v in present):
-        return None
-    if all(isinstance(value, str) and is_image_name(value) for value in present):
         return None
     numbers = {v: None if are_names and isinstance(v, str) else whole_number(v) for v in present}
     others = [value for value, number in numbers.items() if number is None]

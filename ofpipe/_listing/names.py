@@ -19,6 +19,7 @@ IMAGE_SUFFIXES = frozenset(
 PLUGIN_SUFFIXES = (".heic", ".heif", ".hif", ".jxl", ".dcm", ".exr", ".dng", ".cr2", ".cr3", ".nef")
 ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
 SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?:set)?(?![a-z])")
+_SPLIT_FOLDER = re.compile(rf"(images[\W_])?{SPLIT.pattern}[\W_0-9]*(images|set)?")
 OTHER_SPLIT = re.compile(r"dev|eval\w*|hold.?out|unlabell?ed|query|gallery", re.IGNORECASE)
 _IMAGES = re.compile(
     r"(.*[\W_])?(jpeg_?images|images?|imgs?|img_dir|photos|pictures|frames|jpe?gs?|pngs?|rgb"
@@ -120,8 +121,8 @@ def is_image_folder(name: str) -> bool:
 @lru_cache(maxsize=1024)
 def split_at(folder: str) -> str | None:
     """Tells which split a path such as images/val or val/images leads to."""
-    steps = filter(is_image_folder, reversed(folder.rstrip("/").split("/")[-2:]))
-    return next(filter(None, map(split_of, steps)), None)
+    steps = map(in_words, reversed(folder.rstrip("/").split("/")[-2:]))
+    return next((match[2] for match in map(_SPLIT_FOLDER.fullmatch, steps) if match), None)
 
 
 def is_mask_folder(name: str) -> bool:

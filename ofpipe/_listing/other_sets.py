@@ -137,14 +137,16 @@ def _training_sets(path: Path, are_shards: bool) -> Iterator[tuple[Path, bool]]:
     depths = [i for i, step in enumerate(steps) if _is_split(step) and i + 3 >= len(steps)]
     if not depths or names.split_of(steps[depth := depths[-1]]) == "train":
         return
-    depth -= steps[depth - 1 : depth] == steps[depth : depth + 1]  # unzipping makes test/test
-    above, (step, *rest) = Path(*steps[:depth]), map(starred, steps[depth:])
-    if rest and are_shards:  # they may be named for their classes
-        rest[-1] = f"*{path.suffix}"
-    beside = sorted({*map(starred, os.listdir(above))}) if os.access(above, os.R_OK) else []
-    alike = [name for name in beside if names.is_training_set_of(name, step)]
-    for name in alike or filter(_TRAINING.fullmatch, beside):
-        yield above.joinpath(name, *(name if each == step else each for each in rest)), bool(alike)
+    is_doubled = steps[depth - 1 : depth] == steps[depth : depth + 1]  # unzipping makes test/test
+    for at in range(depth - is_doubled, depth + 1):
+        above, (step, *rest) = Path(*steps[:at]), map(starred, steps[at:])
+        if rest and are_shards:  # they may be named for their classes
+            rest[-1] = f"*{path.suffix}"
+        beside = sorted({*map(starred, os.listdir(above))}) if os.access(above, os.R_OK) else []
+        alike = [name for name in beside if names.is_training_set_of(name, step)]
+        for name in alike or filter(_TRAINING.fullmatch, beside):
+            inner = (name if each == step else each for each in rest)
+            yield above.joinpath(name, *inner), bool(alike)
 
 
 def _is_split(name: str) -> bool:

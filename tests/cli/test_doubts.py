@@ -218,6 +218,13 @@ DOUBTS = {
         "lacks 'bee'",
         {"classes='set/s_train/s_train'": [0, 2], SORTED: [0, 1]},
     ),
+    "a test set in a folder named test": Doubt(
+        {k.replace("set/", "test/"): data for k, data in TRAINING.items()}
+        | {k.replace("set/val/", "test/test/"): data for k, data in VALIDATION.items()},
+        "test/test",
+        "lacks 'bee'",
+        {"classes='test/train'": [0, 2], SORTED: [0, 1]},
+    ),
     "splits as one word": Doubt(folders("trainset", "testset"), "p", "splits", {SORTED: [1, 0]}),
     "a number sign as a label": Doubt(
         listing("label,file", "@,0.jpg", "#,1.jpg"), "l.csv", "slip", {SORTED: [1, 0], NONE: None}
@@ -453,6 +460,22 @@ def test_a_converted_validation_set_that_lacks_a_class():
         ((_, got),) = ofpipe.ImageLoader("data/val", 2, 8, train=False, classes=classes)
         assert got.tolist() == labels
     assert len(ofpipe.ImageLoader("data/val", 2, 8, fields=()).dataset) == 2
+
+
+def test_converted_splits_in_which_a_label_has_two_names():
+    put(photos_named(["x/cat/0.jpg", "x/dog/1.jpg", "y/cat/2.jpg", "y/fox/3.jpg"]))
+    for source, dest in ("x", "data/train"), ("y", "data/val"):
+        ofpipe.convert(source, dest, keep_order=True)
+    with pytest.raises(ofpipe.DataError, match="a list of all in `classes=`"):
+        ofpipe.ImageLoader("data/val", 2, 8)
+
+
+def test_labels_that_name_files():
+    rows = [{"image": small(i), "label": f"{name}.png"} for i, name in enumerate("ba")]
+    with pytest.raises(ofpipe.DataError, match="they name files.*`classes='sorted'`"):
+        Converted(rows)
+    assert Converted(rows, classes="sorted").labels == [1, 0]
+    assert Converted(rows, labels=False).values("label") == [[b"b.png"], [b"a.png"]]
 
 
 def test_a_wide_gap_among_shards():

@@ -91,3 +91,14 @@ def test_captions_and_sizes_are_left_in_peace():
     sizes = json.dumps({"width": 200, "height": 120, "face_bboxes": [[0.1, 0.2, 0.3, 0.4]]})
     got = shrunk(txt="2 dogs in 2019", json=sizes, yolo="7 0.5 0.5 0.2 0.1", age=40)
     assert (got.warnings, got.report.shrunk_fields, got.records[0]["width"]) == ("", [], [50])
+
+
+def test_ratings_and_lists_of_labels_are_no_places():
+    (record,) = shrunk(rater1=3, rater2=4, label_list=[3, 17], imgsize=[200, 120]).records
+    assert (record["rater2"], record["label_list"].tolist()) == (4, [3, 17])
+
+
+def test_a_tiff_that_pillow_inverts_is_not_shrunk():
+    mask = encode(texture(200, 120).convert("L"), "TIFF", tiffinfo={262: 0})
+    with pytest.raises(ofpipe.DataError, match="this kind of TIFF"):
+        shrunk(mask=mask)

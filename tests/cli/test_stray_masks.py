@@ -105,7 +105,9 @@ def test_a_class_named_mask_that_looks_like_the_others(are_drawn):
     assert ofpipe.InPlaceDataset("p").classes == ["cup", "gas_mask", "hat"]
 
 
-@pytest.mark.parametrize(("mask", "given"), [("{}_mask.png", "*_mask.png"), ("m/{}.png", "m")])
+@pytest.mark.parametrize(
+    ("mask", "given"), [("{}_mask.png", "*_mask.png"), ("m/{}.png", "m"), ("m1/{}.png", "m[0-9]")]
+)
 def test_the_masks_of_an_archive_come_before_those_on_the_disk(mask, given):
     files = {f"{i}.jpg": small(i) for i in range(3)} | {mask.format(i): drawn(i) for i in range(3)}
     put({"a.tar": tar_of(files)} | {mask.format(i): drawn(9) for i in range(3)})
@@ -116,3 +118,10 @@ def test_the_masks_of_an_archive_come_before_those_on_the_disk(mask, given):
 def test_masks_on_the_disk_for_an_archive(given):
     put({"a.tar": tar_of({"0.jpg": small(0)}), "m/0.png": drawn(0)})
     assert ofpipe.InPlaceDataset("a.tar", masks=Path(given))[0]["mask"] == [drawn(0)]
+
+
+@pytest.mark.parametrize("given", ["train", "train/*.png"])
+def test_masks_on_the_disk_that_lie_as_the_archives_images_do(given):
+    photo = encode(Image.open(io.BytesIO(small(0))), "PNG")
+    put({"a.tar": tar_of({"train/0.png": photo}), "train/0.png": drawn(0)})
+    assert ofpipe.InPlaceDataset("a.tar", masks=given)[0]["mask"] == [drawn(0)]

@@ -122,10 +122,10 @@ def test_any_value_anywhere_in_the_json_loads_or_is_named(value):
 
 
 def test_what_is_not_taken_is_counted():
-    notes = [{"image_id": number, "caption": "a"} for number in (1, 7, 8)]
+    notes = [{"image_id": number, "caption": "a"} for number in (1, 2, 3, 7)]
     with_photos({"coco/stray.json": coco(annotations=notes)})
     passed_over = Converted("coco/stray.json").report.passed_over
-    assert passed_over == {"annotations of images that the JSON lacks": 1}
+    assert passed_over == {"annotations of images that the JSON lacks": 3}
     put({"coco/train2017/_annotations.coco.json": coco()})
     passed_over = Converted("coco/train2017").report.passed_over
     assert passed_over["files of JSON, which `boxes=` takes if it is COCO's"] == 1

@@ -275,3 +275,26 @@ def test_the_doubt_about_a_folder_of_images_names_its_boxes():
     put({f"p/{name}": data for name, data in PHOTOS.items()} | {"p/labels/0.txt": YOLO})
     with pytest.raises(ofpipe.DataError, match="it has files of YOLO's text, which `boxes=` takes"):
         ofpipe.InPlaceDataset("p")
+
+
+@pytest.mark.parametrize(
+    ("images", "files"),
+    [
+        (["val/0", "val/1"], ["bus/0", "train/1"]),
+        (["train_val/0", "train_val/1"], ["train/0", "val/1"]),
+        (["my_training/images/0", "my_training/images/1"], ["train/0", "val/1"]),
+        (["p/with_mask/0", "p/no_mask/1", "p/bad/2"], ["with_mask/0", "no_mask/1"]),
+    ],
+)
+def test_folders_that_only_look_like_splits_or_masks(images, files):
+    put({f"{name}.jpg": jpeg(96, 72) for name in images} | {f"l/{f}.txt": YOLO for f in files})
+    dataset = ofpipe.InPlaceDataset(os.path.commonpath(images), boxes="l")
+    assert corners(dataset).count([CORNERS]) == 2
+
+
+def test_an_image_whose_only_file_is_another_splits():
+    put({f"val/{i}.jpg": jpeg(96, 72) for i in range(2)})
+    put({"l/val/0.txt": YOLO, "l/train/1.txt": YOLO})
+    with pytest.raises(ofpipe.DataError, match="1.jpg has no file but another split's"):
+        ofpipe.InPlaceDataset("val", boxes="l")
+    assert corners(ofpipe.InPlaceDataset("val", boxes="l/val")) == [[CORNERS], []]

@@ -19,6 +19,7 @@ from ofpipe._listing.files.loose import LooseFiles, read_file
 from ofpipe._listing.joining import paired
 from ofpipe._listing.labels import Label, Labels, whole_number
 from ofpipe._listing.manifest import NONE, Manifest
+from ofpipe._listing.names import folder_of, split_at
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables.lines import line_error, read_classes, read_lines
 
@@ -50,7 +51,7 @@ def attach_box_files(manifest: Manifest, path: Path, options: ListingOptions) ->
             "it has XML and text: choose with a pattern, *.xml or *.txt", part=str(path)
         )
     if NONE in positions and len(used) < len(names):
-        _check_case(manifest, names, positions, path)
+        _check_spare_files(manifest, names, positions, path)
     manifest.passed_over["files of boxes for other images"] = len(names) - len(used)
     if isinstance(own := manifest.files, LooseFiles) and manifest.others:
         start = os.path.relpath(files.folder, own.folder)
@@ -82,18 +83,20 @@ def attach_box_files(manifest: Manifest, path: Path, options: ListingOptions) ->
         check_box_classes(found.classes or [], path)
 
 
-def _check_case(manifest: Manifest, names: list[str], positions: list[int], path: Path) -> None:
-    """Stops at a file that belongs to an image only where case does not count, as on Windows."""
+def _check_spare_files(
+    manifest: Manifest, names: list[str], positions: list[int], path: Path
+) -> None:
+    """Stops at a file that would be an image's but for its case, or its split's folder."""
     bare = [name for name, at in zip(manifest.names, positions, strict=True) if at == NONE]
     spare = [names[at] for at in sorted({*range(len(names))} - {*positions})]
-    files = {_lower_stem(name): name for name in spare}
+    files = {Path(name).stem.casefold(): name for name in spare}
     for image in bare:
-        if (file := files.get(_lower_stem(image))) and Path(file).stem != Path(image).stem:
-            raise DataError(f"{file} and {image} differ in case: rename one", part=str(path))
-
-
-def _lower_stem(name: str) -> str:
-    return Path(name).stem.casefold()
+        if file := files.get(Path(image).stem.casefold()):
+            if Path(file).stem != Path(image).stem:
+                raise DataError(f"{file} and {image} differ in case: rename one", part=str(path))
+            if manifest.split and split_at(folder_of(file)) not in (None, manifest.split):
+                cause = f"{image} has no file but another split's, {file}"
+                raise DoubtError(f"{cause}: give `boxes=` one split's folder", part=str(path))
 
 
 def _ending_in(ending: str, names: Iterable[str]) -> list[str]:

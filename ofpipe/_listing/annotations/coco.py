@@ -159,9 +159,10 @@ class _Coco:
         self._each("images", add_image)
         self._each("categories", add_category)
         noted = {*self._each("annotations", add_note)}
-        if 2 * len(noted & by_id.keys()) < min(len(noted), len(by_id)):
-            odd = min(noted - by_id.keys())
-            cause = f"most images have no annotation, and no image has an id such as {odd!r:.80}"
+        # A file that was cut down to some images may keep all annotations, with ids of one form.
+        forms = {key.isdecimal() for key in by_id} if noted & by_id.keys() else set()
+        if odd := [key for key in noted - by_id.keys() if key.isdecimal() not in forms]:
+            cause = f"no image has an id such as {min(odd)!r:.80}"
             raise DataError(f"{cause}, which annotations name", part=str(self._path))
         del self._content
 

@@ -22,7 +22,11 @@ _NO_CLASS = re.compile("(jpeg)?images?|imgs?", re.IGNORECASE)
 def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
     """Every image must have one. Masks that a folder or archive had as samples cease to be that."""
     own, files, taken = manifest.files, manifest.files, set[int]()
-    if isinstance(own, Archives) and (taken := _members_at(own, path)):
+    if isinstance(own, Archives):
+        taken = _members_at(own, path)
+    if all(manifest.image(row) in taken for row in range(len(manifest))):
+        taken = set()  # the masks on the disk lie as the images do in the archive
+    if taken:
         start = os.path.commonpath([names.folder_of(own.names[member]) for member in taken])
         masks = {member: own.names[member].removeprefix(f"{start}/") for member in sorted(taken)}
     else:
@@ -52,7 +56,8 @@ def _members_at(archives: Archives, path: Path) -> set[int]:
     if path.is_absolute() or path.parts[:1] in [(), (os.pardir,)]:
         return set()
     if re.search(r"[*?[]", str(path)):
-        return {i for i, name in enumerate(archives.names) if PurePosixPath(name).match(str(path))}
+        found, pattern = enumerate(map(PurePosixPath, archives.names)), str(path)
+        return {i for i, name in found if name.match(pattern) or name.parent.match(pattern)}
     try:
         return set(members_under(archives, "masks", path))
     except DoubtError:
