@@ -75,7 +75,7 @@ class ParquetRows(Rows):
         for path, *_ in self._parts:
             with _opened(path) as file:
                 values = file.read([key]).column(0).to_pylist()
-            yield from (str(value) if isinstance(value, dict) else value for value in values)
+            yield from values
 
     def stream(self, members: Sequence[int]) -> Iterator[tuple[int, Callable[[], bytes]]]:
         for part, pairs in groupby(enumerate(members), lambda pair: self._part_of(pair[1])):

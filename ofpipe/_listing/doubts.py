@@ -100,7 +100,7 @@ def _about_samples(manifest: Manifest, options: ListingOptions, has_masks: bool)
             "pattern */train does, or take all by giving that folder alone, with `masks=`"
         )
     is_settled = has_masks or options.masks or isinstance(options.classes, str)
-    for found in () if is_settled else masks_in(manifest, options.classes or ()):
+    for found in () if is_settled else masks_in(manifest, set(options.classes or ())):
         yield (
             f"the files such as {found} seem to be masks, and no samples: give the images with "
             "`masks=`, or else say with `classes='sorted'` that they are samples"

@@ -1,7 +1,6 @@
 """Reads a file of boxes for each image: YOLO's text, or Pascal VOC's XML."""
 
 import math
-import os
 from array import array
 from collections.abc import Iterable
 from contextlib import suppress
@@ -54,9 +53,8 @@ def attach_box_files(manifest: Manifest, path: Path, options: ListingOptions) ->
         _check_spare_files(manifest, names, positions, path)
     manifest.passed_over["files of boxes for other images"] = len(names) - len(used)
     if isinstance(own := manifest.files, LooseFiles) and manifest.others:
-        start = os.path.relpath(files.folder, own.folder)
-        for name in names:
-            manifest.others.pop(os.path.normpath(f"{start}/{name}"), None)
+        for name in own.renamed(files.folder, names):
+            manifest.others.pop(name, None)
     rows, values, frames, labels = array("q"), array("f"), [], list[Label]()
     for row, position in enumerate(positions):
         frame, objects = ((0, 0), []) if position == NONE else read(paths[position])

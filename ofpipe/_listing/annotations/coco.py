@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import sys
 from array import array
 from collections import Counter
 from collections.abc import Sequence
@@ -126,6 +125,7 @@ class _Coco:
         """`rows` has the row of each of its images, or NONE."""
         by_id, numbers, waiting = dict[str, int](), dict[int, int](), iter(rows)
         earlier = {name: number for number, name in self._names.items()}
+        strays = Counter[str]()  # annotations, by the id of an image that the file lacks
 
         def add_image(image: dict[str, Any]) -> None:
             row, own = next(waiting), _id(image["id"])
@@ -149,19 +149,19 @@ class _Coco:
             if (other := self._names.setdefault(number, name or "")) != name:
                 raise ValueError(f"the id {key} is that of {other!r:.80} too; {remedy}")
 
-        def add_note(note: dict[str, Any]) -> str:
+        def add_note(note: dict[str, Any]) -> None:
             if (row := by_id.get(key := str(_id(note["image_id"])))) is None:
-                self._passed_over["annotations of images that the JSON lacks"] += 1
+                strays[key] += 1
             elif row != NONE:
                 self._add_note(row, note, numbers)
-            return sys.intern(key)
 
         self._each("images", add_image)
         self._each("categories", add_category)
-        noted = {*self._each("annotations", add_note)}
+        count = len(self._each("annotations", add_note))
+        self._passed_over["annotations of images that the JSON lacks"] += strays.total()
         # A file that was cut down to some images may keep all annotations, with ids of one form.
-        forms = {key.isdecimal() for key in by_id} if noted & by_id.keys() else set()
-        if odd := [key for key in noted - by_id.keys() if key.isdecimal() not in forms]:
+        forms = {key.isdecimal() for key in by_id} if count > strays.total() > 0 else set()
+        if odd := [key for key in strays if key.isdecimal() not in forms]:
             cause = f"no image has an id such as {min(odd)!r:.80}"
             raise DataError(f"{cause}, which annotations name", part=str(self._path))
         del self._content

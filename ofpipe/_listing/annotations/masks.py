@@ -24,8 +24,8 @@ def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
     own, files, taken = manifest.files, manifest.files, set[int]()
     if isinstance(own, Archives):
         taken = _members_at(own, path)
-    if all(manifest.image(row) in taken for row in range(len(manifest))):
-        taken = set()  # the masks on the disk lie as the images do in the archive
+        if all(manifest.image(row) in taken for row in range(len(manifest))):
+            taken = set()  # the masks on the disk lie as the images do in the archive
     if taken:
         start = os.path.commonpath([names.folder_of(own.names[member]) for member in taken])
         masks = {member: own.names[member].removeprefix(f"{start}/") for member in sorted(taken)}
@@ -33,8 +33,7 @@ def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
         files = loose = files_at(path)
         masks = dict(enumerate(loose.names))
         if isinstance(own, LooseFiles) and not manifest.fields:
-            start = os.path.relpath(os.path.realpath(loose.folder), os.path.realpath(own.folder))
-            inside = {os.path.normpath(f"{start}/{name}") for name in loose.names}
+            inside = set(own.renamed(loose.folder, loose.names))
             taken = {member for member, name in enumerate(own.names) if name in inside}
     if taken and not manifest.attached:
         manifest.keep([row for row in range(len(manifest)) if manifest.image(row) not in taken])

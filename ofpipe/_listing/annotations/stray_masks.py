@@ -1,7 +1,7 @@
 """Finds masks among the images that would be samples."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Set
 from itertools import accumulate, islice, permutations
 
 from ofpipe._listing import names
@@ -15,7 +15,7 @@ _SAMPLED = 200
 _MOST_COMPARED = 8  # folders, of which one may hold the masks of another
 
 
-def masks_in(manifest: Manifest, classes: Sequence[str]) -> Iterator[str]:
+def masks_in(manifest: Manifest, classes: Set[str]) -> Iterator[str]:
     """Gives the names of some files that seem to be masks."""
     yield from _beside_their_images(manifest)
     yield from _beside_a_folder(manifest, classes)
@@ -35,7 +35,7 @@ def _beside_their_images(manifest: Manifest) -> Iterator[str]:
             yield manifest.names[next(iter(pairs.values()))]
 
 
-def _beside_a_folder(manifest: Manifest, classes: Sequence[str]) -> Iterator[str]:
+def _beside_a_folder(manifest: Manifest, classes: Set[str]) -> Iterator[str]:
     """Looks for `masks` beside `images`, and for a top folder whose files pair with another's."""
     firsts, inside, row = dict[str, int](), dict[str, list[str]](), 0  # each folder's first row
     for folder, count in manifest.folders:
@@ -71,7 +71,7 @@ def _may_pair(manifest: Manifest, row: int, other: int) -> bool:
     return mask.has_few_values > image.has_few_values
 
 
-def _named_and_drawn(manifest: Manifest, classes: Sequence[str]) -> Iterator[str]:
+def _named_and_drawn(manifest: Manifest, classes: Set[str]) -> Iterator[str]:
     """Looks for a word such as mask in the paths of files that, unlike others, have few values."""
     count, named, others = len(manifest), list[int](), list[int]()
     firsts = accumulate((size for _, size in manifest.folders[:-1]), initial=0)

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple, TypeVar
 
@@ -86,6 +86,11 @@ class LooseFiles(Files):
 
     def path(self, member: int) -> str:
         return f"{self.prefix}{self.names[member]}"
+
+    def renamed(self, folder: str, names: Iterable[str]) -> Iterator[str]:
+        """Gives the names that the files of another folder would have among these."""
+        start = os.path.relpath(os.path.realpath(folder), os.path.realpath(self.folder))
+        return (os.path.normpath(f"{start}/{name}") for name in names)
 
 
 def _absolute(paths: Sequence[str]) -> list[str]:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ofpipe._base.errors import DataError
+from ofpipe._listing.files.unreadable import moved
 from ofpipe._listing.labels import heading, whole_number
 from ofpipe._listing.manifest import Fields, feature_key
 from ofpipe._listing.names import in_words
 from ofpipe._listing.tables import rows as cutting
 from ofpipe._listing.tables import spreadsheets
 from ofpipe._listing.tables.cells import Kind, kind_of, value_of
-from ofpipe._listing.tables.lines import read_lines
+from ofpipe._listing.tables.lines import line_error, read_lines
 from ofpipe._listing.tables.table import Table, is_path, sampled
 from ofpipe._listing.texts import Texts, packed
 
@@ -70,7 +71,7 @@ class TextTable(Table):
                 if len(cells) > width:
                     cause = f"it has {len(cells)} columns where {width} are expected"
                     advice = "put a value that holds the delimiter in quotation marks"
-                    raise WideRowError(f"{cause}; {advice}", part=f"{self.path}, line {line}")
+                    raise moved(WideRowError(f"{cause}; {advice}"), line_error(self.path, line, ""))
                 cells += [""] * (width - len(cells))
                 self.lines.append(line)
             for i, content in enumerate(contents):
