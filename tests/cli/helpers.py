@@ -12,7 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from support import jpeg, mixed_images
+from PIL import Image
+from support import encode, jpeg, mixed_images
 
 import ofpipe
 
@@ -81,6 +82,11 @@ def small(number):
     return jpeg(24, 16, number)
 
 
+def drawn(number, colours=4):
+    """A mask for that photo."""
+    return encode(Image.open(io.BytesIO(small(number))).quantize(colours), "PNG")
+
+
 def photos_named(names):
     return {name: small(i) for i, name in enumerate(names)}
 
@@ -122,6 +128,11 @@ def values_by_photo(records, key):
         return next(i for i in range(200) if small(i) == record["encoded"][0])
 
     return [list(r[key]) if key in r else None for r in sorted(records, key=number)]
+
+
+def photo_labels(samples):
+    labels = values_by_photo(samples, "class/label")
+    return [label for (label,) in labels] if any(labels) else None
 
 
 def files_in(folder):

@@ -5,17 +5,13 @@ import io
 from pathlib import Path
 
 import pytest
-from cli.helpers import Converted, put, small, tar_of
+from cli.helpers import Converted, drawn, put, small, tar_of
 from PIL import Image
 from support import encode
 
 import ofpipe
 
 pytestmark = pytest.mark.usefixtures("here")
-
-
-def drawn(number):
-    return encode(Image.open(io.BytesIO(small(number))).quantize(4), "PNG")
 
 
 @pytest.mark.parametrize(

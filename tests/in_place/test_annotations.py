@@ -7,7 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
-from cli.helpers import Converted, lines, put, small, zip_of
+from cli.helpers import Converted, drawn, lines, put, small, zip_of
 from PIL import Image
 from support import encode
 
@@ -150,7 +150,7 @@ def test_a_second_file_that_does_not_fit(changes, cause):
 
 
 def mask(number):
-    return encode(Image.open(io.BytesIO(small(number))).quantize(5), "PNG")
+    return drawn(number, colours=5)
 
 
 def pairs(image, masked, numbers=range(3)):
