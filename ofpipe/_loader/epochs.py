@@ -253,6 +253,7 @@ def _spec(
         needs_whole_samples=fields.image_key in fields.keys,
         mixing=mixing,
         targets=fields.targets,
+        to_rgb=images.to_rgb,
     )
 
 

@@ -11,6 +11,7 @@ import torch
 
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.formats import Resampling
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count
@@ -85,6 +86,9 @@ class ImageLoader:
             `antialias` it resizes as torch's interpolate does, and not as Pillow.
         reducing_gap: From 1 on, lets large JPEGs be decoded smaller, which is not exact.
         apply_exif_orientation: Turns each image upright first.
+        bit_depth, value_range: For files with more than 8 bits: how many of 16 bits are used, or
+            the values that become 0 and 255.
+        background: The colour that shows through transparent pixels. By default alpha is dropped.
         shuffle, block_size, mixed_blocks: By default as `train`. "block" mixes a few runs of
             neighbouring records at a time, which suits remote storage.
         subset, weights, sampler: The numbers of the samples to use, a weight for each, or else one
@@ -147,6 +151,9 @@ class ImageLoader:
         antialias: bool = True,
         reducing_gap: float | None = None,
         apply_exif_orientation: bool = False,
+        bit_depth: int | None = None,
+        value_range: tuple[float, float] | None = None,
+        background: str | int | tuple[int, int, int] | None = None,
         shuffle: bool | str | None = None,
         block_size: int = 256,
         mixed_blocks: int = 8,
@@ -176,6 +183,7 @@ class ImageLoader:
         )
         normalization = Normalization(dtype, channels_last, mean, std, color)
         resampling = Resampling(interpolation, antialias, reducing_gap)
+        to_rgb = RgbConversion(bit_depth, value_range, background)
         self._epochs = Epochs(
             data,
             storage_options,
@@ -193,7 +201,9 @@ class ImageLoader:
                 world_size,
             ),
             OrderSettings(shuffle, block_size, mixed_blocks, subset, weights, sampler, repeats),
-            ImageSettings(view, views, normalization, resampling, apply_exif_orientation, buckets),
+            ImageSettings(
+                view, views, normalization, resampling, apply_exif_orientation, buckets, to_rgb
+            ),
             FieldSettings(image_key, fields, ragged, with_index, with_window),
             BatchSettings(mix, batch_transform),
             Runtime(thread_count(num_threads), backend, device, dali_options).checked(),

@@ -9,6 +9,7 @@ import torch
 from ofpipe._augment.containers import Compose
 from ofpipe._augment.schedule import Course, Schedule
 from ofpipe._backends.formats import STORED_AS, PixelFormat, Resampling
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import warn
 from ofpipe._loader.views import Geometry, View, geometry_of, step_of
@@ -70,6 +71,7 @@ class ImageSettings:
     resampling: Resampling
     apply_exif_orientation: bool
     buckets: Sequence[tuple[int, int]] | None
+    to_rgb: RgbConversion
 
     def __post_init__(self) -> None:
         if self.buckets is not None:
