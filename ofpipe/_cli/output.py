@@ -18,7 +18,8 @@ from ofpipe._base.errors import printable, shortened
 
 _SECONDS_BETWEEN_LINES = 5
 _KEYWORD = re.compile(
-    r"`(root|labels|label_key|image_key|classes|masks|boxes|max_side|skip_bad|overwrite)="
+    r"`(root|labels|label_key|image_key|classes|masks|boxes|max_side|skip_bad|overwrite"
+    r"|bit_depth|value_range|background|force)="
     r"""(True|False|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")?`"""
 )
 
