@@ -154,8 +154,6 @@ class Margins(Step):
 def _reframe(draft: Draft, x: Any, y: Any, size: Size, mode: int = 0, fill: int = 0) -> None:
     if not 1 <= min(size) <= max(size) <= MOST_SIDE:
         raise ValueError(f"padding must leave sides from 1 to {MOST_SIDE}, not {size}")
-    if draft.may_have_erased:
-        raise ValueError("erasing follows normalizing, so it must stand after padding and cropping")
     draft.add(Kind.REFRAME, x, y, size[1], size[0], mode, fill)
     draft.paddings.add(PADDINGS[mode])
     draft.size = size

@@ -16,7 +16,7 @@ _READERS: dict[str, dict[str, Callable[[Any], Step]]] = {
         "Identity": lambda _: Compose([]),
     },
 }
-_TENSORS_ONLY = ("RandomErasing", "MixUp", "CutMix", "Mixup", "Sequential", "Identity")
+_TENSORS_ONLY = ("MixUp", "CutMix", "Mixup", "Sequential", "Identity")
 _LOADERS_OWN = {
     *("RandomResizedCrop", "RandomResizedCropAndInterpolation", "Resize", "Normalize"),
     *("ToTensor", "MaybeToTensor", "PILToTensor", "ToImage", "ToDtype", "ConvertImageDtype"),
@@ -52,10 +52,13 @@ def _read_one(given: Any) -> Step:
     else:
         reason = f"it is a subclass of {parent}" if parent else "ofpipe has no kernel for it"
         takes_pillow = is_timms  # they take nothing else
-    advice = ""
     if parent == "RandomErasing":
-        advice = "It runs before normalizing; to erase after that, do it in batch_transform"
-    elif _library_name(given) in _LOADERS_OWN:
+        raise ValueError(
+            f"{name} would run in Python, because {reason}, and so before normalizing, where its "
+            "values mean other colours: do that erasing in batch_transform"
+        )
+    advice = ""
+    if _library_name(given) in _LOADERS_OWN:
         advice = "The loader itself crops, resizes, converts and normalizes, so leave that step out"
     elif is_timms:
         advice = "It draws from Python's and NumPy's global generators, so a run does not repeat"

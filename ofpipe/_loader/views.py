@@ -65,7 +65,8 @@ class View:
             raise TypeError(f"transform must be callable, not {self.transform!r:.80}")
         if isinstance(self.augment, list | tuple):
             checks.settle(self, augment=tuple(self.augment) or None)
-        if self.augment is not None and Kind.MIX in outline_of(self).kinds:
+        step = step_of(self, pads=False)
+        if step and Kind.MIX in outline(step, checks.height_and_width("size", self.size)).kinds:
             raise ValueError(
                 "MixUp and CutMix work on whole batches: pass them as mix, not augment"
             )
@@ -102,9 +103,8 @@ def check_followable(view: View, target: Mask | Boxes) -> None:
 
 
 def doubts_about(view: View) -> Iterator[str]:
-    """What the user should be warned of."""
-    draft = outline_of(view)
-    for step in draft.callables:
+    """Gives a warning for each step that is slow."""
+    for step in outline_of(view).callables:
         gets = (
             "a Pillow image" if isinstance(step.function, OnPillow) else "a uint8 tensor (3, H, W)"
         )
@@ -112,8 +112,6 @@ def doubts_about(view: View) -> Iterator[str]:
             f"augment runs {step.name} in Python, which is slow, because {step.reason}. It gets "
             f"{gets}, and loader.stats shows its cost. {step.advice}"
         ).rstrip(". ")
-    if draft.erases_early:
-        yield "erasing follows normalizing, so the steps that augment lists after it run before it"
 
 
 def geometry_of(view: View, train: bool, key: int = 0, is_bucket: bool = False) -> Geometry:

@@ -22,7 +22,6 @@ class _Sheet:
     callables: list[Any] = field(default_factory=list)
     kinds: set[Kind] = field(default_factory=set)
     paddings: set[str] = field(default_factory=set)
-    erases_early: bool = False
 
 
 class Draft:
@@ -51,11 +50,6 @@ class Draft:
     @property
     def paddings(self) -> set[str]:
         return self._sheet.paddings
-
-    @property
-    def erases_early(self) -> bool:
-        """Whether another step may follow an erasure."""
-        return self._sheet.erases_early
 
     def where(self, chosen: NDArray[np.bool_]) -> "Draft":
         part = copy.copy(self)
@@ -112,7 +106,11 @@ class Draft:
 
     def add(self, kind: Kind, *arguments: Any) -> None:
         """Each argument is one number, or one for each sample."""
-        self._sheet.erases_early |= self.may_have_erased and kind != Kind.ERASE
+        if self.may_have_erased and kind != Kind.ERASE:
+            raise ValueError(
+                "erasing follows normalizing, so no other step can come after it: put it last in "
+                "augment, outside any RandomOrder, and move a transform into that list before it"
+            )
         self.may_have_erased |= kind == Kind.ERASE
         self._sheet.kinds.add(kind)
         if len(self):

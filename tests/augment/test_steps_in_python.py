@@ -111,13 +111,28 @@ def test_a_step_must_return_what_it_gets(classified):
         images_of(classified, [v2.ToDtype(torch.float32)])
 
 
-def test_erasing_before_other_steps_warns_and_comes_last(classified):
-    steps = [v2.RandomErasing(1, value=7), v2.RandomPosterize(1, 1)]
-    with pytest.warns(UserWarning, match="erasing follows normalizing"):
-        assert images_of(classified, steps).unique().tolist() == [0, 7, 128]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        images_of(classified, v2.RandomChoice(steps), transform=negative)
+ERASING, POSTERIZE = v2.RandomErasing(1, value=7), v2.RandomPosterize(1, 1)
+
+
+@pytest.mark.parametrize(
+    ("steps", "transform"),
+    [
+        ([ERASING, POSTERIZE], None),
+        ([ERASING, negative], None),
+        ([ERASING], negative),
+        ([v2.RandomApply([ERASING]), v2.RandAugment()], None),
+        ([v2.RandomChoice([POSTERIZE, ERASING]), POSTERIZE], None),
+        ([v2.RandomOrder([POSTERIZE, ERASING])], None),
+    ],
+)
+def test_no_step_may_come_after_erasing(classified, steps, transform):
+    with pytest.raises(ValueError, match="erasing follows normalizing.*put it last"):
+        loader_of(classified, steps, transform=transform)
+
+
+def test_erasing_may_come_last_in_each_branch_and_twice(classified):
+    steps = [POSTERIZE, v2.RandomChoice([POSTERIZE, ERASING]), ERASING]
+    assert images_of(classified, steps).unique().tolist() == [0, 7, 128]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +146,7 @@ def test_erasing_before_other_steps_warns_and_comes_last(classified):
         ([v2.RandomRotation(9, expand=True)], "a size of its own"),
         ([v2.Pad(9000)], "sides from 1 to 16384"),
         ([v2.GaussianBlur(29)], "reaches past"),
-        ([v2.RandomErasing(), v2.Pad(1)], "must stand after padding"),
+        ([v2.RandomErasing(), v2.Pad(1)], "no other step can come after it"),
     ],
 )
 def test_steps_that_cannot_work_are_refused_at_once(classified, steps, message):
@@ -181,14 +196,17 @@ def test_a_policy_changed_within_an_epoch_waits_for_the_next():
     assert outline(ours, (9, 9)).kinds == {Kind.SOLARIZE} != outline(read(step), (9, 9)).kinds
 
 
-class OwnErasing(v2.RandomErasing):
-    pass
+def test_erasing_that_would_run_before_normalizing_is_refused(classified):
+    class OwnErasing(v2.RandomErasing):
+        pass
+
+    with pytest.raises(ValueError, match="OwnErasing.*before normalizing.*batch_transform"):
+        loader_of(classified, [OwnErasing()])
 
 
 @pytest.mark.parametrize(
     ("step", "advice"),
     [
-        (OwnErasing(), "runs before normalizing"),
         (v2.Normalize([0.5], [0.5]), "leave that step out"),
         (auto_augment.augment_and_mix_transform("augmix-m3", {}), "does not repeat"),
     ],
