@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
-from ofpipe._base.errors import warn
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import images_of
@@ -59,10 +58,11 @@ class CropMirrorNormalize(DataModule):
         self.mean, self.std = _arguments.mean_and_std(
             mean, std, (1, _arguments.channels_of(color_space))
         )
-        if 0 < min(self.mean) <= max(self.mean) < 1 and max(self.std) < 1:
-            warn(
-                f"mean={self.mean} and std={self.std} look made for pixels from 0 to 1, but "
-                "CropMirrorNormalize takes them for pixels from 0 to 255: multiply both by 255"
+        if 0 < max(self.mean) < 1 or max(self.std) < 1:
+            raise ValueError(
+                f"mean={self.mean} and std={self.std} are made for pixels from 0 to 1, but "
+                "CropMirrorNormalize takes them for pixels from 0 to 255: multiply what is below "
+                "1 by 255"
             )
         self.color_space = color_space
         self.output_layout = checks.choice("output_layout", output_layout, ("NCHW", "NHWC"))

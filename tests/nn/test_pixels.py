@@ -172,3 +172,9 @@ def test_bad_input_is_explained(message):
         (ValueError, TypeError, NotImplementedError, ofpipe.DataError), match=message
     ):
         REFUSALS[message]()
+
+
+@pytest.mark.parametrize(("mean", "std"), [(0.5, 0.25), (0.5, 1), (0, 0.25), (0.5, 58), (124, 0.2)])
+def test_a_mean_or_std_for_pixels_up_to_1_is_refused(mean, std):
+    with pytest.raises(ValueError, match="mean=.*by 255"):
+        nn.CropMirrorNormalize(mean=[mean], std=[std])
