@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ofpipe._backends.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.encoded import EncodedImage, to_buffer
 from ofpipe._pipeline.batches import load_batch
@@ -22,6 +23,9 @@ def decode_image(
     *,
     backend: str = "auto",
     apply_exif_orientation: bool = False,
+    bit_depth: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    background: Background = None,
 ) -> torch.Tensor:
     """Decodes an image file's bytes to a uint8 RGB tensor of shape (height, width, 3).
 
@@ -30,16 +34,20 @@ def decode_image(
         window: (x, y, width, height). The pixels are those of a full decode, cropped.
         backend: "auto", "native" or "pillow".
         apply_exif_orientation: Turns the image upright first; the window then refers to that.
+        bit_depth: How many bits are in use in a file with more than 8, such as 10 or 12.
+        value_range: The values that are black and white in such a file, such as (0, 1) for floats.
+        background: The colour that shows through alpha: a name, a level or three levels.
 
     Raises:
-        DataError: The bytes are not a whole image.
+        DataError: The bytes are not a whole image, or it is blank without one of the last three.
 
     Example:
         encoded = ofpipe.OFRecordDataset("data/")[0]["encoded"][0]
         corner = ofpipe.decode_image(encoded, (0, 0, 32, 16))  # uint8 (16, 32, 3)
     """
     output = OutputSpec() if window is None else OutputSpec(partial(_window_crop, window))
-    spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
+    to_rgb = RgbConversion(bit_depth, value_range, background)
+    spec = Spec((output,), apply_exif_orientation=apply_exif_orientation, to_rgb=to_rgb)
     source = list_of([EncodedImage(to_buffer(encoded))])
     return (
         load_batch(Runtime(0, backend), spec, source, np.arange(1))

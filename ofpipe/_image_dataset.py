@@ -1,7 +1,7 @@
 """ImageDataset: a stand-in for torchvision's ImageFolder."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -10,9 +10,10 @@ from torch.utils.data import Dataset
 
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.pillow import PillowBackend
+from ofpipe._backends.rgb_conversion import AS_STORED, Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._deferred.files import deferred_file
-from ofpipe._deferred.scope import current, suspended
+from ofpipe._deferred.scope import current, in_scope
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec, Spec
@@ -35,7 +36,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         transform: Gets an RGB Pillow image, or with `as_tensor` a uint8 tensor (3, H, W).
         target_transform: Gets the label, an int.
         image_key, label_key: The features that hold the image file and the label.
-        backend, apply_exif_orientation: As for ImageLoader.
+        backend, apply_exif_orientation, bit_depth, value_range, background: As for ImageLoader.
 
     Example:
         dataset = ofpipe.ImageDataset("photos/")
@@ -56,11 +57,15 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         label_key: str = "class/label",
         backend: str = "auto",
         apply_exif_orientation: bool = False,
+        bit_depth: int | None = None,
+        value_range: tuple[float, float] | None = None,
+        background: Background = None,
     ) -> None:
         self.transform, self.target_transform = transform, target_transform
         self._as_tensor = checks.flag("as_tensor", as_tensor)
         self._image_key, self._label_key = image_key, label_key
-        self._prepare(backend, apply_exif_orientation)
+        to_rgb = RgbConversion(bit_depth, value_range, background)
+        self._prepare(backend, apply_exif_orientation, to_rgb)
         self._listed = open_in_place(data, image_key, None, needs_labels=label_key == LABEL_KEY)
         if self._listed is None:
             self._source = open_source(data, None, self._runtime.engine)
@@ -71,12 +76,12 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         vars(self).update(state)
         if "_spec" not in state:  # pickled by an earlier release
             backend = "pillow" if type(vars(self).pop("_backend")) is PillowBackend else "auto"
-            self._prepare(backend, state["_upright"])
+            self._prepare(backend, state["_upright"], AS_STORED)
             self._listed = None
 
-    def _prepare(self, backend: str, apply_exif_orientation: bool) -> None:
+    def _prepare(self, backend: str, apply_exif_orientation: bool, to_rgb: RgbConversion) -> None:
         output = OutputSpec(format=PixelFormat(channels_last=not self._as_tensor))
-        self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation)
+        self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation, to_rgb=to_rgb)
         self._runtime = Runtime(0, backend).checked()
         self._uses_core = backend in ("auto", "native")
 
@@ -138,8 +143,8 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         label, image = self._label(record), self._deferred(record)
         if image is None:
             file = images_of_records([record], self._image_key)
-            with suspended():
-                batch = load_batch(self._runtime, self._spec, file, np.arange(1)).or_raise()
+            load = partial(load_batch, self._runtime, self._spec, file, np.arange(1))
+            batch = in_scope(None, load).or_raise()
             (pixels,) = batch.outputs[0].ragged()
             image = pixels if self._as_tensor else Image.fromarray(pixels.numpy())
         return (

@@ -98,9 +98,9 @@ def test_a_batch_is_launched_in_shares(data, device, monkeypatch, most_pixels):
 
 
 def test_a_png_goes_to_the_native_back_end_in_the_same_batch(tmp_path, device, monkeypatch):
-    def noted(self, samples, outputs):
+    def noted(self, samples, *others):
         offered.append(samples.numbers[samples.open_in_memory()].tolist())
-        decode(self, samples, outputs)
+        decode(self, samples, *others)
 
     write_images(tmp_path, [jpeg(50, 40), encode(texture(50, 40), "PNG"), jpeg(50, 40, 1)])
     loader = assert_like_native(tmp_path, device, 1, train=False)

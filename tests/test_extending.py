@@ -7,7 +7,7 @@ import pytest
 from support import assert_same_batches
 
 from ofpipe import DataError, ImageLoader
-from ofpipe._backends import pillow_files, table
+from ofpipe._backends import table
 from ofpipe._backends.interface import Backend
 from ofpipe._backends.pillow_resize import apply_crop
 from ofpipe._base.encoded import EncodedImage
@@ -24,9 +24,9 @@ class WideOnly(Backend):
     def __init__(self, resources):
         pass
 
-    def decode(self, samples, outputs):
+    def decode(self, samples, outputs, to_rgb):
         for i in indices_of(samples.open_in_memory() & (samples.size[:, 0] > 100)):
-            row, image = samples.row[i], pillow_files.decode(samples.encoded_image(i).data)
+            row, image = samples.row[i], to_rgb.decode(samples.encoded_image(i).data)
             for output in outputs:
                 output.put(row, apply_crop(image, output.crops[row].tolist(), output.resampling))
             samples.status[i] = Status.DONE

@@ -28,6 +28,7 @@ from ofpipe._backends.interface import (
 )
 from ofpipe._backends.native import NativeBackend, core_format, core_programs, core_resampling
 from ofpipe._backends.output import Output
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._backends.staging import Staging
 from ofpipe._base import checks
 from ofpipe._base.errors import shortened
@@ -119,7 +120,7 @@ class CudaBackend(Backend):
             return ""
         return f"the cuda back end has no kernel for {', '.join(python_steps)}"
 
-    def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
+    def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
         """Packs each share of the samples while the GPU works on the one before."""
         on_device = [output for output in outputs if isinstance(output, DeviceOutput)]
         wanted = (samples.status == OPEN) & (samples.seek_points[:, 2] > 0)

@@ -9,6 +9,7 @@ from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.interface import Backend, Resources
 from ofpipe._backends.native import NativeBackend
 from ofpipe._backends.output import Output
+from ofpipe._backends.rgb_conversion import AS_STORED
 from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.memory import BufferPool
@@ -49,5 +50,5 @@ def _decoded(backend: Backend, resources: Resources, output: Output) -> torch.Te
     operations = np.array([[*each, *[0] * (1 + ARGUMENTS - len(each))] for each in _OPERATIONS])
     bounds = np.stack([rows, rows + 1, rows + 1], axis=1).clip(max=len(operations))
     output.programs = Programs(set_rounding(operations), bounds)
-    backend.decode(samples, [output])
+    backend.decode(samples, [output], AS_STORED)
     return output.dense().cpu() if samples.all_are(DONE) else None

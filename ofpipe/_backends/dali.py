@@ -23,6 +23,7 @@ from ofpipe._backends.interface import (
     UnavailableError,
 )
 from ofpipe._backends.output import Output
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._backends.transfer import sleep_until_done
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import shortened, warn
@@ -117,7 +118,7 @@ class DaliBackend(Backend):
             return "DALI's gray is a JPEG's own luma, and not Pillow's gray of its colours"
         return ""
 
-    def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
+    def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
         if any(self.objection(output.format, output.resampling, ()) for output in outputs):
             return
         chosen = indices_of(samples.open_in_memory())

@@ -9,6 +9,7 @@ from ofpipe import _core
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.output import Output
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import Workers
 from ofpipe._sources.samples import Samples
@@ -62,8 +63,8 @@ class Backend(ABC):
         return ""
 
     @abstractmethod
-    def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
+    def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
         """Writes the open samples that it takes to their row of each output, and sets their status.
 
-        With no output it checks them.
+        With no output it checks them. `to_rgb` is for files with alpha or more than 8 bits.
         """

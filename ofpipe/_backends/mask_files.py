@@ -10,14 +10,13 @@ from PIL.ExifTags import Base
 from ofpipe._backends import png_chunks
 from ofpipe._backends.pillow_files import BadImageError, explained, load_whole, open_image
 
-_BIT_DEPTH = 24  # its place in a PNG file
 _TIFF_BITS = {"1": 1, "L": 8, "P": 8, "RGB": 8, "I;16": 16, "I;16B": 16}  # by mode
 _LOSSLESS = {"raw", "packbits", "group3", "group4", "lzma", "zstd"}
 _LOSSLESS |= {"tiff_lzw", "tiff_deflate", "tiff_adobe_deflate"}
 
 
-def decode_mask(data: bytes, key: str, size: tuple[int, int]) -> NDArray[Any]:
-    """(height, width). `size` is the image's, as (width, height)."""
+def decode_mask(data: bytes, key: str, size: tuple[int, int] | None) -> NDArray[Any]:
+    """(height, width). `size` is the image's, as (width, height), if that is known."""
     try:
         with explained(data):
             return _values(data, size)
@@ -25,12 +24,12 @@ def decode_mask(data: bytes, key: str, size: tuple[int, int]) -> NDArray[Any]:
         raise BadImageError(f"the mask in {key!r:.80}: {error}") from error
 
 
-def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
+def _values(data: bytes, size: tuple[int, int] | None) -> NDArray[Any]:
     if not data.startswith((png_chunks.SIGNATURE, b"GIF8", *TiffImagePlugin.PREFIXES)):
         raise BadImageError("it is no PNG, GIF or TIFF file: save it as PNG")
     image = open_image(data)
     check_tiff(image)
-    if image.size != size:
+    if size and image.size != size:
         cause = "it is {} x {}, but its image is {} x {}".format(*image.size, *size)
         if image.size == size[::-1]:
             cause += (
@@ -41,7 +40,7 @@ def _values(data: bytes, size: tuple[int, int]) -> NDArray[Any]:
     values = np.asarray(unstretched(load_whole(data), data))
     if values.ndim > 2:
         # Pillow keeps only 8 of a colour PNG's 16 bits.
-        is_deep = image.format == "PNG" and data[_BIT_DEPTH] > 8
+        is_deep = image.format == "PNG" and data[png_chunks.BIT_DEPTH] > 8
         if image.mode != "RGB" or is_deep or (values != values[..., :1]).any():
             raise BadImageError(
                 f"it has colours (mode {image.mode}), not one value a pixel: save it with a palette"
@@ -74,7 +73,7 @@ def unstretched(image: Image.Image, data: bytes) -> Image.Image:
     if image.format == "GIF" and not np.ptp(np.reshape(image.getpalette() or [], (-1, 3)), 1).any():
         return image.convert("L")
     # Pillow stretches a gray PNG's 2 or 4 bits to 255.
-    if image.format != "PNG" or image.mode != "L" or data[_BIT_DEPTH] >= 8:
+    if image.format != "PNG" or image.mode != "L" or data[png_chunks.BIT_DEPTH] >= 8:
         return image
-    step = 255 // ((1 << data[_BIT_DEPTH]) - 1)
+    step = 255 // ((1 << data[png_chunks.BIT_DEPTH]) - 1)
     return image.point(lambda level: level // step)

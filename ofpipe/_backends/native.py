@@ -8,6 +8,7 @@ from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.interface import Backend, Resources, UnavailableError
 from ofpipe._backends.output import Output
 from ofpipe._backends.pillow_resize import HEIGHT_FIRST
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import exit_flag
 from ofpipe._plan.noise import normal_quantiles
@@ -32,7 +33,7 @@ class NativeBackend(Backend):
         if _core.kernel_level() != _core.native.kernel_levels()[-1]:
             self.advice = "unset OFPIPE_KERNELS, which forces slower kernels"
 
-    def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
+    def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
         targets = list(map(target_of, outputs))
         seconds = self._engine.get().decode(
             samples.table, samples.buffers, samples.files, targets, exit_flag, scan_limit()

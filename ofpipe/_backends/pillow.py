@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ofpipe._backends import pillow_files
-from ofpipe._backends.blank_images import why_blank
 from ofpipe._backends.interface import Backend, Resources
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._backends.pillow_files import BadImageError, UnclearImageError
 from ofpipe._backends.pillow_resize import apply_crop
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._sources.samples import Samples, Status, indices_of
 
 
@@ -19,18 +18,14 @@ class PillowBackend(Backend):
     def __init__(self, resources: Resources) -> None:
         self._workers = resources.workers
 
-    def decode(self, samples: Samples, outputs: Sequence[Output]) -> None:
+    def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
         from_rgb = any(output.format.gray_from_rgb for output in outputs)
         gray = any(output.format.color == "GRAY" for output in outputs) and not from_rgb
 
         def work(i: int) -> None:
             image, row = samples.encoded_image(i), int(samples.row[i])
             with failure_noted(samples, i):
-                loaded = pillow_files.load(image.data, gray, bool(image.seek_points))
-                # Without outputs the images are being checked.
-                if not outputs and (cause := why_blank(loaded, image.data)):
-                    samples.blank[i] = cause
-                decoded = pillow_files.in_8_bits(loaded, gray)
+                decoded = to_rgb.decode(image.data, gray, bool(image.seek_points))
                 if decoded.size != (image.width, image.height):
                     expected = f"{image.width} x {image.height}"
                     raise BadImageError(f"corrupt: the image is not {expected}, as its header says")
@@ -50,6 +45,8 @@ def failure_noted(samples: Samples, i: int) -> Iterator[None]:
     """Turns what pillow_files raises into the row's status."""
     try:
         yield
+    except UnclearImageError as error:  # no failure, since it must be neither skipped nor unindexed
+        samples.status[i], samples.blank[i] = Status.DONE, str(error)
     except BadImageError as error:
         samples.fail(i, str(error))
     except MemoryError:

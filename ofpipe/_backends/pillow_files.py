@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from ofpipe import _core
@@ -34,6 +33,10 @@ class BadImageError(Exception):
     """Its message is the cause."""
 
 
+class UnclearImageError(BadImageError):
+    """The file is good, but shows no picture without the argument that the message names."""
+
+
 def read_header(data: Buffer, with_orientation: bool) -> tuple[int, int, int]:
     """Width, height and EXIF orientation; the last is 0 unless it was asked for."""
     with explained(data):
@@ -41,44 +44,27 @@ def read_header(data: Buffer, with_orientation: bool) -> tuple[int, int, int]:
         return *image.size, _orientation(image) if with_orientation else 0
 
 
-def decode(data: Buffer, gray: bool = False, is_checked: bool = False) -> Image.Image:
-    """The first frame as stored, in mode RGB or L. With `gray`, always L: a JPEG's own luma."""
-    return in_8_bits(load(data, gray, is_checked), gray)
-
-
 def load(data: Buffer, gray: bool = False, is_checked: bool = False) -> Image.Image:
-    """In the file's own mode. `is_checked` is for a JPEG whose scan the core has walked."""
-    with explained(data):
-        data = bytes(data)
-        if not data.startswith(_JPEG_START):
-            return load_whole(data)
-        if is_checked and data.endswith(jpeg_markers.END_OF_IMAGE):
-            return _load(data, gray)
-        return _decode_jpeg(data, gray)
+    """Returns the first frame in the file's own mode. Raises what `explained` explains.
 
-
-def in_8_bits(image: Image.Image, gray: bool) -> Image.Image:
-    with explained(b""):
-        if is_16_bit_gray(image):
-            return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # convert() clips
-        if image.mode == "L" or (image.mode == "RGB" and not gray):
-            return image
-        image.info.pop("transparency", None)  # alpha is dropped; Pillow would warn of it
-        return image.convert("L" if gray else "RGB")
-
-
-def is_16_bit_gray(image: Image.Image) -> bool:
-    return image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+    With `gray` a JPEG gives its luma. `is_checked` is for one whose scan the core has walked.
+    """
+    data = bytes(data)
+    if not data.startswith(_JPEG_START):
+        return load_whole(data)
+    if is_checked and data.endswith(jpeg_markers.END_OF_IMAGE):
+        return _load(data, gray)
+    return _decode_jpeg(data, gray)
 
 
 def open_image(data: Buffer) -> ImageFile.ImageFile:
     """In any format that Pillow has a plugin for by now. Raises what `explained` explains."""
     if data[:8] == png_chunks.SIGNATURE:
-        data = png_chunks.without_notes(bytes(data))
+        return Image.open(io.BytesIO(png_chunks.without_notes(bytes(data))), formats=["PNG"])
     Image.init()
     # No EPS: reading it runs a PostScript interpreter.
-    others = [name for name in Image.ID if name not in ("JPEG", "PNG", "EPS")]
-    return Image.open(io.BytesIO(data), formats=["JPEG", "PNG", *others])
+    others = [name for name in Image.ID if name not in ("JPEG", "EPS")]
+    return Image.open(io.BytesIO(data), formats=["JPEG", *others])
 
 
 def load_whole(data: bytes) -> ImageFile.ImageFile:

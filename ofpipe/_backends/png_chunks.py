@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from PIL import PngImagePlugin
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
+BIT_DEPTH = 24  # its place in the file
 _CHUNK_START = struct.Struct(">I4s")
 _NOTES = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
 _ORIENTATION_KEYS = (b"exif", b"Raw profile type exif", b"XML:com.adobe.xmp")

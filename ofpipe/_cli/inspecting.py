@@ -9,6 +9,7 @@ import typer
 from ofpipe._base.errors import DataError
 from ofpipe._cli.listing import Listing, opened, with_listing
 from ofpipe._cli.options import (
+    Colors,
     Data,
     Evaluation,
     ImageKey,
@@ -17,8 +18,9 @@ from ofpipe._cli.options import (
     RecipeName,
     Size,
     Threads,
+    with_colors,
 )
-from ofpipe._cli.output import complain, counted, progress_display, say
+from ofpipe._cli.output import complain, counted, progress_display, say, with_flags
 from ofpipe._cli.summary_text import summary_lines
 
 _RECORDS_FOR_INFO = 50_000
@@ -26,9 +28,11 @@ _RECORDS_FOR_ADVICE = 500
 
 
 @with_listing
+@with_colors
 def info(
     data: Data,
     listing: Listing,
+    colors: Colors,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     everything: Annotated[
         bool,
@@ -40,13 +44,13 @@ def info(
     index_dir: IndexFolder = None,
 ) -> None:
     """Show records, features, classes, images and the index."""
+    from ofpipe._backends.rgb_conversion import RgbConversion
     from ofpipe._inspect.summary import summarize
 
     with progress_display("reading", "records", closing_line=False) as progress:
         sample = None if everything else _RECORDS_FOR_INFO
-        summary = summarize(
-            opened(data, image_key, listing), image_key, sample, progress, index_dir
-        )
+        found, to_rgb = opened(data, image_key, listing), RgbConversion(**colors)
+        summary = summarize(found, image_key, sample, progress, index_dir, to_rgb)
     if as_json:
         print(json.dumps(summary, indent=1))
     else:
@@ -55,13 +59,19 @@ def info(
 
 
 @with_listing
+@with_colors
 def verify(
-    data: Data, listing: Listing, image_key: ImageKey = "encoded", threads: Threads = None
+    data: Data,
+    listing: Listing,
+    colors: Colors,
+    image_key: ImageKey = "encoded",
+    threads: Threads = None,
 ) -> None:
     """Check framing, checksums and every image whole.
 
     Lists all faults, and exits with 1 if there is one.
     """
+    from ofpipe._backends.rgb_conversion import RgbConversion
     from ofpipe._inspect import verification
 
     with progress_display("verifying", "bytes") as progress:
@@ -69,13 +79,12 @@ def verify(
             opened(data, image_key, listing),
             image_key,
             threads,
-            lambda fault: say(str(fault)),
+            lambda fault: say(with_flags(str(fault))),
             progress,
+            RgbConversion(**colors),
         )
     if verdict.records and not verdict.images and not verdict.faults:
         complain(f"warning: no record has an image under {image_key!r:.80}; see --image-key")
-    for warning in verdict.blank.warnings():
-        complain(f"warning: {warning}")
     if unindexed := verdict.parts - verdict.parts_with_checksums:
         say(f"No checksums for {counted(unindexed, 'part')} without a usable index")
     checked = counted(verdict.records, "image")
@@ -111,9 +120,11 @@ def extract(
 
 
 @with_listing
+@with_colors
 def preview(
     data: Data,
     listing: Listing,
+    colors: Colors,
     output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")] = Path(
         "preview.png"
     ),
@@ -159,6 +170,7 @@ def preview(
         apply_exif_orientation=apply_exif_orientation or upright,
         geometry={name: value for name, value in geometry.items() if value is not None},
         wanted=Wanted(mask, boxes, box_format, upright),
+        colors=colors,
     )
     sheet.save(output, "PNG")
     say(f"Wrote {counted(shown, 'sample')} to {output}")
@@ -174,9 +186,11 @@ def _check_recipe(recipe: RecipeName, evaluation: bool) -> None:
 
 
 @with_listing
+@with_colors
 def bench(
     data: Data,
     listing: Listing,
+    colors: Colors,
     batch_size: Annotated[int, typer.Option(min=1, help="Images a batch.")] = 64,
     size: Size = 224,
     evaluation: Evaluation = False,
@@ -209,7 +223,7 @@ def bench(
     say(f"{heading}, as from the second epoch on" if listed else heading)
     rates = []
     with speed.later_epochs(dataset, setup) as more:
-        for rate in speed.measure(dataset, setup, options | more):
+        for rate in speed.measure(dataset, setup, options | more | colors):
             rates.append(rate)
             if rate.stats is None:
                 say(f"  {rate.backend:<7} not available: {rate.note}")

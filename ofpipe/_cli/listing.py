@@ -1,11 +1,10 @@
 """The flags that say how a source is listed, which every command that reads one has."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from typing import Annotated, Any
 
 import typer
+
+from ofpipe._cli.options import flag_group
 
 Listing = dict[str, Any]  # the keywords of InPlaceDataset
 
@@ -41,21 +40,7 @@ def _listing(
     return given | {"classes": classes, "masks": masks, "boxes": boxes}
 
 
-def with_listing(command: Callable[..., None]) -> Callable[..., None]:
-    """Puts those flags in the place of a command's parameter `listing`, unless it has its own."""
-    own = dict(inspect.signature(command).parameters)
-    del own["listing"]
-    added = {k: p for k, p in inspect.signature(_listing).parameters.items() if k not in own}
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        listing = _listing(**{name: arguments.pop(name) for name in added})
-        command(**arguments, listing=listing)
-
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (own | added).values()]
-    vars(run)["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
+with_listing = flag_group("listing", _listing)
 
 
 def opened(data: list[str], image_key: str, listing: Listing, index_dir: Any = False) -> Any:

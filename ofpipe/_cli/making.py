@@ -9,7 +9,7 @@ from rich.filesize import decimal
 
 from ofpipe._base.errors import listed, shortened
 from ofpipe._cli.listing import Listing, opened, with_listing
-from ofpipe._cli.options import ImageKey, IndexFolder, Threads, byte_count
+from ofpipe._cli.options import Colors, ImageKey, IndexFolder, Threads, byte_count, with_colors
 from ofpipe._cli.output import complain, counted, progress_display, say, with_flags
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _SKIPPED_SHOWN = 10
 
 
 @with_listing
+@with_colors
 def convert(
     source: Annotated[
         list[str],
@@ -30,6 +31,7 @@ def convert(
     ],
     dest: Annotated[str, typer.Argument(help="The folder for the parts and their index.")],
     listing: Listing,
+    colors: Colors,
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="Keep the source's order, and do not shuffle.")
     ] = False,
@@ -80,6 +82,7 @@ def convert(
             source,
             dest,
             **listing,
+            **colors,
             keep_order=keep_order,
             parts=parts,
             part_bytes=part_size,

@@ -74,6 +74,7 @@ def _image_lines(images: dict[str, Any]) -> Iterator[str]:
     yield f"  file    {low} to {high}, median {median}"
     yield f"  {images['slow']:,} on the slow path, {images['rotated']:,} with an EXIF rotation"
     for blank in images["blank"]:
-        yield f"  {blank['images']:,}, such as {blank['example']}, will come out {blank['cause']}"
+        cause = with_flags(blank["cause"])
+        yield f"  {blank['images']:,} cannot be loaded, such as {blank['example']}: {cause}"
     if unchecked := images["not_checked_for_blank"]:
         yield f"  {unchecked:,} with alpha or over 8 bits were not decoded; --all finds blank ones"

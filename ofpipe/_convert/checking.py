@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ofpipe._backends import pillow_files
-from ofpipe._backends.blank_images import may_be_blank
+from ofpipe._backends.deep_images import is_deep
+from ofpipe._backends.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.host import thread_count
@@ -34,7 +35,8 @@ class ImageKind(NamedTuple):
     color_space: str
     channels: int
     is_baseline: bool  # a JPEG that can have seek points
-    may_be_blank: bool = False  # it has alpha, or more than 8 bits
+    is_deep: bool = False  # it has more than 8 bits
+    has_alpha: bool = False
 
 
 class Checked(NamedTuple):
@@ -42,11 +44,12 @@ class Checked(NamedTuple):
 
     images: dict[int, EncodedImage]  # the good ones, with size, orientation and seek points
     errors: dict[int, DataError]
-    blank: dict[int, str]  # why those of the good ones will show no picture
+    blank: dict[int, str]  # why those of the good ones cannot be loaded without an argument
 
 
 class ImageChecker:
-    def __init__(self, num_threads: int | None) -> None:
+    def __init__(self, num_threads: int | None, to_rgb: RgbConversion = AS_STORED) -> None:
+        self._to_rgb = to_rgb
         self._runtime = Runtime(thread_count(num_threads)).checked()
         self.engine, self.workers = self._runtime.engine, self._runtime.workers
         self._chunk_workers = Workers(min(self.workers.count + 1, _MOST_CHUNKS_AT_ONCE))
@@ -57,7 +60,7 @@ class ImageChecker:
         """`name` makes the error for a key and a cause. A fault of the machine raises."""
         keys = list(files)
         source = list_of([*map(EncodedImage, files.values())], lambda i, why: name(keys[i], why))
-        spec = Spec(apply_exif_orientation=True, headers_only=not whole)
+        spec = Spec(apply_exif_orientation=True, headers_only=not whole, to_rgb=self._to_rgb)
         batch = self._checked(spec, source, np.arange(len(keys)))
         images = {
             key: batch.samples.encoded_image(i)._replace(data=files[key])
@@ -99,7 +102,8 @@ class ImageChecker:
             is_plain = name == "JPEG" and mode != "CMYK" and not opened.info.get("progressive")
             is_baseline = is_plain and self.engine is None
             color_space, channels = _COLOR_SPACES.get(mode, mode), len(opened.getbands())
-            return ImageKind(name, color_space, channels, is_baseline, may_be_blank(opened))
+            odd = is_deep(opened, image.data), opened.has_transparency_data
+            return ImageKind(name, color_space, channels, is_baseline, *odd)
 
     def overlapped(self, work: Callable[[T], R], chunks: Iterable[T]) -> Generator[R, None, None]:
         """The results in order. While one chunk is in Python, the core checks the others."""

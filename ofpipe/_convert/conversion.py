@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import ofpipe
+from ofpipe._backends.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
-from ofpipe._base.errors import DataError, DoubtError, printable, warn
+from ofpipe._base.errors import DataError, DoubtError, printable
 from ofpipe._base.growing import Growing
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
@@ -72,6 +73,9 @@ def convert(
     max_side: int | None = None,
     quality: int | None = None,
     baseline: bool = False,
+    bit_depth: int | None = None,
+    value_range: tuple[float, float] | None = None,
+    background: Background = None,
     skip_bad: bool = False,
     overwrite: bool = False,
     seed: int = 0,
@@ -100,6 +104,8 @@ def convert(
         max_side: Shrinks each image that has a longer side, with its masks and boxes.
         quality: The JPEG quality of what is encoded again.
         baseline: Stores every image as baseline JPEG, which decodes fastest.
+        bit_depth, value_range, background: As for decode_image. The images that they apply to are
+            stored as they make them, so the dataset loads without these arguments.
         skip_bad: Leaves bad images out, and lists them in the report.
         overwrite: Replaces a dataset in `dest`.
         seed: Seeds the shuffle.
@@ -125,6 +131,7 @@ def convert(
         _optional("max_side", max_side),
         _optional("quality", quality, 100),
         checks.flag("baseline", baseline),
+        RgbConversion(bit_depth, value_range, background),
     )
     checks.flag("skip_bad", skip_bad)
     checks.flag("overwrite", overwrite)
@@ -135,7 +142,7 @@ def convert(
     given: dict[str, Any] = {"root": root, "labels": labels, "classes": classes, "masks": masks}
     given |= {"boxes": boxes, "image_key": image_key, "label_key": label_key}
     options = listing_options(**given, lister=list_rows, skip_bad=skip_bad, dest=Path(dest))
-    checker = ImageChecker(num_threads)
+    checker = ImageChecker(num_threads, recoding.to_rgb)
 
     with Staging(Path(dest), overwrite, rank, world_size) as staging:
         if not staging.is_committing():
@@ -234,8 +241,6 @@ class _Run:
         if NO_LABEL in whole.labels and len(whole.labels) > 1:
             remedy = "`labels=False` keeps the labels as a field"
             raise DoubtError(f"some records have no label while others have one: {remedy}")
-        for warning in whole.blank.warnings():
-            warn(warning)
         # OneFlow's reader aborts on an empty part.
         filled = [stem for stem, receipt in zip(stems, receipts, strict=True) if receipt.images]
         report = self.report(whole, len(filled))

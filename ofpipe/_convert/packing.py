@@ -76,8 +76,8 @@ class Packer:
 
         def checked(files: dict[int, Buffer]) -> dict[int, tuple[EncodedImage, ImageKind]]:
             good, errors, blank = self.checker.check(files, named)
-            for row, cause in blank.items():
-                receipt.blank.add(cause, items[row].filename)
+            if blank:  # the fault is the options', so it is never skipped
+                raise named(*min(blank.items()))
             receipt.skipped |= errors
             return {row: (image, self.checker.kind_of(image)) for row, image in good.items()}
 

@@ -1,12 +1,10 @@
 """What is known of a finished part. A staged part counts as finished once its receipt exists."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ofpipe._backends.blank_images import BlankImages
 from ofpipe._base.errors import DataError
 from ofpipe._listing.labels import Label
 
@@ -26,13 +24,12 @@ class Receipt:
     examples: list[tuple[int, str, Label]] = field(default_factory=list)  # row, file name, label
     fields: set[str] = field(default_factory=set)  # the keys of the source's own features
     shrunk: set[str] = field(default_factory=set)  # those that were shrunk with their image
-    blank: BlankImages = field(default_factory=BlankImages)
 
     def add(self, other: "Receipt") -> None:
         for name, value in vars(other).items():
             if isinstance(value, int):
                 setattr(self, name, getattr(self, name) + value)
-            elif isinstance(value, set | dict | BlankImages):
+            elif isinstance(value, set | dict):
                 getattr(self, name).update(value)
         # The first images of the first classes, and others if there are too few classes.
         examples = sorted([*self.examples, *other.examples])
@@ -45,8 +42,7 @@ class Receipt:
             (row, error.cause, error.part, error.record, error.filename)
             for row, error in self.skipped.items()
         ]
-        blank = self.blank.counts, self.blank.examples
-        return json.dumps(vars(self) | {"skipped": skipped, "blank": blank}, default=list)
+        return json.dumps(vars(self) | {"skipped": skipped}, default=list)
 
     @classmethod
     def from_json(cls, text: str) -> "Receipt":
@@ -58,8 +54,6 @@ class Receipt:
             row: DataError(cause, part=part, record=record, filename=filename)
             for row, cause, part, record, filename in stored["skipped"]
         }
-        counts, examples = stored["blank"]
-        stored["blank"] = BlankImages(Counter(counts), examples)
         return cls(**stored)
 
 

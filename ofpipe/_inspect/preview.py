@@ -53,8 +53,12 @@ def make_sheet(
     apply_exif_orientation: bool,
     geometry: dict[str, Any],
     wanted: Wanted,
+    colors: dict[str, Any],
 ) -> tuple[Image.Image, int, list[Target]]:
-    """Also gives the number of samples and the targets on it: a loader's first batch, unmixed."""
+    """Also gives the number of samples and the targets on it: a loader's first batch, unmixed.
+
+    `colors` has the loader's `bit_depth`, `value_range` and `background`.
+    """
 
     def new_loader(data: Any, fields: Sequence[Target]) -> ImageLoader:
         return ImageLoader(
@@ -74,7 +78,7 @@ def make_sheet(
             rank=0,
             world_size=1,
             index_dir=False,
-            **recipe_options(recipe, size) | geometry,
+            **recipe_options(recipe, size) | geometry | colors,
         )
 
     loader = new_loader(data, ())
@@ -105,7 +109,7 @@ def make_sheet(
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
     for i, record in enumerate(records):
         pixels = decode_image(
-            record.image(image_key).data, apply_exif_orientation=apply_exif_orientation
+            record.image(image_key).data, apply_exif_orientation=apply_exif_orientation, **colors
         )
         original = _with_window(Image.fromarray(pixels.numpy()), windows[0][i].tolist(), frame)
         left, top = _MARGIN + i % columns * cell[0], _MARGIN + i // columns * cell[1]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ofpipe._backends.blank_images import BlankImages
+from ofpipe._backends.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import DataError
 from ofpipe._convert.checking import ImageChecker, ImageKind
@@ -31,9 +31,10 @@ def summarize(
     sample: int | None,
     progress: Progress | None = None,
     index_dir: IndexDir = None,
+    to_rgb: RgbConversion = AS_STORED,
 ) -> dict[str, Any]:
     """The object of `ofpipe info --json`. Reads at most `sample` records, or all for None."""
-    checker = ImageChecker(None)
+    checker = ImageChecker(None, to_rgb)
     source: ListedSource | OFRecordSource
     if listed := open_in_place(data, image_key):
         source = ListedSource(listed, checker.engine)
@@ -107,7 +108,8 @@ class _Tally:
     bad: int = 0
     doubtful: int = 0  # images that may be blank
     decoded: int = 0  # of those
-    blank: BlankImages = field(default_factory=BlankImages)
+    blank: Counter[str] = field(default_factory=Counter)  # by cause
+    blank_examples: dict[str, str] = field(default_factory=dict)
     slow: int = 0
     rotated: int = 0
     shapes: Counter[tuple[str, str, int]] = field(default_factory=Counter)  # key, kind, length
@@ -127,14 +129,16 @@ class _Tally:
                 self.bad += 1
         images, errors, _ = self.checker.check_records(chunk, files, whole=False)
         self.bad += len(errors)
-        doubtful = [i for i, image in images.items() if self._add_image(image).may_be_blank]
+        kinds = {i: self._add_image(image) for i, image in images.items()}
+        doubtful = [i for i, kind in kinds.items() if kind.is_deep or kind.has_alpha]
         chosen = doubtful if self.decodes_all else doubtful[: _MOST_DECODED - self.decoded]
         self.doubtful += len(doubtful)
         self.decoded += len(chosen)
         _, errors, blank = self.checker.check_records(chunk, {i: files[i] for i in chosen})
         self.bad += len(errors)
         for i, cause in blank.items():
-            self.blank.add(cause, reading.name_of(unless_bad(chunk[i])))
+            self.blank[cause] += 1
+            self.blank_examples.setdefault(cause, reading.name_of(unless_bad(chunk[i])))
 
     def _add_features(self, record: reading.AnyRecord) -> list[str]:
         keys = record.keys()
@@ -191,8 +195,8 @@ class _Tally:
             "slow": self.slow,
             "rotated": self.rotated,
             "blank": [
-                {"cause": cause, "images": count, "example": self.blank.examples[cause]}
-                for cause, count in sorted(self.blank.counts.items())
+                {"cause": cause, "images": count, "example": self.blank_examples[cause]}
+                for cause, count in sorted(self.blank.items())
             ],
             "not_checked_for_blank": self.doubtful - self.decoded,
         }

@@ -2,11 +2,11 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from ofpipe._backends.blank_images import BlankImages
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base.errors import DataError, DoubtError, listed
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
@@ -29,7 +29,6 @@ class Verdict:
     records: int = 0
     images: int = 0
     faults: int = 0
-    blank: BlankImages = field(default_factory=BlankImages)
 
 
 @dataclass
@@ -39,7 +38,6 @@ class _Checked:
     records: int
     images: int
     size: int
-    blank: BlankImages = field(default_factory=BlankImages)
 
 
 def verify(
@@ -48,9 +46,10 @@ def verify(
     num_threads: int | None,
     report: Callable[[DataError], None],
     progress: Progress,
+    to_rgb: RgbConversion,
 ) -> Verdict:
     """Gives each fault to `report`. A record without an image is one if other records have one."""
-    verdict, checker = Verdict(), ImageChecker(num_threads)
+    verdict, checker = Verdict(), ImageChecker(num_threads, to_rgb)
 
     def fault(error: DataError) -> None:
         verdict.faults += 1
@@ -83,7 +82,6 @@ def verify(
     for checked in checker.overlapped(check, chunks):
         verdict.records += checked.records
         verdict.images += checked.images
-        verdict.blank.update(checked.blank)
         imageless += checked.imageless
         for found in checked.faults + (imageless if verdict.images else []):
             fault(found)
@@ -134,9 +132,8 @@ def _check_records(chunk: _Chunk, image_key: str, checker: ImageChecker) -> _Che
                 )
         except DataError as error:
             faults.append(error.with_traceback(None))
-    checked, blank = checker.check_records(chunk, files), BlankImages()
-    for i, cause in checked.blank.items():
-        blank.add(cause, reading.name_of(unless_bad(chunk[i])))
+    checked = checker.check_records(chunk, files)
+    faults += (unless_bad(chunk[i]).error(cause) for i, cause in checked.blank.items())
     faults += checked.errors.values()
     faults.sort(key=lambda error: error.record or 0)
-    return _Checked(faults, imageless, len(chunk), len(files), size, blank)
+    return _Checked(faults, imageless, len(chunk), len(files), size)

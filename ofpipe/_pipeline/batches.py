@@ -11,7 +11,7 @@ import numpy as np
 
 from ofpipe._backends.interface import BackendError
 from ofpipe._backends.output import Output
-from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.errors import DataError, DoubtError, MachineError
 from ofpipe._base.threads import stop_if_exiting
 from ofpipe._pipeline.augmenting import Augmenting
 from ofpipe._pipeline.fields import Rows, put_rows
@@ -123,7 +123,7 @@ class _Job:
         for wanted in spec.outputs:
             self._add_outputs(wanted)
         for target in spec.targets:
-            self.batch.targets.append(new_targets(target, runtime, bounds, self._ways()))
+            self.batch.targets.append(new_targets(target, runtime, source, bounds, self._ways()))
 
     def _ways(self) -> list[Way]:
         programs = {i: augmenting.programs for i, augmenting in self.batch.augmenting.items()}
@@ -169,6 +169,12 @@ class _Job:
                 self._decode(samples)
             self._collect(samples, places)
 
+    def _doubt(self, samples: Samples, i: int, cause: str) -> DoubtError:
+        """Makes the error for a sample that lacks an argument. Skipping would drop all its like."""
+        samples.fail(i, cause)
+        place = self._source.error(samples, i)
+        return DoubtError(cause, part=place.part, record=place.record, filename=place.filename)
+
     def _plan(self, samples: Samples, rows: Integers | slice) -> None:
         known: Integers | slice = slice(None)
         if not samples.all_are(OPEN) or 0 in samples.size[:, 0].tolist():
@@ -200,7 +206,7 @@ class _Job:
             for i, augmenting in self.batch.augmenting.items():
                 outputs[i] = augmenting.output_for(backend, rows)
             try:
-                backend.decode(samples, outputs)
+                backend.decode(samples, outputs, self._spec.to_rgb)
             except BackendError as error:
                 self._runtime.give_up(backend, error)
 
@@ -223,6 +229,8 @@ class _Job:
                 self._spec.mixing.check(batch.fields[0][rows], samples)
         for targets in batch.targets:
             targets.collect(self._source.columns(samples, targets.keys), samples)
+        if samples.blank and self._spec.outputs:
+            raise self._doubt(samples, *min(samples.blank.items()))
         for stage, seconds in samples.seconds.items():
             batch.seconds[stage] += seconds
         batch.is_walked[rows], batch.samples = samples.is_walked, samples

@@ -8,6 +8,7 @@ from ofpipe import _core
 from ofpipe._backends import pillow_files
 from ofpipe._backends.jpeg_markers import is_whole_baseline
 from ofpipe._backends.pillow import failure_noted
+from ofpipe._backends.rgb_conversion import AS_STORED
 from ofpipe._base.errors import MachineError
 from ofpipe._base.limits import limits
 from ofpipe._plan import crops
@@ -52,5 +53,5 @@ def complete(samples: Samples, engine: _core.Engine | None, needs: Needs, orient
             samples.fail(i, limits.refusal("max_image_pixels", subject))
         elif is_unchecked and samples.status[i] == OPEN and is_whole_baseline(bytes(data)):
             with failure_noted(samples, i):
-                pillow_files.decode(data)
+                AS_STORED.decode(data)
     samples.seconds["decode"] += seconds + time.perf_counter() - began

@@ -7,7 +7,7 @@ import numpy as np
 
 from ofpipe._augment.schedule import Schedule
 from ofpipe._backends.formats import PixelFormat, Resampling
-from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._backends.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base import checks
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.mixing import Mixing
@@ -79,7 +79,7 @@ class Spec:
     needs_whole_samples: bool = False  # since a field is the image file itself
     mixing: Mixing | None = None  # for one output, which has a schedule
     targets: tuple[Mask | Boxes, ...] = ()
-    to_rgb: RgbConversion = field(default_factory=RgbConversion)
+    to_rgb: RgbConversion = AS_STORED
 
     def __post_init__(self) -> None:
         checks.flag("apply_exif_orientation", self.apply_exif_orientation)

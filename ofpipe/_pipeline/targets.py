@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from ofpipe._backends.mask_files import decode_mask
 from ofpipe._backends.pillow import failure_noted
+from ofpipe._pipeline import mask_fill
 from ofpipe._pipeline.fields import Field, numbers_in
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.typed_fields import Boxes, Mask
 from ofpipe._plan.crops import Crops
-from ofpipe._plan.following import MovingBoxes, cropped_mask, moved_mask, without_turns
+from ofpipe._plan.following import MovingBoxes, adds_pixels, cropped_mask, moved_mask, without_turns
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats, Programs, Size
-from ofpipe._sources.interface import Column
+from ofpipe._sources.interface import Column, Source
 from ofpipe._sources.samples import DONE, Samples, indices_of
 
 
@@ -46,17 +47,26 @@ class Targets(ABC):
 
 
 def new_targets(
-    field: Mask | Boxes, runtime: Runtime, bounds: tuple[int, ...], ways: Sequence[Way]
+    field: Mask | Boxes,
+    runtime: Runtime,
+    source: Source,
+    bounds: tuple[int, ...],
+    ways: Sequence[Way],
 ) -> Targets:
-    return (_Masks if isinstance(field, Mask) else _Boxes)(field, runtime, bounds, ways)
+    return (_Masks if isinstance(field, Mask) else _Boxes)(field, runtime, source, bounds, ways)
 
 
 class _Masks(Targets):
     def __init__(
-        self, field: Any, runtime: Runtime, bounds: tuple[int, ...], ways: Sequence[Way]
+        self,
+        field: Any,
+        runtime: Runtime,
+        source: Source,
+        bounds: tuple[int, ...],
+        ways: Sequence[Way],
     ) -> None:
         self._field, self._runtime, self._bounds, self._ways = field, runtime, bounds, ways
-        self.keys = [field.key]
+        self._source, self.keys = source, [field.key]
         self._blocks = [
             [self._block(n, way.size) for n in np.diff(bounds).tolist()] for way in ways
         ]
@@ -71,6 +81,9 @@ class _Masks(Targets):
         files = Field.of_bytes(field.key).rows(columns[0], samples)
         starts = [way.start(samples, field.upright) for way in self._ways]
         is_exact = field.interpolation == "nearest-exact"
+        fill = mask_fill.DEFAULT_FILL if field.fill is None else field.fill
+        is_unsure = field.fill is None and not mask_fill.holds_classes(self._source, field.key)
+        padded: dict[int, NDArray[Any]] = {}
 
         def work(i: int) -> None:
             row, (width, height) = int(samples.row[i]), starts[0][0][i].tolist()
@@ -79,11 +92,20 @@ class _Masks(Targets):
                 for way, (_, crops), masks in zip(self._ways, starts, self._masks, strict=True):
                     mask = cropped_mask(stored, crops[i].tolist(), is_exact)
                     if way.programs:
-                        mask = moved_mask(mask, way.programs.before_erasures_of(row), field.fill)
+                        operations = way.programs.before_erasures_of(row)
+                        if is_unsure and adds_pixels(mask.shape, operations):
+                            padded[i] = stored
+                        mask = moved_mask(mask, operations, fill)
                     masks[row][...] = mask
 
         done = indices_of(samples.status == DONE)
         samples.seconds["decode"] += self._runtime.workers.time_each(work, done)
+        if padded and mask_fill.default_fill_is_taken(self._source, field.key, padded.values()):
+            samples.blank[min(padded)] = (
+                f"255 is an object in the masks under {field.key!r:.80}, and padding would get it "
+                "too: give Mask a fill, such as fill=0 or your loss's ignore_index, or fill=255 if "
+                "that value is to be ignored"
+            )
 
     def tensors(self, block: int, rows: Integers | slice) -> list[Any]:
         import torch  # not above: conversion uses the pipeline, and runs without it
@@ -95,7 +117,12 @@ class _Masks(Targets):
 
 class _Boxes(Targets):
     def __init__(
-        self, field: Any, runtime: Runtime, bounds: tuple[int, ...], ways: Sequence[Way]
+        self,
+        field: Any,
+        runtime: Runtime,
+        source: Source,
+        bounds: tuple[int, ...],
+        ways: Sequence[Way],
     ) -> None:
         self._field, self._runtime, self._ways = field, runtime, ways
         self.keys = [*field._keys, *[f"{field.key}/turned"] * field.upright]
@@ -115,6 +142,7 @@ class _Boxes(Targets):
                     np.where(is_turned, stored[0], sizes),
                     np.where(is_turned, stored[1], crops),
                 )
+            self._check_frame(corners, owners, sizes, samples)
             boxes.crop(sizes, crops)
             if way.programs:
                 boxes.run(way.programs.take(samples.row))
@@ -123,6 +151,21 @@ class _Boxes(Targets):
             # A row may come again, with a stand-in for a sample whose other target was bad.
             found[:] = [_where(~np.isin(each[0], samples.row), *each) for each in found]
             found.append(_where(kept, samples.row[owners], moved, labels))
+
+    def _check_frame(
+        self, corners: Floats, owners: Integers, sizes: NDArray[Any], samples: Samples
+    ) -> None:
+        """Notes the samples whose boxes fit only the other way up, where EXIF turns the image."""
+        if not (is_turned := samples.orientation[owners] > 4).any():
+            return
+        ends, sides = 0.9 * corners[:, 1], sizes[owners]  # careless boxes stick out a little
+        stick_out = owners[is_turned & (ends > sides).any(axis=1)]
+        for i in np.setdiff1d(stick_out, owners[(ends > sides[:, ::-1]).any(axis=1)]).tolist():
+            samples.blank[i] = (
+                f"the boxes in {self._field.key!r:.80} fit the image only the other way up: if "
+                "they were drawn on it as EXIF turns it, pass upright=True and "
+                "apply_exif_orientation=True, and otherwise leave upright out"
+            )
 
     def _checked(
         self, columns: list[Column], samples: Samples

@@ -34,7 +34,8 @@ class Mask:
     The values are the file's own: indices where it has a palette, else its 8 or 16 bits.
 
     Args:
-        fill: The value of what padding or a warp adds, such as the loss's `ignore_index`.
+        fill: The value of what padding or a warp adds, such as the loss's `ignore_index`. By
+            default it is 255. Masks in which that is an object, as in those of 0 and 255, need one.
         interpolation: "nearest" picks the pixels that torchvision picks for a mask.
             "nearest-exact" picks those at the centres, which lie exactly on the image.
         upright: It was drawn on the image as EXIF turns it, and not on the image as it is stored.
@@ -45,13 +46,14 @@ class Mask:
     """
 
     key: str
-    fill: int = 255
+    fill: int | None = None
     interpolation: str = "nearest"
     upright: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         _check_key("key", self.key)
-        checks.settle(self, fill=checks.integer("fill", self.fill, -(2**31), 2**31 - 1))
+        if self.fill is not None:
+            checks.settle(self, fill=checks.integer("fill", self.fill, -(2**31), 2**31 - 1))
         checks.choice("interpolation", self.interpolation, ["nearest", "nearest-exact"])
         checks.flag("upright", self.upright)
 

@@ -54,6 +54,12 @@ def moved_mask(mask: Labels, operations: Floats, fill: int) -> Labels:
     return mask
 
 
+def adds_pixels(shape: tuple[int, ...], operations: Floats) -> bool:
+    """Tells whether a mask of that shape would get its fill anywhere."""
+    empty: Any = np.zeros(shape, np.uint8)
+    return bool(moved_mask(empty, operations, 1).any())
+
+
 def _reframed(mask: Labels, arguments: list[float], fill: int) -> Labels:
     left, top, width, height, mode = map(int, arguments[:5])
     below, right = top + height - mask.shape[0], left + width - mask.shape[1]

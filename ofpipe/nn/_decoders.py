@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ofpipe._backends.formats import COLORS, PixelFormat, Resampling
+from ofpipe._backends.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._plan.crops import WINDOW
@@ -29,7 +30,7 @@ class OFRecordImageDecoder(SourceModule):
     Args:
         blob_name: The key of the feature that holds the image file.
         color_space: "BGR", "RGB" or "GRAY".
-        backend, num_threads: As for ImageLoader.
+        backend, num_threads, bit_depth, value_range, background: As for ImageLoader.
 
     Example:
         records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
@@ -43,11 +44,16 @@ class OFRecordImageDecoder(SourceModule):
         *,
         backend: str = "auto",
         num_threads: int | None = None,
+        bit_depth: int | None = None,
+        value_range: tuple[float, float] | None = None,
+        background: Background = None,
     ) -> None:
         super().__init__()
         self.blob_name = _arguments.feature_key("blob_name", blob_name)
         self.color_space = checks.choice("color_space", color_space, COLORS)
-        self._decoding = Decoding(backend, num_threads)
+        self._decoding = Decoding(
+            backend, num_threads, RgbConversion(bit_depth, value_range, background)
+        )
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
@@ -65,10 +71,12 @@ class OFRecordImageDecoder(SourceModule):
 class ImageDecode(SourceModule):
     """Image files as ragged bytes to a ragged batch of images, turned upright by their EXIF.
 
+    As in OneFlow, 16-bit gray keeps its values, which uint8 clips. `bit_depth` scales them.
+
     Args:
         dtype: uint8, or float32 with the same values.
         color_space: "BGR", "RGB" or "GRAY".
-        backend, num_threads: As for ImageLoader.
+        backend, num_threads, bit_depth, value_range, background: As for ImageLoader.
 
     Example:
         records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
@@ -82,16 +90,20 @@ class ImageDecode(SourceModule):
         *,
         backend: str = "auto",
         num_threads: int | None = None,
+        bit_depth: int | None = None,
+        value_range: tuple[float, float] | None = None,
+        background: Background = None,
     ) -> None:
         super().__init__()
         self.dtype = checks.choice("dtype", dtype, (torch.uint8, torch.float32))
         self.color_space = checks.choice("color_space", color_space, COLORS)
-        self._decoding = Decoding(backend, num_threads, upright=True)
+        to_rgb = RgbConversion(bit_depth, value_range, background)
+        self._decoding = Decoding(backend, num_threads, to_rgb, upright=True)
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
         images = images_in_files(input, "image.decode")
-        return self._decoding.whole(images, self._device, self.color_space, self.dtype)
+        return self._decoding.unscaled(images, self._device, self.color_space, self.dtype)
 
 
 class _WindowDecoder(RandomModule, SourceModule):
@@ -151,7 +163,7 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
         random_seed: None draws one from torch's generator.
         random_area: The range of the window's share of the image.
         random_aspect_ratio: The range of its width over its height.
-        backend, num_threads: As for ImageLoader.
+        backend, num_threads, bit_depth, value_range, background: As for ImageLoader.
 
     Attributes:
         last_windows: (x, y, width, height) of the last call's windows, int64 (N, 4) on the CPU.
@@ -172,9 +184,12 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
         *,
         backend: str = "auto",
         num_threads: int | None = None,
+        bit_depth: int | None = None,
+        value_range: tuple[float, float] | None = None,
+        background: Background = None,
     ) -> None:
         seed = _arguments.optional_seed("random_seed", random_seed)
-        decoding = Decoding(backend, num_threads)
+        decoding = Decoding(backend, num_threads, RgbConversion(bit_depth, value_range, background))
         super().__init__(seed, num_attempts, random_area, random_aspect_ratio, decoding)
         self.blob_name = _arguments.feature_key("blob_name", blob_name)
         self.color_space = checks.choice("color_space", color_space, COLORS)
@@ -199,7 +214,7 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
         seed: Fixes the windows.
         random_area, random_aspect_ratio: The ranges of a window's share of the image, and of its
             width over its height.
-        backend, num_threads: As for ImageLoader.
+        backend, num_threads, bit_depth, value_range, background: As for ImageLoader.
 
     Example:
         records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
@@ -221,8 +236,12 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
         *,
         backend: str = "auto",
         num_threads: int | None = None,
+        bit_depth: int | None = None,
+        value_range: tuple[float, float] | None = None,
+        background: Background = None,
     ) -> None:
-        seed, decoding = _arguments.optional_seed("seed", seed), Decoding(backend, num_threads)
+        seed = _arguments.optional_seed("seed", seed)
+        decoding = Decoding(backend, num_threads, RgbConversion(bit_depth, value_range, background))
         super().__init__(seed, num_attempts, random_area, random_aspect_ratio, decoding)
         self.target_height, self.target_width = checks.height_and_width(
             "each of target_width and target_height", (target_height, target_width)

@@ -1,6 +1,7 @@
 """Takes a batch of records through the pipeline, for the modules that decode images."""
 
 from collections.abc import Hashable
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from ofpipe._backends import table
 from ofpipe._backends.formats import PixelFormat
+from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base import checks
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.spec import OutputSpec, Spec
@@ -25,17 +27,26 @@ class Decoded(NamedTuple):
 
 
 class Decoding:
-    """A module's `backend` and `num_threads`. The first bad image raises its record's DataError."""
+    """Holds a module's keyword arguments. The first bad image raises its record's DataError."""
 
-    def __init__(self, backend: str, num_threads: int | None, upright: bool = False) -> None:
+    _colors: tuple[Any, ...] = ()  # plain values, since modules are stored; older ones have none
+
+    def __init__(
+        self, backend: str, num_threads: int | None, to_rgb: RgbConversion, upright: bool = False
+    ) -> None:
         self._name = checks.choice("backend", backend, table.names())
         self._threads, self._upright = Threads(num_threads), upright
+        self._colors = astuple(to_rgb)
+
+    @property
+    def _to_rgb(self) -> RgbConversion:
+        return RgbConversion(*self._colors)
 
     def settings(self, device: torch.device) -> Hashable | None:
         """What results depend on, or None where they cannot be made in the background."""
         if device.type != "cpu" or not self._threads.count():
             return None
-        return self._threads.runtime(self._name), self._upright
+        return self._threads.runtime(self._name), self._upright, self._colors
 
     def decode(
         self,
@@ -44,21 +55,25 @@ class Decoding:
         output: OutputSpec,
         counters: Integers | None = None,
     ) -> Decoded:
-        levels = _oneflow_gray.differing_levels(images, output.format.color)
+        levels = _oneflow_gray.differing_levels(images, output.format.color, self._to_rgb, False)
         source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.clipped)
         return self._load(source, device, output, np.arange(len(images.samples)), counters)
 
-    def whole(
-        self, images: ImageList, device: torch.device, color: str, dtype: torch.dtype = torch.uint8
+    def whole(self, images: ImageList, device: torch.device, color: str) -> RaggedBatch:
+        wanted = OutputSpec(format=PixelFormat(color))
+        return on_device(self.decode(images, device, wanted).images, device)
+
+    def unscaled(
+        self, images: ImageList, device: torch.device, color: str, dtype: torch.dtype
     ) -> RaggedBatch:
-        if dtype == torch.uint8:
-            wanted = OutputSpec(format=PixelFormat(color))
-            return on_device(self.decode(images, device, wanted).images, device)
-        wanted = OutputSpec(format=PixelFormat(color, "float32"))
-        levels = _oneflow_gray.differing_levels(images, color)
-        source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.low_byte)
+        """Decodes as OneFlow's image.decode, which does not scale 16-bit gray unless told to."""
+        is_float, to_rgb = dtype != torch.uint8, self._to_rgb
+        wanted = OutputSpec(format=PixelFormat(color, "float32" if is_float else "uint8"))
+        levels = _oneflow_gray.differing_levels(images, color, to_rgb, not to_rgb.scales)
+        narrow = _oneflow_gray.low_byte if is_float else _oneflow_gray.clipped
+        source = _oneflow_gray.with_levels(images, levels, narrow)
         decoded = self._load(source, device, wanted, np.arange(len(images.samples))).images
-        if deep := [row for row, values in levels.items() if values.max() > 255]:
+        if deep := [row for row, values in levels.items() if is_float and values.max() > 255]:
             source = _oneflow_gray.with_levels(images, levels, _oneflow_gray.high_byte)
             high_bytes = self._load(source, device, wanted, np.array(deep)).images
             for row, high in zip(deep, high_bytes, strict=True):
@@ -74,7 +89,7 @@ class Decoding:
         counters: Integers | None = None,
     ) -> Decoded:
         runtime = self._threads.runtime(self._name, str(device) if device.type == "cuda" else "cpu")
-        spec = Spec((wanted,), apply_exif_orientation=self._upright)
+        spec = Spec((wanted,), apply_exif_orientation=self._upright, to_rgb=self._to_rgb)
         with runtime.streams.side_stream():  # or each call would wait for the model's last step
             (output,) = load_batch(runtime, spec, source, rows, counters).or_raise().outputs
             images = output.dense() if wanted.size else output.ragged()

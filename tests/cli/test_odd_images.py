@@ -7,89 +7,81 @@ import numpy as np
 import pillow_heif
 import pytest
 from cli.helpers import Converted, lines, put, small, tar_of, zip_of
-from PIL import Image, ImageDraw, PngImagePlugin
-from support import encode, png, run_cli, texture
+from PIL import ExifTags, Image, PngImagePlugin
+from support import encode, png, run_cli, texture, write_images
 
 import ofpipe
 from ofpipe._inspect import summary
 
 pytestmark = pytest.mark.usefixtures("here")
 PHOTO = texture(200, 150)
-GRAY = np.asarray(PHOTO.convert("L"))
-
-
-def numbers(values, format="TIFF"):
-    return encode(Image.fromarray(values), format)
-
-
-def drawing(mode, ink, ground=0):
-    image = Image.new(mode, (600, 400), ground)
-    ImageDraw.Draw(image).ellipse((50, 50, 500, 300), outline=ink, width=2)
-    return image
-
-
-def with_hot_pixel(values):
-    values[0, 0] = 65535
-    return values
-
-
-def with_alpha(image, alpha):
-    image = image.copy()
-    image.putalpha(alpha)
-    return image
-
-
-def palette_drawing():
-    image = drawing("P", 1)
-    image.putpalette([0, 0, 0, 0, 0, 0])
-    return encode(image, "PNG", transparency=0)
-
-
+TEN_BITS = png(np.asarray(PHOTO).astype("u2") * 4)
+FLOATS = encode(Image.fromarray(np.asarray(PHOTO.convert("L")) / np.float32(255)), "TIFF")
+INK = encode(Image.merge("LA", [Image.new("L", PHOTO.size), PHOTO.convert("L")]), "PNG")
 BLANK = {
-    "10 bits": (numbers(GRAY.astype("u2") * 4), "16-bit"),
-    "12 bits": (numbers(with_hot_pixel(GRAY.astype("u2") * 16), "PNG"), "16-bit"),
-    "big-endian": (numbers((GRAY.astype("u2") * 4).astype(">u2")), "16-bit"),
-    "10 bits in colour": (png(np.asarray(PHOTO).astype("u2") * 4), "16-bit"),
-    "8 bits in colour": (png(np.asarray(PHOTO).astype("u2")), "16-bit"),
-    "0 to 1": (numbers(GRAY / np.float32(255)), "not scaled"),
-    "large floats": (numbers(GRAY * np.float32(200)), "clipped"),
-    "black ink": (encode(drawing("RGBA", "black"), "PNG"), "alpha"),
-    "white ink": (encode(drawing("LA", (255, 255), (255, 0)), "PNG"), "alpha"),
-    "palette": (palette_drawing(), "alpha"),
+    "10 bits": (TEN_BITS, ["--bit-depth", "10"], {"bit_depth": 10}),
+    "0 to 1": (FLOATS, ["--value-range", "0", "1"], {"value_range": (0, 1)}),
+    "ink": (INK, ["--background", "255,255,0"], {"background": "yellow"}),
 }
-VISIBLE = [
-    numbers(GRAY.astype("u2") * 257),
-    numbers(GRAY.astype("f4")),
-    png(np.asarray(PHOTO).astype("u2") * 257),
-    png(np.asarray(PHOTO) // 20),
-    encode(drawing("RGBA", "red"), "PNG"),
-    encode(with_alpha(PHOTO, PHOTO.convert("L")), "PNG"),
-    encode(with_alpha(PHOTO, 255), "WEBP"),
-]
 
 
 @pytest.mark.parametrize("kind", BLANK)
-def test_each_command_points_out_an_image_that_comes_out_blank(run, kind):
-    data, cause = BLANK[kind]
+def test_each_command_names_the_flag_that_a_blank_image_needs(run, kind):
+    data, flags, options = BLANK[kind]
     put({"in/a/odd.png": data, "in/a/1.jpg": small(1), "in/b/2.jpg": small(2)})
-    converted, verified, shown = run("convert", "in", "d"), run("verify", "d"), run("info", "d")
-    assert (converted.status, verified.status, shown.status) == (0, 0, 0)
-    in_place = run("verify", "in").err, run("info", "in").out
-    for text in converted.err, verified.err, shown.out, *in_place:
-        (line,) = (line for line in text.splitlines() if "will come out" in line)
-        assert "a/odd.png" in line and cause in line
+    run("convert", "in", "d", "--skip-bad").assert_error("a/odd.png", flags[0])
+    run("preview", "in").assert_error("odd.png", flags[0])
+    verified, shown = run("verify", "in"), run("info", "in")
+    assert (verified.status, shown.status) == (1, 0)
+    for text in verified.out, shown.out:
+        (line,) = (line for line in text.splitlines() if flags[0] in line)
+        assert "odd.png" in line
+    assert "odd.png" not in run("info", "in", *flags).out
+    for command in ["verify", "in"], ["preview", "in"], ["convert", "in", "d"]:
+        assert run(*command, *flags).status == 0
+    stored = {record["filename"][0]: record["encoded"][0] for record in ofpipe.OFRecordDataset("d")}
+    assert ofpipe.decode_image(stored[b"a/odd.png"]).equal(ofpipe.decode_image(data, **options))
+    assert stored[b"a/1.jpg"] == small(1)
 
 
-def test_images_with_a_picture_are_not_pointed_out(run):
-    put({f"in/{i}.png": data for i, data in enumerate(VISIBLE)})
-    assert Converted("in").warnings == ""
-    assert all(ofpipe.decode_image(data).max() > 8 for data in VISIBLE)
+def test_bench_takes_the_flags(run):
+    put({"in/0.png": png(np.asarray(texture(8, 8)).astype("u2") * 4)})
+    command = "bench", "in", "--seconds", "0", "--batch-size", "1", "--size", "8"
+    assert run(*command, "--bit-depth", "10").status == 0
 
 
-def test_blank_images_are_counted_over_parts_and_before_recoding(run, monkeypatch):
-    put({f"in/{i}.png": BLANK["10 bits"][0] for i in range(7)})
-    assert "7 images" in Converted("in", parts=3, baseline=True).warnings
-    run("convert", "in", "d")
+@pytest.mark.parametrize("kind", BLANK)
+@pytest.mark.parametrize("recoding", [{"baseline": True}, {"max_side": 100}, {"quality": 100}])
+def test_recoding_stores_no_blank_image(kind, recoding):
+    data, _, options = BLANK[kind]
+    put({"in/0.png": data})
+    with pytest.raises(ofpipe.DataError, match=f"0.png.*`{next(iter(options))}=`"):
+        Converted("in", **recoding)
+    stored = ofpipe.decode_image(Converted("in", **recoding, **options).records[0]["encoded"][0])
+    expected = ofpipe.decode_image(data, **options)
+    assert (stored.float().mean((0, 1)) - expected.float().mean((0, 1))).abs().max() < 6
+
+
+def test_an_image_that_is_stored_anew_keeps_its_orientation():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    put({"in/0.png": encode(Image.open(io.BytesIO(INK)), "PNG", exif=exif)})
+    stored = Converted("in", background="white").records[0]["encoded"][0]
+    assert ofpipe.decode_image(stored, apply_exif_orientation=True).shape == (200, 150, 3)
+
+
+def test_a_resumed_conversion_notices_another_depth():
+    put({f"in/{i}.png": TEN_BITS for i in range(3)} | {"in/3.png": b"broken"})
+    with pytest.raises(ofpipe.DataError, match="3.png"):
+        ofpipe.convert("in", "d", parts=4, keep_order=True, bit_depth=12)
+    ofpipe.convert("in", "d", parts=4, keep_order=True, bit_depth=10, skip_bad=True)
+    for record in ofpipe.OFRecordDataset("d"):
+        np.testing.assert_array_equal(ofpipe.decode_image(record["encoded"][0]), PHOTO)
+
+
+def test_info_counts_blank_images_and_an_index_takes_them(run, monkeypatch):
+    write_images("d", [TEN_BITS] * 7, index=False)
+    assert ofpipe.build_index("d").images == 7
     monkeypatch.setattr(summary, "_MOST_DECODED", 5)
     for options, found, left in ([], 5, 2), (["--all"], 7, 0):
         images = json.loads(run("info", "d", "--json", *options).out)["images"]

@@ -84,3 +84,13 @@ def test_a_stand_in_is_of_its_batchs_bucket(tmp_path):
         assert masks[:, 0, 0].equal(numbers)
         assert {sizes[n] for n in numbers} == {(40, 20) if masks.shape[1] == 8 else (20, 40)}
     assert len(loader.skipped) == 5
+
+
+def test_boxes_that_fit_only_the_upright_image_name_the_argument(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    write_images(tmp_path, [jpeg(60, 30, exif=exif)], extra=lambda _: {"box": [5, 35, 20, 55]})
+    with pytest.raises(DataError, match="photo0.jpg.*upright=True"):
+        column(tmp_path, Boxes("box"), apply_exif_orientation=True, on_error="skip")
+    (found,) = column(tmp_path, Boxes("box", upright=True), apply_exif_orientation=True)
+    assert len(found["boxes"]) == 1
