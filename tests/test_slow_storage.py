@@ -1,10 +1,7 @@
 """A web server that misbehaves, and a disk that keeps each read waiting. Counts, not times."""
 
-import email.utils
-import http.server
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -16,84 +13,15 @@ from pathlib import Path
 
 import pytest
 from cli.helpers import tar_of, write_files
-from support import ROOT, assert_same_batches, jpeg, label_of, run_python, write_images
+from support import ROOT, assert_same_batches, label_of, run_python
+from web_server import FILES, dataset, labels, serving
 
 from ofpipe import ImageLoader, MachineError, OFRecordDataset
 from ofpipe._loader import reading
 from ofpipe._storage import remote, retry, web
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-FILES = [jpeg(16, 16, seed) for seed in range(7)]
-
-
-class Server(http.server.ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def __init__(self, root):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.root, self.url = root, f"http://127.0.0.1:{self.server_port}"
-        self.honours_ranges, self.tells, self.sent = True, "Last-Modified", []
-        self.closing = threading.Event()
-        self.intercept = lambda path: None  # may wait, and may give a status to answer with
-
-    def handle_error(self, *_):
-        """A client may hang up."""
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        server, path = self.server, self.server.root / self.path.lstrip("/")
-        if status := server.intercept(path) or (not path.exists() and 404):
-            return self.answer(status)
-        if path.is_dir():
-            links = "".join(
-                f'<a href="{self.path.rstrip("/")}/{n}">x</a>' for n in os.listdir(path)
-            )
-            return self.answer(200, links.encode(), {"Content-Type": "text/html"})
-        changed, size = path.stat().st_mtime, path.stat().st_size
-        told = {"Last-Modified": email.utils.formatdate(changed, usegmt=True), "ETag": changed}
-        headers = {key: value for key, value in told.items() if key == server.tells}
-        span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
-        if not span or not server.honours_ranges:
-            return self.answer(200, path.read_bytes(), headers)
-        headers["Content-Range"] = f"bytes {span[1]}-{span[2]}/{size}"
-        server.sent.append(int(span[2]) + 1 - int(span[1]))
-        with open(path, "rb") as file:
-            file.seek(int(span[1]))
-            self.answer(206, file.read(int(span[2]) + 1 - int(span[1])), headers)
-
-    do_HEAD = do_GET
-
-    def answer(self, status, body=b"", headers=()):
-        self.send_response(status)
-        for header in dict(headers, **{"Content-Length": len(body)}).items():
-            self.send_header(*header)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(retry, "_FIRST_PAUSE", 0.001)
-    with Server(tmp_path) as running:
-        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
-        yield running
-        running.closing.set()
-        running.shutdown()
-
-
-def dataset(count, part_records=None, folder="d", **options):
-    images = [FILES[i % 7] for i in range(count)]
-    return write_images(Path(folder), images, part_records=part_records, **options)
-
-
-def labels(url, **options):
-    return [record["class/label"][0] for record in OFRecordDataset(url, **options)]
+server = pytest.fixture(serving)
 
 
 def replace_with(label):
@@ -110,10 +38,53 @@ def test_the_cache_notices_a_replaced_file_of_the_same_size(server, header):
         assert labels(f"{server.url}/d", cache_dir="cache") == [label] * 20
 
 
-def test_the_cache_says_when_it_could_not_notice(server):
+def test_the_cache_refuses_a_store_where_it_could_not_notice(server):
     server.tells = None
-    with pytest.warns(UserWarning, match="no version, ETag or time"):
+    with pytest.raises(ValueError, match="no version, ETag or time of .*part-00000.*cache_dir"):
         OFRecordDataset(f"{server.url}/{dataset(3)}", cache_dir="cache")
+
+
+@pytest.mark.parametrize("places", [["d/part-00000", "d/part-00001"], ["d/"], ["d/part-*"]])
+def test_a_signed_url_finds_its_index_and_classes(server, places):
+    dataset(10, 5)
+    Path("d/ofpipe-dataset.json").write_text('{"version": 1, "classes": ["ant", "bee"]}')
+    server.query = "sp=r&sig=a/b%2Bc%3D" if len(places) == 1 else "sp=r&sig=a%2Fb/c*%3A"
+    data = OFRecordDataset([f"{server.url}/{place}?{server.query}" for place in places])
+    assert data.classes == ["ant", "bee"]
+    assert list(data) == list(OFRecordDataset(data.parts)) == list(OFRecordDataset("d"))
+
+
+def test_the_cache_outlasts_a_signature_but_heeds_other_parameters(server):
+    dataset(20)
+    fetched = []
+    for query in "id=1&sig=old", "id=1&sig=new", "id=2&sig=new":
+        data = OFRecordDataset(f"{server.url}/d?{query}", cache_dir="cache")
+        server.sent.clear()
+        assert len(list(data)) == 20
+        fetched.append(bool(server.sent))
+    assert fetched == [True, False, True]
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("is_date", [False, True])
+def test_a_server_that_says_when_to_come_back_is_waited_for(server, monkeypatch, is_open, is_date):
+    url, pauses = f"{server.url}/{dataset(3)}/part-00000", []
+    data = OFRecordDataset(url, retries=1) if is_open else None
+    monkeypatch.setattr(retry, "pause", pauses.append)
+    dates = {
+        "Date": "Mon, 01 Jan 2001 10:00:00 GMT",
+        "Retry-After": "Mon, 01 Jan 2001 10:01:10 GMT",
+    }
+    server.refusal_headers = dates if is_date else {"Retry-After": "70"}
+    server.intercept = lambda _: not pauses and 429
+    assert (data or OFRecordDataset(url, retries=1))[2]["class/label"] == label_of(2)
+    assert {round(pause) for pause in pauses} == {70}
+
+
+def test_a_server_that_asks_for_hours_is_not_waited_for(server):
+    server.intercept, server.refusal_headers = lambda _: 503, {"Retry-After": "86400"}
+    with pytest.raises(MachineError, match="after 1 try.*come back in 86,400 s"):
+        OFRecordDataset(f"{server.url}/d")
 
 
 def test_a_part_opens_with_its_index_where_its_folder_cannot_be_listed(server):

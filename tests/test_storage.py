@@ -19,6 +19,7 @@ from werkzeug.utils import send_from_directory
 from ofpipe import DataError, ImageLoader, OFRecordDataset
 from ofpipe._loader import reading
 from ofpipe._plan.blocks import block_bounds, block_shuffled
+from ofpipe._storage import retry
 
 RECORDS = 3000
 OPTIONS = {"size": 4, "seed": 1, "with_index": True}
@@ -29,9 +30,12 @@ class Server:
 
     def __init__(self, application):
         self.requests, self.drops, self._application = 0, 0, application
-        self._lock = threading.Lock()
+        self._lock, self.is_busy = threading.Lock(), False
 
     def __call__(self, environ, start_response):
+        if self.is_busy:
+            start_response("503 Service Unavailable", [("Retry-After", "40")])
+            return
         with self._lock:
             self.requests += 1
             dropped = self.drops > 0 and "HTTP_RANGE" in environ
@@ -221,6 +225,16 @@ def test_a_dropped_connection_to_s3_loses_nothing(s3, local, large):
     s3.drops = 3
     assert_same_batches(list(loader), list(ImageLoader(local, 500, **options)))
     assert s3.drops == 0
+
+
+def test_s3_is_waited_for_as_long_as_it_asks(s3, local, monkeypatch):
+    def pause(seconds):
+        s3.is_busy = seconds < 40
+
+    dataset = remote(s3, retries=1)
+    monkeypatch.setattr(retry, "pause", pause)
+    monkeypatch.setattr(s3, "is_busy", True)
+    assert dataset[9] == OFRecordDataset(local)[9]
 
 
 def test_retries_end_in_an_error_that_names_the_part_and_is_never_skipped(web, local):

@@ -5,24 +5,32 @@ import warnings
 from collections.abc import Collection
 from itertools import islice
 
+from ofpipe._base.credentials import redacted
+
 _MOST_LISTED = 30
 
 
 def printable(text: str | bytes) -> str:
-    """`text` on one line, with control characters and undecodable bytes as escapes."""
+    """Returns `text` on one line, without secrets, and with odd characters and bytes as escapes."""
     if isinstance(text, bytes):
         text = text.decode(errors="backslashreplace")
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in redacted(text))
 
 
 def shortened(text: str, most: int = 1000) -> str:
     """Without its middle, since a message's advice stands at its end."""
+    text = redacted(text)  # a URL that has been cut can no longer be told
     return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
+
+
+def quoted(value: object) -> str:
+    """Returns the start of a value's repr, without secrets."""
+    return redacted(repr(value))[:80]
 
 
 def listed(items: Collection[object]) -> str:
     more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(f"{item!r:.80}" for item in islice(items, _MOST_LISTED)) + more
+    return ", ".join(quoted(item) for item in islice(items, _MOST_LISTED)) + more
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -38,7 +46,7 @@ class DataError(Exception):
 
     Attributes:
         cause: What is wrong.
-        part: The path or URL of the part file.
+        part: The path or URL of the part file, without any login or query.
         record: The record's number within its part, from 0.
         filename: The image's file name.
 
@@ -59,9 +67,9 @@ class DataError(Exception):
     ) -> None:
         self.cause = shortened(cause)
         super().__init__(self.cause)
-        self.part = part
+        self.part = part and redacted(part)
         self.record = record
-        self.filename = filename
+        self.filename = filename and redacted(filename)
 
     def __str__(self) -> str:
         record = None if self.record is None else f"record {self.record}"

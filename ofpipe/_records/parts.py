@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from ofpipe._base.errors import DataError, DoubtError, printable, shortened
+from ofpipe._base.errors import DataError, DoubtError, printable, quoted, shortened
 from ofpipe._storage.opening import LOCAL, Stores, side_by_side
 from ofpipe._storage.retry import DEFAULT_RETRIES
 from ofpipe._storage.stores import Entry, File, Store, file_of
@@ -104,6 +105,13 @@ def is_url(location: str) -> bool:
     return bool(_URL.match(location))
 
 
+def local_path(name: str, location: Location) -> Path:
+    """Refuses a URL for the argument `name`, which would pass for a folder below this one."""
+    if is_url(os.fspath(location)):
+        raise ValueError(f"{name} must be a local folder, not {quoted(os.fspath(location))}")
+    return Path(location)
+
+
 def find_parts(
     data: Locations,
     storage_options: dict[str, Any] | None = None,
@@ -119,9 +127,9 @@ def find_parts(
     if not isinstance(locations, Sequence) or not all(
         isinstance(location, str | os.PathLike) for location in locations
     ):
-        raise TypeError(f"data must be a path, glob, URL or a list of those, not {data!r:.80}")
+        raise TypeError(f"data must be a path, glob, URL or a list of those, not {quoted(data)}")
     if not locations or "" in locations:
-        raise ValueError(f"data names no part: {data!r:.80}")
+        raise ValueError(f"data names no part: {quoted(data)}")
     stores, finder = Stores(storage_options or {}, retries), _Finder(allow_missing)
     places = [_place(os.fspath(location), stores) for location in locations]
     if all(place.store.is_local for place in places):
@@ -210,7 +218,7 @@ class _Folder:
             if index.endswith(INDEX_SUFFIX) and _match(name) and not self.is_file(name):
                 raise DataError(
                     "the part is missing, though the index lists it; if it was removed on purpose, "
-                    "run `ofpipe index`",
+                    "run `ofpipe index --force`",
                     part=posixpath.join(self.name, name),
                 )
 

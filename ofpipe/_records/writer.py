@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Any, BinaryIO
@@ -9,7 +10,13 @@ from typing import Any, BinaryIO
 from ofpipe._base import checks
 from ofpipe._base.errors import printable
 from ofpipe._records import features, framing
-from ofpipe._records.parts import INCOMPLETE_MARKER, INDEX_FOLDER, is_part_name, part_name
+from ofpipe._records.parts import (
+    INCOMPLETE_MARKER,
+    INDEX_FOLDER,
+    is_part_name,
+    local_path,
+    part_name,
+)
 
 _MARKER_TEXT = "The writing of this dataset has not finished. Delete this file to open it anyway.\n"
 
@@ -40,7 +47,7 @@ class OFRecordWriter:
         self._part_records = part_records
         if part_records is not None:
             checks.integer("part_records", part_records, 1)
-        self._folder = Path(folder).absolute()
+        self._folder = local_path("folder", folder).absolute()
         self._folder.mkdir(parents=True, exist_ok=True)
         if holds_dataset(self._folder):
             raise FileExistsError(f"{printable(str(folder))} already holds a dataset")
@@ -102,12 +109,12 @@ def close_durably(file: BinaryIO) -> None:
         os.fsync(file.fileno())
 
 
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Readers see the old file or the new one, never half of it."""
     path.parent.mkdir(exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        with open(temporary, "wb") as file:
+        with open(temporary, "wb", opener=partial(os.open, mode=mode)) as file:
             file.write(content)
             close_durably(file)
         temporary.replace(path)

@@ -10,6 +10,7 @@ from pathlib import Path
 from ofpipe._base.checksums import OF_SEALED, checksum, sealed
 from ofpipe._base.errors import warn
 from ofpipe._base.limits import limits
+from ofpipe._base.permissions import PRIVATE
 from ofpipe._sources import index_folder
 from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION
 
@@ -87,8 +88,8 @@ class ContentIndex:
         path = f"{self._stem}-{VERSION:024x}"
         _close(self._files)
         try:
-            self._files.append(os.open(path + KEYS, flags, 0o600))
-            self._files.append(os.open(path + ENTRIES, flags | os.O_APPEND, 0o600))
+            self._files.append(os.open(path + KEYS, flags, PRIVATE))
+            self._files.append(os.open(path + ENTRIES, flags | os.O_APPEND, PRIVATE))
         except OSError:
             _close(self._files)
             raise

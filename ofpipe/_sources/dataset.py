@@ -21,7 +21,7 @@ from ofpipe._listing.other_sets import load_classes
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.description import classes_by_folder, read_classes
 from ofpipe._records.features import FeatureValue
-from ofpipe._records.parts import Location, Locations, Part, find_parts
+from ofpipe._records.parts import Location, Locations, Part, find_parts, local_path
 from ofpipe._records.record import Sample
 from ofpipe._sources.interface import CHUNK_BYTES
 from ofpipe._sources.ofrecord import OFRecordSource, cached_storage, unless_bad
@@ -83,8 +83,8 @@ class OFRecordDataset:
 
     @property
     def parts(self) -> list[str]:
-        """The paths of the part files, in the order of their records."""
-        return list(self._source.catalog.names)
+        """The paths or whole URLs of the part files, in the order of their records."""
+        return [part.store.url(part.path) for part in self._source.catalog.parts]
 
     @cached_property
     def classes(self) -> list[str] | None:
@@ -100,7 +100,7 @@ class OFRecordDataset:
         of objects, with each record's values.
 
         Raises:
-            DataError: No record has the feature, or a record is damaged.
+            DataError: No record has the feature, or a record is damaged or not the indexed one.
         """
         return read_column(self._source, key)
 
@@ -130,7 +130,7 @@ def _opened(
 ) -> OFRecordSource:
     catalog, cache = Catalog(parts), None
     if cache_dir is not None:
-        cache = cached_storage(catalog, PageFolder(Path(cache_dir), cache_bytes))
+        cache = cached_storage(catalog, PageFolder(local_path("cache_dir", cache_dir), cache_bytes))
     return OFRecordSource(catalog, _core.new_engine(0), None, cache)
 
 

@@ -13,7 +13,9 @@ from typing import Literal
 
 import platformdirs
 
-from ofpipe._base.errors import printable
+from ofpipe._base.errors import printable, quoted
+from ofpipe._base.permissions import is_shared, make_private, make_private_folder, privately
+from ofpipe._records.parts import local_path
 
 IndexDir = str | os.PathLike[str] | Literal[False] | None
 
@@ -55,10 +57,8 @@ def chosen_folder(index_dir: IndexDir) -> Path | None:
         except RuntimeError:  # a container's user may have no home, which only costs speed
             return Path("/nonexistent/.cache/ofpipe")
     if not isinstance(index_dir, str | os.PathLike) or not os.fspath(index_dir):
-        raise TypeError(f"index_dir must be a path, None or False, not {index_dir!r:.80}")
-    if "://" in os.fspath(index_dir):
-        raise ValueError(f"index_dir must be a local folder, not {index_dir!r:.200}")
-    return Path(os.path.expanduser(index_dir)).absolute()
+        raise TypeError(f"index_dir must be a path, None or False, not {quoted(index_dir)}")
+    return Path(os.path.expanduser(local_path("index_dir", index_dir))).absolute()
 
 
 def stem_for(folder: Path, data_folder: str) -> Path:
@@ -69,9 +69,9 @@ def stem_for(folder: Path, data_folder: str) -> Path:
 
 def note_use(stem: Path, data_folder: str, size: str = "") -> None:
     """Marks the index as used. The one process that begins it tells the user, with its `size`."""
-    stem.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(stem.parent)
     try:
-        with open(stem.with_suffix(NOTE), "x") as file:
+        with open(stem.with_suffix(NOTE), "x", opener=privately) as file:
             json.dump({"version": VERSION, "folder": data_folder}, file)
     except FileExistsError:
         touch(stem)
@@ -90,7 +90,9 @@ def touch(stem: Path) -> int | None:
     """Gives the time by the file system's own clock, unless there is no index to touch."""
     with contextlib.suppress(OSError):
         os.utime(note := stem.with_suffix(NOTE))
-        return note.stat().st_mtime_ns
+        if is_shared(status := note.stat()):
+            stored_indexes(stem.parent)  # which makes them private
+        return status.st_mtime_ns
     return None
 
 
@@ -112,6 +114,8 @@ def stored_indexes(folder: Path) -> list[StoredIndex]:
             with contextlib.suppress(FileNotFoundError):  # another process has removed it
                 status = (folder / name).stat()
                 index = found.setdefault(match[1], StoredIndex(folder / match[1]))
+                if is_shared(status):  # as earlier releases left them
+                    make_private(folder / name)
                 index.files.append(folder / name)
                 index.size += status.st_size
                 index.used = max(index.used, status.st_mtime_ns)

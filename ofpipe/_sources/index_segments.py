@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ofpipe._base.errors import warn
 from ofpipe._base.limits import limits
+from ofpipe._base.permissions import make_private_folder, privately
 from ofpipe._sources import index_folder
 from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION
 from ofpipe._sources.samples import Integers
@@ -28,6 +29,7 @@ _KEY = np.dtype([("key", "<u8"), ("offset", "<u8"), ("size", "<u4")])
 _KEYS_AT_ONCE = 1 << 16
 _LARGEST_OFFSET = 1 << 48
 _TOUCH_SECONDS = 60
+_MOST_KEPT_OPEN = 64  # with more segments, each is opened for each read
 # Looking for what others have added may take this many seconds, and then this share of the time.
 _FREE_LOOKING, _LOOKING_SHARE = 0.25, 0.01
 _CLAIMED_SHARE = 256  # a writer counts the folder anew after this part of the room that was left
@@ -112,7 +114,10 @@ class Segments:
             self._reopen()
 
     def _reopen(self) -> None:
-        self._storage = LocalStorage(path + ENTRIES for path in self._numbers)
+        paths, folder = [path + ENTRIES for path in self._numbers], b""
+        if len(paths) > _MOST_KEPT_OPEN:
+            paths, folder = [*map(os.path.basename, paths)], bytes(self.stem.parent) + b"/"
+        self._storage = LocalStorage(paths, folder=folder)
 
     def _take_keys_of(self, path: str) -> None:
         start = self._taken.get(path, _HEADER.size)
@@ -152,7 +157,7 @@ class Segments:
 
     def _claim(self, size: int) -> bool:
         if size > self._claimed:
-            self.stem.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self.stem.parent)
             since = self._first_use or time.time_ns()
             kept, limit = {other.stem for other in list(_in_use)}, limits.max_index_bytes
             wanted = size + _HEADER.size + len(self._data_folder) + 256  # with the files' starts
@@ -170,11 +175,11 @@ class Segments:
             self._begin_segment()
         assert self._own
         keys = np.empty(len(slots), _KEY)
-        with open(self._own + ENTRIES, "ab") as file:
+        with open(self._own + ENTRIES, "ab", opener=privately) as file:
             keys["offset"] = file.tell() + sizes.cumsum() - sizes
             file.write(entries)
         keys["key"], keys["size"] = self._keys[slots], sizes
-        with open(self._own + KEYS, "ab") as file:
+        with open(self._own + KEYS, "ab", opener=privately) as file:
             file.write(keys.tobytes())
         self._place(slots, self._numbers[self._own], keys["offset"], sizes)
 
@@ -182,7 +187,7 @@ class Segments:
         size = f" ({max(self._data_size * 0.03 / 1e6, 0.1):,.1f} MB)"
         index_folder.note_use(self.stem, self._data_folder, size)
         path = f"{self.stem}-{time.time_ns():016x}{secrets.token_hex(4)}"
-        with open(path + KEYS, "xb") as file:
+        with open(path + KEYS, "xb", opener=privately) as file:
             file.write(_HEADER.pack(_MAGIC, VERSION))
         self._own, self._numbers[path], self._taken[path] = path, len(self._numbers), -1
         self._reopen()

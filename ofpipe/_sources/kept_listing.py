@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ofpipe._base.checksums import OF_SEALED, checksum, sealed
 from ofpipe._base.limits import limits
+from ofpipe._base.permissions import PRIVATE
 from ofpipe._records.writer import replace_file
 from ofpipe._sources import index_folder
 
@@ -29,6 +30,7 @@ class KeptListing:
         self._path = Path(f"{self._stem}-{name}{index_folder.LISTING}")
         found = [(s.st_ctime_ns, s.st_mtime_ns, s.st_size, s.st_ino) for s in map(os.stat, paths)]
         self._start = _MAGIC + hashlib.sha256(repr(found).encode()).digest()
+        index_folder.touch(self._stem)
         with suppress(OSError):
             content = self._path.read_bytes()
             if content.startswith(self._start) and checksum(content) == OF_SEALED:
@@ -42,4 +44,4 @@ class KeptListing:
             room = index_folder.make_room(self._folder, size, limit, time.time_ns(), [self._stem])
             if room > size:
                 index_folder.note_use(self._stem, self._data)
-                replace_file(self._path, sealed(self._start + content))
+                replace_file(self._path, sealed(self._start + content), PRIVATE)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ofpipe import _core
+from ofpipe._base.credentials import redacted
 from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing import kinds, names
 from ofpipe._listing.other_sets import check_converted
@@ -106,7 +107,8 @@ def open_in_place(
 
 def _is_in_place(location: str) -> bool:
     if parts.is_url(location):
-        return bool(names.ARCHIVE_SUFFIX.search(location))
+        first = location.partition("::")[0]  # tar://parts::s3://bucket/a.tar names what is within
+        return bool(names.ARCHIVE_SUFFIX.search(redacted(first)))
     if names.is_image_name(location) and not os.path.lexists(location):  # one of many, or a pattern
         return True
     try:

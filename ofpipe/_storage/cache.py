@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe import _core
-from ofpipe._base.errors import warn
+from ofpipe._base.errors import printable
 from ofpipe._base.threads import PerProcess, Workers
 from ofpipe._storage.interface import Fetched, Hold, Integers, Storage
 from ofpipe._storage.local import LocalStorage
@@ -53,15 +53,20 @@ class CachedStorage(Storage):
         self, files: Sequence[File], folder: PageFolder, has_checksums: Sequence[bool]
     ) -> None:
         if unversioned := [file.name for file in files if file.size and not file.version]:
-            warn(
-                f"the store tells no version, ETag or time of {unversioned[0]}, so the cache "
-                "cannot notice if it is replaced by a file of the same size: empty cache_dir when "
-                "the data changes"
+            raise ValueError(
+                f"the store tells no version, ETag or time of {printable(unversioned[0])}, so a "
+                "cache could not notice that it was replaced: leave out cache_dir, or download "
+                "the dataset"
             )
         self._files, self._folder, self._has_checksums = files, folder, has_checksums
         counts = [-(-file.size // folder.page_size) for file in files]
         self._first_pages: Integers = np.cumsum([0, *counts], dtype=np.int64)
-        paths = (folder.path(f, n) for f, c in zip(files, counts, strict=True) for n in range(c))
+        self._keys = [
+            f"{file.store.identity(file.path)} {file.size} {file.version}" for file in files
+        ]
+        paths = (
+            folder.path(k, n) for k, c in zip(self._keys, counts, strict=True) for n in range(c)
+        )
         self._local = LocalStorage(paths, folder.page_size, self._first_pages.tolist())
         self._remote = RemoteStorage(files)  # for what has no room
         self._requests = Workers(_CONCURRENT_PAGES, awaited_at_exit=False)
@@ -172,4 +177,4 @@ class CachedStorage(Storage):
 
     def _path(self, page: int) -> str:
         file = self._file_of(page)
-        return self._folder.path(self._files[file], page - int(self._first_pages[file]))
+        return self._folder.path(self._keys[file], page - int(self._first_pages[file]))

@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from ofpipe._base.credentials import redacted, secrets_in
 from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import Workers
+from ofpipe._storage.blocking import BlockingStore, is_blocking
+from ofpipe._storage.retry import with_retries
 from ofpipe._storage.s3 import S3Store
 from ofpipe._storage.stores import CONCURRENT_REQUESTS, LocalStore, Store
 
@@ -20,7 +24,7 @@ _NOTICEABLE_WAIT = 0.02
 
 
 class Stores:
-    """One Store for each file system, so that its connections are shared."""
+    """One Store for each file system and query, so that its connections are shared."""
 
     def __init__(self, options: dict[str, Any], retries: int) -> None:
         self._options, self._retries = options, retries
@@ -29,26 +33,33 @@ class Stores:
     def open(self, url: str) -> tuple[Store, str]:
         """With the path in it."""
         options = self._options
-        if url.startswith(("s3://", "s3a://")):  # botocore allows 10
-            config = {"max_pool_connections": CONCURRENT_REQUESTS}
+        if url.startswith(("s3://", "s3a://")):
+            # botocore allows 10 connections, and its own retries would not heed Retry-After.
+            config = {"max_pool_connections": CONCURRENT_REQUESTS, "retries": {"max_attempts": 0}}
             options = options | {"config_kwargs": config | (options.get("config_kwargs") or {})}
-        filesystem, path = fsspec.url_to_fs(url, **options)
-        return self.of(filesystem), path
+        opening, query = partial(fsspec.url_to_fs, url, **options), ""
+        filesystem, path = with_retries(opening, 0, redacted(url), lambda: secrets_in(url, options))
+        if path.startswith(("http://", "https://")):
+            path, _, query = path.partition("?")
+        return self.of(filesystem, query), path
 
-    def of(self, filesystem: Any) -> Store:
-        if filesystem not in self._stores:
-            self._stores[filesystem] = self._new_store(filesystem)
-        return self._stores[filesystem]
+    def of(self, filesystem: Any, query: str = "") -> Store:
+        if (filesystem, query) not in self._stores:
+            filesystem.invalidate_cache()  # its listings may be from before a change
+            self._stores[filesystem, query] = self._new_store(filesystem, query)
+        return self._stores[filesystem, query]
 
-    def _new_store(self, filesystem: Any) -> Store:
+    def _new_store(self, filesystem: Any, query: str) -> Store:
         if isinstance(filesystem, LocalFileSystem):
             return LOCAL
         if type(filesystem).__module__ == "fsspec.implementations.http":
             from ofpipe._storage.web import WebStore
 
-            return WebStore(filesystem, self._retries)
-        is_s3 = type(filesystem).__module__ == "s3fs.core"
-        return (S3Store if is_s3 else Store)(filesystem, self._retries)
+            return WebStore(filesystem, self._retries, query)
+        if type(filesystem).__module__ == "s3fs.core":
+            return S3Store(filesystem, self._retries)
+        kind = BlockingStore if is_blocking(filesystem) else Store
+        return kind(filesystem, self._retries, query)
 
 
 def side_by_side(function: Callable[[T], R], items: Sequence[T], is_local: bool) -> list[R]:

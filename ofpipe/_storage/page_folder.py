@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ofpipe._base.checksums import OF_SEALED, checksum
-from ofpipe._storage.stores import File
+from ofpipe._base.permissions import is_shared, make_private, make_private_folder, privately
 
 _SUFFIX = ".ofpipe-page"
 _LARGEST_PAGE = 16 << 20
@@ -19,20 +19,22 @@ class PageFolder:
     """Makes room by dropping pages that nobody has used since it was opened.
 
     After that it admits no more. Each record is read once an epoch, so replacing one page of the
-    dataset by another would gain nothing. Processes may share the folder.
+    dataset by another would gain nothing. One user's processes may share the folder.
     """
 
     def __init__(self, folder: Path, capacity: int) -> None:
         self._folder, self._capacity = folder.absolute(), capacity
         self.page_size = min(max(capacity // 16, 4096), _LARGEST_PAGE)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(self._folder)
         with self._locked() as ledger:
+            if is_shared(ledger.stat()):  # as earlier releases left it
+                for path in *self._folder.glob(f"*{_SUFFIX}"), ledger:
+                    make_private(path)
             ledger.write_text(str(self._shrink_to(capacity, older_than=math.inf)))
             self._opened = ledger.stat().st_mtime_ns  # the time by the file system's own clock
 
-    def path(self, file: File, number: int) -> str:
-        known = f"name={file.name!a}, path={file.path!a}, size={file.size}"
-        identity = f"(File({known}, version={file.version!a}), {self.page_size}, {number})"
+    def path(self, file_key: str, number: int) -> str:
+        identity = ascii((file_key, self.page_size, number))
         return f"{self._folder}/{hashlib.sha256(identity.encode()).hexdigest()[:32]}{_SUFFIX}"
 
     def use(self, path: str) -> bool:
@@ -68,7 +70,7 @@ class PageFolder:
             ledger.write_text(str(used + fits * size))
             if fits:
                 incoming = self._folder / f"incoming{_SUFFIX}"
-                with open(incoming, "wb") as file:
+                with open(incoming, "wb", opener=privately) as file:
                     file.writelines([data, seal])
                 incoming.replace(path)
                 return True
@@ -89,7 +91,7 @@ class PageFolder:
     def _locked(self) -> Iterator[Path]:
         """Gives the lock file, which also holds how many bytes the pages take."""
         path = self._folder / "ofpipe-cache.lock"
-        with open(path, "a") as file:
+        with open(path, "a", opener=privately) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             try:
                 yield path

@@ -1,17 +1,20 @@
-"""Tries a remote request again, with growing pauses."""
+"""Tries a remote request again, with growing pauses or as the server asks."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
-from typing import TypeVar
+from contextlib import suppress
+from email.utils import formatdate, parsedate_to_datetime
+from typing import Any, TypeVar
 
-from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.credentials import redacted
+from ofpipe._base.errors import DataError, MachineError, printable
 from ofpipe._base.threads import pause
 
 T = TypeVar("T")
 
 DEFAULT_RETRIES = 6
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED = 0.25, 30, 300
 _FINAL = (
     FileNotFoundError,
     PermissionError,
@@ -19,25 +22,73 @@ _FINAL = (
     NotADirectoryError,
     NotImplementedError,
     ValueError,
+    TypeError,
+    ImportError,
     MemoryError,
 )
-_OURS = (DataError, CancelledError)
+_PASSING = (408, 425, 429)
 _jitter = random.SystemRandom()  # so that ranks do not all come back at once
 
 
-def with_retries(request: Callable[[], T], retries: int, name: str) -> T:
-    """Raises errors that no retry can mend as they are, and others at last as a MachineError."""
+def with_retries(
+    request: Callable[[], T], retries: int, name: str, secrets: Callable[[], set[str]]
+) -> T:
+    """Raises errors that no retry can mend as built-in ones, and others at last as a MachineError.
+
+    Each is raised outside the handler, since the library's own error holds the request's secrets.
+    """
     attempt = 0
     while True:
         try:
             return request()
-        except (*_FINAL, *_OURS):
+        except (DataError, CancelledError):
             raise
         except Exception as error:  # each file system has its own kinds
-            if attempt == retries:
-                tries = f"{attempt + 1} tries" if attempt else "1 try"
-                what = f"{type(error).__name__}: {error}".removesuffix(": ")
-                cause = f"cannot be read, after {tries}: {what}"
-                raise MachineError(cause, part=name) from error
-        pause(min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * _jitter.uniform(0.5, 1))
+            kind, final, asked = type(error).__name__, _final_kind(error), _asked_pause(error)
+            text = printable(redacted(str(error), secrets()))
+        # Some servers answer 403 to those who come too often.
+        if final and (final is not PermissionError or asked is None):
+            raise final(text if name in text else f"{printable(name)}: {text}")
+        what, asked = f"{kind}: {text}".removesuffix(": "), asked or 0
+        if attempt == retries or asked > _LONGEST_ASKED:
+            tries = f"{attempt + 1} tries" if attempt else "1 try"
+            advice = f"; the server asks to come back in {asked:,.0f} s" if asked else ""
+            raise MachineError(f"cannot be read, after {tries}: {what}{advice}", part=name)
+        pause(asked + min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * _jitter.uniform(0.5, 1))
         attempt += 1
+
+
+def _final_kind(error: Exception) -> type[Exception] | None:
+    """Returns the built-in kind of an error that would only come again."""
+    # As aiohttp, gcsfs, and requests or httpx have the status.
+    status = getattr(error, "status", None) or getattr(error, "code", None)
+    status = getattr(getattr(error, "response", None), "status_code", status)
+    if kind := next((kind for kind in _FINAL if isinstance(error, kind)), None):
+        return kind
+    if status in (404, 410):
+        return FileNotFoundError
+    is_refusal = status in range(400, 500) and status not in _PASSING
+    # gcsfs makes a plain OSError of a 403.
+    return PermissionError if is_refusal or str(error).startswith("Forbidden") else None
+
+
+def _asked_pause(error: Exception) -> float | None:
+    """Returns the seconds of the answer's Retry-After, which may also be a date."""
+    headers = _headers_of(error) or _headers_of(error.__cause__)
+    asked = headers.get("retry-after", "")
+    if asked.replace(".", "", 1).isdecimal():
+        return float(asked)
+    with suppress(ValueError, TypeError, OverflowError):
+        now = parsedate_to_datetime(
+            headers.get("date") or formatdate(usegmt=True)
+        )  # by the server's clock
+        return max((parsedate_to_datetime(asked) - now).total_seconds(), 0)
+    return None
+
+
+def _headers_of(error: BaseException | None) -> dict[str, str]:
+    response: Any = getattr(error, "response", None)
+    headers = getattr(error, "headers", None) or getattr(response, "headers", None)
+    if isinstance(response, Mapping):  # botocore's
+        headers = response.get("ResponseMetadata", {}).get("HTTPHeaders")
+    return {key.lower(): str(value).strip() for key, value in (headers or {}).items()}

@@ -3,27 +3,27 @@
 fsspec's own `isfile`, `isdir`, `exists` and `glob` take a failed request for a missing file.
 """
 
+import copy
 import fnmatch
 import glob
 import os
-import pickle
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from ofpipe._base.credentials import redacted, secrets_in
 from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import PerProcess
 from ofpipe._storage.retry import with_retries
+from ofpipe._storage.versions import origin_of, tag_of, unsigned, version_of
 
+T = TypeVar("T")
 Entry = dict[str, Any]  # what fsspec knows of a file or folder
 Sink = Callable[[int, memoryview], None]  # takes bytes, with their offset in the file
 
 CONCURRENT_REQUESTS = 32
-# These read the same in a listing and in the answer about one file, which not all times do.
-_TAGS = ("ETag", "etag", "generation", "Last-Modified", "Content-MD5", "Digest")
-_TIMES = ("mtime", "LastModified", "last_modified", "modificationTime", "modify", "created")
 _PATIENCE, _SLOWEST_RATE = 30, 100_000  # seconds for a request, and bytes a second on top of that
 
 
@@ -50,11 +50,11 @@ class Store:
     is_local = False
     # To those who may not list a folder, S3 and many servers deny a file that does not exist.
     absences: tuple[type[OSError], ...] = (FileNotFoundError, PermissionError)
-    _wildcards = "*?["
 
-    def __init__(self, filesystem: Any, retries: int) -> None:
-        self._retries = retries
-        # Clients of object stores do not survive a fork; unpickling makes new ones.
+    def __init__(self, filesystem: Any, retries: int, query: str = "") -> None:
+        """A URL's `query` is no part of the paths, and goes with each request."""
+        self._retries, self._query = retries, query
+        # Clients of object stores do not survive a fork, and open archives would share a position.
         self._filesystem = PerProcess(partial(_reopened, filesystem, os.getpid()))
 
     @property
@@ -62,7 +62,20 @@ class Store:
         return self._filesystem.get()
 
     def name(self, path: str) -> str:
-        return str(self.filesystem.unstrip_protocol(path))
+        """Returns the URL as it may be shown."""
+        return redacted(self.filesystem.unstrip_protocol(path))
+
+    def url(self, path: str) -> str:
+        """Returns the URL with its secrets."""
+        return str(self.filesystem.unstrip_protocol(self.address(path)))
+
+    def address(self, path: str) -> str:
+        """Returns the path as the file system takes it."""
+        return f"{path}?{self._query}" if self._query else path
+
+    def identity(self, path: str) -> str:
+        """Returns what tells the file from all others, whichever credentials open it."""
+        return f"{origin_of(self.filesystem.storage_options)} {unsigned(self.url(path))}"
 
     def stream(self, path: str, start: int, end: int, sink: Sink) -> None:
         """Exactly those bytes, in order. A new try starts over."""
@@ -71,7 +84,7 @@ class Store:
             if (count := self._stream(path, start, end, sink)) != end - start:
                 raise OSError(f"got {count:,} of {end - start:,} bytes; is the file truncated?")
 
-        with_retries(request, self._retries, self.name(path))
+        self._with_retries(request, path)
 
     def read(self, path: str, start: int, end: int) -> bytes:
         pieces: list[memoryview] = []
@@ -88,12 +101,10 @@ class Store:
         return bytes(self._retried("cat_file", path))
 
     def info(self, path: str) -> Entry:
-        self.filesystem.invalidate_cache(path)
         return dict(self._retried("info", path))
 
     def listing(self, path: str) -> dict[str, Entry]:
         """By name. A file's is empty."""
-        self.filesystem.invalidate_cache(path)
         entries = {e["name"].rstrip("/"): e for e in self._retried("ls", path, detail=True)}
         return {posixpath.basename(name): e for name, e in entries.items() if name != path}
 
@@ -108,7 +119,7 @@ class Store:
 
     def glob(self, pattern: str) -> list[str]:
         names = pattern.rstrip("/").split("/")
-        plain = next((i for i, name in enumerate(names) if self._is_pattern(name)), None)
+        plain = next((i for i, name in enumerate(names) if glob.has_magic(name)), None)
         if plain is None:
             return []
         folder = "/".join(names[:plain]) or "/" * pattern.startswith("/")
@@ -126,9 +137,6 @@ class Store:
                 elif not rest:
                     yield path
 
-    def _is_pattern(self, name: str) -> bool:
-        return any(wildcard in name for wildcard in self._wildcards)
-
     def _children(self, path: str) -> dict[str, Entry]:
         try:
             return self.listing(path)
@@ -137,20 +145,28 @@ class Store:
 
     def _stream(self, path: str, start: int, end: int, sink: Sink) -> int:
         """Gives the number of bytes that came."""
-        data = self._call("cat_file", path, end - start, start=start, end=end)
+        data = self._read_range(path, start, end)
         if len(data) == end - start:
             sink(start, memoryview(data))
         return len(data)
 
+    def _read_range(self, path: str, start: int, end: int) -> bytes:
+        return bytes(self._call("cat_file", path, end - start, start=start, end=end))
+
     def _retried(self, method: str, path: str, **options: Any) -> Any:
         # A listing of a million names may take as long as this many bytes.
         request = partial(self._call, method, path, 64 << 20 if method == "ls" else 0, **options)
-        return with_retries(request, self._retries, self.name(path))
+        return self._with_retries(request, path)
+
+    def _with_retries(self, request: Callable[[], T], path: str) -> T:
+        def secrets() -> set[str]:
+            return secrets_in(self.url(path), self.filesystem.storage_options)
+
+        return with_retries(request, self._retries, self.name(path), secrets)
 
     def _call(self, method: str, path: str, size: int, **options: Any) -> Any:
-        if self.filesystem.async_impl:  # only these can cancel a request
-            options["timeout"] = time_limit(size)
-        return getattr(self.filesystem, method)(path, **options)
+        call = getattr(self.filesystem, method)
+        return call(self.address(path), timeout=time_limit(size), **options)
 
 
 class LocalStore(Store):
@@ -161,6 +177,8 @@ class LocalStore(Store):
 
     def name(self, path: str) -> str:
         return path
+
+    url = name
 
     def read(self, path: str, start: int, end: int) -> bytes:
         """Fewer bytes where the file ends."""
@@ -176,7 +194,7 @@ class LocalStore(Store):
         return glob.glob(pattern, recursive=True)
 
     def _retried(self, method: str, path: str, **options: Any) -> Any:
-        return self._call(method, path, 0, **options)
+        return getattr(self.filesystem, method)(path, **options)
 
 
 class File(NamedTuple):
@@ -211,8 +229,9 @@ class File(NamedTuple):
             raise MachineError(cause, part=self.name) from error
 
     def is_replaced(self) -> bool:
+        self.store.filesystem.invalidate_cache()
         now = self.store.info(self.path)
-        tag = _first_of(now, _TAGS)
+        tag = tag_of(now)
         return bool(now["size"] != self.size or (tag and self.version and tag != self.version))
 
 
@@ -222,13 +241,8 @@ def file_of(store: Store, path: str, listed: Entry | None = None) -> File:
         listed = store.info(path)
     if listed["size"] is None:
         raise MachineError("the server does not tell its size", part=store.name(path))
-    return File(store, path, int(listed["size"]), _first_of(listed, _TAGS + _TIMES))
-
-
-def _first_of(entry: Entry, keys: tuple[str, ...]) -> str:
-    return next((str(entry[key]) for key in keys if entry.get(key)), "")
+    return File(store, path, int(listed["size"]), version_of(listed))
 
 
 def _reopened(filesystem: Any, made_by: int) -> Any:
-    is_stale = filesystem.async_impl and os.getpid() != made_by
-    return pickle.loads(pickle.dumps(filesystem)) if is_stale else filesystem
+    return filesystem if os.getpid() == made_by else copy.deepcopy(filesystem)

@@ -255,3 +255,19 @@ def test_a_pipe_in_the_place_of_an_indexed_file_is_a_bad_sample(folder):
     os.mkfifo(folder / "bee/p08.jpg")
     with pytest.raises(ofpipe.DataError, match=r"p08\.jpg.*no regular file"):
         list(loader)
+
+
+def test_an_index_of_many_segments_keeps_few_files_open(tmp_path, cache_folder):
+    images = [jpeg(48, 40, seed) for seed in range(80)]
+    data = write_files(tmp_path, {f"a/{i:02}.jpg": image for i, image in enumerate(images)})
+    walked(loader_of(data), images)
+    (keys,) = cache_folder.glob("*.keys")
+    content = keys.read_bytes()
+    for i in range(80):  # as if each image had been indexed by another process
+        segment = cache_folder / f"{keys.stem[:-8]}{i:08x}"
+        segment.with_suffix(".keys").write_bytes(content[:12] + content[12 + 20 * i :][:20])
+        os.link(keys.with_suffix(".entries"), segment.with_suffix(".entries"))
+    keys.unlink()
+    loader, before = loader_of(data), len(os.listdir("/dev/fd"))
+    assert walked(loader, images) == 0
+    assert len(os.listdir("/dev/fd")) < before + 10
