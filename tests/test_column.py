@@ -74,3 +74,16 @@ def test_a_damaged_entry_gives_no_wrong_label(folder):
     index.write_bytes(index.read_bytes().replace(b"\1\0\3\0\0\0", b"\1\0\4\0\0\0"))
     with pytest.raises(ofpipe.DataError, match="part-00002, record 0.*entry in the index"):
         ofpipe.OFRecordDataset(folder).column("class/label")
+
+
+@pytest.mark.parametrize(
+    ("key", "change"),
+    [("class/label", {"class/label": 50}), ("name", {"name": "", "encoded": IMAGE + b"xx"})],
+)
+def test_a_replaced_part_of_the_same_size_gives_no_old_values(folder, key, change):
+    with ofpipe.OFRecordWriter(folder / "new") as writer:
+        for i in range(3):
+            writer.write(record(i) | (change if i == 1 else {}))
+    (folder / "new/part-00000").replace(folder / "part-00000")
+    with pytest.raises(ofpipe.DataError, match="part-00000, record 1.*index is stale"):
+        ofpipe.OFRecordDataset(folder).column(key)

@@ -70,7 +70,9 @@ def test_a_part_cut_between_records_is_found(copy):
     part.write_bytes(part.read_bytes()[: 8 + struct.unpack_from("<q", part.read_bytes())[0]])
     with pytest.raises(DataError, match="part-00000: .*stale"):
         batches(copy)
-    assert "stale" in ofpipe.build_index(copy).replaced[0]
+    with pytest.raises(DataError, match="part-00000: .*`force=True`"):
+        ofpipe.build_index(copy)
+    ofpipe.build_index(copy, force=True)
     assert len(ofpipe.OFRecordDataset(copy)) == 30
 
 
@@ -78,8 +80,34 @@ def test_a_lost_part_is_found(copy):
     (copy / "part-00002").unlink()
     with pytest.raises(DataError, match="part-00002: the part is missing"):
         batches(copy)
-    ofpipe.build_index(copy)
+    with pytest.raises(DataError, match="part-00002: the part is gone.*`force=True`"):
+        ofpipe.build_index(copy)
+    ofpipe.build_index(copy, force=True)
     assert len(ofpipe.OFRecordDataset(copy)) == 32
+
+
+@pytest.mark.parametrize("image_key", ["encoded", "mask"])
+def test_indexing_again_does_not_vouch_for_a_damaged_record(copy, image_key):
+    flip_byte(copy / INDEX, 200)  # in the first entry, which must not hide what follows
+    flip_byte(copy / "part-00000", -900)
+    before = (copy / INDEX).read_bytes()
+    with pytest.raises(DataError, match="part-00000, record 15.*checksum.*`force=True`"):
+        ofpipe.build_index(copy, image_key=image_key)
+    assert (copy / INDEX).read_bytes() == before
+
+
+def test_a_damaged_entry_is_mended_without_force(copy, data):
+    flip_byte(copy / INDEX, 200)
+    assert "damaged index" in ofpipe.build_index(copy).replaced[0]
+    assert (copy / INDEX).read_bytes() == (data / INDEX).read_bytes()
+
+
+def test_a_cut_index_still_tells_that_its_part_is_cut(copy):
+    part = copy / "part-00000"
+    part.write_bytes(part.read_bytes()[: 8 + struct.unpack_from("<q", part.read_bytes())[0]])
+    (copy / INDEX).write_bytes((copy / INDEX).read_bytes()[:-1])
+    with pytest.raises(DataError, match="part-00000: .*stale"):
+        batches(copy)
 
 
 def test_a_foreign_index_of_the_same_sizes_is_found(tmp_path):

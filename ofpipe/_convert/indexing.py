@@ -1,6 +1,6 @@
 """Makes the index ahead: beside parts, or in the folder where loading would."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,22 +11,24 @@ from google.protobuf.message import DecodeError
 from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError, printable, warn
 from ofpipe._base.growing import Growing
+from ofpipe._base.permissions import PRIVATE, share_like
 from ofpipe._convert.checking import ImageChecker, index_entry
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
 from ofpipe._records.parts import INDEX_SUFFIX, Location, Locations, Part, find_parts
-from ofpipe._records.record import NOT_PROTOBUF, Record, locate_image
+from ofpipe._records.record import NOT_PROTOBUF, locate_image
 from ofpipe._records.writer import replace_file
 from ofpipe._sources.in_place import InPlaceDataset
 from ofpipe._sources.index_folder import chosen_folder
-from ofpipe._sources.interface import StoredSource
+from ofpipe._sources.interface import Needs, StoredSource
 from ofpipe._sources.kinds import Request, open_in_place, open_source
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
-from ofpipe._sources.samples import Integers
+from ofpipe._sources.samples import Integers, Status
 
 Progress = Callable[[int, int], None]  # done, total
 
 _CHUNK_BYTES = 16 << 20
+_REMEDY = "If the data is as it should be, `force=True` makes the index anew"
 
 
 @dataclass
@@ -56,12 +58,12 @@ def build_index(
 
     That of parts goes into `ofpipe-index/` beside them, and that of images which are loaded in
     place into the user's cache folder. A bad image is reported and gets no seek points; a broken
-    part raises DataError.
+    part raises DataError, as does one that is gone or differs from its index.
 
     Args:
         data: Whatever ImageLoader takes, on a local or mounted disk.
         image_key: The feature that holds the image file.
-        force: Whether an index is made anew though its checksums match the data.
+        force: Whether each index is made anew, from the data as it is now.
         num_threads: By default one for each CPU.
         progress: Gets the bytes done and their total.
         index_dir: Another folder for the index, also for that of parts. Give the loader the same.
@@ -87,18 +89,21 @@ def build_index(
         if progress:
             progress(done, total)
 
+    for folder in {Path(part.index_path).parent for part in parts}:
+        for file in sorted(folder.glob(f"[!.]*{INDEX_SUFFIX}")):
+            if not (gone := folder.parent / file.stem).exists():
+                if not force:
+                    raise DataError(
+                        f"the part is gone, but has an index. {_REMEDY}", part=str(gone)
+                    )
+                file.unlink()
+                report.replaced.append(f"{printable(str(gone))}: the part is gone")
     for part in parts:
         if _can_keep_index(part, image_key, force, checker, report):
             advance(part.size)
         else:
             _index_part(part, image_key, checker, report, advance)
-    for folder in {Path(part.index_path).parent for part in parts}:
-        for file in sorted(folder.glob(f"[!.]*{INDEX_SUFFIX}")):
-            if not (folder.parent / file.stem).exists():
-                file.unlink()
-                report.replaced.append(
-                    f"{printable(str(folder.parent / file.stem))}: the part is gone"
-                )
+        share_like(part.index_path, part.path)
     return report
 
 
@@ -134,38 +139,53 @@ def fill_index(
     return report
 
 
-def _chunks(part: Part, use_index: bool, checker: ImageChecker) -> Iterator[list[Record]]:
-    source = OFRecordSource(Catalog([part], use_index), checker.engine)
-    for chunk in source.read_chunks(None, checker.workers.count, chunk_bytes=_CHUNK_BYTES):
-        yield [unless_bad(record) for record in chunk]
-
-
 def _can_keep_index(
     part: Part, image_key: str, force: bool, checker: ImageChecker, report: IndexReport
 ) -> bool:
+    """Raises for a part that differs from its index, since a new one would vouch for the damage."""
     try:
-        table = read_index_table(part)
-        if table and table.image_key != image_key:
-            cause = f"it was for the images under {table.image_key!r:.80}, not {image_key!r:.80}"
-            report.replaced.append(printable(f"{part.name}: {cause}"))
-            warn(
-                f"a part has one index, so the images under {table.image_key!r:.80} lose theirs to "
-                f"those under {image_key!r:.80}, and will load more slowly"
-            )
-        if force or table is None or table.image_key != image_key:
+        if (table := read_index_table(part)) is None:
             return False
-        report.records += sum(map(len, _chunks(part, True, checker)))
-    except (index.DamagedIndexError, DataError) as error:
+        is_intact = not force and _check_records(part, checker)
+    except index.DamagedIndexError as damage:
+        report.replaced.append(printable(f"{part.name}: damaged index: {damage}"))
+        return False
+    except DataError as error:
         if force:
             return False
         if isinstance(error, index.NewerIndexError | MachineError):
             raise
-        is_stale = isinstance(error, DataError)
-        cause = error.args[0].split(". ")[0] if is_stale else f"damaged index: {error}"
+        cause = f"{error.cause.split('. ')[0]}. {_REMEDY}"
+        place = {"part": error.part, "filename": error.filename}
+        raise DataError(cause, record=error.record, **place) from None
+    if table.image_key != image_key:
+        cause = f"it was for the images under {table.image_key!r:.80}, not {image_key!r:.80}"
         report.replaced.append(printable(f"{part.name}: {cause}"))
-        return False
-    report.parts_kept += 1
-    return True
+        warn(
+            f"a part has one index, so the images under {table.image_key!r:.80} lose theirs to "
+            f"those under {image_key!r:.80}, and will load more slowly"
+        )
+    elif is_intact:
+        report.records += len(table.record_sizes)
+        report.parts_kept += 1
+        return True
+    elif not force:
+        report.replaced.append(
+            printable(f"{part.name}: damaged index: an entry's checksum is wrong")
+        )
+    return False
+
+
+def _check_records(part: Part, checker: ImageChecker) -> bool:
+    """Raises for a record that fails its checksum. Tells whether the entries are intact too."""
+    source, is_intact = OFRecordSource(Catalog([part]), checker.engine), True
+    for numbers in source.all_chunks(np.arange(len(source)), checker.workers.count, _CHUNK_BYTES):
+        samples = source.locate(numbers, Needs())
+        for i in samples.failed():
+            if samples.status[i] != Status.DAMAGED_ENTRY:
+                raise source.error(samples, i)
+            is_intact = False
+    return is_intact
 
 
 def _index_part(
@@ -177,7 +197,9 @@ def _index_part(
 ) -> None:
     sizes: list[int] = []
     entries: list[bytes] = []
-    for records in _chunks(part, False, checker):
+    source = OFRecordSource(Catalog([part], use_index=False), checker.engine)
+    for chunk in source.read_chunks(None, checker.workers.count, chunk_bytes=_CHUNK_BYTES):
+        records = [unless_bad(record) for record in chunk]
         frames = [bytes(record.framed) for record in records]
         files, places = {}, []
         for i, framed in enumerate(frames):
@@ -194,6 +216,6 @@ def _index_part(
         sizes += map(len, frames)
         report.images += len(images)
         advance(sum(map(len, frames)))
-    replace_file(Path(part.index_path), index.pack_index(image_key, sizes, entries))
+    replace_file(Path(part.index_path), index.pack_index(image_key, sizes, entries), PRIVATE)
     report.records += len(sizes)
     report.parts_indexed += 1

@@ -55,11 +55,12 @@ def pack_entry(
     seek_points: bytes = b"",
 ) -> bytes:
     """Zeros mean unknown: readers then find out for themselves."""
-    label = _label(framed[LENGTH.size : place[0]] + framed[place[2] :]) if place[2] else (0, 0)
+    label = label_in(framed[LENGTH.size : place[0]] + framed[place[2] :]) if place[2] else (0, 0)
     return sealed(ENTRY.pack(checksum(framed), *place, *size, orientation, *label) + seek_points)
 
 
-def _label(message: bytes) -> tuple[int, int]:
+def label_in(message: bytes) -> tuple[int, int]:
+    """Returns a record's label as an entry holds it: its kind and its value."""
     kind, values = kind_and_values(OFRecord.FromString(message).feature[LABEL_KEY])
     if kind in LABEL_KINDS and len(values) == 1 and -(2**31) <= values[0] < 2**31:
         return LABEL_KINDS.index(kind), values[0]
@@ -99,6 +100,14 @@ def read_table(
         raise DamagedIndexError("its checksum is wrong")
     table = np.frombuffer(data, "<u4", 2 * count, table_start).astype(np.int64)
     record_sizes, entry_sizes = table.reshape(2, count)
+    if indexed_size != part_size:
+        # Reading on without the index could hide a part that was cut between two records.
+        raise DataError(
+            f"the part has {part_size:,} bytes, but its index was made for {indexed_size:,}: the "
+            "part is damaged or the index is stale. If the part is as it should be, run "
+            "`ofpipe index --force`",
+            part=part,
+        )
     if (
         record_sizes.sum() != indexed_size
         or entries_start + entry_sizes.sum() != index_size
@@ -106,13 +115,5 @@ def read_table(
         or (entry_sizes < BARE_ENTRY).any()
     ):
         raise DamagedIndexError("its table does not fit the file")
-    if indexed_size != part_size:
-        # Reading on without the index could hide a part that was cut between two records.
-        raise DataError(
-            f"the part has {part_size:,} bytes, but its index was made for {indexed_size:,}: the "
-            "part is damaged or the index is stale. If the part is as it should be, run "
-            "`ofpipe index`",
-            part=part,
-        )
     key = data[key_start:table_start].decode(errors="replace")
     return IndexTable(key, record_sizes, entry_sizes, entries_start, data[: _START.size])

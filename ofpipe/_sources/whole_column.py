@@ -1,10 +1,13 @@
 """One field of all records. Where the index says where the image lies, that is not read."""
 
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from ofpipe._base.checksums import OF_SEALED, checksum
@@ -20,7 +23,6 @@ from ofpipe._storage.interface import FILE_ENDS
 _RECORDS_AT_ONCE = 1024
 
 Values = tuple[str | None, list[Any]]  # as Record.values gives them
-Span = tuple[int, int, int]  # file, start and end
 
 
 def read_column(source: OFRecordSource, key: str) -> NDArray[Any]:
@@ -94,43 +96,60 @@ class _Reader:
             yield from (_values(unless_bad(record), key) for record in chunk)
 
     def _around_images(self, numbers: Integers, key: str) -> Iterator[Values | DataError]:
-        spans = self._catalog.spans(numbers).tolist()
-        (file, first, _), (_, last, size) = spans[0][1], spans[-1][1]
-        (entries,) = self._read([(file, first, last + size)])
-        known: dict[int, Values | DataError] = {}
-        wanted: list[Span] = []
-        for number, ((file, offset, length), (_, at, size)) in enumerate(spans, int(numbers[0])):
-            entry = entries[at - first : at - first + size]
-            _, cut, _, end, _, _, _, label_kind, label = index.ENTRY.unpack_from(entry)
-            if checksum(entry) != OF_SEALED or not LENGTH.size <= cut < end <= length:
-                # Read whole, it gives its values or names the damage.
-                known[number] = next(self._from_whole_records(np.array([number]), key))
-            elif key == index.LABEL_KEY and label_kind in (1, 2) and not self._catalog.new_labels:
-                known[number] = index.LABEL_KINDS[label_kind], [label]
-            else:
-                wanted += (
-                    (file, offset + LENGTH.size, offset + cut),
-                    (file, offset + end, offset + length),
-                )
-        pieces = iter(self._read(wanted))
-        for number in numbers.tolist():
-            if number in known:
-                yield known[number]
-            else:
-                framed = bytes(LENGTH.size) + next(pieces) + next(pieces)
-                yield _values(Record(self._catalog, number, framed), key)
+        """Takes all values from the part, since the index may be that of an earlier one."""
+        records, entries = self._catalog.spans(numbers).transpose(1, 0, 2)
+        places = [*self._places(entries, records[:, 2])]
+        # One read takes all that lies between two images.
+        (file, start, _), (lengths, _, firsts, lasts) = records[0], np.transpose(places)[:4]
+        starts = np.append(start, records[:, 1] + lasts)
+        ends = np.append(records[:, 1] + firsts, start + lengths.sum())
+        content = io.BytesIO(self._read(file, starts, ends))
+        for number, (length, cut, first, last, *label) in enumerate(places, int(numbers[0])):
+            head, tail, found = content.read(first), content.read(length - last), None
+            has_length = head.startswith(LENGTH.pack(length - LENGTH.size))
+            if has_length and head.endswith(_varint(last - first)):
+                found = self._checked_values(number, head[:cut] + tail, key, label)
+            # Read whole, it gives its values or names the damage.
+            yield found or next(self._from_whole_records(np.array([number]), key))
 
-    def _read(self, spans: list[Span]) -> list[bytes]:
-        """Of one file."""
-        if not spans:
-            return []
-        files, starts, ends = np.transpose(spans)
-        memory, errors = self._source.storage.read(np.column_stack([files, starts, ends - starts]))
+    def _places(self, entries: Integers, lengths: Integers) -> Iterator[tuple[int, ...]]:
+        """Yields each record's length, where its entry says that the image lies, and its label."""
+        (file, *_), end = entries[0], entries[-1:, 1] + entries[-1:, 2]
+        content = io.BytesIO(self._read(file, entries[:1, 1], end))
+        for size, length in zip(entries[:, 2].tolist(), lengths.tolist(), strict=True):
+            entry = content.read(size)
+            _, cut, first, last, _, _, _, *label = index.ENTRY.unpack_from(entry)
+            if checksum(entry) != OF_SEALED or not LENGTH.size <= cut <= first < last <= length:
+                cut, first, last = 0, 0, length  # so that nothing of it is read here
+            yield length, cut, first, last, *label
+
+    def _checked_values(
+        self, number: int, framed: bytes, key: str, label: list[int]
+    ) -> Values | DataError | None:
+        """Returns None for a record that does not parse, or has another label than its entry."""
+        with suppress(DecodeError, DataError):
+            if key == index.LABEL_KEY and label[0]:
+                if index.label_in(framed[LENGTH.size :]) != tuple(label):
+                    return None
+                if not self._catalog.new_labels:
+                    return index.LABEL_KINDS[label[0]], label[1:]
+            return _values(Record(self._catalog, number, framed), key)
+        return None
+
+    def _read(self, file: int, starts: Integers, ends: Integers) -> bytes:
+        """Returns those stretches of a file, end to end."""
+        spans = np.column_stack([np.full(len(starts), file), starts, ends - starts])
+        memory, errors = self._source.storage.read(spans)
         if errors.any():
-            name, error = self._catalog.files[files[0]].name, int(errors[errors.nonzero()[0][0]])
+            name, error = self._catalog.files[file].name, int(errors[errors.nonzero()[0][0]])
             cause = "it has become shorter" if error == FILE_ENDS else os.strerror(error)
             raise MachineError(f"cannot be read: {cause}", part=name)
-        return [piece.tobytes() for piece in np.split(memory, (ends - starts).cumsum()[:-1])]
+        return memory.tobytes()
+
+
+def _varint(number: int) -> bytes:
+    """Returns a length as protobuf writes it before the bytes."""
+    return bytes([number & 127 | 128]) + _varint(number >> 7) if number > 127 else bytes([number])
 
 
 def _values(record: Record, key: str) -> Values | DataError:
