@@ -5,14 +5,21 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from ofpipe._base import checks
 
 _MOST_THREADS = 1024
 _PROCESSES = Path("/proc")
 _CGROUPS, _CGROUP_ROOT = _PROCESSES / "self/cgroup", Path("/sys/fs/cgroup")
-# Each holds the number of ranks on this host.
-_PINNING_LAUNCHERS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE")
+
+
+class _Tasks(NamedTuple):
+    """The processes that srun or mpirun has started. Each is a rank, or starts several."""
+
+    here: int
+    in_all: int
+    cpus: float = math.inf  # that those on this host have together
 
 
 def thread_count(num_threads: int | None) -> int:
@@ -26,12 +33,14 @@ def default_thread_count() -> int:
     """The CPUs that affinity and cgroups allow, shared among the ranks on this host."""
     machine = os.cpu_count() or 1
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(machine))
-    ranks, launcher = _local_ranks(), _launchers_cpus()
-    # Ranks share the CPUs of their launcher. One that was pinned has its part of them already, and
-    # srun and mpirun pin the processes that stand between them and the rank too.
-    is_placed = ranks in map(_number_in, _PINNING_LAUNCHERS) or not allowed <= launcher
-    shared = min(machine if is_placed else len(launcher), cgroup_cpus(_CGROUPS, _CGROUP_ROOT))
-    return max(1, math.floor(min(len(allowed), shared / ranks)))
+    world_size = _world_size()
+    tasks = _tasks(world_size)
+    siblings, launcher = _ranks_per_task(tasks, world_size), _launchers_cpus()
+    ranks = siblings * (tasks.here if tasks else 1)
+    hosts = min(machine, cgroup_cpus(_CGROUPS, _CGROUP_ROOT), tasks.cpus if tasks else math.inf)
+    # Ranks share the CPUs of their launcher. One that was pinned has its part of them already.
+    launchers = len(launcher) / siblings if allowed <= launcher else math.inf
+    return max(1, math.floor(min(len(allowed), hosts / ranks, launchers)))
 
 
 def _launchers_cpus() -> set[int]:
@@ -44,21 +53,38 @@ def _launchers_cpus() -> set[int]:
 
 
 def _number_in(variable: str) -> int:
-    """Its first number, as in Slurm's "8(x2)", or 0."""
-    number = re.match("[0-9]+", os.environ.get(variable, ""))
-    return int(number[0]) if number else 0
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else 0
 
 
-def _local_ranks() -> int:
-    for variable in "LOCAL_WORLD_SIZE", *_PINNING_LAUNCHERS:
-        if ranks := _number_in(variable):
-            return ranks
-    # Lightning's launcher and mp.spawn do not say; they start a rank per GPU.
+def _world_size() -> int:
     torch = sys.modules.get("torch")
     if torch and torch.distributed.is_available() and torch.distributed.is_initialized():
-        world_size = torch.distributed.get_world_size()
-    else:
-        world_size = _number_in("WORLD_SIZE")
+        return int(torch.distributed.get_world_size())
+    return _number_in("WORLD_SIZE")
+
+
+def _tasks(world_size: int) -> _Tasks | None:
+    if here := _number_in("OMPI_COMM_WORLD_LOCAL_SIZE"):  # first, since mpirun itself uses srun
+        return _Tasks(here, _number_in("OMPI_COMM_WORLD_SIZE") or max(here, world_size))
+    # Only srun sets the step's variables, as in "8(x2),4". The job's tell what was asked for.
+    runs = re.findall(r"([1-9]\d*)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    nodes = [int(count) for count, repeats in runs for _ in range(int(repeats or 1))]
+    is_lone_shell = "SLURM_PTY_PORT" in os.environ and world_size < 2  # the other tasks have ended
+    if is_lone_shell or (node := _number_in("SLURM_NODEID")) >= len(nodes):
+        return None
+    return _Tasks(nodes[node], sum(nodes), _number_in("SLURM_CPUS_ON_NODE") or math.inf)
+
+
+def _ranks_per_task(tasks: _Tasks | None, world_size: int) -> int:
+    """Without tasks, these are all ranks of this host."""
+    announced = _number_in("LOCAL_WORLD_SIZE")
+    if tasks and announced in (0, tasks.here):  # submitit announces the tasks themselves
+        return max(1, world_size // tasks.in_all)
+    if announced:
+        return announced
+    # Lightning's launcher and mp.spawn do not say; they start a rank per GPU.
+    torch = sys.modules.get("torch")
     gpus = torch.cuda.device_count() if torch and world_size > 1 else 0
     return max(1, min(world_size, gpus or world_size))
 
