@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from PIL import Image, JpegImagePlugin
 
 from ofpipe._deferred.notes import is_past_pixel_limit
-from ofpipe._deferred.scope import suspended
+from ofpipe._deferred.scope import in_scope
 
 _MOST_BYTES = 1024
 _HUFFMAN_TABLE, _SCAN = 0xC4, 0xDA
@@ -81,8 +81,7 @@ def _as_pillow_reads(header: bytes) -> _Reading | None:
     image: Any = Image.Image.__new__(JpegImagePlugin.JpegImageFile)
     image.fp, image.info, image._im = io.BytesIO(header), {}, None
     try:
-        with suspended():
-            image._open()
+        in_scope(None, image._open)
         own = vars(image)
         (tile,), tables, rest = own.pop("tile"), own.pop("quantization"), own.pop("fp").read()
         containers = {name: own.pop(name) for name in [*own] if type(own[name]) in (list, dict)}

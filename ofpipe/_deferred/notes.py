@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.native import core_format
 from ofpipe._backends.pillow_resize import HEIGHT_FIRST
+from ofpipe._base.exiting import awaited_at_exit
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import PerProcess
 from ofpipe._deferred.exits import exit_here
-from ofpipe._deferred.scope import Scope, current, suspended
+from ofpipe._deferred.scope import Scope, current, in_scope
 from ofpipe._plan.programs import MOST_SIDE, Kind
 from ofpipe._sources.interface import SCAN_BYTES_PER_POINT
 
@@ -69,6 +70,7 @@ class Source:
             scope.source_bytes += len(data)
 
     @classmethod
+    @awaited_at_exit
     def of_file(cls, scope: Scope, data: bytes, size: Size) -> "Source | None":
         """Gives None for a file that Pillow must judge."""
         engine = _engines().get()
@@ -96,16 +98,20 @@ class Source:
             scope.tally.exits[exit_here(call)] += 1
 
 
+@awaited_at_exit
 def render(jobs: Sequence[Job]) -> None:
     """Fills the memory of each job. Those with one source share its decoding."""
     rows: Any = tuple([(source.origin, *rest) for source, *rest in jobs])
     past_cache = sum([job[4] for job in jobs]) > _MOST_CACHED
     for failed in _engines().get().render(rows, _core.native.HeightFirst[HEIGHT_FIRST], past_cache):
-        # The index has vouched for another file with this key.
-        source, *rest = jobs[failed]
-        with suspended():
-            plain = JpegImagePlugin.JpegImageFile(io.BytesIO(source.data))
-            render([(Source.of_pixels(plain), *rest)])  # type: ignore[list-item]
+        in_scope(None, partial(_render_from_pillow, jobs[failed]))
+
+
+def _render_from_pillow(job: Job) -> None:
+    """Serves a file for whose key the index has vouched, but with another file in mind."""
+    source, *rest = job
+    plain = JpegImagePlugin.JpegImageFile(io.BytesIO(source.data))
+    render([(Source.of_pixels(plain), *rest)])  # type: ignore[list-item]
 
 
 class Note:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Collection
 from functools import partial, update_wrapper
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from PIL import Image
 
@@ -17,8 +17,10 @@ from ofpipe._deferred import pillow_calls as pillow
 from ofpipe._deferred import torchvision_calls as vision
 from ofpipe._deferred.images import MissingPixels
 from ofpipe._deferred.jpeg_headers import open_jpeg
-from ofpipe._deferred.scope import current
+from ofpipe._deferred.scope import Scope, current, in_scope
 from ofpipe._plan.programs import Kind
+
+T = TypeVar("T")
 
 _V1, _V2 = "torchvision.transforms", "torchvision.transforms.v2.functional"
 _ENHANCERS = {"Brightness": "BRIGHTNESS", "Contrast": "CONTRAST", "Color": "SATURATION"}
@@ -112,7 +114,7 @@ def _patch_for(module: Any, path: str, ours: Callable[..., Any]) -> _Patch | Non
 class Patches:
     """The patches are in place from the first `enter` of any thread to the last `leave`.
 
-    Both may be repeated, so the next batch finishes what a Ctrl-C has cut short.
+    Both may be repeated, which finishes what a Ctrl-C has cut short.
     """
 
     def __init__(self) -> None:
@@ -121,6 +123,20 @@ class Patches:
         self._waiting = dict(REPLACEMENTS)  # for their modules to be imported
         self._patches: dict[str, _Patch] = {}
         os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
+
+    def run(self, scope: Scope, work: Callable[[], T], untrusted: Collection[str] = ()) -> T:
+        """Does the work in this scope, with the patches in place."""
+        is_outermost = threading.get_ident() not in self._threads
+        try:
+            self.enter(untrusted)
+            return in_scope(scope, work)
+        finally:
+            try:
+                if is_outermost:
+                    self.leave()
+            except BaseException:
+                self.leave()
+                raise
 
     def enter(self, untrusted: Collection[str] = ()) -> None:
         """Leaves out the patches with the `untrusted` names."""

@@ -3,15 +3,15 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 
 from ofpipe._deferred.exits import Tally
 from ofpipe._sources.content_index import ContentIndex
 
+T = TypeVar("T")
 Allocate = Callable[[int], torch.UntypedStorage]  # gives so many bytes
 
 
@@ -40,11 +40,14 @@ current = _Current()
 os.register_at_fork(after_in_child=lambda: setattr(current, "scope", None))
 
 
-@contextmanager
-def suspended() -> Iterator[None]:
-    """Gives this thread plain Pillow for a while."""
-    outer, current.scope = current.scope, None
+def in_scope(scope: Scope | None, work: Callable[[], T]) -> T:
+    """Without a scope the work gets plain Pillow.
+
+    This is no context manager, since a Ctrl-C can come before the first line of its exit.
+    """
+    outer = current.scope
     try:
-        yield
+        current.scope = scope
+        return work()
     finally:
         current.scope = outer

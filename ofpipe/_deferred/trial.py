@@ -13,7 +13,7 @@ from ofpipe import _core
 from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
 from ofpipe._deferred.notes import is_past_pixel_limit
 from ofpipe._deferred.patches import patches
-from ofpipe._deferred.scope import Scope, current, suspended
+from ofpipe._deferred.scope import Scope, in_scope
 
 _Probe = Callable[[Image.Image], list[Image.Image]]
 _FILTERS = [Image.Resampling[name] for name in ("NEAREST", "BILINEAR", "BICUBIC", "LANCZOS", "BOX")]
@@ -58,14 +58,9 @@ def verdict() -> Verdict:
         return Verdict(f"the native core is unavailable, because {_core.missing_reason}")
     if "_im" not in vars(Image.Image()):
         return Verdict("ofpipe does not know where this version of Pillow keeps its pixels")
-    with suspended(), _room_for_trial_image():
-        theirs = _results()
-        patches.enter()
-        try:
-            current.scope = Scope(None, torch.UntypedStorage)
-            ours = _results()
-        finally:
-            patches.leave()
+    with _room_for_trial_image():
+        theirs = in_scope(None, _results)
+        ours = patches.run(Scope(None, torch.UntypedStorage), _results)
     different = frozenset(name for name in theirs if ours[name] != theirs[name])
     if "decode" in different:
         return Verdict("this Pillow's JPEG library gives other pixels than libjpeg-turbo")

@@ -81,7 +81,7 @@ class Link:
         if has_workers and blocks.IS_AVAILABLE:
             self._sockets = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
             for each in self._sockets:
-                weakref.finalize(self, each.close)
+                weakref.finalize(self, each.close).atexit = False  # a thread may still read
             self.inbox = blocks.Inbox(self._sockets[0])
         self._number, self._without_images = next(self._numbers), 0
         self._by_number[self._number] = self
@@ -145,19 +145,17 @@ class Link:
         return self._in_program(fetch, indices)
 
     def _in_program(self, fetch: Fetch, indices: Any) -> Any:
-        outer, scope = current.scope, Scope(self._index, self._allocate)
-        batch = None
-        try:
-            patches.enter(self._verdict.untrusted)
-            current.scope = scope
-            batch = fetch(indices)
-        finally:
+        scope = Scope(self._index, self._allocate)
+
+        def made() -> Any:
+            batch = None
             try:
-                batch = _make_survivors(scope, self._allocate, batch)
+                batch = fetch(indices)
             finally:
-                current.scope = outer
-                if outer is None:
-                    patches.leave()
+                batch = _make_survivors(scope, self._allocate, batch)
+            return batch
+
+        batch = patches.run(scope, made, self._verdict.untrusted)
         if scope.tally.images or scope.images or scope.tensors:
             self._without_images = 0
         self.stats.add(scope.tally)

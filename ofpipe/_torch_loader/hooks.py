@@ -7,6 +7,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, dataloader
 
+from ofpipe._base.threads import stop_if_exiting
 from ofpipe._torch_loader.blocks import Inbox
 from ofpipe._torch_loader.fetching import Link
 from ofpipe._torch_loader.stats import DataLoaderStats
@@ -114,6 +115,8 @@ def patch_torch() -> None:
             is_over = True  # though torch still counts the tasks past a stream's end
             raise
         finally:
+            if _link_of(iterator):  # the exit ends the workers, which torch would report
+                stop_if_exiting()
             is_over = is_over or getattr(iterator, "_tasks_outstanding", 1) == 0
             if is_over and (inbox := _inbox_of(iterator)):
                 inbox.end_epoch()
@@ -131,9 +134,13 @@ def patch_torch() -> None:
     iterator_class._reset, kinds.create_fetcher = begun, staticmethod(created)
 
 
-def _inbox_of(iterator: Any) -> Inbox | None:
+def _link_of(iterator: Any) -> Link | None:
     collate = getattr(iterator, "_collate_fn", None)
-    return collate.link.inbox if type(collate) is LinkedCollate else None
+    return collate.link if type(collate) is LinkedCollate else None
+
+
+def _inbox_of(iterator: Any) -> Inbox | None:
+    return link.inbox if (link := _link_of(iterator)) else None
 
 
 class _Fetcher:

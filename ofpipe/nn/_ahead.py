@@ -7,12 +7,11 @@ All such work is a pure function of its settings and a position, and changes no 
 import operator
 import os
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
 from dataclasses import fields
 from typing import Any, NamedTuple, TypeVar
 
 from ofpipe._base.limits import limits
-from ofpipe._base.threads import Workers, wait_for
+from ofpipe._base.threads import Task, Workers
 from ofpipe._sources.held_records import HeldRecords
 
 T = TypeVar("T")
@@ -25,16 +24,14 @@ def circumstances() -> Hashable:
     return os.getpid(), _values_of_limits(limits)
 
 
-def result_of(future: Future[T] | None) -> T | None:
-    try:
-        return wait_for(future) if future else None
-    except Exception:  # the caller meets it again, unless it has passed
-        return None
+def result_of(task: Task[T] | None) -> T | None:
+    """Gives None after an error, which the caller meets again unless it has passed."""
+    return task.result() if task and task.wait() and task.error is None else None
 
 
 class _Guess(NamedTuple):
     position: int
-    result: Future[Any] | None
+    result: Task[Any] | None
 
 
 class Upcoming:
@@ -42,7 +39,7 @@ class Upcoming:
 
     def __init__(self, workers: Workers, read: Callable[[], HeldRecords]) -> None:
         self._workers, self._process = workers, os.getpid()
-        self.records = workers.submit(read)
+        self.records = workers.start(read)
         self._guesses: dict[Hashable, _Guess] = {}
 
     def expect(
@@ -52,10 +49,10 @@ class Upcoming:
         if settings in self._guesses or os.getpid() != self._process:
             return
         records = self.records
-        result = self._workers.submit(lambda: work(wait_for(records))) if work else None
+        result = self._workers.start(lambda: work(records.result())) if work else None
         self._guesses[settings] = _Guess(position, result)
 
-    def claim(self, settings: Hashable, position: int) -> tuple[bool, Future[Any] | None]:
+    def claim(self, settings: Hashable, position: int) -> tuple[bool, Task[Any] | None]:
         """Whether this call was expected, and its result if that has been started."""
         guess = self._guesses.pop(settings, None)
         return (True, guess.result) if guess and guess.position == position else (False, None)

@@ -7,6 +7,8 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import torch
 
+from ofpipe._base.exiting import awaited_at_exit
+
 M = TypeVar("M", bound="DataModule")
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -83,12 +85,13 @@ class SourceModule(DataModule):
 
 def never_compiled(forward: Callable[P, R]) -> Callable[P, R]:
     """Keeps torch.compile out. torch.compiler.disable alone would cost every import a second."""
+    awaited = awaited_at_exit(forward)
 
     @wraps(forward)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if torch.compiler.is_compiling():
-            result: R = torch.compiler.disable(forward)(*args, **kwargs)
+            result: R = torch.compiler.disable(awaited)(*args, **kwargs)
             return result
-        return forward(*args, **kwargs)
+        return awaited(*args, **kwargs)
 
     return call

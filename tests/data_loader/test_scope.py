@@ -19,7 +19,6 @@ from torchvision.transforms import functional as f
 import ofpipe
 from ofpipe import _core
 from ofpipe._deferred import notes, tensors
-from ofpipe._deferred.patches import patches
 from ofpipe._deferred.trial import verdict
 from ofpipe._plan.programs import Kind
 from ofpipe._torch_loader import blocks
@@ -301,21 +300,6 @@ def test_the_default_dtype_may_change():
         assert_as_torch(dataset)
     finally:
         torch.set_default_dtype(torch.float32)
-
-
-def test_the_next_batch_undoes_patches_that_a_ctrl_c_has_left(monkeypatch):
-    def interrupt():
-        raise KeyboardInterrupt
-
-    plain, loader = Image.Image.resize, ofpipe.DataLoader(Made(FILES, len))
-    list(loader)
-    with monkeypatch.context() as interrupted, pytest.raises(KeyboardInterrupt):
-        interrupted.setattr(patches, "leave", interrupt)
-        list(loader)
-    assert Image.Image.resize is not plain
-    assert is_plain(pillow_image(FILES[0]))
-    list(loader)
-    assert Image.Image.resize is plain
 
 
 def test_tiles_of_an_augmented_image_share_its_pixels(monkeypatch):
