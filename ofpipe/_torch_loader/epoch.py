@@ -9,7 +9,14 @@ from typing import Any
 from ofpipe._plan.draws import derive_key
 from ofpipe._torch_loader.fetching import FILLER, Receipt, Task
 from ofpipe._torch_loader.generators import GlobalStates, SamplerState, drawn_from
+from ofpipe._torch_loader.seen import Seen
 from ofpipe._torch_loader.state import State
+
+BORROWED = (
+    "the state is from another rank, and this rank's order is drawn from generators that it does "
+    "not hold, so the rest of the epoch would repeat some samples and lack others: give each rank "
+    "its own state, shuffle by a seed and the epoch alone, or save the state between epochs"
+)
 
 
 def _digest(indices: Any) -> int | None:
@@ -49,7 +56,7 @@ class Epoch:
         self._batches, self._ahead = state.batches, set(state.ahead)
         self._drawn: dict[int, Any] = {}  # the indices of the tasks that are under way
         self._last: list[Any] = []  # those of the last batch
-        self.seed = state.seed
+        self.seed, self.seen = state.seed, Seen()
         # The workers' generators. They stay pickled, as they arrive, until a state is saved.
         self._at_start: list[GlobalStates | bytes | None] = list(state.workers or ())
         self._latest = list(self._at_start)
@@ -77,31 +84,52 @@ class Epoch:
         state, last = self._state, None
         assert state.start
         with self._samplers.as_at(state.start):
+            before = self._samplers.generator_states()
             batches = iter(self.sampler)
+            has_drawn = before != self._samplers.generator_states()
             if state.first_draw:
                 self._samplers.restore(state.first_draw)
+            before = self._samplers.generator_states()
             for last in islice(batches, state.batches):  # noqa: B007
                 pass
             following = list(islice(batches, 0 if state.batches else 1))  # it draws at the first
+            if state.is_borrowed and (has_drawn or before != self._samplers.generator_states()):
+                raise ValueError(BORROWED)
             # Without workers the program's own generators go on from where they were saved.
             if self._latest or not state.program:
                 batches = drawn_from(GlobalStates.now(), batches)
         if state.last is not None and not _is_digest_of(state.last, last):
             raise ValueError(
                 "the sampler does not give the order of the saved epoch again, so the rest of it "
-                "would repeat some samples and lack others: keep the sampler as it was, give it "
-                "state_dict and load_state_dict or set_epoch, or save the state between epochs"
+                "would repeat some samples and lack others: keep the sampler and the number of "
+                "ranks as they were, give it state_dict and load_state_dict or set_epoch, or save "
+                "the state between epochs"
             )
         # torch deals the tasks out in turn, and each batch must meet its own worker's generators.
         yield from [FILLER] * (state.batches % max(len(self._latest), 1))
         yield from self._numbered(chain(following, batches), state.batches)
 
-    def hand_over(self, receipt: Receipt) -> None:
+    def replay(self, deliveries: Iterator[Any], expected: Seen | None) -> None:
+        """Drops the batches of a stream that the saved run has had, and checks them."""
+        for batch, _ in islice(deliveries, self._batches):
+            self.seen = self.seen.with_batch(batch)
+        if expected is None or self.seen.has_samples_of(expected):
+            return
+        raise ValueError(
+            BORROWED
+            if self._state.seen is None
+            else "the IterableDataset does not give the samples of the saved epoch again, so the "
+            "rest of it would repeat some and lack others: shuffle it with a seed and a generator "
+            "that the training loop does not draw from, keep batch_size, in_order=True and the "
+            "number of ranks, or save the state between epochs"
+        )
+
+    def hand_over(self, batch: Any, receipt: Receipt) -> None:
         if receipt.generators:
             self._latest[receipt.worker] = receipt.generators
             self._at_start[receipt.worker] = receipt.at_start or self._at_start[receipt.worker]
         if self._is_stream:
-            self._batches += 1
+            self._batches, self.seen = self._batches + 1, self.seen.with_batch(batch)
             return
         self._ahead.add(receipt.number)
         # In order, an earlier batch that has not come has raised.
@@ -124,6 +152,7 @@ class Epoch:
             last=last,
             ahead=sorted(self._ahead),
             seed=self.seed,
+            seen=self.seen if self._is_stream else None,
             # A stream is read again from its start.
             workers=_unpickled(self._at_start if self._is_stream else self._latest),
             program=None if self._latest else GlobalStates.now(),

@@ -87,6 +87,11 @@ class SamplerState:
             "samplers": [each.state_dict() for each in self._stateful],
         }
 
+    def generator_states(self) -> list[Any]:
+        """Gives values that change with every draw."""
+        own = [each.get_state().numpy().tobytes() for each in self._generators]
+        return [own, GlobalStates.now().saved()]
+
     def set_own_states(self, generators: list[str], samplers: list[Any]) -> None:
         for generator, text in zip(self._generators, generators, strict=False):
             generator.set_state(_as_tensor(bytes.fromhex(text)))
@@ -108,8 +113,8 @@ class SamplerState:
     def as_at(self, snapshot: Snapshot) -> Iterator[None]:
         """Afterwards the global generators, which the model draws from too, are as before."""
         present = GlobalStates.now()
-        self.restore(snapshot)
         try:
+            self.restore(snapshot)
             yield
         finally:
             present.restore()
@@ -132,8 +137,8 @@ def drawn_from(start: GlobalStates, batches: Iterator[Any]) -> Iterator[Any]:
     states, found = start, [None]
     while found:
         program = GlobalStates.now()
-        states.restore()
         try:
+            states.restore()
             found = list(islice(batches, 1))
             states = GlobalStates.now()
         finally:
@@ -145,6 +150,12 @@ def drawn_from(start: GlobalStates, batches: Iterator[Any]) -> Iterator[Any]:
     GlobalStates(
         *(own if first == last else drawn for first, last, drawn, own in triples)
     ).restore()
+
+
+def seed_of(state: bytes | str) -> int:
+    """Gives the seed that a generator of torch with this state has started from."""
+    state = bytes.fromhex(state) if isinstance(state, str) else state
+    return torch.Generator().set_state(_as_tensor(state)).initial_seed()
 
 
 def _as_tensor(state: bytes) -> torch.Tensor:

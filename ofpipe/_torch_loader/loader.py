@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from ofpipe._torch_loader import hooks
 from ofpipe._torch_loader.epoch import Epoch
 from ofpipe._torch_loader.fetching import FILLER, Link
 from ofpipe._torch_loader.generators import SamplerState, Snapshot
+from ofpipe._torch_loader.seen import Seen
 from ofpipe._torch_loader.state import State
 from ofpipe._torch_loader.stats import DataLoaderStats
 
@@ -113,6 +114,7 @@ class DataLoader(data.DataLoader[T_co]):
             progress.rewind = None if state.start or state.seed is None else samplers.snapshot()
         if is_stream and state.start and len(state.workers or ()) != self.num_workers:
             loader = self._with_workers(len(state.workers or ()))
+        expected = self._expected(state, samplers) if is_stream and state.start else None
         epoch = Epoch(super()._index_sampler, samplers, state, is_stream, self.in_order)
         progress.epoch, progress.is_over, progress.is_beginning = epoch, False, True
         try:
@@ -120,8 +122,8 @@ class DataLoader(data.DataLoader[T_co]):
                 return epoch, super().__iter__()
             with samplers.as_at(state.start):
                 deliveries = data.DataLoader.__iter__(loader)
-                for _ in islice(deliveries, state.batches if is_stream else 0):
-                    pass
+                if is_stream:
+                    epoch.replay(deliveries, expected)
         finally:
             progress.is_beginning = False
         if is_stream:
@@ -145,6 +147,19 @@ class DataLoader(data.DataLoader[T_co]):
         if has_workers and (state.start or self.persistent_workers):
             return state
         return replace(state, seed=None, workers=list(unknown))
+
+    def _expected(self, state: State, samplers: SamplerState) -> Seen | None:
+        """Gives what the replay of a stream must show, where that can be known.
+
+        Another rank's state has neither that nor this rank's generators. It serves only if the
+        order does not depend on those, which a pass with other generators tells.
+        """
+        if state.seen or not (state.is_borrowed or (self.persistent_workers and not state.seed)):
+            return state.seen
+        other = self._with_workers(len(state.workers or ()))
+        other._progress = _Progress()
+        with samplers.as_at(samplers.snapshot()):
+            return reduce(Seen.with_batch, islice(other, state.batches), Seen())
 
     def _with_workers(self, count: int) -> "DataLoader[T_co]":
         other = copy.copy(self)
@@ -234,7 +249,7 @@ class _Iteration:
             if epoch is progress.epoch:
                 progress.loaded, progress.is_over = None, True
             raise
-        epoch.hand_over(receipt)
+        epoch.hand_over(batch, receipt)
         if epoch is progress.epoch:
             progress.loaded = None
         return batch

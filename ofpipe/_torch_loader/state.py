@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import torch
+
 from ofpipe._base import checks
-from ofpipe._torch_loader.generators import GlobalStates, Snapshot
+from ofpipe._torch_loader.generators import GlobalStates, Snapshot, seed_of
+from ofpipe._torch_loader.seen import Seen
 
 _FORMAT, _VERSION = "ofpipe.DataLoader", 2
 # Version 1 drew its crops otherwise, so only its samples can be had again.
 _NEW_IN_2 = dict.fromkeys(["first_draw", "seed", "workers", "program"]) | {"ahead": ()}
+_OPTIONAL = {"seen": None, "is_borrowed": False}  # which serve only for checks
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class State:
     seed: int | None = None  # that the workers were started with
     workers: list[GlobalStates | None] | None = None  # of each worker; None where it is unknown
     program: GlobalStates | None = None  # without workers, the crops are drawn from these
+    seen: Seen | None = None  # of an iterable dataset's batches
+    is_borrowed: bool = False  # from a rank with other seeds, so its draws are not this rank's
 
     def saved(self) -> dict[str, Any]:
         """Gives plain values, so that `torch.load` takes them with `weights_only`."""
@@ -44,6 +50,7 @@ class State:
             **vars(self),
             **snapshots,
             "workers": workers,
+            "seen": self.seen and list(self.seen),
         }
 
     @classmethod
@@ -57,18 +64,30 @@ class State:
                 f"the state has version {saved.get('version')!r:.80}, and this ofpipe reads up to "
                 f"{_VERSION}: upgrade ofpipe"
             )
+        saved = {**_OPTIONAL, **saved}
         if missing := [name for name in cls.__annotations__ if name not in saved]:
             raise ValueError(f"the state lacks {', '.join(missing)}")
         values = {name: saved[name] for name in cls.__annotations__}
         checks.integer("the state's batches", values["batches"], 0)
         for name, kind in ("start", Snapshot), ("first_draw", Snapshot), ("program", GlobalStates):
             values[name] = values[name] and kind.read(values[name])
+        values["seen"] = values["seen"] and Seen(*values["seen"])
         workers = values.pop("workers")
         return cls(**values, workers=workers and [e and GlobalStates.read(e) for e in workers])
 
     def between_epochs(self) -> "State":
-        forgotten = {"start": None, "first_draw": None, "last": None, "program": None}
-        return replace(self, **forgotten, batches=0, ahead=[])  # type: ignore[arg-type]
+        forgotten = dict.fromkeys(["start", "first_draw", "last", "program", "seen"])
+        return replace(self, **forgotten, batches=0, ahead=[], is_borrowed=False)  # type: ignore[arg-type]
+
+    def _on_other_rank(self, current: "State") -> "State":
+        """Another rank's generators stand in for those of this one that have the same seed."""
+        pairs = zip(self.generators, current.generators, strict=False)
+        generators = [saved if seed_of(saved) == seed_of(own) else own for saved, own in pairs]
+        seed = seed_of(self.start.shared.of_torch) if self.start else torch.initial_seed()
+        is_borrowed = generators != self.generators or seed != torch.initial_seed()
+        unknown: Any = dict.fromkeys(["last", "seed", "program", "seen"])
+        unknown["workers"] = self.workers and [None] * len(self.workers)
+        return replace(self, **unknown, generators=generators, is_borrowed=is_borrowed)
 
     def fitted_to(self, current: "State", ends_after: float | None) -> "State":
         """Gives the state for a loader whose own is `current`.
@@ -79,8 +98,7 @@ class State:
         """
         state = replace(self, samples=current.samples, length=current.length, rank=current.rank)
         if self.rank != current.rank:  # Lightning gives rank 0's state to all
-            unknown: Any = self.workers and [None] * len(self.workers)
-            state = replace(state, last=None, seed=None, workers=unknown, program=None)
+            state = state._on_other_rank(current)
         found, wanted = (self.samples, self.length), (current.samples, current.length)
         is_over = self.batches == self.length
         if not self.start or (ends_after is not None and (is_over or self.batches >= ends_after)):

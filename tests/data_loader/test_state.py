@@ -13,6 +13,7 @@ from support import ROOT
 from torch.utils import data as torchs
 from torchdata.stateful_dataloader import sampler as stateful
 from torchvision.datasets import ImageFolder
+from torchvision.transforms.functional import to_tensor
 
 import ofpipe
 
@@ -174,6 +175,98 @@ def test_an_iterable_dataset_is_read_again_and_its_start_dropped(workers, later_
     resumed = ofpipe.DataLoader(Noise(), 6, num_workers=later_workers)
     resumed.load_state_dict(states[2])
     assert_same(list(resumed), batches[3:])
+
+
+class Photos(torchs.IterableDataset):
+    """Shuffles and crops with generators of its own, which have a seed if it is given one."""
+
+    def __init__(self, folder, form, order=None, crops=None):
+        self.photos, self.form, self.order, self.crops = ImageFolder(folder), form, order, crops
+
+    def __iter__(self):
+        crops = random.Random(self.crops)
+        for number in random.Random(self.order).sample(range(23), 23):
+            x, y = crops.random() * 8, crops.random() * 8
+            image = self.photos[number][0].resize((24, 24)).crop((x, y, x + 15.4, y + 15.4))
+            yield self.form(image.resize((8, 8)), number)
+
+
+FORMS = {
+    "pairs": lambda image, number: (to_tensor(image), number),
+    "names": lambda image, number: {"image": np.array(image), "key": f"photo {number}"},
+    "tensors": lambda image, number: to_tensor(image).bfloat16(),
+    "one class": lambda image, number: (to_tensor(image), 0),
+    "Pillow's": lambda image, number: image,
+}
+
+
+@pytest.mark.parametrize(
+    ("form", "workers"), [*((form, 0) for form in FORMS), ("pairs", 1), ("tensors", 1)]
+)
+def test_an_iterable_dataset_must_give_its_samples_again(folder, form, workers):
+    def new(order, crops):
+        collate = list if form == "Pillow's" else None
+        photos = Photos(folder, FORMS[form], order, crops)
+        return ofpipe.DataLoader(photos, 6, num_workers=workers, collate_fn=collate)
+
+    batches, states = interrupted(new(1, 1))
+    for done in 1, 3:
+        (resumed := new(1, 1)).load_state_dict(states[done - 1])
+        rest, later = interrupted(resumed)
+        assert_same(rest, batches[done:])
+        assert later[-1]["seen"] == states[-1]["seen"]
+        (resumed := new(2, 1)).load_state_dict(states[done - 1])
+        with pytest.raises(ValueError, match="IterableDataset does not give.*seed"):
+            list(resumed)
+        if form in ("pairs", "names"):  # these tell that only the crops are new
+            (resumed := new(1, 2)).load_state_dict(states[done - 1])
+            assert len(list(resumed)) == 4 - done
+
+
+def test_a_stream_that_shuffles_with_the_models_generator_is_refused():
+    class Buffered(torchs.IterableDataset):
+        def __iter__(self):
+            waiting = list(range(60))
+            return (waiting.pop(random.randrange(len(waiting))) for _ in range(60))
+
+    _, states = interrupted(loader := ofpipe.DataLoader(Buffered(), 6))
+    loader.load_state_dict(states[4])
+    with pytest.raises(ValueError, match="generator that the training loop does not draw from"):
+        list(loader)
+
+
+@pytest.mark.parametrize("kind", ["by epoch", "global", "stream", "seeded stream"])
+def test_the_first_ranks_state_serves_only_where_it_holds_the_order(folder, monkeypatch, kind):
+    def on_rank(rank, seed):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        seed_all(seed)
+        if "stream" in kind:
+            photos = Photos(folder, FORMS["pairs"], rank, 1)
+            return ofpipe.DataLoader(Noise() if kind == "stream" else photos, 6)
+        return ofpipe.DataLoader(range(100 * rank, 100 * rank + 23), 6, **ORDERS[kind]())
+
+    _, (state, *_) = interrupted(on_rank(0, seed=1))
+    for seed in 1, 2:
+        expected = list(on_rank(1, seed))[1:]
+        (resumed := on_rank(1, seed)).load_state_dict(state)
+        if seed == 1 or kind in ("by epoch", "seeded stream"):
+            assert_same(list(resumed), expected)
+        else:
+            with pytest.raises(ValueError, match="another rank.*its own state"):
+                list(resumed)
+
+
+def test_ranks_keep_the_generators_that_they_seeded_differently(monkeypatch):
+    def on_rank(rank):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        return ofpipe.DataLoader(range(23), 23, True, generator=torch.Generator().manual_seed(rank))
+
+    list(first := on_rank(0))
+    state = first.state_dict()
+    (second := on_rank(1)).load_state_dict(state)
+    assert not next(iter(second)).equal(next(iter(first)))
 
 
 def test_a_state_that_does_not_fit(folder):
