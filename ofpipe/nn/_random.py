@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.utils.data import get_worker_info
+from torch.utils.module_tracker import ModuleTracker
 
 from ofpipe._base import ranks
 from ofpipe._plan.draws import derive_key
 from ofpipe.nn._module import DataModule
 
-_STATE_VERSION = 1
+_TRACKER = ModuleTracker()
 
 
 class RandomModule(DataModule):
@@ -22,6 +23,8 @@ class RandomModule(DataModule):
     it alone. It is an int64 tensor, which every checkpoint format can hold: version, key, whether
     there was no seed, position. docs/oneflow.md describes it; it must load in all later releases.
     """
+
+    _newest_version = 1  # of the state
 
     def __init__(self, purpose: str, seed: int | Sequence[int] | None) -> None:
         """`purpose` keeps different modules with one seed independent, and must never change."""
@@ -38,6 +41,11 @@ class RandomModule(DataModule):
         return self._key_here(), np.arange(start, start + count, dtype=np.int64)
 
     def _key_here(self) -> int:
+        if _TRACKER.is_bw:
+            raise RuntimeError(
+                "a module of ofpipe.nn would draw anew in the backward pass, and so give wrong "
+                "gradients: call it outside activation checkpointing"
+            )
         key = self._key
         if self._unseeded:  # ranks often share torch.manual_seed, or one rank's checkpoint
             key = derive_key(key, "rank", ranks.rank_and_world_size()[0])
@@ -47,7 +55,7 @@ class RandomModule(DataModule):
         return key
 
     def get_extra_state(self) -> torch.Tensor:
-        numbers = [_STATE_VERSION, self._key, self._unseeded, self._position, *self._settings()]
+        numbers = [1, self._key, self._unseeded, self._position, *self._settings()]
         return torch.tensor(numbers, dtype=torch.int64, device="cpu")
 
     def set_extra_state(self, state: Any) -> None:
@@ -55,16 +63,19 @@ class RandomModule(DataModule):
         if not isinstance(state, torch.Tensor) or (state.dtype, state.ndim) != (torch.int64, 1):
             raise ValueError(f"{subject} must be a 1-D int64 tensor, not {state!r:.100}")
         numbers = state.tolist()
-        if numbers and numbers[0] > _STATE_VERSION:
+        if numbers and numbers[0] > self._newest_version:
             raise ValueError(f"{subject} has format version {numbers[0]}: upgrade ofpipe")
-        if len(numbers) != 4 + len(self._settings()) or min(numbers) < 0 or not numbers[0]:
+        if not self._has_length(numbers) or min(numbers) < 0 or not numbers[0]:
             raise ValueError(f"{subject} is damaged or from another kind of module: {numbers}")
-        self._check_settings(numbers[4:])
+        self._take_settings(numbers)
         self._key, self._unseeded, self._position = numbers[1], bool(numbers[2]), numbers[3]
 
     def _settings(self) -> list[int]:
         """Stored after the position: whatever else gives it its meaning."""
         return []
 
-    def _check_settings(self, saved: list[int]) -> None:
-        """Raises if a state with these `_settings` does not fit this module."""
+    def _has_length(self, state: list[int]) -> bool:
+        return len(state) == 4
+
+    def _take_settings(self, state: list[int]) -> None:
+        """Raises if the `_settings` in this state do not fit this module."""

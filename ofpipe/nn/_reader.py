@@ -1,9 +1,9 @@
 """OFRecordReader: an endless stream of batches of records."""
 
 import os
-import warnings
 from collections.abc import Callable, Hashable
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +24,13 @@ from ofpipe.nn._module import never_compiled
 from ofpipe.nn._random import RandomModule
 from ofpipe.nn._record_batch import RecordBatch
 from ofpipe.nn._resources import Threads, Transient
-from ofpipe.nn._stream import EndlessOrder, ShuffleBuffer, share
+from ofpipe.nn._stream import EndlessOrder, Run, ShuffleBuffer, share, unread_after
 
 
 class _Opened(NamedTuple):
     source: OFRecordSource
     indexes: Indexes
     order: EndlessOrder
-    data_bytes: int
     workers: Workers  # one reads a batch or decodes it, while the other decodes the one before
     ahead: dict[Hashable, Upcoming]  # the next batch, by its settings and position
 
@@ -47,7 +46,8 @@ class OFRecordReader(RandomModule):
         part_name_suffix_length: The number's digits; 5 for what `ofpipe convert` writes.
         random_shuffle: Mixes records through a buffer of `shuffle_buffer_size`.
         shuffle_after_epoch: Reorders whole parts for each epoch after the first.
-        random_seed: For the buffer. -1 or None draws one from torch's generator.
+        random_seed: For the buffer. -1 or None draws one from torch's generator. The ranks
+            then take rank 0's at their first call, so all of them must make that call.
         device: Has no effect, since records stay in host memory.
         rank, world_size: By default torch.distributed's.
         num_threads: By default this rank's share of the CPUs.
@@ -60,7 +60,11 @@ class OFRecordReader(RandomModule):
         records = reader()
     """
 
-    _index_dir: IndexDir = None  # for the pickles of an earlier release
+    _newest_version = 2
+    # The pickles of earlier releases lack these.
+    _index_dir: IndexDir = None
+    _earlier: tuple[Run, ...] = ()  # on other numbers of readers
+    _began_in = 0  # the process that read the first batch, unless a state has been loaded since
 
     def __init__(
         self,
@@ -116,9 +120,10 @@ class OFRecordReader(RandomModule):
     @never_compiled
     def forward(self) -> RecordBatch:
         rank, readers = self._place()
+        if readers != self._read_with[0]:
+            self._settle(readers)
         where = rank, readers, self._threads.count()
         opened = self._opened.get(where, lambda: self._open(rank, readers))
-        self._note_origin(readers, opened.data_bytes)
         key, start = self._key_here(), self._position
         settings = (
             key,
@@ -160,14 +165,37 @@ class OFRecordReader(RandomModule):
             return rank * worker.num_workers + worker.id, world_size * worker.num_workers
         return rank, world_size
 
+    def _settle(self, readers: int) -> None:
+        """Comes at the first call, and whenever the number of readers has changed."""
+        before, is_worker = self._read_with[0], get_worker_info() is not None
+        # A look at the data before the ranks or workers have started uses none of it up.
+        if self._began_in and (is_worker or (before, self._began_in) == (1, os.getpid())):
+            self._position, self._earlier = 0, ()
+        if self._position and before:
+            self._earlier += (Run(before, self._position, self._key, int(self._unseeded)),)
+            self._position, self._unseeded = 0, False
+        elif not self._position and not self._earlier:
+            self._began_in = os.getpid()
+            if self._unseeded and readers > 1 and not is_worker:
+                self._share_key()
+        self._read_with = readers, self._read_with[1]
+
+    def _share_key(self) -> None:
+        """With one key, any rank's state tells what the buffers of all ranks hold."""
+        if ranks.group_is_up() and self._place() == ranks.rank_and_world_size():
+            self._key = ranks.first_ranks(self._key)
+        else:  # there is no way to ask the others
+            self._key, self._unseeded = 0, False
+
     def _open(self, rank: int, readers: int) -> _Opened:
         parts = [part for part in self._find_parts() if part.size]
-        data_bytes = sum(part.size for part in parts)
+        self._note_size(sum(part.size for part in parts))
         if not parts:
             others = ", as are all others" if self.data_part_num > 1 else ""
             cause = f"no records: {self._part_name(0)} is empty{others}"
             raise DataError(cause, part=self.ofrecord_dir)
-        if len(parts) >= readers and not self.shuffle_after_epoch:  # the others need no scan
+        if len(parts) >= readers and not (self.shuffle_after_epoch or self._earlier):
+            # The other readers' parts need no scan.
             parts, rank, readers = parts[share(len(parts), rank, readers)], 0, 1
         engine = self._threads.runtime().engine
         source = open_source([part.name for part in parts], None, engine)
@@ -175,9 +203,10 @@ class OFRecordReader(RandomModule):
             cause = f"{len(source)} records are too few to split over {readers} ranks or workers"
             raise DataError(cause, part=self.ofrecord_dir)
         counts = np.diff(source.first_samples).tolist()
-        order = EndlessOrder(counts, self.shuffle_after_epoch, rank, readers)
+        unread = unread_after(self._earlier, counts, self.shuffle_after_epoch, self._buffer_size())
+        order = EndlessOrder(counts, self.shuffle_after_epoch, rank, readers, unread)
         indexes = Indexes(source, engine, chosen_folder(self._index_dir))
-        return _Opened(source, indexes, order, data_bytes, Workers(2), {})
+        return _Opened(source, indexes, order, Workers(2), {})
 
     def _part_name(self, number: int) -> str:
         return f"{self.part_name_prefix}{str(number).zfill(self.part_name_suffix_length)}"
@@ -193,31 +222,48 @@ class OFRecordReader(RandomModule):
                 f"part_name_suffix_length={self.part_name_suffix_length} (5 for part-00000)"
             ) from None
 
-    def _note_origin(self, readers: int, data_bytes: int) -> None:
-        if self._read_with == (readers, data_bytes):
-            return
-        # No error: a model that holds its reader must load on other machines and for other data.
-        if self._position and self._read_with != (0, 0):
-            warnings.warn(
-                f"the reader's position comes from {self._read_with[0]} ranks or workers on "
-                f"{self._read_with[1]:,} bytes of data, but now there are {readers} on "
-                f"{data_bytes:,}; this epoch will repeat some records and miss others",
-                stacklevel=2,
+    def _note_size(self, data_bytes: int) -> None:
+        """Raises only at a call, since a model that holds its reader must load without the data."""
+        readers, saved = self._read_with
+        if (self._position or self._earlier) and saved not in (0, data_bytes):
+            raise ValueError(
+                f"the reader's position is in {saved:,} bytes of data, but its parts have "
+                f"{data_bytes:,}: keep ofrecord_dir and data_part_num, or start on the new data by "
+                "loading the checkpoint without the reader's _extra_state, with strict=False"
             )
         self._read_with = readers, data_bytes
 
-    def _settings(self) -> list[int]:
-        buffer_size = self.shuffle_buffer_size if self.random_shuffle else 0
-        return [buffer_size, int(self.shuffle_after_epoch), *self._read_with]
+    def _buffer_size(self) -> int:
+        return self.shuffle_buffer_size if self.random_shuffle else 0
 
-    def _check_settings(self, saved: list[int]) -> None:
+    def get_extra_state(self) -> torch.Tensor:
+        state = super().get_extra_state()
+        state[0] = 2 if self._earlier else 1
+        return state
+
+    def _settings(self) -> list[int]:
+        shuffling = self._buffer_size(), int(self.shuffle_after_epoch)
+        return [*shuffling, *self._read_with, *chain(*self._earlier)]
+
+    def _has_length(self, state: list[int]) -> bool:
+        return len(state) >= 8 and len(state) % len(Run._fields) == 0
+
+    def _take_settings(self, state: list[int]) -> None:
         def described(settings: list[Any]) -> str:
             buffer = f"shuffle_buffer_size={settings[0]}" if settings[0] else "random_shuffle=False"
             return f"{buffer} and shuffle_after_epoch={bool(settings[1])}"
 
+        _, key, _, position, *saved = state
         if saved[:2] != self._settings()[:2]:
             raise ValueError(
                 f"the state is from a reader with {described(saved)}, "
                 f"but this one has {described(self._settings())}"
             )
-        self._read_with = saved[2], saved[3]
+        if self.has_seed and key != self._key and position and saved[2] > 1:
+            raise ValueError(
+                "the state is from a reader with another random_seed, so it may be another rank's "
+                "and hold other records in its buffer: load each rank's own state, or leave "
+                "random_seed out if all ranks had the same"
+            )
+        self._earlier = tuple(Run(*state[i : i + 4]) for i in range(8, len(state), 4))
+        self._read_with, self._began_in, self._opened = (saved[2], saved[3]), 0, Transient()

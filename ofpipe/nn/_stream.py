@@ -3,12 +3,24 @@
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers
 from ofpipe._plan.permutation import permute
+
+_NONE = np.empty(0, np.int64)
+
+
+class Run(NamedTuple):
+    """How far the readers had come when their number changed."""
+
+    readers: int
+    position: int
+    key: int
+    is_key_by_rank: int
 
 
 def share(total: int, rank: int, world_size: int) -> slice:
@@ -18,9 +30,21 @@ def share(total: int, rank: int, world_size: int) -> slice:
 
 
 class EndlessOrder:
-    """One rank's epochs over the parts, end to end. Every part and every rank has a record."""
+    """One rank's epochs over the parts, end to end. Every part and every rank has a record.
 
-    def __init__(self, counts: Sequence[int], reorder: bool, rank: int, world_size: int) -> None:
+    Args:
+        unread: What other ranks have left of their epochs. This rank's share of it comes first.
+    """
+
+    def __init__(
+        self,
+        counts: Sequence[int],
+        reorder: bool,
+        rank: int,
+        world_size: int,
+        unread: Integers = _NONE,
+    ) -> None:
+        self._first = unread[rank::world_size].copy()
         self._counts = np.array(counts, np.int64)
         self._firsts = self._counts.cumsum() - self._counts
         self._reorder = reorder and len(counts) > 1
@@ -31,14 +55,30 @@ class EndlessOrder:
         self._starts = array("q", [0, len(self._layout(0)[2])])
 
     def records_at(self, positions: Integers) -> Integers:
-        if self._is_uneven:
-            while self._starts[-1] <= positions.max():
-                self._starts.append(self._starts[-1] + len(self._layout(len(self._starts) - 1)[2]))
-            starts = np.frombuffer(self._starts, np.int64)
-            numbers = starts.searchsorted(positions, "right") - 1
-            offsets = positions - starts[numbers]
-        else:
-            numbers, offsets = np.divmod(positions, self._starts[1])
+        is_first = positions < len(self._first)
+        records = self._in_epochs(np.maximum(positions - len(self._first), 0))
+        records[is_first] = self._first[positions[is_first]]
+        return records
+
+    def end_of_epoch(self, position: int) -> int:
+        """Gives the first position, from this one on, that lies between two epochs."""
+        if position <= len(self._first):
+            return len(self._first)
+        (number,), (offset,) = self._epochs_at(np.array([position - len(self._first) - 1]))
+        return position - int(offset) - 1 + len(self._layout(int(number) * self._is_uneven)[2])
+
+    def _epochs_at(self, positions: Integers) -> tuple[Integers, Integers]:
+        """Gives each position's epoch, and its offset in that."""
+        if not self._is_uneven:
+            return np.divmod(positions, self._starts[1])
+        while self._starts[-1] <= positions.max():
+            self._starts.append(self._starts[-1] + len(self._layout(len(self._starts) - 1)[2]))
+        starts = np.frombuffer(self._starts, np.int64)
+        numbers = starts.searchsorted(positions, "right") - 1
+        return numbers, positions - starts[numbers]
+
+    def _in_epochs(self, positions: Integers) -> Integers:
+        numbers, offsets = self._epochs_at(positions)
         numbers = numbers if self._reorder else np.zeros_like(numbers)
         records = np.empty_like(positions)
         for number in set(numbers.tolist()):
@@ -61,6 +101,25 @@ class EndlessOrder:
         return order, ends, range(ends[run.start - 1] if run.start else 0, ends[run.stop - 1])
 
 
+def unread_after(
+    runs: Sequence[Run], counts: Sequence[int], reorder: bool, buffer_size: int
+) -> Integers:
+    """Gives the records in the last run's buffers, and the rest of each of its readers' epochs."""
+    unread = _NONE
+    for run in runs:
+        rests = [_NONE]
+        for rank in range(run.readers):
+            order = EndlessOrder(counts, reorder, rank, run.readers, unread)
+            key = derive_key(run.key, "rank", rank) if run.is_key_by_rank else run.key
+            held = ShuffleBuffer(buffer_size, key).contents_before(run.position)
+            read = run.position + buffer_size
+            positions = np.r_[np.sort(held), read : order.end_of_epoch(read)]
+            if len(positions):
+                rests.append(order.records_at(positions))
+        unread = np.concatenate(rests)
+    return unread
+
+
 def _part_order(count: int, epoch: int) -> Integers:
     """Takes no seed, since all ranks must agree."""
     in_order = np.arange(count, dtype=np.int64)
@@ -81,7 +140,7 @@ class ShuffleBuffer:
     def take(self, steps: Integers) -> Integers:
         """The positions that come out at these steps, which are consecutive."""
         if steps[0] != self._step:
-            self._slots = self._contents_before(int(steps[0]))
+            self._slots = self.contents_before(int(steps[0])).tolist()
         self._step, taken = -1, []  # an interrupt must not leave half a batch applied
         for slot, step in zip(self._slots_at(steps).tolist(), steps.tolist(), strict=True):
             taken.append(self._slots[slot])
@@ -92,11 +151,11 @@ class ShuffleBuffer:
     def _slots_at(self, steps: Integers) -> Integers:
         return (words(self._key, steps) % np.uint64(self._size)).astype(np.int64)
 
-    def _contents_before(self, end: int) -> list[int]:
+    def contents_before(self, end: int) -> Integers:
         """Looks back until each slot's last filling is found: about size * ln(size) steps."""
         contents = np.arange(self._size, dtype=np.int64)
-        while end > 0 and contents.min() < self._size:
+        while end > 0 and (contents < self._size).any():
             steps = np.arange(max(end - 2 * self._size, 0), end, dtype=np.int64)
             np.maximum.at(contents, self._slots_at(steps), self._size + steps)
             end = int(steps[0])
-        return [int(position) for position in contents.tolist()]
+        return contents

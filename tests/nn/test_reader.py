@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 import torch
-from support import ONEFLOW, assert_same_batches, run_python
+from support import DATA, ONEFLOW, assert_same_batches, run_python
 
 import ofpipe
 from ofpipe import nn
@@ -84,13 +84,83 @@ def test_a_state_from_another_setup():
     first()
     with pytest.raises(ValueError, match="random_shuffle=False.*this one.*buffer_size=1024"):
         reader(3, random_shuffle=True).load_state_dict(first.state_dict())
-    for other, message in (
-        (reader(3, rank=0, world_size=2), "now there are 2"),
-        (reader(3, 2), "bytes"),
-    ):
-        other.load_state_dict(first.state_dict())
-        with pytest.warns(UserWarning, match=message):
-            assert ids(other) == [3, 4, 5]
+    (other := reader(3, 2)).load_state_dict(first.state_dict())  # a model loads for any data
+    with pytest.raises(ValueError, match="bytes of data.*data_part_num.*strict=False"):
+        other()
+
+
+def take(modules, count):
+    return Counter(number for module in modules for _ in range(count) for number in ids(module))
+
+
+def resumed_on(world_size, module=None, **options):
+    modules = [reader(1, rank=rank, world_size=world_size, **options) for rank in range(world_size)]
+    for each in modules if module else ():
+        each.load_state_dict(module.state_dict())
+    return modules
+
+
+@pytest.mark.parametrize("reorder", [False, True])
+@pytest.mark.parametrize(
+    "stages",  # the ranks, and the records that each reads
+    [
+        [(1, 8), (2, 6)],
+        [(2, 4), (1, 12)],
+        [(3, 2), (7, 2)],
+        [(10, 1), (2, 5)],
+        [(1, 2), (3, 2), (3, 1), (2, 1), (1, 7)],
+    ],
+    ids=str,
+)
+def test_other_ranks_finish_the_epoch(stages, reorder):
+    seen, modules = Counter(), [None]
+    for world_size, count in stages:
+        modules = resumed_on(world_size, modules[0], shuffle_after_epoch=reorder)
+        seen += take(modules, count)
+    assert seen == Counter(range(20))
+    assert len(take(modules, 20)) == 20
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+@pytest.mark.parametrize(("before", "after"), [(1, 2), (1, 4), (2, 1), (2, 2), (2, 3)])
+def test_the_first_ranks_state_holds_the_buffers_of_all(before, after, seed):
+    options = {"random_shuffle": True, "shuffle_buffer_size": 3, "random_seed": seed}
+    for program_seed in range(4):
+        torch.manual_seed(program_seed)
+        modules = resumed_on(before, **options)
+        seen = take(modules, 4)
+        new = resumed_on(after, modules[0], **options)
+        if before == after:
+            assert take(new, 9) == take(modules, 9)
+        else:
+            for module in new:  # from the start, without the buffer that mixes the next epoch in
+                module()
+                module.random_shuffle, module._position = False, 0
+            assert seen + take(new, (20 - 4 * before) // after) == Counter(range(20))
+
+
+def test_a_state_with_another_ranks_seed_is_refused():
+    first, second = (
+        reader(2, random_shuffle=True, random_seed=rank, rank=rank, world_size=2) for rank in (0, 1)
+    )
+    first()
+    with pytest.raises(ValueError, match="another random_seed"):
+        second.load_state_dict(first.state_dict())
+
+
+@pytest.mark.parametrize("calls", [0, 1])
+def test_a_reader_from_before_the_ranks_started_reads_its_whole_share(monkeypatch, calls):
+    take([early := reader(8)], calls)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert ids(early) == list(range(12, 20))
+
+
+def test_a_state_of_version_2_opens():
+    saved = json.loads((DATA / "formats/reader-v2.json").read_text())
+    module = reader(20, random_shuffle=True, shuffle_buffer_size=3, rank=1, world_size=3)
+    module.load_state_dict({"_extra_state": torch.tensor(saved["state"])})
+    assert ids(module) == saved["next"]
 
 
 def test_distributed_data_parallel_leaves_each_rank_its_state(tmp_path):
@@ -125,8 +195,10 @@ def test_distributed_data_parallel_leaves_each_rank_its_state(tmp_path):
             loss, drawn = wrapped()
             loss.backward()
             assert drawn == alone()[1]
+        torch.manual_seed(rank)
+        (shuffled := nn.OFRecordReader(folder + "/ids", 4, 5, random_shuffle=True))()
         everyone = [None, None]
-        dist.all_gather_object(everyone, drawn)
+        dist.all_gather_object(everyone, (*drawn, shuffled.get_extra_state().tolist()))
         if not rank:
             print(json.dumps(everyone), flush=True)
             os.wait()
@@ -134,9 +206,10 @@ def test_distributed_data_parallel_leaves_each_rank_its_state(tmp_path):
     """
     result = run_python(code, ONEFLOW, tmp_path / "store", env={"GLOO_SOCKET_IFNAME": "lo"})
     assert result.returncode == 0, result.stderr
-    (names, _, flips), (other_names, _, other_flips) = json.loads(result.stdout)
+    (names, _, flips, state), (other_names, _, other_flips, other_state) = json.loads(result.stdout)
     assert not {*names} & {*other_names}
     assert flips != other_flips
+    assert state == other_state  # so that the first rank's checkpoint serves both
 
 
 def test_the_first_epoch_makes_an_index_that_gives_the_same_windows(

@@ -6,6 +6,7 @@ import pickle
 import pytest
 import torch
 from torch.autograd import gradcheck
+from torch.utils.checkpoint import checkpoint
 
 from ofpipe import nn, ops
 from ofpipe.nn._ragged import RaggedBatch
@@ -115,6 +116,14 @@ def test_a_ragged_batch_gives_a_dense_one():
 def corners(crop, count=8):
     firsts = crop(numbered(100, 100, 1).expand(count, -1, -1, -1))[:, 0, 0, 0]
     return firsts.tolist()
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_activation_checkpointing_gives_no_gradient_of_other_windows(photos, reentrant):
+    crop, images = nn.RandomCrop(2, seed=1), photos(4, 9, 9, 3).float().requires_grad_()
+    loss = checkpoint(lambda x: crop(x).square().sum(), images, use_reentrant=reentrant)
+    with pytest.raises(RuntimeError, match="outside activation checkpointing"):
+        loss.backward()
 
 
 def test_seed_rules():
