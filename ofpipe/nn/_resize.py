@@ -44,8 +44,8 @@ class ImageResize(DataModule):
         max_size: The largest longer side, for "shorter".
         interpolation_type: "bilinear", "bicubic", "area", "nearest_neighbor" or "nn". "auto" is
             "area" for an image that loses pixels, and else "bilinear".
-        color_space, interp_type, resize_shorter, resize_x, resize_y: Older arguments, which warn
-            and take precedence.
+        color_space, interp_type, resize_shorter, resize_x, resize_y: Older arguments, which warn,
+            and must not contradict the newer ones.
         num_threads: By default this rank's share of the CPUs.
         name: Has no effect.
 
@@ -76,19 +76,23 @@ class ImageResize(DataModule):
         super().__init__()
         _arguments.ignore_name(name)
         if color_space is not None:
-            _warn_of_older("color_space", "channels")
-            channels = _arguments.channels_of(color_space.upper())
+            older = _arguments.channels_of(color_space.upper())
+            channels = _from_older("color_space", older, "channels", channels, 3)
         if interp_type is not None:
-            _warn_of_older("interp_type", "interpolation_type")
-            interpolation_type = _OLDER_METHODS[
-                checks.choice("interp_type", interp_type, _OLDER_METHODS)
-            ]
+            method = _OLDER_METHODS[checks.choice("interp_type", interp_type, _OLDER_METHODS)]
+            interpolation_type = _from_older(
+                "interp_type", method, "interpolation_type", interpolation_type, "auto"
+            )
         if resize_x > 0 and resize_y > 0:
-            _warn_of_older("resize_x with resize_y", "target_size")
-            target_size, keep_aspect_ratio = (resize_x, resize_y), False
+            given = list(target_size) if isinstance(target_size, Sequence) else target_size
+            size = [resize_x, resize_y]
+            target_size = _from_older("resize_x with resize_y", size, "target_size", given, None)
+            keep_aspect_ratio = False
         if resize_shorter > 0:
-            _warn_of_older("resize_shorter", "target_size with keep_aspect_ratio")
-            target_size, keep_aspect_ratio, resize_side = resize_shorter, True, "shorter"
+            target_size = _from_older(
+                "resize_shorter", resize_shorter, "target_size", target_size, None
+            )
+            keep_aspect_ratio, resize_side = True, "shorter"
         self.keep_aspect_ratio = checks.flag("keep_aspect_ratio", keep_aspect_ratio)
         self.target_size = _checked_target(target_size, self.keep_aspect_ratio)
         self.min_size = checks.integer("min_size", min_size or 0, 0)
@@ -165,5 +169,9 @@ def _checked_target(size: Any, keep_aspect_ratio: bool) -> Any:
     return int(size) if keep_aspect_ratio else (int(size[0]), int(size[1]))
 
 
-def _warn_of_older(older: str, newer: str) -> None:
-    warnings.warn(f"{older} is an older form of {newer}, and takes precedence", stacklevel=3)
+def _from_older(older: str, value: Any, newer: str, given: Any, default: Any) -> Any:
+    """Gives the value that an older argument stands for."""
+    if given not in (default, value):
+        raise ValueError(f"{older} means {newer}={value!r}, but that is {given!r:.80}: drop one")
+    warnings.warn(f"{older} is an older form of {newer}", stacklevel=3)
+    return value

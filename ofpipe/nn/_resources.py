@@ -11,9 +11,12 @@ from torch.utils.data import get_worker_info
 from ofpipe import _core
 from ofpipe._base.host import default_thread_count, thread_count
 from ofpipe._base.memory import BufferPool
+from ofpipe._base.ranks import rank_and_world_size
 from ofpipe._pipeline.runtime import Runtime, shared_runtime
 
 T = TypeVar("T")
+
+_SPARE_BATCHES = 2  # a reader has no end, so no moment comes at which more could be freed
 
 
 class Transient(Generic[T]):
@@ -46,13 +49,21 @@ class Threads:
     def count(self) -> int:
         """The size of the pool. A pool of one would only keep the caller waiting, so that is 0."""
         count = self._wanted
-        if count is None:  # a DataLoader's workers share the CPUs already
-            count = 1 if get_worker_info() else self._default.get((), default_thread_count)
+        if count is None and get_worker_info():  # a DataLoader's workers share the CPUs already
+            return 0
+        if count is None:  # the ranks may start after the first call
+            count = self._default.get(rank_and_world_size(), default_thread_count)
         return count if count > 1 else 0
 
     def runtime(self, backend: str = "auto", device: str = "cpu") -> Runtime:
         key = self.count(), backend, device
-        return self._runtime.get(key, lambda: shared_runtime(*key))
+        return self._runtime.get(key, lambda: _runtime_for(*key))
+
+
+def _runtime_for(threads: int, backend: str, device: str) -> Runtime:
+    runtime = shared_runtime(threads, backend, device)
+    runtime.buffers.keep(_SPARE_BATCHES)
+    return runtime
 
 
 class PixelWork:
@@ -60,7 +71,7 @@ class PixelWork:
 
     def __init__(self, num_threads: int | None) -> None:
         self._threads = Threads(num_threads)
-        self.buffers = BufferPool(kept=4)
+        self.buffers = BufferPool(_SPARE_BATCHES)
 
     def engine_for(self, image: torch.Tensor) -> "_core.native.Engine | None":
         """None where torch has to do the work."""

@@ -164,6 +164,26 @@ def test_global_tensors_are_answered_with_what_to_do(argument):
             make(**{argument: object()})
 
 
+@pytest.mark.parametrize(
+    "older", [{"resize_shorter": 9}, {"resize_x": 9, "resize_y": 8}, {"interp_type": "NN"}]
+)
+def test_an_older_argument_must_not_contradict_a_newer_one(older):
+    with pytest.raises(ValueError, match=f"{next(iter(older))}.*drop one"):
+        nn.image.Resize((8, 8), interpolation_type="area", **older)
+
+
+def test_idle_modules_hold_two_spare_batches(data):
+    def take_six():
+        batches = [decoder(reader()) for _ in range(6)]
+        return batches, [resize(images) for images in batches]
+
+    reader = nn.OFRecordReader(data, 45, 3, "part-", 5, num_threads=1)
+    decoder, resize = nn.OFRecordImageDecoder("encoded", num_threads=1), nn.image.Resize((96, 96))
+    take_six()
+    for pool in decoder._decoding._threads.runtime().buffers, resize._work.buffers:
+        assert len(pool._free) == 2
+
+
 def test_a_name_only_warns():
     with pytest.warns(UserWarning, match="`name` has no effect"):
         nn.OfrecordRawDecoder("id", (), torch.int32, name="ids")
