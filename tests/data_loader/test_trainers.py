@@ -70,21 +70,16 @@ def test_trainers(folder, tmp_path, ranks):
     assert results["lightning, limited"] == [2] * ranks
 
     training, evaluation = zip(*results["early"], strict=True)
-    assert len(set(flat(numbers for numbers, _ in training))) == 23 // ranks * ranks
-    for (numbers, warned), (evaluated, told) in zip(training, evaluation, strict=True):
-        assert len(numbers) == 23 // ranks
-        assert evaluated == SAMPLES
-        for messages in warned, told:
-            assert sum("before the process group" in text for text in messages) == ranks - 1
+    assert len(set(flat(training))) == len(flat(training)) == 23 // ranks * ranks
+    assert sorted(flat(evaluation)) == SAMPLES
 
 
-def test_an_image_loader_that_was_tried_before_the_ranks_started_warns(data, monkeypatch):
-    loader = ofpipe.ImageLoader(data, 4, 8)
+def test_an_image_loader_that_was_tried_before_the_ranks_started_takes_its_share(data, monkeypatch):
+    loader = ofpipe.ImageLoader(data, 4, 8, False)
     next(iter(loader))
     monkeypatch.setenv("RANK", "0")
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.warns(UserWarning, match="each rank gets all of its samples"):
-        iter(loader)
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    assert sum(len(labels) for _, labels in loader) == 15
 
 
 def test_an_image_loader_tells_accelerate_what_to_do(data):

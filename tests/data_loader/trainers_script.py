@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from pathlib import Path
 
 import lightning
@@ -191,17 +190,10 @@ def early_image_loaders():
     return loaders
 
 
-def with_warnings(loader):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        numbers = torch.cat([batch[-1] for batch in loader]).tolist()
-    return numbers, [str(each.message) for each in caught]
-
-
 early = early_image_loaders()
 torch.distributed.init_process_group("gloo")
 results = {
-    "early": [with_warnings(loader) for loader in early],
+    "early": [torch.cat([batch[-1] for batch in loader]).tolist() for loader in early],
     "accelerate": as_with_torchs_loader(under_accelerate),
     "accelerate, in order": as_with_torchs_loader(under_accelerate, shuffle=False),
     "accelerate, seedable": as_with_torchs_loader(under_accelerate, use_seedable_sampler=True),
