@@ -1,17 +1,15 @@
-"""Runs a pretrained ResNet-50 on photos, through ofpipe and through torchvision's transforms, and
-prints how often the two predictions agree. Needs `pip install timm`.
+"""Runs a pretrained ResNet-50 on photos, through ofpipe and through timm's own transform, and
+prints how the inputs and the predictions agree. Needs `pip install timm`.
 
 python examples/evaluate.py photos/    # a folder per class
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import timm
 import torch
 from PIL import Image
-from torchvision import transforms
 
 import ofpipe
 
@@ -25,39 +23,20 @@ def main() -> None:
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model = timm.create_model(args.model, pretrained=True).eval().to(device)
-    config = model.pretrained_cfg
-    size, fraction = config["input_size"][-1], config["crop_pct"]
-    interpolation, mean, std = config["interpolation"], config["mean"], config["std"]
-    reference = transforms.Compose(
-        [
-            transforms.Resize(round(size / fraction), transforms.InterpolationMode(interpolation)),
-            transforms.CenterCrop(size),
-            transforms.ToTensor(),
-            transforms.Normalize(mean, std),
-        ]
+    config = timm.data.resolve_model_data_config(model)
+    loader = ofpipe.ImageLoader(
+        args.photos, 25, train=False, data_config=config, device=device, fields=["filename"]
     )
 
-    with tempfile.TemporaryDirectory() as data:
-        ofpipe.convert(args.photos, data)
-        loader = ofpipe.ImageLoader(
-            data,
-            25,
-            size,
-            train=False,
-            device=device,
-            fields=["filename"],
-            crop_fraction=fraction,
-            interpolation=interpolation,
-            mean=mean,
-            std=std,
-        )
-        agreed = 0
-        for images, names in loader:
-            photos = [Image.open(args.photos / name.decode()).convert("RGB") for name in names]
-            theirs = torch.stack([reference(photo) for photo in photos]).to(device)
-            agreed += int((model(images).argmax(1) == model(theirs).argmax(1)).sum())
+    reference = timm.data.create_transform(**config)
+    equal = agreed = 0
+    for images, names in loader:
+        photos = [Image.open(args.photos / name.decode()).convert("RGB") for name in names]
+        theirs = torch.stack([reference(photo) for photo in photos]).to(device)
+        equal += int((images == theirs).flatten(1).all(1).sum())
+        agreed += int((model(images).argmax(1) == model(theirs).argmax(1)).sum())
     total = loader.stats.images
-    print(f"The predictions agree on {agreed} of {total} photos ({agreed / total:.1%})")
+    print(f"Of {total} photos, {equal} give timm's very input, and {agreed} its prediction")
 
 
 if __name__ == "__main__":

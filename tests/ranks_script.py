@@ -1,6 +1,7 @@
 """Run by test_ranks.py under torchrun: saves what each rank's loaders gave."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -10,27 +11,44 @@ import torch.distributed as dist
 import ofpipe
 
 data, damaged, out, *backends = sys.argv[1:]
+
+
+def built_early(seed, **options):
+    """As in a script that is started once, and whose trainer starts the ranks."""
+    announced = {name: os.environ.pop(name) for name in ("RANK", "WORLD_SIZE")}
+    torch.manual_seed(seed + int(announced["RANK"]))
+    loader = ofpipe.ImageLoader(data, 4, 8, with_index=True, **options)
+    os.environ.update(announced)
+    return loader
+
+
+early = [built_early(1), built_early(1), built_early(9), built_early(1, subset=range(30))]
+early.append(built_early(1, train=False))
+next(iter(early[1]))
+torch.manual_seed(1 + int(os.environ["RANK"]))
+early.append(ofpipe.ImageLoader(data, 4, 8, with_index=True))
 dist.init_process_group("gloo")
 torch.manual_seed(dist.get_rank())
 
 
-def epoch(loader, in_step=True):
+def epoch(loader):
     numbers = []
     for *_, records in loader:
-        if in_step:
-            dist.all_reduce(torch.ones(1))  # hangs if a rank takes fewer steps
+        dist.all_reduce(torch.ones(1))  # hangs if a rank takes fewer steps
         numbers.append(records.tolist())
     assert len(numbers) == len(loader)
     return numbers
 
 
-results = {}
+results = {"early": [epoch(loader) for loader in early]}
 for backend in backends:
     options = {"size": 8, "with_index": True, "backend": backend}
     train = ofpipe.ImageLoader(data, 4, **options)
+    if dist.get_rank() == 0:
+        next(iter(train))
     results[backend] = {
         "train": [epoch(train) for _ in range(4)],
-        "eval": epoch(ofpipe.ImageLoader(data, 7, train=False, **options), in_step=False),
+        "eval": epoch(ofpipe.ImageLoader(data, 7, train=False, **options)),
         "skip": epoch(ofpipe.ImageLoader(damaged, 1, on_error="skip", **options)),
         "skip_eval": epoch(ofpipe.ImageLoader(damaged, 1, train=False, on_error="skip", **options)),
     }

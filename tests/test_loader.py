@@ -192,16 +192,13 @@ def test_without_the_core_pillow_takes_over_and_says_so_once(data, tmp_path):
     assert_same_batches(torch.load(tmp_path / "batches"), expected)
 
 
-def test_a_mean_on_the_other_scale_is_pointed_out(data, recwarn):
-    for options in {"mean": [124, 116, 104], "std": [58, 57, 57]}, {"mean": 0, "std": 255}:
-        with pytest.warns(UserWarning, match="mean.*divide both by 255") as caught:
+def test_a_mean_on_the_other_scale_is_refused(data, recwarn):
+    wrong = {"mean": [124, 116, 104], "std": [58, 57, 57]}, {"mean": 0, "std": 255}
+    for options in *wrong, {"mean": [104, 117, 123], "std": 1}, {"std": [1, 58, 57]}:
+        with pytest.raises(ValueError, match="mean.*divide both by 255"):
             ImageLoader(data, 4, **options)
-        assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match="multiply both by 255"):
-        ofpipe.nn.CropMirrorNormalize(mean=[0.5], std=[0.25])
     ImageLoader(data, 4, mean=[0.48, 0.46, 0.41], std=1 / 255)  # Caffe's
     ImageLoader(data, 4, mean=124, std=58, dtype=torch.uint8)
-    ofpipe.nn.CropMirrorNormalize()
     assert not recwarn.list
 
 

@@ -56,6 +56,16 @@ def test_a_missing_file_raises_and_no_batch_is_lost(many, monkeypatch, train, fi
     assert loader.skipped == []
 
 
+def test_a_loop_that_passes_over_bad_batches_ends_when_a_part_has_gone(many):
+    expected = list(ImageLoader(many, 8, **OPTIONS))
+    batches, actual = iter(ImageLoader(many, 8, **OPTIONS)), []
+    with away(many / "part-00005"), pytest.raises(RuntimeError, match="10 times.*part-00005"):
+        for _ in range(100):
+            with contextlib.suppress(ofpipe.DataError):
+                actual.append(next(batches))
+    assert_same_batches([*actual, *batches], expected)
+
+
 def test_a_read_error_is_no_bad_sample(many):
     loader = ImageLoader(many, 8, **OPTIONS)
     with away(many / "part-00005"):

@@ -10,12 +10,14 @@ import textwrap
 import threading
 import time
 import weakref
+from itertools import islice
 
 import pytest
 import torch
-from support import assert_same_batches, run_python
+from support import assert_same_batches, jpeg, run_python, write_images
 
 from ofpipe import ImageLoader
+from ofpipe._base import memory
 from ofpipe._base.memory import BufferPool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
@@ -48,7 +50,7 @@ def test_abandoned_iterations_leave_nothing_behind(data, any_backend):
     finally:
         gc.enable()
     assert eventually(at_most(before))
-    assert loader.epoch == 300
+    assert loader.epoch == 290
 
 
 def test_a_dropped_loader_ends_its_threads_and_closes_its_files(data, any_backend):
@@ -93,6 +95,51 @@ def test_exit_does_not_wait_for_prefetched_work(data, any_backend, interrupt):
     assert errors.endswith("KeyboardInterrupt\n") if interrupt else errors == ""
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "list(loader)",
+        "list(ofpipe.ImageLoader(sys.argv[1], 8, 8, transform=lambda image: image.flip(1)))",
+        "ofpipe.decode_image(loader.dataset[0]['encoded'][0])",
+    ],
+    ids=["loader", "transform", "decode_image"],
+)
+def test_an_exit_is_clean_while_a_daemon_thread_of_the_program_works(tmp_path, work):
+    code = f"""
+        import atexit, os, sys, threading, time
+        # As a prefetching wrapper might, and after ofpipe's own handler.
+        atexit.register(lambda: os.getpid() % 2 and thread and thread.join())
+        import ofpipe
+        ofpipe.ImageLoader, ofpipe.decode_image
+        def feed():
+            while True:
+                {work}
+                fed.set()
+        thread = None
+        for _ in range(6):
+            if not (child := os.fork()):
+                loader, fed = ofpipe.ImageLoader(sys.argv[1], 8, 8), threading.Event()
+                (thread := threading.Thread(target=feed, daemon=True)).start()
+                fed.wait()
+                break
+            print(os.waitpid(child, 0)[1], flush=True)
+    """
+    result = run_python(code, write_images(tmp_path, [jpeg(1500, 1500, noise=0)] * 4))
+    assert (result.stdout, result.stderr) == ("0\n" * 6, "")
+
+
+@pytest.mark.parametrize("batch_size", [8, 64])
+@pytest.mark.parametrize("steps", [None, 3])
+def test_an_idle_loader_keeps_two_batches_buffers_at_most(data, monkeypatch, batch_size, steps):
+    blocks, new_block = weakref.WeakSet(), memory._new_block
+    monkeypatch.setattr(memory, "_new_block", lambda size: blocks.add(b := new_block(size)) or b)
+    loader = ImageLoader([data] * 8, batch_size, 64)
+    held = list(islice(loader, steps))
+    assert len(blocks) > 2
+    del held
+    assert eventually(lambda: len(blocks) <= 2)
+
+
 def test_after_a_fork_a_new_iteration_works_and_an_old_one_raises(data, any_backend):
     code = """
         import os, sys, ofpipe
@@ -101,7 +148,7 @@ def test_after_a_fork_a_new_iteration_works_and_an_old_one_raises(data, any_back
         reference, loader = load(), load()
         reference.set_epoch(1)
         expected, old = content(reference), iter(loader)
-        next(old)
+        next(old), next(old)
         if (child := os.fork()) == 0:
             try:
                 next(old)
@@ -114,7 +161,7 @@ def test_after_a_fork_a_new_iteration_works_and_an_old_one_raises(data, any_back
     """
     lines = run_python(code, data, any_backend).stdout.splitlines()
     assert "before a fork" in lines[0]
-    assert lines[1:] == ["True", "0 11"]
+    assert lines[1:] == ["True", "0 10"]
 
 
 def test_a_loader_can_be_pickled_for_a_spawned_process(data, any_backend):
@@ -184,9 +231,9 @@ def test_an_exit_that_stops_waiting_is_clean_with_a_thread_in_the_core():
             while True:
                 native.file_sizes(b"", b"", nothing, nothing, nothing)
         threads.reasons_to_stop_waiting.append(lambda: True)  # as when another's read hangs
-        busy = threads.Workers(1).submit(call_the_core)
+        busy = threads.Workers(1).start(call_the_core)
         time.sleep(0.1)
-        assert not busy.done(), busy.exception()
+        assert not busy.is_done, busy.error
     """
     result = run_python(code)
     assert (result.returncode, result.stderr) == (0, "")

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from itertools import islice
 
 import pytest
 import torch
@@ -26,6 +27,13 @@ def test_real_ranks_share_one_part(tmp_path, images, dali):
         3, ROOT / "tests/ranks_script.py", data, damaged, tmp_path, *backends
     )
     subprocess.run(command, check=True, env=os.environ | LOOPBACK_ONLY, timeout=150)
+    early = [json.loads((tmp_path / f"{r}.json").read_text())["early"] for r in range(3)]
+    first, looked_at, reseeded, subset, evaluated, announced = (
+        flat(flat(ranks)) for ranks in zip(*early, strict=True)
+    )
+    assert len(set(first)) == len(first) == 42
+    assert first == looked_at == announced != reseeded
+    assert (sorted(subset), sorted(evaluated)) == (list(range(30)), list(range(44)))
     for backend in backends:
         ranks = [json.loads((tmp_path / f"{r}.json").read_text())[backend] for r in range(3)]
         left_out = set()
@@ -65,10 +73,51 @@ def test_without_a_shuffle_the_samples_left_out_still_change(data):
     loaders = [ImageLoader(data, 6, 2, rank=rank, **options) for rank in range(7)]
     left_out = set()
     for _ in range(15):
-        numbers = torch.stack([next(iter(loader))[2] for loader in loaders], 1).ravel().tolist()
+        shares = [batch[2] for loader in loaders for batch in loader]
+        numbers = torch.stack(shares, 1).ravel().tolist()
         assert numbers == sorted(set(numbers))
         left_out |= set(range(45)) - set(numbers)
     assert len(left_out) >= 43
+
+
+@pytest.mark.parametrize("buckets", [None, [(4, 4), (2, 8), (8, 2)]])
+@pytest.mark.parametrize("batch_size", [1, 2, 4, 11])
+def test_evaluation_takes_as_many_steps_on_each_rank_and_resumes(data, buckets, batch_size):
+    def loaders(world_size, state=None):
+        options = {"buckets": buckets} if buckets else {"size": 2}
+        options |= {"train": False, "with_index": True, "world_size": world_size}
+        made = [ImageLoader(data, batch_size, rank=r, **options) for r in range(world_size)]
+        for loader in made if state else ():
+            loader.load_state_dict(state)
+        return made
+
+    def numbers(batches):
+        return [batch[2].tolist() for batch in batches]
+
+    for world_size in 2, 4, 7:
+        ranks = [numbers(loader) for loader in loaders(world_size)]
+        steps = list(map(len, ranks))
+        assert steps == list(map(len, loaders(world_size)))
+        assert sorted(flat(flat(ranks))) == list(range(45))
+        assert {len(batch) for batch in flat(ranks)} <= set(range(1, batch_size + 1))
+        assert len(set(steps)) == 1 or max(steps) * world_size > 45
+        first, taken = loaders(world_size)[0], min(steps) - 1
+        before = flat(flat(rank[:taken] for rank in ranks))
+        list(islice(first, taken))
+        same, others = (loaders(size, first.state_dict()) for size in (world_size, 3))
+        assert list(map(numbers, same)) == [rank[taken:] for rank in ranks]
+        assert sorted(before + flat(flat(map(numbers, others)))) == list(range(45))
+
+
+def test_a_sampler_from_before_the_ranks_cannot_know_its_share(data, monkeypatch):
+    loader = ImageLoader(data, 4, 2, sampler=range(45))
+    alone = ImageLoader(data, 4, 2, sampler=range(45), world_size=1)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    for _ in range(2):
+        with pytest.raises(ValueError, match="before the process group of 3.*world_size=1"):
+            iter(loader)
+    assert len(list(alone)) == 12
 
 
 def test_more_ranks_than_samples(data):
@@ -145,34 +194,3 @@ def large_host(tmp_path, monkeypatch):
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(own)), raising=False)
 
     return allow
-
-
-@pytest.mark.parametrize(
-    ("variables", "own", "launchers", "threads"),
-    [
-        pytest.param(
-            {"SLURM_NTASKS_PER_NODE": "8", "LOCAL_WORLD_SIZE": "8"}, 16, 16, 16, id="submitit"
-        ),
-        pytest.param({"SLURM_NTASKS": "8", "WORLD_SIZE": "8"}, 16, 128, 16, id="srun -c 16"),
-        pytest.param({"SLURM_NTASKS_PER_NODE": "8(x2)"}, 128, 128, 16, id="srun, unbound"),
-        pytest.param({"OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, 16, 16, 16, id="mpirun with a wrapper"),
-        pytest.param({"LOCAL_WORLD_SIZE": "8"}, 16, 128, 16, id="torchrun, exclusive"),
-        pytest.param({"LOCAL_WORLD_SIZE": "8"}, 64, 128, 16, id="torchrun, by node"),
-        pytest.param(
-            {"LOCAL_WORLD_SIZE": "8"}, 32, 64, 8, id="torchrun, by node, on half the host"
-        ),
-        pytest.param({"LOCAL_WORLD_SIZE": "8"}, 16, 16, 2, id="torchrun in a cpuset"),
-        pytest.param(
-            {"SLURM_NTASKS_PER_NODE": "1", "LOCAL_WORLD_SIZE": "8"}, 64, 64, 8, id="srun torchrun"
-        ),
-        pytest.param({"SLURM_TASKS_PER_NODE": "32"}, 32, 32, 32, id="one process in an allocation"),
-    ],
-)
-def test_cpus_are_divided_among_ranks_once(
-    monkeypatch, large_host, variables, own, launchers, threads
-):
-    large_host(own, launchers)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    assert default_thread_count() == threads

@@ -214,11 +214,12 @@ def test_ranks_that_share_out_one_order_of_the_global_generator_cover_the_data(d
     first, second = (numbers(data, sampler=independent, rank=r, world_size=2) for r in range(2))
     assert first != second
     assert not recwarn.list
-    with pytest.warns(UserWarning, match="sampler Shard draws from torch's global generator"):
-        numbers(data, sampler=Shard(1), rank=1, world_size=3)
+    for rank in 0, 1:
+        with pytest.raises(ValueError, match="Shard draws from torch's global.*`generator`"):
+            numbers(data, sampler=Shard(rank), rank=rank, world_size=3)
 
 
-def test_ranks_that_draw_by_themselves_keep_their_own_seeds(data, recwarn):
+def test_ranks_that_draw_by_themselves_keep_their_own_seeds(data):
     class WithReplacement(Shard):
         def __iter__(self):
             return iter(torch.randint(10, (15,)).tolist())
@@ -227,11 +228,12 @@ def test_ranks_that_draw_by_themselves_keep_their_own_seeds(data, recwarn):
         def __iter__(self):
             return iter(torch.randperm(45)[:15].tolist())
 
-    for kind, warnings in (WithReplacement, 0), (AnyFifteen, 1):
-        first, second = (
-            numbers(data, sampler=kind(r, rank=r), rank=r, world_size=2) for r in (0, 1)
-        )
-        assert first != second and len(recwarn) == warnings
+    first, second = (
+        numbers(data, sampler=WithReplacement(r, rank=r), rank=r, world_size=2) for r in (0, 1)
+    )
+    assert first != second
+    with pytest.raises(ValueError, match="AnyFifteen.*`generator`"):
+        numbers(data, sampler=AnyFifteen(1, rank=1), rank=1, world_size=2)
 
 
 def test_a_sampler_that_shuffles_a_fixed_share_keeps_its_ranks_seed(data):
@@ -251,16 +253,3 @@ def test_stop_iteration_from_a_sampler_does_not_end_the_epoch_in_silence(data):
 
     with pytest.raises(RuntimeError, match="StopIteration"):
         next(iter(ImageLoader(data, 2, 8, sampler=Scheduled([0, 1]))))
-
-
-@pytest.mark.filterwarnings("ignore:the sampler")
-def test_a_state_whose_sampler_was_seeded_by_rank_ends_its_epoch_so(data):
-    def loader(**attributes):
-        return ImageLoader(data, 5, 2, sampler=Shard(1, **attributes), seed=0, rank=1, world_size=3)
-
-    earlier, restored, fresh = loader(), loader(rank=1), loader(rank=1)
-    next(batches := iter(earlier))
-    restored.load_state_dict(earlier.state_dict())
-    assert_same_batches(list(restored), list(batches))
-    fresh.set_epoch(1)
-    assert_same_batches(list(restored), list(fresh))

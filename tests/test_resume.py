@@ -1,17 +1,15 @@
 """A restored loader goes on exactly as the saved one would have."""
 
 import io
-import itertools
 import json
 from itertools import islice
 
 import pytest
 import torch
-from support import assert_same_batches, write_images
+from support import DATA, assert_same_batches, write_images
 from torch.utils import data as samplers
 
 from ofpipe import ImageLoader
-from ofpipe._loader import prefetch
 
 DETAILS = {"size": 12, "with_index": True, "with_window": True}
 
@@ -168,22 +166,66 @@ def test_a_sampler_that_cannot_repeat_its_order_is_refused(data):
         ImageLoader(data, 8, sampler=list(range(45))[::-1]).load_state_dict(loader.state_dict())
 
 
-@pytest.mark.parametrize("interrupted_call", [1, 2, 3, 4])
-def test_an_interrupt_while_groups_are_started_loses_no_batch(data, monkeypatch, interrupted_call):
-    def loader():
-        return ImageLoader([data] * 12, 2, 8, seed=1, with_index=True)
+class Shard:
+    def __len__(self):
+        return 6
 
-    expected, calls = list(loader()), itertools.count(1)
+    def __iter__(self):
+        return iter(torch.randperm(12)[1::2].tolist())
 
-    job = prefetch._Job
 
-    def interrupted(*arguments):
-        if next(calls) == interrupted_call:
-            raise KeyboardInterrupt
-        return job(*arguments)
+@pytest.mark.parametrize("name", ["sampler", "buckets"])
+def test_a_stored_state_ends_its_epoch_in_an_order_that_is_no_longer_made(name):
+    stored = json.loads((DATA / "formats/orders-v1.json").read_text())[name]
+    buckets = [(8, 8), (4, 12), (12, 6), (1, 40)]  # the last has one image
+    options = {
+        "sampler": {"batch_size": 2, "size": 8, "sampler": Shard(), "rank": 1, "world_size": 2},
+        "buckets": {"batch_size": 3, "buckets": buckets, "drop_last": True},
+    }[name]
+    loader = ImageLoader(DATA / "formats/v1/data", with_index=True, **options)
+    loader.load_state_dict(stored["state"])
+    assert [batch[-1].tolist() for batch in loader] == stored["rest"]
+    if name == "buckets":
+        assert loader.state_dict()["order"] != stored["state"]["order"]
 
-    monkeypatch.setattr(prefetch, "_Job", interrupted)
-    batches, actual = iter(loader()), []
-    with pytest.raises(KeyboardInterrupt):
-        actual.extend(batches)
-    assert_same_batches([*actual, *batches], expected)
+
+def passes_of(loader, epochs):
+    passes = []
+    while loader.epoch < epochs:
+        passes.append(list(loader))
+    return passes
+
+
+@pytest.mark.parametrize("looks", [1, 3])
+def test_a_look_at_the_first_batch_uses_up_no_epoch(data, looks):
+    loader = ImageLoader(data, 8, seed=1, **DETAILS)
+    seen = [next(iter(loader))[0] for _ in range(looks)]
+    passes = passes_of(loader, 3)
+    assert [len(batches) for batches in passes] == [len(loader)] * 3
+    firsts = [*seen, *(batches[0][0] for batches in passes)]
+    assert len({images.numpy().tobytes() for images in firsts}) == len(firsts)
+    assert_same_batches(passes[2], passes_of(ImageLoader(data, 8, seed=1, **DETAILS), 3)[2])
+
+
+def test_a_look_leaves_a_resumed_position_and_a_ranks_order_as_they_are(data):
+    loader, restored = ImageLoader(data, 8, **DETAILS), ImageLoader(data, 8, **DETAILS)
+    next(iter(loader))
+    next(batches := iter(loader))
+    restored.load_state_dict(loader.state_dict())
+    next(iter(restored))
+    restored.set_epoch(0)
+    next(iter(restored))
+    assert_same_batches(list(restored), list(batches))
+    looked_at, other = (ImageLoader(data, 8, rank=0, world_size=2, **DETAILS) for _ in range(2))
+    next(iter(looked_at))
+    assert_same_batches(list(looked_at), list(other))
+
+
+def test_loops_that_break_move_on_and_end(data):
+    loader = ImageLoader(data, 8, **DETAILS)
+    list(islice(loader, 2))
+    iter(loader)
+    assert loader.epoch == 1
+    for _ in range(14):
+        next(iter(loader))
+    assert loader.epoch == 4

@@ -155,3 +155,25 @@ def test_an_index_beside_a_part_is_as_readable_as_the_part(usual_umask):
         part.chmod(mode)
         ofpipe.build_index("d")
         assert mode_of(Path("d/ofpipe-index/part-00000.idx")) == mode
+
+
+def test_classes_from_a_url_load_and_show_no_password(server):
+    folder = dataset(2)
+    (folder / "ofpipe-dataset.json").write_text('{"version": 1, "classes": ["dog", "cat"]}')
+    write_files(Path("photos"), {"cat/1.jpg": FILES[0], "dog/2.jpg": FILES[1]})
+    url = server.url.replace("://", f"://me:{SECRET}@")
+    for end in "d", "d/ofpipe-dataset.json":
+        assert ofpipe.InPlaceDataset("photos", classes=f"{url}/{end}").classes == ["dog", "cat"]
+    for end in "gone/ofpipe-dataset.json", "names.txt":
+        with pytest.raises(FileNotFoundError) as caught:
+            ofpipe.InPlaceDataset("photos", classes=f"{url}/{end}")
+        assert_clean(caught.value)
+
+
+def test_a_reader_takes_a_signed_folder(server):
+    dataset(4, 2)
+    server.query = f"sig={SECRET}"
+    url = f"{server.url}/d?{server.query}"
+    reader = ofpipe.nn.OFRecordReader(url, 4, 2, part_name_suffix_length=5)
+    assert len(reader()) == 4
+    assert SECRET not in f"{reader!r} {reader.state_dict()}"

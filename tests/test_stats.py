@@ -57,8 +57,8 @@ def test_the_loader_waits_for_a_slow_consumer_only(data):
         batches = iter(loader)
         next(batches)
         assert loader.stats.idle_seconds == 0
-        while any(job.done.empty() for job in batches._prefetcher._pending):
-            time.sleep(0.01)
+        for _, task in batches._prefetcher._pending:
+            task.wait()
         time.sleep(0.1)
         next(batches)
         assert 0.1 <= loader.stats.idle_seconds <= loader.stats.seconds

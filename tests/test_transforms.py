@@ -95,6 +95,42 @@ def test_torchvision_repeats_on_any_threads_and_after_a_resume(data, transform):
     )
 
 
+def seeded_twice(draw):
+    seed = int(torch.randint(1 << 30, ()))
+    torch.manual_seed(seed)
+    torch.cuda.manual_seed_all(seed + 1)
+    first = draw()
+    torch.random.manual_seed(seed=seed)
+    assert torch.initial_seed() == seed
+    return first, draw()
+
+
+def rewound(draw):
+    state = torch.get_rng_state()
+    first = draw()
+    torch.set_rng_state(state)
+    return first, draw()
+
+
+def forked(draw):
+    with torch.random.fork_rng(devices=[]):
+        first = draw()
+    return first, draw()
+
+
+@pytest.mark.parametrize("twice", [seeded_twice, rewound, forked])
+def test_a_function_can_repeat_its_draws_and_does_not_reseed_the_program(data, twice):
+    def transform(image):
+        return torch.stack([*twice(lambda: torch.randint_like(image[0], 256)), image[0]])
+
+    torch.manual_seed(5)
+    before = torch.get_rng_state()
+    ((images, _),) = ImageLoader(data, 45, 8, seed=1, dtype=torch.uint8, transform=transform)
+    assert images[:, 0].equal(images[:, 1]) and len(images[:, 0].unique(dim=0)) == 45
+    assert torch.get_rng_state().equal(before) and torch.initial_seed() == 5
+    assert torch.manual_seed(6) is torch.default_generator
+
+
 def test_stop_iteration_in_a_transform_is_an_error_and_not_the_end(data):
     schedule = iter(range(20))
     with pytest.raises(RuntimeError, match="StopIteration"):

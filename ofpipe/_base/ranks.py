@@ -8,14 +8,14 @@ import torch.distributed as dist
 from ofpipe._base import checks
 
 
-def _group_is_up() -> bool:
+def group_is_up() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
 def rank_and_world_size(rank: int | None = None, world_size: int | None = None) -> tuple[int, int]:
     """As given, else torch.distributed's, else what torchrun has announced for it."""
     found = 0, 1
-    if _group_is_up():
+    if group_is_up():
         found = dist.get_rank(), dist.get_world_size()
     elif all(os.environ.get(name, "").isdecimal() for name in ("RANK", "WORLD_SIZE")):
         found = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -31,11 +31,16 @@ def random_seed() -> int:
     return int(torch.randint(2**63 - 1, (), device="cpu"))
 
 
+def first_ranks(seed: int) -> int:
+    """Gives every rank the seed that rank 0 has passed. All must call it together."""
+    seeds = [seed]
+    dist.broadcast_object_list(seeds, src=0)
+    return seeds[0]
+
+
 def shared_seed(world_size: int, is_default_group: bool) -> int:
     if world_size == 1:
         return random_seed()
-    if not (is_default_group and _group_is_up()):
+    if not (is_default_group and group_is_up()):
         return 0  # no way to ask the others
-    seeds = [random_seed()]
-    dist.broadcast_object_list(seeds, src=0)
-    return seeds[0]
+    return first_ranks(random_seed())

@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import math
 import os
 import queue
 import sys
@@ -9,19 +10,21 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future, wait
-from functools import partial
-from typing import Any, Generic, TypeVar
+from functools import partial, wraps
+from typing import Any, Generic, ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 _Inbox = queue.SimpleQueue[Callable[[], None] | None]
 
-_THREAD_NAME = "ofpipe"
+_POLL_SECONDS = 0.1
 _exiting = threading.Event()
 exit_flag = bytearray(1)  # the same, for the core's threads
 _inbox_of: dict[threading.Thread, _Inbox] = {}  # of the threads that are awaited at exit
+_calls: set[object] = set()  # that are under way, and awaited at exit too
 os.register_at_fork(after_in_child=_inbox_of.clear)
+os.register_at_fork(after_in_child=_calls.clear)
 # Each tells whether threads are stuck at exit, and then sees to it that they never come back.
 reasons_to_stop_waiting: list[Callable[[], bool]] = []
 
@@ -32,7 +35,7 @@ class PerProcess(Generic[T]):
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
         self._by_process: dict[int, T] = {}
-        _per_process_values.add(self)
+        _per_process_values.add(weakref.ref(self, _per_process_values.discard))
 
     def get(self) -> T:
         process = os.getpid()
@@ -44,11 +47,71 @@ class PerProcess(Generic[T]):
         return type(self), (self._make,)
 
 
-_per_process_values: weakref.WeakSet[PerProcess[Any]] = weakref.WeakSet()
+# A WeakSet's callback is Python code, and would swallow a Ctrl-C that landed in it.
+_per_process_values: set[weakref.ref[PerProcess[Any]]] = set()
 _inherited: list[Any] = []  # never freed: that could wait for threads that the fork left behind
-os.register_at_fork(
-    after_in_child=lambda: _inherited.extend(value._by_process for value in _per_process_values)
-)
+
+
+def _keep_inherited() -> None:
+    _inherited.extend(value._by_process for weak in [*_per_process_values] if (value := weak()))
+
+
+os.register_at_fork(after_in_child=_keep_inherited)
+
+
+class Task(Generic[R]):
+    """Is one call that another thread makes, and then its result or its error.
+
+    A Future guards itself in Python code, so a Ctrl-C can leave it locked for good.
+    """
+
+    def __init__(self, work: Callable[[], R]) -> None:
+        self._work = [work]
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
+        self._result: R
+        self.error: BaseException | None = None
+        self.is_done, self.done_at = False, math.inf  # by time.perf_counter
+
+    def run(self) -> None:
+        try:
+            work = self._work.pop()
+        except IndexError:  # it was cancelled
+            return
+        try:
+            self._result = work()
+        except BaseException as error:
+            self.error = error
+        self.is_done, self.done_at = True, time.perf_counter()
+        self._unfinished.release()
+        del self, work  # an error's traceback holds this frame
+
+    def cancel(self) -> bool:
+        """Tells whether that was in time, so that the call will never be made."""
+        try:
+            self._work.pop()
+        except IndexError:
+            return False
+        return True
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Tells whether the call has ended. Without `seconds` it waits until it has."""
+        while not self.is_done:
+            if self._unfinished.acquire(timeout=_POLL_SECONDS if seconds is None else seconds):
+                self._unfinished.release()
+            stop_if_exiting()
+            if seconds is not None:
+                break
+        return self.is_done
+
+    def result(self) -> R:
+        self.wait()
+        if self.error is None:
+            return self._result
+        try:
+            raise self.error
+        finally:
+            del self  # the traceback holds this frame
 
 
 class Workers:
@@ -65,20 +128,19 @@ class Workers:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.count, self._awaited_at_exit)
 
-    def submit(self, work: Callable[[], R]) -> Future[R]:
-        future: Future[R] = Future()
-        self.post(partial(_run, future, work))
-        return future
-
-    def post(self, work: Callable[[], None]) -> None:
-        """For work that raises nothing, and hands over its result by itself."""
+    def start(self, work: Callable[[], R]) -> Task[R]:
+        stop_if_exiting()
+        task = Task(work)
         if self.count == 0 or _exiting.is_set():
-            work()
+            task.run()
         else:
-            self._threads.get().inbox.put(work)
+            self._threads.get().inbox.put(task.run)
+        return task
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """The results in order. The first exception stops the rest and is raised."""
+        if self.count == 0:
+            return [function(item) for item in items]
         results: list[Any] = [None] * len(items)
         waiting = list(enumerate(items))[::-1]
 
@@ -94,14 +156,14 @@ class Workers:
             finally:
                 waiting.clear()
 
-        futures = [self.submit(drain) for _ in range(min(max(self.count, 1), len(items)))]
         try:
-            for future in futures:
-                _wait_until_done(future)
+            tasks = [self.start(drain) for _ in range(min(self.count, len(items)))]
+            for task in tasks:
+                task.wait()
         finally:
             waiting.clear()
-        for future in futures:
-            future.result()
+        for task in tasks:
+            task.result()
         return results
 
     def time_each(self, function: Callable[[T], object], items: Sequence[T]) -> float:
@@ -116,9 +178,28 @@ class Workers:
 
 
 def stop_if_exiting() -> None:
-    """Long background work calls this between its steps."""
-    if _exiting.is_set() and threading.current_thread().name == _THREAD_NAME:
-        raise CancelledError
+    """Ends any thread but the main one once the interpreter exits. Long work calls it often.
+
+    That includes the program's daemon threads. SystemExit ends those without a traceback.
+    """
+    if _exiting.is_set() and threading.current_thread() is not threading.main_thread():
+        raise SystemExit
+
+
+def awaited_at_exit(function: Callable[P, R]) -> Callable[P, R]:
+    """The exit waits for calls of this function, and a thread that makes a later one ends."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        token = object()
+        try:
+            _calls.add(token)
+            stop_if_exiting()
+            return function(*args, **kwargs)
+        finally:
+            _calls.discard(token)
+
+    return call
 
 
 def pause(seconds: float) -> None:
@@ -126,38 +207,18 @@ def pause(seconds: float) -> None:
     stop_if_exiting()
 
 
-def wait_for(future: Future[R]) -> R:
-    """Its result. A background thread gives up waiting when the interpreter exits."""
-    _wait_until_done(future)
-    return future.result()
-
-
-def _wait_until_done(future: Future[Any]) -> None:
-    while not future.done():
-        wait([future], timeout=0.1)
-        stop_if_exiting()
-
-
 class _Threads:
     def __init__(self, count: int, awaited_at_exit: bool) -> None:
         self.inbox: _Inbox = queue.SimpleQueue()
-        weakref.finalize(self, self.inbox.put, None).atexit = False
+        # The threads hold this, so that it lives to call back. `put` ignores its second argument.
+        watch = weakref.ref(self, partial(self.inbox.put, None))
         for _ in range(count):
             thread = threading.Thread(
-                target=_serve, args=[self.inbox], name=_THREAD_NAME, daemon=True
+                target=_serve, args=[self.inbox, watch], name="ofpipe", daemon=True
             )
             if awaited_at_exit:
                 _inbox_of[thread] = self.inbox
             thread.start()
-
-
-def _run(future: Future[R], work: Callable[[], R]) -> None:
-    if future.set_running_or_notify_cancel():
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-            del future  # the traceback holds this frame
 
 
 def _use_one_torch_thread() -> None:
@@ -175,7 +236,7 @@ def _use_one_torch_thread() -> None:
             getattr(library, name)(1)
 
 
-def _serve(inbox: _Inbox) -> None:
+def _serve(inbox: _Inbox, _watch: object) -> None:
     _use_one_torch_thread()
     while (task := inbox.get()) is not None:
         task()
@@ -194,9 +255,11 @@ def finish_background_work() -> None:
         inbox.put(None)
     for seconds in 0.3, 4.7:  # only a user's transform can take that long
         deadline = time.monotonic() + seconds
-        for thread in threads:
-            if thread.is_alive():
-                thread.join(max(deadline - time.monotonic(), 0))
-        is_busy = any(thread.is_alive() for thread in threads)
-        if not is_busy or any(reason() for reason in reasons_to_stop_waiting):
+        while _calls or any(thread.is_alive() for thread in threads):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.001)
+        else:
+            return
+        if any(reason() for reason in reasons_to_stop_waiting):
             return

@@ -158,7 +158,10 @@ def index(
     ],
     listing: Listing,
     image_key: ImageKey = "encoded",
-    force: Annotated[bool, typer.Option("--force", help="Rebuild intact indexes too.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Rebuild all indexes, also of changed parts."),
+    ] = False,
     threads: Threads = None,
     index_dir: IndexFolder = None,
 ) -> None:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +13,7 @@ from ofpipe._backends.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.host import thread_count
-from ofpipe._base.threads import Workers
+from ofpipe._base.threads import Task, Workers
 from ofpipe._pipeline.batches import Batch, load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
@@ -107,16 +106,17 @@ class ImageChecker:
 
     def overlapped(self, work: Callable[[T], R], chunks: Iterable[T]) -> Generator[R, None, None]:
         """The results in order. While one chunk is in Python, the core checks the others."""
-        running: deque[Future[R]] = deque()
+        running: deque[Task[R]] = deque()
         try:
             for chunk in chunks:
-                running.append(self._chunk_workers.submit(partial(work, chunk)))
+                running.append(self._chunk_workers.start(partial(work, chunk)))
                 if len(running) > self._chunk_workers.count:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
         finally:
-            wait([future for future in running if not future.cancel()])
+            for task in [task for task in running if not task.cancel()]:
+                task.wait()
 
 
 def index_entry(framed: bytes, place: tuple[int, int, int], image: EncodedImage | None) -> bytes:

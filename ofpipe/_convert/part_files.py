@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import wait
 from contextlib import closing
 from functools import partial
 from itertools import groupby
@@ -51,7 +50,7 @@ def write_parts(
     # The threads stay busy: chunks run on across parts, and a part goes to disk during the next.
     jobs = ((i, rows) for i, part in enumerate(parts) for rows in packer.chunks(part.rows))
     finisher = Workers(1)
-    finishing = finisher.submit(lambda: None)
+    finishing = finisher.start(lambda: None)
     try:
         with closing(packer.checker.overlapped(pack, jobs)) as results:
             for i, group in groupby(results, lambda result: result[0]):
@@ -61,9 +60,9 @@ def write_parts(
                     staging.path(parts[i].stem, ".part").unlink(missing_ok=True)
                     raise
                 finishing.result()
-                finishing = finisher.submit(rest)
+                finishing = finisher.start(rest)
     finally:
-        wait([finishing])
+        finishing.wait()
     finishing.result()
 
 

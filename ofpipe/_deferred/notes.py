@@ -13,9 +13,8 @@ from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.native import core_format
 from ofpipe._backends.pillow_resize import HEIGHT_FIRST
-from ofpipe._base.exiting import awaited_at_exit
 from ofpipe._base.limits import scan_limit
-from ofpipe._base.threads import PerProcess
+from ofpipe._base.threads import PerProcess, awaited_at_exit
 from ofpipe._deferred.exits import exit_here
 from ofpipe._deferred.scope import Scope, current, in_scope
 from ofpipe._plan.programs import MOST_SIDE, Kind

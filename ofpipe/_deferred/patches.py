@@ -1,18 +1,15 @@
-"""All patches of Pillow and torchvision. They are in place only while a loader makes a batch.
-
-A patch tries our version in a thread that has a scope, and otherwise runs the library's own.
-"""
+"""All patches of Pillow and torchvision. They are in place only while a loader makes a batch."""
 
 import os
 import sys
 import threading
 from collections.abc import Callable, Collection
-from functools import partial, update_wrapper
-from types import FunctionType
+from functools import partial
 from typing import Any, TypeVar
 
 from PIL import Image
 
+from ofpipe._base.patching import Patch, patch_for
 from ofpipe._deferred import pillow_calls as pillow
 from ofpipe._deferred import torchvision_calls as vision
 from ofpipe._deferred.images import MissingPixels
@@ -54,63 +51,6 @@ REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
 }
 
 
-def _patched(*args: Any, _ofpipe: Any, **kwargs: Any) -> Any:
-    """Is the body of every patch. It runs with the library's globals, and so uses none."""
-    thread, ours, original = _ofpipe
-    if thread.scope is not None:
-        try:
-            if (result := ours(*args, **kwargs)) is not NotImplemented:
-                return result
-        except TypeError as error:
-            if error.__traceback__ and error.__traceback__.tb_next:
-                raise  # else ours only lacks some of these arguments
-    return original(*args, **kwargs)
-
-
-class _Patch:
-    """Replaces some attributes of one object, unless someone else has changed them since."""
-
-    def __init__(self, owner: Any, values: dict[str, Any]) -> None:
-        self._owner = owner
-        self._changes = [(name, getattr(owner, name), new) for name, new in values.items()]
-
-    def apply(self) -> None:
-        for name, old, new in self._changes:
-            if getattr(self._owner, name) is old:
-                setattr(self._owner, name, new)
-
-    def undo(self) -> None:
-        for name, old, new in reversed(self._changes):
-            if getattr(self._owner, name) is new:
-                setattr(self._owner, name, old)
-
-
-def _patch_for(module: Any, path: str, ours: Callable[..., Any]) -> _Patch | None:
-    """Gives None where the library has something else, or another library has patched it."""
-    *outer, name = path.split(".")
-    owner = getattr(module, outer[0], None) if outer else module
-    found = vars(owner).get(name) if owner else None
-    function = found.fget if isinstance(found, property) else found
-    if type(function) is not FunctionType or function.__globals__ is not vars(module):
-        return None
-    if outer:
-        patched = FunctionType(_patched.__code__, globals())
-        patched.__kwdefaults__ = {"_ofpipe": (current, ours, function)}
-        update_wrapper(patched, function)
-        return _Patch(owner, {name: patched if function is found else property(patched)})
-    if function.__closure__:
-        return None
-    # Scripts import functions by name, and v2 has them in a table. So the function stays, and
-    # its body changes.
-    original = FunctionType(function.__code__, vars(module), name, function.__defaults__)
-    original.__kwdefaults__ = function.__kwdefaults__
-    original.__annotations__ = function.__annotations__
-    defaults = (function.__kwdefaults__ or {}) | {"_ofpipe": (current, ours, original)}
-    members = {**vars(function), "__wrapped__": original}  # so that its source is still found
-    values = {"__kwdefaults__": defaults, "__dict__": members, "__code__": _patched.__code__}
-    return _Patch(function, values)
-
-
 class Patches:
     """The patches are in place from the first `enter` of any thread to the last `leave`.
 
@@ -121,7 +61,7 @@ class Patches:
         self._lock, self._are_applied = threading.Lock(), False
         self._threads: set[int] = set()
         self._waiting = dict(REPLACEMENTS)  # for their modules to be imported
-        self._patches: dict[str, _Patch] = {}
+        self._patches: dict[str, Patch] = {}
         os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
 
     def run(self, scope: Scope, work: Callable[[], T], untrusted: Collection[str] = ()) -> T:
@@ -143,7 +83,7 @@ class Patches:
         with self._lock:
             for key in [key for key in self._waiting if key[0] in sys.modules]:
                 self._are_applied = False
-                if patch := _patch_for(sys.modules[key[0]], key[1], self._waiting.pop(key)):
+                if patch := patch_for(sys.modules[key[0]], key[1], self._waiting.pop(key), current):
                     self._patches[".".join(key)] = patch
             self._threads.add(threading.get_ident())
             if not self._are_applied:

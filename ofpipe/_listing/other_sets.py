@@ -16,7 +16,7 @@ from ofpipe._listing.listing import Lister, list_source
 from ofpipe._listing.options import NUMBERS, SORTED, ListingOptions
 from ofpipe._listing.tables import label_files, lines, lists
 from ofpipe._records.description import DESCRIPTION_FILE, read_classes, unpack_description
-from ofpipe._records.parts import find_parts
+from ofpipe._records.parts import find_parts, is_url
 
 # The most bytes of a training set that is read only to compare its classes.
 _LARGEST_GLANCE = {kinds.ARCHIVES: 1 << 30, kinds.COCO: 1 << 25}
@@ -34,7 +34,9 @@ def load_classes(
     if not isinstance(given, str | os.PathLike):
         return _names(given)
     path, classes = Path(given).expanduser(), None
-    if path.name == DESCRIPTION_FILE:
+    if is_url(str(given)):
+        classes = read_classes(find_parts(str(given).replace(f"/{DESCRIPTION_FILE}", "")))
+    elif path.name == DESCRIPTION_FILE:
         classes = unpack_description(path.read_bytes(), str(path))
     elif path.suffix.lower() in _NAME_FILES and path.is_file():
         classes = None if _is_list(path, found := lines.read_classes(path)) else found

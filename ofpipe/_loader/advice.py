@@ -26,6 +26,11 @@ _INSTEAD = {
         name: f"give it ofpipe.InPlaceDataset(data, {name}=...) as its data"
         for name in ("root", "labels", "label_key", "masks", "boxes")
     },
+    **dict.fromkeys(
+        ("input_size", "img_size", "crop_pct", "crop_mode"),
+        "pass all of timm's settings as data_config=timm.data.resolve_model_data_config(model)",
+    ),
+    "image_size": "pass size",
     "timeout": "ofpipe.DataLoader has one",
     "persistent_workers": _NO_PROCESSES,
     "worker_init_fn": _NO_PROCESSES,

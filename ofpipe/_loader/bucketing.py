@@ -1,12 +1,13 @@
 """The order of an epoch with `buckets`."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ofpipe._loader.sampling import Blocks, Sampling, digest
 from ofpipe._loader.settings import EpochSettings, ImageSettings, OrderSettings
 from ofpipe._pipeline.headers import upright_sizes
 from ofpipe._pipeline.runtime import Runtime
-from ofpipe._plan.buckets import in_batches, nearest_buckets
+from ofpipe._plan.buckets import filled_buckets, in_batches, nearest_buckets
 from ofpipe._plan.order import Order
 from ofpipe._sources.interface import StoredSource
 
@@ -26,17 +27,39 @@ class BucketSampling(Sampling):
         super().__init__(blocks, order, settings.train)
         assert images.buckets
         self._batching = settings.batch_size, settings.drop_last
-        self._bucket_of = np.zeros(len(source), np.int16)
         numbers = np.arange(len(source)) if self._subset is None else np.unique(self._subset)
+        sizes, buckets = np.zeros((len(source), 2), np.int32), tuple(images.buckets)
+        self._nearest = np.zeros(len(source), np.int16)
         for start in range(0, len(numbers), _MEASURED_AT_ONCE):
             some = numbers[start : start + _MEASURED_AT_ONCE]
-            sizes = upright_sizes(source, some, runtime.engine, images.apply_exif_orientation)
-            self._bucket_of[some] = nearest_buckets(sizes, tuple(images.buckets))
-        self._description += (
-            f", in {'full ' if settings.drop_last else ''}batches of {settings.batch_size} "
-            f"by bucket ({digest(self._bucket_of)})"
+            source.forget_changed(some)
+            sizes[some] = upright_sizes(source, some, runtime.engine, images.apply_exif_orientation)
+            self._nearest[some] = nearest_buckets(sizes[some], buckets)
+        self._bucket_of = self._nearest.copy()
+        if settings.drop_last:
+            used = numbers if self._subset is None else self._subset
+            self._bucket_of[used] = filled_buckets(
+                sizes[used], self._nearest[used], buckets, settings.batch_size
+            )
+        self._old_epoch: tuple[int, int] | None = None  # the seed and epoch of an old state
+
+    def describe(self, seed: int, epoch: int) -> str:
+        batch_size, drop_last = self._batching
+        return (
+            f"{self._description}, in {'full ' if drop_last else ''}batches of {batch_size} "
+            f"by bucket ({digest(self._buckets_in(seed, epoch))})"
         )
+
+    def describe_as_saved(self, seed: int, epoch: int, saved: str) -> str:
+        """An earlier release kept each image in its bucket, and its states end their epoch so."""
+        self._old_epoch = seed, epoch
+        if self.describe(seed, epoch) != saved:
+            self._old_epoch = None
+        return self.describe(seed, epoch)
 
     def order(self, seed: int, epoch: int, streams: int) -> Order:
         order = super().order(seed, epoch, 1)
-        return in_batches(order, self._bucket_of, *self._batching)
+        return in_batches(order, self._buckets_in(seed, epoch), *self._batching)
+
+    def _buckets_in(self, seed: int, epoch: int) -> NDArray[np.int16]:
+        return self._nearest if self._old_epoch == (seed, epoch) else self._bucket_of

@@ -9,7 +9,7 @@ from ofpipe._augment.schedule import Course, Schedule
 from ofpipe._augment.step import Step
 from ofpipe._backends.table import Chain
 from ofpipe._base.errors import DataError, warn
-from ofpipe._base.ranks import rank_and_world_size, shared_seed
+from ofpipe._base.ranks import first_ranks, group_is_up, random_seed, rank_and_world_size
 from ofpipe._base.threads import PerProcess, Workers
 from ofpipe._loader.advice import check_data
 from ofpipe._loader.batch_settings import BatchSettings, class_count
@@ -33,10 +33,11 @@ from ofpipe._plan.split import Split
 from ofpipe._sources.index_folder import IndexDir
 from ofpipe._sources.kinds import Request, open_source
 
+# Later ones in a row each use up an epoch, so a loop that always breaks at once still ends.
+_FREE_LOOKS = 10
+
 
 class Epochs:
-    is_resumed = _has_begun = False
-
     def __init__(
         self,
         data: Any,
@@ -72,36 +73,38 @@ class Epochs:
             self.chain()
         self.prefetchers = Workers(settings.prefetch)
         self.skipped = SkipList(settings.max_skipped, len(source))
-        self.progress = Progress(self._seed())
         self.lock = PerProcess(_new_lock)  # for iterations in several threads
-        chose_ranks = settings.rank is not None or settings.world_size is not None
-        self._awaits_group = self.world_size == 1 and not chose_ranks
-        self._order = order
+        self._order, self._looks_in_a_row = order, 0
+        self._follows_group = settings.rank is None and settings.world_size is None
+        self.progress = Progress(settings.seed or 0)
+        self._unshared_seed: int | None = None  # this process's draw, until the ranks agree
+        if self._draws_seed() and (self._follows_group or self.world_size == 1):
+            self._unshared_seed = random_seed()
+            self.progress.seed = self._unshared_seed if self.world_size == 1 else 0
+            self._share_seed()
 
-    def notice_process_group(self) -> None:
-        """For a loader that was built before it, as in a script whose trainer starts the ranks."""
-        if not self._awaits_group or (found := rank_and_world_size())[1] == 1:
+    def follow_ranks(self) -> None:
+        """Takes this rank's share, since a trainer may start the ranks after the loader."""
+        if not self._follows_group:
             return
-        self._awaits_group, order = False, self._order
-        start = f"this ImageLoader was built before the process group of {found[1]} ranks"
-        if hasattr(order.sampler, "num_replicas"):
+        found = rank_and_world_size()
+        if found[1] == 1 or found == (self._rank, self.world_size):
             return
-        is_chosen = order.sampler is not None or order.subset is not None
-        if not self.settings.train or is_chosen or self._has_begun:  # maybe for this rank alone
-            warn(
-                f"{start}, so each rank gets all of its samples. Build it later, as in Lightning's "
-                "train_dataloader, or pass world_size=1 if that is meant"
-            )
-            return
+        if isinstance(self.sampling, SamplerSampling):
+            self.sampling.set_ranks(*found)
         self._rank, self.world_size = found
         self.split = self._new_split()
+        if self._unshared_seed is not None:
+            self.progress.seed = 0  # which the ranks have in common until they can ask each other
         self._check_length()
-        if self.settings.seed is None and not self.is_resumed:  # each rank has drawn its own
-            self.progress.seed = 0
-        warn(
-            f"{start}. It now takes only this rank's share, with the seed {self.progress.seed}. "
-            "Build it later, as in Lightning's train_dataloader, or pass world_size=1 to get all"
-        )
+
+    def _share_seed(self) -> None:
+        is_shared = self._follows_group and self.world_size > 1
+        if is_shared and self._unshared_seed is not None and group_is_up():
+            self.progress.seed, self._unshared_seed = first_ranks(self._unshared_seed), None
+
+    def resume(self, progress: Progress) -> None:
+        self.progress, self._unshared_seed = progress, None
 
     def _new_sampling(self, blocks: Blocks, order: OrderSettings) -> Sampling | SamplerSampling:
         if order.sampler is not None:
@@ -120,7 +123,7 @@ class Epochs:
 
     def step_count(self, seed: int, epoch: int) -> int:
         if self.images.buckets and (batches := self.sampling.order(seed, epoch, 1).batches):
-            return len(self.split.own_batches(batches))
+            return len(self.split.own_batches(batches)[1])
         return self.split.step_count(len(self.sampling))
 
     def _check_length(self) -> None:
@@ -178,30 +181,36 @@ class Epochs:
         self.stats.backend_advice = self.runtime.chain.backends[0].advice
         return self.runtime.chain
 
-    def _seed(self) -> int:
-        settings = self.settings
-        if settings.seed is not None:
-            return settings.seed
-        # Plain evaluation draws nothing, so one rank can build its loader without the others.
+    def _draws_seed(self) -> bool:
+        """Plain evaluation draws nothing, so one rank can build its loader without the others."""
         is_random = self.sampling.is_random or self._batches.mix is not None
-        if not (is_random or self.images.is_random(settings.train)):
-            return 0
-        return shared_seed(self.world_size, settings.rank is None and settings.world_size is None)
+        is_random |= self.images.is_random(self.settings.train)
+        return is_random and self.settings.seed is None
 
-    def leave_begun_epoch(self) -> None:
-        if self.progress.begun:
-            self.progress = self.progress.next_epoch()
+    def prepare_iteration(self) -> None:
+        """Leaves an epoch that has begun, unless that was only a look at its first batch."""
+        self.follow_ranks()
+        progress = self.progress
+        if progress.is_look and self._looks_in_a_row < _FREE_LOOKS:
+            # Ranks must keep one order, even if only one of them has looked.
+            self.progress = progress.before_look(draws_anew=self.world_size == 1)
+            self._looks_in_a_row += 1
+        elif progress.began_at is not None:
+            self.progress = progress.next_epoch()
+        if not progress.is_look:
+            self._looks_in_a_row = 0
+        self._share_seed()
 
     def begin(self) -> tuple[Progress, GroupMaker]:
-        self._has_begun = True
-        self.leave_begun_epoch()  # another iterator may have taken it meanwhile
+        if self.progress.began_at is not None:  # another iterator has taken it meanwhile
+            self.progress = self.progress.next_epoch()
         progress, images, fields = self.progress, self.images, self._fields
         if progress.position == 0:
             progress.ranks = self.world_size
-        order = self.sampling.order(progress.seed, progress.epoch, progress.ranks)
+        order = self.sampling.order(progress.epoch_seed, progress.epoch, progress.ranks)
         # Positions are shared out among the ranks, unless each has a sampler of its own.
         rank = self._rank if self.sampling.is_per_rank else 0
-        key = derive_key(progress.seed, "crops", progress.epoch, rank)
+        key = derive_key(progress.epoch_seed, "crops", progress.epoch, rank)
         self._check_steps()
         self.chain()
         # The positions of one bucket are scattered, so nothing is drawn ahead for them.
@@ -226,7 +235,6 @@ class Epochs:
             self.runtime.streams,
         )
         batches = self._batches.functions(fields.names)
-        progress.begun = True
         return progress, GroupMaker(
             self.runtime, spec_of, self._reading, order, key, layout, self.settings, batches
         )

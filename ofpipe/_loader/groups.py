@@ -1,9 +1,9 @@
 """Groups: one batch, or a few small ones that go through the pipeline together."""
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, islice, pairwise
@@ -20,6 +20,7 @@ from ofpipe._pipeline.batches import Batch, chunks_of, load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
 from ofpipe._pipeline.transforms import call_seeded
+from ofpipe._pipeline.turns import turn_for
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers, Order
 from ofpipe._plan.split import Step
@@ -63,12 +64,19 @@ class GroupMaker:
         chunks = partial(chunks_of, self.runtime, self.reading.source)
         return ReadAhead(self.reading, self._groups(steps), chunks)
 
-    def _groups(self, steps: Iterator[Step]) -> Iterator[list[Step]]:
-        """The first is one batch, so that it comes soon."""
+    def enlarge_pool(self) -> object:
+        """Keeps the buffers of all groups in flight while the result lives, then two batches'."""
         spec = self.spec_of(0 if self.order.batches else None)
         size, copies = self._batches_per_group(spec), sum(out.count for out in spec.outputs)
         stages = len(spec.targets) + (3 if any(out.schedule for out in spec.outputs) else 1)
-        self.runtime.buffers.keep(4 + (self.settings.prefetch + 2) * size * copies * stages)
+        self.runtime.buffers.keep(2 * copies)
+        return self.runtime.buffers.enlarge(
+            4 + (self.settings.prefetch + 2) * size * copies * stages
+        )
+
+    def _groups(self, steps: Iterator[Step]) -> Iterator[list[Step]]:
+        """The first is one batch, so that it comes soon."""
+        size = self._batches_per_group(self.spec_of(0 if self.order.batches else None))
         group = list(islice(steps, 1))
         while group:
             yield group
@@ -89,14 +97,16 @@ class GroupMaker:
         return max(round(samples / self.settings.batch_size), 1)
 
     def make(
-        self, group: Group, ahead: ReadAhead, cancelled: threading.Event
+        self, group: Group, ahead: ReadAhead, is_cancelled: Callable[[], bool]
     ) -> list[Delivery | Exception]:
         """One result per step. Runs in a background thread."""
+        if is_cancelled():
+            raise CancelledError
         steps, spec = group.steps, self.spec_of(group.steps[0].bucket)
         positions = np.concatenate([step.positions for step in steps])
         bounds = tuple(accumulate((len(step.records) for step in steps), initial=0))
         replaces = self.settings.on_error == "skip" and self.settings.train
-        with self.runtime.streams.side_stream(), ahead.chunks(group, cancelled) as chunks:
+        with self.runtime.streams.side_stream(), ahead.chunks(group, is_cancelled) as chunks:
             batch = load_batch(
                 self.runtime,
                 spec,
@@ -106,7 +116,7 @@ class GroupMaker:
                 bounds=bounds,
                 chunks=chunks,
                 stand_ins=self._stand_ins if replaces else None,
-                cancelled=cancelled,
+                is_cancelled=is_cancelled,
             )
             batch.seconds["read"] += group.waited
             made = [
@@ -125,7 +135,8 @@ class GroupMaker:
             began = time.perf_counter()
             made = made._replace(inputs=(*made.inputs, *self.runtime.streams.to_claim(made.items)))
             try:
-                made = made._replace(items=call_seeded(name, function, seed, made.items))
+                with turn_for([function]):
+                    made = made._replace(items=call_seeded(name, function, seed, made.items))
             except Exception as error:  # of this batch, and not of its whole group
                 return error
             made.step_seconds[name] += time.perf_counter() - began

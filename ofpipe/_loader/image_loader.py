@@ -17,6 +17,7 @@ from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count
 from ofpipe._loader.advice import NOT_FOR_SKIPPING, with_advice
 from ofpipe._loader.batch_settings import BatchSettings
+from ofpipe._loader.data_config import with_data_config
 from ofpipe._loader.epochs import Epochs
 from ofpipe._loader.iteration import Iteration
 from ofpipe._loader.layout import Entry, FieldSettings
@@ -60,6 +61,7 @@ class ImageLoader:
         seed: Decides the order and all draws. None takes one from torch's generator.
         dtype, channels_last: The images' type and memory format. uint8 is not normalized.
         mean, std: For normalizing pixels that run from 0 to 1. ImageNet's by default.
+        data_config: A timm model's, which sets the size, resizing, crop, mean and std.
         color: "RGB", or "GRAY" for one channel.
         image_key: The feature that holds the image file.
         classes: The class names by label, or "sorted" or "numbers", as for InPlaceDataset.
@@ -108,6 +110,7 @@ class ImageLoader:
     batch_sampler = None  # Lightning reads it from whatever has a `sampler`
 
     @with_advice
+    @with_data_config
     def __init__(
         self,
         data: Locations | OFRecordDataset | InPlaceDataset,
@@ -125,6 +128,7 @@ class ImageLoader:
         channels_last: bool = False,
         mean: float | Sequence[float] = IMAGENET_MEAN,
         std: float | Sequence[float] = IMAGENET_STD,
+        data_config: Mapping[str, Any] | None = None,
         color: str = "RGB",
         image_key: str = "encoded",
         classes: Location | Sequence[str] | None = None,
@@ -294,13 +298,12 @@ class ImageLoader:
 
     def __len__(self) -> int:
         """The batches of a whole epoch on this rank."""
-        self._epochs.notice_process_group()
-        return self._epochs.step_count(self.seed, self.epoch)
+        self._epochs.follow_ranks()
+        return self._epochs.step_count(self._epochs.progress.epoch_seed, self.epoch)
 
     def __iter__(self) -> Iterator[Any]:
-        self._epochs.notice_process_group()
         self._epochs.runtime.device.settle()
-        self._epochs.leave_begun_epoch()
+        self._epochs.prepare_iteration()
         return Iteration(self._epochs)
 
     def __repr__(self) -> str:
@@ -314,24 +317,29 @@ class ImageLoader:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next iteration's epoch. A position restored within that epoch stays."""
-        if checks.integer("epoch", epoch, 0) != self.epoch or self._epochs.progress.begun:
-            self._epochs.progress = Progress(self.seed, int(epoch))
+        progress, epoch = self._epochs.progress, checks.integer("epoch", epoch, 0)
+        if epoch == progress.epoch and progress.is_look:
+            self._epochs.progress = progress.before_look(draws_anew=False)
+        elif epoch != progress.epoch or progress.began_at is not None:
+            self._epochs.progress = Progress(self.seed, epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch, in plain ints and strings."""
-        order = self._epochs.sampling.describe(self.seed, self.epoch)
+        self._epochs.follow_ranks()
+        order = self._epochs.sampling.describe(self._epochs.progress.epoch_seed, self.epoch)
         return self._epochs.progress.to_state(self._epochs.source.fingerprint(), order)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from a state, with that state's seed."""
+        self._epochs.follow_ranks()
         progress = Progress.from_state(state, self._epochs.source)
         if progress.position or not self._epochs.sampling.is_per_rank:
             check_same(
                 "order",
                 state["order"],
                 self._epochs.sampling.describe_as_saved(
-                    progress.seed, progress.epoch, state["order"]
+                    progress.epoch_seed, progress.epoch, state["order"]
                 ),
             )
         checks.integer("the state's position", progress.position, 0, len(self._epochs.sampling))
-        self._epochs.progress, self._epochs.is_resumed = progress, True
+        self._epochs.resume(progress)

@@ -14,8 +14,10 @@ from ofpipe._loader.groups import Delivery, GroupMaker
 from ofpipe._loader.prefetch import Prefetcher
 from ofpipe._loader.progress import Progress
 from ofpipe._pipeline.slow_paths import NO_INDEX, PROGRESSIVE
+from ofpipe._pipeline.turns import turn_given_up
 
 _NOT_THE_BATCHS_FAULT = (MachineError, MemoryError, torch.OutOfMemoryError)
+_MOST_TRIES = 10
 
 
 class Iteration:
@@ -31,33 +33,55 @@ class Iteration:
         self._begun: tuple[Progress, GroupMaker] | None = None
         self._prefetcher: Prefetcher | None = None
         self._position, self._process, self._last_return = 0, 0, 0.0
+        self._failed_tries = 0
 
     def __iter__(self) -> "Iteration":
         return self
 
     def __next__(self) -> Any:
-        with self._lock.get():
-            epochs, called = self._epochs, time.perf_counter()
-            progress, maker = self._begun or self._begin(called)
-            if os.getpid() != self._process:
-                raise RuntimeError(
-                    "this iteration began before a fork; start a new one in the child"
-                )
-            while delivery := self._next_delivery(progress, maker):
-                # A batch of only bad samples is empty; just other ranks have a use for its step.
-                if delivery.size or epochs.world_size > 1:
-                    epochs.runtime.streams.claim((delivery.items, delivery.inputs))
-                    self._count(delivery, called)
-                    return delivery.items
-            if epochs.progress is progress:
-                epochs.progress = progress.next_epoch()
-            raise StopIteration
+        before = None
+        try:
+            with turn_given_up(), self._lock.get():
+                called = time.perf_counter()
+                progress, maker = self._begun or self._begin(called)
+                before = self._position, progress.position, progress.batches
+                return self._next_batch(progress, maker, called)
+        except KeyboardInterrupt:
+            if before:  # the batch may have been counted already
+                self._position, progress.position, progress.batches = before
+                self._prefetcher = None
+            raise
+        except MachineError as error:
+            self._failed_tries += 1
+            if self._failed_tries < _MOST_TRIES:
+                raise
+            # No DataError, which a loop that passes over bad batches would catch for ever.
+            raise RuntimeError(
+                f"the same batch has failed {self._failed_tries} times in a row: {error}"
+            ) from error
+
+    def _next_batch(self, progress: Progress, maker: GroupMaker, called: float) -> Any:
+        epochs = self._epochs
+        if os.getpid() != self._process:
+            raise RuntimeError("this iteration began before a fork; start a new one in the child")
+        while delivery := self._next_delivery(progress, maker):
+            # A batch of only bad samples is empty; just other ranks have a use for its step.
+            if delivery.size or epochs.world_size > 1:
+                epochs.runtime.streams.claim((delivery.items, delivery.inputs))
+                self._count(delivery, called)
+                progress.batches += 1
+                return delivery.items
+        if epochs.progress is progress:
+            epochs.progress = progress.next_epoch()
+        raise StopIteration
 
     def _begin(self, now: float) -> tuple[Progress, GroupMaker]:
         with self._epochs.lock.get():
             progress, maker = self._epochs.begin()
-        self._position, self._process, self._last_return = progress.position, os.getpid(), now
-        self._begun = progress, maker
+            self._position, self._process, self._last_return = progress.position, os.getpid(), now
+            # With no call between these two, a Ctrl-C cannot part them.
+            progress.began_at = progress.position
+            self._begun = progress, maker
         return self._begun
 
     def _next_delivery(self, progress: Progress, maker: GroupMaker) -> Delivery | None:
@@ -68,11 +92,11 @@ class Iteration:
             steps = epochs.split.steps(maker.order, self._position)
             prefetcher = Prefetcher(maker, steps, epochs.prefetchers)
         if (made := prefetcher.next()) is None:
-            self._prefetcher = prefetcher
+            epochs.runtime.buffers.shrink()
             return None
         step, outcome, idle_seconds = made
         if not isinstance(outcome, _NOT_THE_BATCHS_FAULT):
-            self._prefetcher, self._position = prefetcher, step.end
+            self._prefetcher, self._position, self._failed_tries = prefetcher, step.end, 0
         if isinstance(outcome, BaseException):
             try:
                 raise outcome

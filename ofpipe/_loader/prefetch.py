@@ -1,40 +1,16 @@
 """Keeps a few groups in the making, and hands their batches over in order."""
 
-import os
-import queue
-import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
-from ofpipe._base.threads import Workers
+from ofpipe._base.threads import Task, Workers
 from ofpipe._loader.groups import Delivery, GroupMaker
-from ofpipe._loader.read_ahead import Group, ReadAhead
 from ofpipe._plan.split import Step
 
 Outcome = Delivery | BaseException
-
-
-class _Job:
-    """One group in the making. A Future would do, but costs a tenth of the loader's Python time."""
-
-    def __init__(self, group: Group) -> None:
-        self.group, self.steps = group, group.steps
-        self.outcomes: Sequence[Outcome] = []
-        self.finished_at = float("inf")
-        self.done: queue.SimpleQueue[None] = queue.SimpleQueue()
-
-    def run(self, maker: GroupMaker, ahead: ReadAhead, cancelled: threading.Event) -> None:
-        try:
-            if not cancelled.is_set():
-                self.outcomes = maker.make(self.group, ahead, cancelled)
-        except BaseException as error:
-            self.outcomes = [error] * len(self.steps)
-        self.finished_at = time.perf_counter()
-        self.done.put(None)
-        del self  # an error's traceback holds this frame
 
 
 class Prefetcher:
@@ -42,11 +18,13 @@ class Prefetcher:
 
     def __init__(self, maker: GroupMaker, steps: Iterator[Step], workers: Workers) -> None:
         self._maker, self._ahead, self._workers = maker, maker.read_ahead(steps), workers
-        self._pending: deque[_Job] = deque()
+        self._buffers = maker.enlarge_pool()
+        self._pending: deque[tuple[list[Step], Task[list[Delivery | Exception]]]] = deque()
         self._ready: deque[tuple[Step, Outcome]] = deque()
         self._last_taken = 0.0
-        self._cancelled = threading.Event()
-        weakref.finalize(self, _cancel, os.getpid(), self._cancelled)
+        # A finalizer would swallow a Ctrl-C that landed in it.
+        alive = weakref.ref(self)
+        self._is_cancelled = lambda: alive() is None
 
     def next(self) -> tuple[Step, Outcome, float] | None:
         """None after the last. The number is how long the workers have just had nothing to do."""
@@ -55,21 +33,17 @@ class Prefetcher:
             self._top_up()
             if not self._pending:
                 return None
-            busy_until = max(self._last_taken, *(job.finished_at for job in self._pending))
+            busy_until = max(self._last_taken, *(task.done_at for _, task in self._pending))
             idle = max(time.perf_counter() - busy_until, 0)
-            job = self._pending.popleft()
-            job.done.get()
+            steps, task = self._pending.popleft()
+            task.wait()
             self._last_taken = time.perf_counter()
-            self._ready.extend(zip(job.steps, job.outcomes, strict=True))
+            outcomes = [task.error] * len(steps) if task.error else task.result()
+            self._ready.extend(zip(steps, outcomes, strict=True))
             self._top_up()
         return *self._ready.popleft(), idle
 
     def _top_up(self) -> None:
         while len(self._pending) < self._workers.count and (group := self._ahead.next_group()):
-            self._pending.append(job := _Job(group))
-            self._workers.post(partial(job.run, self._maker, self._ahead, self._cancelled))
-
-
-def _cancel(process: int, cancelled: threading.Event) -> None:
-    if os.getpid() == process:  # in a forked child its lock may be held for good
-        cancelled.set()
+            work = partial(self._maker.make, group, self._ahead, self._is_cancelled)
+            self._pending.append((group.steps, self._workers.start(work)))

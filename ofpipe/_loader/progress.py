@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ofpipe._base import checks
+from ofpipe._plan.draws import derive_key
 from ofpipe._sources.interface import StoredSource
 
 _FORMAT = "ofpipe.ImageLoader"
@@ -18,14 +19,32 @@ class Progress:
     epoch: int = 0
     position: int = 0  # in the epoch's order: all ranks together have delivered those before it
     ranks: int = 1  # how many the epoch began on, which some orders depend on
-    begun: bool = False  # an iteration has taken this epoch, so a new one takes the next
+    looks: int = 0  # at this epoch's first batch, each of which has led to new draws
+    began_at: int | None = None  # the position at which an iteration has taken this epoch
+    batches: int = 0  # that this iteration has given
+
+    @property
+    def epoch_seed(self) -> int:
+        return derive_key(self.seed, "look", self.looks) if self.looks else self.seed
+
+    @property
+    def is_look(self) -> bool:
+        """Tells whether an iteration has begun, and has not gone past its first batch."""
+        return self.began_at is not None and self.batches <= 1
+
+    def before_look(self, draws_anew: bool) -> "Progress":
+        """Goes back to where the iteration began. Within an epoch, the draws must stay."""
+        if self.began_at:
+            return Progress(self.seed, self.epoch, self.began_at, self.ranks, self.looks)
+        return Progress(self.seed, self.epoch, looks=self.looks + 1 if draws_anew else 0)
 
     def next_epoch(self) -> "Progress":
         return Progress(self.seed, self.epoch + 1)
 
     def to_state(self, dataset: str, order: str) -> dict[str, Any]:
         values = _VERSION, dataset, order, self.seed, self.epoch, self.position, self.ranks
-        return {"format": _FORMAT, **dict(zip(_KEYS, values, strict=True))}
+        state = {"format": _FORMAT, **dict(zip(_KEYS, values, strict=True))}
+        return state | {"looks": self.looks} if self.looks else state
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], source: StoredSource) -> "Progress":
@@ -45,6 +64,7 @@ class Progress:
             checks.integer("the state's epoch", state["epoch"], 0),
             checks.integer("the state's position", state["position"], 0),
             checks.integer("the state's ranks", state["ranks"], 1, 1 << 24),
+            checks.integer("the state's looks", state.get("looks", 0), 0),
         )
 
 

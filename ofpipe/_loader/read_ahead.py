@@ -70,7 +70,9 @@ class ReadAhead:
             return self._coming.popleft() if self._coming or self._plan_group() else None
 
     @contextmanager
-    def chunks(self, group: Group, cancelled: threading.Event) -> Iterator[Iterable[slice] | None]:
+    def chunks(
+        self, group: Group, is_cancelled: Callable[[], bool]
+    ) -> Iterator[Iterable[slice] | None]:
         """Gives runs of the group's rows, each once it has arrived. The last stays until the end.
 
         It gives None for a group that is not read ahead.
@@ -80,7 +82,7 @@ class ReadAhead:
             yield None
             return
         try:
-            yield self._arrivals(storage, group, cancelled)
+            yield self._arrivals(storage, group, is_cancelled)
         finally:
             with self._lock:
                 for chunk in group.chunks:
@@ -89,7 +91,7 @@ class ReadAhead:
             self._top_up(storage)
 
     def _arrivals(
-        self, storage: Storage, group: Group, cancelled: threading.Event
+        self, storage: Storage, group: Group, is_cancelled: Callable[[], bool]
     ) -> Iterator[slice]:
         previous = None
         for chunk in group.chunks:
@@ -101,18 +103,18 @@ class ReadAhead:
                 self._top_up(storage)
             # A request that failed long before its turn is made again.
             storage.fetch(self._reading.source.spans(group.numbers[chunk.rows]))
-            group.waited += self._wait(chunk, cancelled)
+            group.waited += self._wait(chunk, is_cancelled)
             yield chunk.rows
             previous = chunk
 
-    def _wait(self, chunk: _Chunk, cancelled: threading.Event) -> float:
+    def _wait(self, chunk: _Chunk, is_cancelled: Callable[[], bool]) -> float:
         assert chunk.hold
         if chunk.hold.wait(0):
             return 0.0
         began, self._depth = perf_counter(), min(2 * self._depth, self._reading.most_bytes)
         while not chunk.hold.wait(0.1):
             stop_if_exiting()
-            if cancelled.is_set():
+            if is_cancelled():
                 raise CancelledError
         return perf_counter() - began
 

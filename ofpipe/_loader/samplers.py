@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from ofpipe._base.errors import warn
 from ofpipe._loader.sampling import digest, record_numbers
 from ofpipe._plan import order
 from ofpipe._plan.draws import derive_key
@@ -15,7 +14,11 @@ from ofpipe._plan.order import Integers, Order
 
 _RANK_ATTRIBUTES = ("rank", "_rank", "global_rank", "process_index", "shard_id")
 # On each rank these mean to draw anew from all of their samples.
-_INDEPENDENT = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
+_INDEPENDENT = (
+    data.RandomSampler.__iter__,
+    data.SubsetRandomSampler.__iter__,
+    data.WeightedRandomSampler.__iter__,
+)
 
 
 class SamplerSampling:
@@ -34,6 +37,17 @@ class SamplerSampling:
     def __len__(self) -> int:
         return len(self._sampler)
 
+    def set_ranks(self, rank: int, world_size: int) -> None:
+        """Follows a process group that has come up after the sampler was built."""
+        if not any(hasattr(self._sampler, name) for name in ("num_replicas", *_RANK_ATTRIBUTES)):
+            raise ValueError(
+                f"this ImageLoader and its sampler were built before the process group of "
+                f"{world_size} ranks, so each rank would get all of the sampler's samples. Build "
+                "them later, as in Lightning's train_dataloader, or pass subset or weights in "
+                "place of the sampler. If each rank is to get all, pass world_size=1"
+            )
+        self._rank, self._world_size, self._drawn = rank, world_size, None
+
     def describe(self, seed: int, epoch: int) -> str:
         if self._drawn is None or self._drawn[0] != (seed, epoch):
             self.order(seed, epoch)
@@ -42,10 +56,9 @@ class SamplerSampling:
 
     def describe_as_saved(self, seed: int, epoch: int, saved: str) -> str:
         """An earlier release seeded every sampler by rank, and its states end their epoch so."""
-        if self.describe(seed, epoch) != saved and self._rank:
-            self._seeded_by_rank, self._drawn = (seed, epoch), None
-            if self.describe(seed, epoch) != saved:
-                self._seeded_by_rank = self._drawn = None
+        self._seeded_by_rank, self._drawn = (seed, epoch), None
+        if self.describe(seed, epoch) != saved:
+            self._seeded_by_rank = self._drawn = None
         return self.describe(seed, epoch)
 
     def order(self, seed: int, epoch: int, streams: int = 1) -> Order:
@@ -70,23 +83,22 @@ class SamplerSampling:
         """A sampler that takes its share of one random order needs the same seed on all ranks."""
         sampler = self._sampler
         names = [name for name in _RANK_ATTRIBUTES if hasattr(sampler, name)]
-        if type(sampler) in _INDEPENDENT or (names and not self._rank):
+        if type(sampler).__iter__ in _INDEPENDENT or (names and not self._rank):
             return records
-        if names:
-            shared, _ = self._draw(sampler, torch.default_generator, derive_key(key, 0))
-            # Neither a fixed share that is only shuffled nor draws with replacement need one seed.
-            distinct = np.unique(shared)
-            if len(distinct) < len(shared) or np.array_equal(np.sort(records), distinct):
-                return records
-            if not self._ignores(names, shared, derive_key(key, 0)):
-                return shared
-        warn(
-            f"the sampler {type(sampler).__name__} draws from torch's global generator, which "
-            "ofpipe seeds otherwise on each rank. If the ranks share out one order, let it "
-            "take its share by an attribute `rank`, or give it a `generator` with the same seed on "
-            "all ranks"
+        other_key = derive_key(key, 0 if self._rank else 1)
+        other, _ = self._draw(sampler, torch.default_generator, other_key)
+        # Neither a fixed share that is only shuffled nor draws with replacement need one seed.
+        distinct = np.unique(other)
+        if len(distinct) < len(other) or np.array_equal(np.sort(records), distinct):
+            return records
+        if names and not self._ignores(names, other, other_key):
+            return other
+        raise ValueError(
+            f"the sampler {type(sampler).__name__} draws from torch's global generator, and ofpipe "
+            "cannot tell whether the ranks share out one order or each draw their own. Let it "
+            "draw from an attribute `generator`, with the same seed on all ranks for one order, "
+            "and otherwise with another seed on each"
         )
-        return records
 
     def _ignores(self, names: list[str], shared: Integers, seed: int) -> bool:
         """Whether rank 0 would get the same samples from that seed."""

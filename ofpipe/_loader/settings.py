@@ -11,7 +11,6 @@ from ofpipe._augment.schedule import Course, Schedule
 from ofpipe._backends.formats import STORED_AS, PixelFormat, Resampling
 from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base import checks
-from ofpipe._base.errors import warn
 from ofpipe._loader.views import Geometry, View, geometry_of, step_of
 from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._plan.draws import derive_key
@@ -47,9 +46,9 @@ class Normalization:
                     self, **{name: (round(sum(usual) / 3, 3),) if values == usual else values}
                 )
         is_normalized = self.pixel_format().dtype != "uint8"
-        if is_normalized and (max(self.mean) > 1 or min(self.std) > 10):
-            warn(
-                f"mean={self.mean} and std={self.std} look made for pixels from 0 to 255, but "
+        if is_normalized and (max(self.mean) > 1 or max(self.std) > 10):
+            raise ValueError(
+                f"mean={self.mean} and std={self.std} are made for pixels from 0 to 255, but "
                 "ImageLoader takes them for pixels from 0 to 1: divide both by 255"
             )
 

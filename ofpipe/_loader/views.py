@@ -126,7 +126,7 @@ def geometry_of(view: View, train: bool, key: int = 0, is_bucket: bool = False) 
     if not 0.01 <= fraction <= 1:
         raise ValueError(f"crop_fraction must be from 0.01 to 1, not {view.crop_fraction!r:.80}")
     flips = flip_chance, derive_key(key, "flip")
-    fit = checks.choice("fit", view.fit, ["crop", "squash", "pad"])
+    fit = checks.choice("fit", view.fit, ["crop", "cover", "squash", "pad"])
     frame = _frame(view, size, fraction)
     if is_bucket:
         return FittedCrops(size, size, fit, derive_key(key, "offset") if train else None, *flips)

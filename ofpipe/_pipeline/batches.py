@@ -1,6 +1,5 @@
 """From sample numbers to a batch, in columns. Every front calls `load_batch`."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
@@ -76,7 +75,7 @@ def load_batch(
     bounds: tuple[int, ...] | None = None,
     chunks: Iterable[slice] | None = None,
     stand_ins: StandIns | None = None,
-    cancelled: threading.Event | None = None,
+    is_cancelled: Callable[[], bool] | None = None,
 ) -> Batch:
     """Reads, plans and decodes the samples, and gathers their fields.
 
@@ -85,10 +84,10 @@ def load_batch(
         bounds: The rows between two of them get memory of their own.
         chunks: Those of `chunks_of`, from someone who wants to know when each has its turn.
         stand_ins: Finds replacements for bad samples.
-        cancelled: Once it is set, CancelledError is raised soon.
+        is_cancelled: Once it says so, CancelledError is raised soon.
     """
     positions = numbers if positions is None else positions
-    job = _Job(runtime, spec, source, numbers, positions, bounds or (0, len(numbers)), cancelled)
+    job = _Job(runtime, spec, source, numbers, positions, bounds or (0, len(numbers)), is_cancelled)
     job.fill(chunks=chunks)
     if stand_ins and job.batch.errors:
         job.replace_bad_samples(stand_ins)
@@ -113,10 +112,10 @@ class _Job:
         numbers: Integers,
         positions: Integers,
         bounds: tuple[int, ...],
-        cancelled: threading.Event | None,
+        is_cancelled: Callable[[], bool] | None,
     ) -> None:
         self._runtime, self._spec, self._source = runtime, spec, source
-        self._positions, self._bounds, self._cancelled = positions, bounds, cancelled
+        self._positions, self._bounds, self._is_cancelled = positions, bounds, is_cancelled
         fields = [wanted.blank(len(numbers)) for wanted in spec.fields]
         self._rows = np.arange(len(numbers))
         self.batch = Batch(numbers.copy(), [], fields, *np.empty((2, len(numbers)), np.int64))
@@ -271,5 +270,5 @@ class _Job:
 
     def _stop_if_cancelled(self) -> None:
         stop_if_exiting()
-        if self._cancelled and self._cancelled.is_set():
+        if self._is_cancelled and self._is_cancelled():
             raise CancelledError

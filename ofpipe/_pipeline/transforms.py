@@ -1,7 +1,9 @@
 """Runs a user's functions with random numbers of its own."""
 
+import threading
 import time
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -9,7 +11,14 @@ from torch.nn import functional, init
 from torch.overrides import TorchFunctionMode
 
 from ofpipe._augment.containers import InPython, OnPillow
+from ofpipe._base.patching import patch_for
+from ofpipe._pipeline.turns import turn_for
 
+_WHOLE_TRANSFORM = (
+    "ImageLoader itself crops, resizes, converts and normalizes. For a whole transform, keep your "
+    "dataset and take ofpipe.DataLoader. Or pass only the steps between resizing and normalizing, "
+    "as augment=[...], and a timm model's settings as data_config"
+)
 _TAKE_A_GENERATOR = {
     *(getattr(torch, name) for name in ["rand", "randn", "randint", "randperm", "normal"]),
     *(getattr(torch, name) for name in ["bernoulli", "multinomial", "poisson", "binomial"]),
@@ -40,18 +49,26 @@ class _OwnGenerator(TorchFunctionMode):
     """A mode is local to its thread, unlike the global generator that the model draws from."""
 
     def __init__(self, seed: int) -> None:
-        self._generator = torch.Generator().manual_seed(seed)
+        self.generator = torch.Generator().manual_seed(seed)
+        self.is_reseeded = False
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
         is_random = func in _TAKE_A_GENERATOR or func in _LIKE or func in _DROPOUTS
-        if not is_random or kwargs.get("generator") is not None or not _on_cpu(args, kwargs):
+        if not is_random or kwargs.get("generator") is not None:
+            return func(*args, **kwargs)
+        if not _on_cpu(args, kwargs):
+            if self.is_reseeded:
+                raise RuntimeError(
+                    "in a loader's function, torch.manual_seed does not reach the GPU's generator, "
+                    "which the model draws from too: pass a `generator` of your own"
+                )
             return func(*args, **kwargs)
         if func in _DROPOUTS:
             return self._dropout(_DROPOUTS[func], *args, **kwargs)
-        kwargs = kwargs | {"generator": self._generator}
+        kwargs = kwargs | {"generator": self.generator}
         if func not in _LIKE:
             return func(*args, **kwargs)
         like, *bounds = args or [kwargs.pop("input")]
@@ -67,7 +84,7 @@ class _OwnGenerator(TorchFunctionMode):
         if not training:
             return input
         shape = [*input.shape[: input.dim() - axes], *[1] * axes]
-        kept = input.new_empty(shape).bernoulli_(1 - p, generator=self._generator) / (1 - p or 1)
+        kept = input.new_empty(shape).bernoulli_(1 - p, generator=self.generator) / (1 - p or 1)
         return input.mul_(kept) if inplace else input * kept
 
 
@@ -77,12 +94,56 @@ def _on_cpu(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return all(item.is_cpu for item in [*args, *kwargs.values()] if isinstance(item, torch.Tensor))
 
 
+class _ThisThread(threading.local):
+    scope: _OwnGenerator | None = None
+
+
+_thread = _ThisThread()
+
+
+def _manual_seed(seed: int) -> Any:
+    _seed_no_gpu()
+    return _own("manual_seed", int(seed))
+
+
+def _seed_no_gpu(*_: Any, **__: Any) -> None:
+    assert _thread.scope
+    _thread.scope.is_reseeded = True
+
+
+def _own(method: str, *arguments: Any) -> Any:
+    assert _thread.scope
+    return getattr(_thread.scope.generator, method)(*arguments)
+
+
+@cache
+def _redirect_seeding() -> None:
+    """Makes torch's calls on the global generator act on a function's own. No mode sees them."""
+    replacements: list[tuple[Any, str, Callable[..., Any]]] = [
+        (torch.random, "manual_seed", _manual_seed),
+        (torch.random, "seed", partial(_own, "seed")),
+        (torch.random, "initial_seed", partial(_own, "initial_seed")),
+        (torch.random, "get_rng_state", partial(_own, "get_state")),
+        (torch.random, "set_rng_state", lambda new_state: _own("set_state", new_state)),
+        (torch.cuda.random, "manual_seed", _seed_no_gpu),
+        (torch.cuda.random, "manual_seed_all", _seed_no_gpu),
+        (torch.cuda.random, "set_rng_state", _seed_no_gpu),
+    ]
+    for module, name, ours in replacements:
+        if patch := patch_for(module, name, ours, _thread):
+            patch.apply()
+
+
 def call_seeded(name: str, function: Callable[..., Any], seed: int, *arguments: Any) -> Any:
+    _redirect_seeding()
     try:
-        with _OwnGenerator(seed):
+        _thread.scope = _OwnGenerator(seed)
+        with _thread.scope:
             return function(*arguments)
     except StopIteration as error:  # it would end the epoch in silence
         raise RuntimeError(f"{name} raised StopIteration") from error
+    finally:
+        _thread.scope = None
 
 
 def call_steps(
@@ -91,25 +152,26 @@ def call_steps(
     """From a uint8 array (3, H, W) to another. What the steps pass among them is their affair."""
     image = torch.from_numpy(planes)
     wanted = image.dtype, image.shape
-    for step, seed in calls:
-        began = time.perf_counter()
-        try:
-            image = call_seeded(step.name, step.function, seed, image)
-        except Exception as error:
-            if step.reason:  # Python prints notes from 3.11 on
+    with turn_for(step.function for step, _ in calls):
+        for step, seed in calls:
+            began = time.perf_counter()
+            try:
+                image = call_seeded(step.name, step.function, seed, image)
+            except Exception as error:  # Python prints notes from 3.11 on
                 error.__notes__ = [*getattr(error, "__notes__", []), _hint(step)]
-            raise
-        note((step.name, time.perf_counter() - began))
-    if not isinstance(image, torch.Tensor) or (image.dtype, image.shape) != wanted:
-        found = getattr(image, "dtype", type(image)), getattr(image, "shape", "")
-        raise TypeError(
-            f"{step.name} must return what it gets, {wanted}, not {found}; the loader itself "
-            "resizes, converts and normalizes"
-        )
-    return image.numpy()
+                raise
+            note((step.name, time.perf_counter() - began))
+        if not isinstance(image, torch.Tensor) or (image.dtype, image.shape) != wanted:
+            found = getattr(image, "dtype", type(image)), getattr(image, "shape", "")
+            raise TypeError(
+                f"{step.name} must return what it gets, {wanted}, not {found}. {_WHOLE_TRANSFORM}"
+            )
+        return image.numpy().copy()  # it may be the function's own buffer
 
 
 def _hint(step: InPython) -> str:
+    if not step.reason:
+        return f"This came from transform, which got a uint8 tensor (3, H, W). {_WHOLE_TRANSFORM}"
     if isinstance(step.function, OnPillow):
         return f"This came from the step {step.name} of augment, which got a Pillow image."
     return (

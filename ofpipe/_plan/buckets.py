@@ -18,6 +18,17 @@ def nearest_buckets(sizes: Sizes, buckets: tuple[Size, ...]) -> NDArray[np.int16
     return np.asarray(distances.argmin(axis=1), np.int16)
 
 
+def filled_buckets(
+    sizes: Sizes, nearest: NDArray[np.int16], buckets: tuple[Size, ...], batch_size: int
+) -> NDArray[np.int16]:
+    """Moves the images of buckets that cannot fill a batch to the nearest one that can."""
+    counts = np.bincount(nearest)
+    kept = np.union1d(np.flatnonzero(counts >= batch_size), counts.argmax())
+    moved, are_lost = nearest.copy(), ~np.isin(nearest, kept)
+    moved[are_lost] = kept[nearest_buckets(sizes[are_lost], tuple(buckets[i] for i in kept))]
+    return moved
+
+
 def in_batches(
     order: Order, bucket_of: NDArray[np.int16], batch_size: int, drop_last: bool
 ) -> Order:

@@ -47,7 +47,7 @@ class FittedCrops:
 
     size: tuple[int, int]
     frame: tuple[int, int]
-    fit: str  # "crop", "squash" or "pad"
+    fit: str  # "crop", "cover" (which rounds the longer side, and not down), "squash" or "pad"
     offset_key: int | None  # None keeps the centre
     flip_chance: float
     flip_key: int
@@ -56,6 +56,8 @@ class FittedCrops:
         resized: NDArray[Any] = np.broadcast_to(self.frame[::-1], sizes.shape)
         if self.fit == "crop":
             resized = plan.covering_sizes(sizes, self.frame)
+        elif self.fit == "cover":
+            resized = (sizes / (sizes / self.frame[::-1]).min(axis=1, keepdims=True)).round()
         elif self.fit == "pad":
             resized = (sizes * plan.fitting_scales(sizes, self.frame)).round()
         shares = None if self.offset_key is None else uniforms(self.offset_key, counters, 2).T

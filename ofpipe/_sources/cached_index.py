@@ -19,6 +19,7 @@ from ofpipe._sources.interface import Needs
 from ofpipe._sources.samples import OPEN, Integers, Samples
 
 _TAKEN, _USELESS, _DAMAGED = 1, 2, 3  # the core's verdicts
+_CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time can lag
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -63,6 +64,12 @@ class CachedIndex:
         """Its files, which other data in the same folder shares."""
         own = (index for index in stored_indexes(self.stem.parent) if index.stem == self.stem)
         return next(own, StoredIndex(self.stem))
+
+    def forget_changed(self, numbers: Integers, times_of: Callable[[Integers], Integers]) -> None:
+        """Drops the entries that may be older than the last change of their file."""
+        segments = self._segments.get()
+        known = numbers[segments.has(numbers)]
+        segments.forget(known[times_of(known) + _CLOCK_TICK > segments.start_times(known)])
 
     def leave_in_files(self, samples: Samples, spans: Integers, needs: Needs) -> bool:
         """Those that have an entry, whose checksum the back end compares. True if that is all."""

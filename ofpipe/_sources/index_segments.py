@@ -92,6 +92,12 @@ class Segments:
     def forget(self, numbers: Integers) -> None:
         self._sizes[self._slots[numbers]] = 0
 
+    def start_times(self, numbers: Integers) -> Integers:
+        """Returns when the segment of each entry was begun, in nanoseconds, as its name says."""
+        with self._lock:
+            times = np.array([int(path[-24:-8], 16) for path in self._numbers] or [0], np.uint64)
+            return times.astype(np.int64).take(self._segments.take(self._slots.take(numbers)))
+
     def report_damage(self) -> None:
         self._warn_once("is damaged, so some images are indexed again")
 

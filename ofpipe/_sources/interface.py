@@ -136,6 +136,15 @@ class StoredSource(Source):
         if self.index:
             self.index.remember(samples)
 
+    def forget_changed(self, numbers: Integers) -> None:
+        """Serves those who take sizes from the index, and never read the bytes to check them."""
+        if self.index:
+            self.index.forget_changed(numbers, self._change_times)
+
+    def _change_times(self, numbers: Integers) -> Integers:
+        """Returns when each sample's file last changed, in nanoseconds."""
+        raise NotImplementedError
+
     def store_index_in(self, folder: Path) -> None:
         """From now on it may keep there what it is told to `remember`."""
 

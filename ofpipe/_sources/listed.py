@@ -102,6 +102,9 @@ class ListedSource(StoredSource):
         members = np.concatenate([self._manifest.members(numbers), *others])
         return self._reader.spans(members[members >= 0])
 
+    def _change_times(self, numbers: Integers) -> Integers:
+        return self._reader.change_times(self._manifest.members(numbers))
+
     def locate(self, numbers: Integers, needs: Needs) -> Samples:
         samples, members = Samples(numbers), self._manifest.members(numbers)
         for i, number in enumerate(numbers.tolist() if self._manifest.faults else ()):

@@ -87,6 +87,11 @@ class MemberReader(ABC):
                 faults[i] = error
         return found, faults
 
+    def change_times(self, members: Integers) -> Integers:
+        """Returns when the file that holds each member last changed, in nanoseconds."""
+        files, places = np.unique(self.spans(members)[:, 0], return_inverse=True)
+        return self._sizes_and_times(files)[1][places]
+
     def _sizes_and_times(self, files: Integers) -> tuple[Integers, Integers]:
         """The size is -1 for all but regular files."""
         sizes, times = np.full(len(files), -1, np.int64), np.zeros(len(files), np.int64)

@@ -1,5 +1,6 @@
 """The source for OFRecord parts."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -94,6 +95,11 @@ class OFRecordSource(StoredSource):
 
     def lengths(self, numbers: Integers) -> Integers:
         return self.catalog.lengths(numbers)
+
+    def _change_times(self, numbers: Integers) -> Integers:
+        files, places = np.unique(self.catalog.spans(numbers)[:, 0, 0], return_inverse=True)
+        times = [os.stat(self.catalog.files[file].path).st_ctime_ns for file in files.tolist()]
+        return np.array(times, np.int64)[places]
 
     def locate(self, numbers: Integers, needs: Needs) -> Samples:
         if self.index and needs.uses_index:

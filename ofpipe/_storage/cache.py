@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from ofpipe import _core
 from ofpipe._base.errors import printable
-from ofpipe._base.threads import PerProcess, Workers
+from ofpipe._base.threads import PerProcess, Task, Workers
 from ofpipe._storage.interface import Fetched, Hold, Integers, Storage
 from ofpipe._storage.local import LocalStorage
 from ofpipe._storage.page_folder import PageFolder
@@ -27,7 +26,7 @@ class _State:
     def __init__(self, page_count: int) -> None:
         self.lock = threading.Lock()
         self.pages = np.full(page_count, _UNKNOWN, np.int8)
-        self.requests: dict[int, Future[None]] = {}  # by page
+        self.requests: dict[int, Task[None]] = {}  # by page
         self.is_full = False
         self.calls_until_warm = 0
 
@@ -142,7 +141,7 @@ class CachedStorage(Storage):
             state.pages[page] = _NO_ROOM
         else:
             state.pages[page] = _ON_ITS_WAY
-            state.requests[page] = self._requests.submit(partial(self._copy, state, page))
+            state.requests[page] = self._requests.start(partial(self._copy, state, page))
 
     def _copy(self, state: _State, page: int) -> None:
         outcome, path, number = _UNKNOWN, self._path(page), self._file_of(page)

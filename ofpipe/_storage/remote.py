@@ -2,9 +2,9 @@
 
 import bisect
 import threading
+import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
@@ -13,7 +13,7 @@ import numpy as np
 
 from ofpipe import _core
 from ofpipe._base.memory import BufferPool
-from ofpipe._base.threads import PerProcess, Workers, stop_if_exiting
+from ofpipe._base.threads import PerProcess, Task, Workers, stop_if_exiting
 from ofpipe._storage.interface import Fetched, Hold, Integers, Storage
 from ofpipe._storage.stores import CONCURRENT_REQUESTS, File
 
@@ -26,14 +26,15 @@ Span = tuple[int, int, int]
 class Requests:
     """A Hold on requests that are under way."""
 
-    def __init__(self, futures: Iterable[Future[None]]) -> None:
-        self._futures = set(futures)
+    def __init__(self, tasks: Iterable[Task[None]]) -> None:
+        self._tasks = set(tasks)
 
     def wait(self, seconds: float) -> bool:
-        done, waiting = wait(self._futures, seconds, "FIRST_EXCEPTION")
-        for future in done:
-            future.result()
-        return not waiting
+        deadline = time.monotonic() + seconds
+        for task in self._tasks:
+            if task.wait(max(deadline - time.monotonic(), 0)):
+                task.result()
+        return all(task.is_done and not task.error for task in self._tasks)
 
 
 def wait_until_here(hold: Hold) -> None:
@@ -46,11 +47,11 @@ class _Piece:
     """It has bytes of its own, so that a block is freed record by record."""
 
     span: Span
-    request: Future[None] | None = None
+    request: Task[None] | None = None
     data: memoryview = field(default_factory=lambda: memoryview(b""))
 
     def is_idle(self) -> bool:
-        return self.request is None or (self.request.done() and bool(self.request.exception()))
+        return self.request is None or self.request.error is not None
 
 
 @dataclass
@@ -64,9 +65,7 @@ class _Held:
 @dataclass
 class _State:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    pieces: weakref.WeakValueDictionary[Span, _Piece] = field(
-        default_factory=weakref.WeakValueDictionary
-    )
+    pieces: dict[Span, weakref.ref[_Piece]] = field(default_factory=dict)
     kept: dict[int, _Piece] = field(default_factory=dict)  # by file
     blocks: "_core.native.BlockPool | None" = field(
         default_factory=lambda: None if _core.missing_reason else _core.native.BlockPool()
@@ -95,7 +94,11 @@ class RemoteStorage(Storage):
     def _piece(self, state: _State, file: int, offset: int, length: int) -> _Piece:
         if file in self._kept_sizes:
             return state.kept.setdefault(file, _Piece((file, 0, self._kept_sizes[file])))
-        return state.pieces.setdefault((file, offset, length), _Piece((file, offset, length)))
+        weak = state.pieces.get(span := (file, offset, length))
+        if not (piece := weak and weak()):
+            # A WeakValueDictionary's callback would swallow a Ctrl-C that landed in it.
+            state.pieces[span] = weakref.ref(piece := _Piece(span), partial(state.pieces.pop, span))
+        return piece
 
     def fetch(self, spans: Integers) -> None:
         """Also those whose request has failed."""
@@ -103,7 +106,7 @@ class RemoteStorage(Storage):
         with self._state.get().lock:
             for run in _neighbours([piece for piece in pieces if piece.is_idle()]):
                 weak = [(piece.span, weakref.ref(piece)) for piece in run]
-                request = self._requests.submit(partial(self._fill, weak))
+                request = self._requests.start(partial(self._fill, weak))
                 for piece in run:
                     piece.request = request
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import torch
 
-from ofpipe._base.exiting import awaited_at_exit
+from ofpipe._base.threads import awaited_at_exit
 
 M = TypeVar("M", bound="DataModule")
 P = ParamSpec("P")

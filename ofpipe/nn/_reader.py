@@ -1,6 +1,7 @@
 """OFRecordReader: an endless stream of batches of records."""
 
 import os
+import re
 from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import chain
@@ -198,7 +199,7 @@ class OFRecordReader(RandomModule):
             # The other readers' parts need no scan.
             parts, rank, readers = parts[share(len(parts), rank, readers)], 0, 1
         engine = self._threads.runtime().engine
-        source = open_source([part.name for part in parts], None, engine)
+        source = open_source([part.store.url(part.path) for part in parts], None, engine)
         if len(source) < readers:
             cause = f"{len(source)} records are too few to split over {readers} ranks or workers"
             raise DataError(cause, part=self.ofrecord_dir)
@@ -213,8 +214,9 @@ class OFRecordReader(RandomModule):
 
     def _find_parts(self) -> list[Part]:
         names = map(self._part_name, range(self.data_part_num))
+        folder, *query = re.split(r"(?=\?\w+=)", self.ofrecord_dir, maxsplit=1)  # a signed URL's
         try:
-            return find_parts([os.path.join(self.ofrecord_dir, name) for name in names])
+            return find_parts([os.path.join(folder, name) + "".join(query) for name in names])
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"{error}; check data_part_num={self.data_part_num}, "

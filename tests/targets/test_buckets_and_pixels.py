@@ -1,5 +1,6 @@
 """Aspect buckets; Lanczos, the box filter and gray."""
 
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -77,17 +78,26 @@ def test_each_image_covers_the_bucket_nearest_its_shape(shapes, train, backend):
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 5])
-@pytest.mark.parametrize(
-    "options", [{}, {"drop_last": True}, {"repeats": 2}, {"train": False}], ids=str
-)
+@pytest.mark.parametrize("options", [{}, {"drop_last": True}, {"repeats": 2}], ids=str)
 def test_ranks_deal_out_the_same_batches(shapes, ranks, options):
     whole = numbers_of(loader_of(shapes, **options))
     assert not options.get("drop_last") or {len(batch) for batch in whole} == {4}
-    end = len(whole) - len(whole) % ranks if options.get("train", True) else len(whole)
+    end = len(whole) - len(whole) % ranks
     for rank in range(ranks):
         loader = loader_of(shapes, rank=rank, world_size=ranks, **options)
         assert len(loader) == len(whole[rank:end:ranks])
         assert numbers_of(loader) == whole[rank:end:ranks]
+
+
+@pytest.mark.parametrize("squares", [16, 3])
+def test_with_drop_last_the_images_of_a_small_bucket_join_one_that_fills(tmp_path, squares):
+    sizes = [(64, 64)] * squares + [(96, 48)] * 3 + [(48, 96)] * 2
+    write_images(tmp_path, [jpeg(*size, i) for i, size in enumerate(sizes)])
+    loader = loader_of(tmp_path, drop_last=True)
+    batches = [batch for _ in range(8) for batch in loader]
+    assert {images.shape[0] for images, _ in batches} == {4}
+    assert {int(n) for _, numbers in batches for n in numbers} == set(range(len(sizes)))
+    assert len({images.shape[2:] for images, _ in loader_of(tmp_path)}) == 3
 
 
 def test_resuming_on_any_number_of_ranks(shapes):
@@ -117,6 +127,25 @@ def test_buckets_with_a_subset_a_turned_image_and_a_bad_one(tmp_path):
     assert found == {0: (32, 16), 2: (16, 32)}
     with pytest.raises(DataError, match="photo1.jpg: not an image"):
         list(loader_of(tmp_path, **options))
+
+
+@pytest.mark.parametrize("kind", ["folder", "tar", "parts"])
+def test_a_photo_whose_exif_tag_has_changed_changes_its_bucket(tmp_path, kind):
+    def shapes_with(orientation):
+        exif = Image.Exif()
+        exif[0x112] = orientation
+        photo, data = jpeg(80, 40, exif=exif), tmp_path / "data"
+        if kind == "parts":
+            shutil.rmtree(data, ignore_errors=True)
+            write_images(data, [photo], index=False)
+        else:
+            data.mkdir(exist_ok=True)
+            (data / "1.jpg").write_bytes(photo)
+        data = shutil.make_archive(data, "tar", data) if kind == "tar" else data
+        options = {"apply_exif_orientation": True, "index_dir": tmp_path / "index"}
+        return [tuple(images.shape[2:]) for images, _ in loader_of(data, **options)]
+
+    assert [shapes_with(tag) for tag in (1, 6, 6, 1)] == [[(16, 32)], *[[(32, 16)]] * 2, [(16, 32)]]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,10 @@
 // Python's view of the core. _native.pyi says what each call does.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <exception>
 
 #include "bindings/samples.h"
 
@@ -12,6 +16,17 @@ const Kernels& kernels_named(const std::string& name) {
   for (const Kernels* level : kernel_levels()) named = name == level->name ? level : named;
   require(named, "these kernels cannot run here");
   return *named;
+}
+
+// At exit, Python ends a daemon thread that asks for the GIL by unwinding it, which a C++ frame
+// turns into std::terminate.
+void park_threads_that_python_ends() {
+  static const pthread_t exiting = pthread_self();
+  static const std::terminate_handler usual = std::get_terminate();
+  std::set_terminate([] {
+    while (!pthread_equal(pthread_self(), exiting)) pause();
+    usual();
+  });
 }
 
 }  // namespace
@@ -40,6 +55,7 @@ NB_MODULE(_native, module) {
   bind_image_steps(engine);
   bind_deferred(module, engine);
   bind_shared_memory(module);
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(park_threads_that_python_ends));
 
   // Python needs both without a core too, so it has its own copies; a test holds them equal.
   nb::enum_<Status>(module, "Status")

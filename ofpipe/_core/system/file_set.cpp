@@ -3,8 +3,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <exception>
-
 namespace ofpipe {
 namespace {
 
@@ -13,17 +11,6 @@ constexpr int64_t kFetchedAtOnce = 32 << 20;
 std::atomic<int> reads_under_way{0}, abandonments{0};
 [[maybe_unused]] const int forgotten_at_fork =
     pthread_atfork(nullptr, nullptr, [] { reads_under_way = 0; });
-
-// An exit that stops waiting also leaves threads behind that are not reading. Python ends one that
-// asks for the GIL too late by unwinding it, which a C++ frame turns into std::terminate.
-void park_threads_that_python_ends() {
-  static const pthread_t exiting = pthread_self();
-  static const std::terminate_handler usual = std::get_terminate();
-  std::set_terminate([] {
-    while (!pthread_equal(pthread_self(), exiting)) pause();
-    usual();
-  });
-}
 
 }  // namespace
 
@@ -42,7 +29,6 @@ int FileSet::read(FileSpan span, uint8_t* out) {
 }
 
 bool FileSet::abandon_reads() {
-  park_threads_that_python_ends();
   if (reads_under_way == 0) return false;
   ++abandonments;
   return true;
