@@ -165,7 +165,8 @@ def test_masks_and_boxes_follow(tmp_path, device):
 
     write_images(tmp_path, [jpeg(60, 50, seed) for seed in range(9)], extra=targets)
     options = {"scale_jitter": (0.5, 2), "augment": augment.RandomRotation(20)}
-    assert_like_native(tmp_path, device, 0, fields=[Mask("mask"), Boxes("boxes")], **options)
+    fields = [Mask("mask", fill=255), Boxes("boxes")]
+    assert_like_native(tmp_path, device, 0, fields=fields, **options)
 
 
 @pytest.mark.parametrize("shuffle", [True, "block"])

@@ -46,7 +46,7 @@ class Normalization:
                     self, **{name: (round(sum(usual) / 3, 3),) if values == usual else values}
                 )
         is_normalized = self.pixel_format().dtype != "uint8"
-        if is_normalized and (max(self.mean) > 1 or max(self.std) > 10):
+        if is_normalized and (max(self.mean) > 1 or min(self.std) > 10):
             raise ValueError(
                 f"mean={self.mean} and std={self.std} are made for pixels from 0 to 255, but "
                 "ImageLoader takes them for pixels from 0 to 1: divide both by 255"

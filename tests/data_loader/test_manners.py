@@ -10,13 +10,14 @@ from support import jpeg, pillow_image, run_python
 from torchvision.transforms import functional as f
 
 import ofpipe
+from ofpipe._base import patching
 from ofpipe._deferred import patches, scope
 from ofpipe._torch_loader import fetching
 
 
 def test_a_ctrl_c_at_any_call_leaves_pillow_plain():
     """Python looks for signals where a function begins, and where a call of C has returned."""
-    files = {module.__file__ for module in (patches, scope, fetching)}
+    files = {module.__file__ for module in (patches, patching, scope, fetching)}
 
     def interrupt(frame, event, _):
         is_ours = event in ("call", "c_return") and frame.f_code.co_filename in files

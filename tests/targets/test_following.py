@@ -269,7 +269,7 @@ def test_the_three_formats_agree(annotated):
         ({"fields": {"index": "encoded"}, "with_index": True}, "'index' for themselves"),
         ({"scale_jitter": (2, 1)}, "scale_jitter must be"),
         ({"scale_jitter": (1, 2), "area": (0.5, 1)}, "drop area"),
-        ({"fit": "fill"}, "'crop', 'squash', 'pad'"),
+        ({"fit": "fill"}, "'crop', 'cover', 'squash', 'pad'"),
         ({"resize": 256, "crop_fraction": 0.9}, "only one of them"),
     ],
 )
