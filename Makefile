@@ -9,7 +9,7 @@ CPP := $(shell find ofpipe -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 ALL_CPP := $(CPP) $(wildcard tools/fuzz/*.cpp tools/fuzz/*.h benchmarks/*.cpp)
 INSTALL := .venv/bin/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/core
 
-.PHONY: demo test lint format sanitize check-cuda check-aarch64 check-wheel dev bench
+.PHONY: demo test lint format sanitize check-cuda check-aarch64 check-wheel check-lowest dev bench
 
 demo: .venv/demo-packages .venv/ofpipe
 	.venv/bin/python examples/demo.py "$$OFPIPE_DATA"
@@ -46,6 +46,28 @@ check-aarch64: dev
 # With another torch than the tests have.
 check-wheel: dev
 	.venv/bin/python tools/check_install.py wheel --torch torch==2.13.0
+
+LOWEST_TESTS ?= $(addprefix tests/,augment/test_pixels.py cli data_loader in_place nn ops targets) \
+	$(patsubst %,tests/test_%.py,broken_images decode depth_and_alpha file_systems formats \
+	like_pillow loader loader_pixels records resume secrets slow_storage storage transforms)
+# These tests need more libraries, or a newer torchvision to compare with.
+LEFT_OUT := test_styles test_trainers hugging_face_dataset compiled_schema exact_masks
+# These need newer releases, as docs/trust.md says under "Versions".
+LEFT_OUT += ragged_batch_compiles Last-Modified pickled_datasets
+
+# Builds and tests with each dependency at its lower bound.
+check-lowest: export PATH := $(CURDIR)/build/lowest/bin:$(PATH)
+check-lowest: build/lowest/packages
+	.venv/bin/uv pip install --quiet --python build/lowest --no-build-isolation --no-deps \
+		--editable . -Cbuild-dir=build/lowest/core
+	build/lowest/bin/python tools/lowest_versions.py --check
+	build/lowest/bin/pytest -n 2 $(LOWEST_TESTS) -k 'test $(LEFT_OUT:%=and not %)'
+
+build/lowest/packages: .venv/lowest-packages
+	.venv/bin/uv venv --quiet --clear --python .venv/bin/python build/lowest
+	.venv/bin/python tools/lowest_versions.py > build/lowest/pins
+	.venv/bin/uv pip install --quiet --python build/lowest -r build/lowest/pins --group test
+	touch $@
 
 bench: dev .venv/bench-packages
 	.venv/bin/python benchmarks/loader.py "$${OFPIPE_DATA:?name a folder of photos with DATA=}"

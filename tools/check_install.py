@@ -1,32 +1,23 @@
 """Installs ofpipe into new environments outside the checkout, and converts and loads there.
 
-    python tools/check_install.py wheel sdist git no-compiler oldest pillow-simd [--python PYTHON]
+    python tools/check_install.py wheel sdist git no-compiler pillow-simd [--python PYTHON]
 
 `git` takes what is committed. `--torch` pins torch, for instance to a build that pip has cached.
 """
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-WAYS = ["wheel", "sdist", "git", "no-compiler", "oldest", "pillow-simd"]
+WAYS = ["wheel", "sdist", "git", "no-compiler", "pillow-simd"]
 
 
 def run(*command: object, **options: object) -> None:
     subprocess.run(list(map(str, command)), check=True, **options)
-
-
-def oldest_versions() -> list[str]:
-    listed = re.search(
-        r"^dependencies = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.S | re.M
-    )
-    assert listed
-    return [pin.replace(">=", "==") for pin in re.findall(r'"(.+?)"', listed[1])]
 
 
 def check(way: str, python: str, torch: str, scratch: Path) -> None:
@@ -54,7 +45,7 @@ def check(way: str, python: str, torch: str, scratch: Path) -> None:
     environment.pop("OFPIPE_REQUIRE_CORE", None)
     if way == "no-compiler":
         environment |= {"CC": "no-such-compiler", "CXX": "no-such-compiler"}
-    run(*install, source, *oldest_versions() if way == "oldest" else [torch], env=environment)
+    run(*install, source, torch, env=environment)
     if way == "pillow-simd":
         run(programs / "pip", "uninstall", "--quiet", "--yes", "pillow")
         run(*install, "--no-deps", "pillow-simd", env=environment | {"CC": "cc -mavx2"})
