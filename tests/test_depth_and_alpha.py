@@ -97,7 +97,7 @@ BLANK = {
         with_first(GRAY, 255),
     ),
     "big-endian": (numbers((WIDE_GRAY * 4).astype(">u2")), TEN, GRAY),
-    "PGM": (numbers(WIDE_GRAY * 4, "PPM"), TEN, GRAY),
+    "PGM": (numbers((WIDE_GRAY * 4).astype("i4"), "PPM"), TEN, GRAY),
     "colour": (png(WIDE_RGB * 4 + NOISE), TEN, RGB),
     "8 bits in colour": (png(WIDE_RGB), {"bit_depth": 8}, RGB),
     "colour by its range": (png(WIDE_RGB * 3 + 9), {"value_range": (9, 774)}, RGB),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, TiffImagePlugin
+from PIL import Image, ImageFile, TiffImagePlugin
 from PIL.ExifTags import Base
 
 from ofpipe._backends import pillow_files, png_chunks
@@ -135,7 +135,7 @@ def _high_bytes_will_do(image: Image.Image, bit_depth: int | None) -> bool:
 def _colors(image: Image.Image, data: Buffer) -> Values | None:
     """Returns all 16 bits. Pillow keeps the high bytes, so it decodes again for the low ones."""
     again = pillow_files.open_image(data)
-    tiles: Any = [(t, (t.args,) if isinstance(t.args, str) else t.args) for t in again.tile]
+    tiles: Any = [(t, (args,) if isinstance(args, str) else args) for *t, args in again.tile]
     unpacking = tiles[0][1][0]
     if unpacking == "LA;16B":  # its four bytes pass for the channels of RGBA
         low_bytes, channels = "RGBA", [1, 1, 1]
@@ -143,7 +143,7 @@ def _colors(image: Image.Image, data: Buffer) -> Values | None:
         low_bytes, channels = _LOW_BYTES[unpacking], [0, 1, 2]
     else:
         return None
-    again.tile = [tile._replace(args=(low_bytes, *rest)) for tile, (_, *rest) in tiles]
+    again.tile = [ImageFile._Tile._make([*t, (low_bytes, *rest)]) for t, (_, *rest) in tiles]
     load_strictly(again)
     high, low = np.asarray(image)[..., :3].astype(np.uint16), np.asarray(again)[..., channels]
     return np.asarray(high << 8 | low)

@@ -82,7 +82,7 @@ def load_whole(data: bytes) -> ImageFile.ImageFile:
 
 
 def _tiled_pixels(image: ImageFile.ImageFile) -> int:
-    boxes = [tile.extents or (0, 0, *image.size) for tile in image.tile]
+    boxes = [extents or (0, 0, *image.size) for _, extents, *_ in image.tile]
     return sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
 
 

@@ -6,12 +6,14 @@ from typing import Any
 
 from PIL import Image, JpegImagePlugin, MpoImagePlugin
 
+from ofpipe._base.pillow_version import PILLOW_VERSION
 from ofpipe._deferred.exits import exit_here
 from ofpipe._deferred.notes import CHANNELS, Note, Source, can_note
 from ofpipe._deferred.scope import Scope, current
 
+IM = "_im" if PILLOW_VERSION >= (11, 0) else "im"  # the attribute that holds the pixels
 _JPEG_TYPES = JpegImagePlugin.JpegImageFile, MpoImagePlugin.MpoImageFile
-_BLANK = {name: value for name, value in vars(Image.Image()).items() if name != "_im"}
+_BLANK = {name: value for name, value in vars(Image.Image()).items() if name != IM}
 _PIXELS = type(Image.new("L", (1, 1)).im)
 Info = dict[Any, Any]
 
@@ -29,11 +31,11 @@ def make(image: Image.Image, call: str | None = None) -> Any:
     """Turns a deferred image into a plain one, and gives its `_im`."""
     own = vars(image)
     if (note := own.get("_note")) is not None:
-        own.setdefault("_im", note.make(call))
+        own.setdefault(IM, note.make(call))
         own.pop("_note", None)
-    if "_im" not in own:
-        raise AttributeError("_im")
-    return own["_im"]
+    if IM not in own:
+        raise AttributeError(IM)
+    return own[IM]
 
 
 def new_image(note: Note, info: Info) -> Image.Image:
@@ -59,10 +61,10 @@ def note_of(image: Any) -> Note | None:
     if not isinstance(image, Image.Image):
         return None
     own = image.__dict__
-    if "_im" not in own:
+    if IM not in own:
         note: Note | None = None if own.get("tile") else own.get("_note")  # it has sought a frame
     else:
-        note = _take_file(image) if own["_im"] is None and type(image) in _JPEG_TYPES else None
+        note = _take_file(image) if own[IM] is None and type(image) in _JPEG_TYPES else None
     if not note or note.made is not None:
         return None
     return note if note.mode == own["_mode"] and _has_only_pixels(image) else None
@@ -78,7 +80,7 @@ def is_loaded(image: Any) -> bool:
     if not isinstance(image, Image.Image) or getattr(image, "tile", None):
         return False
     own = vars(image)
-    return type(own["_im"]) is _PIXELS if "_im" in own else "_note" in own
+    return type(own[IM]) is _PIXELS if IM in own else "_note" in own
 
 
 def note_or_copy(image: Any) -> Note | None:
@@ -111,7 +113,7 @@ def _take_file(image: Any) -> Note | None:
         own["_is_doubtful"] = True
         return None
     note = own["_note"] = Note(source, (), size, mode)
-    del own["_im"]
+    del own[IM]
     image.tile, image.readonly, image.map, image.fp = [], 0, None, None
     if image._exclusive_fp and image._close_exclusive_fp_after_loading:
         file.close()
@@ -153,7 +155,7 @@ def make_survivors(scope: Scope) -> None:
     """Makes the images that outlive their batch, so that a kept one is decoded only once."""
     for reference in scope.images:
         if (image := reference()) is not None and "_note" in vars(image):
-            if "_im" in vars(image):  # it has got other pixels
+            if IM in vars(image):  # it has got other pixels
                 del vars(image)["_note"]
             else:
                 make(image, "keeping a Pillow image")

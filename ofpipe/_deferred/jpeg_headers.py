@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image, JpegImagePlugin
 
+from ofpipe._deferred.images import IM
 from ofpipe._deferred.notes import is_past_pixel_limit
 from ofpipe._deferred.scope import in_scope
 
@@ -33,7 +34,7 @@ class _Reading(NamedTuple):
 def open_jpeg(self: Any) -> Any:
     """Stands for `JpegImageFile._open`."""
     # Seeking a frame of an MPO file comes here too.
-    file, is_new = self.fp, self.__dict__.get("_im", False) is None and not self.info
+    file, is_new = self.fp, self.__dict__.get(IM, False) is None and not self.info
     if not is_new or type(file) not in (io.BufferedReader, io.BytesIO) or not file.seekable():
         return NotImplemented
     head = file.read(_MOST_BYTES)
@@ -47,8 +48,9 @@ def open_jpeg(self: Any) -> Any:
     for name, container in containers.items():
         own[name] = container.copy()
     own["quantization"] = {number: table[:] for number, table in tables.items()}
-    extents = tile.extents and (0, 0, *size)  # None from Pillow 13.1 on
-    own["_size"], own["tile"] = size, [type(tile)(tile[0], extents, *tile[2:])]
+    extents = tile[1] and (0, 0, *size)  # None from Pillow 13.1 on
+    tile = tuple.__new__(type(tile), (tile[0], extents, *tile[2:]))  # a named tuple from 11.0 on
+    own["_size"], own["tile"] = size, [tile]
     return None
 
 
@@ -79,7 +81,7 @@ def _split(head: bytes) -> tuple[bytes, tuple[int, int], int]:
 def _as_pillow_reads(header: bytes) -> _Reading | None:
     """Gives None if Pillow raises, since that is left to the real file."""
     image: Any = Image.Image.__new__(JpegImagePlugin.JpegImageFile)
-    image.fp, image.info, image._im = io.BytesIO(header), {}, None
+    vars(image).update({"fp": io.BytesIO(header), "info": {}, IM: None})
     try:
         in_scope(None, image._open)
         own = vars(image)

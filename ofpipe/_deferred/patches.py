@@ -12,7 +12,7 @@ from PIL import Image
 from ofpipe._base.patching import Patch, patch_for
 from ofpipe._deferred import pillow_calls as pillow
 from ofpipe._deferred import torchvision_calls as vision
-from ofpipe._deferred.images import MissingPixels
+from ofpipe._deferred.images import IM, MissingPixels
 from ofpipe._deferred.jpeg_headers import open_jpeg
 from ofpipe._deferred.scope import Scope, current, in_scope
 from ofpipe._plan.programs import Kind
@@ -103,4 +103,4 @@ class Patches:
 
 patches = Patches()
 # This one stays, and changes nothing for a plain image, which has an `_im` of its own.
-Image.Image._im = MissingPixels()  # type: ignore[assignment]
+setattr(Image.Image, IM, MissingPixels())

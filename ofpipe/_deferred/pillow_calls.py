@@ -251,7 +251,7 @@ def point(self: Image.Image, lut: Any, mode: Any = None) -> Any:
 
 def filter(self: Image.Image, filter: Any) -> Any:
     radius: Any = filter.radius if type(filter) is ImageFilter.GaussianBlur else None
-    is_blur = isinstance(radius, (int, float)) and 0 < radius <= MOST_BLUR
+    is_blur = type(radius) in (int, float) and 0 < radius <= MOST_BLUR  # 13.0 refuses NumPy's
     if not is_blur or not (note := note_or_copy(self)):
         return NotImplemented
     return after(note, (Kind.BOX_BLUR, radius), info_of(self))

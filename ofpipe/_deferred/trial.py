@@ -11,6 +11,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 
 from ofpipe import _core
 from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
+from ofpipe._deferred.images import IM
 from ofpipe._deferred.notes import is_past_pixel_limit
 from ofpipe._deferred.patches import patches
 from ofpipe._deferred.scope import Scope, in_scope
@@ -56,7 +57,7 @@ class Verdict(NamedTuple):
 def verdict() -> Verdict:
     if _core.missing_reason:
         return Verdict(f"the native core is unavailable, because {_core.missing_reason}")
-    if "_im" not in vars(Image.Image()):
+    if IM not in vars(Image.Image()):
         return Verdict("ofpipe does not know where this version of Pillow keeps its pixels")
     with _room_for_trial_image():
         theirs = in_scope(None, _results)
