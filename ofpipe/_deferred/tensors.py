@@ -159,6 +159,7 @@ class Deferred:
 
 
 _ATTRIBUTES = "shape ndim dtype device layout requires_grad is_cuda is_cpu is_nested is_sparse"
+_ATTRIBUTES += " is_leaf"  # `swap_tensors` asks for it while the content's lock is held
 _METHODS = "size dim ndimension numel nelement stride element_size is_floating_point is_contiguous"
 _DESCRIBING = {
     *(getattr(torch.Tensor, name).__get__ for name in _ATTRIBUTES.split()),

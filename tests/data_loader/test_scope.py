@@ -19,6 +19,7 @@ from torchvision.transforms import functional as f
 import ofpipe
 from ofpipe import _core
 from ofpipe._deferred import notes, tensors
+from ofpipe._deferred.images import IM
 from ofpipe._deferred.trial import verdict
 from ofpipe._plan.programs import Kind
 from ofpipe._torch_loader import blocks
@@ -27,7 +28,7 @@ FILES = [jpeg(60, 40, seed) for seed in range(4)]
 
 
 def is_plain(image):
-    return "_im" in vars(image)
+    return IM in vars(image)
 
 
 def test_pillow_is_as_it_was_between_batches():
@@ -118,10 +119,21 @@ def test_the_bytes_of_a_file_are_taken_before_it_changes(workers, tmp_path):
 
 def test_compiled_code_that_asks_for_memory_is_told_what_to_do():
     def exported(data):
-        return torch.utils.dlpack.to_dlpack(f.to_tensor(pillow_image(data)))
+        return torch.from_dlpack(torch.utils.dlpack.to_dlpack(f.to_tensor(pillow_image(data))))
 
-    with pytest.raises(RuntimeError, match=r"pass it tensor\.detach\(\)"):
-        list(ofpipe.DataLoader(Made(FILES, exported)))
+    try:  # an older torch exports a view, and taking that makes the values
+        assert_as_torch(Made(FILES, exported))
+    except RuntimeError as error:
+        assert "pass it tensor.detach()" in str(error)
+
+
+def test_a_tensor_that_compiled_code_holds_too_can_be_used():
+    def held(data):
+        tensor = f.to_tensor(pillow_image(data))
+        holder = torch._C.ScriptList([tensor])
+        return tensor.mean(), len(holder)
+
+    assert_as_torch(Made(FILES, held))
 
 
 def test_stats_name_the_call_and_the_users_line(workers):
