@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from fsspec.asyn import reset_lock
+
 from ofpipe._base.credentials import redacted, secrets_in
 from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import PerProcess
@@ -25,6 +27,9 @@ Sink = Callable[[int, memoryview], None]  # takes bytes, with their offset in th
 
 CONCURRENT_REQUESTS = 32
 _PATIENCE, _SLOWEST_RATE = 30, 100_000  # seconds for a request, and bytes a second on top of that
+
+# Before 2025.3.2, a forked child waits for ever for fsspec's thread, which only its parent has.
+os.register_at_fork(after_in_child=reset_lock)
 
 
 def time_limit(size: int) -> float:
