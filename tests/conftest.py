@@ -2,8 +2,10 @@ import importlib.util
 import os
 import secrets
 import signal
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from support import mixed_images, write_images
@@ -14,6 +16,16 @@ from ofpipe import _core
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and so would the processes that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if np.__version__.startswith("1.23."):
+        np.testing.assert_array_equal = partial(_with_strict, np.testing.assert_array_equal)
+
+
+def _with_strict(assert_equal, actual, expected, *args, strict=False, **options):
+    """Adds the argument that came with NumPy 1.24."""
+    assert_equal(actual, expected, *args, **options)
+    if strict:
+        actual, expected = np.asarray(actual), np.asarray(expected)
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
 
 
 @pytest.fixture(scope="session", autouse=True)

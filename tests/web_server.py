@@ -21,7 +21,7 @@ class Server(http.server.ThreadingHTTPServer):
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), Handler)
         self.root, self.url = root, f"http://127.0.0.1:{self.server_port}"
-        self.honours_ranges, self.tells, self.sent = True, "Last-Modified", []
+        self.honours_ranges, self.tells, self.sent = True, "ETag", []
         self.query, self.refusal_headers = None, {}  # the query that it demands, if any
         self.closing = threading.Event()
         self.intercept = lambda path: None  # may wait, and may give a status to answer with

@@ -170,7 +170,8 @@ def test_a_killed_run_leaves_nothing_behind(folder, tmp_path):
     shared = [line for line in lines if line.split()[1] == "rw-s"]
     assert any(":ofpipe" in line for line in shared)
     assert all(line.endswith("(deleted)") for line in shared)
-    assert not [path for path in scratch.rglob("*") if not path.is_dir()]
+    left = {path.name for path in scratch.rglob("*") if not path.is_dir()}
+    assert left <= {"_remote_module_non_scriptable.py"}  # an older torch writes it on import
 
 
 def test_an_array_of_a_batch_outlasts_sharing_it(large):
