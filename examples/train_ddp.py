@@ -44,7 +44,8 @@ def main() -> None:
             item.load_state_dict(saved[name])
 
     parallel = nn.parallel.DistributedDataParallel(model)
-    while loader.epoch < args.epochs:
+    for epoch in range(loader.epoch, args.epochs):
+        loader.set_epoch(epoch)
         for images, labels in loader:
             loss = nn.functional.cross_entropy(parallel(images), labels)
             optimizer.zero_grad()
@@ -54,7 +55,7 @@ def main() -> None:
                 unfinished = args.checkpoint.with_suffix(".tmp")
                 torch.save({name: item.state_dict() for name, item in stateful.items()}, unfinished)
                 unfinished.replace(args.checkpoint)
-                print(f"epoch {loader.epoch}: loss {loss.item():.3f}", flush=True)
+                print(f"epoch {epoch}: loss {loss.item():.3f}", flush=True)
     dist.destroy_process_group()
 
 

@@ -41,6 +41,12 @@ def epoch(loader):
 
 
 results = {"early": [epoch(loader) for loader in early]}
+try:
+    epoch(ofpipe.ImageLoader(data, 1, 8, with_index=True, seed=7 + dist.get_rank()))
+except ValueError as error:
+    results["seed + rank"] = str(error)
+for seed in range(3):  # out of step, which must not look like other seeds
+    list(ofpipe.ImageLoader(data, 1, 8, seed=seed, subset=range(30)))
 for backend in backends:
     options = {"size": 8, "with_index": True, "backend": backend}
     train = ofpipe.ImageLoader(data, 4, **options)

@@ -40,6 +40,13 @@ def test_a_models_own_config_serves_training_and_yields_to_arguments(data):
     assert next(iter(ImageLoader(data, 4, 12, False, data_config=gray)))[0].shape == (4, 1, 12, 12)
 
 
+def test_the_frame_follows_a_new_size(data):
+    resized = ImageLoader(data, 4, train=False, data_config=CONFIG)
+    resized.size = 20, 50
+    expected = ImageLoader(data, 4, (20, 50), False, data_config=CONFIG)
+    assert next(iter(resized))[0].equal(next(iter(expected))[0])
+
+
 def test_what_is_no_config_is_explained(data):
     with pytest.raises(TypeError, match="data_config must be a dict.*resolve_model_data_config"):
         ImageLoader(data, 4, data_config=torch.nn.Identity())

@@ -1,11 +1,13 @@
 import json
 import os
 import subprocess
+from contextlib import nullcontext
 from itertools import islice
 
 import pytest
 import torch
 from support import LOOPBACK_ONLY, ROOT, torchrun_command, write_images
+from torch.utils.data import DistributedSampler
 
 from ofpipe import ImageLoader
 from ofpipe._base import host
@@ -27,6 +29,9 @@ def test_real_ranks_share_one_part(tmp_path, images, dali):
         3, ROOT / "tests/ranks_script.py", data, damaged, tmp_path, *backends
     )
     subprocess.run(command, check=True, env=os.environ | LOOPBACK_ONLY, timeout=150)
+    for rank in range(3):
+        refusal = json.loads((tmp_path / f"{rank}.json").read_text())["seed + rank"]
+        assert f"has the seed {7 + rank}, and another has {7 + (rank + 1) % 3}" in refusal
     early = [json.loads((tmp_path / f"{r}.json").read_text())["early"] for r in range(3)]
     first, looked_at, reseeded, subset, evaluated, announced = (
         flat(flat(ranks)) for ranks in zip(*early, strict=True)
@@ -118,6 +123,16 @@ def test_a_sampler_from_before_the_ranks_cannot_know_its_share(data, monkeypatch
         with pytest.raises(ValueError, match="before the process group of 3.*world_size=1"):
             iter(loader)
     assert len(list(alone)) == 12
+
+
+@pytest.mark.parametrize("is_told", [True, False])
+def test_such_a_sampler_is_taken_only_if_it_was_told_the_ranks(data, monkeypatch, is_told):
+    ranks = {"num_replicas": 3 if is_told else 1, "rank": 0}
+    loader = ImageLoader(data, 5, 2, sampler=DistributedSampler(range(45), **ranks))
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    with nullcontext() if is_told else pytest.raises(ValueError, match="before the process group"):
+        assert len(list(loader)) == 3
 
 
 def test_more_ranks_than_samples(data):

@@ -221,6 +221,35 @@ def test_a_look_leaves_a_resumed_position_and_a_ranks_order_as_they_are(data):
     assert_same_batches(list(looked_at), list(other))
 
 
+@pytest.mark.parametrize("world_size", [1, 2])
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_looks_from_within_the_loop_change_neither_its_batches_nor_its_state(
+    data, world_size, is_kept
+):
+    loader, plain = (ImageLoader(data, 2, 8, seed=1, rank=0, world_size=world_size) for _ in "ab")
+    seen, held = set(), iter(loader)
+    if world_size > 1:
+        next(held)
+    for _ in range(2):
+        for found, expected in zip(loader, plain, strict=True):
+            assert found[0].equal(expected[0])
+            assert loader.state_dict() == plain.state_dict()
+            seen.add(next(kept := iter(loader))[0].numpy().tobytes())
+            if not is_kept:
+                del kept
+                assert loader.state_dict() == plain.state_dict()
+        assert loader.epoch == plain.epoch
+    assert world_size > 1 or len(seen) >= len(loader)
+
+
+def test_set_epoch_begins_an_epoch_again_after_any_break(data):
+    loader, plain = (ImageLoader(data, 8, seed=1, **DETAILS) for _ in range(2))
+    list(islice(loader, 3))
+    for epoch in range(loader.epoch, 2):
+        loader.set_epoch(epoch)
+        assert_same_batches(list(islice(loader, 4)), list(plain)[:4])
+
+
 def test_loops_that_break_move_on_and_end(data):
     loader = ImageLoader(data, 8, **DETAILS)
     list(islice(loader, 2))

@@ -131,6 +131,20 @@ def test_a_function_can_repeat_its_draws_and_does_not_reseed_the_program(data, t
     assert torch.manual_seed(6) is torch.default_generator
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("is_scripted", [False, True])
+def test_a_draw_that_a_reseed_cannot_reach_is_refused(data, is_scripted):
+    flip = transforms.RandomHorizontalFlip()
+    draw = torch.jit.script(flip) if is_scripted else functional.gumbel_softmax
+
+    def transform(image):
+        seeded_twice(lambda: draw(image.float()))
+        return image
+
+    with pytest.raises(RuntimeError, match="manual_seed does not reach.*`generator`"):
+        list(ImageLoader(data, 45, 8, transform=transform))
+
+
 def test_stop_iteration_in_a_transform_is_an_error_and_not_the_end(data):
     schedule = iter(range(20))
     with pytest.raises(RuntimeError, match="StopIteration"):

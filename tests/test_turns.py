@@ -52,6 +52,18 @@ def test_batch_functions_take_turns_too(data):
     assert_same_batches(list(loader), list(ImageLoader(data, 5, 8, **OPTIONS)))
 
 
+def test_a_batch_function_that_returns_its_buffer_is_stopped(data):
+    buffer, constant = torch.empty(5, 3, 8, 8), torch.tensor([float("nan"), 1])
+    loader = ImageLoader(data, 5, 8, batch_transform=lambda batch: buffer.copy_(batch[0]))
+    with pytest.raises(RuntimeError, match=r"batch_transform has overwritten.*clone\(\)"):
+        list(loader)
+
+    def harmless(batch):
+        return {"in place": batch[0].mul_(2), "new": batch[1] + 1, "constant": constant}
+
+    assert len(list(ImageLoader(data, 5, 8, batch_transform=harmless))) == 9
+
+
 @pytest.mark.parametrize("is_marked", [True, False], ids=["marked", "torchvision's"])
 def test_safe_functions_run_while_another_has_the_turn(data, is_marked):
     def marked(image):

@@ -1,6 +1,7 @@
 """Which rank this is, and a seed that all ranks share."""
 
 import os
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -38,9 +39,20 @@ def first_ranks(seed: int) -> int:
     return seeds[0]
 
 
-def shared_seed(world_size: int, is_default_group: bool) -> int:
-    if world_size == 1:
-        return random_seed()
-    if not (is_default_group and group_is_up()):
-        return 0  # no way to ask the others
-    return first_ranks(random_seed())
+def announce_seed(name: str, seed: int) -> list[str]:
+    """Notes a seed of this rank, and gives the next rank's if the two have none in common.
+
+    It never waits, since the other may have no use for that name. torch 2.6 has no way to ask.
+    """
+    if not (get_store := getattr(dist.group.WORLD, "get_group_store", None)):
+        return []
+    store, rank, world_size = get_store(), dist.get_rank(), dist.get_world_size()
+    own, other = (f"ofpipe/{name}/{each % world_size}" for each in (rank, rank + 1))
+    if str(seed) not in (ours := _words_under(store, own)):
+        store.append(own, f"{seed} ")
+    theirs = _words_under(store, other)
+    return theirs if {*ours, str(seed)}.isdisjoint(theirs) else []
+
+
+def _words_under(store: Any, key: str) -> list[str]:
+    return store.get(key).decode().split() if store.check([key]) else []

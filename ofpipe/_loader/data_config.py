@@ -46,11 +46,18 @@ def _arguments_of(config: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     found["size"] = checks.height_and_width("size", given.get("size", tuple(map(int, size))))
     if given.get("train", True) or _OWN_GEOMETRY & given.keys():
         return found
+    return found | framing(config, found["size"])
+
+
+def framing(config: Mapping[str, Any], size: Any) -> dict[str, Any]:
+    """Gives the arguments of a View that resize and crop as timm's evaluation does."""
+    size = checks.height_and_width("size", size)
     (fraction,) = checks.finite_numbers("crop_pct", config.get("crop_pct") or 0.875, [1])
     mode = checks.choice("crop_mode", config.get("crop_mode") or "center", _FITS)
-    found["resize"] = frame = tuple(math.floor(side / fraction) for side in found["size"])
+    frame = tuple(math.floor(side / fraction) for side in size)
+    is_oblong = mode == "center" and len(set(frame)) > 1  # timm then rounds otherwise
+    found: dict[str, Any] = {"resize": frame, "fit": "cover" if is_oblong else _FITS[mode]}
     if mode == "border":
         levels = [round(255 * value) for value in config["mean"]]
         found["pad_color"] = levels[0] if len(levels) == 1 else tuple(levels)
-    is_oblong = mode == "center" and len(set(frame)) > 1  # timm then rounds otherwise
-    return found | {"fit": "cover" if is_oblong else _FITS[mode]}
+    return found

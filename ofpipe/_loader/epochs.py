@@ -9,13 +9,20 @@ from ofpipe._augment.schedule import Course, Schedule
 from ofpipe._augment.step import Step
 from ofpipe._backends.table import Chain
 from ofpipe._base.errors import DataError, warn
-from ofpipe._base.ranks import first_ranks, group_is_up, random_seed, rank_and_world_size
+from ofpipe._base.ranks import (
+    announce_seed,
+    first_ranks,
+    group_is_up,
+    random_seed,
+    rank_and_world_size,
+)
 from ofpipe._base.threads import PerProcess, Workers
 from ofpipe._loader.advice import check_data
 from ofpipe._loader.batch_settings import BatchSettings, class_count
 from ofpipe._loader.bucketing import BucketSampling
 from ofpipe._loader.groups import GroupMaker
 from ofpipe._loader.layout import FieldSettings, Layout
+from ofpipe._loader.position import Position
 from ofpipe._loader.progress import Progress
 from ofpipe._loader.reading import choose_reading
 from ofpipe._loader.samplers import SamplerSampling
@@ -32,9 +39,6 @@ from ofpipe._plan.draws import derive_key
 from ofpipe._plan.split import Split
 from ofpipe._sources.index_folder import IndexDir
 from ofpipe._sources.kinds import Request, open_source
-
-# Later ones in a row each use up an epoch, so a loop that always breaks at once still ends.
-_FREE_LOOKS = 10
 
 
 class Epochs:
@@ -74,14 +78,17 @@ class Epochs:
         self.prefetchers = Workers(settings.prefetch)
         self.skipped = SkipList(settings.max_skipped, len(source))
         self.lock = PerProcess(_new_lock)  # for iterations in several threads
-        self._order, self._looks_in_a_row = order, 0
         self._follows_group = settings.rank is None and settings.world_size is None
-        self.progress = Progress(settings.seed or 0)
+        self.position = Position(Progress(settings.seed or 0))
         self._unshared_seed: int | None = None  # this process's draw, until the ranks agree
         if self._draws_seed() and (self._follows_group or self.world_size == 1):
             self._unshared_seed = random_seed()
             self.progress.seed = self._unshared_seed if self.world_size == 1 else 0
             self._share_seed()
+
+    @property
+    def progress(self) -> Progress:
+        return self.position.progress
 
     def follow_ranks(self) -> None:
         """Takes this rank's share, since a trainer may start the ranks after the loader."""
@@ -104,7 +111,8 @@ class Epochs:
             self.progress.seed, self._unshared_seed = first_ranks(self._unshared_seed), None
 
     def resume(self, progress: Progress) -> None:
-        self.progress, self._unshared_seed = progress, None
+        self.position.choose(progress)
+        self._unshared_seed = None
 
     def _new_sampling(self, blocks: Blocks, order: OrderSettings) -> Sampling | SamplerSampling:
         if order.sampler is not None:
@@ -188,23 +196,27 @@ class Epochs:
         return is_random and self.settings.seed is None
 
     def prepare_iteration(self) -> None:
-        """Leaves an epoch that has begun, unless that was only a look at its first batch."""
         self.follow_ranks()
-        progress = self.progress
-        if progress.is_look and self._looks_in_a_row < _FREE_LOOKS:
-            # Ranks must keep one order, even if only one of them has looked.
-            self.progress = progress.before_look(draws_anew=self.world_size == 1)
-            self._looks_in_a_row += 1
-        elif progress.began_at is not None:
-            self.progress = progress.next_epoch()
-        if not progress.is_look:
-            self._looks_in_a_row = 0
+        self.position.prepare(draws_anew=self.world_size == 1)
         self._share_seed()
 
+    def check_seed(self, progress: Progress) -> None:
+        """Raises if another rank shuffles the same samples otherwise, as with `seed + rank`."""
+        if self.settings.seed is None or self.world_size == 1 or not self.sampling.needs_one_seed:
+            return
+        if not group_is_up() or (self._rank, self.world_size) != rank_and_world_size():
+            return
+        name = f"{len(self.source)} {self.sampling.describe(progress.epoch_seed, progress.epoch)}"
+        # At its first batch, a rank may be ahead of the others.
+        if (others := announce_seed(name, progress.seed)) and progress.batches:
+            raise ValueError(
+                f"this rank has the seed {progress.seed}, and another has {others[0]}, so some "
+                "samples would come twice and others never: pass the same seed on all ranks, or "
+                "none. Each sample gets its own crop anyway"
+            )
+
     def begin(self) -> tuple[Progress, GroupMaker]:
-        if self.progress.began_at is not None:  # another iterator has taken it meanwhile
-            self.progress = self.progress.next_epoch()
-        progress, images, fields = self.progress, self.images, self._fields
+        progress, images, fields = self.position.claim(), self.images, self._fields
         if progress.position == 0:
             progress.ranks = self.world_size
         order = self.sampling.order(progress.epoch_seed, progress.epoch, progress.ranks)

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ofpipe._base.errors import DataError, MachineError
+from ofpipe._loader.last_results import LastResults
 from ofpipe._loader.layout import Layout
 from ofpipe._loader.read_ahead import Group, ReadAhead
 from ofpipe._loader.reading import Reading
 from ofpipe._loader.settings import EpochSettings
 from ofpipe._pipeline.batches import Batch, chunks_of, load_batch
 from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.seeding import call_seeded
 from ofpipe._pipeline.spec import Spec
-from ofpipe._pipeline.transforms import call_seeded
 from ofpipe._pipeline.turns import turn_for
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers, Order
@@ -59,6 +60,7 @@ class GroupMaker:
     layout: Layout
     settings: EpochSettings
     functions: dict[str, Callable[[Any], Any]]  # of a finished batch
+    results: LastResults = field(default_factory=LastResults)
 
     def read_ahead(self, steps: Iterator[Step]) -> ReadAhead:
         chunks = partial(chunks_of, self.runtime, self.reading.source)
@@ -136,7 +138,9 @@ class GroupMaker:
             made = made._replace(inputs=(*made.inputs, *self.runtime.streams.to_claim(made.items)))
             try:
                 with turn_for([function]):
-                    made = made._replace(items=call_seeded(name, function, seed, made.items))
+                    result = call_seeded(name, function, seed, made.items)
+                    self.results.check(name, made.items, result)
+                made = made._replace(items=result)
             except Exception as error:  # of this batch, and not of its whole group
                 return error
             made.step_seconds[name] += time.perf_counter() - began

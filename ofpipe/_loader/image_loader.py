@@ -17,7 +17,7 @@ from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count
 from ofpipe._loader.advice import NOT_FOR_SKIPPING, with_advice
 from ofpipe._loader.batch_settings import BatchSettings
-from ofpipe._loader.data_config import with_data_config
+from ofpipe._loader.data_config import framing, with_data_config
 from ofpipe._loader.epochs import Epochs
 from ofpipe._loader.iteration import Iteration
 from ofpipe._loader.layout import Entry, FieldSettings
@@ -187,6 +187,7 @@ class ImageLoader:
         )
         normalization = Normalization(dtype, channels_last, mean, std, color)
         resampling = Resampling(interpolation, antialias, reducing_gap)
+        self._data_config = data_config
         to_rgb = RgbConversion(bit_depth, value_range, background)
         self._epochs = Epochs(
             data,
@@ -231,8 +232,11 @@ class ImageLoader:
     def size(self, size: int | tuple[int, int]) -> None:
         if self.views is not None:
             raise ValueError("this loader has views, which have their own sizes: set loader.views")
-        images = self._epochs.images
-        self._epochs.images = replace(images, view=replace(images.view, size=size))
+        images, config = self._epochs.images, self._data_config
+        view = replace(images.view, size=size)
+        if config and images.view == replace(images.view, **framing(config, images.view.size)):
+            view = replace(view, **framing(config, size))
+        self._epochs.images = replace(images, view=view)
 
     @property
     def views(self) -> tuple[View, ...] | None:
@@ -318,10 +322,10 @@ class ImageLoader:
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next iteration's epoch. A position restored within that epoch stays."""
         progress, epoch = self._epochs.progress, checks.integer("epoch", epoch, 0)
-        if epoch == progress.epoch and progress.is_look:
-            self._epochs.progress = progress.before_look(draws_anew=False)
-        elif epoch != progress.epoch or progress.began_at is not None:
-            self._epochs.progress = Progress(self.seed, epoch)
+        if epoch != progress.epoch:
+            self._epochs.position.choose(Progress(self.seed, epoch))
+        elif progress.began_at is not None:
+            self._epochs.position.choose(progress.restarted(looks=0))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch, in plain ints and strings."""

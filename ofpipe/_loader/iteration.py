@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import weakref
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from ofpipe._pipeline.turns import turn_given_up
 
 _NOT_THE_BATCHS_FAULT = (MachineError, MemoryError, torch.OutOfMemoryError)
 _MOST_TRIES = 10
+_SEED_CHECKS = (0, 3)  # after so many batches, and at the end
 
 
 class Iteration:
@@ -64,6 +66,10 @@ class Iteration:
         epochs = self._epochs
         if os.getpid() != self._process:
             raise RuntimeError("this iteration began before a fork; start a new one in the child")
+        if progress.batches:
+            epochs.position.goes_on(progress)
+        if progress.batches in _SEED_CHECKS:
+            epochs.check_seed(progress)
         while delivery := self._next_delivery(progress, maker):
             # A batch of only bad samples is empty; just other ranks have a use for its step.
             if delivery.size or epochs.world_size > 1:
@@ -71,14 +77,15 @@ class Iteration:
                 self._count(delivery, called)
                 progress.batches += 1
                 return delivery.items
-        if epochs.progress is progress:
-            epochs.progress = progress.next_epoch()
+        epochs.check_seed(progress)
+        epochs.position.finish(progress)
         raise StopIteration
 
     def _begin(self, now: float) -> tuple[Progress, GroupMaker]:
         with self._epochs.lock.get():
             progress, maker = self._epochs.begin()
             self._position, self._process, self._last_return = progress.position, os.getpid(), now
+            progress.iterator = weakref.ref(self)
             # With no call between these two, a Ctrl-C cannot part them.
             progress.began_at = progress.position
             self._begun = progress, maker

@@ -1,5 +1,6 @@
 """Where a loader stands, and the checkpoint of that. docs/formats.md describes its keys."""
 
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ _VERSION = 1
 _KEYS = ("version", "dataset", "order", "seed", "epoch", "position", "ranks")
 
 
-@dataclass
+@dataclass(eq=False)
 class Progress:
     seed: int
     epoch: int = 0
@@ -22,6 +23,10 @@ class Progress:
     looks: int = 0  # at this epoch's first batch, each of which has led to new draws
     began_at: int | None = None  # the position at which an iteration has taken this epoch
     batches: int = 0  # that this iteration has given
+    iterator: weakref.ref[Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"iterator": None}
 
     @property
     def epoch_seed(self) -> int:
@@ -32,11 +37,16 @@ class Progress:
         """Tells whether an iteration has begun, and has not gone past its first batch."""
         return self.began_at is not None and self.batches <= 1
 
-    def before_look(self, draws_anew: bool) -> "Progress":
+    @property
+    def is_alive(self) -> bool:
+        """Tells whether someone still holds its iterator."""
+        return bool(self.iterator and self.iterator())
+
+    def restarted(self, looks: int) -> "Progress":
         """Goes back to where the iteration began. Within an epoch, the draws must stay."""
         if self.began_at:
             return Progress(self.seed, self.epoch, self.began_at, self.ranks, self.looks)
-        return Progress(self.seed, self.epoch, looks=self.looks + 1 if draws_anew else 0)
+        return Progress(self.seed, self.epoch, looks=looks)
 
     def next_epoch(self) -> "Progress":
         return Progress(self.seed, self.epoch + 1)

@@ -13,6 +13,7 @@ from ofpipe._plan.draws import derive_key
 from ofpipe._plan.order import Integers, Order
 
 _RANK_ATTRIBUTES = ("rank", "_rank", "global_rank", "process_index", "shard_id")
+_SIZE_ATTRIBUTES = ("num_replicas", "world_size", "_world_size", "num_processes", "num_shards")
 # On each rank these mean to draw anew from all of their samples.
 _INDEPENDENT = (
     data.RandomSampler.__iter__,
@@ -26,6 +27,7 @@ class SamplerSampling:
 
     is_per_rank = True
     is_random = True
+    needs_one_seed = False
 
     def __init__(self, record_count: int, sampler: Any, rank: int, world_size: int) -> None:
         self._record_count, self._sampler = record_count, sampler
@@ -39,7 +41,9 @@ class SamplerSampling:
 
     def set_ranks(self, rank: int, world_size: int) -> None:
         """Follows a process group that has come up after the sampler was built."""
-        if not any(hasattr(self._sampler, name) for name in ("num_replicas", *_RANK_ATTRIBUTES)):
+        true = dict.fromkeys(_RANK_ATTRIBUTES, rank) | dict.fromkeys(_SIZE_ATTRIBUTES, world_size)
+        known = [name for name in true if hasattr(self._sampler, name)]
+        if not known or any(getattr(self._sampler, name) != true[name] for name in known):
             raise ValueError(
                 f"this ImageLoader and its sampler were built before the process group of "
                 f"{world_size} ranks, so each rank would get all of the sampler's samples. Build "

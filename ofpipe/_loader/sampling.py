@@ -47,6 +47,7 @@ class Sampling:
         self._train, self._repeats = train, settings.repeats
         self.in_blocks = shuffle == "block"
         self.is_random = self._shuffle or weights is not None
+        self.needs_one_seed = self._shuffle and weights is None  # on all ranks
         self.is_plain = not self.is_random and subset is None
         self._description = "in sequence for training" if train else "in sequence"
         if self._shuffle:

@@ -1,0 +1,54 @@
+"""Notices a function of batches that returns the same memory each time."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from ofpipe._pipeline.streams import tensors_in
+
+_GLANCE = 1024  # about so many bytes of a tensor are compared
+
+
+class _Result(NamedTuple):
+    tensor: torch.Tensor  # held, so that no new tensor gets its address
+    glance: torch.Tensor
+
+
+class LastResults:
+    """Batches are made ahead, so such a function overwrites one that waits or is in use.
+
+    Copying every result would be as slow as most functions are.
+    """
+
+    def __init__(self) -> None:
+        self._last: dict[str, dict[int, _Result]] = {}  # by function, and by address
+
+    def check(self, name: str, given: Any, returned: Any) -> None:
+        last, inputs = self._last.get(name, {}), {*map(_address, _plain_tensors(given))}
+        found = {
+            tensor.data_ptr(): _Result(tensor, _glance(tensor))
+            for tensor in _plain_tensors(returned)
+            if _address(tensor) not in inputs
+        }
+        self._last[name] = found
+        # A constant tensor may come with each batch.
+        if not all(found[at].glance.equal(last[at].glance) for at in found.keys() & last.keys()):
+            raise RuntimeError(
+                f"{name} has overwritten a tensor that it returned for an earlier batch, which "
+                "was still waiting or in use: return a clone() of its buffer"
+            )
+
+
+def _plain_tensors(items: Any) -> list[torch.Tensor]:
+    """Leaves out subclasses, which may have no memory, and a model's parameters."""
+    return [found for found in tensors_in(items) if type(found) is torch.Tensor and found.numel()]
+
+
+def _address(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _glance(tensor: torch.Tensor) -> torch.Tensor:
+    """Returns a copy of a few bytes from all over the tensor's memory."""
+    memory = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+    return memory[:: len(memory) // _GLANCE | 1].clone()
