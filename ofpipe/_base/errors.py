@@ -8,6 +8,7 @@ from itertools import islice
 from ofpipe._base.credentials import redacted
 
 _MOST_LISTED = 30
+_MOST_TRIES = 10
 
 
 def printable(text: str | bytes) -> str:
@@ -96,3 +97,29 @@ class MachineError(DataError):
 
 class DoubtError(DataError, ValueError):
     """The data can be read in several ways. The message names the argument that chooses one."""
+
+
+class FailedTries:
+    """Ends a loop that passes over DataErrors, where the same fault would come for ever.
+
+    As a context manager around one try, it counts a MachineError. It starts again after a success
+    or bad data, since the next try then gets another batch.
+    """
+
+    count = 0  # in a row
+
+    def add(self, error: DataError) -> None:
+        """Raises a RuntimeError, which such a loop does not catch, from the tenth error on."""
+        self.count += 1
+        if self.count >= _MOST_TRIES:
+            cause = f"loading has failed {self.count} times in a row: {error}"
+            raise RuntimeError(cause) from error
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, MachineError):
+            self.add(error)
+        elif error is None or isinstance(error, DataError):
+            self.count = 0
