@@ -59,13 +59,14 @@ class OFRecordImageDecoder(SourceModule):
     def forward(self, input: Any) -> RaggedBatch:
         decoding, device, color = self._decoding, self._device, self.color_space
         shared = decoding.settings(device)
-        return decoded_ahead(
-            input,
-            self.blob_name,
-            type(self).__name__,
-            lambda images, _: decoding.whole(images, device, color),
-            shared and (shared, color),
-        )
+        with decoding.failed_tries:
+            return decoded_ahead(
+                input,
+                self.blob_name,
+                type(self).__name__,
+                lambda images, _: decoding.whole(images, device, color),
+                shared and (shared, color),
+            )
 
 
 class ImageDecode(SourceModule):
@@ -103,7 +104,8 @@ class ImageDecode(SourceModule):
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
         images = images_in_files(input, "image.decode")
-        return self._decoding.unscaled(images, self._device, self.color_space, self.dtype)
+        with self._decoding.failed_tries:
+            return self._decoding.unscaled(images, self._device, self.color_space, self.dtype)
 
 
 class _WindowDecoder(RandomModule, SourceModule):
@@ -198,7 +200,8 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
     def forward(self, input: Any) -> RaggedBatch:
         decode, settings = self._windows(self.color_space, None)
         user = type(self).__name__
-        decoded = decoded_ahead(input, self.blob_name, user, decode, settings, self._position)
+        with self._decoding.failed_tries:
+            decoded = decoded_ahead(input, self.blob_name, user, decode, settings, self._position)
         return on_device(self._accept(decoded), self._device)
 
 
@@ -253,5 +256,6 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
     def forward(self, input: Any) -> torch.Tensor:
         images = images_in_files(input, type(self).__name__)
         decode, _ = self._windows("RGB", (self.target_height, self.target_width))
-        decoded: torch.Tensor = self._accept(decode(images, self._position))
+        with self._decoding.failed_tries:
+            decoded: torch.Tensor = self._accept(decode(images, self._position))
         return decoded.to(self._device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import astuple
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ofpipe._backends import table
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base import checks
+from ofpipe._base.errors import FailedTries
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan.crops import Crops
@@ -37,6 +39,11 @@ class Decoding:
         self._name = checks.choice("backend", backend, table.names())
         self._threads, self._upright = Threads(num_threads), upright
         self._colors = astuple(to_rgb)
+
+    @cached_property
+    def failed_tries(self) -> FailedTries:
+        """Is for a module's own calls, so that work in the background does not count."""
+        return FailedTries()
 
     @property
     def _to_rgb(self) -> RgbConversion:

@@ -3,16 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.distributed as dist
 from torch.utils.data import get_worker_info
 
 from ofpipe._base import checks, ranks
-from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.errors import DataError, FailedTries, MachineError
 from ofpipe._base.threads import Workers
 from ofpipe._records.parts import Location, Part, find_parts
 from ofpipe._sources.dataset import open_source
@@ -25,7 +26,7 @@ from ofpipe.nn._module import never_compiled
 from ofpipe.nn._random import RandomModule
 from ofpipe.nn._record_batch import RecordBatch
 from ofpipe.nn._resources import Threads, Transient
-from ofpipe.nn._stream import EndlessOrder, Run, ShuffleBuffer, share, unread_after
+from ofpipe.nn._stream import UNKNOWN, EndlessOrder, Run, ShuffleBuffer, share, unread_after
 
 
 class _Opened(NamedTuple):
@@ -124,7 +125,11 @@ class OFRecordReader(RandomModule):
         if readers != self._read_with[0]:
             self._settle(readers)
         where = rank, readers, self._threads.count()
-        opened = self._opened.get(where, lambda: self._open(rank, readers))
+        try:
+            opened = self._opened.get(where, lambda: self._open(rank, readers))
+        except DataError as error:  # the next call meets it again
+            self._failed_tries.add(error)
+            raise
         key, start = self._key_here(), self._position
         settings = (
             key,
@@ -137,10 +142,11 @@ class OFRecordReader(RandomModule):
         opened.ahead.clear()
         self._position = start + self.batch_size
         try:
-            held = result_of(own.records) if own else None
-            if held is None:
-                own, held = None, self._reading(opened, key, start)()
-        except (MachineError, MemoryError):
+            with self._failed_tries:
+                held = result_of(own.records) if own else None
+                if held is None:
+                    own, held = None, self._reading(opened, key, start)()
+        except (MachineError, MemoryError, RuntimeError):
             self._position = start  # the records may well be good, so the next call tries again
             raise
         following = None
@@ -148,6 +154,10 @@ class OFRecordReader(RandomModule):
             following = Upcoming(opened.workers, self._reading(opened, key, self._position))
             opened.ahead[settings, self._position] = following
         return RecordBatch(held, own, following)
+
+    @cached_property
+    def _failed_tries(self) -> FailedTries:
+        return FailedTries()
 
     def _reading(self, opened: _Opened, key: int, start: int) -> Callable[[], HeldRecords]:
         positions = np.arange(start, start + self.batch_size, dtype=np.int64)
@@ -173,7 +183,9 @@ class OFRecordReader(RandomModule):
         if self._began_in and (is_worker or (before, self._began_in) == (1, os.getpid())):
             self._position, self._earlier = 0, ()
         if self._position and before:
-            self._earlier += (Run(before, self._position, self._key, int(self._unseeded)),)
+            is_known = before == 1 or not self.random_shuffle or self._had_one_key(readers)
+            keys = int(self._unseeded) if is_known else UNKNOWN
+            self._earlier += (Run(before, self._position, self._key, keys),)
             self._position, self._unseeded = 0, False
         elif not self._position and not self._earlier:
             self._began_in = os.getpid()
@@ -181,9 +193,28 @@ class OFRecordReader(RandomModule):
                 self._share_key()
         self._read_with = readers, self._read_with[1]
 
+    def _is_the_group(self) -> bool:
+        is_up = ranks.group_is_up() and not get_worker_info()
+        return is_up and self._place() == ranks.rank_and_world_size()
+
+    def _had_one_key(self, readers: int) -> bool:
+        """Tells whether the earlier ranks had this key too, which only their states can show."""
+        if readers == 1 or not self._is_the_group():
+            return not self.has_seed
+        dist.all_gather_object(keys := [0] * readers, self._key)
+        if self.has_seed and len({*keys}) > 1:
+            raise ValueError(
+                f"the states are from {self._read_with[0]} ranks that differ in their random_seed, "
+                f"so {readers} ranks cannot tell what their buffers held: keep the number of "
+                "ranks, or start a new epoch by loading the checkpoint without the reader's "
+                "_extra_state, with strict=False. One random_seed for all ranks, or none, resumes "
+                "on any number"
+            )
+        return len({*keys}) == 1
+
     def _share_key(self) -> None:
         """With one key, any rank's state tells what the buffers of all ranks hold."""
-        if ranks.group_is_up() and self._place() == ranks.rank_and_world_size():
+        if self._is_the_group():
             self._key = ranks.first_ranks(self._key)
         else:  # there is no way to ask the others
             self._key, self._unseeded = 0, False
@@ -261,7 +292,8 @@ class OFRecordReader(RandomModule):
                 f"the state is from a reader with {described(saved)}, "
                 f"but this one has {described(self._settings())}"
             )
-        if self.has_seed and key != self._key and position and saved[2] > 1:
+        began_with = state[8] if len(state) > 8 else saved[2]  # one reader has left its key to all
+        if self.has_seed and key != self._key and position and min(began_with, saved[2]) > 1:
             raise ValueError(
                 "the state is from a reader with another random_seed, so it may be another rank's "
                 "and hold other records in its buffer: load each rank's own state, or leave "

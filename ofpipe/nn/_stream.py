@@ -12,6 +12,8 @@ from ofpipe._plan.order import Integers
 from ofpipe._plan.permutation import permute
 
 _NONE = np.empty(0, np.int64)
+_BY_RANK, UNKNOWN = 1, 2
+_LONGEST_STAY = 20  # in buffer sizes: two records in a billion stay longer
 
 
 class Run(NamedTuple):
@@ -20,7 +22,7 @@ class Run(NamedTuple):
     readers: int
     position: int
     key: int
-    is_key_by_rank: int
+    keys: int  # 0 if all had that key, else _BY_RANK or UNKNOWN
 
 
 def share(total: int, rank: int, world_size: int) -> slice:
@@ -110,9 +112,12 @@ def unread_after(
         rests = [_NONE]
         for rank in range(run.readers):
             order = EndlessOrder(counts, reorder, rank, run.readers, unread)
-            key = derive_key(run.key, "rank", rank) if run.is_key_by_rank else run.key
-            held = ShuffleBuffer(buffer_size, key).contents_before(run.position)
+            key = derive_key(run.key, "rank", rank) if run.keys == _BY_RANK else run.key
             read = run.position + buffer_size
+            if run.keys == UNKNOWN:  # all that it may hold, since a repeat is better than a loss
+                held = np.arange(max(run.position - _LONGEST_STAY * buffer_size, 0), read)
+            else:
+                held = ShuffleBuffer(buffer_size, key).contents_before(run.position)
             positions = np.r_[np.sort(held), read : order.end_of_epoch(read)]
             if len(positions):
                 rests.append(order.records_at(positions))

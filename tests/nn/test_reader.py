@@ -1,7 +1,10 @@
 """OFRecordReader over ranks and through checkpoints."""
 
 import json
+import os
+import shutil
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 import torch
@@ -10,6 +13,7 @@ from support import DATA, ONEFLOW, assert_same_batches, run_python
 import ofpipe
 from ofpipe import nn
 from ofpipe._pipeline import batches
+from ofpipe.nn import _decoding
 
 IDS = nn.OFRecordRawDecoder("id", (), torch.int64)
 PARTS = [range(4), range(4, 11), range(11, 12), range(12, 17), range(17, 20)]
@@ -121,6 +125,14 @@ def test_other_ranks_finish_the_epoch(stages, reorder):
     assert len(take(modules, 20)) == 20
 
 
+def rest_of_epoch(modules):
+    """What resumed readers put into their buffers before their own first epoch."""
+    for module in modules:
+        module()
+    orders = (module._opened._held[1].order for module in modules)
+    return Counter(number for order in orders for number in order._first.tolist())
+
+
 @pytest.mark.parametrize("seed", [None, 3])
 @pytest.mark.parametrize(("before", "after"), [(1, 2), (1, 4), (2, 1), (2, 2), (2, 3)])
 def test_the_first_ranks_state_holds_the_buffers_of_all(before, after, seed):
@@ -129,14 +141,38 @@ def test_the_first_ranks_state_holds_the_buffers_of_all(before, after, seed):
         torch.manual_seed(program_seed)
         modules = resumed_on(before, **options)
         seen = take(modules, 4)
-        new = resumed_on(after, modules[0], **options)
         if before == after:
-            assert take(new, 9) == take(modules, 9)
-        else:
-            for module in new:  # from the start, without the buffer that mixes the next epoch in
-                module()
-                module.random_shuffle, module._position = False, 0
-            assert seen + take(new, (20 - 4 * before) // after) == Counter(range(20))
+            assert take(resumed_on(after, modules[0], **options), 9) == take(modules, 9)
+        else:  # without a seed of their own, they trust that the old ranks had one
+            new = resumed_on(after, modules[0], **options | {"random_seed": None})
+            assert seen + rest_of_epoch(new) == Counter(range(20))
+
+
+def with_seed(seed, rank, world_size, module=None):
+    options = {"random_shuffle": True, "shuffle_buffer_size": 3, "random_seed": seed}
+    new = reader(1, rank=rank, world_size=world_size, **options)
+    if module:
+        new.load_state_dict(module.state_dict())
+    return new
+
+
+@pytest.mark.parametrize("after", [1, 2])
+def test_ranks_that_cannot_compare_their_seeds_lose_no_record(after):
+    for seed in range(4):
+        old = [with_seed(seed + rank, rank, 3) for rank in range(3)]
+        seen = take(old, 1)
+        new = [with_seed(seed + rank, rank, after, old[rank]) for rank in range(after)]
+        rest = rest_of_epoch(new)
+        # Each old rank has filled its buffer, and so the last has begun its second epoch.
+        assert seen + rest >= Counter([*range(20), *PARTS[4]])
+        again = [with_seed(seed + rank, rank, after, new[rank]) for rank in range(after)]
+        assert take(again, 9) == take(new, 9)
+
+
+def test_ranks_with_their_own_seeds_resume_again_after_one_ranks_state():
+    (alone := with_seed(0, 0, 1))()
+    (second := with_seed(1, 1, 2, alone))()
+    assert take([with_seed(1, 1, 2, second)], 9) == take([second], 9)
 
 
 def test_a_state_with_another_ranks_seed_is_refused():
@@ -210,6 +246,66 @@ def test_distributed_data_parallel_leaves_each_rank_its_state(tmp_path):
     assert not {*names} & {*other_names}
     assert flips != other_flips
     assert state == other_state  # so that the first rank's checkpoint serves both
+
+
+def test_a_group_compares_the_seeds_of_its_states(tmp_path):
+    code = """
+        import os, sys, pytest, torch.distributed as dist
+        from ofpipe import nn
+        folder, store = sys.argv[1:]
+
+        def resumed(seed):
+            options = {"random_shuffle": True, "shuffle_buffer_size": 2, "random_seed": seed}
+            (old := nn.OFRecordReader(folder, 1, 5, rank=rank, world_size=3, **options))()
+            (new := nn.OFRecordReader(folder, 1, 5, **options)).load_state_dict(old.state_dict())
+            new()
+            return new._opened._held[1].order._first
+
+        rank = int(os.fork() == 0)
+        dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+        assert len(resumed(7)) == [9, 8][rank]  # the 17 that are left, and no more
+        with pytest.raises(ValueError, match="random_seed"):
+            resumed(7 + rank)
+        os._exit(0 if rank else os.wait()[1] > 0)
+    """
+    result = run_python(code, ONEFLOW / "ids", tmp_path / "store", env={"GLOO_SOCKET_IFNAME": "lo"})
+    assert result.returncode == 0, result.stderr
+
+
+def pass_over_bad_batches(step):
+    for _ in range(40):
+        with suppress(ofpipe.DataError):
+            step()
+
+
+@pytest.mark.parametrize("calls", [0, 1])
+def test_a_loop_that_passes_over_errors_ends_once_a_part_is_cut(tmp_path, calls):
+    shutil.copytree(ONEFLOW / "ids", folder := tmp_path / "ids", copy_function=shutil.copyfile)
+    take([module := nn.OFRecordReader(folder, 2, 5)], calls)
+    os.truncate(folder / "part-3", 11)
+    with pytest.raises(RuntimeError, match="10 times in a row.*part-3"):
+        pass_over_bad_batches(module)
+    shutil.copyfile(ONEFLOW / "ids/part-3", folder / "part-3")
+    assert ids(module) == ([12, 13] if calls else [0, 1])
+
+
+@pytest.mark.parametrize("takes_bytes", [False, True])
+def test_such_a_loop_ends_at_a_lasting_fault_in_a_decoder(monkeypatch, takes_bytes):
+    def failing(*arguments):
+        if next(faults):
+            raise ofpipe.MachineError("the GPU has gone")
+        return load_batch(*arguments)
+
+    def step():
+        decoder(nn.OFRecordBytesDecoder("encoded")(module()) if takes_bytes else module())
+
+    module = nn.OFRecordReader(ONEFLOW / "imagenet", 1, 3, "part-", 5, num_threads=1)
+    decoder = nn.image.decode() if takes_bytes else nn.OFRecordImageDecoder("encoded")
+    load_batch, faults = _decoding.load_batch, iter(([1] * 9 + [0]) * 4 + [1] * 40)
+    monkeypatch.setattr(_decoding, "load_batch", failing)
+    pass_over_bad_batches(step)
+    with pytest.raises(RuntimeError, match="10 times in a row.*GPU has gone"):
+        pass_over_bad_batches(step)
 
 
 def test_the_first_epoch_makes_an_index_that_gives_the_same_windows(
