@@ -121,7 +121,8 @@ class Epoch:
             else "the IterableDataset does not give the samples of the saved epoch again, so the "
             "rest of it would repeat some and lack others: shuffle it with a seed and a generator "
             "that the training loop does not draw from, keep batch_size, in_order=True and the "
-            "number of ranks, or save the state between epochs"
+            "number of ranks, or save the state between epochs. If only its crops are new, let it "
+            "yield each sample's name or number too"
         )
 
     def hand_over(self, batch: Any, receipt: Receipt) -> None:

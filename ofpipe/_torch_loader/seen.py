@@ -14,54 +14,65 @@ from PIL import Image
 _MOST_ITEMS = 64  # that are looked at in a list or mapping
 _MOST_DEPTH = 2  # of the user's objects within each other, which may form a cycle
 _MOST_ELEMENTS = 4096  # of an array that is looked at in full
+_MOST_CLASSES = 1 << 15
+_LABELS = "labels"
 
 
 class Seen(NamedTuple):
     """Sums of checksums, so that the order in which workers deliver does not count.
 
-    Labels are strings, and integers of which a sample has one. They tell that the samples are the
-    same even where the crops are new. The other values decide only where the labels are all alike.
+    There is one for each kind of column, such as the images or the float targets. One that differs
+    from batch to batch tells that the samples are the same, even where the crops are new. Labels
+    must always match. They are strings, and integers of which a sample has one.
     """
 
-    labels: int = 0
-    values: int = 0
-    first_labels: int | None = None
-    do_labels_vary: bool = False
+    sums: dict[str, int] = {}  # noqa: RUF012
+    firsts: dict[str, tuple[int, int]] = {}  # noqa: RUF012
+    varying: tuple[str, ...] = ()
+    is_one_mixed_batch: bool = False  # its labels differ, and there is no other to compare with
 
     def with_batch(self, batch: Any) -> "Seen":
-        labels, values, vary = 0, 0, self.do_labels_vary
+        digests: dict[str, tuple[int, int]] = {}  # the checksum and the number of rows
+        is_mixed = False
         with suppress(Exception):  # torch takes any batch, even one with a closed image
-            for is_label, items in _columns(batch):
-                if is_label:
-                    labels = zlib.crc32(items.tobytes(), labels)
-                    vary = vary or bool((items != items[:1]).any())
-                else:
-                    values = zlib.crc32(items.tobytes(), values)
-        first = labels if self.first_labels is None else self.first_labels
-        return Seen(self.labels + labels, self.values + values, first, vary or labels != first)
+            for items in map(np.atleast_1d, _columns(batch)):
+                is_label = items.ndim == 1 and items.dtype.kind in "biuU"
+                kind = _LABELS if is_label else f"{items.dtype.kind}{items.ndim}"
+                checksum, rows = digests.get(kind, (0, 0))
+                digests[kind] = zlib.crc32(items.tobytes(), checksum), rows + len(items)
+                is_mixed = is_mixed or (is_label and bool((items != items[:1]).any()))
+        sums, firsts, varying = dict(self.sums), digests | self.firsts, {*self.varying}
+        for kind, (checksum, rows) in digests.items():
+            sums[kind] = sums.get(kind, 0) + checksum
+            if checksum != firsts[kind][0] and rows == firsts[kind][1]:  # not just a short batch
+                varying.add(kind)
+        return Seen(sums, firsts, (*sorted(varying),), is_mixed and not self.sums)
 
     def has_samples_of(self, other: "Seen") -> bool:
-        return self.labels == other.labels and (self.do_labels_vary or self.values == other.values)
+        if self.sums.get(_LABELS) != other.sums.get(_LABELS):
+            return False
+        matches = (self.sums[kind] == other.sums.get(kind) for kind in self.varying)
+        return self.sums == other.sums or self.is_one_mixed_batch or any(matches)
 
 
-def _columns(value: Any, depth: int = 0) -> Iterator[tuple[bool, Any]]:
-    """Gives a few elements of each part of a batch as an array, and whether they are labels."""
+def _columns(value: Any, depth: int = 0) -> Iterator[Any]:
+    """Gives a few elements of each part of a batch as an array."""
     if isinstance(value, torch.Tensor):
         if value.is_cpu and value.layout == torch.strided and not value.is_nested:
             few = _few(value.detach())
             yield from _columns((few.float() if few.is_floating_point() else few).numpy(force=True))
     elif isinstance(value, np.ndarray):
         if not value.dtype.hasobject:
-            yield value.ndim < 2 and value.dtype.kind in "biuU", _few(value).ravel()
+            yield _few(value)
     elif isinstance(value, bytes):
-        yield False, np.array(value[len(value) // 2 :][:_MOST_ITEMS])
+        yield np.array(value[len(value) // 2 :][:_MOST_ITEMS])
     elif isinstance(value, str | int | float | np.generic):
         yield from _columns(np.array(value))
     elif isinstance(value, Image.Image):
         if not getattr(value, "tile", None):  # which would be decoded for this
-            yield False, np.array(value.resize((4, 4), Image.Resampling.NEAREST))
+            yield np.array(value.resize((4, 4), Image.Resampling.NEAREST))
     elif isinstance(value, list | tuple) and value and all(type(v) in (str, int) for v in value):
-        yield True, np.array(list(map(str, value[:_MOST_ITEMS])))
+        yield np.array(list(map(str, value[:_MOST_ITEMS])))
     elif isinstance(value, list | tuple | Mapping):
         for item in islice(value.values() if isinstance(value, Mapping) else value, _MOST_ITEMS):
             yield from _columns(item, depth)
@@ -71,7 +82,9 @@ def _columns(value: Any, depth: int = 0) -> Iterator[tuple[bool, Any]]:
 
 def _few(array: Any) -> Any:
     """Takes two places along each axis of a large array but the first, which holds the samples."""
-    if math.prod(array.shape) <= _MOST_ELEMENTS:
+    if (size := math.prod(array.shape)) <= _MOST_ELEMENTS:
         return array
+    if array.ndim == 2 and array.shape[1] <= _MOST_CLASSES:  # two places of a one-hot row are 0
+        return array[:: size // _MOST_CLASSES + 1]
     thirds = [slice(side // 3, None, side // 3 + 1) for side in array.shape[1:]]
     return array[(slice(None, None, len(array) // _MOST_ITEMS + 1), *thirds)]

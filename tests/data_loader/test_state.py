@@ -223,6 +223,47 @@ def test_an_iterable_dataset_must_give_its_samples_again(folder, form, workers):
             assert len(list(resumed)) == 4 - done
 
 
+class Cropped(torchs.IterableDataset):
+    """Draws its crops from the generator that the training loop draws from too."""
+
+    def __init__(self, target, order):
+        self.target, self.order = target, order
+
+    def __iter__(self):
+        for place, number in enumerate(random.Random(self.order).sample(range(23), 23)):
+            yield torch.rand(3, 4, 4), self.target(number, place)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        lambda number, _: float(number),
+        lambda number, _: np.arange(23) == number,
+        lambda number, _: (torch.arange(1000) == number).float(),
+        lambda number, place: (float(number), place % 6, torch.arange(5.0)),
+    ],
+    ids=["float", "one-hot", "wide", "beside constants"],
+)
+def test_any_target_tells_that_only_the_crops_are_new(target):
+    batches, states = interrupted(ofpipe.DataLoader(Cropped(target, 1), 6))
+    (resumed := ofpipe.DataLoader(Cropped(target, 1), 6)).load_state_dict(states[2])
+    assert_same([batch[1] for batch in resumed], [batches[3][1]])
+    (resumed := ofpipe.DataLoader(Cropped(target, 2), 6)).load_state_dict(states[2])
+    with pytest.raises(ValueError, match="IterableDataset does not give"):
+        list(resumed)
+
+
+@pytest.mark.parametrize("done", [3, 4])  # the last batch is smaller
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_target_that_is_the_same_in_every_batch_tells_nothing(kind, done):
+    def new(order):
+        return ofpipe.DataLoader(Cropped(lambda _, place: kind(place % 2), order), 6)
+
+    (resumed := new(2)).load_state_dict(interrupted(new(1))[1][done - 1])
+    with pytest.raises(ValueError, match="IterableDataset does not give.*name or number"):
+        list(resumed)
+
+
 def test_a_stream_that_shuffles_with_the_models_generator_is_refused():
     class Buffered(torchs.IterableDataset):
         def __iter__(self):
