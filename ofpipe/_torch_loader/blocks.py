@@ -149,10 +149,11 @@ class Inbox:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self.blocks: dict[BlockName, _ReceivedBlock] = {}
+        self._dropped: dict[BlockName, object] = {}  # whose leases have gone since `collect`
         self._largest_batch, self._is_idle = 0, False
         self._ended: float | None = None  # when the epoch did
         self._expects_more = False  # the last epoch began right after the one before
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         _inboxes.add(self)
 
     def lease(self, name: BlockName) -> Memory:
@@ -163,8 +164,15 @@ class Inbox:
         lease = block.memory[:]
         block.written = max(block.written, int(lease[_USED].view(np.int64)[0]) - _HEADER)
         block.forks = _forks[0]
-        block.watch = weakref.ref(lease, partial(_release, weakref.ref(self), name))
+        # No Python code runs in this callback, where a Ctrl-C would be printed and lost.
+        block.watch = weakref.ref(lease, partial(self._dropped.__setitem__, name))
         return lease
+
+    def collect(self) -> None:
+        """Gives the blocks of dropped batches back. It comes before a worker gets a task."""
+        with self._lock:
+            while self._dropped:
+                self.release(self._dropped.popitem()[0])
 
     def _receive(self) -> None:
         notices, files, *_ = socket.recv_fds(
@@ -187,6 +195,7 @@ class Inbox:
         with self._lock:
             self._expects_more = time.monotonic() - (self._ended or 0) < _GRACE_SECONDS
             self._ended, self._is_idle = None, False
+            self.collect()
 
     def end_epoch(self) -> None:
         """Comes when no worker has a task. A freed block costs more to fill again than a batch."""
@@ -205,6 +214,10 @@ class Inbox:
             if self._ended != ended:
                 return
             self._is_idle = True
+            for name, block in list(self.blocks.items()):  # nobody collects until the next epoch
+                if block.watch and (lease := block.watch()) is not None:
+                    block.watch = weakref.ref(lease, partial(_release, weakref.ref(self), name))
+            self.collect()
             for name, block in list(self.blocks.items()):
                 if block.memory[_STATE] == _FREE and self._spare_bytes() > 2 * self._largest_batch:
                     self._retire(name, is_unseen=True)

@@ -109,6 +109,8 @@ def patch_torch() -> None:
     @wraps(advance)
     def advanced(iterator: Any) -> Any:
         is_over = False
+        if inbox := _inbox_of(iterator):
+            inbox.collect()
         try:
             return advance(iterator)
         except StopIteration:
@@ -118,7 +120,7 @@ def patch_torch() -> None:
             if _link_of(iterator):  # the exit ends the workers, which torch would report
                 stop_if_exiting()
             is_over = is_over or getattr(iterator, "_tasks_outstanding", 1) == 0
-            if is_over and (inbox := _inbox_of(iterator)):
+            if is_over and inbox:
                 inbox.end_epoch()
 
     @wraps(create_fetcher)

@@ -145,6 +145,16 @@ def test_an_idle_loader_holds_two_batches_and_a_dropped_one_none(large, is_strea
     assert len(blocks()) == others
 
 
+def test_dropping_a_batch_runs_no_code_that_could_swallow_an_interrupt(large):
+    batches = iter(ofpipe.DataLoader(large, 2, num_workers=1))
+    held, events = [next(batches)], []
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    held.clear()
+    sys.setprofile(None)
+    assert "call" not in events
+
+
 def test_a_killed_run_leaves_nothing_behind(folder, tmp_path):
     code = """
         import sys, torchvision, ofpipe
