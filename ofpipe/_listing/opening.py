@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ofpipe._base.errors import printable, shortened
 from ofpipe._listing.listing import Lister, list_source
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.options import PAIRED, ListingOptions
 from ofpipe._listing.other_sets import check_training_set, load_classes
+from ofpipe._records.parts import is_url
 
 
 def listing_options(
@@ -18,6 +20,7 @@ def listing_options(
     """Checks the keywords of InPlaceDataset. Those who name labels need them."""
     for name in "root", "labels", "masks", "boxes":
         if isinstance(value := given.get(name), str | os.PathLike):
+            _refuse_urls([os.fspath(value)])
             given[name] = Path(value).expanduser()
         elif value is not None and (name, value) != ("labels", False):
             raise TypeError(f"{name} must be a path, not {value!r:.80}")
@@ -36,6 +39,7 @@ def read_manifest(
     locations: Sequence[str], options: ListingOptions, lister: Lister | None = None
 ) -> Manifest:
     """Takes paths and patterns. Without `lister`, it refuses what cannot be read at random."""
+    _refuse_urls(locations)
     manifest = list_source(locations, options, lister)
     if manifest.named_by and manifest.classes and not options.classes:
         if manifest.labels:
@@ -46,3 +50,11 @@ def read_manifest(
     if manifest.doubt and options.needs_labels:
         raise manifest.doubt
     return manifest
+
+
+def _refuse_urls(locations: Sequence[str]) -> None:
+    if url := next((each for each in locations if ":" in each and is_url(each)), None):
+        raise ValueError(
+            f"{printable(shortened(url))}: only the loading of OFRecord parts takes a URL. To "
+            "convert this or to load it in place, download it or mount it, and give its local path"
+        )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ofpipe import _core
 from ofpipe._base.encoded import EncodedImage
-from ofpipe._base.errors import DataError, listed, printable, shortened
+from ofpipe._base.errors import DataError, listed, printable
 from ofpipe._listing.annotations.boxes import FITTED_KEYS, FRAME, fitted, read_header
 from ofpipe._listing.files.archives import Archives
 from ofpipe._listing.files.unreadable import moved
@@ -22,7 +22,7 @@ from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.opening import listing_options, read_manifest
 from ofpipe._records import features
 from ofpipe._records.index import LABEL_KEY
-from ofpipe._records.parts import Location, Locations, is_url
+from ofpipe._records.parts import Location, Locations
 from ofpipe._sources.index_folder import IndexDir, chosen_folder
 from ofpipe._sources.kept_listing import KeptListing
 from ofpipe._sources.members import reader_of
@@ -80,11 +80,6 @@ class InPlaceDataset:
         paths = [os.fspath(p) for p in ([data] if isinstance(data, str | os.PathLike) else data)]
         if not paths:
             raise ValueError("data is an empty list: it must name a path")
-        if is_url(paths[0]):
-            raise ValueError(
-                f"{printable(shortened(paths[0]))}: images are loaded in place only from a local "
-                "or mounted disk; for remote storage, make parts with `ofpipe convert`"
-            )
         folder = None if _core.missing_reason else chosen_folder(index_dir)
         options = listing_options(**given, cache=folder and KeptListing(folder))
         try:

@@ -124,3 +124,15 @@ def test_a_name_that_the_locale_cannot_spell_is_no_bad_image(here):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     result = run_cli("convert", "l.txt", "data", "--skip-bad", env=ascii_only)
     assert result.returncode == 1 and "PYTHONUTF8=1" in result.stderr
+
+
+@pytest.mark.parametrize("url", ["memory://photos/a.tar", "memory://photos/a.jpg"])
+def test_a_url_is_to_be_downloaded_first(url):
+    for refused in (
+        lambda: ofpipe.convert(url, "data"),
+        lambda: ofpipe.convert(["a.tar", url], "data"),
+        lambda: ofpipe.convert("a.tar", "data", labels=url),
+        lambda: ofpipe.InPlaceDataset(url),
+    ):
+        with pytest.raises(ValueError, match=f"^{url}: .*download it or mount it"):
+            refused()
