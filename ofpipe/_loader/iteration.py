@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ofpipe._base.errors import MachineError
+from ofpipe._base.errors import FailedTries, MachineError
 from ofpipe._base.threads import PerProcess
 from ofpipe._loader.epochs import Epochs
 from ofpipe._loader.groups import Delivery, GroupMaker
@@ -18,7 +18,6 @@ from ofpipe._pipeline.slow_paths import NO_INDEX, PROGRESSIVE
 from ofpipe._pipeline.turns import turn_given_up
 
 _NOT_THE_BATCHS_FAULT = (MachineError, MemoryError, torch.OutOfMemoryError)
-_MOST_TRIES = 10
 _SEED_CHECKS = (0, 3)  # after so many batches, and at the end
 
 
@@ -35,7 +34,7 @@ class Iteration:
         self._begun: tuple[Progress, GroupMaker] | None = None
         self._prefetcher: Prefetcher | None = None
         self._position, self._process, self._last_return = 0, 0, 0.0
-        self._failed_tries = 0
+        self._tries = FailedTries()
 
     def __iter__(self) -> "Iteration":
         return self
@@ -43,7 +42,7 @@ class Iteration:
     def __next__(self) -> Any:
         before = None
         try:
-            with turn_given_up(), self._lock.get():
+            with turn_given_up(), self._lock.get(), self._tries:
                 called = time.perf_counter()
                 progress, maker = self._begun or self._begin(called)
                 before = self._position, progress.position, progress.batches
@@ -53,14 +52,6 @@ class Iteration:
                 self._position, progress.position, progress.batches = before
                 self._prefetcher = None
             raise
-        except MachineError as error:
-            self._failed_tries += 1
-            if self._failed_tries < _MOST_TRIES:
-                raise
-            # No DataError, which a loop that passes over bad batches would catch for ever.
-            raise RuntimeError(
-                f"the same batch has failed {self._failed_tries} times in a row: {error}"
-            ) from error
 
     def _next_batch(self, progress: Progress, maker: GroupMaker, called: float) -> Any:
         epochs = self._epochs
@@ -103,7 +94,7 @@ class Iteration:
             return None
         step, outcome, idle_seconds = made
         if not isinstance(outcome, _NOT_THE_BATCHS_FAULT):
-            self._prefetcher, self._position, self._failed_tries = prefetcher, step.end, 0
+            self._prefetcher, self._position = prefetcher, step.end
         if isinstance(outcome, BaseException):
             try:
                 raise outcome
