@@ -70,6 +70,27 @@ def cut_out(image):
     return Image.composite(with_alpha(image, 255), Image.new("RGBA", image.size), SHAPE)
 
 
+def with_spot(values, spot):
+    """The middle pixel, where a glance falls first, and a few more."""
+    values = values.copy()
+    values[18, 24] = values[3, 5:12] = spot
+    return values
+
+
+def logo(ground=0):
+    image = drawing("RGBA", "black", ground)
+    ImageDraw.Draw(image).rectangle((41, 0, 47, 7), "red")
+    return image
+
+
+def card(paper, ink):
+    """It has round corners, which are as transparent as they are of the paper's colour."""
+    image = with_alpha(Image.new("RGB", (48, 36), paper), 0)
+    ImageDraw.Draw(image).rounded_rectangle((0, 0, 47, 35), 9, paper)
+    ImageDraw.Draw(image).line((8, 6, 30, 6), ink)
+    return image
+
+
 def palette_drawing():
     image = drawing("P", 1)
     image.putpalette([0, 0, 0, 0, 0, 0])
@@ -89,7 +110,33 @@ TEN = {"bit_depth": 10}
 TEN_BITS, FLOATS = numbers(WIDE_GRAY * 4, "PNG"), numbers(GRAY / np.float32(255))
 INK = encode(drawing("RGBA", "black"), "PNG")
 ON_WHITE = np.asarray(drawing("L", 0, 255))
+LETTER = card("black", "white").rotate(15, expand=True)
 BLANK = {
+    "a hot pixel": (
+        numbers(with_spot(WIDE_GRAY * 16, 20000)),
+        {"value_range": (0, 4080)},
+        with_spot(GRAY, 255),
+    ),
+    "clouds in colour": (
+        png(with_spot(WIDE_RGB * 4, 9000)),
+        {"value_range": (0, 1020)},
+        with_spot(RGB, 255),
+    ),
+    "thermal": (numbers(WIDE_GRAY * 2 + 7800), {"value_range": (7800, 8310)}, GRAY),
+    "CT": (
+        numbers(with_first(WIDE_GRAY * 8 + 31744, 0)),
+        {"value_range": (31744, 33784)},
+        with_first(GRAY, 0),
+    ),
+    "0 to 20": (numbers(GRAY / np.float32(12.75)), {"value_range": (0, 20)}, GRAY),
+    "0 and 1": (numbers(np.float32(GRAY > 99)), {"value_range": (0, 1)}, 255 * (GRAY > 99)),
+    "0 and 255": (numbers(np.uint16(255) * (GRAY > 99)), {"bit_depth": 8}, 255 * (GRAY > 99)),
+    "nearly black ink": (
+        encode(drawing("RGBA", "#111"), "PNG"),
+        {"background": "white"},
+        np.maximum(ON_WHITE, 17),
+    ),
+    "logo": (encode(logo(), "PNG"), {"background": "white"}, logo("white").convert("RGB")),
     "10 bits": (TEN_BITS, TEN, GRAY),
     "12 bits and a dead pixel": (
         numbers(with_first(WIDE_GRAY * 16, 65535)),
@@ -132,13 +179,20 @@ BLANK = {
     "palette": (palette_drawing(), {"background": (255, 255, 255)}, ON_WHITE),
 }
 TWELVE = (WIDE_GRAY * 16).reshape(-1, 2).astype("u4") @ [4096, 1]
+SPECK = with_spot(GRAY * 0, 1)
 VISIBLE = {
     "16 bits": (numbers(WIDE_GRAY * 257), GRAY),
     "16 bits in colour": (png(WIDE_RGB * 256 + NOISE), RGB),
     "dark": (png(RGB // 20), RGB // 20),
     "dark in 16 bits": (numbers(WIDE_GRAY // 20 * 257), GRAY // 20),
     "dark in colour": (png(WIDE_RGB // 20 * 256), RGB // 20),
-    "night with a star": (numbers(with_first(WIDE_GRAY * 4, 9000)), with_first(GRAY // 64, 35)),
+    "dim in 16 bits": (numbers(WIDE_GRAY * 40), WIDE_GRAY * 40 >> 8),
+    "dim and hazy": (numbers(WIDE_GRAY * 16 + 2500), WIDE_GRAY * 16 + 2500 >> 8),
+    "dim in colour": (png(WIDE_RGB * 40), WIDE_RGB * 40 >> 8),
+    "a speck on black": (numbers(WIDE_GRAY * 257 * SPECK), GRAY * SPECK),
+    "flat": (numbers(WIDE_GRAY * 0 + 1000), 3),
+    "flat with noise": (numbers(NOISE[..., 0] + 30000), 117),
+    "pale in 16 bits": (numbers((WIDE_GRAY // 20 + 200) * 257), GRAY // 20 + 200),
     "black": (numbers(WIDE_GRAY * 0), 0),
     "black floats": (numbers(GRAY * np.float32(0)), 0),
     "floats": (numbers(with_first(GRAY.astype("f4"), np.nan)), with_first(GRAY, 0)),
@@ -151,6 +205,8 @@ VISIBLE = {
         encode(cut_out(PHOTO.point(lambda level: level // 16)), "PNG"),
         np.asarray(cut_out(PHOTO))[..., :3] // 16,
     ),
+    "letter on black": (encode(LETTER, "PNG"), LETTER.convert("RGB")),
+    "card": (encode(card("white", "black"), "PNG"), card("white", "black").convert("RGB")),
     "opaque and flat": (encode(Image.new("RGBA", (9, 9), "black"), "PNG"), 0),
     "transparent": (encode(Image.new("RGBA", (9, 9)), "PNG"), 0),
 }
@@ -167,6 +223,21 @@ def test_an_image_that_would_be_blank_names_the_argument_that_shows_it(kind):
 @pytest.mark.parametrize("kind", VISIBLE)
 def test_other_images_need_no_argument(kind):
     assert_shows(pixels_of(VISIBLE[kind][0]), VISIBLE[kind][1])
+
+
+@pytest.mark.parametrize("kind", ["a hot pixel", "clouds in colour", "thermal", "CT", "colour"])
+def test_a_depth_of_16_settles_the_doubt(kind):
+    assert pixels_of(BLANK[kind][0], bit_depth=16).any()
+
+
+def test_it_does_so_beside_a_range_for_floats():
+    data = b"P6 48 36 65535 " + (WIDE_RGB * 4).astype(">u2").tobytes()
+    assert pixels_of(data, bit_depth=16, value_range=(0, 1)).any()
+
+
+def test_a_card_may_lie_on_a_background_of_its_own_colour():
+    image = card("white", "black")
+    assert_shows(pixels_of(encode(image, "PNG"), background="white"), image.convert("RGB"))
 
 
 def test_thin_lines_in_a_large_image_are_found():

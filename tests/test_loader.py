@@ -193,10 +193,14 @@ def test_without_the_core_pillow_takes_over_and_says_so_once(data, tmp_path):
 
 
 def test_a_mean_on_the_other_scale_is_refused(data, recwarn):
-    wrong = {"mean": [124, 116, 104], "std": [58, 57, 57]}, {"mean": 0, "std": 255}
-    for options in *wrong, {"mean": [104, 117, 123], "std": 1}:
-        with pytest.raises(ValueError, match="mean.*divide both by 255"):
+    for options, wrong in [
+        ({"mean": [124, 116, 104], "std": [58, 57, 57]}, ["mean", "std"]),
+        ({"mean": 0, "std": 255}, ["std"]),
+        ({"mean": [104, 117, 123]}, ["mean"]),
+    ]:
+        with pytest.raises(ValueError, match="divide .* by 255") as caught:
             ImageLoader(data, 4, **options)
+        assert [name for name in ("mean", "std") if name in str(caught.value)] == wrong
     ImageLoader(data, 4, mean=[0.48, 0.46, 0.41], std=1 / 255)  # Caffe's
     ImageLoader(data, 4, mean=124, std=58, dtype=torch.uint8)
     assert not recwarn.list

@@ -19,6 +19,7 @@ Range = tuple[float, float]
 
 _FAINT = 16  # levels of 255, which 12 bits in 16 stay below
 _MARK = 65535  # of dead pixels and missing data, whatever the sensor's depth
+_MOST_SAMPLED = 8192
 _WHOLE_16_BITS = re.compile(rb"P[2356](?:(?:\s|#[^\r\n]*[\r\n])+[0-9]+){3}(?<=65535)")
 _OTHER_ORDER = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 # For each of Pillow's ways to unpack high bytes, the one that gives the low bytes.
@@ -29,8 +30,9 @@ _LOW_BYTES = {
 }
 
 _FEW_BITS = (
-    "its 16-bit values are below 4,096, so it would be almost black: say with `bit_depth=` how "
-    "many bits are in use (16 if it is this dark), or give `value_range=`"
+    "nearly all its 16-bit values lie within 4,096 of each other, so it would be almost blank: say "
+    "with `bit_depth=` how many bits are in use (16 if it is this dark or flat), or with "
+    "`value_range=` which values are black and white"
 )
 _NO_LEVELS = (
     "its floats or integers are no levels from 0 to 255, so it would be blank or clipped: say "
@@ -62,7 +64,7 @@ def scaled(
                 bit_depth, value_range = 16, None
         elif not value_range and _tiff_tag(image, Base.BitsPerSample) == 12:
             bit_depth = 12
-    elif not value_range and key is None and _high_bytes_will_do(image, bit_depth):
+    elif (bit_depth or not value_range) and key is None and _high_bytes_will_do(image, bit_depth):
         return image
     elif (colors := _colors(image, data)) is not None:
         values = colors
@@ -95,7 +97,7 @@ def _levels(values: Values, bit_depth: int | None, value_range: Range | None) ->
         shares = (np.nan_to_num(values, nan=low).clip(low, high) - np.float64(low)) / (high - low)
         return np.asarray(np.rint(255 * shares), np.uint8)
     if values.itemsize == 2:
-        if _has_few_bits(values):
+        if _is_squeezed(values, 256, _FAINT << 8):
             raise UnclearImageError(_FEW_BITS)
         return np.asarray(values >> 8, np.uint8)
     if not _are_levels(values):
@@ -103,33 +105,49 @@ def _levels(values: Values, bit_depth: int | None, value_range: Range | None) ->
     return np.asarray(np.nan_to_num(values).clip(0, 255), np.uint8)
 
 
-def _has_few_bits(values: Values) -> bool:
-    """Tells whether 12 bits hold the values, unless they are a dark 8-bit picture made wider."""
-    if _FAINT << 8 <= values.item(values.size // 2) < _MARK:  # this settles nearly all
+def _is_squeezed(values: Values, per_level: int, dark: int) -> bool:
+    """Tells whether distinct values merge, since nearly all are `dark` or within a few levels.
+
+    Black and the mark are left out, as they often stand for missing data.
+    """
+    flat = values.ravel()
+    glance = sorted([v for v in flat[:: flat.size // 13 | 1].tolist() if 0 < v < _MARK])
+    if len(glance) > 3 and glance[-2] - glance[1] >= dark:  # this settles nearly all
         return False
-    values = values[values != _MARK]
-    is_faint = values.max(initial=0) < _FAINT << 8
-    return bool(is_faint and (values % 256).any() and (values % 257).any())
+    flat = flat[:: flat.size // _MOST_SAMPLED | 1]
+    flat = np.sort(flat[np.isfinite(flat) & (flat != _MARK)].astype(np.float32))
+    if not len(used := flat[flat != 0]):
+        return False
+    low, high = used[len(used) // 100], used[-1 - len(used) // 100]
+    # A dim photo reaches down towards black, where a sensor's narrow band lies on an offset.
+    if high >= dark and high - low >= min(_FAINT * per_level, high / 4):
+        return False
+    levels = (flat // per_level).clip(0, 255)
+    # None merge in an 8-bit picture that was made wider, and a few in the noise of a flat one.
+    merged = np.count_nonzero(np.diff(flat)) - np.count_nonzero(np.diff(levels))
+    return bool(merged > (0 if high < dark else _FAINT))
 
 
 def _are_levels(values: Values) -> bool:
     """Tells whether numbers run from 0 to 255, but for a few outliers and a resize's overshoot."""
-    values = values[np.isfinite(values) & (values != 0)]
-    few = len(values) // 1000
-    if np.count_nonzero((values < -2 * _FAINT) | (values > 255 + 2 * _FAINT)) > few:
+    used = values[np.isfinite(values) & (values != 0)]
+    if np.count_nonzero((used < -2 * _FAINT) | (used > 255 + 2 * _FAINT)) > len(used) // 1000:
         return False
-    if not len(values) or np.count_nonzero(values >= _FAINT) > few:
-        return True
-    return bool(values.min() > 0 and values.max() > 1 and not (values % 1).any())  # merely dark
+    return not len(used) or (used.max() > 1 and not _is_squeezed(values, 1, 2 * _FAINT))
 
 
 def _high_bytes_will_do(image: Image.Image, bit_depth: int | None) -> bool:
+    """Tells whether a colour image is bright enough for that, in more than a few pixels."""
     if bit_depth:
         return bit_depth == 16
-    middle: Any = image.getpixel((image.width // 2, image.height // 2))
-    if _FAINT <= middle[1] < 255:
-        return True
-    return bool(np.reshape(image.histogram(), (-1, 256))[:3, _FAINT:255].any())
+    pixels: Any = image.load()
+    (width, height), bright = image.size, 0
+    for x, y in (2, 2), (1, 1), (3, 1), (1, 3), (3, 3):  # in quarters
+        bright += _FAINT <= pixels[x * width >> 2, y * height >> 2][1] < 255
+        if bright == 2:
+            return True
+    counts = np.reshape(image.histogram(), (-1, 256))[:3, :255]
+    return bool(100 * counts[:, _FAINT:].sum() > counts.sum())
 
 
 def _colors(image: Image.Image, data: Buffer) -> Values | None:

@@ -4,17 +4,19 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-_FAINT = 16  # levels of 255
+_FAINT = 16  # levels of alpha
+_NEAR = 48  # the distance in RGB up to which colours look alike: 27 levels of gray
 _SIDE = 256  # of the grid of pixels that are looked at
 _GLANCES = (4, 4), (3, 4), (4, 3), (5, 5), (2, 5), (5, 2), (2, 2), (6, 6)  # in eighths
 
 
 def is_invisible(image: Image.Image, shown: Image.Image) -> bool:
-    """Tells whether what is drawn in an image has one colour, which its ground has in `shown`.
+    """Tells whether shapes that make up over a quarter of a drawing vanish wholly in `shown`.
 
-    `shown` is the RGB image that is made of it.
+    `shown` is the RGB image that is made of it. A card with anything on it does not vanish.
     """
     if _has_contrast(shown):
         return False
@@ -28,13 +30,37 @@ def is_invisible(image: Image.Image, shown: Image.Image) -> bool:
     if is_drawn.all() or not is_drawn.any():  # the grid has missed thin lines
         own, seen = np.asarray(image), np.asarray(shown)
         is_drawn = own[..., 3] > (least + most) // 2
-    ink, ground = own[is_drawn, :3], seen[~is_drawn]
-    color = np.sort(ink, axis=0)[len(ink) // 2].astype(np.int16)
+    is_seen = _differs(seen, ~is_drawn, _NEAR)
+    is_ink = is_drawn & ~is_seen
     # A dark photo has shades, where ink varies only by the noise of lossy coding.
-    return all(
-        (np.abs(pixels - color) < distance).all(axis=1).mean() > 0.9
-        for pixels, distance in ((ink, 3), (ground, _FAINT))
-    )
+    if not _is_much(is_ink, is_seen) or _differs(own[..., :3], is_ink, 3.5)[is_ink].mean() > 0.1:
+        return False
+    for _ in range(2):  # along rows and columns in turn, which gets round a few bends
+        is_seen = _spread(_spread(is_seen, is_drawn).T, is_drawn.T).T
+    return _is_much(is_drawn & ~is_seen, is_seen)
+
+
+def _is_much(is_lost: NDArray[Any], is_seen: NDArray[Any]) -> bool:
+    return bool(3 * np.count_nonzero(is_lost) > np.count_nonzero(is_seen))
+
+
+def _differs(pixels: NDArray[Any], among: NDArray[Any], distance: float) -> NDArray[Any]:
+    """Marks the pixels that are far from the usual colour of those in `among`."""
+    places = np.flatnonzero(among)
+    some = pixels.reshape(-1, 3)[places[:: len(places) // 64 | 1]]
+    usual = np.sort(some, axis=0)[len(some) // 2]
+    squares = (np.square(pixels[..., i] - usual[i : i + 1].astype(np.int32)) for i in range(3))
+    return np.asarray(sum(squares) > distance**2)
+
+
+def _spread(is_seen: NDArray[Any], is_drawn: NDArray[Any]) -> NDArray[Any]:
+    """Marks all of each drawn run in a row, if some of it is seen."""
+    starts = ~is_drawn
+    starts[:, 0] = True
+    runs = starts.cumsum().reshape(starts.shape)
+    is_run_seen = np.zeros(runs.size + 1, bool)
+    is_run_seen[runs[is_seen & is_drawn]] = True
+    return np.asarray(is_seen | is_drawn & is_run_seen[runs])
 
 
 def _has_contrast(shown: Image.Image) -> bool:
@@ -42,7 +68,7 @@ def _has_contrast(shown: Image.Image) -> bool:
     pixels: Any = shown.load()
     (width, height), corner, differing = shown.size, pixels[0, 0], 0
     for x, y in _GLANCES:
-        differing += math.dist(pixels[x * width >> 3, y * height >> 3], corner) > 2 * _FAINT
+        differing += math.dist(pixels[x * width >> 3, y * height >> 3], corner) > _NEAR
         if differing == 2:
             return True
     return False

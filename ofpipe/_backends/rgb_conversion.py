@@ -14,10 +14,10 @@ from ofpipe._base.encoded import Buffer
 Background = str | int | Sequence[int] | None
 
 _IN_ALPHA = (
-    "its drawing lies in the alpha channel, so it would be blank: say with `background=` which "
-    "colour to lay it on, such as white"
+    "its drawing lies in the alpha channel, so much or all of it would be blank: say with "
+    "`background=` which colour to lay it on, such as white"
 )
-_LIKE_BACKGROUND = "its drawing has the colour of `background=`, so it is blank: choose another"
+_LIKE_BACKGROUND = "much of its drawing has the colour of `background=`: choose another"
 
 
 @dataclass(frozen=True)

@@ -45,11 +45,12 @@ class Normalization:
                 checks.settle(
                     self, **{name: (round(sum(usual) / 3, 3),) if values == usual else values}
                 )
-        is_normalized = self.pixel_format().dtype != "uint8"
-        if is_normalized and (max(self.mean) > 1 or min(self.std) > 10):
+        is_wrong = {"mean": max(self.mean) > 1, "std": min(self.std) > 10}
+        wrong = " and ".join(f"{name}={getattr(self, name)}" for name in is_wrong if is_wrong[name])
+        if self.pixel_format().dtype != "uint8" and wrong:
             raise ValueError(
-                f"mean={self.mean} and std={self.std} are made for pixels from 0 to 255, but "
-                "ImageLoader takes them for pixels from 0 to 1: divide both by 255"
+                "ImageLoader normalizes pixels from 0 to 1, not from 0 to 255: "
+                f"divide {wrong} by 255"
             )
 
     def pixel_format(self) -> PixelFormat:

@@ -1,7 +1,7 @@
 """Tells whether 255, the default fill of masks, is a value to ignore or an object's own."""
 
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -17,36 +17,51 @@ from ofpipe._sources.samples import indices_of
 DEFAULT_FILL = 255
 
 _MOST_SAMPLED = 64
-_class_keys: weakref.WeakKeyDictionary[Source, set[str]] = weakref.WeakKeyDictionary()
+_SPECK = 3  # pixels
+_WIDEST_STEP = 20  # on average between class numbers, since Pascal VOC's last may be alone
+# By key, the values of each sampled mask, or None if they are class numbers.
+_sampled: weakref.WeakKeyDictionary[Source, dict[str, list[set[int]] | None]]
+_sampled = weakref.WeakKeyDictionary()
 
 
 def holds_classes(source: Source, key: str) -> bool:
     """Tells whether masks under that key have been found to hold class numbers."""
-    return key in _class_keys.get(source, ())
+    return _sampled.get(source, {}).get(key, []) is None
 
 
-def default_fill_is_taken(source: Source, key: str, masks: Iterable[NDArray[Any]]) -> bool:
-    """Tells whether 255 is an object in these masks.
+def default_fill_is_taken(source: Source, key: str, mask: NDArray[Any]) -> bool:
+    """Tells whether 255 is an object, going by this mask and a fixed sample of the dataset's.
 
-    A mask of class 0 and ignored pixels looks the same, so others of the dataset have a say.
+    Masks that were loaded earlier have no say, so the order of the batches does not matter.
     """
-    values = _values_of(masks)
-    if DEFAULT_FILL in values and _are_gray_levels(values):
-        values |= _values_of(_sampled_masks(source, key))
-    if _are_gray_levels(values):
-        return DEFAULT_FILL in values
-    _class_keys.setdefault(source, set()).add(key)
-    return False
+    known = _sampled.setdefault(source, {})
+    if key not in known:
+        found = [*map(_values_of, _sampled_masks(source, key))]
+        known[key] = None if _are_classes(found) else found
+    if (others := known[key]) is None:
+        return False
+    masks = [*others, own] if (own := _values_of(mask)) not in others else others
+    return any(DEFAULT_FILL in values for values in masks) and not _are_classes(masks)
 
 
-def _values_of(masks: Iterable[NDArray[Any]]) -> set[int]:
-    return {value for mask in masks for value in np.bincount(mask.ravel()).nonzero()[0].tolist()}
+def _values_of(mask: NDArray[Any]) -> set[int]:
+    """Leaves out specks. Soft edges and a JPEG's noise, which come near 255, count as 0 and 255."""
+    counts = np.bincount(mask.ravel())
+    if np.count_nonzero(counts[224:DEFAULT_FILL]) > 3 and len(counts) <= 256:
+        return {0, DEFAULT_FILL}
+    return set(np.flatnonzero(counts > _SPECK).tolist())
 
 
-def _are_gray_levels(values: set[int]) -> bool:
-    """Tells whether values run up to white, in even steps as 0, 128 and 255, or in soft edges."""
-    steps = np.diff(sorted(values | {0, DEFAULT_FILL}))
-    return bool(np.ptp(steps) <= 1) or len(values.intersection(range(224, DEFAULT_FILL))) > 3
+def _are_classes(masks: list[set[int]]) -> bool:
+    """Tells whether more than a few masks have other values than 0 and 255, which are no grays.
+
+    Grays lie far apart, and class numbers close together.
+    """
+    others = [rest for values in masks if (rest := values - {0, DEFAULT_FILL})]
+    if 10 * len(others) <= masks.count({0, DEFAULT_FILL}):
+        return False
+    numbers = set().union(*others)
+    return max(numbers) <= _WIDEST_STEP * len(numbers) or DEFAULT_FILL not in set().union(*masks)
 
 
 def _sampled_masks(source: Source, key: str) -> Iterator[NDArray[Any]]:

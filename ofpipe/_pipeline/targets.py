@@ -100,12 +100,14 @@ class _Masks(Targets):
 
         done = indices_of(samples.status == DONE)
         samples.seconds["decode"] += self._runtime.workers.time_each(work, done)
-        if padded and mask_fill.default_fill_is_taken(self._source, field.key, padded.values()):
-            samples.blank[min(padded)] = (
-                f"255 is an object in the masks under {field.key!r:.80}, and padding would get it "
-                "too: give Mask a fill, such as fill=0 or your loss's ignore_index, or fill=255 if "
-                "that value is to be ignored"
-            )
+        for i, stored in sorted(padded.items()):
+            if mask_fill.default_fill_is_taken(self._source, field.key, stored):
+                samples.blank[i] = (
+                    f"255 is an object in the masks under {field.key!r:.80}, and padding would get "
+                    "it too: give Mask a fill, such as fill=0 or your loss's ignore_index, or "
+                    "fill=255 if that value is to be ignored"
+                )
+                break
 
     def tensors(self, block: int, rows: Integers | slice) -> list[Any]:
         import torch  # not above: conversion uses the pipeline, and runs without it

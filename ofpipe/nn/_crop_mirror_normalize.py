@@ -58,12 +58,7 @@ class CropMirrorNormalize(DataModule):
         self.mean, self.std = _arguments.mean_and_std(
             mean, std, (1, _arguments.channels_of(color_space))
         )
-        if 0 < max(self.mean) < 1 or max(self.std) < 1:
-            raise ValueError(
-                f"mean={self.mean} and std={self.std} are made for pixels from 0 to 1, but "
-                "CropMirrorNormalize takes them for pixels from 0 to 255: multiply what is below "
-                "1 by 255"
-            )
+        check_scale("CropMirrorNormalize", self.mean, self.std)
         self.color_space = color_space
         self.output_layout = checks.choice("output_layout", output_layout, ("NCHW", "NHWC"))
         if os.environ.get("ONEFLOW_ENABLE_NHWC") == "1":
@@ -141,6 +136,16 @@ class CropMirrorNormalize(DataModule):
 
     def _mean_and_scale(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         return np.array(self.mean, np.float32), np.float32(1) / np.array(self.std, np.float32)
+
+
+def check_scale(module: str, mean: list[float], std: list[float]) -> None:
+    """Refuses a mean or std that is made for pixels from 0 to 1."""
+    wrong = [f"mean={mean}"] * (0 < max(mean) < 1) + [f"std={std}"] * (max(std) < 1)
+    if wrong:
+        raise ValueError(
+            f"{module} normalizes uint8 pixels from 0 to 255, not from 0 to 1: "
+            f"multiply {' and '.join(wrong)} by 255"
+        )
 
 
 def _fraction(name: str, value: Any) -> float:

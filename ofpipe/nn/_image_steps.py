@@ -8,6 +8,7 @@ import torch
 from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe.nn import _arguments
+from ofpipe.nn._crop_mirror_normalize import check_scale
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch, images_of
 
@@ -47,6 +48,8 @@ class ImageNormalize(DataModule):
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
         images = images_of(input, "image.normalize")
+        if images[0].dtype == torch.uint8:  # floats may have either scale
+            check_scale("image.normalize", self.mean, self.std)
         for row, image in enumerate(images):
             if not {len(self.mean), len(self.std)} <= {1, image.shape[2]}:
                 raise ValueError(

@@ -176,5 +176,9 @@ def test_bad_input_is_explained(message):
 
 @pytest.mark.parametrize(("mean", "std"), [(0.5, 0.25), (0.5, 1), (0, 0.25), (0.5, 58), (124, 0.2)])
 def test_a_mean_or_std_for_pixels_up_to_1_is_refused(mean, std):
-    with pytest.raises(ValueError, match="mean=.*by 255"):
-        nn.CropMirrorNormalize(mean=[mean], std=[std])
+    for make in nn.CropMirrorNormalize, nn.image.normalize:
+        with pytest.raises(ValueError, match="multiply .* by 255") as caught:
+            make(mean=[mean], std=[std])(IMAGE[None])
+        assert ("mean" in str(caught.value), "std" in str(caught.value)) == (mean == 0.5, std < 1)
+    (floats,) = nn.image.normalize([std], [mean])([IMAGE / 255])  # floats may have either scale
+    torch.testing.assert_close(floats, (IMAGE / 255 - mean) / std)
