@@ -348,3 +348,16 @@ def test_a_module_that_was_stored_without_the_arguments_opens(mixed):
     del module._decoding._colors
     (image,) = pickle.loads(pickle.dumps(module))([torch.tensor(list(png(RGB)), dtype=torch.uint8)])
     assert_shows(image.numpy(), RGB)
+
+
+@pytest.mark.parametrize(("ground", "subject"), [(1000, 50000), (52000, 8000)])
+def test_a_small_subject_on_a_plain_ground_loads(ground, subject):
+    values = np.random.default_rng(0).normal(ground, 100, (200, 200)).astype("u2")
+    values[20:32, 20:36] = subject
+    assert_shows(pixels_of(numbers(values)), values >> 8)
+
+
+def test_a_pale_icon_shows_on_the_ground_that_was_chosen():
+    pale = (225, 232, 237)
+    pixels = pixels_of(encode(drawing("RGBA", pale), "PNG"), background="white")
+    assert_shows(pixels, drawing("RGB", pale, "white"))

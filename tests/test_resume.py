@@ -250,6 +250,15 @@ def test_set_epoch_begins_an_epoch_again_after_any_break(data):
         assert_same_batches(list(islice(loader, 4)), list(plain)[:4])
 
 
+@pytest.mark.parametrize("taken", [1, 2])
+def test_an_old_iterator_keeps_no_loop_from_ending(data, taken):
+    loader = ImageLoader(data, 8, **DETAILS)
+    list(islice(held := iter(loader), taken))
+    for _ in range(15):
+        next(iter(loader))
+    assert loader.epoch > 3 and next(held)
+
+
 def test_loops_that_break_move_on_and_end(data):
     loader = ImageLoader(data, 8, **DETAILS)
     list(islice(loader, 2))

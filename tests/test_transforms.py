@@ -131,14 +131,9 @@ def test_a_function_can_repeat_its_draws_and_does_not_reseed_the_program(data, t
     assert torch.manual_seed(6) is torch.default_generator
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-@pytest.mark.parametrize("is_scripted", [False, True])
-def test_a_draw_that_a_reseed_cannot_reach_is_refused(data, is_scripted):
-    flip = transforms.RandomHorizontalFlip()
-    draw = torch.jit.script(flip) if is_scripted else functional.gumbel_softmax
-
+def test_a_draw_on_another_device_after_a_reseed_is_refused(data):
     def transform(image):
-        seeded_twice(lambda: draw(image.float()))
+        seeded_twice(lambda: torch.rand(3, device="meta"))
         return image
 
     with pytest.raises(RuntimeError, match="manual_seed does not reach.*`generator`"):

@@ -118,7 +118,7 @@ def _is_squeezed(values: Values, per_level: int, dark: int) -> bool:
     flat = np.sort(flat[np.isfinite(flat) & (flat != _MARK)].astype(np.float32))
     if not len(used := flat[flat != 0]):
         return False
-    low, high = used[len(used) // 100], used[-1 - len(used) // 100]
+    low, high = used[_outliers(len(used))], used[-1 - _outliers(len(used))]
     # A dim photo reaches down towards black, where a sensor's narrow band lies on an offset.
     if high >= dark and high - low >= min(_FAINT * per_level, high / 4):
         return False
@@ -126,6 +126,11 @@ def _is_squeezed(values: Values, per_level: int, dark: int) -> bool:
     # None merge in an 8-bit picture that was made wider, and a few in the noise of a flat one.
     merged = np.count_nonzero(np.diff(flat)) - np.count_nonzero(np.diff(levels))
     return bool(merged > (0 if high < dark else _FAINT))
+
+
+def _outliers(count: int) -> int:
+    """Tells how many values may be hot pixels. More would be a small subject on a plain ground."""
+    return max(count // 1000, min(count // 100, 32))
 
 
 def _are_levels(values: Values) -> bool:
@@ -147,7 +152,7 @@ def _high_bytes_will_do(image: Image.Image, bit_depth: int | None) -> bool:
         if bright == 2:
             return True
     counts = np.reshape(image.histogram(), (-1, 256))[:3, :255]
-    return bool(100 * counts[:, _FAINT:].sum() > counts.sum())
+    return bool(counts[:, _FAINT:].sum() > _outliers(int(counts.sum())))
 
 
 def _colors(image: Image.Image, data: Buffer) -> Values | None:

@@ -13,10 +13,11 @@ _SIDE = 256  # of the grid of pixels that are looked at
 _GLANCES = (4, 4), (3, 4), (4, 3), (5, 5), (2, 5), (5, 2), (2, 2), (6, 6)  # in eighths
 
 
-def is_invisible(image: Image.Image, shown: Image.Image) -> bool:
+def is_invisible(image: Image.Image, shown: Image.Image, is_chosen: bool) -> bool:
     """Tells whether shapes that make up over a quarter of a drawing vanish wholly in `shown`.
 
     `shown` is the RGB image that is made of it. A card with anything on it does not vanish.
+    On a ground that the user has chosen, faint shapes count as visible.
     """
     if _has_contrast(shown):
         return False
@@ -30,7 +31,7 @@ def is_invisible(image: Image.Image, shown: Image.Image) -> bool:
     if is_drawn.all() or not is_drawn.any():  # the grid has missed thin lines
         own, seen = np.asarray(image), np.asarray(shown)
         is_drawn = own[..., 3] > (least + most) // 2
-    is_seen = _differs(seen, ~is_drawn, _NEAR)
+    is_seen = _differs(seen, ~is_drawn, _NEAR / 2 if is_chosen else _NEAR)
     is_ink = is_drawn & ~is_seen
     # A dark photo has shades, where ink varies only by the noise of lossy coding.
     if not _is_much(is_ink, is_seen) or _differs(own[..., :3], is_ink, 3.5)[is_ink].mean() > 0.1:

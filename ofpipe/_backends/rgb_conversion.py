@@ -72,7 +72,7 @@ class RgbConversion:
             shown = image.convert("RGB")
             if key is not None:
                 image.info["transparency"] = key
-        if drawings.is_invisible(image, shown):
+        if drawings.is_invisible(image, shown, bool(self.background)):
             # No colour suits every drawing, so one that has been chosen leaves a bad sample.
             raise (
                 BadImageError(_LIKE_BACKGROUND) if self.background else UnclearImageError(_IN_ALPHA)

@@ -48,9 +48,12 @@ def announce_seed(name: str, seed: int) -> list[str]:
         return []
     store, rank, world_size = get_store(), dist.get_rank(), dist.get_world_size()
     own, other = (f"ofpipe/{name}/{each % world_size}" for each in (rank, rank + 1))
-    if str(seed) not in (ours := _words_under(store, own)):
-        store.append(own, f"{seed} ")
-    theirs = _words_under(store, other)
+    try:
+        if str(seed) not in (ours := _words_under(store, own)):
+            store.append(own, f"{seed} ")
+        theirs = _words_under(store, other)
+    except RuntimeError:  # rank 0, which holds the store, has finished
+        return []
     return theirs if {*ours, str(seed)}.isdisjoint(theirs) else []
 
 

@@ -78,6 +78,7 @@ class Epochs:
         self.prefetchers = Workers(settings.prefetch)
         self.skipped = SkipList(settings.max_skipped, len(source))
         self.lock = PerProcess(_new_lock)  # for iterations in several threads
+        self._has_announced = False
         self._follows_group = settings.rank is None and settings.world_size is None
         self.position = Position(Progress(settings.seed or 0))
         self._unshared_seed: int | None = None  # this process's draw, until the ranks agree
@@ -207,8 +208,9 @@ class Epochs:
         if not group_is_up() or (self._rank, self.world_size) != rank_and_world_size():
             return
         name = f"{len(self.source)} {self.sampling.describe(progress.epoch_seed, progress.epoch)}"
-        # At its first batch, a rank may be ahead of the others.
-        if (others := announce_seed(name, progress.seed)) and progress.batches:
+        others, is_early = announce_seed(name, progress.seed), not self._has_announced
+        self._has_announced = True
+        if others and not is_early:  # at first, this rank may be ahead of the others
             raise ValueError(
                 f"this rank has the seed {progress.seed}, and another has {others[0]}, so some "
                 "samples would come twice and others never: pass the same seed on all ranks, or "

@@ -18,7 +18,7 @@ from ofpipe._pipeline.slow_paths import NO_INDEX, PROGRESSIVE
 from ofpipe._pipeline.turns import turn_given_up
 
 _NOT_THE_BATCHS_FAULT = (MachineError, MemoryError, torch.OutOfMemoryError)
-_SEED_CHECKS = (0, 3)  # after so many batches, and at the end
+_SEED_CHECKS = (1, 3)  # after so many batches, so that a look does not count
 
 
 class Iteration:
@@ -68,7 +68,6 @@ class Iteration:
                 self._count(delivery, called)
                 progress.batches += 1
                 return delivery.items
-        epochs.check_seed(progress)
         epochs.position.finish(progress)
         raise StopIteration
 

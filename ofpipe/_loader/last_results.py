@@ -1,10 +1,9 @@
 """Notices a function of batches that returns the same memory each time."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
-
-from ofpipe._pipeline.streams import tensors_in
 
 _GLANCE = 1024  # about so many bytes of a tensor are compared
 
@@ -39,9 +38,14 @@ class LastResults:
             )
 
 
-def _plain_tensors(items: Any) -> list[torch.Tensor]:
-    """Leaves out subclasses, which may have no memory, and a model's parameters."""
-    return [found for found in tensors_in(items) if type(found) is torch.Tensor and found.numel()]
+def _plain_tensors(items: Any) -> Iterator[torch.Tensor]:
+    """Finds those in lists and dicts. It leaves out the kinds that may have no memory."""
+    if type(items) is torch.Tensor:
+        if items.layout == torch.strided and items.numel() and not items.is_meta:
+            yield items
+    elif isinstance(items, list | tuple | Mapping):
+        for item in items.values() if isinstance(items, Mapping) else items:
+            yield from _plain_tensors(item)
 
 
 def _address(tensor: torch.Tensor) -> int:

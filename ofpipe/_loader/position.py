@@ -21,15 +21,15 @@ class Position:
     @property
     def progress(self) -> Progress:
         alive = [other for other in self._others if other.is_alive]
-        if alive and self._latest.is_look and not self._latest.is_alive:
+        is_dropped_look = self._latest.is_look and not self._latest.is_alive
+        if alive and is_dropped_look and self._looks_in_a_row < _FREE_LOOKS:
+            self._looks_in_a_row += not alive[-1].is_look  # else `prepare` counts it
             self._go_back(alive[-1])
         return self._latest
 
     def prepare(self, draws_anew: bool) -> None:
         """Comes when an iterator is made. Ranks must not draw anew, since one may look alone."""
         progress = self.progress
-        if not progress.is_look:
-            self._looks_in_a_row = 0
         if progress.began_at is None:
             return
         if progress.is_look and self._looks_in_a_row < _FREE_LOOKS:
@@ -48,7 +48,7 @@ class Position:
 
     def goes_on(self, progress: Progress) -> None:
         """Comes at each later call of an iterator, which so turns out to be no look."""
-        latest = self._latest
+        latest, self._looks_in_a_row = self._latest, 0
         if progress in self._others and (latest.batches <= 1 or latest.epoch < progress.epoch):
             self._go_back(progress)
 
@@ -66,4 +66,3 @@ class Position:
     def _go_back(self, progress: Progress) -> None:
         self._replace(progress)
         self._looks_beside += 1  # so that the next look shows another batch
-        self._looks_in_a_row = 0

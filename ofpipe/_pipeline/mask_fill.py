@@ -61,7 +61,8 @@ def _are_classes(masks: list[set[int]]) -> bool:
     if 10 * len(others) <= masks.count({0, DEFAULT_FILL}):
         return False
     numbers = set().union(*others)
-    return max(numbers) <= _WIDEST_STEP * len(numbers) or DEFAULT_FILL not in set().union(*masks)
+    are_grays = _WIDEST_STEP * len(numbers) < max(numbers) < DEFAULT_FILL
+    return not are_grays or DEFAULT_FILL not in set().union(*masks)
 
 
 def _sampled_masks(source: Source, key: str) -> Iterator[NDArray[Any]]:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch.nn import functional, init
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 from ofpipe._base.patching import patch_for
 
@@ -38,39 +37,26 @@ _DROPOUTS = {
 }
 
 
-class _NoGlobalDraws(TorchDispatchMode):
-    """Sees every operation, also those of TorchScript. It is slow, so it follows only a reseed."""
-
-    refusal: str | None = None  # TorchScript loses the message of an error that passes through it
-
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        has_own = any(isinstance(item, torch.Generator) for item in [*args, *kwargs.values()])
-        if torch.Tag.nondeterministic_seeded in func.tags and not has_own:
-            self.refusal = (
-                f"{func} draws from the program's own generator, which torch.manual_seed does not "
-                "reach from a loader's function. That holds for TorchScript and on a GPU: draw in "
-                "Python on the CPU, or pass a `generator` of your own"
-            )
-            raise RuntimeError(self.refusal)
-        return func(*args, **kwargs)
-
-
 class _OwnGenerator(TorchFunctionMode):
     """A mode is local to its thread, unlike the global generator that the model draws from."""
 
     def __init__(self, seed: int) -> None:
         self.generator = torch.Generator().manual_seed(seed)
-        self.guard: _NoGlobalDraws | None = None
+        self.is_reseeded = False
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
         is_random = func in _TAKE_A_GENERATOR or func in _LIKE or func in _DROPOUTS
-        if not is_random or kwargs.get("generator") is not None or not _on_cpu(args, kwargs):
+        if not is_random or kwargs.get("generator") is not None:
+            return func(*args, **kwargs)
+        if not _on_cpu(args, kwargs):
+            if self.is_reseeded:
+                raise RuntimeError(
+                    "in a loader's function, torch.manual_seed does not reach the GPU's generator, "
+                    "which the model draws from too: pass a `generator` of your own"
+                )
             return func(*args, **kwargs)
         if func in _DROPOUTS:
             return self._dropout(_DROPOUTS[func], *args, **kwargs)
@@ -83,11 +69,6 @@ class _OwnGenerator(TorchFunctionMode):
         return _LIKE[func](
             *bounds, like.shape, **kwargs | {"dtype": kwargs.get("dtype") or like.dtype}
         )
-
-    def note_reseeding(self) -> None:
-        if not self.guard:
-            self.guard = _NoGlobalDraws()  # type: ignore[no-untyped-call]
-            _push_mode(self.guard)  # `with` would set flags that torch.compile reads in all threads
 
     def _dropout(
         self, axes: int, input: torch.Tensor, p: float, training: bool, inplace: bool
@@ -115,7 +96,7 @@ _thread = _ThisThread()
 def _reseed(method: str | None, *arguments: Any) -> Any:
     """Seeds the call's own generator. Without `method`, the call was meant for a GPU's."""
     assert _thread.scope
-    _thread.scope.note_reseeding()
+    _thread.scope.is_reseeded = True
     return method and _own(method, *arguments)
 
 
@@ -151,11 +132,5 @@ def call_seeded(name: str, function: Callable[..., Any], seed: int, *arguments: 
             return function(*arguments)
     except StopIteration as error:  # it would end the epoch in silence
         raise RuntimeError(f"{name} raised StopIteration") from error
-    except RuntimeError as error:
-        if own.guard and own.guard.refusal and own.guard.refusal != str(error):
-            raise RuntimeError(own.guard.refusal) from error
-        raise
     finally:
         _thread.scope = None
-        if own.guard:
-            _pop_mode()

@@ -53,7 +53,9 @@ def new_targets(
     bounds: tuple[int, ...],
     ways: Sequence[Way],
 ) -> Targets:
-    return (_Masks if isinstance(field, Mask) else _Boxes)(field, runtime, source, bounds, ways)
+    if isinstance(field, Mask):
+        return _Masks(field, runtime, source, bounds, ways)
+    return _Boxes(field, runtime, bounds[-1], ways)
 
 
 class _Masks(Targets):
@@ -118,17 +120,10 @@ class _Masks(Targets):
 
 
 class _Boxes(Targets):
-    def __init__(
-        self,
-        field: Any,
-        runtime: Runtime,
-        source: Source,
-        bounds: tuple[int, ...],
-        ways: Sequence[Way],
-    ) -> None:
+    def __init__(self, field: Any, runtime: Runtime, count: int, ways: Sequence[Way]) -> None:
         self._field, self._runtime, self._ways = field, runtime, ways
         self.keys = [*field._keys, *[f"{field.key}/turned"] * field.upright]
-        self._count = bounds[-1]
+        self._count = count
         # For each output and call of collect: the row, the corners and the label of each box.
         self._found: list[list[tuple[Integers, Floats, Integers]]] = [[] for _ in ways]
 

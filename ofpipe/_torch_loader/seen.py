@@ -27,24 +27,27 @@ class Seen(NamedTuple):
     """
 
     sums: dict[str, int] = {}  # noqa: RUF012
-    firsts: dict[str, tuple[int, int]] = {}  # noqa: RUF012
+    firsts: dict[str, tuple[int, int, int]] = {}  # noqa: RUF012
     varying: tuple[str, ...] = ()
     is_one_mixed_batch: bool = False  # its labels differ, and there is no other to compare with
 
     def with_batch(self, batch: Any) -> "Seen":
-        digests: dict[str, tuple[int, int]] = {}  # the checksum and the number of rows
+        # The checksum, the number of rows, and the checksum of the first row.
+        digests: dict[str, tuple[int, int, int]] = {}
         is_mixed = False
         with suppress(Exception):  # torch takes any batch, even one with a closed image
             for items in map(np.atleast_1d, _columns(batch)):
                 is_label = items.ndim == 1 and items.dtype.kind in "biuU"
                 kind = _LABELS if is_label else f"{items.dtype.kind}{items.ndim}"
-                checksum, rows = digests.get(kind, (0, 0))
-                digests[kind] = zlib.crc32(items.tobytes(), checksum), rows + len(items)
+                checksum, rows, head = digests.get(kind, (0, 0, 0))
+                head = zlib.crc32(items[:1].tobytes(), head)
+                digests[kind] = zlib.crc32(items.tobytes(), checksum), rows + len(items), head
                 is_mixed = is_mixed or (is_label and bool((items != items[:1]).any()))
         sums, firsts, varying = dict(self.sums), digests | self.firsts, {*self.varying}
-        for kind, (checksum, rows) in digests.items():
+        for kind, (checksum, rows, head) in digests.items():
             sums[kind] = sums.get(kind, 0) + checksum
-            if checksum != firsts[kind][0] and rows == firsts[kind][1]:  # not just a short batch
+            first = firsts[kind]  # of which a short batch may be just the start
+            if head != first[2] or (checksum != first[0] and rows == first[1]):
                 varying.add(kind)
         return Seen(sums, firsts, (*sorted(varying),), is_mixed and not self.sums)
 

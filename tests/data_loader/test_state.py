@@ -264,6 +264,16 @@ def test_a_target_that_is_the_same_in_every_batch_tells_nothing(kind, done):
         list(resumed)
 
 
+def test_numbers_in_batches_of_any_size_vouch_for_new_crops():
+    class Batched(torchs.IterableDataset):
+        def __iter__(self):
+            draws = np.random.default_rng()
+            return ((draws.random((len(n), 3)), n) for n in torch.arange(20).split([8, 3, 5, 4]))
+
+    (resumed := ofpipe.DataLoader(Batched(), None)).load_state_dict(interrupted(resumed)[1][2])
+    assert [numbers.tolist() for _, numbers in resumed] == [[16, 17, 18, 19]]
+
+
 def test_a_stream_that_shuffles_with_the_models_generator_is_refused():
     class Buffered(torchs.IterableDataset):
         def __iter__(self):

@@ -68,6 +68,12 @@ def test_so_do_other_masks_in_which_255_is_white(tmp_path, kind):
         values_in(dataset(tmp_path, *OBJECTS[kind]), fit="pad")
 
 
+def test_instance_numbers_above_255_are_no_grays(tmp_path):
+    mask = encode(Image.fromarray(np.resize(np.uint16([7, 255, 26000]), (20, 30))), "PNG")
+    write_images(tmp_path, [jpeg(30, 20)], extra=lambda _: {"mask": mask})
+    assert values_in(tmp_path, fit="pad") == {7, 255, 26000}
+
+
 def test_they_need_none_where_nothing_is_added(tmp_path):
     steps = [augment.RandomCrop(20), augment.Pad(2, padding_mode="edge")]
     assert values_in(dataset(tmp_path, [0, 255]), augment=steps) == {0, 255}
