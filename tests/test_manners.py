@@ -41,7 +41,7 @@ def at_most(limits):
 
 def test_abandoned_iterations_leave_nothing_behind(data, any_backend):
     loader = ImageLoader(data, 2, 8, backend=any_backend, num_threads=2)
-    list(loader)
+    list(loader), next(iter(loader)), list(loader)
     before = resources()
     gc.disable()  # a cycle would keep batches for as long as the collector pleases
     try:
@@ -50,7 +50,7 @@ def test_abandoned_iterations_leave_nothing_behind(data, any_backend):
     finally:
         gc.enable()
     assert eventually(at_most(before))
-    assert loader.epoch == 290
+    assert loader.epoch == 291
 
 
 def test_a_dropped_loader_ends_its_threads_and_closes_its_files(data, any_backend):
@@ -130,11 +130,13 @@ def test_an_exit_is_clean_while_a_daemon_thread_of_the_program_works(tmp_path, w
 
 @pytest.mark.parametrize("batch_size", [8, 64])
 @pytest.mark.parametrize("steps", [None, 3])
-def test_an_idle_loader_keeps_two_batches_buffers_at_most(data, monkeypatch, batch_size, steps):
+@pytest.mark.parametrize("epochs", [1, 3])
+def test_an_idle_loader_keeps_two_batches_at_most(data, monkeypatch, batch_size, steps, epochs):
     blocks, new_block = weakref.WeakSet(), memory._new_block
     monkeypatch.setattr(memory, "_new_block", lambda size: blocks.add(b := new_block(size)) or b)
+    monkeypatch.setattr(memory, "GRACE_SECONDS", 0.2)
     loader = ImageLoader([data] * 8, batch_size, 64)
-    held = list(islice(loader, steps))
+    held = [batch for _ in range(epochs) for batch in islice(loader, steps)]
     assert len(blocks) > 2
     del held
     assert eventually(lambda: len(blocks) <= 2)

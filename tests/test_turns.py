@@ -71,7 +71,7 @@ def test_safe_functions_run_while_another_has_the_turn(data, is_marked):
 
     marked.thread_safe = True
     transform = marked if is_marked else v2.Compose([v2.RandomPerspective(), v2.RandAugment()])
-    with turns.turn_for([print]):
+    with turns.turn(True):
         loader = ImageLoader(data, 45, 8, transform=transform)
         thread = threading.Thread(target=list, args=[loader], daemon=True)
         thread.start()

@@ -1,7 +1,9 @@
 """Large buffers, reused once nobody can see them any more."""
 
 import contextlib
+import math
 import mmap
+import time
 import weakref
 from collections import deque
 from functools import partial
@@ -11,11 +13,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ofpipe._base.threads import PerProcess, Task, Workers
+
 _HUGE_PAGE = 2 << 20
+GRACE_SECONDS = 1.0  # a shorter pause between epochs frees no memory
 
 
 class _Block(mmap.mmap):
     watch: object  # a weak reference calls back only while it lives itself
+
+
+class _Holder:
+    """Is a thread that keeps spare buffers alive until their pool has been idle for a while."""
+
+    def __init__(self) -> None:
+        self.workers = Workers(1, awaited_at_exit=False)
+        self.task: Task[None] | None = None
 
 
 class BufferPool:
@@ -24,7 +37,8 @@ class BufferPool:
     def __init__(self, kept: int, smallest: int = 1 << 20) -> None:
         self._free: deque[_Block] = deque(maxlen=kept)
         self._extra = weakref.ref(deque[_Block]())
-        self._smallest = smallest
+        self._smallest, self._last_taken = smallest, -math.inf
+        self._holder: PerProcess[_Holder] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._free.maxlen, self._smallest)
@@ -35,14 +49,31 @@ class BufferPool:
             self._free = deque(maxlen=count)
 
     def enlarge(self, count: int) -> object:
-        """Lets `count` more buffers wait, for as long as the caller holds the result."""
+        """Lets `count` more buffers wait, for as long as the caller holds the result.
+
+        Where one such use follows right on another, they also outlast the next short pause.
+        """
         if (extra := self._extra()) is None or extra.maxlen != count:
             self._extra = weakref.ref(extra := deque[_Block](maxlen=count))
+        if self._is_in_use() and not self._is_held():
+            self._holder = self._holder or PerProcess(_Holder)
+            holder = self._holder.get()
+            holder.task = holder.workers.start(partial(self._hold, extra))
         return extra
+
+    def _is_in_use(self) -> bool:
+        return time.monotonic() < self._last_taken + GRACE_SECONDS
+
+    def _is_held(self) -> bool:
+        return bool(self._holder and (task := self._holder.get().task) and not task.is_done)
+
+    def _hold(self, extra: object) -> None:
+        while self._is_in_use():
+            time.sleep(GRACE_SECONDS / 4)
 
     def shrink(self) -> None:
         """Keeps the usual number of the buffers that wait now, and frees the others."""
-        extra = self._extra()
+        extra = None if self._is_held() else self._extra()
         with contextlib.suppress(IndexError):  # another thread was quicker
             while extra:
                 self._free.append(extra.popleft())
@@ -51,6 +82,7 @@ class BufferPool:
         """`size` bytes of any content. They return to the pool with their last view or tensor."""
         if size < self._smallest:
             return np.empty(size, np.uint8)
+        self._last_taken = time.monotonic()
         block = _reuse(self._extra(), size) or _reuse(self._free, size) or _new_block(size)
         # Its base is no array, so NumPy makes `lease` itself the base of every view.
         lease = np.frombuffer(block, np.uint8, size)

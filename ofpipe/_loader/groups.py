@@ -21,7 +21,7 @@ from ofpipe._pipeline.batches import Batch, chunks_of, load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.seeding import call_seeded
 from ofpipe._pipeline.spec import Spec
-from ofpipe._pipeline.turns import turn_for
+from ofpipe._pipeline.turns import is_thread_safe, turn
 from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers, Order
 from ofpipe._plan.split import Step
@@ -137,7 +137,7 @@ class GroupMaker:
             began = time.perf_counter()
             made = made._replace(inputs=(*made.inputs, *self.runtime.streams.to_claim(made.items)))
             try:
-                with turn_for([function]):
+                with turn(not is_thread_safe(function)):
                     result = call_seeded(name, function, seed, made.items)
                     self.results.check(name, made.items, result)
                 made = made._replace(items=result)

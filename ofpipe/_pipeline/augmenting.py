@@ -23,6 +23,7 @@ from ofpipe._backends.output import Output
 from ofpipe._backends.pillow_operations import apply_operations
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec
+from ofpipe._pipeline.turns import is_thread_safe
 from ofpipe._plan.crops import Sizes
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats, Kind, Programs
@@ -46,6 +47,7 @@ class Augmenting:
         self._engine = runtime.engine if runtime.chain.augments_in_core else None
         self._finishes_in_core = self._engine is not None and not runtime.delivers_on_device
         self._callables = self._outline.callables
+        self._unsafe = {step for step in self._callables if not is_thread_safe(step.function)}
         needs_waiting = self._callables if self._finishes_in_core else self._outline.may_have_erased
         self._waits = mixes or bool(needs_waiting)
         # Gray stands in all three planes until the end.
@@ -135,7 +137,9 @@ class Augmenting:
         for is_python, run in groupby(operations, lambda each: each[0] == Kind.PYTHON):
             if is_python:
                 calls = [(self._callables[int(number)], int(seed)) for _, number, seed, *_ in run]
-                planes = call_steps(calls, planes[: self._wanted.format.channels], laps.append)
+                takes_turn = any(step in self._unsafe for step, _ in calls)
+                planes = planes[: self._wanted.format.channels]
+                planes = call_steps(calls, planes, laps.append, takes_turn)
                 planes = (
                     np.broadcast_to(planes, (3, *planes.shape[1:])) if len(planes) == 1 else planes
                 )

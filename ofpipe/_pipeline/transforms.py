@@ -8,7 +8,7 @@ import torch
 
 from ofpipe._augment.containers import InPython, OnPillow
 from ofpipe._pipeline.seeding import call_seeded
-from ofpipe._pipeline.turns import turn_for
+from ofpipe._pipeline.turns import turn
 
 _WHOLE_TRANSFORM = (
     "ImageLoader itself crops, resizes, converts and normalizes. For a whole transform, keep your "
@@ -18,12 +18,15 @@ _WHOLE_TRANSFORM = (
 
 
 def call_steps(
-    calls: list[tuple[InPython, int]], planes: Any, note: Callable[[tuple[str, float]], None]
+    calls: list[tuple[InPython, int]],
+    planes: Any,
+    note: Callable[[tuple[str, float]], None],
+    takes_turn: bool,
 ) -> Any:
     """From a uint8 array (3, H, W) to another. What the steps pass among them is their affair."""
     image = torch.from_numpy(planes)
     wanted = image.dtype, image.shape
-    with turn_for(step.function for step, _ in calls):
+    with turn(takes_turn):
         for step, seed in calls:
             began = time.perf_counter()
             try:
@@ -37,7 +40,7 @@ def call_steps(
             raise TypeError(
                 f"{step.name} must return what it gets, {wanted}, not {found}. {_WHOLE_TRANSFORM}"
             )
-        return image.numpy().copy()  # it may be the function's own buffer
+        return image.numpy().copy() if takes_turn else image.numpy()  # it may be a scratch buffer
 
 
 def _hint(step: InPython) -> str:

@@ -1,7 +1,7 @@
 """Lets users' functions take turns, since they were written for a process of their own."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -15,18 +15,19 @@ class _ThisThread(threading.local):
     has_turn = False
 
 
+_NOTHING = nullcontext()
 _thread = _ThisThread()
 _lock = PerProcess(threading.Lock)  # one for all loaders, which may share a function
 
 
-def turn_for(functions: Iterable[Any]) -> AbstractContextManager[None]:
-    """Waits until no other thread is in a user's function, unless these need no turn."""
-    return nullcontext() if all(map(_is_thread_safe, functions)) else _turn()
+def turn(is_needed: bool) -> AbstractContextManager[None]:
+    """Waits until no other thread is in a user's function."""
+    return _turn() if is_needed else _NOTHING
 
 
 def turn_given_up() -> AbstractContextManager[None]:
     """Lets a user's function wait for another loader, whose functions need the turn too."""
-    return _no_turn() if _thread.has_turn else nullcontext()
+    return _no_turn() if _thread.has_turn else _NOTHING
 
 
 @contextmanager
@@ -49,12 +50,12 @@ def _no_turn() -> Iterator[None]:
         _lock.get().acquire()
 
 
-def _is_thread_safe(value: Any) -> bool:
+def is_thread_safe(value: Any) -> bool:
     """Tells whether all that can be called in it is torchvision's, or is marked as safe."""
     if isinstance(value, dict | list | tuple) and not callable(value):
-        return all(map(_is_thread_safe, value.values() if isinstance(value, dict) else value))
+        return all(map(is_thread_safe, value.values() if isinstance(value, dict) else value))
     if not callable(value) or getattr(value, "thread_safe", False) is True:
         return True
     is_stateless = str(getattr(value, "__module__", "")).startswith(_STATELESS_MODULES)
     parts = [] if isinstance(value, type) else ["__dict__", "__self__"]
-    return is_stateless and all(_is_thread_safe(getattr(value, name, None)) for name in parts)
+    return is_stateless and all(is_thread_safe(getattr(value, name, None)) for name in parts)
