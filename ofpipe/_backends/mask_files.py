@@ -8,6 +8,7 @@ from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base
 
 from ofpipe._backends import png_chunks
+from ofpipe._backends.deep_images import is_deep
 from ofpipe._backends.pillow_files import BadImageError, explained, load_whole, open_image
 
 _TIFF_BITS = {"1": 1, "L": 8, "P": 8, "RGB": 8, "I;16": 16, "I;16B": 16}  # by mode
@@ -40,8 +41,7 @@ def _values(data: bytes, size: tuple[int, int] | None) -> NDArray[Any]:
     values = np.asarray(unstretched(load_whole(data), data))
     if values.ndim > 2:
         # Pillow keeps only 8 of a colour PNG's 16 bits.
-        is_deep = image.format == "PNG" and data[png_chunks.BIT_DEPTH] > 8
-        if image.mode != "RGB" or is_deep or (values != values[..., :1]).any():
+        if image.mode != "RGB" or is_deep(image, data) or (values != values[..., :1]).any():
             raise BadImageError(
                 f"it has colours (mode {image.mode}), not one value a pixel: save it with a palette"
             )

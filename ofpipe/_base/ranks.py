@@ -27,6 +27,11 @@ def rank_and_world_size(rank: int | None = None, world_size: int | None = None) 
     return checks.integer(f"rank (of world_size={world_size})", rank, 0, world_size - 1), world_size
 
 
+def is_place_in_group(rank: int, world_size: int) -> bool:
+    """Tells whether these are torch.distributed's own, so that the other ranks can be asked."""
+    return group_is_up() and (rank, world_size) == rank_and_world_size()
+
+
 def random_seed() -> int:
     """From torch's generator, so that torch.manual_seed makes a run repeatable."""
     return int(torch.randint(2**63 - 1, (), device="cpu"))

@@ -14,6 +14,13 @@ from ofpipe._sources.interface import StoredSource
 _MEASURED_AT_ONCE = 4096
 
 
+class _Sorting:
+    """Has each record's bucket, and a digest that is made once, as a state may be saved often."""
+
+    def __init__(self, bucket_of: NDArray[np.int16]) -> None:
+        self.bucket_of, self.digest = bucket_of, digest(bucket_of)
+
+
 class BucketSampling(Sampling):
     def __init__(
         self,
@@ -29,25 +36,24 @@ class BucketSampling(Sampling):
         self._batching = settings.batch_size, settings.drop_last
         numbers = np.arange(len(source)) if self._subset is None else np.unique(self._subset)
         sizes, buckets = np.zeros((len(source), 2), np.int32), tuple(images.buckets)
-        self._nearest = np.zeros(len(source), np.int16)
+        nearest = np.zeros(len(source), np.int16)
         for start in range(0, len(numbers), _MEASURED_AT_ONCE):
             some = numbers[start : start + _MEASURED_AT_ONCE]
             source.forget_changed(some)
             sizes[some] = upright_sizes(source, some, runtime.engine, images.apply_exif_orientation)
-            self._nearest[some] = nearest_buckets(sizes[some], buckets)
-        self._bucket_of = self._nearest.copy()
+            nearest[some] = nearest_buckets(sizes[some], buckets)
+        self._nearest = self._sorting = _Sorting(nearest)
         if settings.drop_last:
-            used = numbers if self._subset is None else self._subset
-            self._bucket_of[used] = filled_buckets(
-                sizes[used], self._nearest[used], buckets, settings.batch_size
-            )
+            used, moved = numbers if self._subset is None else self._subset, nearest.copy()
+            moved[used] = filled_buckets(sizes[used], nearest[used], buckets, settings.batch_size)
+            self._sorting = _Sorting(moved)
         self._old_epoch: tuple[int, int] | None = None  # the seed and epoch of an old state
 
     def describe(self, seed: int, epoch: int) -> str:
         batch_size, drop_last = self._batching
         return (
             f"{self._description}, in {'full ' if drop_last else ''}batches of {batch_size} "
-            f"by bucket ({digest(self._buckets_in(seed, epoch))})"
+            f"by bucket ({self._sorting_in(seed, epoch).digest})"
         )
 
     def describe_as_saved(self, seed: int, epoch: int, saved: str) -> str:
@@ -59,7 +65,7 @@ class BucketSampling(Sampling):
 
     def order(self, seed: int, epoch: int, streams: int) -> Order:
         order = super().order(seed, epoch, 1)
-        return in_batches(order, self._buckets_in(seed, epoch), *self._batching)
+        return in_batches(order, self._sorting_in(seed, epoch).bucket_of, *self._batching)
 
-    def _buckets_in(self, seed: int, epoch: int) -> NDArray[np.int16]:
-        return self._nearest if self._old_epoch == (seed, epoch) else self._bucket_of
+    def _sorting_in(self, seed: int, epoch: int) -> _Sorting:
+        return self._nearest if self._old_epoch == (seed, epoch) else self._sorting

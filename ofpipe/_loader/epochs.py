@@ -13,6 +13,7 @@ from ofpipe._base.ranks import (
     announce_seed,
     first_ranks,
     group_is_up,
+    is_place_in_group,
     random_seed,
     rank_and_world_size,
 )
@@ -205,7 +206,7 @@ class Epochs:
         """Raises if another rank shuffles the same samples otherwise, as with `seed + rank`."""
         if self.settings.seed is None or self.world_size == 1 or not self.sampling.needs_one_seed:
             return
-        if not group_is_up() or (self._rank, self.world_size) != rank_and_world_size():
+        if not is_place_in_group(self._rank, self.world_size):
             return
         name = f"{len(self.source)} {self.sampling.describe(progress.epoch_seed, progress.epoch)}"
         others, is_early = announce_seed(name, progress.seed), not self._has_announced

@@ -11,7 +11,7 @@ import torch
 
 from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.formats import Resampling
-from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._backends.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count
@@ -157,7 +157,7 @@ class ImageLoader:
         apply_exif_orientation: bool = False,
         bit_depth: int | None = None,
         value_range: tuple[float, float] | None = None,
-        background: str | int | tuple[int, int, int] | None = None,
+        background: Background = None,
         shuffle: bool | str | None = None,
         block_size: int = 256,
         mixed_blocks: int = 8,

@@ -18,7 +18,7 @@ class Prefetcher:
 
     def __init__(self, maker: GroupMaker, steps: Iterator[Step], workers: Workers) -> None:
         self._maker, self._ahead, self._workers = maker, maker.read_ahead(steps), workers
-        self._buffers = maker.enlarge_pool()
+        self._buffers = maker.enlarge_pool()  # only held, so that they go with this
         self._pending: deque[tuple[list[Step], Task[list[Delivery | Exception]]]] = deque()
         self._ready: deque[tuple[Step, Outcome]] = deque()
         self._last_taken = 0.0

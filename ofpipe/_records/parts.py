@@ -47,6 +47,11 @@ class Part:
         return self.store.name(self.path)
 
     @property
+    def url(self) -> str:
+        """Returns what opens the part again. Unlike `name`, it has the secrets."""
+        return self.store.url(self.path)
+
+    @property
     def index_path(self) -> str:
         return _index_path(self.path)
 

@@ -84,7 +84,7 @@ class OFRecordDataset:
     @property
     def parts(self) -> list[str]:
         """The paths or whole URLs of the part files, in the order of their records."""
-        return [part.store.url(part.path) for part in self._source.catalog.parts]
+        return [part.url for part in self._source.catalog.parts]
 
     @cached_property
     def classes(self) -> list[str] | None:

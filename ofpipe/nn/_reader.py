@@ -194,8 +194,7 @@ class OFRecordReader(RandomModule):
         self._read_with = readers, self._read_with[1]
 
     def _is_the_group(self) -> bool:
-        is_up = ranks.group_is_up() and not get_worker_info()
-        return is_up and self._place() == ranks.rank_and_world_size()
+        return not get_worker_info() and ranks.is_place_in_group(*self._place())
 
     def _had_one_key(self, readers: int) -> bool:
         """Tells whether the earlier ranks had this key too, which only their states can show."""
@@ -230,7 +229,7 @@ class OFRecordReader(RandomModule):
             # The other readers' parts need no scan.
             parts, rank, readers = parts[share(len(parts), rank, readers)], 0, 1
         engine = self._threads.runtime().engine
-        source = open_source([part.store.url(part.path) for part in parts], None, engine)
+        source = open_source([part.url for part in parts], None, engine)
         if len(source) < readers:
             cause = f"{len(source)} records are too few to split over {readers} ranks or workers"
             raise DataError(cause, part=self.ofrecord_dir)
