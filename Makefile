@@ -14,8 +14,9 @@ INSTALL := .venv/bin/pip install --quiet --no-build-isolation --editable . -Cbui
 demo: .venv/demo-packages .venv/ofpipe
 	.venv/bin/python examples/demo.py "$$OFPIPE_DATA"
 
+# `dev` installs DALI on Linux, so its tests must not be skipped there.
 test: dev
-	.venv/bin/pytest -n 2
+	OFPIPE_REQUIRE_DALI=1 .venv/bin/pytest -n 2
 
 lint: dev
 	.venv/bin/ruff check .

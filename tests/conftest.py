@@ -2,6 +2,7 @@ import importlib.util
 import os
 import secrets
 import signal
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -74,7 +75,8 @@ def backend(request):
 @pytest.fixture
 def dali():
     if not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali")):
-        assert not os.environ.get("CI"), "CI must run the real DALI"
+        if os.environ.get("OFPIPE_REQUIRE_DALI") and sys.platform == "linux":
+            pytest.fail("DALI is not installed", pytrace=False)
         pytest.skip("DALI is not installed")
     return "dali"
 
