@@ -56,6 +56,8 @@ def moved_mask(mask: Labels, operations: Floats, fill: int) -> Labels:
 
 def adds_pixels(shape: tuple[int, ...], operations: Floats) -> bool:
     """Tells whether a mask of that shape would get its fill anywhere."""
+    if not any(kind in (Kind.WARP, Kind.REFRAME) for kind, *_ in operations.tolist()):
+        return False
     empty: Any = np.zeros(shape, np.uint8)
     return bool(moved_mask(empty, operations, 1).any())
 
