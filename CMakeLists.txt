@@ -12,12 +12,12 @@ find_package(Threads REQUIRED)
 set(CORE ${CMAKE_CURRENT_SOURCE_DIR}/ofpipe/_core)
 file(GLOB sources CONFIGURE_DEPENDS
   ${CORE}/*.cpp ${CORE}/augment/*.cpp ${CORE}/cuda/*.cpp ${CORE}/deferred/*.cpp
-  ${CORE}/jpeg/*.cpp ${CORE}/pixels/*.cpp
+  ${CORE}/jpeg/*.cpp ${CORE}/pixels/*.cpp ${CORE}/png/*.cpp
   ${CORE}/plan/*.cpp ${CORE}/records/*.cpp ${CORE}/system/*.cpp
   ${CORE}/kernels/*.cpp ${CORE}/kernels/portable/*.cpp)
 add_library(ofpipe_core STATIC ${sources})
 target_include_directories(ofpipe_core PUBLIC ${CORE})
-target_link_libraries(ofpipe_core PUBLIC Threads::Threads)
+target_link_libraries(ofpipe_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # Multiply-adds that the compiler fuses would make the bytes depend on the processor.
 set(options -ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${OFPIPE_WERROR}>:-Werror>)
 target_compile_options(ofpipe_core PUBLIC ${options})

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ofpipe._backends.rgb_conversion import Background, RgbConversion
+from ofpipe._backends.rgb_conversion import AS_STORED, Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.encoded import EncodedImage, to_buffer
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.single import CORE_BACKENDS, plain_image, plain_pixels
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan.crops import Crops, Sizes, window_crops
 from ofpipe._sources.image_list import list_of
@@ -45,23 +46,30 @@ def decode_image(
         encoded = ofpipe.OFRecordDataset("data/")[0]["encoded"][0]
         corner = ofpipe.decode_image(encoded, (0, 0, 32, 16))  # uint8 (16, 32, 3)
     """
-    output = OutputSpec() if window is None else OutputSpec(partial(_window_crop, window))
-    to_rgb = RgbConversion(bit_depth, value_range, background)
-    spec = Spec((output,), apply_exif_orientation=apply_exif_orientation, to_rgb=to_rgb)
-    source = list_of([EncodedImage(to_buffer(encoded))])
-    return (
-        load_batch(Runtime(0, backend), spec, source, np.arange(1))
-        .or_raise()
-        .outputs[0]
-        .ragged()[0]
-    )
+    is_as_stored = bit_depth is None and value_range is None and background is None
+    to_rgb = AS_STORED if is_as_stored else RgbConversion(bit_depth, value_range, background)
+    upright = checks.flag("apply_exif_orientation", apply_exif_orientation)
+    image, numbers = EncodedImage(to_buffer(encoded)), None if window is None else _numbers(window)
+    if backend in CORE_BACKENDS and max(map(abs, numbers or [0])) < 2**31:
+        pixels = plain_pixels(image, numbers, True, upright, to_rgb)
+        if pixels is not None:
+            return torch.from_numpy(pixels)
+        if numbers is None and (decoded := plain_image(image.data, upright, to_rgb)):
+            return torch.from_numpy(np.array(decoded))
+    output = OutputSpec() if numbers is None else OutputSpec(partial(_window_crop, numbers))
+    spec = Spec((output,), apply_exif_orientation=upright, to_rgb=to_rgb)
+    batch = load_batch(Runtime(0, backend), spec, list_of([image]), np.arange(1))
+    return batch.or_raise().outputs[0].ragged()[0]
+
+
+def _numbers(window: Sequence[int]) -> list[int]:
+    if not hasattr(window, "__len__") or len(window) != 4:
+        raise ValueError(f"window must be (x, y, width, height), not {window!r:.80}")
+    return [checks.integer("each number of window", value) for value in window]
 
 
 def _window_crop(window: Sequence[int], _: object, sizes: Sizes) -> Crops:
-    image_width, image_height = sizes[0].tolist()
-    if not hasattr(window, "__len__") or len(window) != 4:
-        raise ValueError(f"window must be (x, y, width, height), not {window!r:.80}")
-    x, y, width, height = (checks.integer("each number of window", value) for value in window)
+    (x, y, width, height), (image_width, image_height) = window, sizes[0].tolist()
     if not (0 <= x < x + width <= image_width and 0 <= y < y + height <= image_height):
         raise ValueError(
             f"window {(x, y, width, height)} is empty or reaches outside the image, which is "

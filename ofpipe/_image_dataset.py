@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any, SupportsIndex
 
 import numpy as np
+import torch
 from PIL import Image
 from torch.utils.data import Dataset
 
@@ -16,6 +17,7 @@ from ofpipe._deferred.files import deferred_file
 from ofpipe._deferred.scope import current, in_scope
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.single import CORE_BACKENDS, plain_image, plain_pixels
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._records.features import describe
 from ofpipe._records.index import LABEL_KEY
@@ -83,7 +85,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         output = OutputSpec(format=PixelFormat(channels_last=not self._as_tensor))
         self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation, to_rgb=to_rgb)
         self._runtime = Runtime(0, backend).checked()
-        self._uses_core = backend in ("auto", "native")
+        self._uses_core = backend in CORE_BACKENDS
 
     @cached_property
     def _source(self) -> OFRecordSource:
@@ -142,15 +144,27 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         )
         label, image = self._label(record), self._deferred(record)
         if image is None:
-            file = images_of_records([record], self._image_key)
-            load = partial(load_batch, self._runtime, self._spec, file, np.arange(1))
-            batch = in_scope(None, load).or_raise()
-            (pixels,) = batch.outputs[0].ragged()
-            image = pixels if self._as_tensor else Image.fromarray(pixels.numpy())
+            image = in_scope(None, partial(self._decoded, record))
         return (
             image if self.transform is None else self.transform(image),
             label if self.target_transform is None else self.target_transform(label),
         )
+
+    def _decoded(self, record: Record | ListedRecord) -> Any:
+        spec, file, pixels = self._spec, record.image(self._image_key), None
+        settings = spec.apply_exif_orientation, spec.to_rgb
+        if self._uses_core:
+            pixels = plain_pixels(file, None, not self._as_tensor, *settings)
+            may_be_other = pixels is None and not self._as_tensor
+            if may_be_other and (image := plain_image(file.data, *settings)):
+                image = image.copy()  # as from an array: with no file, and nothing from it
+                image.info.clear()
+                return image
+        if pixels is None:
+            source = images_of_records([record], self._image_key)
+            batch = load_batch(self._runtime, spec, source, np.arange(1)).or_raise()
+            pixels = batch.outputs[0].ragged()[0].numpy()
+        return torch.from_numpy(pixels) if self._as_tensor else Image.fromarray(pixels)
 
     def _deferred(self, record: Record | ListedRecord) -> Any:
         """Gives None outside ofpipe's DataLoader, and for a file that the core does not take."""

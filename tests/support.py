@@ -77,16 +77,19 @@ def jpeg_of(image, subsampling, **options):
 
 def png_file(size, bits, color_type, rows):
     """A PNG around rows of packed bytes, which need not be as many as `size` says."""
-
-    def chunk(kind, body):
-        return (
-            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-        )
-
-    header = struct.pack(">II5B", *size, bits, color_type, 0, 0, 0)
     lines = b"".join(b"\0" + row.tobytes() for row in rows)
-    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(lines)), chunk(b"IEND", b"")
-    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
+    return png_around(zlib.compress(lines), size, bits, color_type)
+
+
+def png_around(stream, size, bits, color_type, early=(), late=(), pieces=1):
+    """Makes a PNG of a zlib stream in some IDAT chunks, with other chunks as (kind, body)."""
+    header = struct.pack(">II5B", *size, bits, color_type, 0, 0, 0)
+    ends = [len(stream) * i // pieces for i in range(pieces + 1)]
+    data = [(b"IDAT", stream[ends[i] : ends[i + 1]]) for i in range(pieces)]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        for kind, body in [(b"IHDR", header), *early, *data, *late, (b"IEND", b"")]
+    )
 
 
 def png(pixels, rows=None):

@@ -77,10 +77,11 @@ def test_a_read_error_is_no_bad_sample(many):
 
 
 @pytest.mark.parametrize("error", [MemoryError(), OSError(errno.EMFILE, "Too many open files")])
-def test_pillow_lacking_memory_or_descriptors_is_no_bad_sample(many, tmp_path, monkeypatch, error):
+def test_pillow_lacking_memory_or_descriptors_is_no_bad_sample(tmp_path, monkeypatch, error):
     def fail(*_, **__):
         raise error
 
+    many = write_images(tmp_path / "data", [encode(texture(20, 20), "WEBP")] * 140)
     expected = list(ImageLoader(many, 70, **OPTIONS))
     batches = iter(ImageLoader(many, 70, **OPTIONS))
     (tmp_path / "photos/a").mkdir(parents=True)

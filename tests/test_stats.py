@@ -71,9 +71,9 @@ def test_slow_images_are_counted_by_cause(tmp_path, index):
     files += [encode(picture, "PNG"), encode(picture, "WEBP"), encode(picture.convert("CMYK")), b""]
     loader = ImageLoader(write_images(tmp_path, files, index), 4, 8, False, on_error="skip")
     list(loader)
-    expected = {"progressive JPEG": 3, "not JPEG": 2, "unusual JPEG": 1}
+    expected = {"progressive JPEG": 3, "not JPEG": 1, "unusual JPEG": 1}
     assert loader.stats.slow_images == expected | ({} if index else {"no index": 4})
-    assert (loader.stats.images, loader.stats.fallback_images) == (10, 3)
+    assert (loader.stats.images, loader.stats.fallback_images) == (10, 2)
     assert "3 (progressive JPEG)" in str(loader.stats)
     loader.stats.slow_images.clear()
     assert loader.stats.slow_images

@@ -12,7 +12,7 @@ target_link_libraries(stages PRIVATE ofpipe_core)
 target_link_libraries(threads PRIVATE ofpipe_core)
 target_link_options(threads PRIVATE -Wl,--wrap=pread)
 
-foreach(target header scan seek_points progressive kernels features programs deferred cuda)
+foreach(target header scan seek_points progressive kernels features programs deferred png cuda)
   add_executable(${target} fuzz/${target}.cpp)
   target_link_libraries(${target} PRIVATE ofpipe_core)
   if(OFPIPE_LIBFUZZER)

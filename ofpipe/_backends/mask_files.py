@@ -16,16 +16,18 @@ _LOSSLESS = {"raw", "packbits", "group3", "group4", "lzma", "zstd"}
 _LOSSLESS |= {"tiff_lzw", "tiff_deflate", "tiff_adobe_deflate"}
 
 
-def decode_mask(data: bytes, key: str, size: tuple[int, int] | None) -> NDArray[Any]:
+def decode_mask(
+    data: bytes, key: str, size: tuple[int, int] | None, with_core: bool = True
+) -> NDArray[Any]:
     """(height, width). `size` is the image's, as (width, height), if that is known."""
     try:
         with explained(data):
-            return _values(data, size)
+            return _values(data, size, with_core)
     except BadImageError as error:
         raise BadImageError(f"the mask in {key!r:.80}: {error}") from error
 
 
-def _values(data: bytes, size: tuple[int, int] | None) -> NDArray[Any]:
+def _values(data: bytes, size: tuple[int, int] | None, with_core: bool) -> NDArray[Any]:
     if not data.startswith((png_chunks.SIGNATURE, b"GIF8", *TiffImagePlugin.PREFIXES)):
         raise BadImageError("it is no PNG, GIF or TIFF file: save it as PNG")
     image = open_image(data)
@@ -38,7 +40,7 @@ def _values(data: bytes, size: tuple[int, int] | None) -> NDArray[Any]:
                 "and apply_exif_orientation=True, and otherwise leave upright out"
             )
         raise BadImageError(cause)
-    values = np.asarray(unstretched(load_whole(data), data))
+    values = np.asarray(unstretched(load_whole(data, with_core), data))
     if values.ndim > 2:
         # Pillow keeps only 8 of a colour PNG's 16 bits.
         if image.mode != "RGB" or is_deep(image, data) or (values != values[..., :1]).any():

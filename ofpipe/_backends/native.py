@@ -1,18 +1,23 @@
-"""The native back end: baseline and progressive JPEG in our core."""
+"""The native back end: JPEG and PNG in our core, which also does all that follows any decode."""
 
 from collections.abc import Sequence
 from functools import lru_cache
+
+from PIL import Image
 
 from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.interface import Backend, Resources, UnavailableError
 from ofpipe._backends.output import Output
+from ofpipe._backends.pillow import decoded_image, failure_noted
 from ofpipe._backends.pillow_resize import HEIGHT_FIRST
 from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import exit_flag
 from ofpipe._plan.noise import normal_quantiles
-from ofpipe._sources.samples import Samples
+from ofpipe._sources.samples import DONE, Samples, indices_of
+
+_MOST_SIDE = 65535  # as in a JPEG
 
 
 class NativeBackend(Backend):
@@ -28,18 +33,41 @@ class NativeBackend(Backend):
 
     def __init__(self, resources: Resources) -> None:
         assert resources.engine
-        self._engine = resources.engine
+        self._engine, self._workers = resources.engine, resources.workers
         self.detail = f" ({_core.kernel_level()} kernels)"
         if _core.kernel_level() != _core.native.kernel_levels()[-1]:
             self.advice = "unset OFPIPE_KERNELS, which forces slower kernels"
+        elif not _core.decodes_png:
+            self.advice = "install the package deflate, without which Pillow decodes PNG files"
 
     def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
         targets = list(map(target_of, outputs))
-        seconds = self._engine.get().decode(
-            samples.table, samples.buffers, samples.files, targets, exit_flag, scan_limit()
-        )
+        engine, settings = self._engine.get(), (exit_flag, scan_limit(), bool(to_rgb.background))
+        seconds = engine.decode(samples.table, samples.buffers, samples.files, targets, *settings)
         for stage, spent in zip(["read", "decode", "augment"], seconds, strict=True):
             samples.seconds[stage] += spent
+        if samples.all_are(DONE):
+            return
+        augmenting: list[float] = []
+
+        def work(i: int) -> None:
+            with failure_noted(samples, i):
+                image, row = decoded_image(samples, i, outputs, to_rgb, True), int(samples.row[i])
+                if targets:
+                    pixels = core_pixels(image)
+                    augmenting.append(engine.fill_from_pixels(pixels, *image.size, targets, row))
+                samples.status[i] = DONE
+
+        rest = samples.open_in_memory() & (samples.size.max(axis=1) <= _MOST_SIDE)
+        samples.by_pillow = indices_of(rest & (samples.is_png == 0))
+        samples.seconds["decode"] += self._workers.time_each(work, indices_of(rest))
+        samples.seconds["decode"] -= sum(augmenting)
+        samples.seconds["augment"] += sum(augmenting)
+
+
+def core_pixels(image: Image.Image) -> bytes:
+    """Copies those of an L or RGB image, as they lie in Pillow's memory."""
+    return image.tobytes("raw", "L" if image.mode == "L" else "RGBX")
 
 
 def target_of(output: Output) -> "_core.native.Target":

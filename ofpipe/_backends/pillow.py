@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from PIL import Image
+
 from ofpipe._backends.interface import Backend, Resources
 from ofpipe._backends.output import Output
 from ofpipe._backends.pillow_files import BadImageError, UnclearImageError
@@ -19,17 +21,10 @@ class PillowBackend(Backend):
         self._workers = resources.workers
 
     def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
-        from_rgb = any(output.format.gray_from_rgb for output in outputs)
-        gray = any(output.format.color == "GRAY" for output in outputs) and not from_rgb
-
         def work(i: int) -> None:
-            image, row = samples.encoded_image(i), int(samples.row[i])
+            row = int(samples.row[i])
             with failure_noted(samples, i):
-                decoded = to_rgb.decode(image.data, gray, bool(image.seek_points))
-                if decoded.size != (image.width, image.height):
-                    expected = f"{image.width} x {image.height}"
-                    raise BadImageError(f"corrupt: the image is not {expected}, as its header says")
-                decoded = decoded.convert("L") if from_rgb else decoded
+                decoded = decoded_image(samples, i, outputs, to_rgb, with_core=False)
                 for output in outputs:
                     output.put(
                         row, apply_crop(decoded, output.crops[row].tolist(), output.resampling)
@@ -38,6 +33,20 @@ class PillowBackend(Backend):
 
         chosen = indices_of(samples.open_in_memory())
         samples.seconds["decode"] += self._workers.time_each(work, chosen)
+
+
+def decoded_image(
+    samples: Samples, i: int, outputs: Sequence[Output], to_rgb: RgbConversion, with_core: bool
+) -> Image.Image:
+    """Returns the sample's image in mode RGB, or in L where that is all that the outputs need."""
+    from_rgb = any(output.format.gray_from_rgb for output in outputs)
+    gray = any(output.format.color == "GRAY" for output in outputs) and not from_rgb
+    image = samples.encoded_image(i)
+    decoded = to_rgb.decode(image.data, gray, bool(image.seek_points), with_core)
+    if decoded.size != (image.width, image.height):
+        expected = f"{image.width} x {image.height}"
+        raise BadImageError(f"corrupt: the image is not {expected}, as its header says")
+    return decoded.convert("L") if from_rgb else decoded
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import errno
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from typing import Any
 
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
@@ -41,17 +41,20 @@ def read_header(data: Buffer, with_orientation: bool) -> tuple[int, int, int]:
     """Width, height and EXIF orientation; the last is 0 unless it was asked for."""
     with explained(data):
         image = open_image(data)
-        return *image.size, _orientation(image) if with_orientation else 0
+        return *image.size, _orientation(image, data) if with_orientation else 0
 
 
-def load(data: Buffer, gray: bool = False, is_checked: bool = False) -> Image.Image:
+def load(
+    data: Buffer, gray: bool = False, is_checked: bool = False, with_core: bool = True
+) -> Image.Image:
     """Returns the first frame in the file's own mode. Raises what `explained` explains.
 
     With `gray` a JPEG gives its luma. `is_checked` is for one whose scan the core has walked.
+    `with_core`, a PNG is inflated and unfiltered there, and Pillow only unpacks it.
     """
     data = bytes(data)
     if not data.startswith(_JPEG_START):
-        return load_whole(data)
+        return load_whole(data, with_core)
     if is_checked and data.endswith(jpeg_markers.END_OF_IMAGE):
         return _load(data, gray)
     return _decode_jpeg(data, gray)
@@ -67,9 +70,13 @@ def open_image(data: Buffer) -> ImageFile.ImageFile:
     return Image.open(io.BytesIO(data), formats=["JPEG", *others])
 
 
-def load_whole(data: bytes) -> ImageFile.ImageFile:
+def load_whole(data: bytes, with_core: bool = True) -> ImageFile.ImageFile:
     """Of a file that is no JPEG. Pillow leaves black the rows that it finds no data for."""
     image = open_image(data)
+    if cause := limits.refusal_of_size(*image.size):
+        raise BadImageError(cause)
+    if with_core and image.format == "PNG" and _load_in_core(image, data):
+        return image
     if image.format == "TIFF" and _tiled_pixels(image) < image.width * image.height:
         raise BadImageError("truncated: the TIFF's strips end before the last row")
     _loaded(image, len(data), gray=False)
@@ -79,6 +86,16 @@ def load_whole(data: bytes) -> ImageFile.ImageFile:
         if is_doubtful and not png_chunks.has_all_rows(data):
             raise BadImageError("truncated: the PNG's data ends before the last row")
     return image
+
+
+def _load_in_core(png: Any, data: bytes) -> bool:
+    """Gives False for a file that Pillow must decode or refuse."""
+    if not (engine := _core.inline_engine()) or (rows := engine.get().png_rows(data, b"")) is None:
+        return False
+    ((_, _, _, packing),), png.tile = png.tile, []
+    png.im = Image.frombytes(png.mode, png.size, rows, "raw", packing).im
+    png.load()  # which applies the palette
+    return True
 
 
 def _tiled_pixels(image: ImageFile.ImageFile) -> int:
@@ -111,7 +128,7 @@ def _decode_jpeg(data: bytes, gray: bool) -> Image.Image:
         if not structure.has_end_marker:
             raise BadImageError("truncated: the arithmetic-coded JPEG has no end marker")
         return _loaded(opened, len(data), gray)
-    engine = None if _core.missing_reason else _checking_engine()
+    engine = _core.inline_engine()
     status = engine.get().check_scans(data, scan_limit()) if engine else Status.OPEN
     if status == Status.TRUNCATED_SCAN:
         raise BadImageError(CAUSES[Status.TRUNCATED_SCAN])
@@ -121,11 +138,6 @@ def _decode_jpeg(data: bytes, gray: bool) -> Image.Image:
     if status == Status.DONE:
         return _load(scans + jpeg_markers.END_OF_IMAGE, gray)
     return _decode_if_scan_is_whole(scans, gray)
-
-
-@cache
-def _checking_engine() -> _core.Engine | None:
-    return _core.new_engine(0)
 
 
 def _decode_if_scan_is_whole(scans: bytes, gray: bool) -> Image.Image:
@@ -139,11 +151,14 @@ def _decode_if_scan_is_whole(scans: bytes, gray: bool) -> Image.Image:
     return first
 
 
-def _orientation(image: Image.Image) -> int:
+def _orientation(image: Image.Image, data: Buffer) -> int:
     if image.format == "TIFF":  # Pillow turns these as it loads them
         return 1
+    # A PNG's own method decodes the file, for the sake of chunks that seldom follow the pixels.
+    is_known = image.format == "PNG" and not png_chunks.has_late_orientation(bytes(data))
+    exif_of = Image.Image.getexif if is_known else type(image).getexif
     try:
-        value = image.getexif().get(ExifTags.Base.Orientation)
+        value = exif_of(image).get(ExifTags.Base.Orientation)
     except MemoryError:
         raise
     except Exception:  # unreadable EXIF is no reason to lose the pixels

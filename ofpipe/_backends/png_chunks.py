@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
+from itertools import dropwhile, takewhile
 
 from PIL import PngImagePlugin
 
@@ -39,6 +40,23 @@ def without_notes(data: bytes) -> bytes:
                 pieces.append(data[copied : start - _CHUNK_START.size])
                 copied = end + 4
     return b"".join([*pieces, data[copied:]]) if pieces else data
+
+
+def has_only_colors(data: bytes) -> bool:
+    """Tells whether a file is a PNG of up to 8 bits, with neither alpha nor transparent colours."""
+    if not data.startswith(SIGNATURE) or len(data) <= BIT_DEPTH + 1:
+        return False
+    early = takewhile(b"IDAT".__ne__, (kind for kind, _, _ in _chunks(data)))
+    return data[BIT_DEPTH] <= 8 and not data[BIT_DEPTH + 1] & 4 and b"tRNS" not in early
+
+
+def has_late_orientation(data: bytes) -> bool:
+    """Tells whether a chunk after the first of the pixels may hold an orientation."""
+    late = dropwhile(lambda chunk: chunk[0] != b"IDAT", _chunks(data))
+    return any(
+        kind == b"eXIf" or (kind in _NOTES and data.startswith(_ORIENTATION_KEYS, start))
+        for kind, start, _ in late
+    )
 
 
 def has_all_rows(data: bytes) -> bool:

@@ -46,7 +46,9 @@ class RgbConversion:
     def scales(self) -> bool:
         return bool(self.bit_depth or self.value_range)
 
-    def decode(self, data: Buffer, gray: bool = False, is_checked: bool = False) -> Image.Image:
+    def decode(
+        self, data: Buffer, gray: bool = False, is_checked: bool = False, with_core: bool = True
+    ) -> Image.Image:
         """Returns the first frame in mode RGB or L. With `gray`, always L: a JPEG's own luma.
 
         Raises:
@@ -54,7 +56,7 @@ class RgbConversion:
             BadImageError: The file is bad.
         """
         with pillow_files.explained(data):
-            image = pillow_files.load(data, gray, is_checked)
+            image = pillow_files.load(data, gray, is_checked, with_core)
             if deep_images.is_deep(image, data):
                 image = deep_images.scaled(image, data, self.bit_depth, self.value_range)
             if image.has_transparency_data:

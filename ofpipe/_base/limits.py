@@ -32,6 +32,12 @@ class Limits(Growing):
             f"(raise ofpipe.limits.{name} or OFPIPE_{name.upper()} if that is right)"
         )
 
+    def refusal_of_size(self, width: int, height: int) -> str:
+        """The cause to report for an image of that size, or nothing if it is within the limit."""
+        if width * height <= self.max_image_pixels:
+            return ""
+        return self.refusal("max_image_pixels", f"the image has {width:,} x {height:,} pixels")
+
 
 def _from_environment() -> Limits:
     result = Limits()

@@ -1,7 +1,7 @@
 """The compiled core, if this installation has one."""
 
 import os
-from functools import partial
+from functools import cache, partial
 
 from ofpipe._base import checks
 from ofpipe._base.threads import PerProcess
@@ -14,7 +14,27 @@ except ModuleNotFoundError:
 except ImportError as error:
     missing_reason = f"it does not load: {error}"
 
-__all__ = ["Engine", "kernel_level", "missing_reason", "native", "new_engine"]
+
+def _load_libdeflate() -> bool:
+    """Lets the core inflate PNG files with the library that the package `deflate` holds."""
+    try:
+        from deflate import _deflate
+    except ImportError:
+        return False
+    return native.load_libdeflate(os.fsencode(_deflate.__file__))
+
+
+decodes_png = not missing_reason and _load_libdeflate()
+
+__all__ = [
+    "Engine",
+    "decodes_png",
+    "inline_engine",
+    "kernel_level",
+    "missing_reason",
+    "native",
+    "new_engine",
+]
 
 Engine = PerProcess["native.Engine"]
 
@@ -30,3 +50,13 @@ def new_engine(threads: int) -> Engine | None:
     if missing_reason:
         return None
     return PerProcess(partial(native.Engine, threads, kernel_level()))
+
+
+def inline_engine() -> Engine | None:
+    """Gives the engine that works in its caller's thread, which all may share."""
+    return None if missing_reason else _inline_engine(kernel_level())
+
+
+@cache
+def _inline_engine(kernels: str) -> Engine:
+    return PerProcess(partial(native.Engine, 0, kernels))

@@ -181,10 +181,13 @@ def abandon_reads() -> bool:
     """True if reads are under way. They will then never return."""
 
 class Origin:
-    """Where a deferred image comes from: a checked JPEG file, or else pixels of 1 or 4 bytes."""
+    """Where a deferred image comes from: a checked file, or else pixels of 1 or 4 bytes.
+
+    The findings are a JPEG's seek points, or what `inflate_png` has given, or empty.
+    """
 
     def __init__(
-        self, data: bytes, seek_points: bytes, width: int, height: int, pixel_size: int, /
+        self, data: bytes, findings: bytes, width: int, height: int, pixel_size: int, /
     ) -> None: ...
 
 def map_shared(descriptor: int, size: int, /) -> NDArray[np.uint8]:
@@ -273,8 +276,11 @@ class Engine:
         targets: list[Target],
         stop: bytearray,
         most_scans: int = 0,
+        has_background: bool = False,
     ) -> list[float]:
-        """Decodes the images with seek points, and progressive ones of up to `most_scans` scans.
+        """Decodes JPEG files with seek points or up to `most_scans` scans, and PNG files.
+
+        It leaves open a PNG that has 16 bits, or whose alpha may matter.
 
         Gives the times of reading, decoding and augmenting.
         Once the byte of `stop` is set, samples that are not in memory stay open.
@@ -325,6 +331,44 @@ class Engine:
 
     def content_key(self, content: bytes, /) -> bytes:
         """Gives the CRC-32C of each half and the length, in 12 bytes."""
+
+    def decode_single(
+        self,
+        file_and_points: list[Any],
+        window: Sequence[int] | None,
+        channels_last: bool,
+        survey: Survey,
+        most_scans: int,
+        needs_orientation: bool,
+        has_background: bool,
+    ) -> NDArray[np.uint8] | None:
+        """Gives RGB pixels in this thread, or None for any file that needs more than decoding."""
+
+    def fill_from_pixels(
+        self, pixels: bytes, width: int, height: int, targets: list[Target], row: int, /
+    ) -> float:
+        """Fills that row from pixels of 1 or 4 bytes, in this thread. Gives the augmenting time."""
+
+    def follow_masks(
+        self,
+        masks: list[Any],
+        are_files: bool,
+        sizes: NDArray[np.int32],
+        ways: list[tuple[NDArray[np.int32], NDArray[np.float64], NDArray[np.int64], list[Any]]],
+        is_exact: bool,
+        fill: int,
+        outcomes: NDArray[np.int8],
+    ) -> float:
+        """Takes PNG files, or arrays of uint16, through each way, and gives its time.
+
+        A way has each mask's crop, its span of the operations, and an array for the result.
+        """
+
+    def inflate_png(self, png: bytes, /) -> bytes | None:
+        """Gives the filtered rows of a file that surely decodes as in Pillow, and else None."""
+
+    def png_rows(self, png: bytes, inflated: bytes, /) -> bytes | None:
+        """Gives those rows without their filters. It inflates the file if `inflated` is empty."""
 
     def checked_points(self, jpeg: bytes, bytes_per_point: int, most_scans: int, /) -> bytes | None:
         """Gives the seek points of a file that surely decodes as in Pillow, and else None.
@@ -402,6 +446,12 @@ def find_images(table: NDArray[np.int64], buffers: list[Any], key: bytes) -> Non
 
 def run_on_host(launch: Launch, batch: NDArray[np.uint64], block_size: int, /) -> None:
     """A CUDA kernel as host C++. It trusts the addresses in `batch`."""
+
+def load_libdeflate(path: bytes, /) -> bool:
+    """Takes its functions from that shared library. Until then the core refuses every PNG."""
+
+def place_of_png_data(png: bytes, /) -> tuple[int, int]:
+    """Tells where the chunks of pixels start and end. Both are 0 for a file that is not taken."""
 
 def kernel_levels() -> list[str]:
     """Those that can run here, the best last."""

@@ -7,6 +7,7 @@
 #include "jpeg/walker.h"
 #include "jpeg/window_decoder.h"
 #include "pixels/resizer.h"
+#include "png/png_decoder.h"
 
 namespace ofpipe {
 
@@ -22,6 +23,13 @@ class Decoder {
   bool open_progressive(const Kernels& kernels, Bytes file, size_t most_scans, bool is_checked);
   Status check_progressive() { return progressive_.check(); }
 
+  // The same for a PNG file, and for pixels that have 1 byte of gray, or 4 with RGB in the first
+  // three. Neither takes seek points or is decoded smaller, and their luma is Pillow's gray.
+  bool open_png(const Kernels& kernels, Bytes file, bool is_checked);
+  void open_pixels(const Kernels& kernels, Bytes pixels, Size size);
+  PngDecoder& png() { return png_; }
+
+  // Of those two, it has only the size and the number of components.
   const Header& header() const { return header_; }
   const uint8_t* end_of_scans() const {
     return (header_.has_several_scans ? progressive_.bits() : scan_).marker();
@@ -52,6 +60,9 @@ class Decoder {
     }
   };
 
+  void open_packed(const Kernels& kernels, PackedRows& rows, const Packing& packing, Size size);
+  Resampling as_decoded(Resampling resampling) const;
+  int components_for(bool needs_only_luma) const;
   Status start_rows(Bytes seek_points, const Region& region);
   Status finish_rows();
   void write(const Route& route, int planes, const Crop& crop, const PixelFormat& format,
@@ -66,6 +77,10 @@ class Decoder {
   ScanWalker walker_;
   WindowDecoder window_decoder_;
   ProgressiveDecoder progressive_;
+  PngDecoder png_;
+  RowsInMemory pixels_;
+  PackedRows* packed_ = nullptr;  // one of those two, unless a JPEG is open
+  Packing packing_ = {};
   WindowRows rows_;
   RouteBuilder routes_;
   Resizer resizer_;

@@ -11,13 +11,6 @@ bool lies_in(int start, int length, int total) {
   return start >= 0 && length >= 1 && length <= total && start <= total - length;
 }
 
-bool fits(const Crop& crop, int width, int height) {
-  return lies_in(crop.x, crop.width, width) && lies_in(crop.y, crop.height, height) &&
-         lies_in(crop.left, crop.out_width, crop.resized_width) &&
-         lies_in(crop.top, crop.out_height, crop.resized_height) &&
-         crop.out_width <= Crop::kMaxOutputSide && crop.out_height <= Crop::kMaxOutputSide;
-}
-
 // Pillow's order, in the upright image.
 bool goes_height_first(const Crop& crop, Resampling resampling) {
   const int64_t height_lost = int64_t{crop.height} - crop.resized_height;
@@ -68,7 +61,7 @@ std::optional<Geometry> geometry_of(const Header& header, const Crop& crop, Resa
   const Orientation orientation = Orientation::of_exif(crop.orientation);
   const int width = orientation.transposed ? header.height : header.width;
   const int height = orientation.transposed ? header.width : header.height;
-  if (!fits(crop, width, height)) return {};
+  if (!crop.fits(width, height)) return {};
   const int reduction = reduction_for(crop, resampling);
   Side across(crop.x, width,
               {crop.width, crop.resized_width, crop.left, crop.out_width, orientation.mirror_x},
@@ -81,6 +74,12 @@ std::optional<Geometry> geometry_of(const Header& header, const Crop& crop, Resa
 }
 
 }  // namespace
+
+bool Crop::fits(int upright_width, int upright_height) const {
+  return lies_in(x, width, upright_width) && lies_in(y, height, upright_height) &&
+         lies_in(left, out_width, resized_width) && lies_in(top, out_height, resized_height) &&
+         out_width <= kMaxOutputSide && out_height <= kMaxOutputSide;
+}
 
 std::optional<Footprint> footprint_of(const Header& header, const Crop& crop,
                                       Resampling resampling) {

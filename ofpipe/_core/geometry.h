@@ -18,6 +18,8 @@ struct Crop {
   int32_t resized_width, resized_height;
   int32_t left, top, out_width, out_height;
   int32_t flip, orientation;
+
+  bool fits(int upright_width, int upright_height) const;
 };
 
 inline bool is_resized(const Crop& crop, const Resampling& resampling) {

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ofpipe._backends import pillow_files
-from ofpipe._base.errors import DataError
+from ofpipe._backends import pillow_files, png_chunks
+from ofpipe._backends.jpeg_markers import START_OF_IMAGE
 from ofpipe._base.limits import limits
 from ofpipe._deferred.exits import exit_here
 from ofpipe._deferred.images import new_image
@@ -17,7 +17,7 @@ def deferred_file(scope: Scope, data: bytes, upright: bool, as_tensor: bool) -> 
     note = _note_for(scope, data, upright)
     if note is None:
         scope.tally.images += 1
-        scope.tally.exits[exit_here("a file that is no plain JPEG", is_file=True)] += 1
+        scope.tally.exits[exit_here("a file that is no plain JPEG or PNG", is_file=True)] += 1
         return None
     if as_tensor:
         return tensor_of(note, divided=False, channels_last=False)
@@ -25,11 +25,11 @@ def deferred_file(scope: Scope, data: bytes, upright: bool, as_tensor: bool) -> 
 
 
 def _note_for(scope: Scope, data: bytes, upright: bool) -> Note | None:
-    if not data.startswith(b"\xff\xd8"):
+    if not data.startswith(START_OF_IMAGE) and not png_chunks.has_only_colors(data):
         return None
     try:
         width, height, orientation = pillow_files.read_header(data, upright)
-    except DataError:  # the pipeline raises it again, with the record's name
+    except pillow_files.BadImageError:  # the pipeline raises it again, with the record's name
         return None
     is_usual = can_note((width, height)) and min(width, height) > 1
     if not is_usual or width * height > limits.max_image_pixels:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from PIL import Image, JpegImagePlugin
 
-from ofpipe._deferred.images import IM
 from ofpipe._deferred.notes import is_past_pixel_limit
+from ofpipe._deferred.opened_files import IM
 from ofpipe._deferred.scope import in_scope
 
 _MOST_BYTES = 1024

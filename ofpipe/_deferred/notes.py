@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, JpegImagePlugin
+from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat
-from ofpipe._backends.native import core_format
+from ofpipe._backends.native import core_format, core_pixels
 from ofpipe._backends.pillow_resize import HEIGHT_FIRST
+from ofpipe._backends.png_chunks import SIGNATURE
 from ofpipe._base.limits import scan_limit
-from ofpipe._base.threads import PerProcess, awaited_at_exit
+from ofpipe._base.threads import awaited_at_exit
 from ofpipe._deferred.exits import exit_here
 from ofpipe._deferred.scope import Scope, current, in_scope
 from ofpipe._plan.programs import MOST_SIDE, Kind
@@ -39,8 +40,8 @@ _MOST_CACHED = 8 << 20  # a larger result is written past the cache
 
 
 @cache
-def _engines() -> PerProcess["_core.native.Engine"]:
-    engines = _core.new_engine(0)
+def _engines() -> _core.Engine:
+    engines = _core.inline_engine()
     assert engines
     return engines
 
@@ -56,40 +57,48 @@ def is_past_pixel_limit(size: Size) -> bool:
 
 
 class Source:
-    """A JPEG file that is known to be whole, or pixels. It never changes."""
+    """A JPEG or PNG file that is known to be whole, or pixels. It never changes.
 
-    __slots__ = ("data", "is_fast", "origin", "results")
+    Attributes:
+        findings: What the check has left: a JPEG's seek points, or a PNG's inflated rows.
+    """
 
-    def __init__(self, data: bytes, seek_points: bytes, size: Size, pixel_size: int) -> None:
-        self.data, self.origin = data, _core.native.Origin(data, seek_points, *size, pixel_size)
+    __slots__ = ("data", "findings", "is_fast", "origin", "results")
+
+    def __init__(self, data: bytes, findings: bytes, size: Size, pixel_size: int) -> None:
+        self.data, self.findings = data, findings
+        self.origin = _core.native.Origin(data, findings, *size, pixel_size)
         # Until a call needs the pixels. The sources that are made from this one share the list.
         self.is_fast = [not pixel_size]
         self.results: dict[Calls, Source | None] = {}  # None after one call on such an image
         if scope := current.scope:
-            scope.source_bytes += len(data)
+            scope.source_bytes += len(data) + len(findings)
 
     @classmethod
     @awaited_at_exit
     def of_file(cls, scope: Scope, data: bytes, size: Size) -> "Source | None":
         """Gives None for a file that Pillow must judge."""
-        engine = _engines().get()
+        engine, is_png = _engines().get(), data.startswith(SIGNATURE)
         index = scope.index if len(data) >= _LEAST_INDEXED and not scope.has_saved else None
         scope.has_saved = False
         key = engine.content_key(data) if index else b""
-        if (points := index.find(key) if index else None) is None:
-            most_scans = min(scan_limit(), _MOST_SCANS)
-            if (points := engine.checked_points(data, SCAN_BYTES_PER_POINT, most_scans)) is None:
+        if (findings := index.find(key) if index else None) is None:
+            if is_png:
+                findings = engine.inflate_png(data)
+            else:
+                most_scans = min(scan_limit(), _MOST_SCANS)
+                findings = engine.checked_points(data, SCAN_BYTES_PER_POINT, most_scans)
+            if findings is None:
                 return None
             if index:
-                index.add(key, points)
+                index.add(key, b"" if is_png else findings)
         scope.tally.images += 1
-        return cls(data, points, size, 0)
+        return cls(data, findings, size, 0)
 
     @classmethod
     def of_pixels(cls, image: Image.Image) -> "Source":
         """Copies those of an L or RGB image."""
-        layout = "L" if image.mode == "L" else "RGBX"
-        return cls(image.tobytes("raw", layout), b"", image.size, len(layout))
+        return cls(core_pixels(image), b"", image.size, 1 if image.mode == "L" else 4)
 
     def leave_fast_way(self, call: str | None = None) -> None:
         if self.is_fast[0] and (scope := current.scope):
@@ -109,8 +118,15 @@ def render(jobs: Sequence[Job]) -> None:
 def _render_from_pillow(job: Job) -> None:
     """Serves a file for whose key the index has vouched, but with another file in mind."""
     source, *rest = job
-    plain = JpegImagePlugin.JpegImageFile(io.BytesIO(source.data))
-    render([(Source.of_pixels(plain), *rest)])  # type: ignore[list-item]
+    plain = _opened(source.data)
+    pixels = Source.of_pixels(plain if plain.mode in CHANNELS else plain.convert("RGB"))
+    render([(pixels, *rest)])  # type: ignore[list-item]
+
+
+def _opened(data: bytes) -> Image.Image:
+    is_png = data.startswith(SIGNATURE)
+    kind = PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile
+    return kind(io.BytesIO(data))
 
 
 class Note:
@@ -135,7 +151,8 @@ class Note:
             shared = source.results[calls] = source.results[calls] or self._as_source()
             source, calls = shared, ()
         note = Note(source, (*calls, call), size, self.mode)
-        if scope and scope.source_bytes > _MOST_HELD and len(source.data) > 8 * size[0] * size[1]:
+        is_crowded = scope and scope.source_bytes > _MOST_HELD
+        if is_crowded and len(source.data) + len(source.findings) > 8 * size[0] * size[1]:
             return Note(note._as_source(), (), size, self.mode)
         return note
 
@@ -156,12 +173,36 @@ class Note:
     def make(self, call: str | None = None) -> Any:
         if self.made is None:
             self.source.leave_fast_way(call)
-            pixels: Any = self.array().data
-            self.made = Image.frombytes(self.mode, self.size, pixels).im
+            self.made = self._pixels()
         return self.made
+
+    def _pixels(self) -> Any:
+        pixels: Any = self.array().data
+        return Image.frombytes(self.mode, self.size, pixels).im
 
     def __getitem__(self, place: Any) -> Any:
         return self.make("Image.load").pixel_access(False)[place]
 
     def __setitem__(self, place: Any, color: Any) -> None:
         self.make("Image.load").pixel_access(False)[place] = color
+
+
+class PackedNote(Note):
+    """The pixels of a PNG file in another mode than L and RGB, on which no call can be noted.
+
+    Args:
+        packing: Pillow's raw mode for the file's rows.
+    """
+
+    __slots__ = ("packing",)
+
+    def __init__(self, source: Source, size: Size, mode: str, packing: str) -> None:
+        super().__init__(source, (), size, mode)
+        self.packing = packing
+
+    @awaited_at_exit
+    def _pixels(self) -> Any:
+        data = self.source.data
+        if (rows := _engines().get().png_rows(data, self.source.findings)) is None:
+            return in_scope(None, lambda: _opened(data).copy().im)  # the index meant another file
+        return Image.frombytes(self.mode, self.size, rows, "raw", self.packing).im

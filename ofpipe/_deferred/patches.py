@@ -12,8 +12,9 @@ from PIL import Image
 from ofpipe._base.patching import Patch, patch_for
 from ofpipe._deferred import pillow_calls as pillow
 from ofpipe._deferred import torchvision_calls as vision
-from ofpipe._deferred.images import IM, MissingPixels
+from ofpipe._deferred.images import MissingPixels
 from ofpipe._deferred.jpeg_headers import open_jpeg
+from ofpipe._deferred.opened_files import IM
 from ofpipe._deferred.scope import Scope, current, in_scope
 from ofpipe._plan.programs import Kind
 

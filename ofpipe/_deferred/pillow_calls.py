@@ -14,7 +14,9 @@ from PIL import Image, ImageColor, ImageFilter
 from ofpipe._backends.formats import INTERPOLATIONS
 from ofpipe._base.pillow_version import PILLOW_VERSION
 from ofpipe._deferred.images import (
-    count_file_of_pillows,
+    Info,
+    any_note_of,
+    colors_of,
     info_of,
     is_loaded,
     new_image,
@@ -32,6 +34,7 @@ from ofpipe._deferred.notes import (
     can_note,
     is_past_pixel_limit,
 )
+from ofpipe._deferred.opened_files import count_file_of_pillows
 from ofpipe._deferred.scope import current
 from ofpipe._plan.programs import MOST_BLUR, MOST_SIDE, NEW_ROUNDING, WARP_INTERPOLATIONS, Kind
 
@@ -64,24 +67,25 @@ def are_real(values: Any, count: int) -> bool:
     return all(isinstance(value, _REAL) and -_FAR < value < _FAR for value in values)
 
 
-def after(note: Note, call: Call, info: dict[Any, Any], size: Size | None = None) -> Image.Image:
+def after(note: Note, call: Call, info: Info, size: Size | None = None) -> Image.Image:
     """Gives the image that has one more call."""
     return new_image(note.followed_by(call, size or note.size), info)
 
 
-def reframed(image: Any, box: Box, padding: int, fill: int, info: dict[Any, Any]) -> Any:
-    """Crops or pads to the box. A bad one leaves the file unread, as Pillow's error does."""
+def reframed(image: Any, box: Box, padding: int, fill: int, info: Info | None) -> Any:
+    """Crops or pads to the box. A bad one leaves the file unread, as Pillow's error does.
+
+    Without `info` the result gets the image's, with all that loading adds to it.
+    """
     left, top, right, bottom = box
     size = right - left, bottom - top
     is_near = abs(left) <= MOST_SIDE and abs(top) <= MOST_SIDE
     if not (is_near and can_note(size)) or is_past_pixel_limit(size):
         return NotImplemented
-    note = note_of(image)
-    return (
-        after(note, (REFRAME, left, top, *size, padding, fill), info, size)
-        if note
-        else NotImplemented
-    )
+    if not (note := note_of(image)):
+        return NotImplemented
+    info = info_of(image) if info is None else info
+    return after(note, (REFRAME, left, top, *size, padding, fill), info, size)
 
 
 def _fill(color: Any, mode: str) -> int | None:
@@ -104,9 +108,9 @@ def load(self: Any) -> Any:
 
 
 def load_file(self: Any) -> Any:
-    note = note_of(self)
+    any_note_of(self)
     if not self.tile:
-        return note or NotImplemented
+        return note_of(self) or NotImplemented
     if scope := current.scope:
         count_file_of_pillows(scope, self)
     return NotImplemented
@@ -135,10 +139,12 @@ def copy(self: Image.Image) -> Any:
 
 
 def convert(self: Image.Image, mode: Any = None) -> Any:
-    if not (mode is None or mode == "RGB" or mode == "L") or not (note := note_of(self)):
+    if mode is None:
+        return copy(self)
+    if not (mode == "RGB" or mode == "L") or not (note := colors_of(self)):
         return NotImplemented
     calls = (*note.calls, GRAY) if (note.mode, mode) == ("RGB", "L") else note.calls
-    return new_image(Note(note.source, calls, note.size, mode or note.mode), info_of(self))
+    return new_image(Note(note.source, calls, note.size, mode), info_of(self))
 
 
 def crop(self: Image.Image, box: Any = None) -> Any:
@@ -146,7 +152,7 @@ def crop(self: Image.Image, box: Any = None) -> Any:
         return copy(self)
     if not (are_whole(box, 4) or are_real(box, 4)) or not (rounded := _rounded(self, box)):
         return NotImplemented
-    return reframed(self, rounded, 0, 0, info_of(self))
+    return reframed(self, rounded, 0, 0, None)
 
 
 def _rounded(image: Image.Image, box: Any) -> Any:
@@ -265,8 +271,8 @@ def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
     if (color := _fill(fill, image.mode)) is None:
         return NotImplemented
     (left, top, right, bottom), (width, height) = map(int, widths), image.size
-    info = info_of(image) if _EXPAND_KEEPS_INFO else {}
-    return reframed(image, (-left, -top, width + right, height + bottom), 0, color, info)
+    box = -left, -top, width + right, height + bottom
+    return reframed(image, box, 0, color, info_of(image) if _EXPAND_KEEPS_INFO else {})
 
 
 def autocontrast(image: Image.Image) -> Any:

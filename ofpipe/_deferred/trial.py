@@ -11,8 +11,8 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
 
 from ofpipe import _core
 from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
-from ofpipe._deferred.images import IM
 from ofpipe._deferred.notes import is_past_pixel_limit
+from ofpipe._deferred.opened_files import IM
 from ofpipe._deferred.patches import patches
 from ofpipe._deferred.scope import Scope, in_scope
 

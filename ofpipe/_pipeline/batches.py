@@ -13,12 +13,15 @@ from ofpipe._backends.output import Output
 from ofpipe._base.errors import DataError, DoubtError, MachineError
 from ofpipe._base.threads import stop_if_exiting
 from ofpipe._pipeline.augmenting import Augmenting
+from ofpipe._pipeline.box_targets import BoxTargets
 from ofpipe._pipeline.fields import Rows, put_rows
 from ofpipe._pipeline.headers import complete
+from ofpipe._pipeline.mask_targets import MaskTargets
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.slow_paths import REFUSED, fallback_cause
 from ofpipe._pipeline.spec import OutputSpec, Spec
-from ofpipe._pipeline.targets import Targets, Way, new_targets
+from ofpipe._pipeline.targets import Targets, Way
+from ofpipe._pipeline.typed_fields import Mask
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats
@@ -121,8 +124,12 @@ class _Job:
         self.batch = Batch(numbers.copy(), [], fields, *np.empty((2, len(numbers)), np.int64))
         for wanted in spec.outputs:
             self._add_outputs(wanted)
-        for target in spec.targets:
-            self.batch.targets.append(new_targets(target, runtime, source, bounds, self._ways()))
+        self.batch.targets = [
+            MaskTargets(target, runtime, source, bounds, self._ways())
+            if isinstance(target, Mask)
+            else BoxTargets(target, runtime, bounds[-1], self._ways())
+            for target in spec.targets
+        ]
 
     def _ways(self) -> list[Way]:
         programs = {i: augmenting.programs for i, augmenting in self.batch.augmenting.items()}
@@ -161,11 +168,11 @@ class _Job:
             samples = source.locate(numbers[chunk], needs)
             samples.row[:] = self._rows[places]
             complete(samples, self._runtime.engine, needs, orient)
-            if needs.seek_points:
-                source.remember(samples)
             if not spec.headers_only:
                 self._plan(samples, places)
                 self._decode(samples)
+            if needs.seek_points:
+                source.remember(samples)
             self._collect(samples, places)
 
     def _doubt(self, samples: Samples, i: int, cause: str) -> DoubtError:
@@ -208,6 +215,8 @@ class _Job:
                 backend.decode(samples, outputs, self._spec.to_rgb)
             except BackendError as error:
                 self._runtime.give_up(backend, error)
+            for i in samples.by_pillow:
+                self.batch.fallbacks[int(samples.row[i])] = fallback_cause(samples.encoded_image(i))
 
     def _outputs(self) -> list[tuple[OutputSpec, int, Output]]:
         copies = [(wanted, copy) for wanted in self._spec.outputs for copy in range(wanted.count)]

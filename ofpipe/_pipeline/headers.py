@@ -48,9 +48,8 @@ def complete(samples: Samples, engine: _core.Engine | None, needs: Needs, orient
             with failure_noted(samples, i):
                 width, height, samples.orientation[i] = pillow_files.read_header(data, orient)
                 samples.size[i] = width, height
-        if width * height > limits.max_image_pixels:
-            subject = f"the image has {width:,} x {height:,} pixels"
-            samples.fail(i, limits.refusal("max_image_pixels", subject))
+        if cause := limits.refusal_of_size(width, height):
+            samples.fail(i, cause)
         elif is_unchecked and samples.status[i] == OPEN and is_whole_baseline(bytes(data)):
             with failure_noted(samples, i):
                 AS_STORED.decode(data)

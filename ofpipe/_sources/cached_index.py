@@ -16,7 +16,7 @@ from ofpipe._records.index import BARE_ENTRY
 from ofpipe._sources.index_folder import StoredIndex, stem_for, stored_indexes
 from ofpipe._sources.index_segments import Keys, Segments
 from ofpipe._sources.interface import Needs
-from ofpipe._sources.samples import OPEN, Integers, Samples
+from ofpipe._sources.samples import CHECKED_NOW, OPEN, Integers, Samples
 
 _TAKEN, _USELESS, _DAMAGED = 1, 2, 3  # the core's verdicts
 _CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time can lag
@@ -113,7 +113,8 @@ class CachedIndex:
         is_known = (samples.file[:, 0] < 0) & (samples.size[:, 0] > 0) & (samples.status <= OPEN)
         if not is_known.any() or not (segments := self._segments.get()).is_storing:
             return
-        is_news = (samples.is_walked > 0) | ~segments.has(samples.numbers)
+        is_news = (samples.is_walked > 0) | (samples.is_checked == CHECKED_NOW)
+        is_news |= ~segments.has(samples.numbers)
         if not len(rows := (is_known & is_news).nonzero()[0]):
             return
         began, sizes = time.perf_counter(), np.empty(len(rows), np.int64)

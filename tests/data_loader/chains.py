@@ -300,5 +300,5 @@ def is_readable(value):
         return value.dtype != torch.uint16
     try:
         return value.copy() is not None
-    except (OSError, ValueError, AssertionError):
+    except (OSError, SyntaxError, ValueError, AssertionError):
         return False

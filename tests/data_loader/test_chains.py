@@ -8,11 +8,16 @@ import torch
 from data_loader.chains import run_chain
 from data_loader.helpers import KINDS, Made, assert_same, seed_all
 from PIL import ImageFile
+from pngs import GRAY, KINDS_OF_PNG, RGB, any_png
 from support import ROOT, mixed_images
 
 CHAINS = int(os.environ.get("OFPIPE_CHAINS", 1200))
 ODD = [path.read_bytes() for path in sorted(ROOT.glob("tests/data/odd/*_a.*"))]
-FILES = [*ODD, *mixed_images(len(ODD))]
+PNGS = [
+    any_png(kind, 40 + i, 50 - i, i, late=[(b"tEXt", b"date\0today")] * (i % 2))[0]
+    for i, kind in enumerate([*KINDS_OF_PNG, *[(8, RGB), (8, GRAY)] * 4])
+]
+FILES = [*ODD, *mixed_images(len(ODD)), *PNGS]
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -28,7 +33,7 @@ def result_of(number):
     r = random.Random(number)
     file = r.choice(FILES)
     seed_all(number)
-    is_spoilt = file.startswith(b"\xff\xd8") and r.random() < 0.1
+    is_spoilt = file.startswith((b"\xff\xd8", b"\x89PNG")) and r.random() < 0.1
     return run_chain(damaged(file, r) if is_spoilt else file, r), torch.rand(())
 
 

@@ -32,7 +32,7 @@ struct Source {
   // The jobs' results in a row, with `at_once` of them a call. Empty if the renderer refuses.
   Pixels render(const Kernels& kernels, const std::vector<Job>& jobs, size_t at_once = 1) const {
     Origin origin;
-    origin.data = bytes_of(data), origin.seek_points = bytes_of(points);
+    origin.data = bytes_of(data), origin.findings = bytes_of(points);
     origin.size = size, origin.pixel_size = pixel_size;
     std::vector<Pixels> results;
     std::vector<View> views;

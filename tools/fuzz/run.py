@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/fuzz"
 NATIVE = [
     *["header", "scan", "seek_points", "progressive", "kernels", "features", "programs"],
-    *["deferred", "cuda"],
+    *["deferred", "png", "cuda"],
 ]
 # What the bindings and ops/ must bear, less the tests that start other processes.
 SANITIZED_TESTS = [
@@ -29,6 +29,7 @@ SANITIZED_TESTS = [
     *["tests/nn/test_pixels.py", "tests/nn/test_recorded.py", "tests/ops/test_recorded.py"],
     *["tests/test_progressive.py", "tests/data_loader/test_chains.py::test_any_chain[0-False]"],
     *["tests/ops/test_crop_and_resize.py", "tests/augment/test_mixing.py"],
+    *["tests/test_png.py", "tests/targets/test_core_masks.py"],
 ]
 # These take their back end from a fixture, and run on the CUDA kernels too.
 CUDA_TESTS = [f"tests/test_{name}.py" for name in ["cuda", "loader_pixels", "skipping"]]
@@ -56,6 +57,9 @@ def inputs(target: str) -> list[Path]:
     seeds = {path.name: path.read_bytes() for path in ROOT.glob("tests/data/odd/*.jpg")}
     if target in ("header", "progressive", "deferred"):
         seeds |= {path.name: path.read_bytes() for path in ROOT.glob("tests/data/scans/*.jpg")}
+    if target == "png":  # several times over, since the seeds are few and the kinds are many
+        files = [path.read_bytes() for path in sorted(ROOT.glob("tests/data/odd/*.png"))]
+        seeds = {str(number): file for number, file in enumerate(4 * files)}
     if target == "features":  # the first message of each part
         paths = [
             *ROOT.glob("tests/data/oneflow/imagenet/*"),

@@ -15,6 +15,10 @@ using Spans = Array<const int64_t, nb::shape<-1, 3>>;
 
 enum Verdict : int8_t { kNoEntry, kTaken, kUseless, kDamaged };
 
+// These entries hold no label, and have this in place of its kind for a PNG file that the core has
+// found whole.
+constexpr uint16_t kWholePng = 1;
+
 // What an entry must have, to be of use.
 struct Wants {
   bool seek_points, orientation;
@@ -40,7 +44,8 @@ Verdict take_entry(const Kernels& kernels, const Samples& samples, Sample& sampl
       (wants.orientation && entry.orientation == 0)) {
     return kUseless;
   }
-  if (wants.seek_points && points == 0) return kNoEntry;
+  const bool is_png = points == 0 && entry.label_kind == kWholePng;
+  if (wants.seek_points && points == 0 && !is_png) return kNoEntry;
   if (place) {
     sample.file = place[0], sample.offset = place[1], sample.length = length;
     sample.checksum = entry.checksum, sample.cut = entry.feature_start;
@@ -51,6 +56,7 @@ Verdict take_entry(const Kernels& kernels, const Samples& samples, Sample& sampl
   }
   sample.width = entry.width, sample.height = entry.height, sample.orientation = entry.orientation;
   sample.seek_points = {span.buffer, span.start + int64_t{sizeof entry}, points};
+  if (is_png) sample.is_png = sample.is_checked = true;
   return kTaken;
 }
 
@@ -103,6 +109,7 @@ std::optional<IndexEntry> entry_of(const Samples& samples, const Sample& sample)
   IndexEntry entry = {};
   entry.feature_start = cut, entry.image_start = start, entry.image_end = end;
   entry.width = sample.width, entry.height = sample.height, entry.orientation = sample.orientation;
+  if (sample.is_png && sample.is_checked) entry.label_kind = kWholePng;
   return entry;
 }
 

@@ -12,6 +12,7 @@
 #include "jpeg/baseline_writer.h"
 #include "jpeg/coefficient_rows.h"
 #include "pixels/normalization.h"
+#include "png/alpha.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
@@ -19,10 +20,8 @@ namespace {
 
 template <class Work>
 Status with_decoder(Work work) {
-  thread_local std::unique_ptr<Decoder> decoder;
   try {
-    if (!decoder) decoder = std::make_unique<Decoder>();
-    return work(*decoder);
+    return work(own_decoder());
   } catch (const std::bad_alloc&) {
     return Status::kOutOfMemory;
   }
@@ -57,7 +56,7 @@ std::pair<std::vector<size_t>, double> survey(Engine& engine, SampleTable table,
 }
 
 int64_t scans_status(const Engine& engine, const nb::bytes& jpeg, size_t most_scans) {
-  const Bytes file = {reinterpret_cast<const uint8_t*>(jpeg.c_str()), jpeg.size()};
+  const Bytes file = bytes_of(jpeg);
   const nb::gil_scoped_release released;
   const Status walked =
       with_decoder([&](Decoder& decoder) {  // quicker, for the files that it takes
@@ -70,7 +69,7 @@ int64_t scans_status(const Engine& engine, const nb::bytes& jpeg, size_t most_sc
 }
 
 nb::object rewritten(const Engine& engine, const nb::bytes& jpeg, size_t most_scans) {
-  const Bytes file = {reinterpret_cast<const uint8_t*>(jpeg.c_str()), jpeg.size()};
+  const Bytes file = bytes_of(jpeg);
   const auto result = [&] {
     const nb::gil_scoped_release released;
     return as_baseline(engine.kernels, file, most_scans);
@@ -116,9 +115,45 @@ Status fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points,
   return Status::kOk;
 }
 
+// False for a file that Python must see to.
+bool open_png(const Kernels& kernels, Decoder& decoder, Bytes file, Sample& sample,
+              bool has_background, bool only_checks) {
+  const bool is_checked = sample.is_checked && !only_checks;
+  if (!decoder.open_png(kernels, file, is_checked)) return false;
+  PngDecoder& png = decoder.png();
+  if (!(png.header() == Size{static_cast<int>(sample.width), static_cast<int>(sample.height)})) {
+    return false;
+  }
+  if (!needs_no_conversion(kernels, png, has_background)) return false;
+  if (is_checked) return true;
+  if (!png.start(png.header())) return false;
+  if (!sample.is_checked) sample.is_checked = Sample::kCheckedNow;
+  return true;
+}
+
+double fill_from_pixels(const Engine& engine, const nb::bytes& pixels, int width, int height,
+                        const std::vector<const Target*>& targets, int64_t row) {
+  const Size size = {width, height};
+  const auto is_side = [](int side) { return side > 0 && side < Decoder::kMaxOutputSide; };
+  require(is_side(width) && is_side(height), "an image's side is out of range");
+  require(pixels.size() == size.area() || pixels.size() == 4 * size.area(),
+          "the pixels do not fit the size");
+  for (const Target* target : targets) {
+    require(target, "a target is None");
+    target->require_room_for(row);
+  }
+  const Bytes bytes = bytes_of(pixels);
+  const nb::gil_scoped_release released;
+  StageClock augmenting;
+  own_decoder().open_pixels(engine.kernels, bytes, size);
+  const Status status = fill(engine.kernels, own_decoder(), {}, targets, row, augmenting);
+  require(status == Status::kOk, "a crop does not fit its image");
+  return augmenting.seconds_per_thread(engine.pool);
+}
+
 std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& buffers,
                              FileSet* files, const std::vector<const Target*>& targets,
-                             StopFlag stop, size_t most_scans) {
+                             StopFlag stop, size_t most_scans, bool has_background) {
   const Samples samples(table, buffers);
   for (const Target* target : targets) require(target, "a target is None");
   for (const Sample& sample : samples) {
@@ -129,8 +164,12 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
   const auto work = [&](size_t i, Bytes image) {
     return with_decoder([&](Decoder& decoder) {
       const StageClock::Lap lap(decoding);
-      const Sample& sample = samples[i];
-      if (sample.is_progressive) {
+      Sample& sample = samples[i];
+      if (sample.is_png) {
+        if (!open_png(engine.kernels, decoder, image, sample, has_background, targets.empty())) {
+          return Status::kUnsupported;
+        }
+      } else if (sample.is_progressive) {
         if (!decoder.open_progressive(engine.kernels, image, most_scans, sample.is_checked)) {
           return Status::kUnsupported;
         }
@@ -149,12 +188,18 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
 
 }  // namespace
 
+Decoder& own_decoder() {
+  thread_local std::unique_ptr<Decoder> decoder;
+  if (!decoder) decoder = std::make_unique<Decoder>();
+  return *decoder;
+}
+
 double for_each_image(Engine& engine, const Samples& samples, FileSet* files, const StopFlag& stop,
                       const std::function<Status(size_t, Bytes)>& work,
                       bool (*takes)(const Sample&)) {
   std::vector<FileSpan> wanted(samples.size());
   for (const Sample& sample : samples) {
-    if (!can_decode(sample) || sample.is_in_memory()) continue;
+    if (!takes(sample) || sample.is_in_memory()) continue;
     require(files && static_cast<size_t>(sample.file) < files->size(), "a sample names no file");
     require(lies_in(INT64_MAX / 2, sample.offset, sample.length) &&
                 lies_in(sample.length, sample.image.start, sample.image.size) &&
@@ -164,7 +209,7 @@ double for_each_image(Engine& engine, const Samples& samples, FileSet* files, co
   }
   FileSet::Reads reads(files, std::move(wanted));
   const Samples::Room room(samples, [&](size_t i) {
-    return can_decode(samples[i]) && !samples[i].is_in_memory() ? kept_size(samples[i]) : 0;
+    return takes(samples[i]) && !samples[i].is_in_memory() ? kept_size(samples[i]) : 0;
   });
   const nb::gil_scoped_release released;
   StageClock reading;
@@ -190,6 +235,12 @@ double for_each_image(Engine& engine, const Samples& samples, FileSet* files, co
 
 void Survey::run(const Kernels& kernels, Sample& sample, Bytes image, const Samples::Room& room,
                  size_t i) const {
+  if (PngHeader png; parse_png(image, png)) {
+    sample.is_png = true;
+    sample.width = png.width, sample.height = png.height;
+    if (!png.has_orientation) sample.orientation = 1;
+    return;
+  }
   Header header;
   if (!parse_frame(image, header)) return;
   sample.is_progressive = header.has_several_scans;
@@ -260,7 +311,8 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
   engine.def("check_scans", scans_status).def("as_baseline", rewritten);
   engine.def("survey", survey, "table"_a.noconvert(), "buffers"_a, "how"_a, "needs_orientation"_a)
       .def("decode", decode, "table"_a.noconvert(), "buffers"_a, "files"_a.none(), "targets"_a,
-           "stop"_a.noconvert(), "most_scans"_a = 0);
+           "stop"_a.noconvert(), "most_scans"_a = 0, "has_background"_a = false)
+      .def("fill_from_pixels", fill_from_pixels);
 }
 
 }  // namespace ofpipe

@@ -9,16 +9,12 @@
 namespace ofpipe {
 namespace {
 
-Bytes bytes_of(const nb::bytes& object) {
-  return {reinterpret_cast<const uint8_t*>(object.c_str()), object.size()};
-}
-
 struct HeldOrigin : Origin {
   nb::bytes held[2];
 
-  HeldOrigin(nb::bytes content, nb::bytes points, int width, int height, int bytes_a_pixel)
-      : held{content, points} {
-    data = bytes_of(content), seek_points = bytes_of(points);
+  HeldOrigin(nb::bytes content, nb::bytes found, int width, int height, int bytes_a_pixel)
+      : held{content, found} {
+    data = bytes_of(content), findings = bytes_of(found);
     size = {width, height}, pixel_size = bytes_a_pixel;
     require(Program{}.fits(size), "an image's side is out of range");
     require(pixel_size == 0 ||

@@ -34,6 +34,9 @@ void bind_augmenting(nb::module_& module, nb::class_<Engine>& engine);
 void bind_packing(nb::module_& module, nb::class_<Engine>& engine);
 void bind_image_steps(nb::class_<Engine>& engine);
 void bind_deferred(nb::module_& module, nb::class_<Engine>& engine);
+void bind_png(nb::module_& module, nb::class_<Engine>& engine);
+void bind_masks(nb::class_<Engine>& engine);
+void bind_single(nb::class_<Engine>& engine);
 void bind_shared_memory(nb::module_& module);
 
 template <class T, class Shape = nb::shape<-1>>
@@ -55,6 +58,10 @@ inline nb::object checked(PyObject* made) {
 
 inline nb::object new_bytes(const uint8_t* data, size_t size) {
   return checked(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(data), size));
+}
+
+inline Bytes bytes_of(const nb::bytes& object) {
+  return {reinterpret_cast<const uint8_t*>(object.c_str()), object.size()};
 }
 
 // Holds the memory of a list of bytes-like objects, so that it can be read without the GIL.

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "bindings/samples.h"
+#include "decoder.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
@@ -14,10 +15,14 @@ inline bool can_decode(const Sample& sample) {
   return sample.is_open() && sample.seek_points.size > 0;
 }
 
-// A progressive JPEG has no seek points, and only the CPU decodes it.
+// A progressive JPEG and a PNG have no seek points, and only the CPU decodes them.
 inline bool can_decode_on_cpu(const Sample& sample) {
-  return can_decode(sample) || (sample.is_open() && sample.is_in_memory() && sample.is_progressive);
+  return can_decode(sample) ||
+         (sample.is_open() && (sample.is_png || (sample.is_in_memory() && sample.is_progressive)));
 }
+
+// This thread's own.
+Decoder& own_decoder();
 
 // Gives each sample that it `takes` the status of work(i, image), on the pool and without the
 // GIL. One that lies in a file is read and checked just before. Gives the time of that reading.

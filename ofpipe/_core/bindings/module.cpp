@@ -54,6 +54,9 @@ NB_MODULE(_native, module) {
   bind_packing(module, engine);
   bind_image_steps(engine);
   bind_deferred(module, engine);
+  bind_png(module, engine);
+  bind_masks(engine);
+  bind_single(engine);
   bind_shared_memory(module);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(park_threads_that_python_ends));
 
@@ -76,6 +79,7 @@ NB_MODULE(_native, module) {
   OFPIPE_COLUMN(data), OFPIPE_COLUMN(image), OFPIPE_COLUMN(seek_points), OFPIPE_COLUMN(width);
   OFPIPE_COLUMN(height), OFPIPE_COLUMN(orientation), OFPIPE_COLUMN(components);
   OFPIPE_COLUMN(is_walked), OFPIPE_COLUMN(is_checked), OFPIPE_COLUMN(is_progressive);
+  OFPIPE_COLUMN(is_png);
   module.attr("sample_offsets") = offsets;
 
   module.def("kernel_levels", [] {

@@ -13,11 +13,13 @@ struct Span {
 };
 
 struct Sample {
+  static constexpr int64_t kCheckedNow = 2;  // in `is_checked`
+
   Status status;
   int64_t error, row;
   int64_t file, offset, length, checksum, cut;
   Span data, image, seek_points;
-  int64_t width, height, orientation, components, is_walked, is_checked, is_progressive;
+  int64_t width, height, orientation, components, is_walked, is_checked, is_progressive, is_png;
 
   bool is_open() const { return status == Status::kUnsupported; }
   bool is_in_memory() const { return file < 0; }

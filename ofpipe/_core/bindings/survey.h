@@ -16,7 +16,7 @@ struct Survey {
 
   static bool is_needed(const Sample& sample) {
     return sample.is_open() && sample.image.buffer >= 0 && sample.seek_points.size == 0 &&
-           sample.components == 0 && !sample.is_progressive;
+           sample.components == 0 && !sample.is_progressive && !sample.is_png;
   }
 
   // Of a sample that needs it, whose seek points go to place `i` of the room.

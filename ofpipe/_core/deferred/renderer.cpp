@@ -27,23 +27,32 @@ bool Renderer::check(const Kernels& kernels, Bytes file, size_t bytes_per_point,
 Status Renderer::render(const Kernels& kernels, Origin& origin, const std::vector<View>& views) {
   kernels_ = &kernels;
   const std::lock_guard guard(origin.lock);
-  if (!origin.pixel_size && !origin.kept) {
-    if (const Status status = open(origin, views); status != Status::kOk) return status;
+  if (!origin.kept) {
+    if (const Status status = prepare(origin, views); status != Status::kOk) return status;
   }
-  const Tile source =
-      origin.pixel_size && !origin.kept ? unpacked(origin) : Tile{origin.size, origin.kept};
+  const Tile source = {origin.size, origin.kept};
   for (const View& view : views) {
-    const Status status = render(view, source, origin.seek_points);
+    const Status status = render(view, source, origin.findings);
     if (status != Status::kOk) return status;
   }
   return Status::kOk;
 }
 
-Status Renderer::open(Origin& origin, const std::vector<View>& views) {
-  const bool is_open = origin.seek_points.size
-                           ? decoder_.open(*kernels_, origin.data)
-                           : decoder_.open_progressive(*kernels_, origin.data, SIZE_MAX, true);
-  if (!is_open) return Status::kUnsupported;
+bool Renderer::open(const Origin& origin) {
+  if (origin.pixel_size) {
+    decoder_.open_pixels(*kernels_, origin.data, origin.size);
+    return true;
+  }
+  if (is_png(origin.data)) {
+    return decoder_.open_png(*kernels_, origin.data, true) &&
+           (!origin.findings.size || decoder_.png().use_inflated(origin.findings));
+  }
+  return origin.findings.size ? decoder_.open(*kernels_, origin.data)
+                              : decoder_.open_progressive(*kernels_, origin.data, SIZE_MAX, true);
+}
+
+Status Renderer::prepare(Origin& origin, const std::vector<View>& views) {
+  if (!open(origin)) return Status::kUnsupported;
   const auto [width, height] = origin.size;
   if (decoder_.header().width != width || decoder_.header().height != height) {
     return Status::kBadCrop;
@@ -56,34 +65,16 @@ Status Renderer::open(Origin& origin, const std::vector<View>& views) {
     area += Size{first.crop.width, first.crop.height}.area();
   }
   const bool is_used_again = origin.decoded_area > 0;
-  origin.decoded_area += origin.seek_points.size ? area : origin.size.area();
+  const bool has_seek_points = origin.findings.size && !is_png(origin.data);
+  origin.decoded_area += has_seek_points ? area : origin.size.area();
   if (is_used_again && origin.decoded_area >= origin.size.area()) {
     uint8_t* const memory = origin.kept_memory.reserve(3 * origin.size.area());
     const Crop all = {0, 0, width, height, width, height, 0, 0, width, height, 0, 1};
-    const Status status = decoder_.decode(origin.seek_points, all, {}, kPlanar, memory);
+    const Status status = decoder_.decode(origin.findings, all, {}, kPlanar, memory);
     if (status == Status::kOk) origin.kept = memory;
     return status;
   }
-  return views.size() > 1 ? decoder_.prepare(origin.seek_points, requests_) : Status::kOk;
-}
-
-Tile Renderer::unpacked(Origin& origin) {
-  const size_t area = origin.size.area();
-  if (origin.decoded_area) origin.kept = origin.kept_memory.reserve(3 * area);
-  origin.decoded_area = area;
-  const Tile tile = {origin.size, origin.kept ? origin.kept : unpacked_.reserve(3 * area)};
-  const uint8_t* __restrict const pixels = origin.data.data;
-  for (int c = 0; c < 3; ++c) {
-    uint8_t* __restrict const plane = tile.plane(c);
-    if (origin.pixel_size == 1) {
-      std::memcpy(plane, pixels, area);
-      continue;
-    }
-    for (size_t i = 0; i < area; ++i) {
-      plane[i] = static_cast<uint8_t>(load<uint32_t>(pixels + 4 * i) >> 8 * c);
-    }
-  }
-  return tile;
+  return views.size() > 1 ? decoder_.prepare(origin.findings, requests_) : Status::kOk;
 }
 
 Status Renderer::render(const View& view, Tile source, Bytes seek_points) {

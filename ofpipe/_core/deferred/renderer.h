@@ -12,13 +12,12 @@ namespace ofpipe {
 
 // Where the pixels of deferred images come from.
 struct Origin {
-  Bytes data;  // a JPEG file that is known to be whole, or pixels
-  Bytes seek_points;
+  Bytes data;      // a JPEG or PNG file that is known to be whole, or pixels
+  Bytes findings;  // of its check: a JPEG's seek points, or all that a PNG has inflated to, if any
   Size size;
   int pixel_size;  // 0 for a file, 1 for gray, and 4 for RGB with a spare byte
 
-  // A file whose windows have cost as much as all of it is decoded once more, and kept. Pixels
-  // are kept as planes from their second use on.
+  // An image whose windows have cost as much as all of it is decoded once more, and kept.
   std::mutex lock;
   size_t decoded_area = 0;
   Scratch kept_memory;
@@ -42,8 +41,8 @@ class Renderer {
   Status render(const Kernels& kernels, Origin& origin, const std::vector<View>& views);
 
  private:
-  Status open(Origin& origin, const std::vector<View>& views);
-  Tile unpacked(Origin& origin);
+  bool open(const Origin& origin);
+  Status prepare(Origin& origin, const std::vector<View>& views);
   // Without a `source` tile it takes the file that is open.
   Status render(const View& view, Tile source, Bytes seek_points);
   Tile run(const std::vector<Call>& calls, Augmenter& augmenter, Tile tile);
@@ -52,7 +51,6 @@ class Renderer {
   Decoder decoder_;
   Augmenter augmenters_[2];  // a stage reads the tile of one, and fills that of the other
   Finisher finisher_;
-  Scratch unpacked_;
   std::vector<Request> requests_;
 };
 

@@ -41,7 +41,7 @@ bool for_each_symbol(const ScanList& list, Put put) {
   };
 
   static constexpr int16_t kZeros[64] = {};
-  const Frame& frame = list.frame();
+  const JpegFrame& frame = list.frame();
   CoefficientRows rows;
   rows.start(list, 0, frame.mcus_wide);
   for (int row = 0; row < frame.mcus_high; ++row) {

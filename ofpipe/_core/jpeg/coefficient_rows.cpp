@@ -13,9 +13,9 @@ void CoefficientRows::start(const ScanList& list, int first, int end) {
     codes += ScanReader::code_count(scan);
   }
 
-  const Frame& frame = list.frame();
+  const JpegFrame& frame = list.frame();
   size_t per_mcu = 0;
-  for (const Frame::Sampling& each : frame.components) per_mcu += each.across * each.down;
+  for (const JpegFrame::Sampling& each : frame.components) per_mcu += each.across * each.down;
   seen_.resize(per_mcu * frame.mcus_wide);
   value_bytes_ = per_mcu * (end - first) * 64 * sizeof(int16_t);
   uint64_t* seen = seen_.data();

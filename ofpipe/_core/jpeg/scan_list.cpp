@@ -75,7 +75,7 @@ bool ScanList::take_frame(int marker, Bytes body) {
     most_across = std::max(most_across, frame_.components[c].across);
     most_down = std::max(most_down, frame_.components[c].down);
   }
-  for (Frame::Sampling& component : frame_.components) {
+  for (JpegFrame::Sampling& component : frame_.components) {
     component.wide = ceil_div(width * component.across, 8 * most_across);
     component.high = ceil_div(height * component.down, 8 * most_down);
   }

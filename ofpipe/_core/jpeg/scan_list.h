@@ -9,7 +9,7 @@ namespace ofpipe {
 
 constexpr int kMostComponents = 4;
 
-struct Frame {
+struct JpegFrame {
   struct Sampling {
     int id;
     int across, down;  // blocks in an MCU
@@ -45,7 +45,7 @@ class ScanList {
   // False for a file that it cannot follow, or that has more scans.
   bool assign(const Kernels& kernels, Bytes file, size_t most_scans);
 
-  const Frame& frame() const { return frame_; }
+  const JpegFrame& frame() const { return frame_; }
   const std::vector<ListedScan>& scans() const { return scans_; }
   const ScanBits& bits() const { return bits_; }
 
@@ -61,7 +61,7 @@ class ScanList {
   bool take_member(const uint8_t* entry, ScanKind kind, ListedScan::Member& member) const;
   void note_progress(const ListedScan& scan, int earlier_shift);
 
-  Frame frame_;
+  JpegFrame frame_;
   std::vector<ListedScan> scans_;
   ScanBits bits_;
   Bytes huffman_[kHuffmanSlots];

@@ -38,11 +38,11 @@ int ScanReader::code_count(const ListedScan& scan) {
 }
 
 bool ScanReader::read(int row, const McuRow& blocks) {
-  const Frame& frame = list_->frame();
+  const JpegFrame& frame = list_->frame();
   if (scan_->member_count > 1) {
     return read_line(blocks, 0, frame.mcus_wide, blocks.first_kept, blocks.end_kept);
   }
-  const Frame::Sampling& component = frame.components[scan_->members[0].component];
+  const JpegFrame::Sampling& component = frame.components[scan_->members[0].component];
   const McuRow::Blocks& own = blocks.components[scan_->members[0].component];
   const int lines = std::min(component.down, component.high - row * component.down);
   for (int line = 0; line < lines; ++line) {

@@ -30,6 +30,20 @@ struct BlockRun {
   int count;
 };
 
+// Rows of a PNG file, each of which starts with the number of its filter.
+struct FilteredStrip {
+  enum Filter : uint8_t { kNone, kSub, kUp, kAverage, kPaeth };
+  static constexpr int kRows = 32, kMostPixelSize = 8;
+  // A kernel may read this far past each row, and write this much between two rows of `out`.
+  static constexpr int kOverrun = kRows * kMostPixelSize + 16;
+
+  const uint8_t* in;
+  const uint8_t* above;  // the first row, and without its filter. It may be the last row of `out`
+  uint8_t* out;          // with room for kRows
+  ptrdiff_t in_pitch, out_pitch;
+  int rows, size, pixel_size;  // the last two in bytes
+};
+
 // A Normalization along a row: sample i takes place i % kPeriod. That is whole pixels and whole
 // vectors.
 struct RowValues {

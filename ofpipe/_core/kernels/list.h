@@ -21,6 +21,11 @@ OFPIPE_KERNEL(vector, void, upsample_both,
               (const uint8_t* near, const uint8_t* far, int count, uint8_t* out))
 OFPIPE_KERNEL(vector, void, ycbcr_to_rgb,
               (const uint8_t* const* ycbcr, int count, uint8_t* const* rgb))
+OFPIPE_KERNEL(vector, void, unfilter, (const FilteredStrip& strip))
+// Takes the first byte of each of a pixel's first 1 or 3 samples.
+OFPIPE_KERNEL(vector, void, deinterleave,
+              (const uint8_t* in, int pixel_size, int sample_size, int count, int planes,
+               uint8_t* const* out))
 // One row of 1 or 3 planes through the filter.
 OFPIPE_KERNEL(vector, void, resize_row,
               (const Filter& filter, const uint8_t* const* in, int planes, uint8_t* const* out))

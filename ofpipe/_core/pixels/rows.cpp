@@ -8,7 +8,18 @@ namespace ofpipe {
 
 void WindowRows::start(const Kernels& kernels, const Header& header, PlaneSource& decoder,
                        Rect window, int components) {
-  kernels_ = &kernels, header_ = &header, decoder_ = &decoder;
+  header_ = &header, decoder_ = &decoder, packed_ = nullptr;
+  begin(kernels, window, components);
+}
+
+void WindowRows::start(const Kernels& kernels, const Packing& packing, PackedRows& packed,
+                       Rect window) {
+  packing_ = packing, packed_ = &packed;
+  begin(kernels, window, packing.components);
+}
+
+void WindowRows::begin(const Kernels& kernels, Rect window, int components) {
+  kernels_ = &kernels;
   window_ = window, components_ = components, corner_ = nullptr, is_gray_ = false;
   const size_t pitch = (round_up(window.width, 64) + 2 * kWidestVector) | 64;
   uint8_t* memory = memory_.reserve(6 * pitch);
@@ -94,6 +105,9 @@ void WindowRows::write_row(int y, uint8_t* const* planes) {
 
 void WindowRows::decode_row(int y, uint8_t* const* planes) {
   y += window_.y;
+  if (packed_) {
+    return unpack(*kernels_, packing_, packed_->row(y), window_.x, window_.width, planes);
+  }
   decoder_->reach(y);
   const uint8_t* const luma = decoder_->planes()[0].at(window_.x, y);
   if (components_ == 1) {

@@ -3,6 +3,7 @@
 
 #include "augment/tile.h"
 #include "jpeg/window_decoder.h"
+#include "pixels/packed.h"
 
 namespace ofpipe {
 
@@ -11,6 +12,9 @@ class WindowRows {
   // `decoder` has started on `window`; `components` is 1 for luma alone, or 3.
   void start(const Kernels& kernels, const Header& header, PlaneSource& decoder, Rect window,
              int components);
+
+  // Or a window of packed pixels, with all their components.
+  void start(const Kernels& kernels, const Packing& packing, PackedRows& packed, Rect window);
 
   // Or a window of what `hold` has kept.
   void start_held(Rect window, int components);
@@ -31,6 +35,7 @@ class WindowRows {
   void write_row(int y, uint8_t* const* planes);
 
  private:
+  void begin(const Kernels& kernels, Rect window, int components);
   const uint8_t* const* components_of(int y);
   void decode_row(int y, uint8_t* const* planes);
   const uint8_t* chroma_row(int component, int y);
@@ -39,6 +44,8 @@ class WindowRows {
   const Kernels* kernels_ = nullptr;
   const Header* header_ = nullptr;
   PlaneSource* decoder_ = nullptr;
+  PackedRows* packed_ = nullptr;  // in place of those two
+  Packing packing_ = {};
   Rect window_ = {};
   int components_ = 0;
 

@@ -27,6 +27,7 @@ OFPIPE_BINARY(U32, odd_lanes, uint32x4_t, vuzp2q_u32)
 OFPIPE_BINARY(U8, shuffle, uint8x16_t, vqtbl1q_u8)
 OFPIPE_BINARY(I16, multiply_rounded, int16x8_t, vqrdmulhq_s16)
 OFPIPE_BINARY(U16, average, uint16x8_t, vrhaddq_u16)
+OFPIPE_BINARY(U8, subtract_clipped, uint8x16_t, vqsubq_u8)
 OFPIPE_BINARY(F32, min, float32x4_t, vminnmq_f32)
 OFPIPE_BINARY(F32, max, float32x4_t, vmaxnmq_f32)
 #undef OFPIPE_BINARY
@@ -116,6 +117,7 @@ OFPIPE_INLINE U8 join_quarters(U8 bytes) { return bytes; }
 OFPIPE_INLINE I16 first_parts(I16 a, I16) { return a; }
 OFPIPE_INLINE I16 last_parts(I16, I16 b) { return b; }
 OFPIPE_INLINE U8 deal_quarters(U8 bytes) { return bytes; }
+OFPIPE_INLINE U8 shift_in(U8 bytes, uint8_t first) { return vextq_u8(all<U8>(first), bytes, 15); }
 
 OFPIPE_INLINE I32 truncated(F64 a, F64 b) {
   return vuzp1q_s32(I32(vcvtq_s64_f64(a)), I32(vcvtq_s64_f64(b)));

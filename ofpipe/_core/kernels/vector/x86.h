@@ -41,6 +41,8 @@ OFPIPE_BINARY(U16, multiply_high, U16, U16, mulhi_epu16)
 OFPIPE_BINARY(I16, multiply_rounded, I16, I16, mulhrs_epi16)
 // Rounded up.
 OFPIPE_BINARY(U16, average, U16, U16, avg_epu16)
+// Not below 0.
+OFPIPE_BINARY(U8, subtract_clipped, U8, U8, subs_epu8)
 #undef OFPIPE_BINARY
 
 // If the first is not a number, these give the second.
@@ -146,6 +148,7 @@ OFPIPE_INLINE void finish_streams() { _mm_sfence(); }
 // join_quarters     the same for a pack of packs
 // first/last_parts  those parts of two vectors; with one part, the first or the last vector
 // deal_quarters     undoes join_quarters
+// shift_in          moves each byte to the next lane, and puts another in the first
 // truncated         the whole numbers of one vector of doubles, then of the other
 // to_floats         the same, rounded to floats
 // to_float16        fills the first half of the vector
@@ -182,6 +185,9 @@ OFPIPE_INLINE U8 join_quarters(U8 bytes) { return bytes; }
 OFPIPE_INLINE I16 first_parts(I16 a, I16) { return a; }
 OFPIPE_INLINE I16 last_parts(I16, I16 b) { return b; }
 OFPIPE_INLINE U8 deal_quarters(U8 bytes) { return bytes; }
+OFPIPE_INLINE U8 shift_in(U8 bytes, uint8_t first) {
+  return U8(_mm_alignr_epi8(Raw(bytes), Raw(all<U8>(first)), 15));
+}
 
 OFPIPE_INLINE I32 truncated(F64 a, F64 b) {
   return I32(_mm_unpacklo_epi64(_mm_cvttpd_epi32(a), _mm_cvttpd_epi32(b)));
@@ -252,6 +258,9 @@ OFPIPE_INLINE I16 last_parts(I16 a, I16 b) {
 }
 OFPIPE_INLINE U8 deal_quarters(U8 bytes) {
   return U8(_mm256_permutevar8x32_epi32(Raw(bytes), Raw(I32{0, 2, 4, 6, 1, 3, 5, 7})));
+}
+OFPIPE_INLINE U8 shift_in(U8 bytes, uint8_t first) {
+  return U8(_mm256_alignr_epi8(Raw(bytes), Raw(first_parts(I16(all<U8>(first)), I16(bytes))), 15));
 }
 
 OFPIPE_INLINE I32 truncated(F64 a, F64 b) {

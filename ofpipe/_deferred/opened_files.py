@@ -1,0 +1,111 @@
+"""Takes over a JPEG or PNG file that Pillow has opened, at the call that would decode it."""
+
+import io
+import weakref
+from typing import Any
+
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.MpoImagePlugin import MpoImageFile
+from PIL.PngImagePlugin import PngImageFile
+
+from ofpipe import _core
+from ofpipe._base.pillow_version import PILLOW_VERSION
+from ofpipe._deferred.exits import exit_here
+from ofpipe._deferred.notes import CHANNELS, Note, PackedNote, Source, can_note
+from ofpipe._deferred.scope import Scope, current
+
+IM = "_im" if PILLOW_VERSION >= (11, 0) else "im"  # the attribute that holds the pixels
+_JPEG_TYPES = JpegImageFile, MpoImageFile
+FILE_TYPES = *_JPEG_TYPES, PngImageFile
+_CHECKSUM = 4  # bytes, at the end of a PNG's chunk
+
+
+def take_file(image: Any) -> Note | None:
+    """Reads and checks the file, and leaves the image as loaded, with a note for its pixels."""
+    own, scope, file = image.__dict__, current.scope, image.fp
+    if scope is None or "_is_doubtful" in own or len(image.tile) != 1 or _is_drafted(image):
+        return None
+    size, is_png = image.size, type(image) is PngImageFile
+    # From Pillow 13.1 on, the tile has no extents.
+    if image.tile[0][1] not in (None, (0, 0, *size)) or not can_note(size):
+        return None
+    if not isinstance(file, io.IOBase) or file.closed:
+        return None
+    if not (note := _png_note(scope, image) if is_png else _jpeg_note(scope, image)):
+        own["_is_doubtful"] = True
+        return None
+    own["_note"] = note
+    del own[IM]
+    image.tile, image.readonly, image.map = [], 0, None
+    scope.images.append(weakref.ref(image))
+    if is_png:
+        image.load_end()  # which reads the chunks after the pixels, and may raise as it does
+    image.fp = None
+    if image._exclusive_fp and image._close_exclusive_fp_after_loading:
+        file.close()
+    return note
+
+
+def _jpeg_note(scope: Scope, image: Any) -> Note | None:
+    (decoder, _, offset, arguments), mode = image.tile[0], image.mode
+    if (decoder, offset, arguments) != ("jpeg", 0, (mode, "")) or CHANNELS.get(
+        mode
+    ) != image.layers:
+        return None
+    source = (data := _read(image)) and Source.of_file(scope, data, image.size)
+    return Note(source, (), image.size, mode) if source else None
+
+
+def _png_note(scope: Scope, image: Any) -> Note | None:
+    (decoder, _, offset, packing), size, mode = image.tile[0], image.size, image.mode
+    # A text chunk may have any name, and Pillow would act on this one.
+    if decoder != "zip" or "interlace" in image.info or not (data := _read(image)):
+        return None
+    start, end = _core.native.place_of_png_data(data)
+    if start + 8 != offset or not (source := Source.of_file(scope, data, size)):
+        return None
+    image.fp.seek(end - _CHECKSUM)
+    image._PngImageFile__idat = 0  # the bytes of that chunk that are left to read
+    if mode in CHANNELS:
+        return Note(source, (), size, mode)
+    return PackedNote(source, size, mode, packing)
+
+
+def _read(image: Any) -> bytes:
+    """Gives the whole file, or nothing if Pillow would not read it so."""
+    length = image.fp.seek(0, io.SEEK_END)  # so that a buffered file is copied only once
+    image.fp.seek(0)
+    data = image.fp.read(length) if _would_read_all(image, length) else None
+    return data if type(data) is bytes else b""
+
+
+def _would_read_all(image: Any, length: int) -> bool:
+    """Pillow 13.1.0 takes the length from the descriptor, which fails for gzip and tar files."""
+    if type(image.fp) is io.BytesIO or not hasattr(image, "_get_fp_length"):
+        return True
+    try:
+        return bool(image._get_fp_length() >= length)
+    except Exception:
+        return False
+
+
+def _is_drafted(image: Any) -> bool:
+    """Tells whether `draft`, which `thumbnail` calls, has asked for a smaller decode."""
+    return image.decoderconfig not in ((), (1, 0))
+
+
+def count_file_of_pillows(scope: Scope, image: Any) -> None:
+    """Counts a file that Pillow is about to decode."""
+    if type(image) is PngImageFile:
+        place = exit_here("an unusual or damaged PNG", is_file=True)
+    elif type(image) not in _JPEG_TYPES:
+        place = exit_here(str(image.format), is_file=True)
+    elif _is_drafted(image):
+        place = exit_here("Image.draft")
+    elif not isinstance(image.fp, io.IOBase):
+        place = exit_here(f"reading from {type(image.fp).__name__}")
+    else:
+        place = exit_here("an unusual or damaged JPEG", is_file=True)
+    vars(image).pop("_is_doubtful", None)
+    scope.tally.images += 1
+    scope.tally.exits[place] += 1

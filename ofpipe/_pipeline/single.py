@@ -1,0 +1,48 @@
+"""A short cut past `load_batch` for one image, which would otherwise pay for a whole batch."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from PIL import Image
+
+from ofpipe import _core
+from ofpipe._backends.jpeg_markers import START_OF_IMAGE
+from ofpipe._backends.output import Pixels
+from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._base.encoded import Buffer, EncodedImage
+from ofpipe._base.limits import scan_limit
+from ofpipe._base.threads import awaited_at_exit
+from ofpipe._sources.interface import Needs
+
+CORE_BACKENDS = "auto", "native"
+_WALKING = Needs(seek_points=True)
+
+
+@awaited_at_exit
+def plain_pixels(
+    image: EncodedImage,
+    window: Sequence[int] | None,
+    channels_last: bool,
+    upright: bool,
+    to_rgb: RgbConversion,
+) -> Pixels | None:
+    """Gives the RGB pixels of a good JPEG or PNG that needs neither turning nor converting.
+
+    It decides nothing and raises nothing: on None, the caller goes through the pipeline.
+    """
+    if not (engine := _core.inline_engine()) or (upright and image.orientation > 1):
+        return None
+    settings = scan_limit(), upright and not image.orientation, bool(to_rgb.background)
+    return engine.get().decode_single(
+        [image.data, image.seek_points], window, channels_last, _WALKING.survey(), *settings
+    )
+
+
+def plain_image(data: Buffer, upright: bool, to_rgb: RgbConversion) -> Image.Image | None:
+    """Does the same for the other files, which end up as a Pillow image in mode RGB anyway."""
+    if not upright and data[:2] != START_OF_IMAGE:
+        with suppress(BadImageError, MemoryError, OSError):
+            image = to_rgb.decode(data)
+            return image if image.mode == "RGB" else image.convert("RGB")
+    return None

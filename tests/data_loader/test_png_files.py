@@ -1,0 +1,60 @@
+"""A DataLoader's PNG files are decoded by the core, and leave the same images as in Pillow."""
+
+import io
+
+import numpy as np
+import pytest
+from data_loader.helpers import Made, assert_as_torch, training
+from PIL import Image, ImageOps
+from pngs import KINDS_OF_PNG, PALETTE, RGB, any_png
+
+DATE = [(b"tEXt", b"date\0today")]
+FILES = [
+    any_png(kind, 90 + i, 120 - i, i, late=DATE * (i % 2))[0] for i, kind in enumerate(KINDS_OF_PNG)
+]
+
+
+def opened(file):
+    return Image.open(io.BytesIO(file))
+
+
+def test_every_kind_stays_on_the_fast_way_through_convert():
+    files = [file for file, kind in zip(FILES, KINDS_OF_PNG, strict=True) if kind != (16, 0)]
+    steps = training()
+    stats = assert_as_torch(
+        Made(files, lambda file: steps(opened(file).convert("RGB"))), epochs=3
+    ).stats
+    assert stats.images == 3 * len(files)
+    assert not stats.exits
+
+
+def loaded(image):
+    image.load()
+    return image, image.text, image.fp, image.tile
+
+
+def repainted(image):
+    if image.mode == "P":
+        image.palette.palette = bytes(reversed(image.palette.palette))
+    return image.convert("RGB")
+
+
+USES = {
+    "load": loaded,
+    "array": np.array,
+    "gray": lambda image: image.convert("L"),
+    "convert and keep": lambda image: (image.convert("RGB"), np.array(image), image.getpalette()),
+    "nearest": lambda image: image.resize((31, 17), Image.Resampling.NEAREST),
+    "crop": lambda image: image.crop((3, 4, 30, 20)),
+    "expand": lambda image: ImageOps.expand(image, 2),
+    "repainted": repainted,
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_any_use_of_any_kind(use):
+    keyed = any_png((8, RGB), 70, 60, early=[(b"tRNS", bytes(6))])[0]
+    translucent = any_png((8, PALETTE), 70, 80, early=[(b"tRNS", bytes(range(99)))])[0]
+    dataset = Made([*FILES, keyed, translucent], lambda file: USES[use](opened(file)))
+    stats = assert_as_torch(dataset, epochs=2, collate_fn=list).stats
+    assert not any(place.is_file for place in stats.exits)
