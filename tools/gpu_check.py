@@ -33,6 +33,7 @@ CORE_PACKAGES = [
     "google_crc32c",
     "fsspec",
     "bracex",
+    "deflate",
     "platformdirs",
     "typer",
     "rich",

@@ -1,15 +1,24 @@
-"""Deferred images straight from the bytes of a file, for ImageDataset."""
+"""Deferred images straight from the bytes of a file, for ImageDataset and ImageFolder."""
 
+import struct
 from typing import Any
 
+from PIL import Image, PngImagePlugin
+
+from ofpipe import _core
 from ofpipe._backends import pillow_files, png_chunks
 from ofpipe._backends.jpeg_markers import START_OF_IMAGE
 from ofpipe._base.limits import limits
 from ofpipe._deferred.exits import exit_here
 from ofpipe._deferred.images import new_image
-from ofpipe._deferred.notes import TURN, Calls, Note, Source, can_note
-from ofpipe._deferred.scope import Scope
+from ofpipe._deferred.notes import TURN, Calls, Note, Source, can_note, is_past_pixel_limit
+from ofpipe._deferred.scope import Scope, current
 from ofpipe._deferred.torchvision_calls import tensor_of
+
+_PNG = PngImagePlugin.PngImageFile, PngImagePlugin._accept
+_SMALL = 1 << 15
+_AFTER_HEADER, _END = 33, 12  # the bytes before and after a bare PNG's pixels
+_SIZE_AND_DEPTH = struct.Struct(">16xIIB")
 
 
 def deferred_file(scope: Scope, data: bytes, upright: bool, as_tensor: bool) -> Any:
@@ -22,6 +31,35 @@ def deferred_file(scope: Scope, data: bytes, upright: bool, as_tensor: bool) -> 
     if as_tensor:
         return tensor_of(note, divided=False, channels_last=False)
     return new_image(note, {})
+
+
+def pil_loader(path: Any) -> Any:
+    """Stands for torchvision's, for a small PNG that takes Pillow longer to open than us to decode.
+
+    The file must have only pixels, so that its image has no `info`.
+    """
+    is_pillows = getattr(Image.open, "__globals__", None) is vars(Image)  # some libraries wrap it
+    is_usual = is_pillows and Image.OPEN.get("PNG", _PNG) == _PNG
+    if not is_usual or type(path) is not str or not path.endswith(".png"):
+        return NotImplemented
+    data, scope = _start_of_file(path), current.scope
+    if not scope or _core.native.place_of_png_data(data) != (_AFTER_HEADER, len(data) - _END):
+        return NotImplemented
+    width, height, depth = _SIZE_AND_DEPTH.unpack_from(data)
+    size = width, height
+    if depth != 8 or not can_note(size) or is_past_pixel_limit(size):
+        return NotImplemented
+    source = Source.of_file(scope, data, size)
+    return new_image(Note(source, (), size, "RGB"), {}) if source else NotImplemented
+
+
+def _start_of_file(path: str) -> bytes:
+    """Gives nothing if that fails, which leaves the error to torchvision's own try."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(_SMALL) or b""
+    except OSError:
+        return b""
 
 
 def _note_for(scope: Scope, data: bytes, upright: bool) -> Note | None:

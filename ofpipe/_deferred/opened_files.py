@@ -61,6 +61,8 @@ def _png_note(scope: Scope, image: Any) -> Note | None:
     # A text chunk may have any name, and Pillow would act on this one.
     if decoder != "zip" or "interlace" in image.info or not (data := _read(image)):
         return None
+    if not hasattr(image, "_PngImageFile__prepare_idat"):  # this Pillow reads in another way
+        return None
     start, end = _core.native.place_of_png_data(data)
     if start + 8 != offset or not (source := Source.of_file(scope, data, size)):
         return None
@@ -81,7 +83,8 @@ def _read(image: Any) -> bytes:
 
 def _would_read_all(image: Any, length: int) -> bool:
     """Pillow 13.1.0 takes the length from the descriptor, which fails for gzip and tar files."""
-    if type(image.fp) is io.BytesIO or not hasattr(image, "_get_fp_length"):
+    is_plain = type(file := image.fp) is io.BufferedReader and type(file.raw) is io.FileIO
+    if is_plain or type(file) is io.BytesIO or not hasattr(image, "_get_fp_length"):
         return True
     try:
         return bool(image._get_fp_length() >= length)

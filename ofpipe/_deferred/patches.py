@@ -12,6 +12,7 @@ from PIL import Image
 from ofpipe._base.patching import Patch, patch_for
 from ofpipe._deferred import pillow_calls as pillow
 from ofpipe._deferred import torchvision_calls as vision
+from ofpipe._deferred.files import pil_loader
 from ofpipe._deferred.images import MissingPixels
 from ofpipe._deferred.jpeg_headers import open_jpeg
 from ofpipe._deferred.opened_files import IM
@@ -39,6 +40,7 @@ REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
         ("PIL.ImageEnhance", f"{name}.__init__"): partial(pillow.start_enhancer, Kind[kind])
         for name, kind in (_ENHANCERS | {"Sharpness": "SHARPNESS"}).items()
     },
+    ("torchvision.datasets.folder", "pil_loader"): pil_loader,
     (f"{_V1}.functional", "to_tensor"): vision.to_tensor,
     (f"{_V1}.functional", "pil_to_tensor"): vision.pil_to_tensor,
     (f"{_V1}.functional", "normalize"): vision.normalize,

@@ -12,7 +12,7 @@ from PIL import Image
 from ofpipe._deferred import levels, torch_calls
 from ofpipe._deferred.images import new_image, note_of, note_or_copy
 from ofpipe._deferred.notes import CHANNELS, Note
-from ofpipe._deferred.pillow_calls import GRAY, after, are_real, are_whole, reframed
+from ofpipe._deferred.pillow_calls import GRAY, after, are_real, are_whole, expand, reframed
 from ofpipe._deferred.scope import current
 from ofpipe._deferred.tensors import Content, Item, content_of, new_tensor
 from ofpipe._plan.programs import MOST_BLUR, PADDINGS, Kind
@@ -83,8 +83,11 @@ def to_grayscale(img: Any, num_output_channels: Any) -> Any:
 
 
 def pad(img: Any, padding: Any, fill: Any = 0, padding_mode: Any = "constant") -> Any:
-    if type(padding_mode) is not str or padding_mode not in PADDINGS[1:]:
-        return NotImplemented  # the constant kind goes on to ImageOps.expand
+    if type(padding_mode) is not str or padding_mode not in PADDINGS:
+        return NotImplemented
+    if padding_mode == "constant":  # with other arguments, it gets to `expand` by itself
+        is_plain = type(padding) is int and type(fill) is int and fill == 0
+        return expand(img, padding) if is_plain else NotImplemented
     widths = [*padding] if isinstance(padding, list | tuple) else [padding]
     widths *= 4 // max(len(widths), 1)
     is_plain = len(widths) == 4 and all(type(width) is int for width in widths)

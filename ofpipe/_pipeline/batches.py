@@ -18,7 +18,7 @@ from ofpipe._pipeline.fields import Rows, put_rows
 from ofpipe._pipeline.headers import complete
 from ofpipe._pipeline.mask_targets import MaskTargets
 from ofpipe._pipeline.runtime import Runtime
-from ofpipe._pipeline.slow_paths import REFUSED, fallback_cause
+from ofpipe._pipeline.slow_paths import NOT_JPEG, REFUSED, fallback_cause
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._pipeline.targets import Targets, Way
 from ofpipe._pipeline.typed_fields import Mask
@@ -206,7 +206,9 @@ class _Job:
                 self.batch.fallbacks[int(samples.row[i])] = fallback_cause(samples.encoded_image(i))
             if number and backend.reads_files:  # it reads these again
                 unread = (samples.status == OPEN) & ~samples.open_in_memory()
-                self.batch.fallbacks.update(dict.fromkeys(samples.row[unread].tolist(), REFUSED))
+                for i in indices_of(unread):
+                    cause = NOT_JPEG if samples.is_png[i] else REFUSED
+                    self.batch.fallbacks[int(samples.row[i])] = cause
             outputs = list(self.batch.outputs)
             rows = samples.row[samples.status == OPEN] if self.batch.augmenting else self._rows
             for i, augmenting in self.batch.augmenting.items():

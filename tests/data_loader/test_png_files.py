@@ -7,6 +7,7 @@ import pytest
 from data_loader.helpers import Made, assert_as_torch, training
 from PIL import Image, ImageOps
 from pngs import KINDS_OF_PNG, PALETTE, RGB, any_png
+from torchvision.datasets import ImageFolder
 
 DATE = [(b"tEXt", b"date\0today")]
 FILES = [
@@ -58,3 +59,27 @@ def test_any_use_of_any_kind(use):
     dataset = Made([*FILES, keyed, translucent], lambda file: USES[use](opened(file)))
     stats = assert_as_torch(dataset, epochs=2, collate_fn=list).stats
     assert not any(place.is_file for place in stats.exits)
+
+
+def test_image_folder_gets_the_same_from_bare_files_and_from_others(tmp_path):
+    (tmp_path / "a").mkdir()
+    cut = FILES[10][:-30] + FILES[10][-12:]
+    for number, file in enumerate([*FILES, any_png((8, RGB), 150, 150)[0], cut, b""]):
+        (tmp_path / f"a/{number}.png").write_bytes(file)
+    folder = ImageFolder(tmp_path)
+    folder.samples.append((str(tmp_path / "missing.png"), 0))
+
+    def image_or_error(number):
+        try:
+            return folder[number][0]
+        except (OSError, SyntaxError) as error:
+            return type(error), str(error)
+
+    assert_as_torch(Made(range(len(folder)), image_or_error), collate_fn=list)
+
+
+def test_image_folder_still_calls_a_wrapper_around_open(tmp_path, monkeypatch):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/0.png").write_bytes(any_png((8, RGB), 20, 20)[0])
+    monkeypatch.setattr(Image, "open", lambda file, own=Image.open: ImageOps.flip(own(file)))
+    assert_as_torch(ImageFolder(tmp_path), collate_fn=list)

@@ -109,7 +109,7 @@ Job any_job(Choices& choose, const Source& source, bool is_gray, const uint8_t* 
     job.calls.push_back(any_call(choose, plan->result, table));
   }
   // Only an image with three equal channels is asked for in gray.
-  if (job.format.color == Color::kGray && !is_gray) {
+  if (job.format.color == Color::kGray && (!is_gray || !job.calls.empty())) {
     job.calls.push_back({{Operation::kSaturation, {0}}, nullptr});
   }
   return job;

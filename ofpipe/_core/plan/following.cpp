@@ -54,7 +54,7 @@ bool MaskFollower::start(const Mask& mask, const Crop& crop, bool is_exact) {
 
 void MaskFollower::follow(const Operation& operation) {
   if (operation.kind() == Operation::kFlip) {
-    Offsets& offsets = operation.integer(0) ? rows_ : columns_;
+    Offsets& offsets = operation.arguments[0] != 0 ? rows_ : columns_;
     std::reverse(offsets.begin(), offsets.end());
   } else if (operation.kind() == Operation::kReframe) {
     reframe(frame_of(operation));
