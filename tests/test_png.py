@@ -19,6 +19,7 @@ from pngs import (
     packed,
 )
 from support import assert_same_batches, encode, pillow_image, png_around, texture, write_images
+from torchvision.transforms import v2
 
 import ofpipe
 from ofpipe import DataError, ImageLoader, augment, decode_image
@@ -90,6 +91,7 @@ def test_paeth_chooses_rightly_among_all_neighbours(kernels):
         {"color": "GRAY", "mean": 0.5, "std": 0.2},
         {"reducing_gap": 1, "channels_last": True},
         {"augment": augment.TrivialAugmentWide()},
+        {"size": 40, "augment": [v2.RandomHorizontalFlip(), v2.RandomCrop(29), v2.CenterCrop(20)]},
         {"views": [ofpipe.View(24, count=3), ofpipe.View(9)]},
     ],
     ids=lambda options: next(iter(options), "plain"),

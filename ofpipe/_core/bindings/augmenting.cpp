@@ -62,7 +62,7 @@ double augment(Engine& engine, Places places, const nb::list& blocks,
     try {
       if (mixtures) return mix(engine.kernels, images, size, *mixtures, target, rows(i));
       started_on(own_augmenter(), images.at(rows(i)), size);
-      target.augment(engine.kernels, own_augmenter(), rows(i));
+      target.augment(engine.kernels, own_augmenter(), target.program(rows(i)), rows(i));
     } catch (const std::bad_alloc&) {
       out_of_memory = true;
     }

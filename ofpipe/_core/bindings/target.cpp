@@ -1,6 +1,27 @@
 #include "bindings/target.h"
 
 namespace ofpipe {
+namespace {
+
+// Takes a flip, or a frame within the image, into the crop, so that no pixel is made in vain.
+bool absorbs(Crop& crop, const Operation& operation) {
+  if (operation.kind() == Operation::kFlip && operation.arguments[0] == 0) {
+    crop.flip = !crop.flip;
+    return true;
+  }
+  if (operation.kind() != Operation::kReframe) return false;
+  const int left = operation.integer(0), top = operation.integer(1);
+  const int width = operation.integer(2), height = operation.integer(3);
+  const int right = crop.out_width - left - width, bottom = crop.out_height - top - height;
+  if (std::min({left, top, right, bottom}) < 0) return false;
+  if (int64_t{crop.left} + crop.out_width > INT32_MAX) return false;  // it fits no image
+  if (int64_t{crop.top} + crop.out_height > INT32_MAX) return false;
+  crop.left += crop.flip ? right : left, crop.top += top;
+  crop.out_width = width, crop.out_height = height;
+  return true;
+}
+
+}  // namespace
 
 Size Programs::checked(int64_t row, Size size) const {
   require(static_cast<size_t>(row) < spans.shape(0), "a row has no program");
@@ -52,8 +73,10 @@ void Target::require_room_for(int64_t row, Size size) const {
 
 Status Target::fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points, int64_t row,
                     StageClock& augmenting) const {
-  const Crop wanted = crop(row);
-  if (program(row).empty()) {
+  Crop wanted = crop(row);
+  Program rest = program(row);
+  while (!rest.empty() && absorbs(wanted, *rest.first)) ++rest.first;
+  if (rest.empty()) {
     return decoder.decode(seek_points, wanted, resampling_, format_, images_.at(row));
   }
   Augmenter& augmenter = own_augmenter();
@@ -61,13 +84,13 @@ Status Target::fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points,
   const PixelFormat planar = {{Color::kRgb, Element::kUint8, false, false, format_.gray_from_rgb}};
   const Status status = decoder.decode(seek_points, wanted, resampling_, planar, tile.samples);
   const StageClock::Lap lap(augmenting);
-  if (status == Status::kOk) augment(kernels, augmenter, row);
+  if (status == Status::kOk) augment(kernels, augmenter, rest, row);
   return status;
 }
 
-void Target::augment(const Kernels& kernels, Augmenter& augmenter, int64_t row) const {
-  const ErasedTile result = {augmenter.run(kernels, program(row).before_erasures()),
-                             program(row).erasures()};
+void Target::augment(const Kernels& kernels, Augmenter& augmenter, Program program,
+                     int64_t row) const {
+  const ErasedTile result = {augmenter.run(kernels, program.before_erasures()), program.erasures()};
   finish(kernels, result, result, {}, row);
 }
 

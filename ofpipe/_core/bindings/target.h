@@ -64,8 +64,8 @@ class Target {
   Status fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points, int64_t row,
               StageClock& augmenting) const;
 
-  // Runs the row's program on the image that the augmenter has started on.
-  void augment(const Kernels& kernels, Augmenter& augmenter, int64_t row) const;
+  // Runs the row's program, or the end of it, on the image that the augmenter has started on.
+  void augment(const Kernels& kernels, Augmenter& augmenter, Program program, int64_t row) const;
 
   void finish(const Kernels& kernels, const ErasedTile& own, const ErasedTile& other,
               const Mixture& mixture, int64_t row) const;
