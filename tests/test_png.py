@@ -1,7 +1,9 @@
 """The core decodes PNG files to Pillow's bytes, and leaves to Pillow all that is in doubt."""
 
 import io
+import mmap
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +25,12 @@ from torchvision.transforms import v2
 
 import ofpipe
 from ofpipe import DataError, ImageLoader, augment, decode_image
+from ofpipe._base.encoded import EncodedImage
+from ofpipe._pipeline.batches import load_batch
+from ofpipe._pipeline.runtime import Runtime
+from ofpipe._pipeline.spec import OutputSpec, Spec
+from ofpipe._plan.crops import window_crops
+from ofpipe._sources.image_list import list_of
 
 ALL_KINDS = [any_png(kind, 70 + i, 90 - i, i)[0] for i, kind in enumerate(KINDS_OF_PNG)]
 
@@ -131,20 +139,35 @@ def no_such_filter(lines):
     return lines[: -1 - 3 * 40] + b"\5" + lines[-3 * 40 :]
 
 
-def test_a_file_that_is_damaged_after_its_check_fails_with_every_crop(tmp_path):
+def test_a_file_that_is_damaged_after_its_check_fails_with_every_crop(tmp_path, cache_folder):
     (folder := tmp_path / "photos/a").mkdir(parents=True)
-    whole, damaged = (
-        any_png((8, RGB), 40, 640, level=0, changed=changed)[0]
-        for changed in (bytes, no_such_filter)
-    )
+    files = [any_png((8, RGB), 40, 640, changed=each)[0] for each in (bytes, no_such_filter)]
+    whole, damaged = (file.ljust(max(map(len, files)), b"\0") for file in files)
     (folder / "0.png").write_bytes(whole)
-    loader = ImageLoader(folder.parent, 1, 8, area=(0.01, 0.02), seed=0, prefetch=1, fields=[])
-    for _ in range(3):
-        assert len(list(loader)) == 1
+    options = {"area": (0.01, 0.02), "seed": 0, "fields": []}
+    assert len(list(ImageLoader(folder.parent, 1, 8, **options))) == 1
+    (entries,) = cache_folder.glob("*.entries")
+    assert entries.read_bytes()[26:28] == b"\1\0"  # the mark of a whole PNG
     (folder / "0.png").write_bytes(damaged)
     with pytest.raises(DataError, match=r"0\.png"):
-        for _ in range(3):  # the next epoch may have been started
-            list(loader)
+        list(ImageLoader(folder.parent, 1, 8, **options))
+
+
+def test_the_rows_below_the_window_of_a_checked_file_are_not_inflated():
+    whole, damaged = (any_png((8, RGB), 40, 640, changed=c)[0] for c in (bytes, no_such_filter))
+    source = list_of([EncodedImage(damaged)])
+    source.samples.is_checked[:] = True  # as no index would say of these bytes
+    top = OutputSpec(lambda *_: window_crops(np.array([[0, 0, 40, 600]], np.int32)))
+    (output,) = load_batch(Runtime(0), Spec((top,)), source, np.arange(1)).or_raise().outputs
+    assert np.array_equal(output.array(0), np.asarray(pillow_image(whole))[:600])
+
+
+def test_a_huge_file_leaves_no_memory_behind():
+    huge = png_around(zlib.compress(bytes(6000 * (1 + 3 * 6000)), 1), (6000, 6000), 8, RGB)
+    resident = Path("/proc/self/statm")
+    before = int(resident.read_text().split()[1])
+    decode_image(huge, (0, 0, 8, 8))
+    assert (int(resident.read_text().split()[1]) - before) * mmap.PAGESIZE < 50e6
 
 
 def test_damage_has_the_outcome_that_pillow_gives():

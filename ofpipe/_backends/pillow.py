@@ -7,7 +7,7 @@ from PIL import Image
 
 from ofpipe._backends.interface import Backend, Resources
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow_files import BadImageError, UnclearImageError
+from ofpipe._backends.pillow_files import BadImageError, UnclearImageError, require_size
 from ofpipe._backends.pillow_resize import apply_crop
 from ofpipe._backends.rgb_conversion import RgbConversion
 from ofpipe._sources.samples import Samples, Status, indices_of
@@ -43,9 +43,7 @@ def decoded_image(
     gray = any(output.format.color == "GRAY" for output in outputs) and not from_rgb
     image = samples.encoded_image(i)
     decoded = to_rgb.decode(image.data, gray, bool(image.seek_points), with_core)
-    if decoded.size != (image.width, image.height):
-        expected = f"{image.width} x {image.height}"
-        raise BadImageError(f"corrupt: the image is not {expected}, as its header says")
+    require_size(decoded, image.width, image.height)
     return decoded.convert("L") if from_rgb else decoded
 
 

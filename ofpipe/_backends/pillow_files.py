@@ -79,13 +79,19 @@ def load_whole(data: bytes, with_core: bool = True) -> ImageFile.ImageFile:
         return image
     if image.format == "TIFF" and _tiled_pixels(image) < image.width * image.height:
         raise BadImageError("truncated: the TIFF's strips end before the last row")
-    _loaded(image, len(data), gray=False)
+    width, height = image.size
+    require_size(_loaded(image, len(data), gray=False), width, height)
     if image.format == "PNG":
         last_row = image.crop((0, image.height - 1, image.width, image.height)).tobytes()
         is_doubtful = image.info.get("interlace") or not last_row.strip(b"\0")
         if is_doubtful and not png_chunks.has_all_rows(data):
             raise BadImageError("truncated: the PNG's data ends before the last row")
     return image
+
+
+def require_size(image: Image.Image, width: int, height: int) -> None:
+    if image.size != (width, height):
+        raise BadImageError(f"corrupt: the image is not {width} x {height}, as its header says")
 
 
 def _load_in_core(png: Any, data: bytes) -> bool:

@@ -189,6 +189,9 @@ class Origin:
     def __init__(
         self, data: bytes, findings: bytes, width: int, height: int, pixel_size: int, /
     ) -> None: ...
+    @property
+    def held_bytes(self) -> int:
+        """They grow when the image is kept whole, after several windows have been made of it."""
 
 def map_shared(descriptor: int, size: int, /) -> NDArray[np.uint8]:
     """Maps a file until the last view has gone. The descriptor may be closed at once."""

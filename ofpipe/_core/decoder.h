@@ -87,4 +87,18 @@ class Decoder {
   ImageWriter writer_;
 };
 
+// Spans the work on one image, and then gives back what memory a huge one has taken.
+class DecoderUse {
+ public:
+  explicit DecoderUse(Decoder& decoder) : decoder_(decoder) {}
+  DecoderUse(const DecoderUse&) = delete;
+  ~DecoderUse() { decoder_.png().close(); }
+
+  Decoder& operator*() const { return decoder_; }
+  Decoder* operator->() const { return &decoder_; }
+
+ private:
+  Decoder& decoder_;
+};
+
 }  // namespace ofpipe

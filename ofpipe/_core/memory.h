@@ -44,6 +44,11 @@ class Scratch {
     return memory_.get() + kMargin;
   }
 
+  // Gives the memory back if it is more than a thread should keep between images.
+  void trim() {
+    if (capacity_ > kKeptBytes) memory_.reset(), capacity_ = 0;
+  }
+
  private:
   struct Free {
     void operator()(uint8_t* memory) const { std::free(memory); }

@@ -67,14 +67,16 @@ def colors_of(image: Image.Image) -> Note | None:
         return note if image.palette is None else None
     palette, mode = image.palette, _COLOR_MODES.get(note.mode)
     # The core takes the file's own palette, so the program must not have changed Pillow's.
-    if palette and (palette.mode != "RGB" or _palette_chunk(palette) not in note.source.data):
+    if (palette or note.mode == "P") and not _is_palette_of(note.source.data, palette):
         return None
     return Note(note.source, (), note.size, mode) if mode else None
 
 
-def _palette_chunk(palette: Any) -> bytes:
+def _is_palette_of(png: bytes, palette: Any) -> bool:
+    if palette is None or palette.mode != "RGB":
+        return False
     colors = bytes(palette.palette)
-    return len(colors).to_bytes(4, "big") + b"PLTE" + colors
+    return len(colors).to_bytes(4, "big") + b"PLTE" + colors in png
 
 
 def any_note_of(image: Image.Image) -> Note | None:

@@ -63,7 +63,7 @@ class Source:
         findings: What the check has left: a JPEG's seek points, or a PNG's inflated rows.
     """
 
-    __slots__ = ("data", "findings", "is_fast", "origin", "results")
+    __slots__ = ("_counted", "data", "findings", "is_fast", "origin", "results")
 
     def __init__(self, data: bytes, findings: bytes, size: Size, pixel_size: int) -> None:
         self.data, self.findings = data, findings
@@ -71,8 +71,15 @@ class Source:
         # Until a call needs the pixels. The sources that are made from this one share the list.
         self.is_fast = [not pixel_size]
         self.results: dict[Calls, Source | None] = {}  # None after one call on such an image
+        self._counted = 0
         if scope := current.scope:
-            scope.source_bytes += len(data) + len(findings)
+            self.count_in(scope)
+
+    def count_in(self, scope: Scope) -> None:
+        """Adds the memory that this source has taken since it was last counted."""
+        held = self.origin.held_bytes
+        scope.source_bytes += held - self._counted
+        self._counted = held
 
     @classmethod
     @awaited_at_exit
@@ -152,7 +159,7 @@ class Note:
             source, calls = shared, ()
         note = Note(source, (*calls, call), size, self.mode)
         is_crowded = scope and scope.source_bytes > _MOST_HELD
-        if is_crowded and len(source.data) + len(source.findings) > 8 * size[0] * size[1]:
+        if is_crowded and source.origin.held_bytes > 8 * size[0] * size[1]:
             return Note(note._as_source(), (), size, self.mode)
         return note
 
@@ -168,6 +175,8 @@ class Note:
         pixels = np.empty((height, width) if is_gray else (height, width, 3), np.uint8)
         form = core_format(PixelFormat("GRAY" if is_gray else "RGB"))
         render([(self.source, self.calls, form, pixels.ctypes.data, pixels.size)])
+        if scope := current.scope:
+            self.source.count_in(scope)
         return pixels
 
     def make(self, call: str | None = None) -> Any:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ofpipe._backends.mask_files import decode_mask
 from ofpipe._backends.pillow import failure_noted
+from ofpipe._backends.pillow_files import UnclearImageError
 from ofpipe._pipeline import mask_fill
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.runtime import Runtime
@@ -81,15 +82,15 @@ class MaskTargets(Targets):
             samples.seconds["decode"] += self._runtime.workers.time_each(decode_in_python, rest)
         samples.status[outcomes == _NO_MEMORY] = Status.NO_MEMORY
         for i in indices_of(outcomes == _WRITTEN_WITH_FILL):
-            if self._may_be_taken() and mask_fill.default_fill_is_taken(
-                self._source, key, stored(i)
-            ):
-                samples.blank[i] = (
-                    f"255 is an object in the masks under {key!r:.80}, and padding would get "
-                    "it too: give Mask a fill, such as fill=0 or your loss's ignore_index, or "
-                    "fill=255 if that value is to be ignored"
-                )
+            if samples.blank or not self._may_be_taken():
                 break
+            with failure_noted(samples, i):
+                if mask_fill.default_fill_is_taken(self._source, key, stored(i)):
+                    raise UnclearImageError(
+                        f"255 is an object in the masks under {key!r:.80}, and padding would get "
+                        "it too: give Mask a fill, such as fill=0 or your loss's ignore_index, or "
+                        "fill=255 if that value is to be ignored"
+                    )
 
     def _may_be_taken(self) -> bool:
         """Tells whether the fill is the default, and might still prove to be an object's value."""

@@ -41,7 +41,7 @@ def plain_pixels(
 
 def plain_image(data: Buffer, upright: bool, to_rgb: RgbConversion) -> Image.Image | None:
     """Does the same for the other files, which end up as a Pillow image in mode RGB anyway."""
-    if not upright and data[:2] != START_OF_IMAGE:
+    if not _core.missing_reason and not upright and data[:2] != START_OF_IMAGE:
         with suppress(BadImageError, MemoryError, OSError):
             image = to_rgb.decode(data)
             return image if image.mode == "RGB" else image.convert("RGB")

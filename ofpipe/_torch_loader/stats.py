@@ -61,7 +61,7 @@ def _cause(place: Exit) -> str:
 
 def _advice(place: Exit) -> str:
     if place.is_file:
-        return "Pillow decodes such files; photos load fastest as plain JPEG."
+        return "Such files are decoded at once; photos load fastest as plain JPEG or PNG."
     if not place.line:
         return "The core decoded them, but only tensors go straight into a batch."
     if place.call.startswith(("Tensor.", "torch.")):

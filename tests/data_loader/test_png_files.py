@@ -5,9 +5,13 @@ import io
 import numpy as np
 import pytest
 from data_loader.helpers import Made, assert_as_torch, training
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from pngs import KINDS_OF_PNG, PALETTE, RGB, any_png
+from support import encode, texture
 from torchvision.datasets import ImageFolder
+
+import ofpipe
+from ofpipe._deferred import notes
 
 DATE = [(b"tEXt", b"date\0today")]
 FILES = [
@@ -63,8 +67,9 @@ def test_any_use_of_any_kind(use):
 
 def test_image_folder_gets_the_same_from_bare_files_and_from_others(tmp_path):
     (tmp_path / "a").mkdir()
-    cut = FILES[10][:-30] + FILES[10][-12:]
-    for number, file in enumerate([*FILES, any_png((8, RGB), 150, 150)[0], cut, b""]):
+    bare = [any_png(kind, 32, 30, i)[0] for i, kind in enumerate(KINDS_OF_PNG)]
+    short = any_png((8, RGB), 32, 32, changed=lambda lines: lines[:-200])[0]
+    for number, file in enumerate([*FILES, *bare, any_png((8, RGB), 150, 150)[0], short, b""]):
         (tmp_path / f"a/{number}.png").write_bytes(file)
     folder = ImageFolder(tmp_path)
     folder.samples.append((str(tmp_path / "missing.png"), 0))
@@ -76,6 +81,29 @@ def test_image_folder_gets_the_same_from_bare_files_and_from_others(tmp_path):
             return type(error), str(error)
 
     assert_as_torch(Made(range(len(folder)), image_or_error), collate_fn=list)
+
+
+def test_image_folder_needs_no_parser_for_a_bare_file(tmp_path, monkeypatch):
+    (tmp_path / "a").mkdir()
+    file, values = any_png((8, RGB), 32, 32)
+    (tmp_path / "a/0.png").write_bytes(file)
+    monkeypatch.delattr(PngImagePlugin.PngStream, "chunk_IHDR")
+    ((images, _),) = ofpipe.DataLoader(ImageFolder(tmp_path, np.array))
+    assert np.array_equal(images[0], values)
+
+
+def test_images_that_are_kept_whole_count_towards_a_batchs_memory(monkeypatch):
+    def third_crop_is_made_at_once(file):
+        image = opened(file)
+        for _ in range(2):
+            np.asarray(image.crop((0, 0, 9, 9)))
+        return image.crop((0, 0, 40, 40))._note.source.data != file
+
+    monkeypatch.setattr(notes, "_MOST_HELD", 1 << 20)
+    file = encode(texture(16, 16).resize((1000, 1000), Image.Resampling.NEAREST), "PNG")
+    loader = ofpipe.DataLoader(Made([file], third_crop_is_made_at_once))
+    assert 4096 < len(file) < 8 * 40 * 40  # so that the index takes it, and it looks small
+    assert all(made for _ in range(2) for made in loader)
 
 
 def test_image_folder_still_calls_a_wrapper_around_open(tmp_path, monkeypatch):

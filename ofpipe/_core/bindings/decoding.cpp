@@ -21,7 +21,7 @@ namespace {
 template <class Work>
 Status with_decoder(Work work) {
   try {
-    return work(own_decoder());
+    return work(*own_decoder());
   } catch (const std::bad_alloc&) {
     return Status::kOutOfMemory;
   }
@@ -145,8 +145,9 @@ double fill_from_pixels(const Engine& engine, const nb::bytes& pixels, int width
   const Bytes bytes = bytes_of(pixels);
   const nb::gil_scoped_release released;
   StageClock augmenting;
-  own_decoder().open_pixels(engine.kernels, bytes, size);
-  const Status status = fill(engine.kernels, own_decoder(), {}, targets, row, augmenting);
+  const DecoderUse decoder = own_decoder();
+  decoder->open_pixels(engine.kernels, bytes, size);
+  const Status status = fill(engine.kernels, *decoder, {}, targets, row, augmenting);
   require(status == Status::kOk, "a crop does not fit its image");
   return augmenting.seconds_per_thread(engine.pool);
 }
@@ -188,10 +189,10 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
 
 }  // namespace
 
-Decoder& own_decoder() {
+DecoderUse own_decoder() {
   thread_local std::unique_ptr<Decoder> decoder;
   if (!decoder) decoder = std::make_unique<Decoder>();
-  return *decoder;
+  return DecoderUse(*decoder);
 }
 
 double for_each_image(Engine& engine, const Samples& samples, FileSet* files, const StopFlag& stop,

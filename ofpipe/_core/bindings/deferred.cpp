@@ -113,7 +113,12 @@ std::vector<size_t> render(const Engine& engine, const nb::tuple& jobs, HeightFi
 }  // namespace
 
 void bind_deferred(nb::module_& module, nb::class_<Engine>& engine) {
-  nb::class_<HeldOrigin>(module, "Origin").def(nb::init<nb::bytes, nb::bytes, int, int, int>());
+  nb::class_<HeldOrigin>(module, "Origin")
+      .def(nb::init<nb::bytes, nb::bytes, int, int, int>())
+      .def_prop_ro("held_bytes", [](HeldOrigin& self) {
+        const std::lock_guard guard(self.lock);
+        return self.data.size + self.findings.size + (self.kept ? 3 * self.size.area() : 0);
+      });
   engine.def("content_key", content_key).def("checked_points", checked_points);
   engine.def("render", render);
 }

@@ -22,7 +22,7 @@ inline bool can_decode_on_cpu(const Sample& sample) {
 }
 
 // This thread's own.
-Decoder& own_decoder();
+DecoderUse own_decoder();
 
 // Gives each sample that it `takes` the status of work(i, image), on the pool and without the
 // GIL. One that lies in a file is read and checked just before. Gives the time of that reading.

@@ -54,9 +54,9 @@ struct Way {
 };
 
 // Of a gray PNG or one with a palette, as they were saved.
-std::optional<Mask> values_of(const Kernels& kernels, Bytes file, Size size) {
-  thread_local Scratch memory;
-  PngDecoder& png = own_decoder().png();
+std::optional<Mask> values_of(const Kernels& kernels, Bytes file, Size size, Scratch& memory) {
+  const DecoderUse decoder = own_decoder();
+  PngDecoder& png = decoder->png();
   const PngHeader& header = png.header();
   if (!png.open(kernels, file, false) || header.samples != 1 || !(header == size)) return {};
   if (!png.start(size)) return {};
@@ -90,9 +90,9 @@ double follow_masks(Engine& engine, const nb::list& given_masks, bool are_files,
   std::deque<Way> ways;
   for (const GivenWay& given : given_ways) ways.emplace_back(given, count);
 
-  const auto follow = [&](size_t i) {
+  const auto follow = [&](size_t i, Scratch& memory) {
     thread_local MaskFollower follower;
-    const auto mask = are_files ? values_of(engine.kernels, masks[i], size_of(i))
+    const auto mask = are_files ? values_of(engine.kernels, masks[i], size_of(i), memory)
                                 : Mask{size_of(i), masks[i].data, 2};
     if (!mask) return kNotTaken;
     bool has_fill = false;
@@ -109,11 +109,13 @@ double follow_masks(Engine& engine, const nb::list& given_masks, bool are_files,
   StageClock clock;
   const auto task = [&](size_t i) {
     const StageClock::Lap lap(clock);
+    thread_local Scratch memory;
     try {
-      outcomes(i) = follow(i);
+      outcomes(i) = follow(i, memory);
     } catch (const std::bad_alloc&) {
       outcomes(i) = kNoMemory;
     }
+    memory.trim();
   };
   const nb::gil_scoped_release released;
   engine.pool.for_each(count, task, kUrgent);  // their batch is nearly done

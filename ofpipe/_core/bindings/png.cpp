@@ -13,7 +13,8 @@ uint8_t* memory_of(const nb::object& made) {
 // Each call opens the file while it holds the GIL, and no Python code runs before it is done with
 // the decoder: making bytes starts no garbage collection.
 nb::object inflate_png(const Engine& engine, const nb::bytes& file) {
-  PngDecoder& png = own_decoder().png();
+  const DecoderUse decoder = own_decoder();
+  PngDecoder& png = decoder->png();
   if (!png.open(engine.kernels, bytes_of(file), false)) return nb::none();
   const nb::object inflated = new_bytes(nullptr, png.inflated_size());
   uint8_t* const out = memory_of(inflated);
@@ -26,7 +27,8 @@ nb::object inflate_png(const Engine& engine, const nb::bytes& file) {
 }
 
 nb::object png_rows(const Engine& engine, const nb::bytes& file, const nb::bytes& inflated) {
-  PngDecoder& png = own_decoder().png();
+  const DecoderUse decoder = own_decoder();
+  PngDecoder& png = decoder->png();
   if (!png.open(engine.kernels, bytes_of(file), false)) return nb::none();
   require(!inflated.size() || png.use_inflated(bytes_of(inflated)), "these are not its rows");
   const PngHeader& header = png.header();

@@ -49,10 +49,10 @@ nb::object decode_single(const Engine& engine, const nb::list& file_and_points,
   Crop crop = {};
   const auto decode = [&] {
     const nb::gil_scoped_release released;
-    Decoder& decoder = own_decoder();
+    const DecoderUse decoder = own_decoder();
     Bytes points = given[1];
     const Wishes wishes = {survey, most_scans, needs_orientation, has_background};
-    const auto size = open_whole(engine.kernels, decoder, given[0], wishes, points);
+    const auto size = open_whole(engine.kernels, *decoder, given[0], wishes, points);
     if (!size) return false;
     const auto [x, y, width, height] = window.value_or(std::array{0, 0, size->width, size->height});
     crop = {x, y, width, height, width, height, 0, 0, width, height, 0, 1};
@@ -60,7 +60,7 @@ nb::object decode_single(const Engine& engine, const nb::list& file_and_points,
     memory.reset(std::malloc(3 * Size{width, height}.area()));
     const PixelFormat format = {{Color::kRgb, Element::kUint8, channels_last}};
     auto* const out = static_cast<uint8_t*>(memory.get());
-    return out && decoder.decode(points, crop, {}, format, out) == Status::kOk;
+    return out && decoder->decode(points, crop, {}, format, out) == Status::kOk;
   };
   try {
     if (!decode()) return nb::none();

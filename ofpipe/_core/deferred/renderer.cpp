@@ -27,6 +27,7 @@ bool Renderer::check(const Kernels& kernels, Bytes file, size_t bytes_per_point,
 Status Renderer::render(const Kernels& kernels, Origin& origin, const std::vector<View>& views) {
   kernels_ = &kernels;
   const std::lock_guard guard(origin.lock);
+  const DecoderUse use(decoder_);
   if (!origin.kept) {
     if (const Status status = prepare(origin, views); status != Status::kOk) return status;
   }

@@ -16,6 +16,9 @@ class PngDecoder final : public PackedRows {
   // its first row, so that a damaged file fails with every crop.
   bool open(const Kernels& kernels, Bytes file, bool is_checked);
 
+  // Ends the work on the file, which may have taken as much memory as its whole image.
+  void close() { stream_memory_.trim(), inflated_memory_.trim(), inflated_rows_ = 0; }
+
   const PngHeader& header() const { return header_; }
   const Packing& packing() const { return packing_; }
 
