@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -188,7 +189,10 @@ def main() -> None:
     parser, tables = harness.arguments(__doc__), ["rates", "fields", "python"]
     parser.add_argument("--commit", default="42535d7")
     parser.add_argument("--only", nargs="+", choices=[*tables, "recipes", "cuda"], default=tables)
+    parser.add_argument("--kernels", help="the level for both sides, such as avx2")
     args = parser.parse_args()
+    if args.kernels:  # a side that lacks the level refuses it
+        os.environ["OFPIPE_KERNELS"] = args.kernels
     with (
         harness.prepared(args.photos) as photos,
         tempfile.TemporaryDirectory() as scratch,
