@@ -22,10 +22,14 @@ target_link_libraries(ofpipe_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 set(options -ffp-contract=off -Wall -Wextra -Wshadow $<$<BOOL:${OFPIPE_WERROR}>:-Werror>)
 target_compile_options(ofpipe_core PUBLIC ${options})
 
-# The one source in kernels/vector, for vectors of `bytes`. The other arguments are compiler flags.
-function(add_kernel_level name bytes)
-  file(GLOB vector_sources CONFIGURE_DEPENDS ${CORE}/kernels/vector/*.cpp)
-  add_library(ofpipe_${name} OBJECT ${vector_sources})
+file(GLOB vector_sources CONFIGURE_DEPENDS ${CORE}/kernels/vector/*.cpp)
+# The files of the kernels that kernels/list.h calls `wide`.
+set(wide_sources checksum color entropy idct output resize)
+list(TRANSFORM wide_sources REPLACE ".+" "${CORE}/kernels/vector/\\0.cpp")
+
+# Files of kernels/vector, for vectors of `bytes`. The other arguments are compiler flags.
+function(add_kernel_level name bytes files)
+  add_library(ofpipe_${name} OBJECT ${${files}})
   # As one file, since reading the intrinsics' headers takes longer than most kernels.
   set_target_properties(ofpipe_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(ofpipe_${name} PRIVATE ${CORE})
@@ -34,15 +38,24 @@ function(add_kernel_level name bytes)
   target_sources(ofpipe_core PRIVATE $<TARGET_OBJECTS:ofpipe_${name}>)
 endfunction()
 
+include(CheckCXXCompilerFlag)
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" OFPIPE_X86_64)
 check_cxx_symbol_exists(__aarch64__ "" OFPIPE_AARCH64)
 if(OFPIPE_X86_64)
-  add_kernel_level(v128 16 -msse4.1)
-  add_kernel_level(avx2 32 -mavx2 -mbmi -mbmi2 -mf16c -mfma -mmovbe)
-  set_source_files_properties(${CORE}/kernels/kernels.cpp PROPERTIES COMPILE_DEFINITIONS OFPIPE_X86_64)
+  set(avx2 -mavx2 -mbmi -mbmi2 -mf16c -mfma -mmovbe)
+  set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2 -mavx512vnni
+    -mpclmul -mvpclmulqdq)
+  add_kernel_level(v128 16 vector_sources -msse4.1)
+  add_kernel_level(avx2 32 vector_sources ${avx2})
+  set_property(SOURCE ${CORE}/kernels/kernels.cpp PROPERTY COMPILE_DEFINITIONS OFPIPE_X86_64)
+  check_cxx_compiler_flag("${avx512}" OFPIPE_AVX512)
+  if(OFPIPE_AVX512)
+    add_kernel_level(avx512 64 wide_sources ${avx2} ${avx512})
+    set_property(SOURCE ${CORE}/kernels/kernels.cpp APPEND PROPERTY COMPILE_DEFINITIONS OFPIPE_AVX512)
+  endif()
 elseif(OFPIPE_AARCH64)
-  add_kernel_level(v128 16)
+  add_kernel_level(v128 16 vector_sources)
   set_source_files_properties(${CORE}/kernels/kernels.cpp PROPERTIES COMPILE_DEFINITIONS OFPIPE_AARCH64)
 endif()
 

@@ -53,7 +53,7 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
-@pytest.fixture(params=["avx2", "v128", "portable"])
+@pytest.fixture(params=["avx512", "avx2", "v128", "portable"])
 def kernels(request, monkeypatch):
     assert _core.missing_reason is None
     if request.param not in _core.native.kernel_levels():

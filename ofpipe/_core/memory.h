@@ -32,16 +32,16 @@ class Scratch {
  public:
   static constexpr size_t kMargin = 128;
 
-  // The content is unspecified after each call.
+  // It starts a cache line. The content is unspecified after each call.
   uint8_t* reserve(size_t size) {
     const bool oversized = capacity_ > kKeptBytes && size < capacity_ / 16;
     if (!memory_ || size > capacity_ || oversized || kExactFit) {
       memory_.reset();
       capacity_ = kExactFit ? size : size + size / 4;
-      memory_.reset(static_cast<uint8_t*>(std::calloc(capacity_ + 2 * kMargin, 1)));
+      memory_.reset(static_cast<uint8_t*>(std::calloc(capacity_ + 2 * kMargin + kSlack, 1)));
       if (!memory_) throw std::bad_alloc();
     }
-    return memory_.get() + kMargin;
+    return memory_.get() + kMargin + (-reinterpret_cast<uintptr_t>(memory_.get()) & kSlack);
   }
 
   // Gives the memory back if it is more than a thread should keep between images.
@@ -59,6 +59,7 @@ class Scratch {
 #else
   static constexpr bool kExactFit = false;
 #endif
+  static constexpr size_t kSlack = kExactFit ? 0 : 63;
 
   std::unique_ptr<uint8_t, Free> memory_;
   size_t capacity_ = 0;

@@ -1,14 +1,13 @@
-// Sixteen stretches of one scan, Huffman-decoded side by side.
+// Up to 32 stretches of one scan, Huffman-decoded side by side.
 //
 // One stream is a chain of dependent look-ups that leaves the processor mostly idle. Seek points
 // make stretches independent, so each gets a lane of a vector.
 #pragma once
 
 #include "jpeg/huffman.h"
+#include "kernels/kernels.h"
 
 namespace ofpipe {
-
-constexpr int kLanes = 16;
 
 // A lane decodes a *piece* of whole MCUs at a time. Positions count its coefficients in scan order.
 constexpr int kPieceBlocks = 96;
@@ -35,13 +34,13 @@ struct Lanes {
   const Symbol* tables;
   TableChoice choice;
 
-  alignas(32) uint32_t bits[2][kLanes / 2];  // how far the even and the odd lanes have read
-  alignas(32) int16_t last[kLanes];          // the position of the last symbol; -1 before the first
-  alignas(32) int16_t end[kLanes];           // a lane stands still once `last` is here
+  alignas(64) uint32_t bits[2][kMostLanes / 2];  // how far the even and the odd lanes have read
+  alignas(64) int16_t last[kMostLanes];  // the position of the last symbol; -1 before the first
+  alignas(64) int16_t end[kMostLanes];   // a lane stands still once `last` is here
 
   // The blocks of each lane's piece, in natural order. They must start as zeros. Position -1 takes
   // what is of no use.
-  alignas(64) int16_t coefficients[kLanes * kLanePositions];
+  alignas(64) int16_t coefficients[kMostLanes * kLanePositions];
 
   int16_t* blocks(int lane) { return coefficients + 32 + lane * kLanePositions; }
   uint32_t& bit(int lane) { return bits[lane & 1][lane >> 1]; }

@@ -7,8 +7,6 @@
 
 namespace ofpipe {
 
-constexpr uint32_t kAllLanes = ~0u >> (32 - kLanes);
-
 Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect window, int components) {
   const Header& header = *scan.header;
   const size_t point_count = scan.seek_points.size / 8;
@@ -26,7 +24,7 @@ Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect windo
 
   lanes_.scan = scan.bits->data();
   lanes_.bit_count = static_cast<uint32_t>(scan.bits->bit_count());
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int lane = 0; lane < kMostLanes; ++lane) {
     // The last window may have ended early.
     if (busy_ >> lane & 1) std::fill_n(lanes_.blocks(lane), 64 * kPieceBlocks, 0);
     lanes_.last[lane] = lanes_.end[lane] = 0;
@@ -39,7 +37,7 @@ Status WindowDecoder::start(const Kernels& kernels, const Scan& scan, Rect windo
 
 void WindowDecoder::lay_out_planes() {
   // The two rows that are being read, and enough work for the others while one lane is slow.
-  const int wanted = 2 + ceil_div(2 * kLanes, ceil_div(mcus_.width, stretch_mcus_));
+  const int wanted = 2 + ceil_div(2 * kernels_->lanes, ceil_div(mcus_.width, stretch_mcus_));
   ring_rows_ = power_of_two_from(wanted);
   size_t offsets[3] = {}, total = 0;
   for (int c = 0; c < components_; ++c) {
@@ -88,7 +86,8 @@ void WindowDecoder::reach(int y) {
 }
 
 void WindowDecoder::fill_idle_lanes(int end_row) {
-  while (busy_ != kAllLanes && next_row_ < end_row) {
+  const uint32_t all_lanes = ~0u >> (32 - kernels_->lanes);
+  while (busy_ != all_lanes && next_row_ < end_row) {
     const int lane = __builtin_ctz(~busy_);
     busy_ |= 1u << lane;
     start_stretch(lane);
@@ -103,7 +102,7 @@ void WindowDecoder::start_stretch(int lane) {
   const int row_end = row_start(next_row_) + mcus_.width;
   // Stretches shrink towards the window's end, so that the lanes finish together.
   const int left = row_end - next_mcu_ + (mcus_.y + mcus_.height - 1 - next_row_) * mcus_.width;
-  const int length = std::min(ceil_div(left, kLanes * stride_) * stride_, stretch_mcus_);
+  const int length = std::min(ceil_div(left, kernels_->lanes * stride_) * stride_, stretch_mcus_);
   const int end = std::min(first + length, row_end);
   stretches_[lane] = {next_row_, first, 0, next_mcu_, end, {point.dc[0], point.dc[1], point.dc[2]}};
   lanes_.bit(lane) = static_cast<uint32_t>(point.bit);

@@ -48,7 +48,7 @@ class WindowDecoder final : public PlaneSource {
   int row_start(int row) const { return row * scan_.header->mcus_wide + mcus_.x; }
 
   Lanes lanes_ = {};
-  Stretch stretches_[kLanes] = {};
+  Stretch stretches_[kMostLanes] = {};
   Scratch samples_;
   Plane planes_[3] = {};
 

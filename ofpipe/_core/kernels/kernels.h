@@ -15,7 +15,11 @@
 
 namespace ofpipe {
 
-constexpr int kWidestVector = 32;  // in bytes, at any level
+constexpr int kWidestVector = 64;  // in bytes, at any level
+constexpr int kStreamedRun = 32;   // samples that fill whole cache lines, as any kind of float
+
+// How many stretches of a scan a level decodes side by side: see jpeg/lanes.h.
+constexpr int kFewestLanes = 16, kMostLanes = kWidestVector / sizeof(int16_t);
 
 struct Lanes;
 struct Filter;
@@ -47,7 +51,7 @@ struct FilteredStrip {
 // A Normalization along a row: sample i takes place i % kPeriod. That is whole pixels and whole
 // vectors.
 struct RowValues {
-  static constexpr int kPeriod = 24;
+  static constexpr int kPeriod = 3 * kWidestVector / sizeof(float);
 
   bool has_formula;
   Scaling scaling;
@@ -130,6 +134,7 @@ struct Weighted {
 
 struct Kernels {
   const char* name;
+  int lanes;
 #define OFPIPE_KERNEL(source, result, name, parameters) result(*name) parameters;
 #include "kernels/list.h"
 #undef OFPIPE_KERNEL

@@ -19,4 +19,9 @@ namespace narrower = v128;
 #include "kernels/list.h"
 }  // namespace ofpipe::avx2
 
+namespace ofpipe::avx512 {
+namespace narrower = avx2;
+#include "kernels/list.h"
+}  // namespace ofpipe::avx512
+
 #undef OFPIPE_KERNEL

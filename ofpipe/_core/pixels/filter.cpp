@@ -72,7 +72,7 @@ size_t FilterBuilder::shrink() {
     return ((arrays.capacity() * sizeof arrays[0]) + ...);
   };
   return sizeof *this +
-         bytes(first_, taps_, weights_, quad_first_, quad_shuffle_, pair_weights_, run_weights_);
+         bytes(first_, taps_, weights_, pick_starts_, pick_groups_, pair_weights_, run_weights_);
 }
 
 void FilterBuilder::nearest(Axis axis) {
@@ -154,33 +154,42 @@ void FilterBuilder::quantize(int outputs, bool reversed) {
 bool FilterBuilder::add_shuffles() {
   constexpr int kMaxShuffledTaps = 16;
   if (filter_.max_taps > kMaxShuffledTaps) return false;
+  add_picks();
+  if (filter_.picks[0].span > 16) return false;
   constexpr size_t kGroup = Filter::kGroup;
   const size_t padded = first_.size(), pairs = ceil_div(filter_.max_taps, 2);
-  quad_first_.resize(padded / 4), quad_shuffle_.resize(padded);
-  int farthest = 0;  // that an output starts from the others of its four
-  for (size_t i = 0; i < padded; i += 4) {
-    const int32_t* const first = &first_[i];
-    const int start = quad_first_[i / 4] = std::min(first[0], first[3]);
-    farthest = std::max(farthest, std::abs(first[0] - first[3]));
-    // Bytes n and n + 1, each followed by a zero.
-    for (size_t j = 0; j < 4; ++j)
-      quad_shuffle_[Filter::slot_of(i) + j] = 0x80018000 + 0x10001u * (first[j] - start);
-  }
-  if (farthest > 14) return false;
-  filter_.quad_span = farthest + 2 * pairs;
   pair_weights_.resize(padded / kGroup * pairs);
   for (size_t i = 0; i < padded; ++i) {
     auto* const group = &pair_weights_[i / kGroup * pairs];
     const int32_t* const weights = &weights_[i * filter_.row_size];
-    const size_t slot = Filter::slot_of(i % kGroup);
     for (size_t pair = 0; pair < pairs; ++pair) {
-      for (size_t t = 0; t < 2; ++t) group[pair].set(2 * slot + t, weights[2 * pair + t]);
+      for (size_t t = 0; t < 2; ++t) group[pair].set(2 * (i % kGroup) + t, weights[2 * pair + t]);
     }
   }
-  filter_.quad_first = quad_first_.data();
-  filter_.quad_shuffle = reinterpret_cast<const uint8_t*>(quad_shuffle_.data());
   filter_.pair_weights = pair_weights_.data();
   return true;
+}
+
+void FilterBuilder::add_picks() {
+  constexpr size_t kGroup = Filter::kGroup;
+  const size_t padded = first_.size();
+  pick_starts_.resize(padded / 2);  // a quarter, an eighth and a sixteenth fit
+  pick_groups_.resize(std::size(filter_.picks) * padded / kGroup);
+  int32_t* starts = pick_starts_.data();
+  Filter::Picks::Group* groups = pick_groups_.data();
+  size_t at_once = 4;
+  for (Filter::Picks& picks : filter_.picks) {
+    picks = {0, starts, groups};
+    for (size_t i = 0; i < padded; i += at_once) {
+      const int32_t* const first = &first_[i];
+      const auto [start, last] = std::minmax({first[0], first[at_once - 1]});
+      *starts++ = start;
+      picks.span = std::max(picks.span, last - start + 2);
+      uint32_t* const numbers = groups[i / kGroup].numbers + i % kGroup;
+      for (size_t j = 0; j < at_once; ++j) numbers[j] = 0x80018000 + 0x10001u * (first[j] - start);
+    }
+    groups += padded / kGroup, at_once *= 2;
+  }
 }
 
 void FilterBuilder::add_runs() {

@@ -46,19 +46,26 @@ struct Axis {
 struct Filter {
   static constexpr int kGroup = 32, kRun = 16;
 
-  // Where the arrays for shuffles keep output i: the fours of a group's two halves take turns.
-  static constexpr size_t slot_of(size_t i) {
-    return (i & ~size_t{28}) | (i & 12) << 1 | (i & 16) >> 2;
-  }
-
   // Vectors multiply 16 bits at a time, so they take a weight as 256 * high + low.
   template <int kCount>
-  struct Split {
+  struct alignas(64) Split {
     int16_t high[kCount], low[kCount];
 
     void set(size_t i, int32_t weight) {
       high[i] = static_cast<int16_t>(weight >> 8), low[i] = weight & 255;
     }
+  };
+
+  // How each few outputs pick their first pair of taps out of one run of bytes. For each later
+  // pair, that run starts two bytes later.
+  struct Picks {
+    struct alignas(64) Group {
+      uint32_t numbers[kGroup];  // of two bytes, each with 128 above it
+    };
+
+    int span;  // the most bytes that a run needs
+    const int32_t* starts;
+    const Group* groups;
   };
 
   int outputs;
@@ -69,10 +76,8 @@ struct Filter {
   const int32_t* weights;  // zero from taps[i] to row_size, which is even
 
   // The same filter for byte shuffles, or null: each four outputs find a pair of taps in 16 bytes.
-  const Split<2 * kGroup>* pair_weights;  // by group, then pair of taps; two for each slot
-  const int32_t* quad_first;              // where those bytes start, for the first pair
-  const uint8_t* quad_shuffle;            // 4 indices for each slot
-  int quad_span;                          // the most bytes that hold all pairs of four outputs
+  const Split<2 * kGroup>* pair_weights;  // by group, then pair of taps; two for each output
+  Picks picks[3];                         // for 4, 8 and 16 outputs at once
 
   // Or else in runs of taps.
   const Split<kRun>* run_weights;  // by output, then run
@@ -95,6 +100,7 @@ class FilterBuilder {
   void mirror(Axis axis);
   void quantize(int outputs, bool reversed);
   bool add_shuffles();
+  void add_picks();
   void add_runs();
 
   struct Span {
@@ -105,10 +111,10 @@ class FilterBuilder {
   std::vector<double> exact_;
 
   Filter filter_ = {};
-  std::vector<int32_t> first_, taps_, weights_, quad_first_;
+  std::vector<int32_t> first_, taps_, weights_, pick_starts_;
   std::vector<Filter::Split<2 * Filter::kGroup>> pair_weights_;
   std::vector<Filter::Split<Filter::kRun>> run_weights_;
-  std::vector<uint32_t> quad_shuffle_;
+  std::vector<Filter::Picks::Group> pick_groups_;
 };
 
 }  // namespace ofpipe

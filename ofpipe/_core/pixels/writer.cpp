@@ -61,7 +61,7 @@ void ImageWriter::write_row(int y, const uint8_t* const* planes) {
 
 bool ImageWriter::takes_blends() const {
   const bool is_in_lines =
-      width_ % kWidestVector == 0 && reinterpret_cast<uintptr_t>(out_) % 64 == 0;
+      width_ % kStreamedRun == 0 && reinterpret_cast<uintptr_t>(out_) % 64 == 0;
   return past_cache_ && is_in_lines && element_ != Element::kUint8 && values_[0].has_formula &&
          !interleaved_ && !orientation_.transposed && !orientation_.mirror_x;
 }

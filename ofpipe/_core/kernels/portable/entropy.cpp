@@ -9,6 +9,7 @@ namespace ofpipe::portable {
 // Each pass is over all lanes, so that the compiler can vectorize the indexing, and the
 // processor can overlap the look-ups.
 uint32_t run_lanes(Lanes& lanes, uint32_t busy) {
+  constexpr int kLanes = kFewestLanes;
   for (;;) {
     uint64_t next_bits[kLanes];
     int32_t indexed[kLanes], indices[kLanes];

@@ -25,11 +25,11 @@ void resize_plane(const Filter filter, const uint8_t* in, uint8_t* out) {
 
 // A fixed width lets the compiler use whatever vectors it has.
 void blend_run(const RowBlend blend, ptrdiff_t x, uint8_t* out) {
-  int sums[kWidestVector] = {};
+  int sums[kStreamedRun] = {};
   for (int t = 0; t < blend.taps; ++t) {
-    for (int i = 0; i < kWidestVector; ++i) sums[i] += blend.rows[t][x + i] * blend.weights[t];
+    for (int i = 0; i < kStreamedRun; ++i) sums[i] += blend.rows[t][x + i] * blend.weights[t];
   }
-  for (int i = 0; i < kWidestVector; ++i) out[i] = to_sample(sums[i]);
+  for (int i = 0; i < kStreamedRun; ++i) out[i] = to_sample(sums[i]);
 }
 
 }  // namespace
@@ -43,16 +43,16 @@ void resize_row(const Filter& filter, const uint8_t* const* in, int planes, uint
 }
 
 void blend_rows(const RowBlend& blend, int count, uint8_t* out) {
-  for (int x = 0; x < count; x += kWidestVector) blend_run(blend, x, out + x);
+  for (int x = 0; x < count; x += kStreamedRun) blend_run(blend, x, out + x);
 }
 
 void blend_and_stream(const RowBlend& blend, int count, const ChannelTarget* targets, int channels,
                       Element element) {
   for (const ChannelTarget* target = targets; target < targets + channels; ++target) {
-    for (int x = 0; x < count; x += kWidestVector) {
-      uint8_t samples[kWidestVector];
+    for (int x = 0; x < count; x += kStreamedRun) {
+      uint8_t samples[kStreamedRun];
       blend_run(blend, target->start + x, samples);
-      normalize(samples, kWidestVector, *target->values, element, false,
+      normalize(samples, kStreamedRun, *target->values, element, false,
                 target->out + x * element_size(element));
     }
   }

@@ -7,6 +7,7 @@ namespace ofpipe::OFPIPE_LEVEL {
 namespace {
 
 constexpr int kSteps = 8;
+constexpr int kLanes = kBytes == kWidestVector ? kMostLanes : kFewestLanes;
 constexpr int kGroups = kLanes / kShorts;
 static_assert(sizeof(Symbol) == 4);
 
@@ -31,7 +32,7 @@ struct NextBits {
   U32 as_float() const { return U32(to_floats(high >> (32 - kIndexedBits))); }
 
   // Shifts each symbol's bits out, and returns them.
-  U32 take(U32 symbols) { return shift_out(high, low, symbols & 0xFF); }
+  U32 take(U32 symbols) { return shift_out(high, low, kBytes == 64 ? symbols : symbols & 0xFF); }
 };
 
 // The place goes to each lane's upper byte, which multiplies by TableChoice::kUnit.
@@ -41,12 +42,37 @@ OFPIPE_INLINE I16 table_starts(const TableChoice& choice, I16 position, I16 bloc
   return within ^ ((within ^ I16(shuffle(load_repeated(choice.after_block), place))) & block_ended);
 }
 
+// Where each lane's next entry lies, counted from kFirstIndex before the tables.
+struct Indices {
+  uint16_t* memory;  // apart from the rest, which can so stay in registers
+#if OFPIPE_VECTOR_BYTES == 64
+  U32 both;
+
+  OFPIPE_INLINE void set(I16 indices) { both = U32(indices); }
+
+  OFPIPE_INLINE U32 entries(const Symbol* tables, int parity) const {
+    return gather(reinterpret_cast<uintptr_t>(tables) - kFirstIndex * sizeof *tables,
+                  parity ? both >> 16 : both & 0xFFFF);
+  }
+#else
+  OFPIPE_INLINE void set(I16 indices) {
+    store(memory, indices);
+    asm volatile("" : "+m"(*reinterpret_cast<uint16_t (*)[kShorts]>(memory)));
+  }
+
+  OFPIPE_INLINE U32 entries(const Symbol* tables, int parity) const {
+    return load_lanes<U32>(
+        [&](int i) { return tables + (size_t{memory[2 * i + parity]} - kFirstIndex); });
+  }
+#endif
+};
+
 // One round of the lanes that fill a vector. A lane that has run out of bits or reached its end
 // goes on decoding nonsense, which is quicker than holding it back. Only the steps before count.
 class Round {
  public:
   OFPIPE_INLINE void start(const Lanes& lanes, int first, uint16_t* at) {
-    at_ = at;
+    indices_.memory = at;
     const U32 even = load<U32>(&lanes.bits[0][first / 2]);
     const U32 odd = load<U32>(&lanes.bits[1][first / 2]);
     even_.fetch(lanes, even), odd_.fetch(lanes, odd);
@@ -56,12 +82,7 @@ class Round {
   }
 
   OFPIPE_INLINE void step(const Lanes& lanes, int first, bool is_last, U16& position, I16& value) {
-    const Symbol* const tables = lanes.tables;
-    const auto entries = [&](int parity) {
-      return load_lanes<U32>(
-          [&](int i) { return tables + (size_t{at_[2 * i + parity]} - kFirstIndex); });
-    };
-    const U32 even = entries(0), odd = entries(1);
+    const U32 even = indices_.entries(lanes.tables, 0), odd = indices_.entries(lanes.tables, 1);
     value = I16(U16(high_shorts(even, odd)) - U16(low_shorts(even_.take(even), odd_.take(odd))));
 
     const I16 fields = low_shorts(even, odd), bits = fields & 0xFF;
@@ -89,11 +110,10 @@ class Round {
  private:
   OFPIPE_INLINE void find_entries(I16 tables) {
     const I16 index = max(high_shorts(even_.as_float(), odd_.as_float()), all<I16>(kFirstIndex));
-    store(at_, index + tables);
-    asm volatile("" : "+m"(*reinterpret_cast<uint16_t (*)[kShorts]>(at_)));
+    indices_.set(index + tables);
   }
 
-  uint16_t* at_;
+  Indices indices_;
   NextBits even_, odd_;
   I16 room_, last_, counted_last_, used_;
 };
@@ -131,7 +151,7 @@ class Pending {
   OFPIPE_INLINE void place(int step, int from, Lanes& lanes) {
     asm("" : "+m"(*this));
     const int row = step % kRows;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int first = from; first < from + kShorts; first += 8) {
       ptrdiff_t places[8];
       for (int i = 0; i < 8; ++i) places[i] = places_[row][first + i];
@@ -142,8 +162,8 @@ class Pending {
 
  private:
   static constexpr int kRows = 4;
-  alignas(32) int16_t places_[kRows][kLanes];
-  alignas(32) int16_t values_[kRows][kLanes];
+  alignas(kBytes) int16_t places_[kRows][kLanes];
+  alignas(kBytes) int16_t values_[kRows][kLanes];
 };
 
 }  // namespace
@@ -154,7 +174,7 @@ class Pending {
   while (!(stopped & busy)) {
     Round rounds[kGroups];  // which wait for their look-ups together
     U16 positions[kGroups][2];
-    alignas(32) uint16_t entries[kGroups][kShorts];
+    alignas(kBytes) uint16_t entries[kGroups][kShorts];
 #pragma GCC unroll 2
     for (int g = 0; g < kGroups; ++g) rounds[g].start(lanes, g * kShorts, entries[g]);
 #pragma GCC unroll 8

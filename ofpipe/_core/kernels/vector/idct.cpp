@@ -110,11 +110,11 @@ struct Block {
 template <int kRows>
 OFPIPE_INLINE void take_rows(const Block (&blocks)[kParts], I16 (&rows)[kRows]) {
   for (int y = 0; y < kRows; y += kParts) {
-    const auto product = [&](const Block& block) {
-      return I16(load<U16>(block.coefficients + 8 * y) * load<U16>(block.quantizer + 8 * y));
-    };
-    const I16 first = product(blocks[0]), last = product(blocks[kParts - 1]);
-    rows[y] = first_parts(first, last), rows[y + kParts - 1] = last_parts(first, last);
+    for (int i = 0; i < kParts; ++i) {
+      const Block& block = blocks[i];
+      rows[y + i] = I16(load<U16>(block.coefficients + 8 * y) * load<U16>(block.quantizer + 8 * y));
+    }
+    transpose_parts(rows + y);
   }
   for (const Block& block : blocks) {
 #pragma GCC unroll 8
@@ -153,8 +153,7 @@ OFPIPE_INLINE void invert_sparse(const Block (&blocks)[kParts], I16 (&v)[8]) {
 // Whether a block has nothing past the lowest four by four frequencies, and nothing past the first.
 OFPIPE_INLINE void classify(const int16_t* coefficients, bool& is_sparse, bool& is_flat) {
   static constexpr int16_t kRightHalf[] = {0, 0, 0, 0, -1, -1, -1, -1};
-  static constexpr int16_t kAc[] = {0, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
-  U8 upper = load<U8>(coefficients) & load<U8>(kAc), lower = load<U8>(coefficients + 32);
+  U8 upper = load<U8>(coefficients) & U8(~I16{-1}), lower = load<U8>(coefficients + 32);
   for (int i = kShorts; i < 32; i += kShorts) {
     upper |= load<U8>(coefficients + i), lower |= load<U8>(coefficients + 32 + i);
   }
@@ -180,7 +179,7 @@ OFPIPE_INLINE void invert_some(const Block* list, uint64_t chosen, Invert invert
     U8 rows[4];
     invert(blocks, v);
     to_rows(v, rows);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int part = 0; part < kParts; ++part) {
 #pragma GCC unroll 8
       for (int y = 0; y < 8; ++y) {

@@ -41,6 +41,8 @@ OFPIPE_INLINE I32 dot(I16 a, I16 b) {
   return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 }
 
+OFPIPE_INLINE I32 add_dot(I32 sums, I16 a, I16 b) { return I32(U32(sums) + U32(dot(a, b))); }
+
 OFPIPE_INLINE I16 dot(U8 a, I8 b) {
   return I16(U16(a) & 255) * (I16(U16(b) << 8) >> 8) + I16(U16(a) >> 8) * (I16(b) >> 8);
 }
@@ -91,7 +93,6 @@ OFPIPE_INLINE void finish_streams() {}
 
 OFPIPE_INLINE U8 load_repeated(const void* from) { return load<U8>(from); }
 OFPIPE_INLINE Part part_of(U8 bytes, int) { return bytes; }
-OFPIPE_INLINE I32 last_part(I32 values) { return values; }
 
 template <class Function>
 OFPIPE_INLINE U8 from_parts(Function part) {
@@ -110,6 +111,11 @@ OFPIPE_INLINE I16 load_shorts(const uint8_t* from) { return I16(vmovl_u8(vld1_u8
 OFPIPE_INLINE I32 load_ints(const uint8_t* from) {
   const U8 order = U8(U32{0, 1, 2, 3} | 0x80808000);
   return I32(shuffle(U8(all<U32>(load<uint32_t>(from))), order));
+}
+
+constexpr int kReach = 16;
+OFPIPE_INLINE I16 load_picked(const uint8_t* from, U8 numbers) {
+  return I16(shuffle(load<U8>(from), numbers));
 }
 
 OFPIPE_INLINE U8 join_halves(U8 bytes) { return bytes; }

@@ -20,13 +20,12 @@ struct InterleaveShuffles {
 inline U8 to_bfloat16(F32 values) {
   const U32 bits = U32(values);
   const I32 halves = I32((bits + (bits >> 16 & 1) + 0x7FFF) >> 16);
-  return U8(pack_unsigned(halves, last_part(halves)));
+  return join_halves(U8(pack_unsigned(halves, halves)));
 }
 
 inline U8 to_uint8(F32 values) {
   const I32 whole = rounded(min(max(values, F32{}), all<F32>(255)));
-  const I16 shorts = pack_signed(whole, last_part(whole));
-  return pack_unsigned(shorts, shorts);
+  return join_quarters(pack_bytes(whole, whole, whole, whole));
 }
 
 // Reads only `count` of them.
@@ -140,6 +139,7 @@ inline void stream_blend(const RowBlend blend, int count, const ChannelTarget* t
         const I16 halves[2] = {widen_low(samples), widen_high(samples)};
 #pragma GCC unroll 4
         for (int i = 0; i < 4; ++i) {
+          if (i * kInts == kStreamedRun && x + kStreamedRun == count) break;
           const I16 whole = i % 2 ? zip_high(halves[i / 2], I16{}) : zip_low(halves[i / 2], I16{});
           stream<kSize * kInts>(out + (x + i * kInts) * kSize, convert(formulas(to_floats(whole))));
         }

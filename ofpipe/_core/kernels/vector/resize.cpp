@@ -4,54 +4,52 @@
 namespace ofpipe::OFPIPE_LEVEL {
 namespace {
 
-static_assert(Filter::kGroup == kWidestVector);
-
-// `sum(plane, first, quad)` gives the sums of that quad of four outputs from `first` on, and in
-// each further part those 16 outputs later. So packing puts them in order.
+// `sum(plane, first, offset)` gives the sums of a vector of outputs from `first + offset` on. Both
+// lie in one group.
 template <int kPlanes, class Sum>
 OFPIPE_INLINE void write_sums(const Filter& filter, uint8_t* const* targets, Sum sum) {
+  constexpr int kStep = kBytes < Filter::kGroup ? kBytes : Filter::kGroup,
+                kHalves = kStep / kShorts;
   uint8_t* out[kPlanes];
   for (int plane = 0; plane < kPlanes; ++plane) out[plane] = targets[plane];
-  for (size_t first = 0; first < static_cast<size_t>(filter.outputs); first += kBytes) {
-    I16 halves[kPlanes][2];
+  for (size_t first = 0; first < static_cast<size_t>(filter.outputs); first += kStep) {
+    I16 halves[kPlanes][kHalves];
 #pragma GCC unroll 2
-    for (int half = 0; half < 2; ++half) {
+    for (int half = 0; half < kHalves; ++half) {
 #pragma GCC unroll 3
       for (int plane = 0; plane < kPlanes; ++plane) {
-        halves[plane][half] =
-            packed_sums(sum(plane, first, 2 * half), sum(plane, first, 2 * half + 1));
+        halves[plane][half] = packed_sums(sum(plane, first, half * kShorts),
+                                          sum(plane, first, half * kShorts + kInts));
       }
     }
 #pragma GCC unroll 3
     for (int plane = 0; plane < kPlanes; ++plane) {
-      store(out[plane] + first, pack_unsigned(halves[plane][0], halves[plane][1]));
+      const U8 samples = pack_unsigned(halves[plane][0], halves[plane][kHalves - 1]);
+      store_piece<kStep>(out[plane] + first, join_quarters(samples));
     }
   }
 }
 
-// Few taps: a vector of outputs at once, two taps a step. `samples(bytes_at, order, pair)` gives
-// those.
-template <int kPlanes, class Samples>
+// Few taps: a vector of outputs at once, two taps a step. Each kAtOnce outputs share a run of
+// bytes. `samples(row, starts, numbers, pair)` gives those taps.
+template <int kPlanes, int kAtOnce, class Samples>
 OFPIPE_INLINE void resize_by_pairs(const Filter& filter, const uint8_t* const* rows,
                                    uint8_t* const* out, Samples samples) {
+  const Filter::Picks& picks = filter.picks[kAtOnce / 8];
   const uint8_t* in[kPlanes];
   for (int plane = 0; plane < kPlanes; ++plane) in[plane] = rows[plane];
   with_pairs(filter.max_taps, [&](auto pairs) {
-    write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int quad) {
-      const size_t group = first / Filter::kGroup * Filter::kGroup;
-      const size_t slot =
-          Filter::slot_of(kBytes < Filter::kGroup ? first - group : 0) + Filter::slot_of(4 * quad);
-      const auto* const weights = filter.pair_weights + first / Filter::kGroup * pairs();
-      const auto bytes_at = [&](int offset) {
-        return load_parts<U8>([&](int part) {
-          return in[plane] + filter.quad_first[first / 4 + quad + 4 * part] + offset;
-        });
-      };
-      const U8 order = load<U8>(filter.quad_shuffle + 4 * (group + slot));
+    write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int offset) {
+      const size_t group = first / Filter::kGroup;
+      const size_t place = (kBytes < Filter::kGroup ? first % Filter::kGroup : 0) + offset;
+      const auto* const weights = filter.pair_weights + group * pairs();
+      const int32_t* const starts = picks.starts + first / kAtOnce + offset / kAtOnce;
+      const U8 numbers = load<U8>(picks.groups[group].numbers + place);
       SplitSums sums;
       for (int pair = 0; pair < pairs(); ++pair) {
-        sums.add(I16(samples(bytes_at, order, pair)), load<I16>(weights[pair].high + 2 * slot),
-                 load<I16>(weights[pair].low + 2 * slot));
+        sums.add(samples(in[plane], starts, numbers, pair),
+                 load<I16>(weights[pair].high + 2 * place),
+                 load<I16>(weights[pair].low + 2 * place));
       }
       return sums.whole();
     });
@@ -64,10 +62,10 @@ OFPIPE_INLINE void resize_by_dot_products(const Filter& filter, const uint8_t* c
                                           uint8_t* const* out) {
   constexpr size_t kRun = Filter::kRun;
   const size_t taps = filter.max_taps, runs = (taps + kRun - 1) / kRun;
-  write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int quad) {
+  write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int offset) {
     I32 partial[kInts];
     for (int i = 0; i < kInts; ++i) {
-      const size_t output = first + 4 * quad + i / 4 * 16 + i % 4;
+      const size_t output = first + offset + i;
       const uint8_t* const samples = in[plane] + filter.first[output];
       SplitSums sums;
       for (size_t t = 0; t < taps; t += kShorts) {
@@ -84,15 +82,30 @@ OFPIPE_INLINE void resize_by_dot_products(const Filter& filter, const uint8_t* c
 template <int kPlanes>
 [[gnu::flatten]] void resize_planes(const Filter filter, const uint8_t* const* in,
                                     uint8_t* const* out) {
-  if (!filter.pair_weights) return resize_by_dot_products<kPlanes>(filter, in, out);
-  if (filter.quad_span <= 16) {
-    return resize_by_pairs<kPlanes>(filter, in, out, [](auto bytes_at, U8 order, int pair) {
-      return shuffle(bytes_at(0), order + all<U8>(2 * pair));
+  if (filter.pair_weights && filter.picks[kInts / 8].span <= kReach) {
+    return resize_by_pairs<kPlanes, kInts>(filter, in, out,
+                                           [](auto row, auto starts, U8 numbers, int pair) {
+                                             return load_picked(row + *starts + 2 * pair, numbers);
+                                           });
+  }
+  if constexpr (kShorts > Filter::kRun) {
+    narrower::resize_row(filter, in, kPlanes, out);
+  } else if (!filter.pair_weights) {
+    resize_by_dot_products<kPlanes>(filter, in, out);
+  } else if constexpr (kParts > 1) {  // each part takes a run of its own
+    const auto runs = [](const uint8_t* row, const int32_t* starts) {
+      return load_parts<U8>([&](int part) { return row + starts[part]; });
+    };
+    if (filter.picks[0].span + (filter.max_taps - 1) / 2 * 2 <= 16) {
+      return resize_by_pairs<kPlanes, 4>(
+          filter, in, out, [&](auto row, auto starts, U8 numbers, int pair) {
+            return I16(shuffle(runs(row, starts), numbers + all<U8>(2 * pair)));
+          });
+    }
+    resize_by_pairs<kPlanes, 4>(filter, in, out, [&](auto row, auto starts, U8 numbers, int pair) {
+      return I16(shuffle(runs(row + 2 * pair, starts), numbers));
     });
   }
-  resize_by_pairs<kPlanes>(filter, in, out, [](auto bytes_at, U8 order, int pair) {
-    return shuffle(bytes_at(2 * pair), order);
-  });
 }
 
 }  // namespace

@@ -74,7 +74,7 @@ OFPIPE_INLINE F32 to_floats(V whole) {
 OFPIPE_INLINE I32 truncated(F32 values) { return __builtin_convertvector(values, I32); }
 
 OFPIPE_INLINE I32 counting_from(int first) {
-  static constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  static constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return load<I32>(kNumbers) + first;
 }
 
@@ -93,8 +93,6 @@ OFPIPE_INLINE U8 pack_bytes(I32 a, I32 b, I32 c, I32 d) {
   return pack_unsigned(pack_signed(a, b), pack_signed(c, d));
 }
 
-OFPIPE_INLINE I32 add_dot(I32 sums, I16 a, I16 b) { return I32(U32(sums) + U32(dot(a, b))); }
-
 // Lane i is the sum of all lanes of v[i].
 OFPIPE_INLINE I32 sum_each(const I32 (&v)[kInts]) {
   const auto fold = [](I32 a, I32 b) {
@@ -103,7 +101,10 @@ OFPIPE_INLINE I32 sum_each(const I32 (&v)[kInts]) {
   return I32(from_parts([&](int part) {
     const I32* const four = v + 4 * part;
     const I32 sums = fold(fold(four[0], four[1]), fold(four[2], four[3]));
-    return part_of(U8(kParts > 1 ? U32(sums) + U32(last_part(sums)) : U32(sums)), 0);
+    typedef uint32_t Four __attribute__((vector_size(16)));
+    Four total = {};
+    for (int i = 0; i < kParts; ++i) total += Four(part_of(U8(sums), i));
+    return Part(total);
   }));
 }
 
@@ -132,6 +133,18 @@ OFPIPE_INLINE void transpose(I16 (&v)[8]) {
   for (int i = 0; i < 4; ++i) {
     v[2 * i] = I16(zip_low(quads[i], quads[i + 4]));
     v[2 * i + 1] = I16(zip_high(quads[i], quads[i + 4]));
+  }
+}
+
+// Of the parts of as many vectors.
+OFPIPE_INLINE void transpose_parts(I16* v) {
+  for (int done = 1; done < kParts; done *= 2) {
+    I16 old[kParts];
+    for (int i = 0; i < kParts; ++i) old[i] = v[i];
+    for (int i = 0; i < kParts; ++i) {
+      const I16 a = old[i / 2], b = old[(i + kParts) / 2];
+      v[i] = i % 2 ? last_parts(a, b) : first_parts(a, b);
+    }
   }
 }
 

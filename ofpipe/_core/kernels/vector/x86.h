@@ -1,16 +1,26 @@
-// What vectors.h needs of SSE4.1 and AVX2. neon.h has the same names.
+// What vectors.h needs of SSE4.1, AVX2 and AVX-512. neon.h has the same names.
 #pragma once
 
+// GCC 12 takes the undefined vectors of its own AVX-512 header for mistakes.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 
 namespace ofpipe::OFPIPE_LEVEL {
 
 #if OFPIPE_VECTOR_BYTES == 16
 #define OFPIPE_X86(name) _mm_##name
 using Raw = __m128i;
-#else
+#elif OFPIPE_VECTOR_BYTES == 32
 #define OFPIPE_X86(name) _mm256_##name
 using Raw = __m256i;
+#else
+#define OFPIPE_X86(name) _mm512_##name
+using Raw = __m512i;
 #endif
 
 #define OFPIPE_BINARY(Result, name, A, B, instruction) \
@@ -45,6 +55,14 @@ OFPIPE_BINARY(U16, average, U16, U16, avg_epu16)
 OFPIPE_BINARY(U8, subtract_clipped, U8, U8, subs_epu8)
 #undef OFPIPE_BINARY
 
+OFPIPE_INLINE I32 add_dot(I32 sums, I16 a, I16 b) {
+#if OFPIPE_VECTOR_BYTES == 64
+  return I32(_mm512_dpwssd_epi32(Raw(sums), Raw(a), Raw(b)));
+#else
+  return I32(U32(sums) + U32(dot(a, b)));
+#endif
+}
+
 // If the first is not a number, these give the second.
 OFPIPE_INLINE F32 min(F32 a, F32 b) { return OFPIPE_X86(min_ps)(a, b); }
 OFPIPE_INLINE F32 max(F32 a, F32 b) { return OFPIPE_X86(max_ps)(a, b); }
@@ -55,7 +73,7 @@ OFPIPE_INLINE F32 multiply_add(F32 a, F32 b, F32 c) {
 #if OFPIPE_VECTOR_BYTES == 16
   return a * b + c;
 #else
-  return _mm256_fmadd_ps(a, b, c);
+  return OFPIPE_X86(fmadd_ps)(a, b, c);
 #endif
 }
 
@@ -76,12 +94,23 @@ OFPIPE_INLINE U32 odd_lanes(U32 a, U32 b) {
 }
 
 OFPIPE_INLINE I16 alternate(U32 even, U32 odd) {
+#if OFPIPE_VECTOR_BYTES == 64
+  return I16(_mm512_mask_blend_epi16(0xAAAAAAAA, Raw(even), Raw(odd)));
+#else
   return I16(OFPIPE_X86(blend_epi16)(Raw(even), Raw(odd), 0xAA));
+#endif
 }
 
 // The lower or the upper 16 bits of each lane of both, in turn.
 OFPIPE_INLINE I16 low_shorts(U32 even, U32 odd) { return alternate(even, odd << 16); }
-OFPIPE_INLINE I16 high_shorts(U32 even, U32 odd) { return alternate(even >> 16, odd); }
+OFPIPE_INLINE I16 high_shorts(U32 even, U32 odd) {
+#if OFPIPE_VECTOR_BYTES == 64
+  const Raw upper = _mm512_set4_epi32(0x0F0E, 0x0B0A, 0x0706, 0x0302);
+  return I16(_mm512_mask_shuffle_epi8(Raw(odd), 0x3333333333333333, Raw(even), upper));
+#else
+  return alternate(even >> 16, odd);
+#endif
+}
 
 // Shifts 64 bits up by `count`, and gives those that leave. A count past 31 gives nonsense.
 OFPIPE_INLINE U32 shift_out(U32& high, U32& low, U32 count) {
@@ -94,6 +123,13 @@ OFPIPE_INLINE U32 shift_out(U32& high, U32& low, U32 count) {
   const U64 even = times(U64(high), factor), odd = times(U64(high) >> 32, factor >> 32);
   high = lows(even, odd) | highs(even_low, odd_low), low = lows(even_low, odd_low);
   return highs(even, odd);
+#elif OFPIPE_VECTOR_BYTES == 64  // which heeds only the lowest five bits of a count
+  const auto up = [=](U32 upper, U32 lower) {
+    return U32(_mm512_shldv_epi32(Raw(upper), Raw(lower), Raw(count)));
+  };
+  const U32 taken = up(U32{}, high);
+  high = up(high, low), low = up(low, U32{});
+  return taken;
 #else
   const auto up = [=](U32 bits) { return U32(OFPIPE_X86(sllv_epi32)(Raw(bits), Raw(count))); };
   const auto out = [=](U32 bits) {
@@ -107,14 +143,20 @@ OFPIPE_INLINE U32 shift_out(U32& high, U32& low, U32 count) {
 
 // A bit for each lane of a comparison's result.
 OFPIPE_INLINE uint64_t bits_of(I8 truths) {
+#if OFPIPE_VECTOR_BYTES == 64
+  return _mm512_movepi8_mask(Raw(truths));
+#else
   return static_cast<uint32_t>(OFPIPE_X86(movemask_epi8)(Raw(truths)));
+#endif
 }
 
 OFPIPE_INLINE bool is_zero(U8 bytes) {
 #if OFPIPE_VECTOR_BYTES == 16
   return _mm_testz_si128(Raw(bytes), Raw(bytes));
-#else
+#elif OFPIPE_VECTOR_BYTES == 32
   return _mm256_testz_si256(Raw(bytes), Raw(bytes));
+#else
+  return _mm512_test_epi32_mask(Raw(bytes), Raw(bytes)) == 0;
 #endif
 }
 
@@ -129,6 +171,10 @@ OFPIPE_INLINE void stream(void* to, U8 bytes) {
     _mm_stream_si64(static_cast<long long*>(to), Raw(bytes)[0]);
   } else if constexpr (kSize == 16) {
     _mm_stream_si128(static_cast<__m128i*>(to), load<__m128i>(&bytes));
+#if OFPIPE_VECTOR_BYTES == 64
+  } else if constexpr (kSize == 32) {
+    _mm256_stream_si256(static_cast<__m256i*>(to), _mm512_castsi512_si256(Raw(bytes)));
+#endif
   } else {
     OFPIPE_X86(stream_ps)(static_cast<float*>(to), F32(bytes));
   }
@@ -139,24 +185,29 @@ OFPIPE_INLINE void finish_streams() { _mm_sfence(); }
 // What crosses parts:
 //
 // load_repeated     the same 16 bytes in every part
-// last_part         moves that part to the first; the others are undefined
 // from_parts        part i is part(i)
 // load_lanes        lane i, of 32 or 64 bits, is at address(i). A gather is slower on AMD's
 //                   processors, and on Intel's with current microcode
 // load_shorts/ints  a byte for each lane
 // join_halves       the first halves of all parts, then the second: what puts a pack in order
 // join_quarters     the same for a pack of packs
-// first/last_parts  those parts of two vectors; with one part, the first or the last vector
+// first/last_parts  the parts of both in turn, from the first or the second half; with one part,
+//                   the first or the last vector
+// load_picked       a byte for each lane of 16 bits, by its number among kReach bytes in memory.
+//                   The upper byte of a number is 128
 // deal_quarters     undoes join_quarters
 // shift_in          moves each byte to the next lane, and puts another in the first
 // truncated         the whole numbers of one vector of doubles, then of the other
 // to_floats         the same, rounded to floats
 // to_float16        fills the first half of the vector
+//
+// 64 bytes have only those that the wide kernels use.
+constexpr int kReach = kBytes == 64 ? 64 : 16;
+
 #if OFPIPE_VECTOR_BYTES == 16
 
 OFPIPE_INLINE U8 load_repeated(const void* from) { return load<U8>(from); }
 OFPIPE_INLINE Part part_of(U8 bytes, int) { return bytes; }
-OFPIPE_INLINE I32 last_part(I32 values) { return values; }
 
 template <class Function>
 OFPIPE_INLINE U8 from_parts(Function part) {
@@ -207,16 +258,13 @@ OFPIPE_INLINE U8 to_float16(F32 values) {
   return U8(pack_unsigned(halves, halves));
 }
 
-#else
+#elif OFPIPE_VECTOR_BYTES == 32
 
 OFPIPE_INLINE U8 load_repeated(const void* from) {
   return U8(_mm256_broadcastsi128_si256(load<__m128i>(from)));
 }
 OFPIPE_INLINE Part part_of(U8 bytes, int i) {
   return Part(i ? _mm256_extracti128_si256(Raw(bytes), 1) : _mm256_castsi256_si128(Raw(bytes)));
-}
-OFPIPE_INLINE I32 last_part(I32 values) {
-  return I32(_mm256_castsi128_si256(__m128i(part_of(U8(values), 1))));
 }
 
 template <class Function>
@@ -275,7 +323,85 @@ OFPIPE_INLINE U8 to_float16(F32 values) {
   return U8(_mm256_castsi128_si256(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)));
 }
 
+#else
+
+OFPIPE_INLINE U8 load_repeated(const void* from) {
+  return U8(_mm512_broadcast_i32x4(load<__m128i>(from)));
+}
+OFPIPE_INLINE Part part_of(U8 bytes, int i) {
+  return Part(i == 0   ? _mm512_castsi512_si128(Raw(bytes))
+              : i == 1 ? _mm512_extracti32x4_epi32(Raw(bytes), 1)
+              : i == 2 ? _mm512_extracti32x4_epi32(Raw(bytes), 2)
+                       : _mm512_extracti32x4_epi32(Raw(bytes), 3));
+}
+
+template <class Function>
+OFPIPE_INLINE U8 from_parts(Function part) {
+  const Raw two = _mm512_inserti32x4(_mm512_castsi128_si512(__m128i(part(0))), __m128i(part(1)), 1);
+  return U8(_mm512_inserti32x4(_mm512_inserti32x4(two, __m128i(part(2)), 2), __m128i(part(3)), 3));
+}
+
+template <class V, class Address>
+OFPIPE_INLINE V load_lanes(Address address) {
+  typedef LaneOf<V> Few __attribute__((vector_size(16)));
+  const auto at = [&](int i) { return load<LaneOf<V>>(address(i)); };
+  return V(from_parts([&](int part) {
+    if constexpr (sizeof(LaneOf<V>) == 8) {
+      return Few{at(2 * part), at(2 * part + 1)};
+    } else {
+      return Few{at(4 * part), at(4 * part + 1), at(4 * part + 2), at(4 * part + 3)};
+    }
+  }));
+}
+
+// Lanes of 32 bits by their numbers. It is quicker than load_lanes if a chain of work waits for it.
+OFPIPE_INLINE U32 gather(uintptr_t address, U32 numbers) {
+  return U32(_mm512_i32gather_epi32(Raw(numbers), reinterpret_cast<const void*>(address), 4));
+}
+
+// In each part: the products without carries of both first halves and of both second, and `more`,
+// all added without carries.
+OFPIPE_INLINE U64 add_carryless_dot(U64 more, U64 a, U64 b) {
+  return more ^ U64(_mm512_clmulepi64_epi128(Raw(a), Raw(b), 0x00)) ^
+         U64(_mm512_clmulepi64_epi128(Raw(a), Raw(b), 0x11));
+}
+
+OFPIPE_INLINE I16 load_shorts(const uint8_t* from) {
+  return I16(_mm512_cvtepu8_epi16(load<__m256i>(from)));
+}
+OFPIPE_INLINE I32 load_ints(const uint8_t* from) {
+  return I32(_mm512_cvtepu8_epi32(load<__m128i>(from)));
+}
+
+OFPIPE_INLINE U8 join_halves(U8 bytes) {
+  return U8(_mm512_permutexvar_epi64(Raw(U64{0, 2, 4, 6, 1, 3, 5, 7}), Raw(bytes)));
+}
+OFPIPE_INLINE U8 join_quarters(U8 bytes) {
+  const I32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  return U8(_mm512_permutexvar_epi32(Raw(order), Raw(bytes)));
+}
+OFPIPE_INLINE I16 first_parts(I16 a, I16 b) {
+  return I16(_mm512_permutex2var_epi64(Raw(a), Raw(U64{0, 1, 8, 9, 2, 3, 10, 11}), Raw(b)));
+}
+OFPIPE_INLINE I16 last_parts(I16 a, I16 b) {
+  return I16(_mm512_permutex2var_epi64(Raw(a), Raw(U64{4, 5, 12, 13, 6, 7, 14, 15}), Raw(b)));
+}
+OFPIPE_INLINE U8 deal_quarters(U8 bytes) { return join_quarters(bytes); }
+
+OFPIPE_INLINE U8 to_float16(F32 values) {
+  return U8(
+      _mm512_castsi256_si512(_mm512_maskz_cvtps_ph(0xFFFF, values, _MM_FROUND_TO_NEAREST_INT)));
+}
+
 #endif
+
+OFPIPE_INLINE I16 load_picked(const uint8_t* from, U8 numbers) {
+#if OFPIPE_VECTOR_BYTES == 64
+  return I16(_mm512_maskz_permutexvar_epi8(0x5555555555555555, Raw(numbers), load<Raw>(from)));
+#else
+  return I16(shuffle(load_repeated(from), numbers));
+#endif
+}
 
 // Looks bytes up in a table of 32 or 256.
 template <int kSize>
@@ -297,7 +423,7 @@ class ByteTable {
       if constexpr (kSize > 128) high ^= shuffle(differences_[8 + row], rest);
       rest = U8(OFPIPE_X86(subs_epi8)(Raw(rest), Raw(all<U8>(16))));
     }
-    return kSize > 128 ? U8(OFPIPE_X86(blendv_epi8)(Raw(low), Raw(high), Raw(index))) : low;
+    return kSize > 128 ? (I8(index) < 0 ? high : low) : low;
   }
 
  private:
