@@ -6,6 +6,7 @@ namespace ofpipe {
 namespace {
 
 // The first rounds as a division by 255 does, for every sample. The second is torchvision's v2.
+// Kernels take each first factor as a small whole number.
 constexpr Scaling kScalings[] = {{3, 1.f / 765}, {1, 1.f / 255}, {1, 1}};
 
 // Rounding leaves a guess from the table's ends at most a few floats off.

@@ -11,11 +11,13 @@ struct WideRgb {
 OFPIPE_INLINE WideRgb convert(I16 luma, I16 cb, I16 cr) {
   const I16 red = cr + multiply_rounded(cr, all<I16>(13173));
   const I16 blue = cb + multiply_rounded(cb, all<I16>(25297));
-  const auto green_half = [](I16 pairs) {
-    return add_dot(all<I32>(32768), pairs, factor_pair(-22554, 65536 - 46802)) >> 16;
+  // Green's factors are even, so their halves fit in 16 bits. Its last bit is rounded away after
+  // packing.
+  const auto doubled = [](I16 pairs) {
+    return dot(pairs, factor_pair(-22554 / 2, -46802 / 2)) >> 14;
   };
-  const I16 green = pack_signed(green_half(zip_low(cb, cr)), green_half(zip_high(cb, cr)));
-  return {luma + red, luma + green - cr, luma + blue};
+  const I16 green = pack_signed(doubled(zip_low(cb, cr)), doubled(zip_high(cb, cr)));
+  return {luma + red, luma + multiply_rounded(green, all<I16>(1 << 14)), luma + blue};
 }
 
 }  // namespace

@@ -122,33 +122,54 @@ OFPIPE_INLINE void take_rows(const Block (&blocks)[kParts], I16 (&rows)[kRows]) 
   }
 }
 
-OFPIPE_INLINE void invert_dense(const Block (&blocks)[kParts], I16 (&v)[8]) {
-  take_rows(blocks, v);
-  transform<dct::kColumnShift>(v);
-  transpose(v);
-  transform<dct::kRowShift>(v);
-}
+// Each kind of block has a first pass into kHalfway vectors, and a second from those into columns.
+struct Dense {
+  static constexpr int kHalfway = 8;
 
-// Of blocks with only the lowest four by four frequencies.
-OFPIPE_INLINE void invert_sparse(const Block (&blocks)[kParts], I16 (&v)[8]) {
-  I16 rows[4];
-  take_rows(blocks, rows);
-  // Columns go in the order 0, 2, 1, 3, so that the second pass finds its pairs side by side.
-  const auto paired = [](I16 a, I16 b) {
-    static constexpr uint8_t kOrder[] = {0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15};
-    return I16(shuffle(U8(zip_low(a, b)), load_repeated(kOrder)));
-  };
-  I32 halfway[8], columns[2][8];
-  transform_half<1 << (dct::kColumnShift - 1)>(paired(rows[0], rows[2]), paired(rows[1], rows[3]),
-                                               halfway);
-  for (I32& row : halfway) row >>= dct::kColumnShift;
-  for (int half = 0; half < 2; ++half) {
-    const I32* const four = halfway + 4 * half;
-    const U32 a = U32(pack_signed(four[0], four[1])), b = U32(pack_signed(four[2], four[3]));
-    transform_half<0>(I16(even_lanes(a, b)), I16(odd_lanes(a, b)), columns[half]);
+  OFPIPE_INLINE static void first_pass(const Block (&blocks)[kParts], I16 (&halfway)[kHalfway]) {
+    I16 v[8];
+    take_rows(blocks, v);
+    transform<dct::kColumnShift>(v);
+    transpose(v);
+    for (int i = 0; i < 8; ++i) halfway[i] = v[i];
   }
-  for (int x = 0; x < 8; ++x) v[x] = to_samples(U32(columns[0][x]), U32(columns[1][x]));
-}
+
+  OFPIPE_INLINE static void second_pass(const I16 (&halfway)[kHalfway], I16 (&v)[8]) {
+    for (int i = 0; i < 8; ++i) v[i] = halfway[i];
+    transform<dct::kRowShift>(v);
+  }
+};
+
+// Blocks with only the lowest four by four frequencies.
+struct Sparse {
+  static constexpr int kHalfway = 4;
+
+  OFPIPE_INLINE static void first_pass(const Block (&blocks)[kParts], I16 (&halfway)[kHalfway]) {
+    I16 rows[4];
+    take_rows(blocks, rows);
+    // Columns go in the order 0, 2, 1, 3, so that the second pass finds its pairs side by side.
+    const auto paired = [](I16 a, I16 b) {
+      static constexpr uint8_t kOrder[] = {0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15};
+      return I16(shuffle(U8(zip_low(a, b)), load_repeated(kOrder)));
+    };
+    I32 sums[8];
+    transform_half<1 << (dct::kColumnShift - 1)>(paired(rows[0], rows[2]), paired(rows[1], rows[3]),
+                                                 sums);
+    for (I32& row : sums) row >>= dct::kColumnShift;
+    for (int half = 0; half < 2; ++half) {
+      const I32* const four = sums + 4 * half;
+      const U32 a = U32(pack_signed(four[0], four[1])), b = U32(pack_signed(four[2], four[3]));
+      halfway[2 * half] = I16(even_lanes(a, b)), halfway[2 * half + 1] = I16(odd_lanes(a, b));
+    }
+  }
+
+  OFPIPE_INLINE static void second_pass(const I16 (&halfway)[kHalfway], I16 (&v)[8]) {
+    I32 upper[8], lower[8];
+    transform_half<0>(halfway[0], halfway[1], upper);
+    transform_half<0>(halfway[2], halfway[3], lower);
+    for (int x = 0; x < 8; ++x) v[x] = to_samples(U32(upper[x]), U32(lower[x]));
+  }
+};
 
 // Whether a block has nothing past the lowest four by four frequencies, and nothing past the first.
 OFPIPE_INLINE void classify(const int16_t* coefficients, bool& is_sparse, bool& is_flat) {
@@ -168,22 +189,35 @@ OFPIPE_INLINE void fill_flat(const Block block) {
   for (int y = 0; y < 8; ++y) store(block.out + y * block.stride, row);
 }
 
-// Those that have a bit in `chosen`.
-template <class Invert>
-OFPIPE_INLINE void invert_some(const Block* list, uint64_t chosen, Invert invert) {
-  while (chosen) {
+constexpr int kRoom = 64;  // for blocks that are sorted at once
+
+// Those that have a bit in `chosen`. Each pass has a loop of its own, since the processor overlaps
+// short chains of work better than long ones.
+template <class Kind>
+OFPIPE_INLINE void invert_some(const Block* list, uint64_t chosen) {
+  I16 halfway[kRoom / kParts][Kind::kHalfway];
+  const Block* taken[kRoom / kParts][kParts];
+  int count = 0;
+  for (; chosen; ++count) {
     Block blocks[kParts];  // the last one fills the parts that are left over
     const uint64_t last = uint64_t{1} << (63 - __builtin_clzll(chosen));
-    for (Block& block : blocks) block = list[__builtin_ctzll(chosen | last)], chosen &= chosen - 1;
+    for (int part = 0; part < kParts; ++part, chosen &= chosen - 1) {
+      taken[count][part] = list + __builtin_ctzll(chosen | last);
+      blocks[part] = *taken[count][part];
+    }
+    Kind::first_pass(blocks, halfway[count]);
+  }
+  for (int i = 0; i < count; ++i) {
     I16 v[8];
     U8 rows[4];
-    invert(blocks, v);
+    Kind::second_pass(halfway[i], v);
     to_rows(v, rows);
 #pragma GCC unroll 4
     for (int part = 0; part < kParts; ++part) {
+      const Block block = *taken[i][part];
 #pragma GCC unroll 8
       for (int y = 0; y < 8; ++y) {
-        store_piece<8>(blocks[part].out + y * blocks[part].stride, rows[y % 4], 2 * part + y / 4);
+        store_piece<8>(block.out + y * block.stride, rows[y % 4], 2 * part + y / 4);
       }
     }
   }
@@ -193,7 +227,6 @@ OFPIPE_INLINE void invert_some(const Block* list, uint64_t chosen, Invert invert
 
 // Blocks are sorted first, since a branch on each one's kind would often be mispredicted.
 [[gnu::flatten]] void inverse_dct(const BlockRun* runs, int count) {
-  constexpr int kRoom = 64;
   int done = 0;  // of the first run that is left
   for (const BlockRun* const end = runs + count; runs < end;) {
     Block list[kRoom];
@@ -212,8 +245,8 @@ OFPIPE_INLINE void invert_some(const Block* list, uint64_t chosen, Invert invert
       if (done == run.count) ++runs, done = 0;
     }
     const uint64_t listed = size ? ~uint64_t{0} >> (kRoom - size) : 0;
-    invert_some(list, listed & ~sparse, [](auto& blocks, auto& v) { invert_dense(blocks, v); });
-    invert_some(list, sparse & ~flat, [](auto& blocks, auto& v) { invert_sparse(blocks, v); });
+    invert_some<Dense>(list, listed & ~sparse);
+    invert_some<Sparse>(list, sparse & ~flat);
     for (flat &= sparse; flat; flat &= flat - 1) fill_flat(list[__builtin_ctzll(flat)]);
   }
 }

@@ -46,8 +46,22 @@ struct Formulas {
         inverse(load<F32>(values.inverse + phase)),
         inverse_rest(load<F32>(values.inverse_rest + phase)) {}
 
-  F32 operator()(F32 samples) const {
-    const F32 centred = scaling(samples) - mean;
+  F32 operator()(F32 samples) const { return of_scaled(scaling(samples)); }
+
+  // The same for the first and the second half of each part, with fewer steps.
+  void apply(I16 samples, F32& low, F32& high) const {
+    constexpr float kLarge = 0x1p23f;  // whose lower half holds a whole number that is added to it
+    const I16 products = samples * all<I16>(scaling.first), upper_half = all<I16>(0x4B00);
+    const F32 second = all<F32>(scaling.second);
+    const auto value = [&](I16 sum) {
+      return of_scaled(kFuses ? multiply_add(F32(sum), second, second * -kLarge)
+                              : (F32(sum) - kLarge) * second);
+    };
+    low = value(zip_low(products, upper_half)), high = value(zip_high(products, upper_half));
+  }
+
+  F32 of_scaled(F32 scaled) const {
+    const F32 centred = scaled - mean;
     return kFuses ? multiply_add(centred, inverse, centred * inverse_rest) : centred / deviation;
   }
 };
@@ -127,21 +141,28 @@ inline void write(Element element, Values values, int count, bool past_cache, vo
 template <int kSize, class Convert>
 inline void stream_blend(const RowBlend blend, int count, const ChannelTarget* targets,
                          int channels, Convert convert) {
+  // Both halves of the work are long chains, which overlap better in loops of their own. Those are
+  // short, so that the next sums still hide the wait for memory.
+  constexpr int kTurn = 256;
   with_pairs(blend.taps, [&](auto pairs) {
     for (int c = 0; c < channels; ++c) {
       const auto [start, row, out] = targets[c];
       const Formulas formulas(*row, 0);
-      // Both halves of the work are long chains, so each overlaps with the other's next turn.
-      U8 next = deal_quarters(blended(blend, pairs(), start));
-      for (ptrdiff_t x = 0; x < count; x += kBytes) {
-        const U8 samples = next;
-        if (x + kBytes < count) next = deal_quarters(blended(blend, pairs(), start + x + kBytes));
-        const I16 halves[2] = {widen_low(samples), widen_high(samples)};
+      for (ptrdiff_t first = 0; first < count; first += kTurn) {
+        const ptrdiff_t length = count - first < kTurn ? count - first : kTurn;
+        U8 samples[kTurn / kBytes];
+        for (ptrdiff_t x = 0, v = 0; x < length; x += kBytes, ++v) {
+          samples[v] = deal_quarters(blended(blend, pairs(), start + first + x));
+        }
+        for (ptrdiff_t x = 0, v = 0; x < length; x += kBytes, ++v) {
+          F32 values[4];
+          formulas.apply(widen_low(samples[v]), values[0], values[1]);
+          formulas.apply(widen_high(samples[v]), values[2], values[3]);
 #pragma GCC unroll 4
-        for (int i = 0; i < 4; ++i) {
-          if (i * kInts == kStreamedRun && x + kStreamedRun == count) break;
-          const I16 whole = i % 2 ? zip_high(halves[i / 2], I16{}) : zip_low(halves[i / 2], I16{});
-          stream<kSize * kInts>(out + (x + i * kInts) * kSize, convert(formulas(to_floats(whole))));
+          for (int i = 0; i < 4; ++i) {
+            if (i * kInts == kStreamedRun && x + kStreamedRun == length) break;
+            stream<kSize * kInts>(out + (first + x + i * kInts) * kSize, convert(values[i]));
+          }
         }
       }
     }
