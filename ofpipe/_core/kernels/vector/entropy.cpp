@@ -17,9 +17,7 @@ struct NextBits {
 
   OFPIPE_INLINE void fetch(const Lanes& lanes, U32 positions) {
     static constexpr uint8_t kSwap[] = {7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8};
-    uint32_t at[kInts];
-    store(at, min(positions, all<U32>(lanes.bit_count)) >> 3);
-    asm("" : "+m"(at));  // loads are cheaper than taking the vector apart
+    const U32 at = min(positions, all<U32>(lanes.bit_count)) >> 3;
     const auto words = [&](int first) {
       const auto address = [&](int i) { return lanes.scan + at[i / 2 * 4 + i % 2 + first]; };
       return U32(shuffle(U8(load_lanes<U64>(address)), load_repeated(kSwap)));
@@ -42,37 +40,24 @@ OFPIPE_INLINE I16 table_starts(const TableChoice& choice, I16 position, I16 bloc
   return within ^ ((within ^ I16(shuffle(load_repeated(choice.after_block), place))) & block_ended);
 }
 
-// Where each lane's next entry lies, counted from kFirstIndex before the tables.
-struct Indices {
-  uint16_t* memory;  // apart from the rest, which can so stay in registers
+// The entries of the even or the odd lanes. An index counts from kFirstIndex before the tables.
+OFPIPE_INLINE U32 entries_at(const Symbol* tables, I16 indices, int parity) {
 #if OFPIPE_VECTOR_BYTES == 64
-  U32 both;
-
-  OFPIPE_INLINE void set(I16 indices) { both = U32(indices); }
-
-  OFPIPE_INLINE U32 entries(const Symbol* tables, int parity) const {
-    return gather(reinterpret_cast<uintptr_t>(tables) - kFirstIndex * sizeof *tables,
-                  parity ? both >> 16 : both & 0xFFFF);
-  }
+  return gather(reinterpret_cast<uintptr_t>(tables) - kFirstIndex * sizeof *tables,
+                parity ? U32(indices) >> 16 : U32(indices) & 0xFFFF);
 #else
-  OFPIPE_INLINE void set(I16 indices) {
-    store(memory, indices);
-    asm volatile("" : "+m"(*reinterpret_cast<uint16_t (*)[kShorts]>(memory)));
-  }
-
-  OFPIPE_INLINE U32 entries(const Symbol* tables, int parity) const {
-    return load_lanes<U32>(
-        [&](int i) { return tables + (size_t{memory[2 * i + parity]} - kFirstIndex); });
-  }
+  return load_lanes<U32>([&](int i) {
+    const size_t index = U64(indices)[i / 2] >> 16 * (i % 2 * 2 + parity) & 0xFFFF;
+    return tables + (index - kFirstIndex);
+  });
 #endif
-};
+}
 
 // One round of the lanes that fill a vector. A lane that has run out of bits or reached its end
 // goes on decoding nonsense, which is quicker than holding it back. Only the steps before count.
 class Round {
  public:
-  OFPIPE_INLINE void start(const Lanes& lanes, int first, uint16_t* at) {
-    indices_.memory = at;
+  OFPIPE_INLINE void start(const Lanes& lanes, int first) {
     const U32 even = load<U32>(&lanes.bits[0][first / 2]);
     const U32 odd = load<U32>(&lanes.bits[1][first / 2]);
     even_.fetch(lanes, even), odd_.fetch(lanes, odd);
@@ -82,7 +67,8 @@ class Round {
   }
 
   OFPIPE_INLINE void step(const Lanes& lanes, int first, bool is_last, U16& position, I16& value) {
-    const U32 even = indices_.entries(lanes.tables, 0), odd = indices_.entries(lanes.tables, 1);
+    const U32 even = entries_at(lanes.tables, indices_, 0),
+              odd = entries_at(lanes.tables, indices_, 1);
     value = I16(U16(high_shorts(even, odd)) - U16(low_shorts(even_.take(even), odd_.take(odd))));
 
     const I16 fields = low_shorts(even, odd), bits = fields & 0xFF;
@@ -110,12 +96,11 @@ class Round {
  private:
   OFPIPE_INLINE void find_entries(I16 tables) {
     const I16 index = max(high_shorts(even_.as_float(), odd_.as_float()), all<I16>(kFirstIndex));
-    indices_.set(index + tables);
+    indices_ = index + tables;
   }
 
-  Indices indices_;
   NextBits even_, odd_;
-  I16 room_, last_, counted_last_, used_;
+  I16 indices_, room_, last_, counted_last_, used_;
 };
 
 // What turns a position in scan order into its natural one, by exclusive or. The second half of
@@ -151,12 +136,15 @@ class Pending {
   OFPIPE_INLINE void place(int step, int from, Lanes& lanes) {
     asm("" : "+m"(*this));
     const int row = step % kRows;
-#pragma GCC unroll 4
-    for (int first = from; first < from + kShorts; first += 8) {
-      ptrdiff_t places[8];
-      for (int i = 0; i < 8; ++i) places[i] = places_[row][first + i];
-      for (int i = 0; i < 8; ++i) asm("" : "+r"(places[i]));
-      for (int i = 0; i < 8; ++i) lanes.blocks(first + i)[places[i]] = values_[row][first + i];
+#pragma GCC unroll 8
+    for (int first = from; first < from + kShorts; first += 4) {
+      uint64_t values = load<uint64_t>(&values_[row][first]);
+      asm("" : "+r"(values));  // one load of what was just stored is quicker than four
+      ptrdiff_t places[4];
+      for (int i = 0; i < 4; ++i) places[i] = places_[row][first + i];
+      for (int i = 0; i < 4; ++i) {
+        lanes.blocks(first + i)[places[i]] = static_cast<int16_t>(values >> 16 * i);
+      }
     }
   }
 
@@ -174,9 +162,8 @@ class Pending {
   while (!(stopped & busy)) {
     Round rounds[kGroups];  // which wait for their look-ups together
     U16 positions[kGroups][2];
-    alignas(kBytes) uint16_t entries[kGroups][kShorts];
 #pragma GCC unroll 2
-    for (int g = 0; g < kGroups; ++g) rounds[g].start(lanes, g * kShorts, entries[g]);
+    for (int g = 0; g < kGroups; ++g) rounds[g].start(lanes, g * kShorts);
 #pragma GCC unroll 8
     for (int step = 0; step < kSteps; ++step) {
 #pragma GCC unroll 2
