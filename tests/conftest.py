@@ -46,6 +46,17 @@ def cache_folder(no_user_cache, monkeypatch):
     return home / "ofpipe"
 
 
+def pytest_collection_modifyitems(items):
+    """Runs the other back ends at one level of kernels, since the native one tests each."""
+
+    def repeats(item):
+        options = item.callspec.params if hasattr(item, "callspec") else {}
+        backend = options.get("backend", options.get("any_backend", "native"))
+        return backend != "native" and options.get("kernels", "portable") != "portable"
+
+    items[:] = [item for item in items if not repeats(item)]
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         if os.environ.get("OFPIPE_REQUIRE_GPU"):

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "harness.h"
+#include "pixels/filter.h"
 #include "pixels/resampler.h"
 
 using namespace ofpipe;
@@ -10,7 +11,7 @@ using namespace ofpipe::fuzz;
 namespace {
 
 void transform_blocks(Choices& choose) {
-  const int count = 1 + choose.below(5);
+  const int count = 1 + choose.below(9);
   std::vector<int16_t> values(64 * (count + 1));
   for (int16_t& value : values) value = static_cast<int16_t>(choose.below(65536));
   for (int block = 1; block <= count; ++block) {  // sparse ones take a way of their own
@@ -31,26 +32,46 @@ void transform_blocks(Choices& choose) {
 }
 
 void stream_blend(Choices& choose, const std::vector<uint8_t>& pixels) {
-  constexpr int kCount = 2 * kWidestVector, kMostTaps = 12;
-  std::vector<uint8_t> samples(kMostTaps * kCount);
+  constexpr int kMostRuns = 10, kRoom = kMostRuns * kStreamedRun, kMostTaps = 12;
+  static_assert(kRoom % kWidestVector == 0);
+  const int count = (1 + choose.below(kMostRuns)) * kStreamedRun;
+  std::vector<uint8_t> samples(kMostTaps * kRoom);
   for (size_t i = 0; i < samples.size(); ++i) samples[i] = pixels[i % pixels.size()];
   const uint8_t* rows[kMostTaps];
   int32_t weights[kMostTaps] = {};
   const int taps = 1 + choose.below(kMostTaps);
-  for (int t = 0; t < kMostTaps; ++t) rows[t] = &samples[t * kCount];
+  for (int t = 0; t < kMostTaps; ++t) rows[t] = &samples[t * kRoom];
   for (int t = 0; t < taps; ++t) weights[t] = (choose.below(1 << 23) - (1 << 21)) / taps;
   const RowBlend blend = {rows, weights, taps};
   const auto element = static_cast<Element>(1 + choose.below(3));
   const Normalization normalization = some_normalization(true);
   const RowValues values = row_values(normalization, choose.below(3), false);
   at_every_level([&](const Kernels& kernels) {
-    alignas(64) uint8_t blended[kCount], expected[4 * kCount] = {}, out[4 * kCount] = {};
-    kernels.blend_rows(blend, kCount, blended);
-    kernels.normalize(blended, kCount, values, element, false, expected);
+    alignas(64) uint8_t blended[kRoom], expected[4 * kRoom] = {}, out[4 * kRoom] = {};
+    kernels.blend_rows(blend, count, blended);
+    kernels.normalize(blended, count, values, element, false, expected);
     const ChannelTarget target = {0, &values, out};
-    kernels.blend_and_stream(blend, kCount, &target, 1, element), kernels.finish_writes();
+    kernels.blend_and_stream(blend, count, &target, 1, element), kernels.finish_writes();
     check(std::memcmp(out, expected, sizeof out) == 0, "one pass gives the bytes of two");
     return std::vector<uint8_t>(out, out + sizeof out);
+  });
+}
+
+// Each level changes its way of finding the taps at a scale of its own.
+void resize_row(Choices& choose, const std::vector<uint8_t>& pixels) {
+  const int outputs = 1 + choose.below(100), width = 1 + choose.below(6 * outputs);
+  const Resampling how = {static_cast<Interpolation>(choose.below(5)), choose.below(2) == 0,
+                          HeightFirst::kNever};
+  FilterBuilder builder;
+  const Filter& filter = builder.build({width, outputs, 0, outputs}, how, choose.below(2), true);
+  Scratch memory;
+  uint8_t* const row = memory.reserve(filter.end - filter.begin);
+  for (int x = 0; x < filter.end - filter.begin; ++x) row[x] = pixels[x % pixels.size()];
+  at_every_level([&](const Kernels& kernels) {
+    std::vector<uint8_t> out(round_up(outputs, Filter::kGroup));
+    uint8_t* const plane = out.data();
+    kernels.resize_row(filter, &row, 1, &plane);
+    return out;
   });
 }
 
@@ -131,7 +152,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (size_t i = 0; i < pixels.size() && size > 0; ++i) pixels[i] = data[i % size];
   standardize(choose, {pixels.data(), width, height, channels});
   resample(choose, {pixels.data(), width, height, channels});
-  transform_blocks(choose);
+  resize_row(choose, pixels);
   stream_blend(choose, pixels);
+  transform_blocks(choose);
   return 0;
 }

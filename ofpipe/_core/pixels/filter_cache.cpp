@@ -8,7 +8,7 @@
 namespace ofpipe {
 namespace {
 
-constexpr size_t kMostBytes = 24 << 20;  // every side of up to about 700 pixels, for 224 outputs
+constexpr size_t kMostBytes = 24 << 20;  // every side of up to about 650 pixels, for 224 outputs
 constexpr int kLongestSource = 1024, kMostOutputs = 1024;
 
 using Key = std::tuple<int, int, int, int, bool, double, double, Interpolation, bool, bool, bool>;

@@ -160,6 +160,7 @@ inline void stream_blend(const RowBlend blend, int count, const ChannelTarget* t
           formulas.apply(widen_high(samples[v]), values[2], values[3]);
 #pragma GCC unroll 4
           for (int i = 0; i < 4; ++i) {
+            // The row may end halfway through the widest vector.
             if (i * kInts == kStreamedRun && x + kStreamedRun == length) break;
             stream<kSize * kInts>(out + (first + x + i * kInts) * kSize, convert(values[i]));
           }

@@ -83,12 +83,12 @@ template <int kPlanes>
 [[gnu::flatten]] void resize_planes(const Filter filter, const uint8_t* const* in,
                                     uint8_t* const* out) {
   if (filter.pair_weights && filter.picks[kInts / 8].span <= kReach) {
-    return resize_by_pairs<kPlanes, kInts>(filter, in, out,
-                                           [](auto row, auto starts, U8 numbers, int pair) {
-                                             return load_picked(row + *starts + 2 * pair, numbers);
-                                           });
+    const auto from_one_run = [](auto row, auto starts, U8 numbers, int pair) {
+      return load_picked(row + *starts + 2 * pair, numbers);
+    };
+    return resize_by_pairs<kPlanes, kInts>(filter, in, out, from_one_run);
   }
-  if constexpr (kShorts > Filter::kRun) {
+  if constexpr (kShorts > Filter::kRun) {  // the other ways are not made for such wide vectors
     narrower::resize_row(filter, in, kPlanes, out);
   } else if (!filter.pair_weights) {
     resize_by_dot_products<kPlanes>(filter, in, out);

@@ -112,7 +112,8 @@ OFPIPE_INLINE I16 high_shorts(U32 even, U32 odd) {
 #endif
 }
 
-// Shifts 64 bits up by `count`, and gives those that leave. A count past 31 gives nonsense.
+// Shifts 64 bits up by `count`, and gives those that leave. A count past 31 gives nonsense, except
+// that vectors of 64 bytes heed only its lowest five bits.
 OFPIPE_INLINE U32 shift_out(U32& high, U32& low, U32 count) {
 #if OFPIPE_VECTOR_BYTES == 16  // which has no shift by lane, so it multiplies
   const U64 factor = U64(_mm_cvttps_epi32(F32((count + 127) << 23)));
@@ -123,7 +124,7 @@ OFPIPE_INLINE U32 shift_out(U32& high, U32& low, U32 count) {
   const U64 even = times(U64(high), factor), odd = times(U64(high) >> 32, factor >> 32);
   high = lows(even, odd) | highs(even_low, odd_low), low = lows(even_low, odd_low);
   return highs(even, odd);
-#elif OFPIPE_VECTOR_BYTES == 64  // which heeds only the lowest five bits of a count
+#elif OFPIPE_VECTOR_BYTES == 64
   const auto up = [=](U32 upper, U32 lower) {
     return U32(_mm512_shldv_epi32(Raw(upper), Raw(lower), Raw(count)));
   };
