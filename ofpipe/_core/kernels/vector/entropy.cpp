@@ -7,8 +7,8 @@ namespace ofpipe::OFPIPE_LEVEL {
 namespace {
 
 constexpr int kSteps = 8;
-constexpr int kLanes = kBytes == kWidestVector ? kMostLanes : kFewestLanes;
-constexpr int kGroups = kLanes / kShorts;
+constexpr int kLaneCount = kBytes == kWidestVector ? kMostLanes : kFewestLanes;
+constexpr int kGroups = kLaneCount / kShorts;
 static_assert(sizeof(Symbol) == 4);
 
 // The next 64 bits of some lanes, inverted.
@@ -150,8 +150,8 @@ class Pending {
 
  private:
   static constexpr int kRows = 4;
-  alignas(kBytes) int16_t places_[kRows][kLanes];
-  alignas(kBytes) int16_t values_[kRows][kLanes];
+  alignas(kBytes) int16_t places_[kRows][kLaneCount];
+  alignas(kBytes) int16_t values_[kRows][kLaneCount];
 };
 
 }  // namespace
@@ -181,7 +181,7 @@ class Pending {
       stopped |= rounds[g].finish(lanes, g * kShorts) << g * kShorts;
   }
   for (int step = kSteps - 2; step < kSteps; ++step) {
-    for (int first = 0; first < kLanes; first += kShorts) pending.place(step, first, lanes);
+    for (int first = 0; first < kLaneCount; first += kShorts) pending.place(step, first, lanes);
   }
   return stopped & busy;
 }
