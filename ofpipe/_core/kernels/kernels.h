@@ -60,7 +60,7 @@ struct RowValues {
 };
 
 // The weighted sum of `taps` rows, through to_sample. Both arrays are padded to an even
-// length.
+// length, and the weights are a Filter's.
 struct RowBlend {
   const uint8_t* const* rows;
   const int32_t* weights;

@@ -46,13 +46,15 @@ struct Axis {
 struct Filter {
   static constexpr int kGroup = 32, kRun = 16;
 
-  // Vectors multiply 16 bits at a time, so they take a weight as 256 * high + low.
+  // Vectors multiply 16 bits at a time, so they take a weight as 65536 * high + low. No two
+  // neighbouring weights come near 2 in sum, so two `high` times their samples fit in 16 bits.
   template <int kCount>
   struct alignas(64) Split {
     int16_t high[kCount], low[kCount];
 
     void set(size_t i, int32_t weight) {
-      high[i] = static_cast<int16_t>(weight >> 8), low[i] = weight & 255;
+      high[i] = static_cast<int16_t>((weight + 0x8000) >> 16);
+      low[i] = static_cast<int16_t>(weight);
     }
   };
 

@@ -15,41 +15,49 @@ OFPIPE_INLINE void with_pairs(int taps, Work work) {
   }
 }
 
-// Sums by both parts of the weights, as Filter::Split has them.
-struct SplitSums {
-  I32 high = {}, low = {};
+// Sums by both parts of the weights, as Filter::Split has them. The high parts are bytes, so their
+// sums take only 16 bits. Either part may wrap around, but the whole fits.
+struct PairSums {
+  U16 high = {};
+  I32 low[2] = {};  // for the first and the second half of each part
 
-  OFPIPE_INLINE void add(I16 samples, I16 high_weights, I16 low_weights) {
-    high = add_dot(high, samples, high_weights), low = add_dot(low, samples, low_weights);
+  // `pairs` are two samples for each lane of `high`.
+  OFPIPE_INLINE void add_high(U8 pairs, I8 weights) { high += U16(dot(pairs, weights)); }
+
+  OFPIPE_INLINE void add_low(int half, I16 samples, I16 weights) {
+    low[half] = add_dot(low[half], samples, weights);
   }
 
-  // The parts may wrap around, but this fits.
-  OFPIPE_INLINE I32 whole() const { return I32((U32(high) << 8) + U32(low)); }
-};
+  // Both, where all lanes have the same weights.
+  OFPIPE_INLINE void add(U8 pairs, I16 low_weights, I8 high_weights) {
+    add_high(pairs, high_weights);
+    add_low(0, widen_low(pairs), low_weights), add_low(1, widen_high(pairs), low_weights);
+  }
 
-// As to_sample, but not yet clipped from above. Rounding the last bit away after packing spares
-// adding a half to each sum.
-OFPIPE_INLINE I16 packed_sums(I32 first, I32 second) {
-  const U16 doubled = pack_unsigned(first >> (kWeightBits - 1), second >> (kWeightBits - 1));
-  return I16(average(doubled, U16{}));
-}
+  // As to_sample, but not yet clipped.
+  OFPIPE_INLINE I16 samples() const {
+    return to_samples(I16(high + U16(pack_signed(low[0] >> 16, low[1] >> 16))));
+  }
+
+  // From the upper halves of whole sums. The lower ones cannot change how those round.
+  OFPIPE_INLINE static I16 to_samples(I16 upper) {
+    return multiply_rounded(upper, all<I16>(1 << (31 - kWeightBits)));
+  }
+};
 
 // A vector of samples from `x` on.
 OFPIPE_INLINE U8 blended(const RowBlend& blend, int pairs, ptrdiff_t x) {
-  // Of two weights of 32 bits, the middle bytes and the lowest.
-  constexpr uint32_t kHighBytes = 0x06050201, kLowBytes = 0x80048000;
-  SplitSums sums[4];
+  // Of two weights of 32 bits, the third bytes and the lower halves.
+  constexpr uint32_t kHighBytes = 0x06020602, kLowBytes = 0x05040100;
+  PairSums sums[2];
   for (int t = 0; t < 2 * pairs; t += 2) {
-    const U8 weights = U8(all<U64>(load<uint64_t>(blend.weights + t)));
-    const I16 high = I16(shuffle(weights, U8(all<U32>(kHighBytes))));
-    const I16 low = I16(shuffle(weights, U8(all<U32>(kLowBytes))));
+    const U32 weights = U32(all<U64>(load<uint64_t>(blend.weights + t)));
+    const I8 high = I8(shuffle(U8(weights + 0x8000), U8(all<U32>(kHighBytes))));
+    const I16 low = I16(shuffle(U8(weights), U8(all<U32>(kLowBytes))));
     const U8 upper = load<U8>(blend.rows[t] + x), lower = load<U8>(blend.rows[t + 1] + x);
-    const U8 left = zip_low(upper, lower), right = zip_high(upper, lower);
-    sums[0].add(widen_low(left), high, low), sums[1].add(widen_high(left), high, low);
-    sums[2].add(widen_low(right), high, low), sums[3].add(widen_high(right), high, low);
+    sums[0].add(zip_low(upper, lower), low, high), sums[1].add(zip_high(upper, lower), low, high);
   }
-  return pack_unsigned(packed_sums(sums[0].whole(), sums[1].whole()),
-                       packed_sums(sums[2].whole(), sums[3].whole()));
+  return pack_unsigned(sums[0].samples(), sums[1].samples());
 }
 
 }  // namespace ofpipe::OFPIPE_LEVEL

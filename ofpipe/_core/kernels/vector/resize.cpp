@@ -4,8 +4,8 @@
 namespace ofpipe::OFPIPE_LEVEL {
 namespace {
 
-// `sum(plane, first, offset)` gives the sums of a vector of outputs from `first + offset` on. Both
-// lie in one group.
+// `sum(plane, first, offset)` gives the outputs from `first + offset` on, which lie in the group of
+// `first`. They come in the order of a pack of two vectors, and are not clipped yet.
 template <int kPlanes, class Sum>
 OFPIPE_INLINE void write_sums(const Filter& filter, uint8_t* const* targets, Sum sum) {
   constexpr int kStep = kBytes < Filter::kGroup ? kBytes : Filter::kGroup,
@@ -18,8 +18,7 @@ OFPIPE_INLINE void write_sums(const Filter& filter, uint8_t* const* targets, Sum
     for (int half = 0; half < kHalves; ++half) {
 #pragma GCC unroll 3
       for (int plane = 0; plane < kPlanes; ++plane) {
-        halves[plane][half] = packed_sums(sum(plane, first, half * kShorts),
-                                          sum(plane, first, half * kShorts + kInts));
+        halves[plane][half] = sum(plane, first, half * kShorts);
       }
     }
 #pragma GCC unroll 3
@@ -44,14 +43,19 @@ OFPIPE_INLINE void resize_by_pairs(const Filter& filter, const uint8_t* const* r
       const size_t place = (kBytes < Filter::kGroup ? first % Filter::kGroup : 0) + offset;
       const auto* const weights = filter.pair_weights + group * pairs();
       const int32_t* const starts = picks.starts + first / kAtOnce + offset / kAtOnce;
-      const U8 numbers = load<U8>(picks.groups[group].numbers + place);
-      SplitSums sums;
+      const uint32_t* const numbers = picks.groups[group].numbers + place;
+      PairSums sums;
       for (int pair = 0; pair < pairs(); ++pair) {
-        sums.add(samples(in[plane], starts, numbers, pair),
-                 load<I16>(weights[pair].high + 2 * place),
-                 load<I16>(weights[pair].low + 2 * place));
+        I16 taps[2], high[2];
+        for (int half = 0; half < 2; ++half) {
+          const size_t more = half * kInts;
+          taps[half] = samples(in[plane], starts + more / kAtOnce, load<U8>(numbers + more), pair);
+          high[half] = load<I16>(weights[pair].high + 2 * (place + more));
+          sums.add_low(half, taps[half], load<I16>(weights[pair].low + 2 * (place + more)));
+        }
+        sums.add_high(pack_unsigned(taps[0], taps[1]), pack_signed(high[0], high[1]));
       }
-      return sums.whole();
+      return sums.samples();
     });
   });
 }
@@ -62,19 +66,24 @@ OFPIPE_INLINE void resize_by_dot_products(const Filter& filter, const uint8_t* c
                                           uint8_t* const* out) {
   constexpr size_t kRun = Filter::kRun;
   const size_t taps = filter.max_taps, runs = (taps + kRun - 1) / kRun;
-  write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int offset) {
+  const auto upper_halves = [&](const uint8_t* row, size_t first) {
     I32 partial[kInts];
     for (int i = 0; i < kInts; ++i) {
-      const size_t output = first + offset + i;
-      const uint8_t* const samples = in[plane] + filter.first[output];
-      SplitSums sums;
+      const size_t output = first + i;
+      I32 high = {}, low = {};
       for (size_t t = 0; t < taps; t += kShorts) {
-        const auto& [high, low] = filter.run_weights[output * runs + t / kRun];
-        sums.add(load_shorts(samples + t), load<I16>(high + t % kRun), load<I16>(low + t % kRun));
+        const auto& weights = filter.run_weights[output * runs + t / kRun];
+        const I16 samples = load_shorts(row + filter.first[output] + t);
+        high = add_dot(high, samples, load<I16>(weights.high + t % kRun));
+        low = add_dot(low, samples, load<I16>(weights.low + t % kRun));
       }
-      partial[i] = sums.whole();
+      partial[i] = I32((U32(high) << 16) + U32(low));
     }
-    return sum_each(partial);
+    return sum_each(partial) >> 16;
+  };
+  write_sums<kPlanes>(filter, out, [&](int plane, size_t first, int offset) {
+    return PairSums::to_samples(pack_signed(upper_halves(in[plane], first + offset),
+                                            upper_halves(in[plane], first + offset + kInts)));
   });
 }
 

@@ -49,8 +49,6 @@ OFPIPE_BINARY(I16, dot, U8, I8, maddubs_epi16)
 OFPIPE_BINARY(I16, multiply_high, I16, I16, mulhi_epi16)
 OFPIPE_BINARY(U16, multiply_high, U16, U16, mulhi_epu16)
 OFPIPE_BINARY(I16, multiply_rounded, I16, I16, mulhrs_epi16)
-// Rounded up.
-OFPIPE_BINARY(U16, average, U16, U16, avg_epu16)
 // Not below 0.
 OFPIPE_BINARY(U8, subtract_clipped, U8, U8, subs_epu8)
 #undef OFPIPE_BINARY
