@@ -100,9 +100,10 @@ void WindowDecoder::start_stretch(int lane) {
   const SeekPoint point =
       SeekPoint::unpack(load<uint64_t>(scan_.seek_points.data + size_t{8} * number));
   const int row_end = row_start(next_row_) + mcus_.width;
-  // Stretches shrink towards the window's end, so that the lanes finish together.
+  // Stretches shrink towards the window's end, so that the lanes finish together. They do so alike
+  // at every level, since wrong seek points would otherwise give each level other pixels.
   const int left = row_end - next_mcu_ + (mcus_.y + mcus_.height - 1 - next_row_) * mcus_.width;
-  const int length = std::min(ceil_div(left, kernels_->lanes * stride_) * stride_, stretch_mcus_);
+  const int length = std::min(ceil_div(left, kMostLanes * stride_) * stride_, stretch_mcus_);
   const int end = std::min(first + length, row_end);
   stretches_[lane] = {next_row_, first, 0, next_mcu_, end, {point.dc[0], point.dc[1], point.dc[2]}};
   lanes_.bit(lane) = static_cast<uint32_t>(point.bit);
