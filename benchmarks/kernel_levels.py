@@ -12,7 +12,8 @@ from ofpipe import _core
 
 def main() -> None:
     args = harness.arguments(__doc__).parse_args()
-    best, *others = reversed(_core.native.kernel_levels())
+    levels = _core.native.kernel_levels()[::-1]
+    usual = "avx2" if "avx2" in levels else levels[0]
     with harness.prepared(args.photos) as photos:
 
         def batches(level: str) -> Iterator[int]:
@@ -21,9 +22,9 @@ def main() -> None:
             assert f"{level} kernels" in loader.backend_reason
             return harness.endless(loader)
 
-        contenders = {level: partial(batches, level) for level in (best, *others)}
+        contenders = {level: partial(batches, level) for level in levels}
         rates = harness.alternate(contenders, args.rounds, args.seconds)
-    harness.print_table(rates, dict.fromkeys(others, best))
+    harness.print_table(rates, {level: usual for level in levels if level != usual})
 
 
 if __name__ == "__main__":

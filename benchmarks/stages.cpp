@@ -78,6 +78,10 @@ void print(const char* stage, Times times) {
 
 int main(int count, char** arguments) {
   Kernels kernels = *kernel_levels().back();
+  const char* const forced = std::getenv("OFPIPE_KERNELS");
+  for (const Kernels* level : kernel_levels()) {
+    if (forced && std::strcmp(forced, level->name) == 0) kernels = *level;
+  }
   const auto decoder = std::make_unique<Decoder>();
   const std::vector<uint8_t> plan = read_file(arguments[1]);
   std::vector<Image> images;
