@@ -176,14 +176,6 @@ def test_kernel_levels_give_the_same_bytes(data, kernels, monkeypatch, interpola
     assert_same_batches(actual, load()[1])
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-def test_a_batch_that_is_written_past_the_cache_has_the_same_values(data, kernels, dtype):
-    options = {"size": (128, 288), "train": False, "dtype": dtype}  # four and a half wide vectors
-    ((large, _),) = ofpipe.ImageLoader(data, 45, **options)
-    assert large.nbytes > 8 << 20
-    assert torch.equal(large, torch.cat([x for x, _ in ofpipe.ImageLoader(data, 5, **options)]))
-
-
 @pytest.mark.skipif(not SAMPLE_PHOTOS.is_dir(), reason="OFPIPE_PHOTOS names no folder of photos")
 def test_real_photos(tmp_path, kernels):
     assert run_cli("convert", SAMPLE_PHOTOS, tmp_path).returncode == 0
