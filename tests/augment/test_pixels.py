@@ -104,6 +104,22 @@ def test_the_hue_of_every_colour(kernels):
     assert np.array_equal(out.transpose(1, 2, 0), apply_operations(colors, operations))
 
 
+@pytest.mark.parametrize("kind", [Kind.BRIGHTNESS, Kind.CONTRAST, Kind.SATURATION])
+@pytest.mark.parametrize("new_rounding", [0, 1])
+def test_enhancing_by_many_factors(kernels, kind, new_rounding):
+    """Whole numbers stand in for Pillow's floats, but must not where those lie near a tie."""
+    rng, engine = np.random.default_rng(0), _core.new_engine(0).get()
+    planes = rng.integers(256, size=(3, 67, 61), dtype=np.uint8)
+    luma = np.float32(Image.fromarray(planes.transpose(1, 2, 0).copy()).convert("L"))
+    bases = {Kind.BRIGHTNESS: 0, Kind.CONTRAST: int(luma.mean() + 0.5), Kind.SATURATION: luma}
+    base, out = np.float32(bases[kind]), np.empty_like(planes)
+    for factor in [*rng.uniform(0, 2, 300), *np.arange(-1, 3, 0.05), 1 + 1e-6, 16.9, 17.1]:
+        engine.apply(planes, np.array([[kind, factor, new_rounding, *[0] * 6]], np.float64), out)
+        floats = base + np.float32(factor) * (np.float32(planes) - base)
+        expected = (floats + np.float32(new_rounding / 2)).clip(0, 255).astype(np.uint8)
+        assert np.array_equal(out, expected), factor
+
+
 @pytest.mark.parametrize("radius", [0, 0.1, 0.77, 1.4142135, 2, 6.3, 50])
 def test_pillows_blur(photos, engine, radius):
     blur = ImageFilter.GaussianBlur(radius)

@@ -16,10 +16,6 @@ Table table_of(Function function) {
   return table;
 }
 
-Table enhancing(int base, Enhancement by) {
-  return table_of([=](int i) { return enhanced(base, by, i); });
-}
-
 Table stretched(const uint8_t* plane, size_t count, bool in_integers) {
   uint8_t low = 255, high = 0;
   for (size_t i = 0; i < count; ++i) {
@@ -56,7 +52,7 @@ void sharpen(const Kernels& kernels, Enhancement by, Tile tile, Scratch& scratch
     for (size_t left = 0; left < inner; left += width) {  // the border stays as it is
       smooth[left] = rows[left], smooth[left + width - 1] = rows[left + width - 1];
     }
-    kernels.enhance(smooth, by.factor, by.bias, inner, rows);
+    kernels.enhance(smooth, by.factor, by.bias, inner, 1, rows);
   }
 }
 
@@ -71,18 +67,16 @@ void adjust_colors(const Kernels& kernels, const Operation& operation, Tile tile
   const Enhancement by = enhancement_of(operation);
   switch (operation.kind()) {
     case Operation::kBrightness:
-      return apply(enhancing(0, by));
+      return kernels.enhance_from(0, by.factor, by.bias, 3 * area, tile.samples);
     case Operation::kContrast: {
-      const uint64_t sum = kernels.luma(planes, area, scratch.reserve(area));
-      return apply(enhancing(mean_level(sum, area), by));
+      const int mean = mean_level(kernels.luma(planes, area, scratch.reserve(area)), area);
+      return kernels.enhance_from(mean, by.factor, by.bias, 3 * area, tile.samples);
     }
     case Operation::kSaturation: {
       uint8_t* const gray = scratch.reserve(area);
       kernels.luma(planes, area, gray);
-      for (uint8_t* plane : planes) {
-        by.factor == 0 ? void(std::memcpy(plane, gray, area))
-                       : kernels.enhance(gray, by.factor, by.bias, area, plane);
-      }
+      if (by.factor != 0) return kernels.enhance(gray, by.factor, by.bias, area, 3, tile.samples);
+      for (uint8_t* plane : planes) std::memcpy(plane, gray, area);
       return;
     }
     case Operation::kSharpness:

@@ -59,9 +59,14 @@ OFPIPE_KERNEL(wide, uint32_t, crc32c, (const uint8_t* data, size_t size))
 
 // Augmentation. These change exactly `count` samples where they lie.
 OFPIPE_KERNEL(vector, void, look_up, (const uint8_t* table, size_t count, uint8_t* samples))
-// base + factor * (sample - base) + bias in floats, cut to a whole number; |factor| <= 256.
+// base + factor * (sample - base) + bias in floats, cut to a whole number; |factor| <= 256, and the
+// bias is 0 or 0.5. The planes follow each other, and share their bases.
 OFPIPE_KERNEL(vector, void, enhance,
-              (const uint8_t* base, float factor, float bias, size_t count, uint8_t* samples))
+              (const uint8_t* base, float factor, float bias, size_t count, int planes,
+               uint8_t* samples))
+// The same with one base for all.
+OFPIPE_KERNEL(vector, void, enhance_from,
+              (int base, float factor, float bias, size_t count, uint8_t* samples))
 // A whole turn is 255.
 OFPIPE_KERNEL(vector, void, shift_hue, (int shift, size_t count, uint8_t* const* rgb))
 // Also gives the sum.

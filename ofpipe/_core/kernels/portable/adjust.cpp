@@ -18,8 +18,17 @@ uint64_t luma(const uint8_t* const* rgb, size_t count, uint8_t* out) {
   return sum;
 }
 
-void enhance(const uint8_t* base, float factor, float bias, size_t count, uint8_t* samples) {
-  for (size_t i = 0; i < count; ++i) samples[i] = enhanced(base[i], {factor, bias}, samples[i]);
+void enhance(const uint8_t* base, float factor, float bias, size_t count, int planes,
+             uint8_t* samples) {
+  for (int c = 0; c < planes; ++c, samples += count) {
+    for (size_t i = 0; i < count; ++i) samples[i] = enhanced(base[i], {factor, bias}, samples[i]);
+  }
+}
+
+void enhance_from(int base, float factor, float bias, size_t count, uint8_t* samples) {
+  uint8_t table[256];
+  for (int i = 0; i < 256; ++i) table[i] = enhanced(base, {factor, bias}, i);
+  look_up(table, count, samples);
 }
 
 void shift_hue(int shift, size_t count, uint8_t* const* rgb) {
