@@ -120,6 +120,16 @@ def test_enhancing_by_many_factors(kernels, kind, new_rounding):
         assert np.array_equal(out, expected), factor
 
 
+@pytest.mark.parametrize("blur", [v2.GaussianBlur(9, 1.5), augment.PillowBlur(1.5)])
+def test_blurs_after_gray(photos, engine, blur):
+    """One plane is then blurred for all, but not once a step has brought colour back."""
+    gray, colored = v2.Grayscale(3), v2.Pad(3, (200, 0, 90))
+    for steps in [gray], [gray, colored]:
+        apart = load(photos, (37, 61), [*steps, v2.RandomPosterize(8, 1), blur], engine)
+        assert np.array_equal(load(photos, (37, 61), [*steps, blur], engine), apart)
+        assert (apart[..., 0] == apart[..., 2]).all() == (colored not in steps)
+
+
 @pytest.mark.parametrize("radius", [0, 0.1, 0.77, 1.4142135, 2, 6.3, 50])
 def test_pillows_blur(photos, engine, radius):
     blur = ImageFilter.GaussianBlur(radius)

@@ -18,17 +18,25 @@ Tile Augmenter::next_tile(Size size) {
 }
 
 Tile Augmenter::run(const Kernels& kernels, Program program) {
+  bool is_gray = false;  // then one plane is blurred for all
   for (const Operation& operation : program) {
     const Tile tile = tile_;
+    const int planes = is_gray ? 1 : 3;
+    const auto fill_other_planes = [&] {
+      for (int c = planes; c < 3; ++c) std::memcpy(tile.plane(c), tile.samples, tile.area());
+    };
+    is_gray = operation.kind() == Operation::kSaturation && operation.arguments[0] == 0;
     const auto size_at = [&](int i) {
       return Size{operation.integer(i), operation.integer(i + 1)};
     };
     switch (operation.kind()) {
       case Operation::kGaussianBlur:
-        gaussian_blur(kernels, operation.arguments[0], size_at(1), tile, scratch_);
+        gaussian_blur(kernels, operation.arguments[0], size_at(1), tile, planes, scratch_);
+        fill_other_planes();
         break;
       case Operation::kBoxBlur:
-        box_blur(kernels, static_cast<float>(operation.arguments[0]), tile, scratch_);
+        box_blur(kernels, static_cast<float>(operation.arguments[0]), tile, planes, scratch_);
+        fill_other_planes();
         break;
       case Operation::kFlip:
         flip(tile, operation.arguments[0] != 0, next_tile(tile));

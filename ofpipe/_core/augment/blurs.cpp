@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "augment/frames.h"
+#include "shared/frames.h"
 
 namespace ofpipe {
 
@@ -36,28 +36,43 @@ BoxTaps box_taps(float sigma) {
   return {reach, inner, std::max(BoxTaps::kOne - (2 * reach + 1) * inner, 0) / 2};
 }
 
-void gaussian_blur(const Kernels& kernels, double sigma, Size reach, Tile tile, Scratch& scratch) {
+void gaussian_blur(const Kernels& kernels, double sigma, Size reach, Tile tile, int planes,
+                   Scratch& scratch) {
   thread_local std::vector<int16_t> weights[2];
   const SymmetricTaps across = gaussian_taps(sigma, reach.width, weights[0]);
   const SymmetricTaps down = gaussian_taps(sigma, reach.height, weights[1]);
   if (across.reach == 0 && down.reach == 0) return;
-  const Size padded = {tile.width + 2 * across.reach, tile.height + 2 * down.reach};
-  const size_t stride = padded.width, padded_size = round_up<size_t>(padded.area(), 64);
   constexpr int kStrip = 16;  // rows, so that their sums stay in the nearest cache
-  uint8_t* const plane = scratch.reserve(padded_size + 2 * kStrip * stride);
-  auto* const sums = reinterpret_cast<int16_t*>(plane + padded_size);
-  const Frame frame = {-across.reach, -down.reach, padded, Padding::kReflect};
-  for (int c = 0; c < 3; ++c) {
-    reframe_plane(tile.plane(c), tile, frame, 0, plane);
+  const ptrdiff_t width = tile.width, margin = round_up(across.reach, 16);
+  const ptrdiff_t stride = round_up(tile.width, kWidestVector) + 2 * margin;
+  const size_t sums_size = kStrip * stride * sizeof(int16_t), above = down.reach * width;
+  uint8_t* const memory = scratch.reserve(sums_size + tile.area() + 2 * above);
+  int16_t* const sums = reinterpret_cast<int16_t*>(memory) + margin;
+  uint8_t* const plane = memory + sums_size + above;
+  const auto reflected = [](int i, int length) { return source_of(i, length, Padding::kReflect); };
+  int mirrored[Operation::kMostBlur];  // how far inside each place outside of a row lies
+  for (int t = 0; t < across.reach; ++t) mirrored[t] = reflected(-1 - t, tile.width);
+  for (int c = 0; c < planes; ++c) {
+    std::memcpy(plane, tile.plane(c), tile.area());
+    for (int t = 1; t <= down.reach; ++t) {
+      for (const int y : {-t, tile.height - 1 + t}) {
+        std::memcpy(plane + y * width, tile.row(c, reflected(y, tile.height)), width);
+      }
+    }
     for (int top = 0; top < tile.height; top += kStrip) {
       const int rows = std::min(kStrip, tile.height - top);
-      kernels.blur_down(plane + (top + down.reach) * stride, stride, down, rows * stride, sums);
-      kernels.blur_across(sums + across.reach, stride, across, tile.width, rows, tile.row(c, top));
+      kernels.blur_down(plane + top * width, down, tile.width, rows, sums, stride);
+      for (int t = 0; t < across.reach; ++t) {
+        for (int16_t* row = sums; row < sums + rows * stride; row += stride) {
+          row[-1 - t] = row[mirrored[t]], row[width + t] = row[width - 1 - mirrored[t]];
+        }
+      }
+      kernels.blur_across(sums, stride, across, tile.width, rows, tile.row(c, top));
     }
   }
 }
 
-void box_blur(const Kernels& kernels, float sigma, Tile tile, Scratch& scratch) {
+void box_blur(const Kernels& kernels, float sigma, Tile tile, int planes, Scratch& scratch) {
   const BoxTaps taps = box_taps(sigma);
   const int margin = taps.reach + 1;
   const Size padded = {tile.width + 2 * margin, tile.height + 2 * margin};
@@ -65,7 +80,7 @@ void box_blur(const Kernels& kernels, float sigma, Tile tile, Scratch& scratch) 
   const size_t above = margin * stride, count = tile.height * stride;
   uint8_t* from = scratch.reserve(2 * size) + above;
   uint8_t* to = from + size;
-  for (int c = 0; c < 3; ++c) {
+  for (int c = 0; c < planes; ++c) {
     for (int y = 0; y < tile.height; ++y) {
       std::memcpy(from + y * stride + margin, tile.row(c, y), tile.width);
     }

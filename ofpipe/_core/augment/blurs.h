@@ -14,10 +14,13 @@ SymmetricTaps gaussian_taps(double sigma, int reach, std::vector<int16_t>& weigh
 
 BoxTaps box_taps(float sigma);
 
+// Both change the first `planes` planes.
+//
 // torchvision's: `reach` taps to each side of a pixel, and a reflection at the edges.
-void gaussian_blur(const Kernels& kernels, double sigma, Size reach, Tile tile, Scratch& scratch);
+void gaussian_blur(const Kernels& kernels, double sigma, Size reach, Tile tile, int planes,
+                   Scratch& scratch);
 
 // Pillow's: three passes of a box along each axis.
-void box_blur(const Kernels& kernels, float sigma, Tile tile, Scratch& scratch);
+void box_blur(const Kernels& kernels, float sigma, Tile tile, int planes, Scratch& scratch);
 
 }  // namespace ofpipe

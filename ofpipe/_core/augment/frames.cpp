@@ -6,6 +6,7 @@
 #include "pixels/orientation.h"
 
 namespace ofpipe {
+namespace {
 
 void reframe_plane(const uint8_t* in, Size size, const Frame& frame, uint8_t fill, uint8_t* out) {
   const int width = frame.size.width;
@@ -32,6 +33,8 @@ void reframe_plane(const uint8_t* in, Size size, const Frame& frame, uint8_t fil
     for (const Copy copy : sides) out[copy.to] = row[copy.from];
   }
 }
+
+}  // namespace
 
 void reframe(Tile in, const Frame& frame, uint32_t fill, Tile out) {
   for (int c = 0; c < 3; ++c) {

@@ -6,8 +6,6 @@
 
 namespace ofpipe {
 
-void reframe_plane(const uint8_t* in, Size size, const Frame& frame, uint8_t fill, uint8_t* out);
-
 // `fill` has red in its lowest byte.
 void reframe(Tile in, const Frame& frame, uint32_t fill, Tile out);
 

@@ -76,8 +76,10 @@ OFPIPE_KERNEL(vector, void, smooth,
               (const uint8_t* in, ptrdiff_t stride, size_t count, uint8_t* out))
 OFPIPE_KERNEL(vector, void, box_blur,
               (const uint8_t* in, ptrdiff_t step, BoxTaps taps, size_t count, uint8_t* out))
+// From rows with no gaps, into rows that have room for whole vectors.
 OFPIPE_KERNEL(vector, void, blur_down,
-              (const uint8_t* in, ptrdiff_t stride, SymmetricTaps taps, size_t count, int16_t* out))
+              (const uint8_t* in, SymmetricTaps taps, int width, int rows, int16_t* out,
+               ptrdiff_t stride))
 // Into rows with no gaps, of exact length.
 OFPIPE_KERNEL(vector, void, blur_across,
               (const int16_t* in, ptrdiff_t stride, SymmetricTaps taps, int width, int rows,

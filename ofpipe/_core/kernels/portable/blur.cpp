@@ -28,12 +28,14 @@ void smooth(const uint8_t* in, ptrdiff_t stride, size_t count, uint8_t* __restri
   }
 }
 
-void blur_down(const uint8_t* in, ptrdiff_t stride, SymmetricTaps taps, size_t count,
-               int16_t* out) {
-  for (size_t i = 0; i < count; i += kWidth) {
-    int16_t sums[kWidth];
-    weigh<SymmetricTaps::kFractionBits>(in + i, stride, taps, sums);
-    std::copy_n(sums, kWidth, out + i);
+void blur_down(const uint8_t* in, SymmetricTaps taps, int width, int rows, int16_t* out,
+               ptrdiff_t stride) {
+  for (; rows > 0; --rows, in += width, out += stride) {
+    for (int x = 0; x < width; x += kWidth) {
+      int16_t sums[kWidth];
+      weigh<SymmetricTaps::kFractionBits>(in + x, width, taps, sums);
+      std::copy_n(sums, kWidth, out + x);
+    }
   }
 }
 

@@ -48,15 +48,18 @@ void smooth(const uint8_t* in, ptrdiff_t stride, size_t count, uint8_t* out) {
   }
 }
 
-void blur_down(const uint8_t* in, ptrdiff_t stride, SymmetricTaps taps, size_t count,
-               int16_t* __restrict out) {
+void blur_down(const uint8_t* in, SymmetricTaps taps, int width, int rows, int16_t* __restrict out,
+               ptrdiff_t stride) {
   with_reach(taps.reach, [=](auto reach) {
-    for (size_t i = 0; i < count; i += kBytes) {
-      Wide sums = times(around(in + i, 0, 1 << kFractionBits), taps.weights[0]);
-      for (int t = 1; t <= reach(); ++t) {
-        sums = sums + times(around(in + i, t * stride, 1 << kFractionBits), taps.weights[t]);
+    for (ptrdiff_t y = 0; y < rows; ++y) {
+      for (ptrdiff_t x = 0; x < width; x += kBytes) {
+        const auto at = [centre = in + y * width + x, width](ptrdiff_t t) {
+          return around(centre, t * width, 1 << kFractionBits);
+        };
+        Wide sums = times(at(0), taps.weights[0]);
+        for (int t = 1; t <= reach(); ++t) sums = sums + times(at(t), taps.weights[t]);
+        store_zipped(out + y * stride + x, sums.low, sums.high);
       }
-      store_zipped(out + i, sums.low, sums.high);
     }
   });
 }
