@@ -67,14 +67,33 @@ inline U8 sum_fixed_point(const float* const* rows, const float* weights, int ta
   return pack_unsigned(I16(sums[0]) >> 2, I16(sums[1]) >> 2);
 }
 
-inline U8 sum_floats(const float* const* rows, const float* weights, int taps, Rounding rounding,
-                     int x) {
-  F32 sums[4] = {};
-  for (int t = 0; t < taps; ++t) {
+template <class Scale>
+inline U8 sum_floats(const float* const* rows, const float* weights, int taps, int x, Scale scale) {
+  F32 sums[4];
+  for (int i = 0; i < 4; ++i) sums[i] = load<F32>(rows[0] + x + i * kInts) * weights[0];
+  for (int t = 1; t < taps; ++t) {
     for (int i = 0; i < 4; ++i) sums[i] += load<F32>(rows[t] + x + i * kInts) * weights[t];
   }
-  const auto whole = [&](int i) { return rounded(sums[i] * rounding.scale + rounding.bias); };
+  const auto whole = [&](int i) { return rounded(scale(sums[i])); };
   return pack_bytes(whole(0), whole(1), whole(2), whole(3));
+}
+
+// kTaps is 0 where it is not a constant.
+template <int kTaps>
+void sum_rows_of(const float* const* rows, const float* weights, int given_taps, Rounding rounding,
+                 int count, uint8_t* __restrict out) {
+  const int taps = kTaps ? kTaps : given_taps;
+  const auto write = [=](auto sum) {
+    for (int x = 0; x < count; x += kBytes) store(out + x, join_quarters(sum(x)));
+  };
+  if (rounding.fixed_point) {
+    write([=](int x) { return sum_fixed_point(rows, weights, taps, x); });
+  } else if (rounding.scale == 1 && rounding.bias == 0) {
+    write([=](int x) { return sum_floats(rows, weights, taps, x, [](F32 sum) { return sum; }); });
+  } else {
+    const auto scaled = [=](F32 sum) { return sum * rounding.scale + rounding.bias; };
+    write([=](int x) { return sum_floats(rows, weights, taps, x, scaled); });
+  }
 }
 
 }  // namespace
@@ -94,13 +113,12 @@ void sum_samples(const SampleTaps& taps, const uint8_t* in, float* out) {
   kByTaps[taps.count - 1](taps, in, out);
 }
 
-void sum_rows(const float* const* rows, const float* weights, int taps, Rounding rounding,
-              int count, uint8_t* out) {
-  for (int x = 0; x < count; x += kBytes) {
-    store(out + x,
-          join_quarters(rounding.fixed_point ? sum_fixed_point(rows, weights, taps, x)
-                                             : sum_floats(rows, weights, taps, rounding, x)));
-  }
+[[gnu::flatten]] void sum_rows(const float* const* rows, const float* weights, int taps,
+                               Rounding rounding, int count, uint8_t* __restrict out) {
+  if (taps == 2) return sum_rows_of<2>(rows, weights, taps, rounding, count, out);
+  if (taps == 3) return sum_rows_of<3>(rows, weights, taps, rounding, count, out);
+  if (taps == 0) return portable::sum_rows(rows, weights, taps, rounding, count, out);
+  sum_rows_of<0>(rows, weights, taps, rounding, count, out);
 }
 
 }  // namespace ofpipe::OFPIPE_LEVEL
