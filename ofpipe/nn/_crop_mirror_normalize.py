@@ -12,7 +12,7 @@ from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
-from ofpipe.nn._ragged import images_of
+from ofpipe.nn._ragged import images_of, shapes_of
 from ofpipe.nn._resources import PixelWork, host_arrays
 
 Indices = NDArray[np.int32]  # by image, the source row or column of each output
@@ -82,7 +82,7 @@ class CropMirrorNormalize(DataModule):
         if is_whole:
             shapes = np.full((len(input), 3), input.shape[1:], np.int64)
         else:
-            shapes = np.array([image.shape for image in images], np.int64)
+            shapes = shapes_of(images)
         height, width = self._crop_size(shapes, isinstance(input, torch.Tensor | np.ndarray))
         rows = _indices(shapes[:, 0], height, self.crop_pos_y)
         columns = _indices(shapes[:, 1], width, self.crop_pos_x)
@@ -97,7 +97,7 @@ class CropMirrorNormalize(DataModule):
         channels, channels_last = int(shapes[0, 2]), self.output_layout == "NHWC"
         count = len(images) * height * width * channels
         out = self._work.buffers.take(4 * count).view(np.float32)
-        mean, scale = (np.resize(values, 3).tolist() for values in self._mean_and_scale())
+        mean, scale = ((3 * values.tolist())[:3] for values in self._mean_and_scale())
         engine.standardize(
             host_arrays(images), shapes, rows, columns, mean, scale, channels_last, out
         )

@@ -92,5 +92,10 @@ def images_of(batch: Iterable[Any], user: str) -> list[torch.Tensor]:
     return images
 
 
+def shapes_of(images: Iterable[torch.Tensor]) -> NDArray[np.int64]:
+    """Gives a row for each image. NumPy reads one flat list much faster than tuples."""
+    return np.array([side for image in images for side in image.shape], np.int64).reshape(-1, 3)
+
+
 def _from_array(array: NDArray[Any]) -> torch.Tensor:
     return torch.from_numpy(np.require(array, requirements=["C", "W"]))

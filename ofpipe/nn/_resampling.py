@@ -46,7 +46,7 @@ def resample(
         shapes,
         [each.across.packed for each in steps],
         [each.down.packed for each in steps],
-        np.array([each.rounding for each in steps], np.float32),
+        np.array([value for each in steps for value in each.rounding], np.float32).reshape(-1, 3),
         sizes,
         out,
     )

@@ -14,7 +14,7 @@ from ofpipe._base.limits import limits
 from ofpipe._plan.crops import Sizes
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, never_compiled
-from ofpipe.nn._ragged import images_of, unflatten
+from ofpipe.nn._ragged import images_of, shapes_of, unflatten
 from ofpipe.nn._resampling import resample, to_uint8
 from ofpipe.nn._resources import PixelWork
 
@@ -114,7 +114,7 @@ class ImageResize(DataModule):
     def forward(self, input: Any) -> tuple[Any, torch.Tensor, torch.Tensor | None]:
         images = images_of(input, "image.Resize")
         checks.choice("the type of the images for image.Resize", images[0].dtype, _DTYPES)
-        shapes = np.array([image.shape for image in images], np.int64)
+        shapes = shapes_of(images)
         old, channels = shapes[:, 1::-1], shapes[:, 2]
         if not self.keep_aspect_ratio and (wrong := np.flatnonzero(channels != self.channels)).size:
             raise ValueError(
