@@ -24,7 +24,7 @@ target_compile_options(ofpipe_core PUBLIC ${options})
 
 file(GLOB vector_sources CONFIGURE_DEPENDS ${CORE}/kernels/vector/*.cpp)
 # The files of the kernels that kernels/list.h calls `wide`.
-set(wide_sources checksum color entropy idct output resize)
+set(wide_sources checksum color entropy idct output resize resize_strip)
 list(TRANSFORM wide_sources REPLACE ".+" "${CORE}/kernels/vector/\\0.cpp")
 
 # Files of kernels/vector, for vectors of `bytes`. The other arguments are compiler flags.

@@ -150,6 +150,7 @@ int main(int count, char** arguments) {
   kernels.blend_and_stream = [](const RowBlend&, int, const ChannelTarget*, int, Element) {};
   works.emplace_back("to resize", decoding());
   kernels.resize_row = [](const Filter&, const uint8_t* const*, int, uint8_t* const*) {};
+  kernels.resize_strip = [](const Filter&, const RowStrip&) {};
   works.emplace_back("to colour", decoding());
   kernels.upsample_wide = nothing, kernels.upsample_high = nothing;
   kernels.upsample_both = nothing, kernels.ycbcr_to_rgb = nothing;

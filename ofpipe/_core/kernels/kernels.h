@@ -59,6 +59,16 @@ struct RowValues {
   const float* tables[kPeriod];
 };
 
+// Rows of 1 or 3 planes, and where they go. From `rows` on, both lists repeat their last entry.
+struct RowStrip {
+  static constexpr int kMostRows = kWidestVector / 2;
+
+  int planes, rows;
+  const uint8_t* in[3][kMostRows];
+  uint8_t* out[3][kMostRows];
+  uint8_t* columns;  // room for all those rows, each longer by a filter's taps
+};
+
 // The weighted sum of `taps` rows, through to_sample. Both arrays are padded to an even
 // length, and the weights are a Filter's.
 struct RowBlend {

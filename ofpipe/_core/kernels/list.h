@@ -31,6 +31,8 @@ OFPIPE_KERNEL(vector, void, deinterleave,
 // One row of 1 or 3 planes through the filter.
 OFPIPE_KERNEL(wide, void, resize_row,
               (const Filter& filter, const uint8_t* const* in, int planes, uint8_t* const* out))
+// The same for several rows, and a filter that has column weights.
+OFPIPE_KERNEL(wide, void, resize_strip, (const Filter& filter, const RowStrip& strip))
 OFPIPE_KERNEL(wide, void, blend_rows, (const RowBlend& blend, int count, uint8_t* out))
 // That and `normalize` past the cache at once, so that the sums hide the wait for memory. `count`
 // is a multiple of kStreamedRun, each output starts a cache line, the values have a formula, and

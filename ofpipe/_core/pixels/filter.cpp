@@ -9,6 +9,7 @@ namespace ofpipe {
 namespace {
 
 constexpr int kMostOverread = Scratch::kMargin / 2;
+constexpr int kFewestTapsInStrips = 5;  // with fewer, single rows are as quick
 
 // The last bit of a double can decide how a weight is rounded, so each expression that leads to one
 // rounds in the same steps as Pillow's.
@@ -61,7 +62,11 @@ const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool revers
   if (axis.mirrored) mirror(axis);
   filter_ = {};
   quantize(axis.count, reversed);
-  if (with_shuffles && !add_shuffles()) add_runs();
+  if (with_shuffles && filter_.max_taps >= kFewestTapsInStrips) {
+    add_columns();
+  } else if (with_shuffles && !add_shuffles()) {
+    add_runs();
+  }
   return filter_;
 }
 
@@ -71,8 +76,8 @@ size_t FilterBuilder::shrink() {
   const auto bytes = [](const auto&... arrays) {
     return ((arrays.capacity() * sizeof arrays[0]) + ...);
   };
-  return sizeof *this +
-         bytes(first_, taps_, weights_, pick_starts_, pick_groups_, pair_weights_, run_weights_);
+  return sizeof *this + bytes(first_, taps_, weights_, pick_starts_, pick_groups_, pair_weights_,
+                              run_weights_, column_weights_);
 }
 
 void FilterBuilder::nearest(Axis axis) {
@@ -202,6 +207,21 @@ void FilterBuilder::add_runs() {
     }
   }
   filter_.run_weights = run_weights_.data();
+}
+
+void FilterBuilder::add_columns() {
+  size_t pairs = 0;
+  for (size_t i = 0; i < first_.size(); ++i) {
+    pairs = std::max<size_t>(pairs, ceil_div(first_[i] % 2 + taps_[i], 2));
+  }
+  column_weights_.assign(first_.size() * pairs, {});
+  for (size_t i = 0; i < first_.size(); ++i) {
+    for (size_t t = 0, taps = taps_[i], place = first_[i] % 2; t < taps; ++t, ++place) {
+      column_weights_[i * pairs + place / 2].set(place % 2, weights_[i * filter_.row_size + t]);
+    }
+  }
+  filter_.column_weights = column_weights_.data();
+  filter_.column_pairs = static_cast<int>(pairs);
 }
 
 }  // namespace ofpipe

@@ -48,12 +48,14 @@ struct Filter {
 
   // Vectors multiply 16 bits at a time, so they take a weight as 65536 * high + low. No two
   // neighbouring weights come near 2 in sum, so two `high` times their samples fit in 16 bits.
+  static constexpr int high_of(int32_t weight) { return (weight + 0x8000) >> 16; }
+
   template <int kCount>
   struct alignas(64) Split {
     int16_t high[kCount], low[kCount];
 
     void set(size_t i, int32_t weight) {
-      high[i] = static_cast<int16_t>((weight + 0x8000) >> 16);
+      high[i] = static_cast<int16_t>(high_of(weight));
       low[i] = static_cast<int16_t>(weight);
     }
   };
@@ -70,6 +72,17 @@ struct Filter {
     const Group* groups;
   };
 
+  // The weights of two neighbouring samples, in the same two parts.
+  struct ColumnPair {
+    int16_t low[2];
+    int8_t high[4];  // twice
+
+    void set(size_t i, int32_t weight) {
+      low[i] = static_cast<int16_t>(weight);
+      high[i] = high[i + 2] = static_cast<int8_t>(high_of(weight));
+    }
+  };
+
   int outputs;
   int begin, end;          // the source samples that it reads; first[] counts from `begin`
   int max_taps, row_size;  // kernels may read whole runs of samples from any first[i]
@@ -83,12 +96,16 @@ struct Filter {
 
   // Or else in runs of taps.
   const Split<kRun>* run_weights;  // by output, then run
+
+  // A filter with many taps has only these, or else null. They are for resizing strips of rows.
+  const ColumnPair* column_weights;  // by output, then pair; from the even sample at first[i]
+  int column_pairs;
 };
 
 class FilterBuilder {
  public:
   // Valid until the next call. `reversed` flips the output. Only a filter `with_shuffles` can
-  // resize rows.
+  // resize rows, singly or in strips.
   const Filter& build(Axis axis, Resampling resampling, bool reversed, bool with_shuffles);
 
   const Filter& filter() const { return filter_; }
@@ -104,6 +121,7 @@ class FilterBuilder {
   bool add_shuffles();
   void add_picks();
   void add_runs();
+  void add_columns();
 
   struct Span {
     int first, taps;
@@ -116,6 +134,7 @@ class FilterBuilder {
   std::vector<int32_t> first_, taps_, weights_, pick_starts_;
   std::vector<Filter::Split<2 * Filter::kGroup>> pair_weights_;
   std::vector<Filter::Split<Filter::kRun>> run_weights_;
+  std::vector<Filter::ColumnPair> column_weights_;
   std::vector<Filter::Picks::Group> pick_groups_;
 };
 

@@ -16,45 +16,70 @@ std::array<uint8_t*, 3> planes_of(uint8_t* row, int planes, int plane_size) {
 
 void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter& vertical,
                   bool height_first, int planes, WindowRows& rows, ImageWriter& writer) {
+  const bool in_strips = horizontal.column_weights;
+  if (in_strips) strip_.start(kernels, horizontal, planes);
+  const int rows_at_once = in_strips ? RowStrip::kMostRows : 1;
+
   // A ring of the rows that the vertical filter reads, each with its planes side by side. Then
-  // their blend, and that narrowed.
+  // their blend, and the blends that have been narrowed.
   const int source_width = horizontal.end - horizontal.begin;
   const int narrow_size = round_up(horizontal.outputs, Filter::kGroup);
   const int plane_size = height_first ? round_up(source_width, kWidestVector) : narrow_size;
   const size_t pitch = round_up(planes * plane_size, 64) | 64;
-  const size_t ring_rows = vertical.max_taps;
-  uint8_t* const ring = memory_.reserve((ring_rows + 1) * pitch + planes * narrow_size);
-  const auto blended = planes_of(ring + ring_rows * pitch, planes, plane_size);
-  const auto narrowed = planes_of(blended[0] + pitch, planes, narrow_size);
-  taps_.resize(vertical.max_taps + 1);
+  const int ring_rows = vertical.max_taps + (height_first ? 0 : rows_at_once - 1);
+  const size_t narrowed_size = height_first ? size_t{1} * rows_at_once * planes * narrow_size : 0;
+  uint8_t* const memory = memory_.reserve((ring_rows + 1) * pitch + narrowed_size);
+  ring_.resize(2 * ring_rows);
+  for (int i = 0; i < ring_rows; ++i) ring_[i] = ring_[ring_rows + i] = memory + i * pitch;
+  const auto blended = planes_of(memory + ring_rows * pitch, planes, plane_size);
+  const auto narrowed = [&](size_t i) {
+    return planes_of(blended[0] + pitch + i * planes * narrow_size, planes, narrow_size);
+  };
+
+  int next = 0, slot = 0;  // the next source row, and its place in the ring
+  const auto take_row = [&] {
+    const auto target = planes_of(ring_[slot], planes, plane_size);
+    if (height_first) {
+      rows.write_row(next, target.data());
+    } else if (!in_strips) {
+      kernels.resize_row(horizontal, rows.row(next), planes, target.data());
+    } else if (rows.has_all_rows()) {
+      strip_.add(rows.row(next), target.data());
+    } else {
+      const auto room = strip_.room();
+      rows.write_row(next, room.data());
+      strip_.add(room.data(), target.data());
+    }
+    ++next, slot = slot + 1 == ring_rows ? 0 : slot + 1;
+  };
 
   const bool writes_blends = !height_first && writer.takes_blends();
-  uint8_t* slot = ring;  // for the next source row
-  for (int y = 0, next = 0; y < vertical.outputs; ++y) {
+  for (int y = 0; y < vertical.outputs; ++y) {
     const int first = vertical.first[y], taps = vertical.taps[y];
-    for (next = std::max(next, first); next < first + taps; ++next) {
-      const auto target = planes_of(slot, planes, plane_size);
-      slot = slot + pitch == blended[0] ? ring : slot + pitch;
-      if (height_first) {
-        rows.write_row(next, target.data());
-      } else {
-        kernels.resize_row(horizontal, rows.row(next), planes, target.data());
-      }
+    for (next = std::max(next, first); next < first + taps;) {
+      take_row();
+      if (height_first || !in_strips) continue;
+      while (!strip_.is_full() && next < vertical.end - vertical.begin) take_row();
+      strip_.flush();
     }
-    const ptrdiff_t back = (next - first) * pitch;
-    taps_[0] = slot - ring < back ? slot + (blended[0] - ring - back) : slot - back;
-    for (int t = 0; t < taps; ++t) {
-      taps_[t + 1] = taps_[t] + pitch == blended[0] ? ring : taps_[t] + pitch;
-    }
-    const RowBlend blend = {taps_.data(),
+    const int start = slot - (next - first);
+    const RowBlend blend = {&ring_[start < 0 ? start + ring_rows : start],
                             vertical.weights + static_cast<size_t>(y) * vertical.row_size, taps};
     if (writes_blends) {
       writer.write_blend(y, blend, plane_size);
-      continue;
+    } else if (height_first && in_strips) {
+      const auto room = strip_.room();
+      kernels.blend_rows(blend, planes * plane_size, room[0]);
+      strip_.add(room.data(), narrowed(strip_.rows()).data());
+      if (!strip_.is_full() && y + 1 < vertical.outputs) continue;
+      const int count = strip_.rows();
+      strip_.flush();
+      for (int i = 0; i < count; ++i) writer.write_row(y + 1 - count + i, narrowed(i).data());
+    } else {
+      kernels.blend_rows(blend, planes * plane_size, blended[0]);
+      if (height_first) kernels.resize_row(horizontal, blended.data(), planes, narrowed(0).data());
+      writer.write_row(y, height_first ? narrowed(0).data() : blended.data());
     }
-    kernels.blend_rows(blend, planes * plane_size, blended[0]);
-    if (height_first) kernels.resize_row(horizontal, blended.data(), planes, narrowed.data());
-    writer.write_row(y, height_first ? narrowed.data() : blended.data());
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "pixels/filter.h"
 #include "pixels/rows.h"
+#include "pixels/strip_resizer.h"
 #include "pixels/writer.h"
 
 namespace ofpipe {
@@ -15,7 +16,8 @@ class Resizer {
 
  private:
   Scratch memory_;
-  std::vector<const uint8_t*> taps_;
+  StripResizer strip_;
+  std::vector<uint8_t*> ring_;  // its rows, twice, so that any run of them lies side by side
 };
 
 }  // namespace ofpipe

@@ -31,6 +31,9 @@ class WindowRows {
   // Rows are asked for from the top. Gives a pointer per component, valid until the next call.
   const uint8_t* const* row(int y);
 
+  // Whether those stay valid until the next start.
+  bool has_all_rows() const { return corner_ && !is_gray_; }
+
   // The same into planes that have room for whole vectors.
   void write_row(int y, uint8_t* const* planes);
 
