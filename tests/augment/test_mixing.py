@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import timm.data
 import torch
-from support import assert_same_batches, jpeg, write_images
+from support import assert_same_batches, encode, jpeg, pillow_image, write_images
 from timm.data.random_erasing import RandomErasing as TimmErasing
 from torchvision import transforms as v1
 from torchvision.transforms import v2
@@ -203,6 +203,33 @@ def test_bad_samples_are_mixed_with_none(tmp_path, engine):
 def test_what_cannot_work_is_refused_at_once(classified, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ImageLoader(classified, 4, **options)
+
+
+@pytest.mark.parametrize("views", [None, [View(12, count=2), View(9, augment=v2.Grayscale(3))]])
+def test_repeats_share_a_decode_and_keep_their_own_crops(tmp_path, views):
+    """A damaged record fails in each of its copies, and harms no neighbour."""
+    images = [jpeg(90 + i, 70, i, progressive=i == 5) for i in range(30)]
+    images[7] = encode(pillow_image(images[7]), "PNG")
+    data = write_images(tmp_path, images, part_records=30)
+    part = bytearray((data / "part-00000").read_bytes())
+    for image in images[10:20]:
+        part[part.index(image) + len(image) - 9] ^= 1
+    (data / "part-00000").write_bytes(part)
+
+    def epochs(**how):
+        options = {"fields": ["class/label", "filename"], "on_error": "skip", "max_skipped": 999}
+        sized = {"views": views} if views else {"size": 20}
+        loader = ImageLoader(data, 30, seed=1, repeats=3, **sized, **options, **how)
+        return [batch for _ in range(6) for batch in loader]
+
+    # With so many threads, each copy is a task of its own.
+    shared, apart = epochs(num_threads=1), epochs(num_threads=16)
+    for (ours, labels, names), (theirs, *fields) in zip(shared, apart, strict=True):
+        assert all(map(torch.equal, ours, theirs))
+        assert labels.equal(fields[0])
+        assert names == fields[1]
+        assert len(set(names)) < len(names)
+        assert not set(map(str, names)) & {f"photo{i}.jpg" for i in range(10, 20)}
 
 
 def test_an_unknown_mix_runs_in_python(classified):

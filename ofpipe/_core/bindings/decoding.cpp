@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "bindings/images.h"
 #include "bindings/survey.h"
@@ -82,6 +83,24 @@ size_t kept_size(const Sample& sample) {
   return sample.cut + sample.length - (sample.image.start + sample.image.size);
 }
 
+// For each sample, how many from it on lie in one place of a file; 0 for all but the first of them.
+std::vector<size_t> repeats_in(const Samples& samples, bool (*takes)(const Sample&), size_t most) {
+  const auto place_of = [](const Sample& sample) {
+    return std::tie(sample.file, sample.offset, sample.length, sample.checksum, sample.cut,
+                    sample.image.start, sample.image.size);
+  };
+  std::vector<size_t> counts(samples.size());
+  for (size_t i = 0, first = 0; i < samples.size(); ++i) {
+    if (!takes(samples[i])) continue;
+    const bool is_repeat = first + counts[first] == i && counts[first] > 0 &&
+                           counts[first] < most && !samples[i].is_in_memory() &&
+                           place_of(samples[i]) == place_of(samples[first]);
+    if (!is_repeat) first = i;
+    ++counts[first];
+  }
+  return counts;
+}
+
 // Into this thread's own memory, so that the image is decoded while it is in the core's cache.
 Status read_sample(const Kernels& kernels, FileSet::Reads& reads, const Samples::Room& room,
                    size_t i, Sample& sample, Bytes& image) {
@@ -99,18 +118,25 @@ Status read_sample(const Kernels& kernels, FileSet::Reads& reads, const Samples:
   return is_intact ? Status::kOk : Status::kWrongChecksum;
 }
 
+// The `count` rows are `row_of(0)` and so on.
+template <class RowOf>
 Status fill(const Kernels& kernels, Decoder& decoder, Bytes seek_points,
-            const std::vector<const Target*>& targets, int64_t row, StageClock& augmenting) {
-  if (targets.size() > 1) {
+            const std::vector<const Target*>& targets, size_t count, RowOf row_of,
+            StageClock& augmenting) {
+  if (count * targets.size() > 1) {
     thread_local std::vector<Request> requests;
     requests.clear();
-    for (const Target* target : targets) requests.push_back(target->request(row));
+    for (size_t i = 0; i < count; ++i) {
+      for (const Target* target : targets) requests.push_back(target->request(row_of(i)));
+    }
     if (const Status status = decoder.prepare(seek_points, requests); status != Status::kOk)
       return status;
   }
-  for (const Target* target : targets) {
-    const Status status = target->fill(kernels, decoder, seek_points, row, augmenting);
-    if (status != Status::kOk) return status;
+  for (size_t i = 0; i < count; ++i) {
+    for (const Target* target : targets) {
+      const Status status = target->fill(kernels, decoder, seek_points, row_of(i), augmenting);
+      if (status != Status::kOk) return status;
+    }
   }
   return Status::kOk;
 }
@@ -147,7 +173,8 @@ double fill_from_pixels(const Engine& engine, const nb::bytes& pixels, int width
   StageClock augmenting;
   const DecoderUse decoder = own_decoder();
   decoder->open_pixels(engine.kernels, bytes, size);
-  const Status status = fill(engine.kernels, *decoder, {}, targets, row, augmenting);
+  const Status status =
+      fill(engine.kernels, *decoder, {}, targets, 1, [row](size_t) { return row; }, augmenting);
   require(status == Status::kOk, "a crop does not fit its image");
   return augmenting.seconds_per_thread(engine.pool);
 }
@@ -162,7 +189,7 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
     for (const Target* target : targets) target->require_room_for(sample.row);
   }
   StageClock decoding, augmenting;
-  const auto work = [&](size_t i, Bytes image) {
+  const auto work = [&](size_t i, size_t count, Bytes image) {
     return with_decoder([&](Decoder& decoder) {
       const StageClock::Lap lap(decoding);
       Sample& sample = samples[i];
@@ -178,11 +205,15 @@ std::array<double, 3> decode(Engine& engine, SampleTable table, const nb::list& 
       } else if (!targets.empty() && !decoder.open(engine.kernels, image)) {
         return Status::kUnsupported;
       }
-      return fill(engine.kernels, decoder, samples[sample.seek_points], targets, sample.row,
+      const auto row_of = [&](size_t repeat) { return samples[i + repeat].row; };
+      return fill(engine.kernels, decoder, samples[sample.seek_points], targets, count, row_of,
                   augmenting);
     });
   };
-  const double reading = for_each_image(engine, samples, files, stop, work, can_decode_on_cpu);
+  // Each thread should still get a few tasks.
+  const size_t most_repeats = std::max<size_t>(samples.size() / (2 * engine.pool.width()), 1);
+  const double reading =
+      for_each_image(engine, samples, files, stop, work, can_decode_on_cpu, most_repeats);
   const double augmented = augmenting.seconds_per_thread(engine.pool);
   return {reading, decoding.seconds_per_thread(engine.pool) - augmented, augmented};
 }
@@ -196,8 +227,8 @@ DecoderUse own_decoder() {
 }
 
 double for_each_image(Engine& engine, const Samples& samples, FileSet* files, const StopFlag& stop,
-                      const std::function<Status(size_t, Bytes)>& work,
-                      bool (*takes)(const Sample&)) {
+                      const std::function<Status(size_t, size_t, Bytes)>& work,
+                      bool (*takes)(const Sample&), size_t most_repeats) {
   std::vector<FileSpan> wanted(samples.size());
   for (const Sample& sample : samples) {
     if (!takes(sample) || sample.is_in_memory()) continue;
@@ -212,9 +243,11 @@ double for_each_image(Engine& engine, const Samples& samples, FileSet* files, co
   const Samples::Room room(samples, [&](size_t i) {
     return takes(samples[i]) && !samples[i].is_in_memory() ? kept_size(samples[i]) : 0;
   });
+  const std::vector<size_t> repeats = repeats_in(samples, takes, most_repeats);
   const nb::gil_scoped_release released;
   StageClock reading;
-  const auto read_and_work = [&](size_t i, Sample& sample) {
+  const auto read_and_work = [&](size_t i, size_t count) {
+    Sample& sample = samples[i];
     Bytes image = samples[sample.image];
     if (!sample.is_in_memory()) {
       if (__atomic_load_n(stop.data(), __ATOMIC_RELAXED)) return Status::kUnsupported;
@@ -222,13 +255,22 @@ double for_each_image(Engine& engine, const Samples& samples, FileSet* files, co
       const Status status = read_sample(engine.kernels, reads, room, i, sample, image);
       if (status != Status::kOk) return status;
     }
-    return work(i, image);
+    return work(i, count, image);
   };
-  engine.pool.for_each(samples.size(), [&](size_t i) {
+  const auto status_of = [&](size_t i, size_t count) {
     try {
-      if (takes(samples[i])) samples[i].status = read_and_work(i, samples[i]);
+      return read_and_work(i, count);
     } catch (const std::bad_alloc&) {
-      samples[i].status = Status::kOutOfMemory;
+      return Status::kOutOfMemory;
+    }
+  };
+  engine.pool.for_each(samples.size(), [&](size_t first) {
+    const size_t end = first + repeats[first];
+    // A fault may lie in one window only, and must not depend on who shares a batch.
+    const bool is_shared = repeats[first] > 1 && status_of(first, repeats[first]) == Status::kOk;
+    for (size_t i = first; i < end; ++i) {
+      samples[i].status = is_shared ? Status::kOk : status_of(i, 1);
+      if (is_shared) samples[i].data = samples[first].data;
     }
   });
   return reading.seconds_per_thread(engine.pool);

@@ -24,10 +24,11 @@ inline bool can_decode_on_cpu(const Sample& sample) {
 // This thread's own.
 DecoderUse own_decoder();
 
-// Gives each sample that it `takes` the status of work(i, image), on the pool and without the
-// GIL. One that lies in a file is read and checked just before. Gives the time of that reading.
+// Gives each sample that it `takes` the status of work(i, count, image), on the pool and without
+// the GIL. One that lies in a file is read and checked just before. Gives the time of that reading.
+// The `count` samples from i on are repeats of one, and share that read.
 double for_each_image(Engine& engine, const Samples& samples, FileSet* files, const StopFlag& stop,
-                      const std::function<Status(size_t, Bytes)>& work,
-                      bool (*takes)(const Sample&) = can_decode);
+                      const std::function<Status(size_t, size_t, Bytes)>& work,
+                      bool (*takes)(const Sample&) = can_decode, size_t most_repeats = 1);
 
 }  // namespace ofpipe

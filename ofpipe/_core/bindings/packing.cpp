@@ -68,12 +68,13 @@ Packed pack(Engine& engine, SampleTable table, const nb::list& buffers, FileSet*
 
   cuda::Packer packer(memory.data(), room, samples.size(), targets.size());
   StageClock packing;
-  const double reading = for_each_image(engine, samples, files, stop, [&](size_t i, Bytes image) {
-    const StageClock::Lap lap(packing);
-    const bool is_taken =
-        packer.add(engine.kernels, i, image, samples[samples[i].seek_points], orders_of(i));
-    return is_taken ? Status::kOk : Status::kUnsupported;
-  });
+  const double reading =
+      for_each_image(engine, samples, files, stop, [&](size_t i, size_t, Bytes image) {
+        const StageClock::Lap lap(packing);
+        const bool is_taken =
+            packer.add(engine.kernels, i, image, samples[samples[i].seek_points], orders_of(i));
+        return is_taken ? Status::kOk : Status::kUnsupported;
+      });
   return {packer.packed_size(),
           packer.demand().blocks * sizeof(cuda::Coefficients),
           packer.demand().work_bytes,
