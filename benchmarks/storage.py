@@ -120,7 +120,7 @@ def cases_for(photos: harness.Photos, scratch: Path, url: str) -> dict[str, Case
         _SLOW_PARTS: Case([str(slow)] * times, 0.7),
         "the same, with an index too large to keep": Case([str(slow)] * many, 0.7),
         _SLOW_FILES: Case(write_folder(photos, scratch / "slow/photos"), 0.5, _FILES),
-        _WEB: Case(urls, 0.5, shuffle="block"),
+        _WEB: Case(urls, 0.6, shuffle="block"),
         "a warm cache_dir": Case(urls, 0.85, cache_dir=str(scratch / "cache")),
     }
 

@@ -1,5 +1,6 @@
 """A web server that misbehaves, and a disk that keeps each read waiting. Counts, not times."""
 
+import gc
 import json
 import os
 import shutil
@@ -9,8 +10,10 @@ import sys
 import textwrap
 import threading
 import time
+import weakref
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cli.helpers import tar_of, write_files
 from support import ROOT, assert_same_batches, label_of, run_python
@@ -141,13 +144,41 @@ def test_parts_and_indexes_are_opened_side_by_side(server):
 
 def test_a_sparse_subset_holds_only_its_own_records(server, monkeypatch):
     dataset(4000)
-    sizes, make = [], remote._Piece
+    spans, make = [], remote._Request
     monkeypatch.setattr(reading, "_FITS_IN_MEMORY", 0)
     options = {"shuffle": "block", "subset": range(0, 4000, 100), "seed": 0}
     loader = ImageLoader(f"{server.url}/d", 40, 8, **options)
-    monkeypatch.setattr(remote, "_Piece", lambda span: sizes.append(span[2]) or make(span))
+    monkeypatch.setattr(remote, "_Request", lambda run: spans.extend(run) or make(run))
     assert_same_batches(list(loader), list(ImageLoader("d", 40, 8, **options)))
-    assert 0 < sum(sizes) < os.path.getsize("d/part-00000") / 10
+    assert 0 < sum(length for *_, length in spans) < os.path.getsize("d/part-00000") / 10
+
+
+def test_spans_are_freed_with_their_last_hold(server):
+    dataset(3)
+    source = OFRecordDataset(f"{server.url}/d")._source
+    storage, spans = source.storage, source.spans(np.arange(3))[::2]
+    first, second = storage.hold(spans[:2]), storage.hold(spans[1:])
+    whole = Path("d/part-00000").read_bytes()
+    assert storage.read(spans).memory.tobytes() == whole
+    server.sent.clear()
+    del first
+    assert b"".join(storage.read_apart(spans)) == whole
+    assert server.sent == [spans[0, 2]]
+    request = weakref.ref(second.ledger.requests[second.spans[0]])
+    del second
+    assert request() is None
+
+
+def test_fetched_spans_give_the_garbage_collector_no_work(server):
+    dataset(2000)
+    source = OFRecordDataset(f"{server.url}/d")._source
+    storage, spans = source.storage, source.spans(np.arange(2000))
+    storage.read(spans[:1])
+    gc.collect()
+    before, held = len(gc.get_objects()), storage.hold(spans)
+    storage.read(spans)
+    gc.collect()
+    assert held.wait(0) and len(gc.get_objects()) - before < 1000
 
 
 @pytest.mark.parametrize("shuffle", [True, "block"])

@@ -171,11 +171,15 @@ def file_sizes(
 def hash_names(names: bytes, hashes: NDArray[np.uint64]) -> None:
     """The 64-bit FNV-1a of each name. Each ends in a zero byte."""
 
+class Lease:
+    """Is a writable buffer of bytes, which returns to its pool with its last view."""
+
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
 class BlockPool:
     """Memory for many spans of any size."""
 
-    def take(self, size: int, /) -> NDArray[np.uint8]:
-        """It returns to the pool with its last view."""
+    def take(self, size: int, /) -> Lease: ...
 
 def abandon_reads() -> bool:
     """True if reads are under way. They will then never return."""

@@ -35,7 +35,8 @@ def choose_reading(
         needed = int((blocks.mixed + 1) * counts.mean() * source.size / len(source))
         reach = blocks.mixed * int(counts.max())
         if needed <= _FITS_IN_MEMORY or are_small:
-            reading = Reading(source, max(_MOST_AHEAD, needed), blocks.bounds, reach)
+            least = _MOST_AHEAD if source.is_local else _MOST_AHEAD + _MOST_KEPT  # keeps no index
+            reading = Reading(source, max(least, needed), blocks.bounds, reach)
     elif is_remote and sampling.is_random and source.size <= _FITS_IN_MEMORY:
         reading = Reading(source, _FITS_IN_MEMORY, blocks.bounds, len(source))
     elif is_remote and sampling.is_random and are_small:

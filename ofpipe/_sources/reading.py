@@ -42,6 +42,9 @@ class RecordReader:
         if files:
             size = _core.native.choose_reads(table, spans, self.is_indexed, needs.whole)
             buffers.append(self.buffers.take(size))
+        elif self.engine and (pieces := self.storage.read_apart(spans.reshape(-1, 3))):
+            buffers += pieces
+            results[0] = 0
         else:
             memory, results[0] = self.storage.read(spans.reshape(-1, 3))
             buffers.append(memory)

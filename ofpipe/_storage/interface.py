@@ -1,7 +1,7 @@
 """What a source and a loader know of storage. A span is a row of (file, offset, length)."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +51,10 @@ class Storage(ABC):
 
     def files_for(self, spans: Integers) -> "_core.native.FileSet | None":
         """The same files, if the core can read these spans from them by itself."""
+        return None
+
+    def read_apart(self, spans: Integers) -> list[Any] | None:
+        """Gives a buffer for each span, if that saves the copy which `read` makes."""
         return None
 
     def check(self, spans: Integers) -> None:  # noqa: B027

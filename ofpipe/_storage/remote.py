@@ -4,10 +4,12 @@ import bisect
 import threading
 import time
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -42,34 +44,69 @@ def wait_until_here(hold: Hold) -> None:
         stop_if_exiting()
 
 
+class _Request:
+    """Gets neighbouring spans. Each has its own memory, so a block is freed record by record."""
+
+    task: Task[None]
+
+    def __init__(self, spans: list[Span]) -> None:
+        self.data: dict[Span, Any] = dict.fromkeys(spans)  # while held
+
+
+class _Ledger:
+    """Counts the holds on each span. The holds own it, so all is freed with the last of them.
+
+    It has no object for each span, since those would bring on full garbage collections, each of
+    which takes a tenth of a second once torch is imported.
+    """
+
+    def __init__(self, kept: dict[Span, _Request]) -> None:
+        self.requests: dict[Span, _Request] = {}
+        self.kept = kept  # the requests for whole files, which outlive it
+        self._holds: dict[weakref.ref[_Held], list[Span]] = {}
+        self.counts = Counter[Span]()
+
+    def add(self, held: "_Held") -> None:
+        self.counts.update(held.spans)
+        self._holds[weakref.ref(held)] = held.spans
+
+    def sweep(self) -> None:
+        """Frees what dropped holds had. A callback that did so could swallow a Ctrl-C."""
+        for weak in [weak for weak in self._holds if not weak()]:
+            for span in self._holds.pop(weak):
+                if count := self.counts.pop(span) - 1:
+                    self.counts[span] = count
+                elif request := self.requests.pop(span, None):
+                    del request.data[span]
+
+    def requests_for(self, spans: list[Span]) -> list[_Request | None]:
+        return [self.requests.get(span) or self.kept.get(span) for span in spans]
+
+
 @dataclass(eq=False)
-class _Piece:
-    """It has bytes of its own, so that a block is freed record by record."""
-
-    span: Span
-    request: Task[None] | None = None
-    data: memoryview = field(default_factory=lambda: memoryview(b""))
-
-    def is_idle(self) -> bool:
-        return self.request is None or self.request.error is not None
-
-
-@dataclass
 class _Held:
-    pieces: list[_Piece]
+    spans: list[Span]
+    ledger: _Ledger
 
     def wait(self, seconds: float) -> bool:
-        return Requests(piece.request for piece in self.pieces if piece.request).wait(seconds)
+        requests = set(self.ledger.requests_for(self.spans))
+        return Requests(request.task for request in requests if request).wait(seconds)
 
 
 @dataclass
 class _State:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    pieces: dict[Span, weakref.ref[_Piece]] = field(default_factory=dict)
-    kept: dict[int, _Piece] = field(default_factory=dict)  # by file
+    ledger: weakref.ref[_Ledger] | None = None
+    kept: dict[Span, _Request] = field(default_factory=dict)
     blocks: "_core.native.BlockPool | None" = field(
         default_factory=lambda: None if _core.missing_reason else _core.native.BlockPool()
     )
+
+    def swept_ledger(self) -> _Ledger:
+        ledger = (self.ledger and self.ledger()) or _Ledger(self.kept)
+        self.ledger = weakref.ref(ledger)
+        ledger.sweep()
+        return ledger
 
 
 class RemoteStorage(Storage):
@@ -87,50 +124,56 @@ class RemoteStorage(Storage):
         self._kept_sizes = {file: size for file, _, size in files.tolist()}
 
     def hold(self, spans: Integers) -> _Held:
-        state = self._state.get()
-        with state.lock:
-            return _Held([self._piece(state, *span) for span in spans.tolist() if span[2]])
+        with (state := self._state.get()).lock:
+            held = _Held(self._covering(spans), ledger := state.swept_ledger())
+            ledger.add(held)
+        return held
 
-    def _piece(self, state: _State, file: int, offset: int, length: int) -> _Piece:
-        if file in self._kept_sizes:
-            return state.kept.setdefault(file, _Piece((file, 0, self._kept_sizes[file])))
-        weak = state.pieces.get(span := (file, offset, length))
-        if not (piece := weak and weak()):
-            # A WeakValueDictionary's callback would swallow a Ctrl-C that landed in it.
-            state.pieces[span] = weakref.ref(piece := _Piece(span), partial(state.pieces.pop, span))
-        return piece
+    def _covering(self, spans: Integers) -> list[Span]:
+        """Leaves out empty spans, and gives a kept file whole."""
+        found: list[Span] = [*zip(*spans[spans[:, 2] > 0].T.tolist(), strict=True)]
+        kept = self._kept_sizes
+        return [(s[0], 0, kept[s[0]]) if s[0] in kept else s for s in found] if kept else found
 
     def fetch(self, spans: Integers) -> None:
-        """Also those whose request has failed."""
-        pieces = sorted(set(self.hold(spans).pieces), key=lambda piece: piece.span)
-        with self._state.get().lock:
-            for run in _neighbours([piece for piece in pieces if piece.is_idle()]):
-                weak = [(piece.span, weakref.ref(piece)) for piece in run]
-                request = self._requests.start(partial(self._fill, weak))
-                for piece in run:
-                    piece.request = request
+        self._request(self._covering(spans))
 
-    def _fill(self, run: list[tuple[Span, weakref.ref[_Piece]]]) -> None:
-        """Of the pieces that someone still holds."""
-        wanted = [(span, weak) for span, weak in run if weak()]
-        if not wanted:
+    def _request(self, spans: list[Span]) -> None:
+        """Starts the requests that have not been made yet, or have failed."""
+        with (state := self._state.get()).lock:
+            ledger = state.swept_ledger()
+            pairs = zip(spans, ledger.requests_for(spans), strict=True)
+            idle = {span for span, request in pairs if not request or request.task.error}
+            for run in _neighbours(sorted(filter(ledger.counts.get, idle))):
+                request = _Request(run)
+                request.task = self._requests.start(partial(self._fill, weakref.ref(request)))
+                home = ledger.kept if run[0][0] in self._kept_sizes else ledger.requests
+                home.update(dict.fromkeys(run, request))
+
+    def _fill(self, weak: weakref.ref[_Request]) -> None:
+        """Receives the spans that someone still holds."""
+
+        def wanted() -> dict[Span, Any]:
+            return request.data if (request := weak()) else {}
+
+        if not (spans := [*wanted()]):
             return
-        (file, start, _), blocks = wanted[0][0], self._state.get().blocks
-        ends = [*accumulate((offset + length for (_, offset, length), _ in wanted), max)]
+        take = blocks.take if (blocks := self._state.get().blocks) else bytearray
+        ends = [*accumulate((offset + length for _, offset, length in spans), max)]
 
         def deal_out(at: int, data: memoryview) -> None:
-            for i in range(bisect.bisect_right(ends, at), len(wanted)):
-                (_, offset, length), piece = wanted[i][0], wanted[i][1]()
-                if offset >= at + len(data):
+            pieces, end = wanted(), at + len(data)
+            for i in range(bisect.bisect_right(ends, at), len(spans)):
+                _, offset, length = span = spans[i]
+                if offset >= end:
                     return
-                low, high = max(at, offset), min(at + len(data), offset + length)
-                if piece and low < high:
-                    if not piece.data:
-                        memory = blocks.take(length) if blocks else np.empty(length, np.uint8)
-                        piece.data = memory.data
-                    piece.data[low - offset : high - offset] = data[low - at : high - at]
+                low, high = max(at, offset), min(end, offset + length)
+                if low < high and span in pieces:
+                    if (piece := pieces.get(span)) is None:
+                        piece = pieces[span] = take(length)
+                    memoryview(piece)[low - offset : high - offset] = data[low - at : high - at]
 
-        self._files[file].stream(start, ends[-1], deal_out)
+        self._files[spans[0][0]].stream(spans[0][1], ends[-1], deal_out)
 
     def read(self, spans: Integers) -> Fetched:
         lengths = spans[:, 2]
@@ -139,30 +182,40 @@ class RemoteStorage(Storage):
         return Fetched(memory, np.zeros(len(spans), np.int64))
 
     def read_into(self, memory: memoryview, starts: Integers, spans: Integers) -> None:
+        places = zip(starts.tolist(), spans[:, 2].tolist(), strict=True)
+        for (start, length), piece in zip(places, self.read_apart(spans), strict=True):
+            memory[start : start + length] = piece
+
+    def read_apart(self, spans: Integers) -> list[Any]:
         held = self.hold(spans)
-        self.fetch(spans)
+        self._request(held.spans)
         wait_until_here(held)
-        places = np.column_stack([starts, spans[:, 1:]])[spans[:, 2] > 0].tolist()
-        for piece, (start, offset, length) in zip(held.pieces, places, strict=True):
-            within = offset - piece.span[1]
-            memory[start : start + length] = piece.data[within : within + length]
+        rows, buffers = np.flatnonzero(spans[:, 2]).tolist(), list[Any]([b""] * len(spans))
+        requests = held.ledger.requests_for(held.spans)
+        for row, span, request in zip(rows, held.spans, requests, strict=True):
+            assert request
+            buffers[row] = request.data[span]
+            if span[0] in self._kept_sizes:
+                _, offset, length = spans[row].tolist()
+                buffers[row] = memoryview(buffers[row])[offset : offset + length]
+        return buffers
 
 
-def _neighbours(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
-    """Cuts sorted pieces into runs, each of which is worth one request."""
-    run: list[_Piece] = []
+def _neighbours(spans: list[Span]) -> Iterator[list[Span]]:
+    """Cuts sorted spans into runs, each of which is worth one request."""
+    run: list[Span] = []
     end = bridged = 0
-    for piece in pieces:
-        file, offset, length = piece.span
+    for span in spans:
+        file, offset, length = span
         gap = max(offset - end, 0)
         if run and (
-            file != run[0].span[0]
+            file != run[0][0]
             or gap > min(_BRIDGED_GAP, _MOST_BRIDGED - bridged)
-            or offset + length - run[0].span[1] > _LONGEST_JOINED
+            or offset + length - run[0][1] > _LONGEST_JOINED
         ):
             yield run
             run = []
         end, bridged = (max(end, offset + length), bridged + gap) if run else (offset + length, 0)
-        run.append(piece)
+        run.append(span)
     if run:
         yield run

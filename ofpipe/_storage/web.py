@@ -10,6 +10,7 @@ from fsspec.implementations.http import HTTPFileSystem
 from ofpipe._storage.stores import Entry, Sink, Store, check_range, time_limit
 
 _SILENCE = 15  # seconds without a byte, as in s3fs
+_PIECE = 1 << 20
 _PLAIN = "%/:=&+?@!$'()*,;"  # in a query
 
 
@@ -17,7 +18,7 @@ class WebStore(Store):
     def __init__(self, filesystem: Any, retries: int, query: str) -> None:
         # aiohttp's own limit is five minutes, whether or not bytes are arriving.
         limit = aiohttp.ClientTimeout(sock_connect=_SILENCE, sock_read=_SILENCE)
-        client = {"timeout": limit, "read_bufsize": 1 << 20} | filesystem.client_kwargs
+        client = {"timeout": limit, "read_bufsize": _PIECE} | filesystem.client_kwargs
         options = filesystem.storage_options | {"client_kwargs": client}
         super().__init__(HTTPFileSystem(**options), retries, query)
 
@@ -36,6 +37,7 @@ class WebStore(Store):
                 assumed = f"bytes {start}-" if response.status == 206 else None
                 given = response.headers.get("Content-Range", assumed)
                 check_range(self.name(path), start, end, given, response.content_length)
+                _receive_in_large_pieces(response)
                 async for data, _ in response.content.iter_chunks():
                     sink(at, memoryview(data))
                     at += len(data)
@@ -66,3 +68,10 @@ class WebStore(Store):
         return (
             type(url)(f"{url}?{quote(self._query, _PLAIN)}", encoded=True) if self._query else url
         )
+
+
+def _receive_in_large_pieces(response: aiohttp.ClientResponse) -> None:
+    """Raises asyncio's limit of 256 kB for a turn of its loop, where the transport has one."""
+    transport: Any = response.connection and response.connection.transport
+    if hasattr(transport, "max_size"):
+        transport.max_size = _PIECE

@@ -46,12 +46,22 @@ void read(FileSet& files, Spans rows, Array<uint8_t> out, Array<int64_t> errors)
   for (size_t i = 0; i < spans.size(); next += spans[i++].length) errors(i) = reads.read(i, next);
 }
 
-nb::ndarray<nb::numpy, uint8_t> take_block(const std::shared_ptr<BlockPool>& pool, size_t size) {
-  using Lease = std::pair<std::shared_ptr<BlockPool>, BlockPool::Block>;
-  auto lease = std::make_unique<Lease>(pool, pool->take(size));
-  if (!lease->second) throw std::bad_alloc();
-  const nb::capsule owner(lease.get(), [](void* it) noexcept { delete static_cast<Lease*>(it); });
-  return {lease.release()->second.get(), {size}, owner};
+// A buffer that the garbage collector does not track, as it would the memoryview behind an array.
+struct Lease {
+  std::shared_ptr<BlockPool> pool;
+  BlockPool::Block block;
+  size_t size;
+};
+
+int export_lease(PyObject* self, Py_buffer* view, int flags) {
+  const Lease& lease = *nb::inst_ptr<Lease>(self);
+  return PyBuffer_FillInfo(view, self, lease.block.get(), lease.size, /*readonly=*/0, flags);
+}
+
+Lease take_block(const std::shared_ptr<BlockPool>& pool, size_t size) {
+  Lease lease{pool, pool->take(size), size};
+  if (!lease.block) throw std::bad_alloc();
+  return lease;
 }
 
 }  // namespace
@@ -79,6 +89,9 @@ void bind_files(nb::module_& module) {
         const nb::gil_scoped_release released;
         return hold.wait(std::chrono::duration<double>(seconds));
       });
+  const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(export_lease)},
+                               {0, nullptr}};
+  nb::class_<Lease>(module, "Lease", nb::type_slots(slots));
   nb::class_<BlockPool>(module, "BlockPool").def(nb::init<>()).def("take", take_block);
   module.def("abandon_reads", FileSet::abandon_reads);
 }

@@ -72,12 +72,13 @@ bool take_entry(Sample& sample, const Piece& record, const Piece& stored, bool i
   if (!is_indexed || !entry.places_image_in(is_here ? record.span.size : sample.length))
     return true;
   sample.checksum = entry.checksum, sample.cut = entry.feature_start;
-  sample.image = {is_here ? 0 : -1, (is_here ? record.span.start : 0) + entry.image_start,
+  sample.image = {is_here ? record.span.buffer : -1,
+                  (is_here ? record.span.start : 0) + entry.image_start,
                   entry.image_end - entry.image_start};
   if (!entry.describes_image(most_pixels)) return true;
   sample.width = entry.width, sample.height = entry.height, sample.orientation = entry.orientation;
   sample.is_checked = true;
-  sample.seek_points = {0, stored.span.start + int64_t{sizeof entry},
+  sample.seek_points = {stored.span.buffer, stored.span.start + int64_t{sizeof entry},
                         stored.span.size - IndexEntry::kBareSize};
   return true;
 }
@@ -102,6 +103,7 @@ void find_images(SampleTable table, const nb::list& buffers, const nb::bytes& ke
 }
 
 // One thread takes a record through all steps, while it is in that core's cache.
+// The spans lie end to end in one buffer, or each has its own.
 std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_records(
     Engine& engine, SampleTable table, const nb::list& buffers, RecordSpans spans,
     PartFlags indexed_parts, FileSet* files, Array<int64_t, nb::shape<2, -1>> results,
@@ -109,14 +111,16 @@ std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_record
   const Samples samples(table, buffers);
   const size_t count = samples.size();
   require_parts(spans, count, indexed_parts);
-  require(results.shape(1) == 2 * count && buffers.size() == 1, "the arguments differ in length");
+  const bool are_apart = buffers.size() == 2 * count;
+  require(results.shape(1) == 2 * count && (are_apart || buffers.size() == 1),
+          "the arguments differ in length");
   require(!files || files->size() == 2 * indexed_parts.size(), "parts and files differ in number");
   const HeldBuffers memory(buffers, files ? PyBUF_WRITABLE : PyBUF_SIMPLE);
-  std::vector<int64_t> starts = {0};
-  starts.reserve(2 * count + 1);
-  for (size_t i = 0; i < 2 * count; ++i) {
-    samples.require_valid({0, starts[i], spans(i / 2, i % 2, 2)});
-    starts.push_back(starts[i] + spans(i / 2, i % 2, 2));
+  std::vector<Span> places(2 * count);
+  for (int64_t at = 0, start = 0; at < static_cast<int64_t>(places.size()); ++at) {
+    places[at] = {are_apart ? at : 0, are_apart ? 0 : start, spans(at / 2, at % 2, 2)};
+    samples.require_valid(places[at]);
+    start += places[at].size;
   }
   const std::string_view key(image_key ? image_key->c_str() : "",
                              image_key ? image_key->size() : 0);
@@ -134,7 +138,7 @@ std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_record
   StageClock reading, decoding;
   const auto piece = [&](size_t i, size_t which) {
     const size_t at = 2 * i + which;
-    const Span span = {0, starts[at], spans(i, which, 2)};
+    const Span span = places[at];
     const Bytes bytes = samples[span];
     const StageClock::Lap lap(reading);
     if (files) results(0, at) = reads.read(at, const_cast<uint8_t*>(bytes.data));
