@@ -4,9 +4,11 @@ import bz2
 import gzip
 import lzma
 import posixpath
+import re
 import struct
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -18,6 +20,9 @@ from ofpipe._listing.names import plain
 START_BYTES = 512  # enough to tell what a file is
 IN_TAR = -1  # as a method
 ZIP_HEADER = struct.Struct("<4s22x2H")  # its signature, and the sizes of its name and extra field
+_BLOCK = tarfile.BLOCKSIZE
+_TAR_HEADER = re.compile(rb"(?s).{124}([0-7]{11})[\0 ].{12}([0-7]{6})\0 (.).{355}")
+_ONLY_TIMES = re.compile(rb"(?:[0-9]+ [acm]time=[0-9.]+\n)+")  # pax attributes, as webdataset's
 _LONGEST_HEADER = 1 << 20  # of a long name or of pax attributes
 _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
 _METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA}
@@ -64,13 +69,48 @@ class _Headers:
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream, self.last, self.is_between_members = stream, b"", True
-        self.seek, self.tell, self.seekable = stream.seek, stream.tell, lambda: True
+        self.seek, self.seekable = stream.seek, lambda: True
+        self._put_back = b""  # since a compressed stream cannot go back
+
+    def tell(self) -> int:
+        return self._stream.tell() - len(self._put_back)
 
     def read(self, size: int) -> bytes:
         if self.is_between_members and not 0 <= size <= _LONGEST_HEADER:
             raise tarfile.ReadError(f"a header claims {size:,} bytes")
-        self.last = self._stream.read(size)
+        start, self._put_back = self._put_back[:size], self._put_back[size:]
+        self.last = start + self._stream.read(size - len(start))
         return self.last
+
+    def plain_file_at(self, offset: int) -> tuple[str, int, int] | None:
+        """Gives a usual file's name, offset and size, in a tenth of tarfile's time.
+
+        Any other header, and any fault, is put back for tarfile.
+        """
+        self._stream.seek(offset)
+        seen = self._stream.read(_BLOCK)
+        kind, name, size = _fields_of(seen)
+        if kind == tarfile.XHDTYPE and size < _BLOCK:
+            seen += self._stream.read(2 * _BLOCK)
+            if _ONLY_TIMES.fullmatch(seen, _BLOCK, _BLOCK + size):
+                kind, name, size = _fields_of(seen[2 * _BLOCK :])
+        if kind == tarfile.REGTYPE:
+            return name.decode(errors="surrogateescape"), offset + len(seen), size
+        self._put_back = seen
+        return None
+
+
+def _fields_of(header: bytes) -> tuple[bytes, bytes, int]:
+    """Gives a tar header's kind, name and size, which are empty unless it is plain and sound."""
+    if match := _TAR_HEADER.fullmatch(header):
+        size, stated, kind = match.groups()
+        # Adler's low half adds the bytes up. The checksum's own eight count as spaces.
+        if zlib.adler32(header, 0) % 65536 - sum(header[148:156]) + 8 * 32 == int(stated, 8):
+            name = header[:100].partition(b"\0")[0]
+            if header[345]:
+                name = header[345:500].partition(b"\0")[0] + b"/" + name
+            return kind, name, int(size, 8)
+    return b"", b"", 0
 
 
 def tar_entries(stream: BinaryIO, archive: str) -> Iterator[Entry]:
@@ -83,17 +123,29 @@ def tar_entries(stream: BinaryIO, archive: str) -> Iterator[Entry]:
                     raise tarfile.ReadError(f"a member claims {info.size:,} bytes")
                 headers.is_between_members = False
                 yield _tar_entry(tar, info)
-                headers.is_between_members, where = True, f"in or after {info.name}"
+                where = f"in or after {info.name}"
+                while not tar.pax_headers and (found := headers.plain_file_at(tar.offset)):
+                    name, offset, size = found
+                    opener = partial(_open_tar_member, tar, offset, size)
+                    yield Entry(plain(name), Location(offset, size), opener)
+                    tar.offset, where = offset + size + -size % _BLOCK, f"in or after {name}"
+                headers.is_between_members = True
                 tar.members.clear()  # type: ignore[attr-defined]  # or it keeps them all
     except (tarfile.TarError, ValueError, RecursionError) as error:
         raise DataError(f"truncated or corrupt {where}: {error}", part=archive) from error
     # tarfile takes a cut or broken header for the end, and a checksum comes after the last block.
-    if len(rest := headers.last) < tarfile.BLOCKSIZE:
+    if len(rest := headers.last) < _BLOCK:
         raise DataError(f"truncated {where}: the archive has no end marker", part=archive)
     while rest:
         if rest.strip(b"\0"):
             raise DataError(f"corrupt {where}: what follows is no member", part=archive)
         rest = stream.read(1 << 20)
+
+
+def _open_tar_member(tar: tarfile.TarFile, offset: int, size: int) -> Any:
+    info = tarfile.TarInfo()
+    info.offset_data, info.size = offset, size
+    return tar.extractfile(info)
 
 
 def _tar_entry(tar: tarfile.TarFile, info: tarfile.TarInfo) -> Entry:
