@@ -60,6 +60,20 @@ def test_each_form(folder, place):
         column("mixed")
 
 
+@pytest.mark.parametrize("is_indexed", [True, False])
+def test_a_long_column_with_odd_records_among_the_others(tmp_path, is_indexed):
+    labels, tiny = [2**40 if i == 1500 else i % 7 for i in range(2100)], jpeg(8, 8)
+    with ofpipe.OFRecordWriter(tmp_path) as writer:
+        for i, label in enumerate(labels):
+            image = {} if i % 900 == 5 else {"encoded": tiny + bytes(i % 200)}
+            writer.write(image | {"class/label": label, "score": i if i < 1024 else i / 2})
+    if is_indexed:
+        ofpipe.build_index(tmp_path)
+    column = ofpipe.OFRecordDataset(tmp_path).column
+    assert column("class/label").tolist() == labels
+    assert column("score").tolist() == [i if i < 1024 else i / 2 for i in range(2100)]
+
+
 def test_the_images_are_not_read(folder):
     part = folder / "part-00000"
     part.write_bytes(part.read_bytes().replace(IMAGE, bytes(len(IMAGE))))

@@ -23,14 +23,11 @@ from ofpipe._records.description import classes_by_folder, read_classes
 from ofpipe._records.features import FeatureValue
 from ofpipe._records.parts import Location, Locations, Part, find_parts, local_path
 from ofpipe._records.record import Sample
-from ofpipe._sources.interface import CHUNK_BYTES
 from ofpipe._sources.ofrecord import OFRecordSource, cached_storage, unless_bad
 from ofpipe._sources.whole_column import read_column
 from ofpipe._storage.opening import Stores
 from ofpipe._storage.page_folder import PageFolder
 from ofpipe._storage.retry import DEFAULT_RETRIES
-
-_LOCAL_CHUNK_BYTES = 1 << 19
 
 
 class OFRecordDataset:
@@ -117,8 +114,8 @@ class OFRecordDataset:
         if type(self).__getitem__ is not OFRecordDataset.__getitem__:
             yield from (self[number] for number in range(len(self)))
             return
-        chunk_bytes = _LOCAL_CHUNK_BYTES if self._source.is_local else CHUNK_BYTES
-        for chunk in self._source.read_chunks(np.arange(len(self)), chunk_bytes=chunk_bytes):
+        numbers = np.arange(len(self))
+        for chunk in self._source.read_chunks(numbers, chunk_bytes=self._source.bytes_at_once):
             yield from (Sample(unless_bad(record).detached()) for record in chunk)
 
     def __repr__(self) -> str:

@@ -101,6 +101,9 @@ class InPlaceDataset:
         """Gives one feature of all samples, as `OFRecordDataset.column` does."""
         if key == LABEL_KEY and (labels := self._manifest.labels):
             return self._numbers.take(labels.codes)
+        if key == "filename":
+            names = [name.encode(errors="surrogateescape") for name in self._manifest.names]
+            return np.array(names, object)
 
         def values(number: int) -> Values | DataError:
             record = ListedRecord(self, number)

@@ -28,6 +28,7 @@ from ofpipe._storage.remote import RemoteStorage
 
 R = TypeVar("R")
 
+_LOCAL_CHUNK_BYTES = 1 << 19
 _MISMATCHES = (Status.FILE_ENDS, Status.WRONG_CHECKSUM, Status.DAMAGED_ENTRY)
 
 
@@ -60,6 +61,11 @@ class OFRecordSource(StoredSource):
         is_indexed = np.array([image_key in (None, key) for key in catalog.image_keys])
         self._reader = RecordReader(self.storage, engine, is_indexed, catalog.largest_record)
         self._fingerprint, self._has_own_index = "", bool(is_indexed.all())
+
+    @property
+    def bytes_at_once(self) -> int:
+        """Gives the size of a chunk for a pass in one thread. Small ones stay in its cache."""
+        return _LOCAL_CHUNK_BYTES if self.is_local and not self.storage.is_slow else CHUNK_BYTES
 
     def for_images(self, key: str | None, engine: _core.Engine | None) -> "OFRecordSource":
         return OFRecordSource(self.catalog, engine, key, self._cache)

@@ -26,15 +26,18 @@ def encoded_key(key: str) -> bytes:
 
 
 def gathered_columns(
-    engine: _core.Engine, samples: Samples, keys: Sequence[str], record_of: RecordOf
+    engine: _core.Engine, samples: Samples, keys: Sequence[str], record_of: RecordOf | None = None
 ) -> list[Column]:
-    """None at all if a record is in an encoding that the core does not take."""
+    """None at all if a record is in an encoding that the core does not take.
+
+    With `record_of`, it notes why each absent value is so.
+    """
     shapes, columns = np.empty((len(keys), 2, len(samples)), np.int64), []
     found = engine.get().gather(samples.table, samples.buffers, [*map(encoded_key, keys)], shapes)
     for i, (values, *common) in enumerate(found or []):
         values = {kind: _typed(kind, items) for kind, items in values.items()}
         columns.append(column := Column(shapes[i, 0], shapes[i, 1], values, {}, *common))
-        if column.common_kind == ABSENT:
+        if record_of and column.common_kind == ABSENT:
             for row in indices_of((column.kinds == ABSENT) & samples.have_fields()):
                 _values(record_of(row), keys[i], column, row)
     return columns
