@@ -19,6 +19,9 @@ NUMERIC_KINDS: dict[str, type[np.number[Any]]] = {
 }
 # By the field's number in the message Feature, which is how the core and a Column name a kind.
 KINDS = (None, "bytes_list", "float_list", "double_list", "int32_list", "int64_list")
+# Values of the usual types need no closer look.
+_KINDS_OF_TYPES = {bytes: "bytes_list", str: "bytes_list", int: "int32_list", float: "double_list"}
+_KINDS_OF_ARRAYS = {dtype: kind for kind, dtype in NUMERIC_KINDS.items()}
 _TEXT = (bytes, bytearray, memoryview, str)
 
 
@@ -50,8 +53,10 @@ def serialize(record: Mapping[str, Any]) -> bytes:
         feature = message.feature[key]
         if value is not None:
             kind, values = classify(key, value)
-            getattr(feature, kind).SetInParent()  # so that an empty list keeps its kind
-            getattr(feature, kind).value.extend(values)
+            if values:
+                getattr(feature, kind).value.extend(values)
+            else:
+                getattr(feature, kind).SetInParent()  # so that an empty list keeps its kind
     return bytes(message.SerializeToString(deterministic=True))
 
 
@@ -62,6 +67,11 @@ def parse(message: bytes) -> dict[str, Any]:
 
 
 def classify(key: str, value: Any) -> tuple[str, list[Any]]:
+    kind = _KINDS_OF_TYPES.get(type(value))
+    if kind and (type(value) is not int or -(2**31) <= value < 2**31):
+        return kind, [value.encode(errors="surrogateescape") if type(value) is str else value]
+    if type(value) is np.ndarray and (kind := _KINDS_OF_ARRAYS.get(value.dtype.type)):
+        return kind, value.ravel().tolist()
     items = [value] if isinstance(value, _TEXT) else value
     if isinstance(items, np.ndarray) and items.dtype.kind in "SUO":
         items = items.ravel().tolist()
