@@ -1,5 +1,7 @@
 """The command line: arguments and printing only."""
 
+import atexit
+import gc
 import importlib
 import sys
 import warnings
@@ -50,6 +52,7 @@ def _register_plugins(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # Python's last collection would take a tenth of a short command
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
         warnings.filterwarnings("ignore", module=r"PIL\.")  # they name no file

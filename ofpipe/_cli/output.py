@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TextIO
 
-from rich import progress as bars
-from rich.console import Console
 from rich.filesize import decimal
 
 from ofpipe._base.errors import printable, shortened
@@ -60,6 +58,9 @@ def progress_display(
     """Gives a function of (done, total): a bar on a terminal, plain lines in a pipe."""
     meter = _Meter(unit)
     if bar and sys.stderr.isatty():
+        from rich import progress as bars
+        from rich.console import Console
+
         columns = activity, bars.BarColumn(), bars.TextColumn("{task.description}", markup=False)
         # Rich sends what is printed meanwhile to its own stream, which suits only a terminal.
         display = bars.Progress(
