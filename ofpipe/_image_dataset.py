@@ -1,6 +1,6 @@
 """ImageDataset: a stand-in for torchvision's ImageFolder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, SupportsIndex
 
@@ -13,6 +13,7 @@ from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.pillow import PillowBackend
 from ofpipe._backends.rgb_conversion import AS_STORED, Background, RgbConversion
 from ofpipe._base import checks
+from ofpipe._base.errors import DataError
 from ofpipe._deferred.files import deferred_file
 from ofpipe._deferred.scope import current, in_scope
 from ofpipe._pipeline.batches import load_batch
@@ -108,12 +109,13 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     @cached_property
     def targets(self) -> list[int]:
-        """Each record's label. Of parts, this and `samples` read the whole dataset once."""
+        """Each record's label. Of indexed parts, neither this nor `samples` reads an image."""
         if self._listed and self._label_key == LABEL_KEY and self._listed._manifest.labels:
             return list(self._listed.column(LABEL_KEY).tolist())
         if self._listed:
             return [self._label(ListedRecord(self._listed, number)) for number in range(len(self))]
-        return [label for _, label in self.samples]
+        labels = self._single_values(self._label_key, int)
+        return labels or [self._label(record) for record in self._all_records()]
 
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
@@ -122,9 +124,23 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
             manifest = self._listed._manifest
             paths = (manifest.files.path(manifest.image(row)) for row in range(len(manifest)))
             return list(zip(paths, self.targets, strict=True))
+        if stored := self._single_values(FILENAME_KEYS[0], bytes):
+            names = [name.decode(errors="surrogateescape") for name in stored]
+        else:
+            names = [*map(_name, self._all_records())]
+        return list(zip(names, self.targets, strict=True))
+
+    def _single_values(self, key: str, kind: type) -> list[Any]:
+        """Gives nothing unless each record has one such value. The records then tell what is up."""
+        try:
+            values: list[Any] = self._dataset.column(key)[: len(self)].tolist()
+        except DataError:
+            return []
+        return values if all(type(value) is kind for value in values) else []
+
+    def _all_records(self) -> Iterator[Record]:
         chunks = self._source.read_chunks(np.arange(len(self)))
-        records = (unless_bad(record) for chunk in chunks for record in chunk)
-        return [(_name(record), self._label(record)) for record in records]
+        return (unless_bad(record) for chunk in chunks for record in chunk)
 
     @property
     def imgs(self) -> list[tuple[str, int]]:

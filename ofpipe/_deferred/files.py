@@ -1,5 +1,6 @@
 """Deferred images straight from the bytes of a file, for ImageDataset and ImageFolder."""
 
+import os
 import struct
 from typing import Any
 
@@ -56,8 +57,11 @@ def pil_loader(path: Any) -> Any:
 def _start_of_file(path: str) -> bytes:
     """Gives nothing if that fails, which leaves the error to torchvision's own try."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(_SMALL) or b""
+        descriptor = os.open(path, os.O_RDONLY)  # `open` would take twice as long
+        try:
+            return os.read(descriptor, _SMALL)
+        finally:
+            os.close(descriptor)
     except OSError:
         return b""
 
