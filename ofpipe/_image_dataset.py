@@ -1,6 +1,7 @@
 """ImageDataset: a stand-in for torchvision's ImageFolder."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, SupportsIndex
 
@@ -109,13 +110,17 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     @cached_property
     def targets(self) -> list[int]:
-        """Each record's label. Of indexed parts, neither this nor `samples` reads an image."""
+        """Each record's label. Of indexed parts, the usual key needs no image to be read."""
         if self._listed and self._label_key == LABEL_KEY and self._listed._manifest.labels:
             return list(self._listed.column(LABEL_KEY).tolist())
         if self._listed:
             return [self._label(ListedRecord(self._listed, number)) for number in range(len(self))]
-        labels = self._single_values(self._label_key, int)
-        return labels or [self._label(record) for record in self._all_records()]
+        if self._label_key == LABEL_KEY:  # the only feature that the index can vouch for
+            with suppress(DataError):
+                labels = self._dataset.column(LABEL_KEY)
+                if labels.dtype == np.int64 and labels.ndim == 1:
+                    return list(labels[: len(self)].tolist())
+        return [label for _, label in self.samples]  # which names a record that is wrong
 
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
@@ -124,23 +129,9 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
             manifest = self._listed._manifest
             paths = (manifest.files.path(manifest.image(row)) for row in range(len(manifest)))
             return list(zip(paths, self.targets, strict=True))
-        if stored := self._single_values(FILENAME_KEYS[0], bytes):
-            names = [name.decode(errors="surrogateescape") for name in stored]
-        else:
-            names = [*map(_name, self._all_records())]
-        return list(zip(names, self.targets, strict=True))
-
-    def _single_values(self, key: str, kind: type) -> list[Any]:
-        """Gives nothing unless each record has one such value. The records then tell what is up."""
-        try:
-            values: list[Any] = self._dataset.column(key)[: len(self)].tolist()
-        except DataError:
-            return []
-        return values if all(type(value) is kind for value in values) else []
-
-    def _all_records(self) -> Iterator[Record]:
         chunks = self._source.read_chunks(np.arange(len(self)))
-        return (unless_bad(record) for chunk in chunks for record in chunk)
+        records = (unless_bad(record) for chunk in chunks for record in chunk)
+        return [(_name(record), self._label(record)) for record in records]
 
     @property
     def imgs(self) -> list[tuple[str, int]]:
@@ -187,7 +178,8 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         if not (scope := current.scope) or not self._uses_core:
             return None
         data = bytes(record.image(self._image_key).data)
-        return deferred_file(scope, data, self._spec.apply_exif_orientation, self._as_tensor)
+        settings = self._spec.apply_exif_orientation, bool(self._spec.to_rgb.background)
+        return deferred_file(scope, data, *settings, self._as_tensor)
 
     def __repr__(self) -> str:
         return f"ImageDataset({len(self)} images, transform={self.transform!r})"

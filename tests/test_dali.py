@@ -355,7 +355,7 @@ def test_ragged_windows_of_the_modules(dali, data, color, monkeypatch):
         for name in (dali, "pillow")
     )
     assert_same_batches(list(actual), list(expected))
-    assert len(by_pillow) == 16 + 1 + 2 * (color == "GRAY")  # there a PNG is read twice
+    assert len(by_pillow) == 16 + 3 * (color == "GRAY")  # there a PNG becomes a PGM first
 
 
 @pytest.mark.parametrize("resampling", [None, Resampling(), Resampling("bicubic", False)])

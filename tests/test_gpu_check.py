@@ -33,7 +33,7 @@ def test_the_check_asks_for_every_dependency():
 def test_another_back_ends_work_does_not_pass(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     benchmark = tool("../benchmarks/gpu")
-    write_images(tmp_path, [encode(texture(20, 20), "PNG")] * 4)
+    write_images(tmp_path, [encode(texture(20, 20), "WEBP")] * 4)
     batches = benchmark.own_batches(ImageLoader(tmp_path, 2, 8), "native")
     with pytest.raises(benchmark.NotItsOwnWorkError, match="not JPEG"):
         list(zip(range(8), batches, strict=False))

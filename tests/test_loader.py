@@ -8,8 +8,10 @@ from support import (
     ONEFLOW,
     assert_close_levels,
     assert_same_batches,
+    encode,
     jpeg,
     run_python,
+    texture,
     write_images,
 )
 
@@ -106,10 +108,11 @@ def test_a_buffer_comes_back_with_its_last_tensor():
     assert pool.take(size)[-1] == 7
 
 
-def test_fallbacks_are_counted(data):
-    loader = ImageLoader(data, 8, 16, backend="native")
+def test_fallbacks_are_counted(tmp_path):
+    files = [encode(texture(30, 20), name) for name in ("JPEG", "PNG", "WEBP") * 3]
+    loader = ImageLoader(write_images(tmp_path, files), 8, 16, backend="native")
     list(loader)
-    assert (loader.stats.images, loader.stats.batches, loader.stats.fallback_images) == (45, 6, 3)
+    assert (loader.stats.images, loader.stats.batches, loader.stats.fallback_images) == (9, 2, 3)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from torchvision.transforms import v2
 
 import ofpipe
 from ofpipe import DataError, ImageLoader, augment, decode_image
+from ofpipe._backends import png_chunks
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
@@ -255,6 +256,23 @@ def test_the_core_clears_no_drawing_that_would_be_blank(color):
         stops += type(assert_as_pillow(data)) is tuple
         assert_as_pillow(data, background="white")
     assert 10 < stops < 140
+
+
+@pytest.mark.parametrize("height", [1, 2, 7, 8])
+def test_an_interlaced_file_needs_all_its_passes(height):
+    values = np.asarray(texture(9, height).convert("L")) | 1
+    passes = [values[top::down, left::across] for left, top, across, down in png_chunks._ADAM7]
+    lines = [b"\0" + row.tobytes() for rows in passes for row in rows if row.size]
+
+    def interlaced(lines):
+        data = bytearray(png_around(zlib.compress(b"".join(lines)), (9, height), 8, GRAY))
+        data[28] = 1
+        data[29:33] = zlib.crc32(data[12:29]).to_bytes(4, "big")
+        return bytes(data)
+
+    assert np.array_equal(decode_image(interlaced(lines))[..., 0], values)
+    with pytest.raises(DataError, match="truncated"):
+        decode_image(interlaced(lines[:-1]))
 
 
 def test_sizes_past_the_cores_are_pillows():

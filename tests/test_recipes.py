@@ -153,7 +153,7 @@ def test_several_views(data, images, any_backend):
             for pixels, window, flip, number in zip(*view, records, strict=True):
                 expected = expected_crop(images[number], window, flip, pixels.shape[1:])
                 assert_like_pillow(pixels, expected, any_backend)
-    assert loader.stats.fallback_images == {"pillow": 0, "native": 3}.get(any_backend, 6)
+    assert loader.stats.fallback_images == (0 if any_backend in ("pillow", "native") else 6)
 
 
 @pytest.mark.parametrize("channels_last", [False, True])

@@ -79,9 +79,10 @@ def test_a_server_that_says_when_to_come_back_is_waited_for(server, monkeypatch,
         "Retry-After": "Mon, 01 Jan 2001 10:01:10 GMT",
     }
     server.refusal_headers = dates if is_date else {"Retry-After": "70"}
-    server.intercept = lambda _: not pauses and 429
+    # The threads of an earlier test may still be pausing too.
+    server.intercept = lambda _: 70 not in map(round, pauses) and 429
     assert (data or OFRecordDataset(url, retries=1))[2]["class/label"] == label_of(2)
-    assert {round(pause) for pause in pauses} == {70}
+    assert round(max(pauses)) == 70
 
 
 def test_a_server_that_asks_for_hours_is_not_waited_for(server):

@@ -81,12 +81,15 @@ def load_whole(data: bytes, with_core: bool = True) -> ImageFile.ImageFile:
         raise BadImageError("truncated: the TIFF's strips end before the last row")
     width, height = image.size
     require_size(_loaded(image, len(data), gray=False), width, height)
-    if image.format == "PNG":
-        last_row = image.crop((0, image.height - 1, image.width, image.height)).tobytes()
-        is_doubtful = image.info.get("interlace") or not last_row.strip(b"\0")
-        if is_doubtful and not png_chunks.has_all_rows(data):
-            raise BadImageError("truncated: the PNG's data ends before the last row")
+    if image.format == "PNG" and _may_lack_rows(image) and not png_chunks.has_all_rows(data):
+        raise BadImageError("truncated: the PNG's data ends before the last row")
     return image
+
+
+def _may_lack_rows(png: Image.Image) -> bool:
+    """Tells whether the row that comes last is black. If interlaced, that is the last odd one."""
+    y = (png.height - 2) | 1 if png.info.get("interlace") else png.height - 1
+    return y < 0 or not png.crop((0, y, png.width, y + 1)).tobytes().strip(b"\0")
 
 
 def require_size(image: Image.Image, width: int, height: int) -> None:

@@ -374,6 +374,9 @@ class Engine:
     def inflate_png(self, png: bytes, /) -> bytes | None:
         """Gives the filtered rows of a file that surely decodes as in Pillow, and else None."""
 
+    def needs_no_conversion(self, png: bytes, inflated: bytes, has_background: bool, /) -> bool:
+        """Tells whether the file has at most 8 bits, and its alpha surely may be dropped."""
+
     def png_rows(self, png: bytes, inflated: bytes, /) -> bytes | None:
         """Gives those rows without their filters. It inflates the file if `inflated` is empty."""
 

@@ -22,9 +22,11 @@ _AFTER_HEADER, _END = 33, 12  # the bytes before and after a bare PNG's pixels
 _SIZE_AND_DEPTH = struct.Struct(">16xIIB")
 
 
-def deferred_file(scope: Scope, data: bytes, upright: bool, as_tensor: bool) -> Any:
+def deferred_file(
+    scope: Scope, data: bytes, upright: bool, has_background: bool, as_tensor: bool
+) -> Any:
     """Gives an RGB image, or its uint8 tensor, or None for a file that is left to the pipeline."""
-    note = _note_for(scope, data, upright)
+    note = _note_for(scope, data, upright, has_background)
     if note is None:
         scope.tally.images += 1
         scope.tally.exits[exit_here("a file that is no plain JPEG or PNG", is_file=True)] += 1
@@ -66,8 +68,8 @@ def _start_of_file(path: str) -> bytes:
         return b""
 
 
-def _note_for(scope: Scope, data: bytes, upright: bool) -> Note | None:
-    if not data.startswith(START_OF_IMAGE) and not png_chunks.has_only_colors(data):
+def _note_for(scope: Scope, data: bytes, upright: bool, has_background: bool) -> Note | None:
+    if not data.startswith((START_OF_IMAGE, png_chunks.SIGNATURE)):
         return None
     try:
         width, height, orientation = pillow_files.read_header(data, upright)
@@ -76,7 +78,11 @@ def _note_for(scope: Scope, data: bytes, upright: bool) -> Note | None:
     is_usual = can_note((width, height)) and min(width, height) > 1
     if not is_usual or width * height > limits.max_image_pixels:
         return None
-    if not (source := Source.of_file(scope, data, (width, height))):
+    if data.startswith(START_OF_IMAGE) or png_chunks.has_only_colors(data):
+        source = Source.of_file(scope, data, (width, height))
+    else:
+        source = Source.of_alpha_png(scope, data, (width, height), has_background)
+    if not source:
         return None
     calls: Calls = ((TURN, orientation),) if orientation > 1 else ()
     return Note(source, calls, (height, width) if orientation > 4 else (width, height), "RGB")

@@ -46,6 +46,11 @@ def _engines() -> _core.Engine:
     return engines
 
 
+@cache
+def _array_format(is_gray: bool) -> "_core.native.PixelFormat":
+    return core_format(PixelFormat("GRAY" if is_gray else "RGB"))
+
+
 def can_note(size: Size) -> bool:
     return 0 < size[0] <= MOST_SIDE and 0 < size[1] <= MOST_SIDE
 
@@ -101,6 +106,19 @@ class Source:
                 index.add(key, b"" if is_png else findings)
         scope.tally.images += 1
         return cls(data, findings, size, 0)
+
+    @classmethod
+    @awaited_at_exit
+    def of_alpha_png(
+        cls, scope: Scope, data: bytes, size: Size, has_background: bool
+    ) -> "Source | None":
+        """Gives None unless the file's colours alone are its picture, as the pipeline has it."""
+        engine = _engines().get()
+        inflated = engine.inflate_png(data)
+        if inflated is None or not engine.needs_no_conversion(data, inflated, has_background):
+            return None
+        scope.tally.images += 1
+        return cls(data, inflated, size, 0)
 
     @classmethod
     def of_pixels(cls, image: Image.Image) -> "Source":
@@ -173,7 +191,7 @@ class Note:
         width, height = self.size
         is_gray = self.mode == "L"
         pixels = np.empty((height, width) if is_gray else (height, width, 3), np.uint8)
-        form = core_format(PixelFormat("GRAY" if is_gray else "RGB"))
+        form = _array_format(is_gray)
         render([(self.source, self.calls, form, pixels.ctypes.data, pixels.size)])
         if scope := current.scope:
             self.source.count_in(scope)

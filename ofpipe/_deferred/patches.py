@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 _V1, _V2 = "torchvision.transforms", "torchvision.transforms.v2.functional"
 _ENHANCERS = {"Brightness": "BRIGHTNESS", "Contrast": "CONTRAST", "Color": "SATURATION"}
-_METHODS = "load save copy convert crop resize transpose transform point filter"
+_METHODS = "load frombytes save copy convert crop resize transpose transform point filter"
 
 # By module and name.
 REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {

@@ -104,14 +104,24 @@ def _fill(color: Any, mode: str) -> int | None:
 
 
 def load(self: Any) -> Any:
-    return NotImplemented if getattr(self, "tile", None) else note_of(self) or NotImplemented
+    """With a palette it is Pillow's, which applies that to the pixels."""
+    is_pillows = getattr(self, "tile", None) or self.palette is not None
+    return NotImplemented if is_pillows else any_note_of(self) or NotImplemented
 
 
 def load_file(self: Any) -> Any:
     any_note_of(self)
     if not self.tile:
-        return note_of(self) or NotImplemented
+        return load(self)
     if scope := current.scope:
+        count_file_of_pillows(scope, self)
+    return NotImplemented
+
+
+def frombytes(self: Any, *args: Any, **kwargs: Any) -> Any:
+    """Counts a WebP or AVIF file, which gets its pixels so and never has a tile."""
+    is_opened = "decoderconfig" in self.__dict__  # which an unpickled file lacks
+    if is_opened and (scope := current.scope):
         count_file_of_pillows(scope, self)
     return NotImplemented
 

@@ -132,7 +132,7 @@ def advice(summary: dict[str, Any], rates: list[Rate], setup: Setup) -> Iterator
     if images and images["slow"] > images["count"] / 100:
         yield (
             f"Convert with --baseline: {images['slow'] / images['count']:.0%} of the images are no "
-            "baseline JPEG, and take several times as long."
+            "baseline JPEG, which is several times as fast for photos. For PNG that loses detail."
         )
     if images:
         width, height = images["width"]["median"], images["height"]["median"]

@@ -74,10 +74,11 @@ class _Ledger:
         """Frees what dropped holds had. A callback that did so could swallow a Ctrl-C."""
         for weak in [weak for weak in self._holds if not weak()]:
             for span in self._holds.pop(weak):
-                if count := self.counts.pop(span) - 1:
-                    self.counts[span] = count
-                elif request := self.requests.pop(span, None):
-                    del request.data[span]
+                self.counts[span] -= 1
+                if not self.counts[span]:
+                    self.counts.pop(span)
+                    if request := self.requests.pop(span, None):
+                        del request.data[span]
 
     def requests_for(self, spans: list[Span]) -> list[_Request | None]:
         return [self.requests.get(span) or self.kept.get(span) for span in spans]

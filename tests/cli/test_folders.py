@@ -119,7 +119,9 @@ def test_odd_files_are_counted_and_baseline_reencodes_them(tmp_path, dest):
     assert report.rotated == sum(f["exif_orientation"] in range(2, 9) for f in good.values()) > 0
     loader = ofpipe.ImageLoader(dest, len(good), 8, train=False)
     list(loader)
-    assert report.slow == sum(loader.stats.slow_images.values()) > loader.stats.fallback_images > 0
+    slow = sum(loader.stats.slow_images.values())
+    assert report.slow == slow + sum(data.startswith(b"\x89PNG") for data in before.values())
+    assert slow > loader.stats.fallback_images > 0
 
     again = ofpipe.convert(source, dest, skip_bad=True, baseline=True, overwrite=True)
     assert (again.slow, again.rotated, again.images) == (0, report.rotated, len(good))

@@ -36,6 +36,16 @@ def test_members_are_tarfiles_and_a_stream_never_goes_back(kind, mtime):
     assert [(e.name, e.location.offset, e.open().read()) for e in entries] == expected
 
 
+def test_a_pax_header_may_be_empty():
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as tar:
+        for name, data in ("a", b"1"), ("pax", b""), ("b", b""), ("c", b"7"), ("d", b"8" * 1000):
+            info = tarfile.TarInfo(name)
+            info.size, info.type = len(data), tarfile.XHDTYPE if name == "pax" else tarfile.REGTYPE
+            tar.addfile(info, io.BytesIO(data))
+    found = [(e.name, e.open().read()) for e in tar_entries(Forwards(file.getvalue()), "a.tar")]
+    assert found == [("a", b"1"), ("b", b""), ("c", b"7"), ("d", b"8" * 1000)]
+
+
 def test_any_damage_to_a_header_is_refused():
     content = tar_of(tarfile.USTAR_FORMAT, 7)
     for at in range(512, 1024):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from data_loader.helpers import Made, assert_as_torch, training
 from PIL import Image, ImageOps, PngImagePlugin
-from pngs import KINDS_OF_PNG, PALETTE, RGB, any_png
+from pngs import KINDS_OF_PNG, PALETTE, RGB, RGB_ALPHA, any_png
 from support import encode, texture
 from torchvision.datasets import ImageFolder
 
@@ -31,6 +31,22 @@ def test_every_kind_stays_on_the_fast_way_through_convert():
     ).stats
     assert stats.images == 3 * len(files)
     assert not stats.exits
+
+
+def test_alpha_stays_there_after_a_load_as_in_hugging_faces_datasets():
+    def converted(file):
+        (image := opened(file)).load()
+        return image.getexif().get(274, 1), training()(image.convert("RGB"))
+
+    assert not assert_as_torch(Made([any_png((8, RGB_ALPHA), 50, 40)[0]], converted)).stats.exits
+
+
+def test_an_image_dataset_defers_no_alpha_that_matters(tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/0.png").write_bytes(any_png((8, RGB_ALPHA), 50, 40)[0])
+    for background, fast in (None, 1), ("teal", 0):
+        dataset = ofpipe.ImageDataset(tmp_path, training(), background=background)
+        assert assert_as_torch(dataset).stats.fast_images == fast
 
 
 def loaded(image):

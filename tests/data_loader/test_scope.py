@@ -144,14 +144,14 @@ def test_stats_name_the_call_and_the_users_line(workers):
         return f.to_tensor(image), inspect.currentframe().f_lineno - 1
 
     loader = ofpipe.DataLoader(
-        Made([*FILES, encode(texture(60, 40), "BMP")], load), 5, num_workers=workers
+        Made([*FILES, encode(texture(60, 40), "WEBP")], load), 5, num_workers=workers
     )
     assert str(loader.stats) == "No batch has been delivered yet."
     ((_, (line, *_)),) = loader
     assert (loader.stats.batches, loader.stats.images, loader.stats.fast_images) == (1, 5, 3)
     first, second = loader.stats.slow_images
     assert first == f"numpy.array in {__file__}:{line}"
-    assert second.startswith("loading BMP in ")
+    assert second.startswith("loading WEBP in ")
     assert str(loader.stats).startswith("3 of 5 images stayed on the fast way.\n1 left it at numpy")
     assert loader.backend == "native"
     assert first in loader.backend_reason
@@ -218,6 +218,7 @@ def test_an_image_dataset_defers_its_plain_files(tmp_path, workers, upright, as_
     (tmp_path / "class").mkdir(), (tmp_path / "other").mkdir()
     (tmp_path / "other/0.png").write_bytes(encode(texture(50, 30), "PNG"))
     (tmp_path / "other/1.png").write_bytes(encode(texture(50, 30).convert("RGBA"), "PNG"))
+    (tmp_path / "other/3.bmp").write_bytes(encode(texture(50, 30), "BMP"))
     (tmp_path / "other/2.png").write_bytes(encode(texture(50, 30).convert("P"), "PNG"))
     for number in range(1, 9):
         (exif := Image.Exif())[274] = number
@@ -226,7 +227,7 @@ def test_an_image_dataset_defers_its_plain_files(tmp_path, workers, upright, as_
     options = {"as_tensor": as_tensor, "apply_exif_orientation": upright}
     dataset = ofpipe.ImageDataset(tmp_path, None if as_tensor else evaluation(), **options)
     stats = assert_as_torch(dataset, num_workers=workers, collate_fn=list).stats
-    assert (stats.images, stats.fast_images) == (11, 10)
+    assert (stats.images, stats.fast_images) == (12, 11)
 
 
 def test_the_class_of_a_deferred_tensor_passes_for_the_plain_one(workers):

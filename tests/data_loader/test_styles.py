@@ -9,7 +9,7 @@ styles = tool("../benchmarks/styles")
 NAMES = sorted(set(styles.STYLES) - {"opencv_and_albumentations", "arrays_with_masks"})
 EXITS = {
     "crop_through_an_array": "numpy.array",
-    "image_and_mask": "PNG",
+    "image_and_mask": "Image.resize",
     "pasted_for_a_processor": "Image.paste",
     "passes_over_broken_files": "an unusual or damaged JPEG",
 }

@@ -2,6 +2,7 @@
 #include <nanobind/stl/pair.h>
 
 #include "bindings/images.h"
+#include "png/alpha.h"
 
 namespace ofpipe {
 namespace {
@@ -44,6 +45,16 @@ nb::object png_rows(const Engine& engine, const nb::bytes& file, const nb::bytes
   return is_whole ? rows : nb::none();
 }
 
+bool is_picture(const Engine& engine, const nb::bytes& file, const nb::bytes& inflated,
+                bool has_background) {
+  const Bytes bytes = bytes_of(file), rows = bytes_of(inflated);
+  const nb::gil_scoped_release released;
+  const DecoderUse decoder = own_decoder();
+  PngDecoder& png = decoder->png();
+  return png.open(engine.kernels, bytes, false) && png.use_inflated(rows) &&
+         needs_no_conversion(engine.kernels, png, has_background);
+}
+
 std::pair<size_t, size_t> place_of_png_data(const nb::bytes& file) {
   PngHeader header;
   if (!parse_png(bytes_of(file), header)) return {};
@@ -58,6 +69,7 @@ void bind_png(nb::module_& module, nb::class_<Engine>& engine) {
              [](const nb::bytes& path) { return load_libdeflate(path.c_str()); });
   module.def("place_of_png_data", place_of_png_data);
   engine.def("inflate_png", inflate_png).def("png_rows", png_rows);
+  engine.def("needs_no_conversion", is_picture);
 }
 
 }  // namespace ofpipe

@@ -157,8 +157,6 @@ void FilterBuilder::quantize(int outputs, bool reversed) {
 }
 
 bool FilterBuilder::add_shuffles() {
-  constexpr int kMaxShuffledTaps = 16;
-  if (filter_.max_taps > kMaxShuffledTaps) return false;
   add_picks();
   if (filter_.picks[0].span > 16) return false;
   constexpr size_t kGroup = Filter::kGroup;

@@ -90,7 +90,7 @@ class _Headers:
         self._stream.seek(offset)
         seen = self._stream.read(_BLOCK)
         kind, name, size = _fields_of(seen)
-        if kind == tarfile.XHDTYPE and size < _BLOCK:
+        if kind == tarfile.XHDTYPE and 0 < size < _BLOCK:
             seen += self._stream.read(2 * _BLOCK)
             if _ONLY_TIMES.fullmatch(seen, _BLOCK, _BLOCK + size):
                 kind, name, size = _fields_of(seen[2 * _BLOCK :])
@@ -135,7 +135,9 @@ def tar_entries(stream: BinaryIO, archive: str) -> Iterator[Entry]:
         raise DataError(f"truncated or corrupt {where}: {error}", part=archive) from error
     # tarfile takes a cut or broken header for the end, and a checksum comes after the last block.
     if len(rest := headers.last) < _BLOCK:
-        raise DataError(f"truncated {where}: the archive has no end marker", part=archive)
+        raise DataError(
+            f"truncated {where}: the archive is cut, and has no end marker", part=archive
+        )
     while rest:
         if rest.strip(b"\0"):
             raise DataError(f"corrupt {where}: what follows is no member", part=archive)
