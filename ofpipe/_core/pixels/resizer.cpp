@@ -56,7 +56,8 @@ void Resizer::run(const Kernels& kernels, const Filter& horizontal, const Filter
   const bool writes_blends = !height_first && writer.takes_blends();
   for (int y = 0; y < vertical.outputs; ++y) {
     const int first = vertical.first[y], taps = vertical.taps[y];
-    for (next = std::max(next, first); next < first + taps;) {
+    next = std::max(next, first);
+    while (next < first + taps) {
       take_row();
       if (height_first || !in_strips) continue;
       while (!strip_.is_full() && next < vertical.end - vertical.begin) take_row();
