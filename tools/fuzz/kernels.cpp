@@ -4,6 +4,7 @@
 #include "harness.h"
 #include "pixels/filter.h"
 #include "pixels/resampler.h"
+#include "pixels/strip_resizer.h"
 
 using namespace ofpipe;
 using namespace ofpipe::fuzz;
@@ -70,7 +71,13 @@ void resize_row(Choices& choose, const std::vector<uint8_t>& pixels) {
   at_every_level([&](const Kernels& kernels) {
     std::vector<uint8_t> out(round_up(outputs, Filter::kGroup));
     uint8_t* const plane = out.data();
-    kernels.resize_row(filter, &row, 1, &plane);
+    if (filter.column_weights) {
+      StripResizer strip;
+      strip.start(kernels, filter, 1), strip.add(&row, &plane), strip.flush();
+    } else {
+      kernels.resize_row(filter, &row, 1, &plane);
+    }
+    out.resize(outputs);
     return out;
   });
 }
