@@ -232,8 +232,8 @@ def test_other_chunks_count_as_in_pillow(name, where, pillows_decodes):
         assert found == outcome(
             data, apply_exif_orientation=True, background="red", backend="pillow"
         )
-        if name == "exif":
-            assert found == pillow_image(data).transpose(Image.Transpose.ROTATE_270).tobytes()
+        if turn := {"exif": "ROTATE_270", "xmp": "ROTATE_90"}.get(name):
+            assert found == pillow_image(data).transpose(Image.Transpose[turn]).tobytes()
 
 
 def test_numbers_past_the_palette_are_as_in_pillow():
