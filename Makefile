@@ -48,9 +48,12 @@ check-aarch64: dev
 check-wheel: dev
 	.venv/bin/python tools/check_install.py wheel --torch torch==2.13.0
 
-LOWEST_TESTS ?= $(addprefix tests/,augment/test_pixels.py cli data_loader in_place nn ops targets) \
-	$(patsubst %,tests/test_%.py,broken_images decode depth_and_alpha file_systems formats \
-	like_pillow loader loader_pixels records resume secrets slow_storage storage transforms)
+LOWEST_TESTS ?= $(addprefix tests/,cli convert deferred inspect listing nn ops records sources storage \
+	torch_loader augment/test_pixels.py project/test_formats.py \
+	$(patsubst %,backends/test_%.py,broken_images depth_and_alpha) \
+	$(patsubst %,core/test_%.py,core_masks decode like_pillow) \
+	$(patsubst %,image_loader/test_%.py,buckets_and_pixels loader loader_pixels resume) \
+	$(patsubst %,pipeline/test_%.py,fill following odd_targets reading_targets transforms))
 # These tests need more libraries, or a newer torchvision to compare with.
 LEFT_OUT := test_styles test_trainers hugging_face_dataset compiled_schema exact_masks
 # These need newer releases, as docs/trust.md says under "Versions".

@@ -15,7 +15,7 @@ from gpu import baseline_numbers, own_batches
 from scaling import python_microseconds
 
 import ofpipe
-from ofpipe._backends.cuda import ON_HOST
+from ofpipe._backends.cuda.backend import ON_HOST
 
 LEAST_EPOCH = 50_000
 

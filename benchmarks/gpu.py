@@ -10,8 +10,8 @@ import peers
 import torch
 
 import ofpipe
-from ofpipe._backends.cuda import ON_HOST
-from ofpipe._backends.jpeg_markers import is_whole_baseline
+from ofpipe._backends.cuda.backend import ON_HOST
+from ofpipe._backends.pillow.jpeg_markers import is_whole_baseline
 
 
 class NotItsOwnWorkError(Exception):

@@ -92,7 +92,7 @@ int main(int count, char** arguments) {
     image.file = read_file(arguments[i]);
     image.crop = load<Crop>(&plan.at((i - 2) * sizeof(Crop)));
     if (!parse_header(image.bytes(), image.header) || !decoder->open(kernels, image.bytes()) ||
-        decoder->survey(256, image.points) != Status::kOk) {
+        decoder->find_seek_points(256, image.points) != Status::kOk) {
       images.pop_back();
     }
   }
@@ -132,7 +132,7 @@ int main(int count, char** arguments) {
   works.emplace_back("checksum", checksum);
   works.emplace_back("unstuff", [&](Image& image) { scan.assign(kernels, image.header.scan); });
   works.emplace_back("walk", [&](Image& image) {
-    decoder->open(kernels, image.bytes()), decoder->survey(256, image.points);
+    decoder->open(kernels, image.bytes()), decoder->find_seek_points(256, image.points);
   });
   works.emplace_back("weights", [&](Image& image) {
     const Crop& c = image.crop;

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ofpipe._loader.views import View, geometry_of
+from ofpipe._image_loader.views import View, geometry_of
 
 ROOT = Path(__file__).resolve().parent.parent
 

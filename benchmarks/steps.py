@@ -17,7 +17,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 from ofpipe import _core, augment
 from ofpipe._augment.reading import read
-from ofpipe._plan.drafts import Draft
+from ofpipe._plan.drafts import ProgramBuilder
 
 SIDE = 224
 TABLE = np.arange(256, dtype=np.uint8)[::-1].copy()
@@ -106,7 +106,7 @@ def print_steps(files: list[str], rounds: int) -> None:
     out, engine = np.empty_like(planes[0]), _core.native.Engine(0, _core.kernel_level())
     print(f"| Microseconds | ofpipe, {_core.kernel_level()} | Pillow | OpenCV |\n|---|---|---|---|")
     for name, (step, opencv) in steps().items():
-        read(step)._draw(draft := Draft(0, np.arange(1), (SIDE, SIDE)))
+        read(step)._draw(draft := ProgramBuilder(0, np.arange(1), (SIDE, SIDE)))
         ours = partial(engine.apply, operations=draft.programs().operations, out=out)
         pillow = _pillow_blur if isinstance(step, augment.PillowBlur) else step
         work = (ours, planes), (pillow, images), (opencv, arrays)

@@ -8,18 +8,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ofpipe import _retired
+from ofpipe._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from ofpipe import augment, nn, ops
-    from ofpipe._backends.dali_options import DaliOptions
+    from ofpipe._backends.dali.options import DaliOptions
     from ofpipe._base.errors import DataError, MachineError
     from ofpipe._base.limits import limits
     from ofpipe._convert.conversion import convert
     from ofpipe._convert.indexing import build_index
     from ofpipe._decode import decode_image
     from ofpipe._image_dataset import ImageDataset
-    from ofpipe._loader.image_loader import ImageLoader
-    from ofpipe._loader.views import View
+    from ofpipe._image_loader.image_loader import ImageLoader
+    from ofpipe._image_loader.views import View
     from ofpipe._original import boxes_in_original
     from ofpipe._pipeline.typed_fields import Boxes, Mask, Text
     from ofpipe._records.writer import OFRecordWriter
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     from ofpipe._sources.in_place import InPlaceDataset
     from ofpipe._torch_loader.hooks import disable, enable
     from ofpipe._torch_loader.loader import DataLoader
-
-__version__ = "0.1.0"
 
 _retired.register()
 
@@ -60,18 +59,18 @@ __all__ = [
 
 _HOMES = {
     "Boxes": "_pipeline.typed_fields",
-    "DaliOptions": "_backends.dali_options",
+    "DaliOptions": "_backends.dali.options",
     "DataError": "_base.errors",
     "DataLoader": "_torch_loader.loader",
     "ImageDataset": "_image_dataset",
-    "ImageLoader": "_loader.image_loader",
+    "ImageLoader": "_image_loader.image_loader",
     "InPlaceDataset": "_sources.in_place",
     "MachineError": "_base.errors",
     "Mask": "_pipeline.typed_fields",
     "OFRecordDataset": "_sources.dataset",
     "OFRecordWriter": "_records.writer",
     "Text": "_pipeline.typed_fields",
-    "View": "_loader.views",
+    "View": "_image_loader.views",
     "boxes_in_original": "_original",
     "build_index": "_convert.indexing",
     "convert": "_convert.conversion",

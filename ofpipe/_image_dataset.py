@@ -11,8 +11,8 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from ofpipe._backends.formats import PixelFormat
-from ofpipe._backends.pillow import PillowBackend
-from ofpipe._backends.rgb_conversion import AS_STORED, Background, RgbConversion
+from ofpipe._backends.pillow.backend import PillowBackend
+from ofpipe._backends.pillow.rgb_conversion import AS_STORED, Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._deferred.files import deferred_file

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 import ofpipe
-from ofpipe._backends.cuda import ON_HOST
+from ofpipe._backends.cuda.backend import ON_HOST
 
 
 def write_photos(folder: Path, data: str) -> list[Path]:

@@ -9,8 +9,8 @@ import numpy as np
 from ofpipe._augment.containers import RandomOrder
 from ofpipe._augment.step import Step, around, interval
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import MOST_BLUR, Kind
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import MOST_BLUR, OperationKind
 
 Range = float | Sequence[float]
 
@@ -27,7 +27,7 @@ class Sometimes(Step):
     def _operation(self) -> tuple[Any, ...]:
         raise NotImplementedError
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         draft.where(draft.chance(self.p)).add(*self._operation())
 
 
@@ -43,7 +43,7 @@ class RandomGrayscale(Sometimes):
     p: float = 0.1
 
     def _operation(self) -> tuple[Any, ...]:
-        return Kind.SATURATION, 0
+        return OperationKind.SATURATION, 0
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ class Grayscale(Step):
     def __post_init__(self) -> None:
         checks.choice("num_output_channels", self.num_output_channels, [1, 3])
 
-    def _draw(self, draft: Draft) -> None:
-        draft.add(Kind.SATURATION, 0)
+    def _draw(self, draft: ProgramBuilder) -> None:
+        draft.add(OperationKind.SATURATION, 0)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class RandomInvert(Sometimes):
     p: float = 0.5
 
     def _operation(self) -> tuple[Any, ...]:
-        return Kind.SOLARIZE, 0
+        return OperationKind.SOLARIZE, 0
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class RandomSolarize(Sometimes):
     p: float = 0.5
 
     def _operation(self) -> tuple[Any, ...]:
-        return Kind.SOLARIZE, _number("threshold", self.threshold)
+        return OperationKind.SOLARIZE, _number("threshold", self.threshold)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class RandomPosterize(Sometimes):
     p: float = 0.5
 
     def _operation(self) -> tuple[Any, ...]:
-        return Kind.POSTERIZE, checks.integer("bits", self.bits, 0, 8)
+        return OperationKind.POSTERIZE, checks.integer("bits", self.bits, 0, 8)
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class RandomAutocontrast(Sometimes):
     p: float = 0.5
 
     def _operation(self) -> tuple[Any, ...]:
-        return (Kind.AUTOCONTRAST,)
+        return (OperationKind.AUTOCONTRAST,)
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class RandomEqualize(Sometimes):
     p: float = 0.5
 
     def _operation(self) -> tuple[Any, ...]:
-        return (Kind.EQUALIZE,)
+        return (OperationKind.EQUALIZE,)
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ class RandomAdjustSharpness(Sometimes):
     p: float = 0.5
 
     def _operation(self) -> tuple[Any, ...]:
-        return Kind.SHARPNESS, _number("sharpness_factor", self.sharpness_factor)
+        return OperationKind.SHARPNESS, _number("sharpness_factor", self.sharpness_factor)
 
 
 def _number(name: str, value: Any) -> float:
@@ -166,12 +166,14 @@ def _number(name: str, value: Any) -> float:
 
 @dataclass(frozen=True)
 class _Jitter(Step):
-    kind: Kind
+    kind: OperationKind
     bounds: tuple[float, float]
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         values = draft.uniform(*self.bounds)
-        draft.add(self.kind, np.trunc(values * 255) % 256 if self.kind == Kind.HUE else values)
+        draft.add(
+            self.kind, np.trunc(values * 255) % 256 if self.kind == OperationKind.HUE else values
+        )
 
 
 @dataclass(frozen=True)
@@ -202,11 +204,11 @@ class ColorJitter(Step):
         jitters = []
         for name in "brightness", "contrast", "saturation":
             bounds = interval(name, around(1, getattr(self, name) or 0, least=0), 0)
-            jitters += [_Jitter(Kind[name.upper()], bounds)] if bounds != (1, 1) else []
+            jitters += [_Jitter(OperationKind[name.upper()], bounds)] if bounds != (1, 1) else []
         bounds = interval("hue", around(0, self.hue or 0), -0.5, 0.5)
-        return [*jitters, _Jitter(Kind.HUE, bounds)] if bounds != (0, 0) else jitters
+        return [*jitters, _Jitter(OperationKind.HUE, bounds)] if bounds != (0, 0) else jitters
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         RandomOrder(self._jitters())._draw(draft)
 
 
@@ -234,11 +236,11 @@ class GaussianBlur(Step):
             raise ValueError(f"kernel_size must be one or two odd numbers, not {given!r:.80}")
         checks.settle(self, kernel_size=sides, sigma=interval("sigma", self.sigma, 1e-9))
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         across, down = np.asarray(self.kernel_size) // 2
         if down >= draft.size[0] or across >= draft.size[1]:
             raise ValueError(f"{self} reaches past the reflection of an image of {draft.size}")
-        draft.add(Kind.GAUSSIAN_BLUR, draft.uniform(*np.asarray(self.sigma)), across, down)
+        draft.add(OperationKind.GAUSSIAN_BLUR, draft.uniform(*np.asarray(self.sigma)), across, down)
 
 
 @dataclass(frozen=True)
@@ -255,5 +257,5 @@ class PillowBlur(Step):
     def __post_init__(self) -> None:
         checks.settle(self, radius=interval("radius", self.radius, 0, MOST_BLUR))
 
-    def _draw(self, draft: Draft) -> None:
-        draft.add(Kind.BOX_BLUR, draft.uniform(*np.asarray(self.radius)))
+    def _draw(self, draft: ProgramBuilder) -> None:
+        draft.add(OperationKind.BOX_BLUR, draft.uniform(*np.asarray(self.radius)))

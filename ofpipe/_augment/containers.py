@@ -9,8 +9,8 @@ from PIL import Image
 
 from ofpipe._augment.step import Step
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import Kind
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import OperationKind
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Container(Step):
             raise TypeError(f"transforms must be a list, not {self.transforms!r:.80}")
         checks.settle(self, transforms=tuple(self.transforms))
 
-    def _draw_chosen(self, draft: Draft, choices: Any, name: str) -> None:
+    def _draw_chosen(self, draft: ProgramBuilder, choices: Any, name: str) -> None:
         parts = [draft.where(choices == i) for i in range(len(self.transforms))]
         for step, part in zip(self.transforms, parts, strict=True):
             step._draw(part)
@@ -40,7 +40,7 @@ class Compose(Container):
         loader = ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.Compose(inner)])
     """
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         for step in self.transforms:
             step._draw(draft)
 
@@ -60,7 +60,7 @@ class RandomApply(Container):
         super().__post_init__()
         checks.probability("p", self.p)
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         part = draft.where(draft.chance(self.p))
         Compose(self.transforms)._draw(part)
         draft.join([part] if self.p == 1 else [draft, part], "RandomApply")
@@ -83,7 +83,7 @@ class RandomChoice(Container):
             raise ValueError("RandomChoice needs at least one transform")
         checks.settle(self, p=_weights(self.p, len(self.transforms), 1))
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         sums = np.cumsum(np.asarray(self.p))
         self._draw_chosen(
             draft, (sums / sums[-1]).searchsorted(draft.uniform(), "right"), "RandomChoice"
@@ -101,7 +101,7 @@ class RandomSample(Container):
         super().__post_init__()
         checks.settle(self, weights=_weights(self.weights, len(self.transforms), self.count))
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         # In a race of exponential times, each place goes by weight among those who are left.
         times = [
             draft.exponential() / weight if weight else np.full(len(draft), np.inf)
@@ -120,7 +120,7 @@ class RandomOrder(Container):
         loader = ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.RandomOrder(inner)])
     """
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         RandomSample(self.transforms, len(self.transforms))._draw(draft)
 
 
@@ -141,10 +141,10 @@ class InPython(Step):
     advice: str = ""
     given: Any = None  # the user's own object, which `function` may wrap
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         if self not in draft.callables:
             draft.callables.append(self)
-        draft.add(Kind.PYTHON, draft.callables.index(self), draft.seeds())
+        draft.add(OperationKind.PYTHON, draft.callables.index(self), draft.seeds())
 
 
 @dataclass(frozen=True)

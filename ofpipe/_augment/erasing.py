@@ -7,8 +7,8 @@ import numpy as np
 
 from ofpipe._augment.step import Step, interval
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import Filling, Kind
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import Filling, OperationKind
 
 _ATTEMPTS = 10
 _NOISES = {"random": Filling.NOISE, "random color": Filling.ONE_NOISY_COLOR}
@@ -52,7 +52,7 @@ class RandomErasing(Step):
             for value in checks.finite_numbers("value", self.value, [1, 3]):
                 interval("value", value)
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         least, most = map(int, interval("count", self.count))
         chosen = draft.where(draft.chance(self.p))
         counts = least + chosen.integers(most - least + 1)
@@ -60,7 +60,7 @@ class RandomErasing(Step):
             self._erase(chosen.where(counts > number), counts[counts > number])
         draft.may_have_erased = True
 
-    def _erase(self, draft: Draft, counts: np.ndarray) -> None:
+    def _erase(self, draft: ProgramBuilder, counts: np.ndarray) -> None:
         full_height, full_width = draft.size
         for _ in range(_ATTEMPTS):
             area = draft.uniform(*self.scale) * full_height * full_width / counts
@@ -72,11 +72,17 @@ class RandomErasing(Step):
                 return
             draft, counts = draft.where(~fits), counts[~fits]
 
-    def _place(self, draft: Draft, width: np.ndarray, height: np.ndarray) -> None:
+    def _place(self, draft: ProgramBuilder, width: np.ndarray, height: np.ndarray) -> None:
         x, y = draft.integers(draft.size[1] - width + 1), draft.integers(draft.size[0] - height + 1)
         if isinstance(self.value, str):
-            draft.add(Kind.ERASE, x, y, width, height, _NOISES[self.value], draft.seeds())
+            draft.add(OperationKind.ERASE, x, y, width, height, _NOISES[self.value], draft.seeds())
         else:
             draft.add(
-                Kind.ERASE, x, y, width, height, Filling.VALUE, *np.broadcast_to(self.value, 3)
+                OperationKind.ERASE,
+                x,
+                y,
+                width,
+                height,
+                Filling.VALUE,
+                *np.broadcast_to(self.value, 3),
             )

@@ -8,8 +8,8 @@ from ofpipe._augment.colors import Sometimes
 from ofpipe._augment.step import Step, packed_fill
 from ofpipe._augment.warps import Fill
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import MOST_SIDE, PADDINGS, Kind, Size
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import MOST_SIDE, PADDINGS, OperationKind, Size
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class RandomHorizontalFlip(Sometimes):
     p: float = 0.5
 
     def _operation(self) -> tuple[Any, ...]:
-        return Kind.FLIP, 0
+        return OperationKind.FLIP, 0
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class RandomVerticalFlip(Sometimes):
     p: float = 0.5
 
     def _operation(self) -> tuple[Any, ...]:
-        return Kind.FLIP, 1
+        return OperationKind.FLIP, 1
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class Pad(Step):
         checks.choice("the length of padding", len(given), [1, 2, 4])
         return [checks.integer("padding", width) for width in (list(given) * 4)[:4]]
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         self._add(draft, [min(width, 0) for width in self._widths()])
         self._add(draft, [max(width, 0) for width in self._widths()])
 
-    def _add(self, draft: Draft, widths: list[int]) -> None:
+    def _add(self, draft: ProgramBuilder, widths: list[int]) -> None:
         left, top, right, bottom = widths
         size = draft.size[0] + top + bottom, draft.size[1] + left + right
         if any(widths):
@@ -107,7 +107,7 @@ class RandomCrop(Step):
         checks.height_and_width("size", self.size)
         Pad(self.padding or 0, self.fill, self.padding_mode)
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         height, width = checks.height_and_width("size", self.size)
         left, top, right, bottom = Pad(self.padding or 0)._widths()
         down = max(height - draft.size[0] - top - bottom, 0)
@@ -134,7 +134,7 @@ class CenterCrop(Step):
     def __post_init__(self) -> None:
         checks.height_and_width("size", self.size)
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         size = checks.height_and_width("size", self.size)
         spare = [have - want for have, want in zip(draft.size, size, strict=True)]
         y, x = (round(pixels / 2) if pixels >= 0 else -(-pixels // 2) for pixels in spare)
@@ -147,13 +147,15 @@ class Margins(Step):
 
     fill: Fill
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         _reframe(draft, 0, 0, draft.size, 0, packed_fill(self.fill))
 
 
-def _reframe(draft: Draft, x: Any, y: Any, size: Size, mode: int = 0, fill: int = 0) -> None:
+def _reframe(
+    draft: ProgramBuilder, x: Any, y: Any, size: Size, mode: int = 0, fill: int = 0
+) -> None:
     if not 1 <= min(size) <= max(size) <= MOST_SIDE:
         raise ValueError(f"padding must leave sides from 1 to {MOST_SIDE}, not {size}")
-    draft.add(Kind.REFRAME, x, y, size[1], size[0], mode, fill)
+    draft.add(OperationKind.REFRAME, x, y, size[1], size[0], mode, fill)
     draft.paddings.add(PADDINGS[mode])
     draft.size = size

@@ -8,8 +8,8 @@ import numpy as np
 
 from ofpipe._augment.step import Step, interval
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import Kind
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import OperationKind
 
 
 class MixRules(NamedTuple):
@@ -54,7 +54,7 @@ class MixUp(Mix):
         loader = ofpipe.ImageLoader("photos/", 8, mix=mix)
     """
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         _add_blend(draft, self.alpha)
 
 
@@ -72,7 +72,7 @@ class CutMix(Mix):
         loader = ofpipe.ImageLoader("photos/", 8, mix=mix)
     """
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         side = np.sqrt(1 - draft.beta(self.alpha))
         halves = [np.trunc(side / 2 * length) for length in draft.size]
         _add_cut(draft, _around_a_point(draft, halves, halves))
@@ -107,7 +107,7 @@ class TimmMix(Mix):
             self.num_classes, self.label_smoothing, True, self.mode, self.is_multi_label
         )
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         draft = draft.where(draft.chance(self.probability))
         has_both = self.mixup_alpha > 0 and self.cutmix_alpha > 0
         cuts = draft.chance(self.cut_probability if has_both else self.cutmix_alpha > 0)
@@ -116,7 +116,7 @@ class TimmMix(Mix):
         if self.cutmix_alpha > 0:
             self._cut(draft.where(cuts))
 
-    def _cut(self, draft: Draft) -> None:
+    def _cut(self, draft: ProgramBuilder) -> None:
         if self.cut_sides is None:
             share = draft.beta(self.cutmix_alpha)
             sides = [np.trunc(np.sqrt(1 - share) * length) for length in draft.size]
@@ -131,12 +131,14 @@ class TimmMix(Mix):
         _add_cut(draft, box)
 
 
-def _add_blend(draft: Draft, alpha: float) -> None:
+def _add_blend(draft: ProgramBuilder, alpha: float) -> None:
     share = draft.beta(alpha)
-    draft.add(Kind.MIX, share, 0, 0, 0, 0, share)
+    draft.add(OperationKind.MIX, share, 0, 0, 0, 0, share)
 
 
-def _around_a_point(draft: Draft, before: list[Any], after: list[Any]) -> list[tuple[Any, Any]]:
+def _around_a_point(
+    draft: ProgramBuilder, before: list[Any], after: list[Any]
+) -> list[tuple[Any, Any]]:
     """The start and length of a box, down and then across, clipped to the image."""
     box = []
     for length, back, ahead in zip(draft.size, before, after, strict=True):
@@ -146,8 +148,8 @@ def _around_a_point(draft: Draft, before: list[Any], after: list[Any]) -> list[t
     return box
 
 
-def _add_cut(draft: Draft, box: list[tuple[Any, Any]], label_share: Any = None) -> None:
+def _add_cut(draft: ProgramBuilder, box: list[tuple[Any, Any]], label_share: Any = None) -> None:
     (y, height), (x, width) = box
     if label_share is None:
         label_share = 1 - height * width / (draft.size[0] * draft.size[1])
-    draft.add(Kind.MIX, 1, x, y, width, height, label_share)
+    draft.add(OperationKind.MIX, 1, x, y, width, height, label_share)

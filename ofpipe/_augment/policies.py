@@ -14,24 +14,24 @@ from ofpipe._augment.containers import Compose, RandomApply, RandomChoice
 from ofpipe._augment.learned_policies import POLICIES, SubPolicy
 from ofpipe._augment.step import Step, interpolation_number, packed_fill
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import Floats, Kind, Size
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import Floats, OperationKind, Size
 
 # By operation: its strength in each bin, and whether that gets a random sign.
 Space = Mapping[str, tuple[Floats, bool]]
 
 ENHANCEMENTS = {
-    "Brightness": Kind.BRIGHTNESS,
-    "Color": Kind.SATURATION,
-    "Contrast": Kind.CONTRAST,
-    "Sharpness": Kind.SHARPNESS,
+    "Brightness": OperationKind.BRIGHTNESS,
+    "Color": OperationKind.SATURATION,
+    "Contrast": OperationKind.CONTRAST,
+    "Sharpness": OperationKind.SHARPNESS,
 }
 _OTHERS = {
-    "Posterize": Kind.POSTERIZE,
-    "Solarize": Kind.SOLARIZE,
-    "AutoContrast": Kind.AUTOCONTRAST,
-    "Equalize": Kind.EQUALIZE,
-    "Invert": Kind.SOLARIZE,  # from a threshold of 0
+    "Posterize": OperationKind.POSTERIZE,
+    "Solarize": OperationKind.SOLARIZE,
+    "AutoContrast": OperationKind.AUTOCONTRAST,
+    "Equalize": OperationKind.EQUALIZE,
+    "Invert": OperationKind.SOLARIZE,  # from a threshold of 0
 }
 _WARPS: dict[str, Callable[[Floats, Size], warps.Matrix]] = {
     "ShearX": lambda by, _: warps.affine(0, (0, 0), 1, (np.degrees(np.arctan(by)), 0), (0, 0)),
@@ -50,12 +50,12 @@ class _Operation(Step):
     is_signed: bool
     policy: "Policy"
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         strength = self.strengths[draft.integers(len(self.strengths))]
         strength = strength * draft.signs() if self.is_signed else strength
         if self.name in _WARPS:
             how = interpolation_number(self.policy.interpolation), packed_fill(self.policy.fill)
-            draft.add(Kind.WARP, *_WARPS[self.name](strength, draft.size), *how)
+            draft.add(OperationKind.WARP, *_WARPS[self.name](strength, draft.size), *how)
         elif self.name in ENHANCEMENTS:
             draft.add(ENHANCEMENTS[self.name], 1 + strength)
         elif self.name != "Identity":
@@ -83,7 +83,7 @@ class Policy(Step):
             strengths = strengths[[level]]
         return _Operation(name, strengths, is_signed, self)
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         self._steps(self._space(draft.size))._draw(draft)
 
 
@@ -94,7 +94,7 @@ class InOwnSpace(Step):
     policy: Policy
     space: Callable[[Size], Space]
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         self.policy._steps(self.space(draft.size))._draw(draft)
 
 
@@ -241,6 +241,6 @@ class ThreeAugment(Step):
     def __post_init__(self) -> None:
         ColorJitter(self.color_jitter)
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         RandomChoice([Grayscale(), RandomSolarize(128, p=1), PillowBlur()])._draw(draft)
         ColorJitter(*[self.color_jitter] * 3)._draw(draft)

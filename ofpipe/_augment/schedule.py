@@ -1,4 +1,4 @@
-"""Schedule: a step's programs at each position of an epoch."""
+"""ProgramCache: a step's programs at each position of an epoch."""
 
 import threading
 from collections import deque
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ofpipe._augment.step import Step
-from ofpipe._plan.drafts import Draft
+from ofpipe._plan.drafts import ProgramBuilder
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Programs, Size
 
@@ -15,14 +15,14 @@ from ofpipe._plan.programs import Programs, Size
 _DRAWN_AT_ONCE = 8192
 
 
-def outline(step: Step, size: Size) -> Draft:
+def dry_run(step: Step, size: Size) -> ProgramBuilder:
     """Shows what the step may do to an image of that size, and raises if it cannot."""
-    draft = Draft(0, np.empty(0, np.int64), size)
+    draft = ProgramBuilder(0, np.empty(0, np.int64), size)
     step._draw(draft)
     return draft
 
 
-class Course(NamedTuple):
+class PositionRange(NamedTuple):
     """The positions that a rank will ask for. It only guides the drawing ahead."""
 
     stride: int
@@ -35,16 +35,16 @@ class _Stretch(NamedTuple):
     programs: Programs
 
 
-class Schedule:
+class ProgramCache:
     """Copy c of `count` at position p draws with the counter p * count + c.
 
     `size` is that of the images that the step gets.
     """
 
-    def __init__(self, step: Step, size: Size, key: int, count: int, course: Course) -> None:
+    def __init__(self, step: Step, size: Size, key: int, count: int, course: PositionRange) -> None:
         self._step, self._size, self._key = step, size, key
         self._count, self._course = count, course
-        self.outline = outline(step, size)
+        self.dry_run = dry_run(step, size)
         self._stretches: deque[_Stretch] = deque(maxlen=2)  # batches come slightly out of order
         self._lock = threading.Lock()
 
@@ -69,7 +69,7 @@ class Schedule:
         ahead = positions[0] + runs * course.stride + within
         drawn = np.union1d(positions, ahead[ahead < course.end])
         counters = (drawn[:, None] * self._count + np.arange(self._count)).ravel()
-        draft = Draft(self._key, counters, self._size)
+        draft = ProgramBuilder(self._key, counters, self._size)
         self._step._draw(draft)
         self._stretches.append(stretch := _Stretch(drawn, draft.programs()))
         return drawn.searchsorted(positions), stretch.programs

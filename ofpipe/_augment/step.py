@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
+from ofpipe._plan.drafts import ProgramBuilder
 from ofpipe._plan.programs import WARP_INTERPOLATIONS
 
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic", "nearest-exact": "nearest"}
@@ -27,7 +27,7 @@ class Step(ABC):
         )
 
     @abstractmethod
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         """Adds its operations for the draft's samples."""
 
 

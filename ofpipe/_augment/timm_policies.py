@@ -13,14 +13,14 @@ from ofpipe._augment.containers import Compose, RandomChoice
 from ofpipe._augment.policies import ENHANCEMENTS
 from ofpipe._augment.step import Step, interpolation_number, interval, packed_fill
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import Floats, Kind
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import Floats, OperationKind
 
 # Each gives an operation from the magnitude's share of 10, and from a draft for further draws.
-_Rule = Callable[[Floats, Draft], tuple[Any, ...]]
+_Rule = Callable[[Floats, ProgramBuilder], tuple[Any, ...]]
 
 
-def _enhancements(name: str, kind: Kind) -> dict[str, _Rule]:
+def _enhancements(name: str, kind: OperationKind) -> dict[str, _Rule]:
     return {
         name: lambda share, _: (kind, share * 1.8 + 0.1),
         f"{name}Increasing": lambda share, draft: (
@@ -35,19 +35,19 @@ def _whole(share: Floats, full: int, most: int) -> Floats:
 
 
 _COLOR_RULES: dict[str, _Rule] = {
-    "AutoContrast": lambda *_: (Kind.AUTOCONTRAST,),
-    "Equalize": lambda *_: (Kind.EQUALIZE,),
-    "Invert": lambda *_: (Kind.SOLARIZE, 0),
-    "Posterize": lambda share, _: (Kind.POSTERIZE, _whole(share, 4, 8)),
-    "PosterizeIncreasing": lambda share, _: (Kind.POSTERIZE, 4 - _whole(share, 4, 4)),
-    "PosterizeOriginal": lambda share, _: (Kind.POSTERIZE, 4 + _whole(share, 4, 4)),
-    "Solarize": lambda share, _: (Kind.SOLARIZE, _whole(share, 256, 256)),
-    "SolarizeIncreasing": lambda share, _: (Kind.SOLARIZE, 256 - _whole(share, 256, 256)),
-    "SolarizeAdd": lambda share, _: (Kind.SOLARIZE_ADD, _whole(share, 110, 128)),
-    "Desaturate": lambda share, _: (Kind.SATURATION, 1 - np.minimum(0.5 + 0.5 * share, 1)),
-    "GaussianBlur": lambda share, _: (Kind.BOX_BLUR, np.minimum(0.1 + 1.9 * share, 2)),
+    "AutoContrast": lambda *_: (OperationKind.AUTOCONTRAST,),
+    "Equalize": lambda *_: (OperationKind.EQUALIZE,),
+    "Invert": lambda *_: (OperationKind.SOLARIZE, 0),
+    "Posterize": lambda share, _: (OperationKind.POSTERIZE, _whole(share, 4, 8)),
+    "PosterizeIncreasing": lambda share, _: (OperationKind.POSTERIZE, 4 - _whole(share, 4, 4)),
+    "PosterizeOriginal": lambda share, _: (OperationKind.POSTERIZE, 4 + _whole(share, 4, 4)),
+    "Solarize": lambda share, _: (OperationKind.SOLARIZE, _whole(share, 256, 256)),
+    "SolarizeIncreasing": lambda share, _: (OperationKind.SOLARIZE, 256 - _whole(share, 256, 256)),
+    "SolarizeAdd": lambda share, _: (OperationKind.SOLARIZE_ADD, _whole(share, 110, 128)),
+    "Desaturate": lambda share, _: (OperationKind.SATURATION, 1 - np.minimum(0.5 + 0.5 * share, 1)),
+    "GaussianBlur": lambda share, _: (OperationKind.BOX_BLUR, np.minimum(0.1 + 1.9 * share, 2)),
     "GaussianBlurRand": lambda share, draft: (
-        Kind.BOX_BLUR,
+        OperationKind.BOX_BLUR,
         draft.uniform(0.1, 2 * np.minimum(share, 1)),
     ),
 }
@@ -82,7 +82,7 @@ class TimmOperation(Step):
             self.fill
         )
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         draft = draft.where(draft.chance(self.probability))
         magnitude = np.full(len(draft), float(self.magnitude))
         if math.isinf(self.deviation):
@@ -96,7 +96,9 @@ class TimmOperation(Step):
         reach = _REACHES[self.name] if self.reach is None else self.reach
         matrix = self._matrix(share * reach * draft.signs(), *draft.size)
         interpolations, fill = self._warp_settings()
-        draft.add(Kind.WARP, *matrix, interpolations[draft.integers(len(interpolations))], fill)
+        draft.add(
+            OperationKind.WARP, *matrix, interpolations[draft.integers(len(interpolations))], fill
+        )
 
     def _matrix(self, by: Floats, height: int, width: int) -> warps.Matrix:
         if self.name == "Rotate":
@@ -154,5 +156,5 @@ class TimmRandAugment(Step):
         layers = checks.integer("n", int(settings["n"]), 0, 100)
         return Compose([RandomChoice([TimmOperation(name, *shared) for name in names])] * layers)
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         self._steps()._draw(draft)

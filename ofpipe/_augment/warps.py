@@ -15,8 +15,8 @@ from ofpipe._augment.step import (
     packed_fill,
 )
 from ofpipe._base import checks
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import Kind, Size
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import OperationKind, Size
 
 Matrix = tuple[Any, Any, Any, Any, Any, Any]  # numbers, or arrays with one for each sample
 Fill = float | Sequence[float] | None
@@ -58,13 +58,18 @@ def _settle_warp(step: Any) -> None:
             interval("center", value)
 
 
-def _drawn(draft: Draft, bounds: Sequence[float]) -> Any:
+def _drawn(draft: ProgramBuilder, bounds: Sequence[float]) -> Any:
     """In float32, as torchvision draws: at a fixed angle, the last bits decide ties."""
     return draft.uniform(*bounds).astype(np.float32).astype(np.float64)
 
 
-def _add_warp(step: Any, draft: Draft, matrix: Matrix) -> None:
-    draft.add(Kind.WARP, *matrix, interpolation_number(step.interpolation), packed_fill(step.fill))
+def _add_warp(step: Any, draft: ProgramBuilder, matrix: Matrix) -> None:
+    draft.add(
+        OperationKind.WARP,
+        *matrix,
+        interpolation_number(step.interpolation),
+        packed_fill(step.fill),
+    )
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ class RandomRotation(Step):
         if self.expand:
             raise ChangingSizeError("a rotation with expand gives each image a size of its own")
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         centre = centre_of(draft.size) if self.center is None else self.center
         _add_warp(self, draft, rotation(_drawn(draft, self.degrees), centre))
 
@@ -135,7 +140,7 @@ class RandomAffine(Step):
             shear=(*interval("shear", shear[:2], -89, 89), *interval("shear", shear[2:4], -89, 89)),
         )
 
-    def _draw(self, draft: Draft) -> None:
+    def _draw(self, draft: ProgramBuilder) -> None:
         assert self.translate is not None and self.scale is not None
         degrees = _drawn(draft, self.degrees)
         reaches = np.multiply(self.translate, draft.size[::-1])

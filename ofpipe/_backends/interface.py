@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from ofpipe import _core
-from ofpipe._backends.dali_options import DaliOptions
+from ofpipe._backends.dali.options import DaliOptions
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.output import Output
-from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import Workers
-from ofpipe._sources.samples import Samples
+from ofpipe._sources.samples import SampleTable
 
 
 class Resources(NamedTuple):
@@ -63,7 +63,9 @@ class Backend(ABC):
         return ""
 
     @abstractmethod
-    def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
+    def decode(
+        self, samples: SampleTable, outputs: Sequence[Output], to_rgb: RgbConversion
+    ) -> None:
         """Writes the open samples that it takes to their row of each output, and sets their status.
 
         With no output it checks them. `to_rgb` is for files with alpha or more than 8 bits.

@@ -9,13 +9,13 @@ from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.interface import Backend, Resources, UnavailableError
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow import decoded_image, failure_noted
-from ofpipe._backends.pillow_resize import HEIGHT_FIRST
-from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._backends.pillow.backend import decoded_image, failure_noted
+from ofpipe._backends.pillow.resize import HEIGHT_FIRST
+from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import exit_flag
 from ofpipe._plan.noise import normal_quantiles
-from ofpipe._sources.samples import DONE, Samples, indices_of
+from ofpipe._sources.samples import DONE, SampleTable, indices_of
 
 _MOST_SIDE = 65535  # as in a JPEG
 
@@ -40,7 +40,9 @@ class NativeBackend(Backend):
         elif not _core.decodes_png:
             self.advice = "install the package deflate, without which Pillow decodes PNG files"
 
-    def decode(self, samples: Samples, outputs: Sequence[Output], to_rgb: RgbConversion) -> None:
+    def decode(
+        self, samples: SampleTable, outputs: Sequence[Output], to_rgb: RgbConversion
+    ) -> None:
         targets = list(map(target_of, outputs))
         engine, settings = self._engine.get(), (exit_flag, scan_limit(), bool(to_rgb.background))
         seconds = engine.decode(samples.table, samples.buffers, samples.files, targets, *settings)

@@ -9,7 +9,7 @@ from ofpipe._backends.interface import Backend, FailedTrialError, Resources, Una
 from ofpipe._base.errors import warn
 
 
-class Entry(NamedTuple):
+class BackendEntry(NamedTuple):
     name: str
     home: str  # imported only when it is tried
     needs_gpu: bool = False  # for "auto" to take it
@@ -20,11 +20,15 @@ class Entry(NamedTuple):
 
 # The best first. The last takes every image, and follows whichever is chosen.
 BACKENDS = [
-    Entry("dali", "ofpipe._backends.dali:DaliBackend", True, then="native", is_exact=False),
+    BackendEntry(
+        "dali", "ofpipe._backends.dali.backend:DaliBackend", True, then="native", is_exact=False
+    ),
     # Not for "auto" until tools/gpu_check.py has passed on a real GPU, its targets included.
-    Entry("cuda", "ofpipe._backends.cuda:CudaBackend", True, then="native", for_auto=False),
-    Entry("native", "ofpipe._backends.native:NativeBackend"),
-    Entry("pillow", "ofpipe._backends.pillow:PillowBackend"),
+    BackendEntry(
+        "cuda", "ofpipe._backends.cuda.backend:CudaBackend", True, then="native", for_auto=False
+    ),
+    BackendEntry("native", "ofpipe._backends.native:NativeBackend"),
+    BackendEntry("pillow", "ofpipe._backends.pillow.backend:PillowBackend"),
 ]
 
 
@@ -90,7 +94,7 @@ def choose(name: str, resources: Resources, exact: bool = True) -> Chain:
     raise ValueError(f"there is no back end {name!r:.80}")
 
 
-def _start(entry: Entry, resources: Resources) -> Backend:
+def _start(entry: BackendEntry, resources: Resources) -> Backend:
     kind: type[Backend] = pkgutil.resolve_name(entry.home)
     kind.require_installed()
     return kind(resources)

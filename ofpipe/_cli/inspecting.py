@@ -44,7 +44,7 @@ def info(
     index_dir: IndexFolder = None,
 ) -> None:
     """Show records, features, classes, images and the index."""
-    from ofpipe._backends.rgb_conversion import RgbConversion
+    from ofpipe._backends.pillow.rgb_conversion import RgbConversion
     from ofpipe._inspect.summary import summarize
 
     with progress_display("reading", "records", closing_line=False) as progress:
@@ -71,7 +71,7 @@ def verify(
 
     Lists all faults, and exits with 1 if there is one.
     """
-    from ofpipe._backends.rgb_conversion import RgbConversion
+    from ofpipe._backends.pillow.rgb_conversion import RgbConversion
     from ofpipe._inspect import verification
 
     with progress_display("verifying", "bytes") as progress:
@@ -205,9 +205,9 @@ def bench(
 ) -> None:
     """Measure each back end, and say what would make it faster."""
     _check_recipe(recipe, evaluation)
+    from ofpipe._image_loader.stats import explanation
     from ofpipe._inspect import speed
     from ofpipe._inspect.summary import summarize
-    from ofpipe._loader.stats import explanation
 
     listed = None if (found := opened(data, image_key, listing)) is data else found
     summary = summarize(listed or data, image_key, _RECORDS_FOR_ADVICE, index_dir=False)

@@ -1,19 +1,18 @@
 """Checks images whole, and finds what the index and the records store about them."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ofpipe._backends import pillow_files
-from ofpipe._backends.deep_images import is_deep
-from ofpipe._backends.rgb_conversion import AS_STORED, RgbConversion
+from ofpipe._backends.pillow import pillow_files
+from ofpipe._backends.pillow.deep_images import is_deep
+from ofpipe._backends.pillow.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.host import thread_count
-from ofpipe._base.threads import Task, Workers
+from ofpipe._base.ordered_map import OrderedMap
+from ofpipe._base.threads import Workers
 from ofpipe._pipeline.batches import Batch, load_batch
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import Spec
@@ -106,17 +105,7 @@ class ImageChecker:
 
     def overlapped(self, work: Callable[[T], R], chunks: Iterable[T]) -> Generator[R, None, None]:
         """The results in order. While one chunk is in Python, the core checks the others."""
-        running: deque[Task[R]] = deque()
-        try:
-            for chunk in chunks:
-                running.append(self._chunk_workers.start(partial(work, chunk)))
-                if len(running) > self._chunk_workers.count:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            for task in [task for task in running if not task.cancel()]:
-                task.wait()
+        return OrderedMap(work, chunks, self._chunk_workers).results()
 
 
 def index_entry(framed: bytes, place: tuple[int, int, int], image: EncodedImage | None) -> bytes:

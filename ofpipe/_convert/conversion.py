@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import ofpipe
-from ofpipe._backends.rgb_conversion import Background, RgbConversion
+from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError, DoubtError, printable
 from ofpipe._base.growing import Growing
@@ -24,7 +23,7 @@ from ofpipe._convert.receipts import Receipt, total
 from ofpipe._convert.recoding import Recoding
 from ofpipe._convert.sources import list_rows, opened
 from ofpipe._convert.spool import Spool
-from ofpipe._convert.staging import SKIPPED_FILE, Staging
+from ofpipe._convert.staging import SKIPPED_FILE, StagingFolder
 from ofpipe._listing.classes import ClassList, classes_of
 from ofpipe._listing.labels import NO_LABEL
 from ofpipe._listing.manifest import OWN_KEYS
@@ -32,6 +31,7 @@ from ofpipe._listing.opening import listing_options
 from ofpipe._listing.tables.spreadsheets import csv_line
 from ofpipe._records.description import DESCRIPTION_FILE, pack_description
 from ofpipe._records.parts import Location, Locations
+from ofpipe._version import __version__
 
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -144,12 +144,12 @@ def convert(
     options = listing_options(**given, lister=list_rows, skip_bad=skip_bad, dest=Path(dest))
     checker = ImageChecker(num_threads, recoding.to_rgb)
 
-    with Staging(Path(dest), overwrite, rank, world_size) as staging:
+    with StagingFolder(Path(dest), overwrite, rank, world_size) as staging:
         if not staging.is_committing():
             staging.refuse_to_overwrite()  # before the listing, which can take long
         with opened(source, replace(options, scratch=staging.folder)) as manifest:
             reader = SampleReader(manifest)
-            settings = repr((ofpipe.__version__, recoding, options, bool(checker.engine)))
+            settings = repr((__version__, recoding, options, bool(checker.engine)))
             plan = make_plan(reader, order_seed, parts, part_bytes, settings)
             is_late = isinstance(options.classes, list) and not manifest.labels
             known = ClassList(list(options.classes or ())) if is_late else None
@@ -176,7 +176,7 @@ def _optional(name: str, value: int | None, most: int | None = None) -> int | No
 
 @dataclass
 class _Run:
-    staging: Staging
+    staging: StagingFolder
     source: SampleReader
     classes: ClassList | None  # for labels that the Manifest does not have
     skip_bad: bool

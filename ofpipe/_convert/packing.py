@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._backends.pillow.pillow_files import BadImageError
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits

@@ -11,7 +11,7 @@ from ofpipe._base.threads import Workers
 from ofpipe._convert.packing import IMAGE_KEY, Packed, Packer
 from ofpipe._convert.planning import PlannedPart
 from ofpipe._convert.receipts import Receipt
-from ofpipe._convert.staging import Staging
+from ofpipe._convert.staging import StagingFolder
 from ofpipe._records import index
 from ofpipe._records.parts import INDEX_SUFFIX
 from ofpipe._records.writer import replace_file
@@ -20,7 +20,7 @@ from ofpipe._records.writer import replace_file
 def write_parts(
     parts: Sequence[PlannedPart],
     packer: Packer,
-    staging: Staging,
+    staging: StagingFolder,
     skip_bad: bool,
     advance: Callable[[int], None],
 ) -> None:
@@ -66,7 +66,7 @@ def write_parts(
     finishing.result()
 
 
-def _finish(staging: Staging, stem: str, table: bytes, receipt: Receipt) -> None:
+def _finish(staging: StagingFolder, stem: str, table: bytes, receipt: Receipt) -> None:
     with open(staging.path(stem, ".part"), "ab") as file:
         os.fsync(file.fileno())
     receipt.index_size = len(table)

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ofpipe._backends import pillow_files
-from ofpipe._backends.mask_files import check_tiff, unstretched
+from ofpipe._backends.pillow import pillow_files
+from ofpipe._backends.pillow.mask_files import check_tiff, unstretched
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._convert.image_values import IMAGE_START
 from ofpipe._listing.labels import heading
@@ -151,7 +151,7 @@ def _holds_places(key: str, file: bytes, image: EncodedImage) -> bool:
 
 def _shrunk_picture(file: bytes, image: EncodedImage, size: Size) -> bytes | None:
     """Gives None unless it has the image's size. A mask is sampled, so it keeps its values."""
-    with pillow_files.explained(file):
+    with pillow_files.translate_errors(file):
         picture: Image.Image = pillow_files.open_image(file)
         if picture.size == (image.height, image.width) != (image.width, image.height):
             if image.orientation < 5:

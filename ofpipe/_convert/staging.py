@@ -34,7 +34,7 @@ _MARKER_TEXT = "`ofpipe convert` has not finished here. Run the same command aga
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
-class Staging:
+class StagingFolder:
     """A context manager. Each rank has its own, over one shared folder."""
 
     def __init__(self, dest: Path, overwrite: bool, rank: int, world_size: int) -> None:
@@ -44,7 +44,7 @@ class Staging:
         self._made_dest = False
         self._locks = ExitStack()
 
-    def __enter__(self) -> "Staging":
+    def __enter__(self) -> "StagingFolder":
         if self.dest.exists() and not self.dest.is_dir():
             raise NotADirectoryError(f"{printable(str(self.dest))} is a file, not a folder")
         if not self.folder.exists():

@@ -112,7 +112,7 @@ class Packed:
     read_seconds: float
     pack_seconds: float
 
-class Survey:
+class SeekPointSearch:
     """Gives a baseline JPEG its size, and unless `bytes_per_point` is 0 checks its scan and gives
     it seek points."""
 
@@ -204,7 +204,7 @@ def discard_pages(pages: NDArray[np.uint8]) -> None:
     """Frees whole pages of such a mapping in all processes, where the system can."""
 
 class Engine:
-    """`table` and `buffers` are those of Samples. Calls change the open rows, may add a buffer,
+    """`table` and `buffers` are those of SampleTable. Calls change the open rows, may add a buffer,
     and give their time in seconds per thread."""
 
     def __init__(self, threads: int, kernels: str) -> None: ...
@@ -217,7 +217,7 @@ class Engine:
         files: FileSet | None,
         results: NDArray[np.int64],
         image_key: bytes | None,
-        survey: Survey,
+        search: SeekPointSearch,
     ) -> tuple[list[int], list[int], float, float]:
         """Fills the table from the spans, which lie end to end in the one buffer.
 
@@ -233,7 +233,7 @@ class Engine:
         buffers: list[Any],
         spans: NDArray[np.int64],
         files: FileSet,
-        survey: Survey | None,
+        search: SeekPointSearch | None,
     ) -> tuple[float, float]:
         """Reads the open samples in memory to their `data`. Gives the times of both steps."""
 
@@ -270,8 +270,12 @@ class Engine:
     def as_baseline(self, jpeg: bytes, most_scans: int, /) -> bytes | None:
         """The same coefficients in one baseline scan of three components, if they fit it."""
 
-    def survey(
-        self, table: NDArray[np.int64], buffers: list[Any], how: Survey, needs_orientation: bool
+    def find_seek_points(
+        self,
+        table: NDArray[np.int64],
+        buffers: list[Any],
+        how: SeekPointSearch,
+        needs_orientation: bool,
     ) -> tuple[list[int], float]:
         """Gives the open samples in memory that are still unknown or too large, and its time."""
 
@@ -344,7 +348,7 @@ class Engine:
         file_and_points: list[Any],
         window: Sequence[int] | None,
         channels_last: bool,
-        survey: Survey,
+        search: SeekPointSearch,
         most_scans: int,
         needs_orientation: bool,
         has_background: bool,

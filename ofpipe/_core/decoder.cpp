@@ -48,7 +48,7 @@ int Decoder::components_for(bool needs_only_luma) const {
   return needs_only_luma && !packed_ ? 1 : header_.component_count;
 }
 
-Status Decoder::survey(size_t bytes_per_point, std::vector<uint64_t>& points) {
+Status Decoder::find_seek_points(size_t bytes_per_point, std::vector<uint64_t>& points) {
   return walker_.walk(header_, tables_, scan_, bytes_per_point, points);
 }
 

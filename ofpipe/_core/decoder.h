@@ -36,7 +36,7 @@ class Decoder {
   }
 
   // Checks the whole scan and gives its seek points.
-  Status survey(size_t bytes_per_point, std::vector<uint64_t>& points);
+  Status find_seek_points(size_t bytes_per_point, std::vector<uint64_t>& points);
 
   // Where that is quicker, decodes the union of these windows once, for the calls of `decode`.
   Status prepare(Bytes seek_points, const std::vector<Request>& requests);

@@ -12,13 +12,13 @@ from PIL import Image, JpegImagePlugin, PngImagePlugin
 from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.native import core_format, core_pixels
-from ofpipe._backends.pillow_resize import HEIGHT_FIRST
-from ofpipe._backends.png_chunks import SIGNATURE
+from ofpipe._backends.pillow.png_chunks import SIGNATURE
+from ofpipe._backends.pillow.resize import HEIGHT_FIRST
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import awaited_at_exit
 from ofpipe._deferred.exits import exit_here
 from ofpipe._deferred.scope import Scope, current, in_scope
-from ofpipe._plan.programs import MOST_SIDE, Kind
+from ofpipe._plan.programs import MOST_SIDE, OperationKind
 from ofpipe._sources.interface import SCAN_BYTES_PER_POINT
 
 # A call is a row of a program, or one of these. They are those of `Call` in the core.
@@ -172,7 +172,7 @@ class Note:
         source, calls, scope = self.source, self.calls, current.scope
         if calls not in source.results:
             source.results[calls] = None
-        elif any(earlier[0] not in (TURN, Kind.REFRAME) for earlier in calls):
+        elif any(earlier[0] not in (TURN, OperationKind.REFRAME) for earlier in calls):
             shared = source.results[calls] = source.results[calls] or self._as_source()
             source, calls = shared, ()
         note = Note(source, (*calls, call), size, self.mode)

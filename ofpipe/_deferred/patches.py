@@ -17,7 +17,7 @@ from ofpipe._deferred.images import MissingPixels
 from ofpipe._deferred.jpeg_headers import open_jpeg
 from ofpipe._deferred.opened_files import IM
 from ofpipe._deferred.scope import Scope, current, in_scope
-from ofpipe._plan.programs import Kind
+from ofpipe._plan.programs import OperationKind
 
 T = TypeVar("T")
 
@@ -37,7 +37,9 @@ REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
     ("PIL.ImageOps", "equalize"): pillow.equalize,
     ("PIL.ImageOps", "expand"): pillow.expand,
     **{
-        ("PIL.ImageEnhance", f"{name}.__init__"): partial(pillow.start_enhancer, Kind[kind])
+        ("PIL.ImageEnhance", f"{name}.__init__"): partial(
+            pillow.start_enhancer, OperationKind[kind]
+        )
         for name, kind in (_ENHANCERS | {"Sharpness": "SHARPNESS"}).items()
     },
     ("torchvision.datasets.folder", "pil_loader"): pil_loader,

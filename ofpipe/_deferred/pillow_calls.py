@@ -36,17 +36,28 @@ from ofpipe._deferred.notes import (
 )
 from ofpipe._deferred.opened_files import count_file_of_pillows
 from ofpipe._deferred.scope import current
-from ofpipe._plan.programs import MOST_BLUR, MOST_SIDE, NEW_ROUNDING, WARP_INTERPOLATIONS, Kind
+from ofpipe._plan.programs import (
+    MOST_BLUR,
+    MOST_SIDE,
+    NEW_ROUNDING,
+    WARP_INTERPOLATIONS,
+    OperationKind,
+)
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
-GRAY = (Kind.SATURATION.value, 0)
-REFRAME = Kind.REFRAME.value
+GRAY = (OperationKind.SATURATION.value, 0)
+REFRAME = OperationKind.REFRAME.value
 _NEAREST, _BICUBIC = Image.Resampling.NEAREST, Image.Resampling.BICUBIC
 _RESIZINGS = {Image.Resampling[name.upper()]: n for n, name in enumerate(INTERPOLATIONS)}
 _WARPINGS = {Image.Resampling[name.upper()]: n for n, name in enumerate(WARP_INTERPOLATIONS)}
 _TURNS = {0: 2, 1: 4, 2: 8, 3: 3, 4: 6, 5: 5, 6: 7}  # from Image.Transpose to EXIF's numbers
-_ENHANCERS = Kind.BRIGHTNESS, Kind.CONTRAST, Kind.SATURATION, Kind.SHARPNESS
+_ENHANCERS = (
+    OperationKind.BRIGHTNESS,
+    OperationKind.CONTRAST,
+    OperationKind.SATURATION,
+    OperationKind.SHARPNESS,
+)
 _ROW = tuple, list
 _ALL_WHOLE = repeat((int, np.integer))
 _REAL = int, float, np.integer, np.floating
@@ -245,7 +256,7 @@ def transform(
     note = note_of(self) if resample == _NEAREST else note_or_copy(self)
     if not note or note.size != tuple(size):
         return NotImplemented
-    return after(note, (Kind.WARP, *map(float, data), _WARPINGS[resample], color), info)
+    return after(note, (OperationKind.WARP, *map(float, data), _WARPINGS[resample], color), info)
 
 
 def point(self: Image.Image, lut: Any, mode: Any = None) -> Any:
@@ -270,7 +281,7 @@ def filter(self: Image.Image, filter: Any) -> Any:
     is_blur = type(radius) in (int, float) and 0 < radius <= MOST_BLUR  # 13.0 refuses NumPy's
     if not is_blur or not (note := note_or_copy(self)):
         return NotImplemented
-    return after(note, (Kind.BOX_BLUR, radius), info_of(self))
+    return after(note, (OperationKind.BOX_BLUR, radius), info_of(self))
 
 
 def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
@@ -286,25 +297,25 @@ def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
 
 
 def autocontrast(image: Image.Image) -> Any:
-    note, call = note_of(image), (Kind.AUTOCONTRAST, 0, NEW_ROUNDING)
+    note, call = note_of(image), (OperationKind.AUTOCONTRAST, 0, NEW_ROUNDING)
     return after(note, call, info_of(image)) if note else NotImplemented
 
 
 def equalize(image: Image.Image) -> Any:
     note = note_of(image)
-    return after(note, (Kind.EQUALIZE,), info_of(image)) if note else NotImplemented
+    return after(note, (OperationKind.EQUALIZE,), info_of(image)) if note else NotImplemented
 
 
-def start_enhancer(kind: Kind, self: Any, image: Image.Image) -> Any:
+def start_enhancer(kind: OperationKind, self: Any, image: Image.Image) -> Any:
     """An enhancer blends the image with a degenerate one, which is the result of the factor 0."""
-    would_load_early = kind == Kind.BRIGHTNESS and not is_loaded(image)
-    is_own_degenerate = kind == Kind.SATURATION and getattr(image, "mode", None) == "L"
+    would_load_early = kind == OperationKind.BRIGHTNESS and not is_loaded(image)
+    is_own_degenerate = kind == OperationKind.SATURATION and getattr(image, "mode", None) == "L"
     if would_load_early or is_own_degenerate or not (note := note_or_copy(image)):
         return NotImplemented
-    info = info_of(image) if kind in (Kind.SATURATION, Kind.SHARPNESS) else {}
+    info = info_of(image) if kind in (OperationKind.SATURATION, OperationKind.SHARPNESS) else {}
     degenerate = Note(note.source, (*note.calls, (kind, 0)), note.size, note.mode)
     self.image, self.degenerate = image, new_image(degenerate, info)
-    if kind == Kind.SATURATION:
+    if kind == OperationKind.SATURATION:
         self.intermediate_mode = "L"
     return None
 

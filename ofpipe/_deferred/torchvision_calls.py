@@ -15,7 +15,7 @@ from ofpipe._deferred.notes import CHANNELS, Note
 from ofpipe._deferred.pillow_calls import GRAY, after, are_real, are_whole, expand, reframed
 from ofpipe._deferred.scope import current
 from ofpipe._deferred.tensors import Content, Item, content_of, new_tensor
-from ofpipe._plan.programs import MOST_BLUR, PADDINGS, Kind
+from ofpipe._plan.programs import MOST_BLUR, PADDINGS, OperationKind
 
 _ALL_NUMBERS = repeat((int, float))
 
@@ -69,7 +69,7 @@ def adjust_hue(img: Any, hue_factor: Any) -> Any:
     is_plain = type(hue_factor) in (int, float) and -0.5 <= hue_factor <= 0.5
     if not is_plain or getattr(img, "mode", None) != "RGB" or not (note := note_or_copy(img)):
         return NotImplemented
-    return after(note, (Kind.HUE, int(hue_factor * 255) % 256), {})
+    return after(note, (OperationKind.HUE, int(hue_factor * 255) % 256), {})
 
 
 def to_grayscale(img: Any, num_output_channels: Any) -> Any:
@@ -113,7 +113,7 @@ def gaussian_blur(img: Any, kernel_size: Any, sigma: Any = None) -> Any:
     across, down = [int(side) // 2 for side in sides]
     if not (note := note_or_copy(img)) or across >= note.size[0] or down >= note.size[1]:
         return NotImplemented
-    return after(note, (Kind.GAUSSIAN_BLUR, float(sigmas[0]), across, down), {})
+    return after(note, (OperationKind.GAUSSIAN_BLUR, float(sigmas[0]), across, down), {})
 
 
 def collate_tensors(batch: Any, *, collate_fn_map: Any = None) -> Any:

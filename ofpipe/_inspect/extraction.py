@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ofpipe import _core
-from ofpipe._backends import pillow_files
+from ofpipe._backends.pillow import pillow_files
 from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.indexing import Progress
 from ofpipe._inspect import reading

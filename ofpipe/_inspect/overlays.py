@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ofpipe._backends.mask_files import decode_mask
-from ofpipe._backends.pillow_files import BadImageError
+from ofpipe._backends.pillow.mask_files import decode_mask
+from ofpipe._backends.pillow.pillow_files import BadImageError
 from ofpipe._inspect.reading import AnyRecord, first_text
 from ofpipe._pipeline.typed_fields import Boxes, Mask
 

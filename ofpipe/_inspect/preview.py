@@ -9,10 +9,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ofpipe._base.errors import DataError, MachineError, printable, warn
 from ofpipe._decode import decode_image
+from ofpipe._image_loader.image_loader import ImageLoader
 from ofpipe._inspect import overlays, reading
 from ofpipe._inspect.overlays import Target
 from ofpipe._inspect.recipes import recipe_options
-from ofpipe._loader.image_loader import ImageLoader
 from ofpipe._pipeline.typed_fields import Mask
 from ofpipe._records.parts import Locations
 from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset, ListedRecord

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ofpipe import augment
-from ofpipe._loader.views import View
+from ofpipe._image_loader.views import View
 
 _MEAN_COLOR = (124, 116, 104)
 

@@ -17,9 +17,9 @@ from ofpipe._backends.table import BACKENDS
 from ofpipe._base.host import default_thread_count
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import fill_index
+from ofpipe._image_loader.image_loader import ImageLoader
+from ofpipe._image_loader.stats import LoaderStats, since
 from ofpipe._inspect.recipes import recipe_mix, recipe_options
-from ofpipe._loader.image_loader import ImageLoader
-from ofpipe._loader.stats import LoaderStats, since
 from ofpipe._sources.dataset import OFRecordDataset
 from ofpipe._sources.in_place import InPlaceDataset
 from ofpipe._sources.kinds import Request, open_source

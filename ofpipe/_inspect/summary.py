@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ofpipe._backends.rgb_conversion import AS_STORED, RgbConversion
+from ofpipe._backends.pillow.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import DataError
 from ofpipe._convert.checking import ImageChecker, ImageKind

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.errors import DataError, DoubtError, listed
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress

@@ -20,13 +20,13 @@ from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.interface import Backend
 from ofpipe._backends.native import target_of
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow_operations import apply_operations
+from ofpipe._backends.pillow.operations import apply_operations
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._pipeline.turns import is_thread_safe
 from ofpipe._plan.crops import Sizes
 from ofpipe._plan.order import Integers
-from ofpipe._plan.programs import Floats, Kind, Programs
+from ofpipe._plan.programs import Floats, OperationKind, Programs
 
 Planes = NDArray[np.uint8]  # (3, height, width)
 Laps = list[tuple[str | None, float]]  # seconds per thread: by callable, and under None the rest
@@ -43,7 +43,7 @@ class Augmenting:
     ) -> None:
         assert wanted.schedule and wanted.size
         self._runtime, self._wanted, self._bounds = runtime, wanted, bounds
-        self.programs, self._outline = programs, wanted.schedule.outline
+        self.programs, self._outline = programs, wanted.schedule.dry_run
         self._engine = runtime.engine if runtime.chain.augments_in_core else None
         self._finishes_in_core = self._engine is not None and not runtime.delivers_on_device
         self._callables = self._outline.callables
@@ -90,7 +90,7 @@ class Augmenting:
         if not len(rows):
             return laps
         if self._engine:
-            in_core = ~self.programs.take(rows).contain(Kind.PYTHON)
+            in_core = ~self.programs.take(rows).contain(OperationKind.PYTHON)
             seconds = self._in_core(self._plain, None, rows[in_core], self.first)
             rows, laps = rows[~in_core], [(None, seconds)]
 
@@ -134,7 +134,7 @@ class Augmenting:
         planes, began = self._plain.array(row), time.perf_counter()
         laps = Laps()
         operations = self.programs.before_erasures_of(row).tolist()
-        for is_python, run in groupby(operations, lambda each: each[0] == Kind.PYTHON):
+        for is_python, run in groupby(operations, lambda each: each[0] == OperationKind.PYTHON):
             if is_python:
                 calls = [(self._callables[int(number)], int(seed)) for _, number, seed, *_ in run]
                 takes_turn = any(step in self._unsafe for step, _ in calls)
@@ -151,7 +151,7 @@ class Augmenting:
     def _applied(self, planes: Planes, operations: Floats) -> Planes:
         if not self._engine:
             return apply_operations(planes.transpose(1, 2, 0), operations).transpose(2, 0, 1)
-        frames = operations[operations[:, 0] == Kind.REFRAME]
+        frames = operations[operations[:, 0] == OperationKind.REFRAME]
         size = frames[-1, [4, 3]].astype(int).tolist() if len(frames) else planes.shape[1:]
         result = np.empty((3, *size), np.uint8)
         self._engine.get().apply(np.ascontiguousarray(planes), operations, result)

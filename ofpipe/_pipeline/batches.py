@@ -15,18 +15,18 @@ from ofpipe._base.threads import stop_if_exiting
 from ofpipe._pipeline.augmenting import Augmenting
 from ofpipe._pipeline.box_targets import BoxTargets
 from ofpipe._pipeline.fields import Rows, put_rows
-from ofpipe._pipeline.headers import complete
+from ofpipe._pipeline.headers import read_headers
 from ofpipe._pipeline.mask_targets import MaskTargets
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._pipeline.slow_paths import NOT_JPEG, REFUSED, fallback_cause
 from ofpipe._pipeline.spec import OutputSpec, Spec
-from ofpipe._pipeline.targets import Targets, Way
+from ofpipe._pipeline.targets import OutputGeometry, Targets
 from ofpipe._pipeline.typed_fields import Mask
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats
 from ofpipe._sources.interface import CHUNK_BYTES, Needs, Source
-from ofpipe._sources.samples import DONE, OPEN, Samples, indices_of
+from ofpipe._sources.samples import DONE, OPEN, SampleTable, indices_of
 
 # From the positions of bad samples and the number of the attempt, to other samples' numbers.
 StandIns = Callable[[Integers, int], Integers]
@@ -48,7 +48,7 @@ class Batch:
     replaced: list[tuple[int, int, DataError]] = field(default_factory=list)  # row, number, why
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     step_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    samples: Samples | None = None  # the last chunk's, which for an ImageList is all
+    samples: SampleTable | None = None  # the last chunk's, which for an ImageList is all
     augmenting: dict[int, Augmenting] = field(default_factory=dict)  # by output
     mixtures: Floats | None = None
     targets: list[Targets] = field(default_factory=list)
@@ -131,10 +131,10 @@ class _Job:
             for target in spec.targets
         ]
 
-    def _ways(self) -> list[Way]:
+    def _ways(self) -> list[OutputGeometry]:
         programs = {i: augmenting.programs for i, augmenting in self.batch.augmenting.items()}
         return [
-            Way(output.crops, programs.get(i), wanted.final_size)
+            OutputGeometry(output.crops, programs.get(i), wanted.final_size)
             for i, (wanted, _, output) in enumerate(self._outputs())
         ]
 
@@ -167,7 +167,7 @@ class _Job:
             places = chunk if rows is None else rows[chunk]
             samples = source.locate(numbers[chunk], needs)
             samples.row[:] = self._rows[places]
-            complete(samples, self._runtime.engine, needs, orient)
+            read_headers(samples, self._runtime.engine, needs, orient)
             if not spec.headers_only:
                 self._plan(samples, places)
                 self._decode(samples)
@@ -175,13 +175,13 @@ class _Job:
                 source.remember(samples)
             self._collect(samples, places)
 
-    def _doubt(self, samples: Samples, i: int, cause: str) -> DoubtError:
+    def _doubt(self, samples: SampleTable, i: int, cause: str) -> DoubtError:
         """Makes the error for a sample that lacks an argument. Skipping would drop all its like."""
         samples.fail(i, cause)
         place = self._source.error(samples, i)
         return DoubtError(cause, part=place.part, record=place.record, filename=place.filename)
 
-    def _plan(self, samples: Samples, rows: Integers | slice) -> None:
+    def _plan(self, samples: SampleTable, rows: Integers | slice) -> None:
         known: Integers | slice = slice(None)
         if not samples.all_are(OPEN) or 0 in samples.size[:, 0].tolist():
             known = ((samples.status == OPEN) & (samples.size[:, 0] > 0)).nonzero()[0]
@@ -198,7 +198,7 @@ class _Job:
             if wanted.padding:
                 self.batch.augmenting[i].set_margins(rows, wanted.margins(crops))
 
-    def _decode(self, samples: Samples) -> None:
+    def _decode(self, samples: SampleTable) -> None:
         for number, backend in enumerate(self._runtime.chain.backends):
             if samples.all_are(DONE):
                 return
@@ -228,7 +228,7 @@ class _Job:
         positions = self._positions[rows]
         return positions if wanted.count == 1 else positions * wanted.count + copy
 
-    def _collect(self, samples: Samples, rows: Integers | slice) -> None:
+    def _collect(self, samples: SampleTable, rows: Integers | slice) -> None:
         """Takes the fields, errors and times of decoded samples into the batch."""
         batch, fields = self.batch, self._spec.fields
         if fields:

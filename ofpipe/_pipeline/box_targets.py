@@ -8,23 +8,25 @@ from numpy.typing import NDArray
 
 from ofpipe._pipeline.fields import numbers_in
 from ofpipe._pipeline.runtime import Runtime
-from ofpipe._pipeline.targets import Targets, Way
+from ofpipe._pipeline.targets import OutputGeometry, Targets
 from ofpipe._plan.following import MovingBoxes
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats
 from ofpipe._sources.interface import Column
-from ofpipe._sources.samples import DONE, Samples
+from ofpipe._sources.samples import DONE, SampleTable
 
 
 class BoxTargets(Targets):
-    def __init__(self, field: Any, runtime: Runtime, count: int, ways: Sequence[Way]) -> None:
+    def __init__(
+        self, field: Any, runtime: Runtime, count: int, ways: Sequence[OutputGeometry]
+    ) -> None:
         self._field, self._runtime, self._ways = field, runtime, ways
         self.keys = [*field._keys, *[f"{field.key}/turned"] * field.upright]
         self._count = count
         # For each output and call of collect: the row, the corners and the label of each box.
         self._found: list[list[tuple[Integers, Floats, Integers]]] = [[] for _ in ways]
 
-    def collect(self, columns: list[Column], samples: Samples) -> None:
+    def collect(self, columns: list[Column], samples: SampleTable) -> None:
         corners, labels, owners = self._checked(columns, samples)
         for way, found in zip(self._ways, self._found, strict=True):
             boxes = MovingBoxes(corners, owners)
@@ -47,7 +49,7 @@ class BoxTargets(Targets):
             found.append(_where(kept, samples.row[owners], moved, labels))
 
     def _check_frame(
-        self, corners: Floats, owners: Integers, sizes: NDArray[Any], samples: Samples
+        self, corners: Floats, owners: Integers, sizes: NDArray[Any], samples: SampleTable
     ) -> None:
         """Notes the samples whose boxes fit only the other way up, where EXIF turns the image."""
         if not (is_turned := samples.orientation[owners] > 4).any():
@@ -62,7 +64,7 @@ class BoxTargets(Targets):
             )
 
     def _checked(
-        self, columns: list[Column], samples: Samples
+        self, columns: list[Column], samples: SampleTable
     ) -> tuple[Floats, Integers, Integers]:
         """The corners, label and sample of each box of the good samples."""
         key, form = self._field.key, self._field.format

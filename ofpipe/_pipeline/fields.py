@@ -13,7 +13,7 @@ from ofpipe._base.errors import DataError, MachineError
 from ofpipe._records.features import KINDS, describe
 from ofpipe._records.index import LABEL_KEY
 from ofpipe._sources.interface import ABSENT, Column, Needs, StoredSource
-from ofpipe._sources.samples import OPEN, Integers, Samples, indices_of
+from ofpipe._sources.samples import OPEN, Integers, SampleTable, indices_of
 
 Rows = NDArray[Any] | list[Any]  # a row of numbers for each sample, or else one object
 
@@ -52,8 +52,8 @@ class Field:
             return [None] * count
         return np.empty((count,) if self.length == 1 else (count, self.length), _DTYPES[self.kind])
 
-    def rows(self, column: Column, samples: Samples) -> Rows:
-        """The column's values, laid out as `blank` is. Samples that do not fit fail."""
+    def rows(self, column: Column, samples: SampleTable) -> Rows:
+        """The column's values, laid out as `blank` is. SampleTable that do not fit fail."""
         kind = _INT64 if self.kind == _INT32 else self.kind
         if column.common_kind in (kind, 0) and self.length in (None, column.common_count):
             return self._laid_out(column.values.get(kind or 0, []), column.counts)
@@ -94,7 +94,7 @@ class TextField(Field):
     def like(cls, found: Field) -> "TextField":
         return cls(found.key, _BYTES, 1 if found.length == 1 else None)
 
-    def rows(self, column: Column, samples: Samples) -> Rows:
+    def rows(self, column: Column, samples: SampleTable) -> Rows:
         rows = super().rows(column, samples)
         for i, stored in enumerate(rows):
             try:
@@ -108,7 +108,7 @@ class TextField(Field):
         return rows
 
 
-def numbers_in(key: str, column: Column, samples: Samples) -> tuple[NDArray[Any], Integers]:
+def numbers_in(key: str, column: Column, samples: SampleTable) -> tuple[NDArray[Any], Integers]:
     """All of them in order, and the sample of each. A sample with bytes there fails."""
     kinds, values, owners = _KEPT_UNDER[column.kinds], [np.empty(0, np.int64)], [column.counts[:0]]
     for i in indices_of((kinds == _BYTES) & (column.counts > 0) & samples.have_fields()):

@@ -5,15 +5,15 @@ import time
 import numpy as np
 
 from ofpipe import _core
-from ofpipe._backends import pillow_files
-from ofpipe._backends.jpeg_markers import is_whole_baseline
-from ofpipe._backends.pillow import failure_noted
-from ofpipe._backends.rgb_conversion import AS_STORED
+from ofpipe._backends.pillow import pillow_files
+from ofpipe._backends.pillow.backend import failure_noted
+from ofpipe._backends.pillow.jpeg_markers import is_whole_baseline
+from ofpipe._backends.pillow.rgb_conversion import AS_STORED
 from ofpipe._base.errors import MachineError
 from ofpipe._base.limits import limits
 from ofpipe._plan import crops
 from ofpipe._sources.interface import Needs, Source
-from ofpipe._sources.samples import OPEN, Integers, Samples, indices_of
+from ofpipe._sources.samples import OPEN, Integers, SampleTable, indices_of
 
 
 def upright_sizes(
@@ -23,7 +23,7 @@ def upright_sizes(
     sizes, needs = np.empty((len(numbers), 2), np.int32), Needs(whole=False, orientation=orient)
     for chunk in source.chunks(numbers):
         samples = source.locate(numbers[chunk], needs)
-        complete(samples, engine, needs, orient)
+        read_headers(samples, engine, needs, orient)
         source.remember(samples)
         for i in samples.failed():
             if isinstance(error := source.error(samples, i), MachineError):
@@ -33,10 +33,14 @@ def upright_sizes(
     return sizes
 
 
-def complete(samples: Samples, engine: _core.Engine | None, needs: Needs, orient: bool) -> None:
+def read_headers(
+    samples: SampleTable, engine: _core.Engine | None, needs: Needs, orient: bool
+) -> None:
     """Seek points come from a walk of the whole scan, so a file cut below the window fails too."""
     if engine:
-        left, seconds = engine.get().survey(samples.table, samples.buffers, needs.survey(), orient)
+        left, seconds = engine.get().find_seek_points(
+            samples.table, samples.buffers, needs.seek_point_search(), orient
+        )
     else:
         left, seconds = indices_of(samples.open_in_memory()), 0.0
     began = time.perf_counter()

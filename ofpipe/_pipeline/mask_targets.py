@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._backends.mask_files import decode_mask
-from ofpipe._backends.pillow import failure_noted
-from ofpipe._backends.pillow_files import UnclearImageError
+from ofpipe._backends.pillow.backend import failure_noted
+from ofpipe._backends.pillow.mask_files import decode_mask
+from ofpipe._backends.pillow.pillow_files import UnclearImageError
 from ofpipe._pipeline import mask_fill
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.runtime import Runtime
-from ofpipe._pipeline.targets import Targets, Way
+from ofpipe._pipeline.targets import OutputGeometry, Targets
 from ofpipe._pipeline.typed_fields import Mask
 from ofpipe._plan.crops import Crops
 from ofpipe._plan.following import adds_pixels, cropped_mask, moved_mask
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import ARGUMENTS, Floats, Programs, Size
 from ofpipe._sources.interface import Column, Source
-from ofpipe._sources.samples import DONE, Samples, Status, indices_of
+from ofpipe._sources.samples import DONE, SampleTable, Status, indices_of
 
 _NOT_TAKEN, _WRITTEN, _WRITTEN_WITH_FILL, _NO_MEMORY = range(4)  # the core's outcomes
 
@@ -33,7 +33,7 @@ class MaskTargets(Targets):
         runtime: Runtime,
         source: Source,
         bounds: tuple[int, ...],
-        ways: Sequence[Way],
+        ways: Sequence[OutputGeometry],
     ) -> None:
         self._field, self._runtime, self._bounds, self._ways = field, runtime, bounds, ways
         self._source, self.keys = source, [field.key]
@@ -49,7 +49,7 @@ class MaskTargets(Targets):
         memory = self._runtime.buffers.take(8 * count * size[0] * size[1])
         return memory.view(np.int64).reshape(count, *size)
 
-    def collect(self, columns: list[Column], samples: Samples) -> None:
+    def collect(self, columns: list[Column], samples: SampleTable) -> None:
         key, upright = self._field.key, self._field.upright
         files = Field.of_bytes(key).rows(columns[0], samples)
         (sizes, *_), crops = zip(*(way.start(samples, upright) for way in self._ways), strict=True)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._augment.mixes import MixRules
-from ofpipe._augment.schedule import Schedule
+from ofpipe._augment.schedule import ProgramCache
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats
-from ofpipe._sources.samples import Samples, indices_of
+from ofpipe._sources.samples import SampleTable, indices_of
 
 # The columns of a mixture: the other row, and then the arguments of Kind.MIX.
 _OTHER, _LABEL_SHARE = 0, 6
@@ -22,11 +22,11 @@ _UNMIXED = np.array([0, 1, 0, 0, 0, 0, 1], np.float64)
 class Mixing:
     """The labels are the first field: a class number, or a value for each class."""
 
-    schedule: Schedule
+    schedule: ProgramCache
     rules: MixRules
     classes: int
 
-    def check(self, labels: Any, samples: Samples) -> None:
+    def check(self, labels: Any, samples: SampleTable) -> None:
         if labels.ndim > 1:
             return
         for i in indices_of(((labels < 0) | (labels >= self.classes)) & samples.have_fields()):

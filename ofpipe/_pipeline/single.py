@@ -6,10 +6,10 @@ from contextlib import suppress
 from PIL import Image
 
 from ofpipe import _core
-from ofpipe._backends.jpeg_markers import START_OF_IMAGE
 from ofpipe._backends.output import Pixels
-from ofpipe._backends.pillow_files import BadImageError
-from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._backends.pillow.jpeg_markers import START_OF_IMAGE
+from ofpipe._backends.pillow.pillow_files import BadImageError
+from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import awaited_at_exit
@@ -35,7 +35,11 @@ def plain_pixels(
         return None
     settings = scan_limit(), upright and not image.orientation, bool(to_rgb.background)
     return engine.get().decode_single(
-        [image.data, image.seek_points], window, channels_last, _WALKING.survey(), *settings
+        [image.data, image.seek_points],
+        window,
+        channels_last,
+        _WALKING.seek_point_search(),
+        *settings,
     )
 
 

@@ -1,6 +1,6 @@
 """Why an image leaves the fast path, in the words that `loader.stats` and `ofpipe bench` use."""
 
-from ofpipe._backends import jpeg_markers
+from ofpipe._backends.pillow import jpeg_markers
 from ofpipe._base.encoded import EncodedImage
 
 NO_INDEX = "no index"

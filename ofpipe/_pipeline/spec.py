@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ofpipe._augment.schedule import Schedule
+from ofpipe._augment.schedule import ProgramCache
 from ofpipe._backends.formats import PixelFormat, Resampling
-from ofpipe._backends.rgb_conversion import AS_STORED, RgbConversion
+from ofpipe._backends.pillow.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base import checks
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.mixing import Mixing
@@ -43,13 +43,13 @@ class OutputSpec:
     count: int = 1
     format: PixelFormat = field(default_factory=PixelFormat)
     resampling: Resampling = field(default_factory=Resampling)
-    schedule: Schedule | None = None  # of the augmentation that follows the plan
+    schedule: ProgramCache | None = None  # of the augmentation that follows the plan
     padding: Padding = None  # then the schedule's step begins with Margins
 
     @property
     def final_size(self) -> Size:
         assert self.size
-        return self.schedule.outline.size if self.schedule else self.size
+        return self.schedule.dry_run.size if self.schedule else self.size
 
     def margins(self, crops: Crops) -> Sizes:
         """The padding to the left and above."""

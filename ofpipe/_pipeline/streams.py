@@ -80,12 +80,12 @@ class Streams:
     def _on_side_stream(self) -> Iterator[None]:
         import torch
 
-        from ofpipe._backends.staging import Staging
+        from ofpipe._backends.cuda.pinned_buffer import PinnedBuffer
         from ofpipe._backends.transfer import sleep_until_done
 
         own, name = self._per_thread.get(), self._device.name
         if not hasattr(own, "staging"):
-            own.staging = Staging(pinned=True)
+            own.staging = PinnedBuffer(pinned=True)
         with (
             torch.cuda.device(name),  # a new thread is on device 0
             _beside_captures(),

@@ -10,17 +10,17 @@ from ofpipe._plan.following import without_turns
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Programs, Size
 from ofpipe._sources.interface import Column
-from ofpipe._sources.samples import Samples
+from ofpipe._sources.samples import SampleTable
 
 
-class Way(NamedTuple):
+class OutputGeometry(NamedTuple):
     """How the images of one output come about. Crops and programs have a row for each sample."""
 
     crops: Crops
     programs: Programs | None
     size: Size
 
-    def start(self, samples: Samples, upright: bool) -> tuple[NDArray[Any], Crops]:
+    def start(self, samples: SampleTable, upright: bool) -> tuple[NDArray[Any], Crops]:
         """For each sample, the size of the image that its target was drawn on, and its crop."""
         stored = samples.size, self.crops[samples.row]
         return without_turns(*stored) if upright else stored
@@ -30,7 +30,7 @@ class Targets(ABC):
     keys: list[str]
 
     @abstractmethod
-    def collect(self, columns: list[Column], samples: Samples) -> None:
+    def collect(self, columns: list[Column], samples: SampleTable) -> None:
         """For the samples that are done. Those whose target is bad fail."""
 
     @abstractmethod

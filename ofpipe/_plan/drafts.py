@@ -1,4 +1,4 @@
-"""Draft: the programs of many samples while steps draw them, in arrays."""
+"""ProgramBuilder: the programs of many samples while steps draw them, in arrays."""
 
 import copy
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ofpipe._plan.draws import Words, nth_uniforms, words
 from ofpipe._plan.order import Integers
-from ofpipe._plan.programs import ARGUMENTS, Floats, Kind, Programs, Size, set_rounding
+from ofpipe._plan.programs import ARGUMENTS, Floats, OperationKind, Programs, Size, set_rounding
 
 
 @dataclass
@@ -18,13 +18,13 @@ class _Sheet:
 
     streams: Words
     draw_counts: Words
-    entries: list[tuple[Integers, Kind, tuple[Any, ...]]] = field(default_factory=list)
+    entries: list[tuple[Integers, OperationKind, tuple[Any, ...]]] = field(default_factory=list)
     callables: list[Any] = field(default_factory=list)
-    kinds: set[Kind] = field(default_factory=set)
+    kinds: set[OperationKind] = field(default_factory=set)
     paddings: set[str] = field(default_factory=set)
 
 
-class Draft:
+class ProgramBuilder:
     """Each sample has a stream of its own, so its draws do not depend on which others are here.
 
     Steps run on parts without samples too. So an empty draft shows all that may ever happen.
@@ -44,19 +44,19 @@ class Draft:
         return self._sheet.callables
 
     @property
-    def kinds(self) -> set[Kind]:
+    def kinds(self) -> set[OperationKind]:
         return self._sheet.kinds
 
     @property
     def paddings(self) -> set[str]:
         return self._sheet.paddings
 
-    def where(self, chosen: NDArray[np.bool_]) -> "Draft":
+    def where(self, chosen: NDArray[np.bool_]) -> "ProgramBuilder":
         part = copy.copy(self)
         part._rows = self._rows[chosen]
         return part
 
-    def join(self, parts: list["Draft"], name: str) -> None:
+    def join(self, parts: list["ProgramBuilder"], name: str) -> None:
         """Goes on after alternatives."""
         if len(sizes := {part.size for part in parts}) > 1:
             found = " or ".join(f"{height} x {width}" for height, width in sorted(sizes))
@@ -104,14 +104,14 @@ class Draft:
     def seeds(self) -> Floats:
         return self.uniform(0, 2.0**53)
 
-    def add(self, kind: Kind, *arguments: Any) -> None:
+    def add(self, kind: OperationKind, *arguments: Any) -> None:
         """Each argument is one number, or one for each sample."""
-        if self.may_have_erased and kind != Kind.ERASE:
+        if self.may_have_erased and kind != OperationKind.ERASE:
             raise ValueError(
                 "erasing follows normalizing, so no other step can come after it: put it last in "
                 "augment, outside any RandomOrder, and move a transform into that list before it"
             )
-        self.may_have_erased |= kind == Kind.ERASE
+        self.may_have_erased |= kind == OperationKind.ERASE
         self._sheet.kinds.add(kind)
         if len(self):
             self._sheet.entries.append((self._rows, kind, arguments))
@@ -120,13 +120,13 @@ class Draft:
         count, entries = len(self._sheet.streams), self._sheet.entries
         lengths = np.zeros((count, 2), np.int64)  # before the erasures, and of those
         for rows, kind, _ in entries:
-            lengths[rows, int(kind == Kind.ERASE)] += 1
+            lengths[rows, int(kind == OperationKind.ERASE)] += 1
         ends = lengths.cumsum().reshape(count, 2)
         places = ends - lengths
         bounds = np.column_stack([places, ends[:, 1]])
         operations = np.zeros((lengths.sum(), 1 + ARGUMENTS))
         for rows, kind, arguments in entries:
-            free = places[:, int(kind == Kind.ERASE)]
+            free = places[:, int(kind == OperationKind.ERASE)]
             taken = free[rows]
             free[rows] = taken + 1
             for column, values in enumerate([int(kind), *arguments]):

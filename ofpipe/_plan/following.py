@@ -8,11 +8,11 @@ from PIL import Image
 
 from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
-from ofpipe._plan.programs import PADDINGS, Floats, Kind, Programs
+from ofpipe._plan.programs import PADDINGS, Floats, OperationKind, Programs
 
 Labels = NDArray[np.int32]  # (height, width)
 
-_GEOMETRIC = [int(Kind.FLIP), int(Kind.WARP), int(Kind.REFRAME)]
+_GEOMETRIC = [int(OperationKind.FLIP), int(OperationKind.WARP), int(OperationKind.REFRAME)]
 _TURNS = np.array([(False,) * 3, *plan.ORIENTATIONS.values()])  # by orientation
 
 
@@ -42,21 +42,23 @@ def _nearest(length: int, resized: int, first: int, count: int, is_exact: bool) 
 
 def moved_mask(mask: Labels, operations: Floats, fill: int) -> Labels:
     for kind, *arguments in operations.tolist():
-        if kind == Kind.FLIP:
+        if kind == OperationKind.FLIP:
             mask = mask[::-1] if arguments[0] else mask[:, ::-1]
-        elif kind == Kind.WARP:
+        elif kind == OperationKind.WARP:
             image = Image.fromarray(mask)
             mask = np.asarray(
                 image.transform(image.size, Image.Transform.AFFINE, arguments[:6], fillcolor=fill)
             )
-        elif kind == Kind.REFRAME:
+        elif kind == OperationKind.REFRAME:
             mask = _reframed(mask, arguments, fill)
     return mask
 
 
 def adds_pixels(shape: tuple[int, ...], operations: Floats) -> bool:
     """Tells whether a mask of that shape would get its fill anywhere."""
-    if not any(kind in (Kind.WARP, Kind.REFRAME) for kind, *_ in operations.tolist()):
+    if not any(
+        kind in (OperationKind.WARP, OperationKind.REFRAME) for kind, *_ in operations.tolist()
+    ):
         return False
     empty: Any = np.zeros(shape, np.uint8)
     return bool(moved_mask(empty, operations, 1).any())
@@ -113,10 +115,10 @@ class MovingBoxes:
                     self._clip()
 
     def _apply(self, kind: int, boxes: Integers, arguments: Floats) -> None:
-        if kind == Kind.FLIP:
+        if kind == OperationKind.FLIP:
             for axis in 0, 1:
                 self._mirror(boxes[arguments[:, 0] == axis], axis)
-        elif kind == Kind.REFRAME:
+        elif kind == OperationKind.REFRAME:
             self.corners[boxes] -= arguments[:, None, :2]
             self._sizes[boxes] = arguments[:, 2:4]
         else:  # the smallest upright box around the warped one

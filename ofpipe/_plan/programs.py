@@ -21,8 +21,8 @@ PADDINGS = ("constant", "edge", "reflect", "symmetric")
 NEW_ROUNDING = PILLOW_VERSION >= (13, 1)
 
 
-class Kind(IntEnum):
-    """With its arguments. Up to ERASE these are Operation::Kind in the core.
+class OperationKind(IntEnum):
+    """With its arguments. Up to ERASE these are Operation::OperationKind in the core.
 
     A fill is one number, with red in its lowest byte.
     """
@@ -50,7 +50,9 @@ class Kind(IntEnum):
 def set_rounding(operations: Floats) -> Floats:
     """Fills in NEW_ROUNDING for the kinds that take it, and returns the same array."""
     kinds = operations[:, 0]
-    operations[(kinds <= Kind.SHARPNESS) | (kinds == Kind.AUTOCONTRAST), 2] = NEW_ROUNDING
+    operations[(kinds <= OperationKind.SHARPNESS) | (kinds == OperationKind.AUTOCONTRAST), 2] = (
+        NEW_ROUNDING
+    )
     return operations
 
 
@@ -63,7 +65,7 @@ class Filling(IntEnum):
 class Programs(NamedTuple):
     """A program is a run of operations, of which the erasures come last."""
 
-    operations: Floats  # rows of a Kind and its arguments
+    operations: Floats  # rows of a OperationKind and its arguments
     bounds: Integers  # for each sample: its first operation, its first erasure, and its end
 
     def take(self, rows: Integers | slice) -> "Programs":
@@ -82,7 +84,7 @@ class Programs(NamedTuple):
     def spans(self) -> Integers:
         return np.ascontiguousarray(self.bounds[:, ::2])
 
-    def contain(self, kind: Kind) -> NDArray[np.bool_]:
+    def contain(self, kind: OperationKind) -> NDArray[np.bool_]:
         low, high = self.bounds.min(), self.bounds.max()
         seen = np.concatenate([[0], (self.operations[low:high, 0] == kind).cumsum()])
         return np.asarray(seen[self.bounds[:, 2] - low] > seen[self.bounds[:, 0] - low])

@@ -17,7 +17,7 @@ from ofpipe._plan.order import Batches, Integers, Order
 _PLANNED_AT_ONCE = 8192
 
 
-class Step(NamedTuple):
+class BatchPlan(NamedTuple):
     positions: Integers
     records: Integers
     end: int  # the positions before it are used up once every rank has taken this step
@@ -64,20 +64,20 @@ class Split:
                 bounds, count = np.union1d(bounds, cuts), count + missing
         return bounds, range(self.rank, count, self.world_size)
 
-    def steps(self, order: Order, start: int) -> Iterator[Step]:
+    def steps(self, order: Order, start: int) -> Iterator[BatchPlan]:
         if order.batches is None:
             return self._dealt_samples(order, start)
         return self._dealt_batches(order, order.batches, start)
 
-    def _dealt_batches(self, order: Order, batches: Batches, start: int) -> Iterator[Step]:
+    def _dealt_batches(self, order: Order, batches: Batches, start: int) -> Iterator[BatchPlan]:
         bounds, own = self.own_batches(batches, start)
         for batch in own:
             positions = np.arange(bounds[batch], bounds[batch + 1])
             end = bounds[min(batch - self.rank + self.world_size, len(bounds) - 1)]
             bucket = batches.buckets[batches.bounds.searchsorted(bounds[batch], "right") - 1]
-            yield Step(positions, order.records_at(positions), int(end), int(bucket))
+            yield BatchPlan(positions, order.records_at(positions), int(end), int(bucket))
 
-    def _dealt_samples(self, order: Order, start: int) -> Iterator[Step]:
+    def _dealt_samples(self, order: Order, start: int) -> Iterator[BatchPlan]:
         count, size = self.sample_count(order.length, start), self.batch_size
         steps, at_once = self.step_count(order.length, start), max(1, _PLANNED_AT_ONCE // size)
         shortened = self._shortened_step(order.length, start)
@@ -90,7 +90,7 @@ class Split:
             for low, high in pairwise([done, *ends]):
                 rows = slice(low - done, high - done)
                 end = min(start + high * self.world_size, order.length)
-                yield Step(positions[rows], records[rows], end)
+                yield BatchPlan(positions[rows], records[rows], end)
 
     def _first(self, start: int) -> int:
         return start + (self.rank - start) % self.world_size

@@ -16,7 +16,7 @@ from ofpipe._records.index import BARE_ENTRY
 from ofpipe._sources.index_folder import StoredIndex, stem_for, stored_indexes
 from ofpipe._sources.index_segments import Keys, Segments
 from ofpipe._sources.interface import Needs
-from ofpipe._sources.samples import CHECKED_NOW, OPEN, Integers, Samples
+from ofpipe._sources.samples import CHECKED_NOW, OPEN, Integers, SampleTable
 
 _TAKEN, _USELESS, _DAMAGED = 1, 2, 3  # the core's verdicts
 _CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time can lag
@@ -71,16 +71,16 @@ class CachedIndex:
         known = numbers[segments.has(numbers)]
         segments.forget(known[times_of(known) + _CLOCK_TICK > segments.start_times(known)])
 
-    def leave_in_files(self, samples: Samples, spans: Integers, needs: Needs) -> bool:
+    def leave_in_files(self, samples: SampleTable, spans: Integers, needs: Needs) -> bool:
         """Those that have an entry, whose checksum the back end compares. True if that is all."""
         return self._take_entries(samples, spans[:, 2], spans, needs)
 
-    def apply(self, samples: Samples, needs: Needs) -> None:
+    def apply(self, samples: SampleTable, needs: Needs) -> None:
         """To samples in memory."""
         self._take_entries(samples, samples.data[:, 2], None, needs)
 
     def _take_entries(
-        self, samples: Samples, lengths: Integers, places: Integers | None, needs: Needs
+        self, samples: SampleTable, lengths: Integers, places: Integers | None, needs: Needs
     ) -> bool:
         began, segments = time.perf_counter(), self._segments.get()
         storage, entries = segments.find(samples.numbers)
@@ -108,7 +108,7 @@ class CachedIndex:
             segments.report_damage()
         return False
 
-    def remember(self, samples: Samples) -> None:
+    def remember(self, samples: SampleTable) -> None:
         """An image without seek points gets an entry too, which has its size."""
         is_known = (samples.file[:, 0] < 0) & (samples.size[:, 0] > 0) & (samples.status <= OPEN)
         if not is_known.any() or not (segments := self._segments.get()).is_storing:

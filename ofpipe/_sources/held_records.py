@@ -12,7 +12,7 @@ from ofpipe._sources.cached_index import CachedIndex
 from ofpipe._sources.image_list import ImageList, Naming
 from ofpipe._sources.interface import Column, Needs
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
-from ofpipe._sources.samples import Integers, Samples
+from ofpipe._sources.samples import Integers, SampleTable
 
 
 class Indexes:
@@ -37,25 +37,25 @@ class Indexes:
 class _IndexedImages(ImageList):
     """The pipeline numbers them by their place in the list, and the index by their record."""
 
-    def __init__(self, samples: Samples, name: Naming, index: CachedIndex) -> None:
+    def __init__(self, samples: SampleTable, name: Naming, index: CachedIndex) -> None:
         super().__init__(samples, name)
         self._index = index
 
-    def locate(self, numbers: Integers, needs: Needs) -> Samples:
+    def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
         samples = self.samples.copy(self.samples.numbers[numbers], numbers)
         if needs.uses_index:
             self._index.apply(samples, needs)
         samples.numbers = numbers
         return samples
 
-    def remember(self, samples: Samples) -> None:
+    def remember(self, samples: SampleTable) -> None:
         self._index.remember(samples.copy(self.samples.numbers[samples.numbers], slice(None)))
 
 
 class HeldRecords:
     """Raises at the first bad record."""
 
-    def __init__(self, source: OFRecordSource, indexes: Indexes, samples: Samples) -> None:
+    def __init__(self, source: OFRecordSource, indexes: Indexes, samples: SampleTable) -> None:
         self._source, self._indexes, self._samples = source, indexes, samples
         self._check(samples)
 
@@ -88,6 +88,6 @@ class HeldRecords:
     def _error(self, i: int, cause: str) -> DataError:
         return self.records[i].error(cause)
 
-    def _check(self, samples: Samples) -> None:
+    def _check(self, samples: SampleTable) -> None:
         if failed := samples.failed():
             raise self._source.error(samples, failed[0])

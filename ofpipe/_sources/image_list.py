@@ -8,26 +8,26 @@ import numpy as np
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import DataError
 from ofpipe._sources.interface import Needs, Source
-from ofpipe._sources.samples import Integers, Samples
+from ofpipe._sources.samples import Integers, SampleTable
 
 Naming = Callable[[int, str], DataError]  # from an image's position in the list, and a cause
 
 
 class ImageList(Source):
-    def __init__(self, samples: Samples, name: Naming) -> None:
+    def __init__(self, samples: SampleTable, name: Naming) -> None:
         self.samples, self._name = samples, name
 
-    def locate(self, numbers: Integers, needs: Needs) -> Samples:
+    def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
         return self.samples.copy(numbers, numbers)
 
-    def _named(self, samples: Samples, i: int, cause: str) -> DataError:
+    def _named(self, samples: SampleTable, i: int, cause: str) -> DataError:
         return self._name(int(samples.numbers[i]), cause)
 
 
 def list_of(
     images: Sequence[EncodedImage], name: Naming = lambda _, cause: DataError(cause)
 ) -> ImageList:
-    samples = Samples(np.arange(len(images)))
+    samples = SampleTable(np.arange(len(images)))
     for i, image in enumerate(images):
         samples.set_image(i, image)
     return ImageList(samples, name)

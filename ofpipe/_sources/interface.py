@@ -10,7 +10,7 @@ import numpy as np
 from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
-from ofpipe._sources.samples import MACHINE_FAULTS, Integers, Samples
+from ofpipe._sources.samples import MACHINE_FAULTS, Integers, SampleTable
 from ofpipe._storage.interface import Storage
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Column(NamedTuple):
 
 
 class Needs(NamedTuple):
-    """What a source is asked for. One that holds an image anyway may `survey` it at once."""
+    """Says what a source is asked for. One that reads an image may find its seek points too."""
 
     whole: bool = True  # else samples with seek points may stay in their files
     images: bool = True
@@ -47,33 +47,33 @@ class Needs(NamedTuple):
     def uses_index(self) -> bool:
         return self.images and (self.seek_points or not self.whole)
 
-    def survey(self) -> "_core.native.Survey":
+    def seek_point_search(self) -> "_core.native.SeekPointSearch":
         spacing = SCAN_BYTES_PER_POINT if self.seek_points else 0
-        return _core.native.Survey(spacing, min(limits.max_image_pixels, 2**31 - 1))
+        return _core.native.SeekPointSearch(spacing, min(limits.max_image_pixels, 2**31 - 1))
 
 
 class Source(ABC):
     """May be called from several threads at once."""
 
     @abstractmethod
-    def locate(self, numbers: Integers, needs: Needs) -> Samples:
+    def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
         """Finds the samples, with all that an index knows of their images."""
 
     def lengths(self, numbers: Integers) -> Integers:
         """How many bytes it takes to read each sample."""
         return np.zeros_like(numbers)
 
-    def remember(self, samples: Samples) -> None:  # noqa: B027
+    def remember(self, samples: SampleTable) -> None:  # noqa: B027
         """Gets its samples back once their images are known, and may keep what was found out."""
 
-    def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
+    def columns(self, samples: SampleTable, keys: Sequence[str]) -> list[Column]:
         """Of the samples that `have_fields`. A source that has fields gives the image's key too."""
         raise NotImplementedError
 
     @abstractmethod
-    def _named(self, samples: Samples, i: int, cause: str) -> DataError: ...
+    def _named(self, samples: SampleTable, i: int, cause: str) -> DataError: ...
 
-    def error(self, samples: Samples, i: int) -> DataError:
+    def error(self, samples: SampleTable, i: int) -> DataError:
         """For a row that has failed."""
         error = self._named(samples, i, samples.cause(i))
         if samples.status[i] not in MACHINE_FAULTS:
@@ -132,7 +132,7 @@ class StoredSource(Source):
         """Rows of (file, offset, length) in `storage`: all that these samples will be read from."""
         raise NotImplementedError
 
-    def remember(self, samples: Samples) -> None:
+    def remember(self, samples: SampleTable) -> None:
         if self.index:
             self.index.remember(samples)
 

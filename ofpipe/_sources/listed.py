@@ -22,7 +22,7 @@ from ofpipe._sources.in_place import InPlaceDataset, ListedRecord
 from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
 from ofpipe._sources.members import SHRUNK
 from ofpipe._sources.record_columns import parsed_columns
-from ofpipe._sources.samples import OPEN, Integers, Samples, Status, indices_of
+from ofpipe._sources.samples import OPEN, Integers, SampleTable, Status, indices_of
 from ofpipe._storage.interface import FILE_ENDS
 
 _BYTES, _INT64 = map(KINDS.index, ["bytes_list", "int64_list"])
@@ -105,8 +105,8 @@ class ListedSource(StoredSource):
     def _change_times(self, numbers: Integers) -> Integers:
         return self._reader.change_times(self._manifest.members(numbers))
 
-    def locate(self, numbers: Integers, needs: Needs) -> Samples:
-        samples, members = Samples(numbers), self._manifest.members(numbers)
+    def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
+        samples, members = SampleTable(numbers), self._manifest.members(numbers)
         for i, number in enumerate(numbers.tolist() if self._manifest.faults else ()):
             if fault := self._manifest.faults.get(number):
                 samples.fail(i, fault)
@@ -123,7 +123,7 @@ class ListedSource(StoredSource):
             index.apply(samples, needs)
         return samples
 
-    def _read(self, samples: Samples, members: Integers, surveyed: Needs | None) -> None:
+    def _read(self, samples: SampleTable, members: Integers, searched: Needs | None) -> None:
         """Reads those that have not been left in their files."""
         began, rows = time.perf_counter(), samples.open_in_memory().nonzero()[0]
         spans = np.zeros((len(samples), 3), np.int64)
@@ -136,9 +136,9 @@ class ListedSource(StoredSource):
         if self._engine and (files := storage.files_for(spans)):
             samples.buffers.append(self._buffers.take(int(sizes.sum())))
             samples.seconds["read"] += time.perf_counter() - began
-            survey = surveyed.survey() if surveyed and surveyed.images else None
+            search = searched.seek_point_search() if searched and searched.images else None
             reading, decoding = self._engine.get().read_images(
-                samples.table, samples.buffers, spans, files, survey
+                samples.table, samples.buffers, spans, files, search
             )
             samples.seconds["decode"] += decoding
         else:
@@ -157,7 +157,7 @@ class ListedSource(StoredSource):
                 _fail(samples, i, error)
         samples.seconds["read"] += reading + time.perf_counter() - began
 
-    def _named(self, samples: Samples, i: int, cause: str) -> DataError:
+    def _named(self, samples: SampleTable, i: int, cause: str) -> DataError:
         return ListedRecord(self.dataset, int(samples.numbers[i])).error(cause)
 
     def read_chunks(
@@ -176,7 +176,7 @@ class ListedSource(StoredSource):
                     records.append(error.with_traceback(None))
             yield records
 
-    def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
+    def columns(self, samples: SampleTable, keys: Sequence[str]) -> list[Column]:
         def record_of(i: int) -> ListedRecord:
             (width, height), orientation = samples.size[i].tolist(), samples.orientation.item(i)
             header = (width, height, orientation) if width and orientation else ()
@@ -194,7 +194,7 @@ class ListedSource(StoredSource):
             found.update(zip(rest, parsed_columns(samples, rest, record_of), strict=True))
         return [column for key in keys if (column := found[key])]
 
-    def _column(self, samples: Samples, key: str) -> Column | None:
+    def _column(self, samples: SampleTable, key: str) -> Column | None:
         """Gives None for a field that takes a look at each sample."""
         if key in self.dataset._image_keys:
             return _full(_BYTES, [bytes(samples.bytes_of(span)) for span in samples.image.tolist()])
@@ -216,7 +216,7 @@ class ListedSource(StoredSource):
         return _full(_BYTES, values)
 
 
-def _fail(samples: Samples, i: int, error: DataError) -> None:
+def _fail(samples: SampleTable, i: int, error: DataError) -> None:
     status = Status.UNREADABLE if isinstance(error, MachineError) else Status.BAD_DATA
     samples.fail(i, error.cause, status)
 

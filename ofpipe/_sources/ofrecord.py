@@ -19,7 +19,7 @@ from ofpipe._sources.index_segments import Keys
 from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
 from ofpipe._sources.reading import RecordReader
 from ofpipe._sources.record_columns import encoded_key, gathered_columns, parsed_columns
-from ofpipe._sources.samples import READ_FAILURES, Integers, Samples, Status, indices_of
+from ofpipe._sources.samples import READ_FAILURES, Integers, SampleTable, Status, indices_of
 from ofpipe._storage.cache import CachedStorage
 from ofpipe._storage.interface import Storage
 from ofpipe._storage.local import LocalStorage
@@ -107,7 +107,7 @@ class OFRecordSource(StoredSource):
         times = [os.stat(self.catalog.files[file].path).st_ctime_ns for file in files.tolist()]
         return np.array(times, np.int64)[places]
 
-    def locate(self, numbers: Integers, needs: Needs) -> Samples:
+    def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
         if self.index and needs.uses_index:
             return self._locate_by(self.index, numbers, needs)
         samples = self._locate(numbers, needs)
@@ -117,28 +117,28 @@ class OFRecordSource(StoredSource):
             return self._locate(numbers, needs)
         return samples
 
-    def _locate_by(self, index: CachedIndex, numbers: Integers, needs: Needs) -> Samples:
+    def _locate_by(self, index: CachedIndex, numbers: Integers, needs: Needs) -> SampleTable:
         if needs.whole:
             samples = self._locate(numbers, needs._replace(seek_points=False))
             index.apply(samples, needs)
             samples.components[samples.seek_points[:, 2] == 0] = 0  # they are yet to be walked
             return samples
-        samples, spans = Samples(numbers), self.spans(numbers)[::2].copy()
+        samples, spans = SampleTable(numbers), self.spans(numbers)[::2].copy()
         samples.files = self.storage.files_for(spans)
         if not index.leave_in_files(samples, spans, needs):
             rest = samples.open_in_memory().nonzero()[0]
             samples.put(rest, self._locate(numbers[rest], needs))
         return samples
 
-    def _locate(self, numbers: Integers, needs: Needs) -> Samples:
-        samples, key = Samples(numbers), self._image_key if needs.images else None
+    def _locate(self, numbers: Integers, needs: Needs) -> SampleTable:
+        samples, key = SampleTable(numbers), self._image_key if needs.images else None
         name = None if key is None else encoded_key(key)
         imageless = self._reader.read(samples, self.catalog.spans(numbers), needs, name)
         if key is not None:
             self._parse_images(samples, imageless, key)
         return samples
 
-    def find_images(self, samples: Samples, key: str) -> None:
+    def find_images(self, samples: SampleTable, key: str) -> None:
         """Of samples in memory that were located without an image key."""
         if set(self.catalog.image_keys) - {key, None}:
             parts = self.catalog.parts_of(samples.numbers).tolist()
@@ -149,7 +149,7 @@ class OFRecordSource(StoredSource):
             _core.native.find_images(samples.table, samples.buffers, encoded_key(key))
         self._parse_images(samples, indices_of(samples.image[:, 0] < 0), key)
 
-    def _parse_images(self, samples: Samples, chosen: list[int], key: str) -> None:
+    def _parse_images(self, samples: SampleTable, chosen: list[int], key: str) -> None:
         """By protobuf, which can also say what is wrong."""
         for i in chosen:
             try:
@@ -157,18 +157,18 @@ class OFRecordSource(StoredSource):
             except DataError as error:
                 samples.fail(i, error.cause)
 
-    def columns(self, samples: Samples, keys: Sequence[str]) -> list[Column]:
+    def columns(self, samples: SampleTable, keys: Sequence[str]) -> list[Column]:
         record_of = partial(self._record, samples)
         engine = None if self.catalog.new_labels else self._engine  # a Record renumbers them
         gathered = engine and gathered_columns(engine, samples, keys, record_of)
         return gathered or parsed_columns(samples, keys, record_of)
 
-    def _record(self, samples: Samples, i: int) -> Record:
+    def _record(self, samples: SampleTable, i: int) -> Record:
         cut_out = self._image_key if samples.file[i, 0] >= 0 else None
         framed = samples.bytes_of(samples.data[i])
         return Record(self.catalog, int(samples.numbers[i]), framed, cut_out)
 
-    def _named(self, samples: Samples, i: int, cause: str) -> DataError:
+    def _named(self, samples: SampleTable, i: int, cause: str) -> DataError:
         record = self._record(samples, i)
         if samples.status[i] in _MISMATCHES and (file := self.catalog.replaced_file(record.index)):
             samples.status[i] = Status.UNREADABLE
@@ -187,7 +187,7 @@ class OFRecordSource(StoredSource):
         for chunk in self.all_chunks(numbers, at_least, chunk_bytes):
             yield self.records_of(self.locate(chunk, Needs()))
 
-    def records_of(self, samples: Samples) -> list[Record | DataError]:
+    def records_of(self, samples: SampleTable) -> list[Record | DataError]:
         numbers, catalog = samples.numbers, self.catalog
         records: list[Record | DataError] = []
         ends = samples.image[:, 1] + samples.image[:, 2] - samples.data[:, 1]

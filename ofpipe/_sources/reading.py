@@ -13,7 +13,7 @@ from ofpipe._base.memory import BufferPool
 from ofpipe._records import index
 from ofpipe._records.framing import LENGTH, too_long
 from ofpipe._sources.interface import Needs
-from ofpipe._sources.samples import Integers, Samples, Status, indices_of
+from ofpipe._sources.samples import Integers, SampleTable, Status, indices_of
 from ofpipe._storage.interface import FILE_ENDS, Storage
 
 
@@ -25,7 +25,9 @@ class RecordReader:
     largest_record: int
     buffers: BufferPool = field(default_factory=lambda: BufferPool(kept=4))
 
-    def read(self, samples: Samples, spans: Integers, needs: Needs, key: bytes | None) -> list[int]:
+    def read(
+        self, samples: SampleTable, spans: Integers, needs: Needs, key: bytes | None
+    ) -> list[int]:
         """`spans` are the catalog's. Gives the samples whose image under `key` is yet to be found.
 
         A sample that stays in its file and has a useless entry stays open without seek points,
@@ -51,7 +53,14 @@ class RecordReader:
         samples.seconds["read"] += time.perf_counter() - began
         if self.engine:
             bad, imageless, reading, decoding = self.engine.get().take_records(
-                table, buffers, spans, self.is_indexed, files, results, key, needs.survey()
+                table,
+                buffers,
+                spans,
+                self.is_indexed,
+                files,
+                results,
+                key,
+                needs.seek_point_search(),
             )
             samples.seconds["read"] += reading
             samples.seconds["decode"] += decoding
@@ -68,7 +77,7 @@ class RecordReader:
         most = limits.max_record_bytes + LENGTH.size
         return indices_of(spans[:, 0, 2] > most) if self.largest_record > most else []
 
-    def _take_entry(self, samples: Samples, i: int, spans: Integers, results: Integers) -> bool:
+    def _take_entry(self, samples: SampleTable, i: int, spans: Integers, results: Integers) -> bool:
         """The twin of the core's. False for a record that fails a check."""
         (file, _, length), (_, _, entry_size) = spans[i].tolist()
         memory, start = samples.buffers[0], int(spans[:i, :, 2].sum())
@@ -93,7 +102,7 @@ class RecordReader:
         return bool(entry[0] == of_record)
 
 
-def _fail(samples: Samples, i: int, results: Integers, has_entry: bool) -> None:
+def _fail(samples: SampleTable, i: int, results: Integers, has_entry: bool) -> None:
     (record_error, entry_error), (_, seal) = results.tolist()
     if error := record_error or entry_error:
         status = Status.FILE_ENDS if error == FILE_ENDS else Status.UNREADABLE

@@ -9,7 +9,7 @@ from ofpipe import _core
 from ofpipe._base.errors import DataError
 from ofpipe._records import features
 from ofpipe._sources.interface import ABSENT, Column
-from ofpipe._sources.samples import Samples, indices_of
+from ofpipe._sources.samples import SampleTable, indices_of
 
 
 class HasValues(Protocol):
@@ -26,7 +26,10 @@ def encoded_key(key: str) -> bytes:
 
 
 def gathered_columns(
-    engine: _core.Engine, samples: Samples, keys: Sequence[str], record_of: RecordOf | None = None
+    engine: _core.Engine,
+    samples: SampleTable,
+    keys: Sequence[str],
+    record_of: RecordOf | None = None,
 ) -> list[Column]:
     """None at all if a record is in an encoding that the core does not take.
 
@@ -43,7 +46,7 @@ def gathered_columns(
     return columns
 
 
-def parsed_columns(samples: Samples, keys: Sequence[str], record_of: RecordOf) -> list[Column]:
+def parsed_columns(samples: SampleTable, keys: Sequence[str], record_of: RecordOf) -> list[Column]:
     count = len(samples)
     columns = [Column(np.full(count, ABSENT), np.zeros(count, np.int64), {}, {}) for _ in keys]
     for i in indices_of(samples.have_fields()):

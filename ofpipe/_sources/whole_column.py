@@ -20,7 +20,7 @@ from ofpipe._records.record import Record
 from ofpipe._sources.interface import Needs
 from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
 from ofpipe._sources.record_columns import gathered_columns
-from ofpipe._sources.samples import OPEN, Integers, Samples
+from ofpipe._sources.samples import OPEN, Integers, SampleTable
 from ofpipe._storage.interface import FILE_ENDS
 
 _RECORDS_AT_ONCE = 1024
@@ -108,7 +108,7 @@ class _Reader:
                     else:
                         yield from map(self._values, self._source.records_of(samples))
 
-    def _run_of(self, samples: Samples) -> Run | None:
+    def _run_of(self, samples: SampleTable) -> Run | None:
         """Gives the stored values of all samples at once, if they have one kind and count."""
         engine = self._source._engine if samples.all_are(OPEN) else None
         found = engine and gathered_columns(engine, samples, [self._key])
@@ -125,11 +125,11 @@ class _Reader:
         except DataError as error:
             return error
 
-    def _whole(self, numbers: Integers) -> Iterator[Samples]:
+    def _whole(self, numbers: Integers) -> Iterator[SampleTable]:
         chunks = self._source.all_chunks(numbers, 1, self._source.bytes_at_once)
         return (self._source.locate(chunk, Needs()) for chunk in chunks)
 
-    def _around_images(self, numbers: Integers) -> Iterator[Samples]:
+    def _around_images(self, numbers: Integers) -> Iterator[SampleTable]:
         """Takes all values from the part, since the index may be that of an earlier one."""
         records, places = self._catalog.spans(numbers).transpose(1, 0, 2)
         (file, start, _), lengths = records[0], records[:, 2]
@@ -146,7 +146,7 @@ class _Reader:
         is_sound &= _have_varints(content, heads + firsts, lasts - firsts)
         # Without the rest of the image's feature, each record is a whole message.
         pieces = np.column_stack([cuts, firsts - cuts, lengths - lasts]).ravel()
-        samples, sizes = Samples(numbers), cuts + lengths - lasts
+        samples, sizes = SampleTable(numbers), cuts + lengths - lasts
         samples.buffers.append(content[np.tile([True, False, True], len(cuts)).repeat(pieces)])
         samples.data[:] = np.column_stack([0 * sizes, sizes.cumsum() - sizes, sizes])
         if self._key == index.LABEL_KEY:
@@ -171,7 +171,7 @@ class _Reader:
         found[:2, ~is_sound], lasts[~is_sound] = 0, lengths[~is_sound]  # so none of it is read here
         return found
 
-    def _stored_labels(self, samples: Samples) -> list[Any]:
+    def _stored_labels(self, samples: SampleTable) -> list[Any]:
         run = self._run_of(samples)
         if run and run.kind == "int64_list" and len(run.values) == run.rows:
             return run.values

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ofpipe._backends.formats import COLORS, PixelFormat, Resampling
-from ofpipe._backends.rgb_conversion import Background, RgbConversion
+from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._plan.crops import WINDOW

@@ -10,7 +10,7 @@ import torch
 
 from ofpipe._backends import table
 from ofpipe._backends.formats import PixelFormat
-from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import FailedTries
 from ofpipe._pipeline.batches import load_batch

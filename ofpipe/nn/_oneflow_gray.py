@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._backends import pillow_files
-from ofpipe._backends.rgb_conversion import RgbConversion
+from ofpipe._backends.pillow import pillow_files
+from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.limits import limits
 from ofpipe._sources.image_list import ImageList
@@ -58,7 +58,7 @@ def _gray_levels(
     if bytes(image.data[:2]) not in _PNG_AND_TIFF:
         return None
     try:
-        with pillow_files.explained(image.data):
+        with pillow_files.translate_errors(image.data):
             opened = pillow_files.open_image(image.data)
             is_too_large = opened.width * opened.height > limits.max_image_pixels
             if is_too_large or opened.format not in ("PNG", "TIFF"):

@@ -17,8 +17,8 @@ from torchvision.transforms import v2
 from ofpipe import ImageLoader, View, augment
 from ofpipe._augment import schedule
 from ofpipe._augment.reading import read
-from ofpipe._plan.drafts import Draft
-from ofpipe._plan.programs import NEW_ROUNDING, Kind
+from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.programs import NEW_ROUNDING, OperationKind
 
 SIZE = (12, 16)
 THEIR_DRAWS = 2000
@@ -26,7 +26,7 @@ THEIR_DRAWS = 2000
 
 def drawn(step, count=40_000, size=SIZE):
     """Each sample's operations."""
-    read(step)._draw(draft := Draft(7, np.arange(count), size))
+    read(step)._draw(draft := ProgramBuilder(7, np.arange(count), size))
     assert not draft.callables
     operations, bounds = draft.programs()
     return [operations[start:end] for start, _, end in bounds.tolist()]
@@ -69,10 +69,14 @@ def record(monkeypatch):
         monkeypatch.setattr(owner, name, note)
 
     def warp(_, size, method, matrix, resample, fillcolor):
-        return [Kind.WARP, *matrix, max(resample - 1, 0)]
+        return [OperationKind.WARP, *matrix, max(resample - 1, 0)]
 
-    names = {"Brightness": Kind.BRIGHTNESS, "Contrast": Kind.CONTRAST, "Color": Kind.SATURATION}
-    for name, kind in (names | {"Sharpness": Kind.SHARPNESS}).items():
+    names = {
+        "Brightness": OperationKind.BRIGHTNESS,
+        "Contrast": OperationKind.CONTRAST,
+        "Color": OperationKind.SATURATION,
+    }
+    for name, kind in (names | {"Sharpness": OperationKind.SHARPNESS}).items():
         spy(
             getattr(ImageEnhance, name),
             "enhance",
@@ -80,17 +84,19 @@ def record(monkeypatch):
         )
     monkeypatch.setattr(ImageEnhance.Sharpness, "__init__", ImageEnhance.Brightness.__init__)
     spy(Image.Image, "transform", warp)
-    spy(Image.Image, "filter", lambda _, blur: [Kind.BOX_BLUR, blur.radius])
+    spy(Image.Image, "filter", lambda _, blur: [OperationKind.BOX_BLUR, blur.radius])
     spy(
         Image.Image,
         "point",
-        lambda _, t: [Kind.POSTERIZE, 0] if callable(t) else [Kind.SOLARIZE_ADD, t[0]],
+        lambda _, t: (
+            [OperationKind.POSTERIZE, 0] if callable(t) else [OperationKind.SOLARIZE_ADD, t[0]]
+        ),
     )
-    spy(ImageOps, "posterize", lambda _, bits: [Kind.POSTERIZE, bits])
-    spy(ImageOps, "solarize", lambda _, threshold: [Kind.SOLARIZE, threshold])
-    spy(ImageOps, "invert", lambda _: [Kind.SOLARIZE, 0])
-    spy(ImageOps, "equalize", lambda _: [Kind.EQUALIZE, 0])
-    spy(ImageOps, "autocontrast", lambda _: [Kind.AUTOCONTRAST, 0, NEW_ROUNDING])
+    spy(ImageOps, "posterize", lambda _, bits: [OperationKind.POSTERIZE, bits])
+    spy(ImageOps, "solarize", lambda _, threshold: [OperationKind.SOLARIZE, threshold])
+    spy(ImageOps, "invert", lambda _: [OperationKind.SOLARIZE, 0])
+    spy(ImageOps, "equalize", lambda _: [OperationKind.EQUALIZE, 0])
+    spy(ImageOps, "autocontrast", lambda _: [OperationKind.AUTOCONTRAST, 0, NEW_ROUNDING])
 
     def operations_of(step):
         found.clear()
@@ -102,7 +108,7 @@ def record(monkeypatch):
 
 def without_idle_warps(program):
     """Pillow makes no warp of a rotation by 0."""
-    return [row for row in program if row[:7].tolist() != [Kind.WARP, 1, 0, 0, 0, 1, 0]]
+    return [row for row in program if row[:7].tolist() != [OperationKind.WARP, 1, 0, 0, 0, 1, 0]]
 
 
 def timm_policy(config):
@@ -172,7 +178,10 @@ def test_hue_blur_and_three_augment():
     sigmas = [blur.make_params([])["sigma"][0] for _ in range(THEIR_DRAWS)]
     assert_same_distribution(np.concatenate(drawn(blur))[:, 1], sigmas)
     programs = np.stack(drawn(augment.ThreeAugment(), 3000))
-    assert_same_shares([Kind.SATURATION, Kind.SOLARIZE, Kind.BOX_BLUR], programs[:, 0, 0].tolist())
+    assert_same_shares(
+        [OperationKind.SATURATION, OperationKind.SOLARIZE, OperationKind.BOX_BLUR],
+        programs[:, 0, 0].tolist(),
+    )
     assert_same_distribution(programs[:, 1:, 1].ravel(), np.linspace(0.7, 1.3, 9999))
 
 

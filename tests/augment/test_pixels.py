@@ -14,8 +14,8 @@ from torchvision import transforms as v1
 from torchvision.transforms import InterpolationMode, v2
 
 from ofpipe import ImageLoader, _core, augment
-from ofpipe._backends.pillow_operations import apply_operations
-from ofpipe._plan.programs import Kind
+from ofpipe._backends.pillow.operations import apply_operations
+from ofpipe._plan.programs import OperationKind
 
 pytestmark = pytest.mark.filterwarnings("error:augment runs")
 
@@ -98,20 +98,26 @@ def test_hue_and_gaussian_blur(photos, engine, api):
 def test_the_hue_of_every_colour(kernels):
     """One step of the hue's byte is up to six levels, so its ties must fall as Pillow's do."""
     colors = np.arange(1 << 24, dtype=np.uint32).view(np.uint8).reshape(4096, 4096, 4)[..., :3]
-    operations = np.array([[Kind.HUE, 37, 0, 0, 0, 0, 0, 0, 0]], np.float64)
+    operations = np.array([[OperationKind.HUE, 37, 0, 0, 0, 0, 0, 0, 0]], np.float64)
     out = np.empty((3, 4096, 4096), np.uint8)
     _core.new_engine(0).get().apply(colors.transpose(2, 0, 1).copy(), operations, out)
     assert np.array_equal(out.transpose(1, 2, 0), apply_operations(colors, operations))
 
 
-@pytest.mark.parametrize("kind", [Kind.BRIGHTNESS, Kind.CONTRAST, Kind.SATURATION])
+@pytest.mark.parametrize(
+    "kind", [OperationKind.BRIGHTNESS, OperationKind.CONTRAST, OperationKind.SATURATION]
+)
 @pytest.mark.parametrize("new_rounding", [0, 1])
 def test_enhancing_by_many_factors(kernels, kind, new_rounding):
     """Whole numbers stand in for Pillow's floats, but must not where those lie near a tie."""
     rng, engine = np.random.default_rng(0), _core.new_engine(0).get()
     planes = rng.integers(256, size=(3, 67, 61), dtype=np.uint8)
     luma = np.float32(Image.fromarray(planes.transpose(1, 2, 0).copy()).convert("L"))
-    bases = {Kind.BRIGHTNESS: 0, Kind.CONTRAST: int(luma.mean() + 0.5), Kind.SATURATION: luma}
+    bases = {
+        OperationKind.BRIGHTNESS: 0,
+        OperationKind.CONTRAST: int(luma.mean() + 0.5),
+        OperationKind.SATURATION: luma,
+    }
     base, out = np.float32(bases[kind]), np.empty_like(planes)
     for factor in [*rng.uniform(0, 2, 300), *np.arange(-1, 3, 0.05), 1 + 1e-6, 16.9, 17.1]:
         engine.apply(planes, np.array([[kind, factor, new_rounding, *[0] * 6]], np.float64), out)

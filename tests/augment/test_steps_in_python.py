@@ -15,8 +15,8 @@ from torchvision.transforms import v2
 
 from ofpipe import ImageLoader, View, augment
 from ofpipe._augment.reading import read
-from ofpipe._augment.schedule import outline
-from ofpipe._plan.programs import Kind
+from ofpipe._augment.schedule import dry_run
+from ofpipe._plan.programs import OperationKind
 
 
 def loader_of(data, steps, **options):
@@ -193,7 +193,9 @@ def test_a_policy_changed_within_an_epoch_waits_for_the_next():
     step._AUGMENTATION_SPACE = {"Invert": (lambda *_: None, False)}
     ours = read(step)
     step._AUGMENTATION_SPACE["Equalize"] = lambda *_: None, False
-    assert outline(ours, (9, 9)).kinds == {Kind.SOLARIZE} != outline(read(step), (9, 9)).kinds
+    assert (
+        dry_run(ours, (9, 9)).kinds == {OperationKind.SOLARIZE} != dry_run(read(step), (9, 9)).kinds
+    )
 
 
 def test_erasing_that_would_run_before_normalizing_is_refused(classified):

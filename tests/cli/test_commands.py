@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from cli.helpers import write_files
 from support import ONEFLOW, jpeg, run_python
+from support.sources import write_files
 
 import ofpipe
 

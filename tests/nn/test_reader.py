@@ -311,7 +311,7 @@ def test_such_a_loop_ends_at_a_lasting_fault_in_a_decoder(monkeypatch, takes_byt
 def test_the_first_epoch_makes_an_index_that_gives_the_same_windows(
     unindexed_data, cache_folder, monkeypatch
 ):
-    walked, complete = [], batches.complete
+    walked, complete = [], batches.read_headers
 
     def counting(samples, *arguments):
         complete(samples, *arguments)
@@ -324,7 +324,7 @@ def test_the_first_epoch_makes_an_index_that_gives_the_same_windows(
         reader = nn.OFRecordReader(unindexed_data, 45, 3, **options)
         return list(nn.OFRecordImageDecoderRandomCrop("encoded", random_seed=1)(reader()))
 
-    monkeypatch.setattr(batches, "complete", counting)
+    monkeypatch.setattr(batches, "read_headers", counting)
     expected = epoch(index_dir=False, random_shuffle=True, random_seed=2)
     assert not cache_folder.exists()
     epoch()

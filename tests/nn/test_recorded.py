@@ -188,7 +188,7 @@ def test_coin_flips(name):
 def test_windows_by_distribution(name):
     case = CASES[name]
     records, decoder, windows = reader_of(case)(), build(case), []
-    for _ in range(12):  # tests/test_windows.py holds the rules to a much closer match
+    for _ in range(12):  # tests/plan/test_windows.py holds the rules to a much closer match
         shapes = [list(crop.shape) for crop in decoder(records)]
         assert shapes == [[h, w, 3] for _, _, w, h in decoder.last_windows.tolist()]
         windows.append(decoder.last_windows.numpy())

@@ -104,7 +104,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   std::vector<uint64_t> points = {0};
   const bool is_walked = decoder().open(portable_kernels(), bytes_of(file)) &&
-                         decoder().survey(1 + random() % 300, points) == Status::kOk;
+                         decoder().find_seek_points(1 + random() % 300, points) == Status::kOk;
   const bool lies = random() % 4 == 0 && !points.empty();
   if (lies) {
     if (random() % 4 == 0) points.resize(1 + random() % 80, points.back());

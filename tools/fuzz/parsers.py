@@ -18,7 +18,7 @@ import numpy as np
 
 import ofpipe
 from ofpipe import _core
-from ofpipe._backends import jpeg_markers
+from ofpipe._backends.pillow import jpeg_markers
 from ofpipe._base.checksums import checksum
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._convert import tfrecord
@@ -31,7 +31,7 @@ from ofpipe._sources.dataset import open_source
 from ofpipe._sources.interface import Column
 from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe._sources.record_columns import parsed_columns
-from ofpipe._sources.samples import Samples
+from ofpipe._sources.samples import SampleTable
 
 ROOT = Path(__file__).resolve().parents[2]
 _PHOTOS = ["baseline_420_a.jpg", "restart_odd_a.jpg", "gif_a.gif"]
@@ -112,7 +112,7 @@ def compare_with_protobuf(framed: bytes) -> None:
     keys = ["absent"]
     with contextlib.suppress(ofpipe.DataError):
         keys += Record(_source().catalog, 0, framed).keys()
-    samples = Samples(np.zeros(1, np.int64))
+    samples = SampleTable(np.zeros(1, np.int64))
     samples.data[0] = samples.add_buffer(framed)
 
     def plain(columns: list[Column]) -> str:

@@ -40,7 +40,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   std::vector<uint64_t> points;
   check(decoder().open(portable_kernels(), bytes_of(*rewritten)), "the rewrite is baseline");
-  const Status walked = decoder().survey(64, points);
+  const Status walked = decoder().find_seek_points(64, points);
   check(walked == Status::kOk || walked == Status::kUnsupported, "the rewrite is whole");
   if (walked != Status::kOk) return 0;
   check(request.decode(bytes_of(*rewritten), bytes_of(points)) == pixels,

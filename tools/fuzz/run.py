@@ -25,14 +25,19 @@ NATIVE = [
 ]
 # What the bindings and ops/ must bear, less the tests that start other processes.
 SANITIZED_TESTS = [
-    *(f"tests/test_{name}.py" for name in ["pipeline", "fields", "index", "windows", "reducing"]),
-    *["tests/nn/test_pixels.py", "tests/nn/test_recorded.py", "tests/ops/test_recorded.py"],
-    *["tests/test_progressive.py", "tests/data_loader/test_chains.py::test_any_chain[0-False]"],
-    *["tests/ops/test_crop_and_resize.py", "tests/augment/test_mixing.py"],
-    *["tests/test_png.py", "tests/targets/test_core_masks.py"],
+    *(f"tests/core/test_{name}.py" for name in ["reducing", "progressive", "png", "core_masks"]),
+    *["tests/pipeline/test_pipeline.py", "tests/pipeline/test_fields.py"],
+    *["tests/records/test_index.py", "tests/plan/test_windows.py", "tests/augment/test_mixing.py"],
+    *["tests/nn/test_pixels.py", "tests/nn/test_recorded.py"],
+    *["tests/ops/test_recorded.py", "tests/ops/test_crop_and_resize.py"],
+    "tests/deferred/test_chains.py::test_any_chain[0-False]",
 ]
 # These take their back end from a fixture, and run on the CUDA kernels too.
-CUDA_TESTS = [f"tests/test_{name}.py" for name in ["cuda", "loader_pixels", "skipping"]]
+CUDA_TESTS = [
+    "tests/backends/test_cuda.py",
+    "tests/image_loader/test_loader_pixels.py",
+    "tests/image_loader/test_skipping.py",
+]
 PYTHON = ["index_file", "records", "tfrecords", "markers"]
 SANITIZED = "-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -DOFPIPE_EXACT_SCRATCH"
 # Some kernels randomize more address bits than the sanitizers of older compilers allow for.

@@ -29,7 +29,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!parse_header(bytes_of(file), header) || !decoder().open(portable_kernels(), bytes_of(file)))
     return 0;
   compare_walks(header, 1 + size % 5);
-  if (decoder().survey(1 + size % 40, points) != Status::kOk || !is_small(header)) return 0;
+  if (decoder().find_seek_points(1 + size % 40, points) != Status::kOk || !is_small(header))
+    return 0;
   const AnyCrop request(seed, header);
   const auto pixels = request.decode(bytes_of(file), bytes_of(points));
   check(!pixels.empty(), "a scan that was passed decodes");

@@ -13,7 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!decoder().open(portable_kernels(), bytes_of(file))) return 0;
   // Starting from the points that the walk reached makes lies that are hard to notice.
   std::vector<uint64_t> points;
-  decoder().survey(1 + lie.below(64), points);
+  decoder().find_seek_points(1 + lie.below(64), points);
   if (lie.below(2)) points.resize(lie.below(80), points.empty() ? 0 : points.back());
   for (int lies = lie.below(4); lies > 0 && !points.empty(); --lies) {
     const int point = lie.below(static_cast<int>(points.size()));

@@ -22,7 +22,7 @@ uint32_t read_and_decode(FileSet::Reads& reads, size_t file, int64_t size) {
   Header header;
   std::vector<uint64_t> points;
   if (parse_header(bytes_of(bytes), header) && own->open(kernels, bytes_of(bytes)) &&
-      own->survey(64, points) == Status::kOk) {
+      own->find_seek_points(64, points) == Status::kOk) {
     own->decode(bytes_of(points), {0, 0, header.width, header.height, 24, 24, 0, 0, 24, 24, 0, 1},
                 {Interpolation::kBilinear, true, HeightFirst::kIfShrunk}, {}, out.data());
   }

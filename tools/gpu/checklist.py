@@ -23,7 +23,7 @@ from gpu import require_own_work
 from support import ODD, checked_images, decode_windows, jpeg, write_images
 
 import ofpipe
-from ofpipe._backends.dali_graph import nvjpeg_version
+from ofpipe._backends.dali.graph import nvjpeg_version
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._pipeline.runtime import Runtime
 from ofpipe._plan.crops import whole_windows

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from ofpipe._backends.cuda_compiler import compiled
+from ofpipe._backends.cuda.compiler import compiled
 
 ARCHITECTURES = [75, 80, 89, 90, 100, 120]
 KERNELS = 6

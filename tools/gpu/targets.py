@@ -25,7 +25,7 @@ import torchvision
 from gpu import baseline_numbers, own_batches, require_own_work, runnable
 
 import ofpipe
-from ofpipe._backends.cuda import ON_HOST
+from ofpipe._backends.cuda.backend import ON_HOST
 
 LEAST_RATES = {4: 40_000, 16: 100_000}  # by threads
 LEAST_LEAD, MOST_STEP_RATIO = 2, 1.08

@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "bindings/images.h"
-#include "bindings/survey.h"
+#include "bindings/seek_point_search.h"
 #include "bindings/target.h"
 #include "jpeg/baseline_writer.h"
 #include "jpeg/coefficient_rows.h"
@@ -28,20 +28,21 @@ Status with_decoder(Work work) {
   }
 }
 
-std::pair<std::vector<size_t>, double> survey(Engine& engine, SampleTable table,
-                                              const nb::list& buffers, const Survey& how,
-                                              bool needs_orientation) {
+std::pair<std::vector<size_t>, double> find_seek_points(Engine& engine, SampleTable table,
+                                                        const nb::list& buffers,
+                                                        const SeekPointSearch& how,
+                                                        bool needs_orientation) {
   const Samples samples(table, buffers);
   StageClock clock;
-  if (std::any_of(samples.begin(), samples.end(), Survey::is_needed)) {
+  if (std::any_of(samples.begin(), samples.end(), SeekPointSearch::is_needed)) {
     const Samples::Room room(samples, [&](size_t i) {
-      return Survey::is_needed(samples[i]) ? how.room_for(samples[i].image.size) : 0;
+      return SeekPointSearch::is_needed(samples[i]) ? how.room_for(samples[i].image.size) : 0;
     });
     const nb::gil_scoped_release released;
     const auto task = [&](size_t i) {
       const StageClock::Lap lap(clock);
       Sample& sample = samples[i];
-      if (Survey::is_needed(sample))
+      if (SeekPointSearch::is_needed(sample))
         how.run(engine.kernels, sample, samples[sample.image], room, i);
     };
     engine.pool.for_each(samples.size(), task, kUrgent);
@@ -62,7 +63,7 @@ int64_t scans_status(const Engine& engine, const nb::bytes& jpeg, size_t most_sc
   const Status walked =
       with_decoder([&](Decoder& decoder) {  // quicker, for the files that it takes
         std::vector<uint64_t> points;
-        return decoder.open(engine.kernels, file) ? decoder.survey(file.size, points)
+        return decoder.open(engine.kernels, file) ? decoder.find_seek_points(file.size, points)
                                                   : Status::kUnsupported;
       });
   return static_cast<int64_t>(
@@ -276,8 +277,8 @@ double for_each_image(Engine& engine, const Samples& samples, FileSet* files, co
   return reading.seconds_per_thread(engine.pool);
 }
 
-void Survey::run(const Kernels& kernels, Sample& sample, Bytes image, const Samples::Room& room,
-                 size_t i) const {
+void SeekPointSearch::run(const Kernels& kernels, Sample& sample, Bytes image,
+                          const Samples::Room& room, size_t i) const {
   if (PngHeader png; parse_png(image, png)) {
     sample.is_png = true;
     sample.width = png.width, sample.height = png.height;
@@ -294,7 +295,7 @@ void Survey::run(const Kernels& kernels, Sample& sample, Bytes image, const Samp
     status = with_decoder([&](Decoder& decoder) {
       thread_local std::vector<uint64_t> points;
       if (!decoder.open(kernels, image)) return Status::kUnsupported;
-      const Status walked = decoder.survey(bytes_per_point, points);
+      const Status walked = decoder.find_seek_points(bytes_per_point, points);
       if (walked != Status::kOk) return walked;
       sample.seek_points = room.span(i, points.size() * sizeof(uint64_t));
       std::memcpy(room.at(i), points.data(), sample.seek_points.size);
@@ -344,7 +345,7 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
       .def_prop_ro("has_formulas",
                    [](const PixelFormat& self) { return self.normalization.has_formulas; });
 
-  nb::class_<Survey>(module, "Survey").def(nb::init<size_t, int64_t>());
+  nb::class_<SeekPointSearch>(module, "SeekPointSearch").def(nb::init<size_t, int64_t>());
   nb::class_<Target>(module, "Target")
       .def(nb::init<Crops, Places, const nb::list&, const Resampling&, const PixelFormat&,
                     std::optional<Programs>>(),
@@ -352,7 +353,9 @@ void bind_decoding(nb::module_& module, nb::class_<Engine>& engine) {
            "programs"_a = nb::none());
 
   engine.def("check_scans", scans_status).def("as_baseline", rewritten);
-  engine.def("survey", survey, "table"_a.noconvert(), "buffers"_a, "how"_a, "needs_orientation"_a)
+  engine
+      .def("find_seek_points", find_seek_points, "table"_a.noconvert(), "buffers"_a, "how"_a,
+           "needs_orientation"_a)
       .def("decode", decode, "table"_a.noconvert(), "buffers"_a, "files"_a.none(), "targets"_a,
            "stop"_a.noconvert(), "most_scans"_a = 0, "has_background"_a = false)
       .def("fill_from_pixels", fill_from_pixels);

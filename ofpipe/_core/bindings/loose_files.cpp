@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "bindings/survey.h"
+#include "bindings/seek_point_search.h"
 #include "system/file_set.h"
 
 namespace ofpipe {
@@ -77,7 +77,7 @@ void hash_names(const nb::bytes& names, Array<uint64_t> hashes) {
 // One thread reads and surveys an image, while it is in that core's cache.
 std::tuple<double, double> read_images(Engine& engine, SampleTable table, const nb::list& buffers,
                                        Array<const int64_t, nb::shape<-1, 3>> spans, FileSet& files,
-                                       const Survey* survey) {
+                                       const SeekPointSearch* search) {
   const Samples samples(table, buffers);
   const HeldBuffers writable(buffers, PyBUF_WRITABLE);
   require(spans.shape(0) == samples.size(), "the arguments differ in length");
@@ -94,7 +94,7 @@ std::tuple<double, double> read_images(Engine& engine, SampleTable table, const 
             "a span and its memory differ in length");
   }
   const Samples::Room room(samples, [&](size_t i) {
-    return survey && is_wanted(i) ? survey->room_for(samples[i].image.size) : 0;
+    return search && is_wanted(i) ? search->room_for(samples[i].image.size) : 0;
   });
   FileSet::Reads reads(&files, std::move(wanted));
   StageClock reading, decoding;
@@ -110,8 +110,8 @@ std::tuple<double, double> read_images(Engine& engine, SampleTable table, const 
       sample.status = sample.error == kEndOfFile ? Status::kFileEnds : Status::kUnreadable;
     }
     const StageClock::Lap lap(decoding);
-    if (survey && Survey::is_needed(sample)) {
-      survey->run(engine.kernels, sample, samples[sample.image], room, i);
+    if (search && SeekPointSearch::is_needed(sample)) {
+      search->run(engine.kernels, sample, samples[sample.image], room, i);
     }
   };
   engine.pool.for_each(samples.size(), task, kUrgent);
@@ -130,7 +130,7 @@ void bind_loose_files(nb::module_& module, nb::class_<Engine>& engine) {
       "folder"_a, "names"_a, "starts"_a, "sizes"_a.noconvert(), "times"_a.noconvert());
   module.def("hash_names", hash_names, "names"_a, "hashes"_a.noconvert());
   engine.def("read_images", read_images, "table"_a.noconvert(), "buffers"_a, "spans"_a, "files"_a,
-             "survey"_a.none());
+             "search"_a.none());
 }
 
 }  // namespace ofpipe

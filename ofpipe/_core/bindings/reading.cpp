@@ -6,7 +6,7 @@
 
 #include <utility>
 
-#include "bindings/survey.h"
+#include "bindings/seek_point_search.h"
 #include "records/features.h"
 #include "records/index_entry.h"
 #include "system/file_set.h"
@@ -107,7 +107,7 @@ void find_images(SampleTable table, const nb::list& buffers, const nb::bytes& ke
 std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_records(
     Engine& engine, SampleTable table, const nb::list& buffers, RecordSpans spans,
     PartFlags indexed_parts, FileSet* files, Array<int64_t, nb::shape<2, -1>> results,
-    const std::optional<nb::bytes>& image_key, const Survey& survey) {
+    const std::optional<nb::bytes>& image_key, const SeekPointSearch& search) {
   const Samples samples(table, buffers);
   const size_t count = samples.size();
   require_parts(spans, count, indexed_parts);
@@ -124,11 +124,11 @@ std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_record
   }
   const std::string_view key(image_key ? image_key->c_str() : "",
                              image_key ? image_key->size() : 0);
-  const auto may_survey = [&](size_t i) {
+  const auto may_search = [&](size_t i) {
     return image_key && !has_seek_points(spans, i, indexed_parts);
   };
   const Samples::Room room(
-      samples, [&](size_t i) { return may_survey(i) ? survey.room_for(spans(i, kRecord, 2)) : 0; });
+      samples, [&](size_t i) { return may_search(i) ? search.room_for(spans(i, kRecord, 2)) : 0; });
   std::vector<FileSpan> wanted(2 * count);
   for (size_t at = 0; at < wanted.size(); ++at) {
     wanted[at] = {spans(at / 2, at % 2, 0), spans(at / 2, at % 2, 1), spans(at / 2, at % 2, 2)};
@@ -152,15 +152,15 @@ std::tuple<std::vector<size_t>, std::vector<size_t>, double, double> take_record
     if (!sample.is_open()) return;
     const Piece record = piece(i, kRecord), stored = piece(i, kEntry);
     const bool is_indexed = indexed_parts(spans(i, kRecord, 0) / 2);
-    const bool is_good = take_entry(sample, record, stored, is_indexed, survey.most_pixels);
+    const bool is_good = take_entry(sample, record, stored, is_indexed, search.most_pixels);
     if (!sample.is_in_memory()) return;
     if (!is_good || record.span.size < kLengthField) return void(outcomes[i] = kBad);
     if (!image_key) return;
     const StageClock::Lap lap(decoding);
     if (sample.image.buffer < 0) find_image(sample, record.bytes, key);
     if (sample.image.buffer < 0) outcomes[i] = kNoImage;
-    if (may_survey(i) && Survey::is_needed(sample)) {
-      survey.run(engine.kernels, sample, samples[sample.image], room, i);
+    if (may_search(i) && SeekPointSearch::is_needed(sample)) {
+      search.run(engine.kernels, sample, samples[sample.image], room, i);
     }
   };
   {
@@ -183,7 +183,7 @@ void bind_reading(nb::module_& module, nb::class_<Engine>& engine) {
              "indexed_parts"_a, "whole"_a);
   engine.def("take_records", take_records, "table"_a.noconvert(), "buffers"_a, "spans"_a,
              "indexed_parts"_a, "files"_a.none(), "results"_a.noconvert(), "image_key"_a.none(),
-             "survey"_a);
+             "search"_a);
 }
 
 }  // namespace ofpipe

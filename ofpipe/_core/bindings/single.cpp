@@ -4,14 +4,14 @@
 #include <nanobind/stl/optional.h>
 
 #include "bindings/images.h"
-#include "bindings/survey.h"
+#include "bindings/seek_point_search.h"
 #include "png/alpha.h"
 
 namespace ofpipe {
 namespace {
 
 struct Wishes {
-  const Survey& survey;
+  const SeekPointSearch& search;
   size_t most_scans;
   bool needs_orientation, has_background;
 };
@@ -27,12 +27,12 @@ std::optional<Size> open_whole(const Kernels& kernels, Decoder& decoder, Bytes f
   }
   const Header& header = decoder.header();
   const bool may_be_turned = is_a_png ? decoder.png().header().has_orientation : header.has_app1;
-  if (int64_t{header.width} * header.height > wishes.survey.most_pixels) return {};
+  if (int64_t{header.width} * header.height > wishes.search.most_pixels) return {};
   if (may_be_turned && wishes.needs_orientation) return {};
   if (is_a_png && !needs_no_conversion(kernels, decoder.png(), wishes.has_background)) return {};
   if (is_baseline && seek_points.size == 0) {
     thread_local std::vector<uint64_t> points;
-    if (decoder.survey(wishes.survey.bytes_per_point, points) != Status::kOk) return {};
+    if (decoder.find_seek_points(wishes.search.bytes_per_point, points) != Status::kOk) return {};
     seek_points = {reinterpret_cast<const uint8_t*>(points.data()), 8 * points.size()};
   }
   return Size{header.width, header.height};
@@ -40,10 +40,10 @@ std::optional<Size> open_whole(const Kernels& kernels, Decoder& decoder, Bytes f
 
 nb::object decode_single(const Engine& engine, const nb::list& file_and_points,
                          const std::optional<std::array<int, 4>>& window, bool channels_last,
-                         const Survey& survey, size_t most_scans, bool needs_orientation,
+                         const SeekPointSearch& search, size_t most_scans, bool needs_orientation,
                          bool has_background) {
   const HeldBuffers given(file_and_points);
-  require(given.size() == 2 && survey.bytes_per_point > 0, "the arguments are malformed");
+  require(given.size() == 2 && search.bytes_per_point > 0, "the arguments are malformed");
   const auto release = [](void* memory) noexcept { std::free(memory); };
   std::unique_ptr<void, decltype(release)> memory(nullptr, release);
   Crop crop = {};
@@ -51,7 +51,7 @@ nb::object decode_single(const Engine& engine, const nb::list& file_and_points,
     const nb::gil_scoped_release released;
     const DecoderUse decoder = own_decoder();
     Bytes points = given[1];
-    const Wishes wishes = {survey, most_scans, needs_orientation, has_background};
+    const Wishes wishes = {search, most_scans, needs_orientation, has_background};
     const auto size = open_whole(engine.kernels, *decoder, given[0], wishes, points);
     if (!size) return false;
     const auto [x, y, width, height] = window.value_or(std::array{0, 0, size->width, size->height});
@@ -78,7 +78,7 @@ nb::object decode_single(const Engine& engine, const nb::list& file_and_points,
 
 void bind_single(nb::class_<Engine>& engine) {
   engine.def("decode_single", decode_single, "file_and_points"_a, "window"_a.none(),
-             "channels_last"_a, "survey"_a, "most_scans"_a, "needs_orientation"_a,
+             "channels_last"_a, "search"_a, "most_scans"_a, "needs_orientation"_a,
              "has_background"_a);
 }
 

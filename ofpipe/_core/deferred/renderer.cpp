@@ -17,10 +17,10 @@ bool ends_tidily(Bytes file, const uint8_t* scan_end) {
 bool Renderer::check(const Kernels& kernels, Bytes file, size_t bytes_per_point, size_t most_scans,
                      std::vector<uint64_t>& points) {
   points.clear();
-  const Status status = decoder_.open(kernels, file) ? decoder_.survey(bytes_per_point, points)
-                        : decoder_.open_progressive(kernels, file, most_scans, false)
-                            ? decoder_.check_progressive()
-                            : Status::kUnsupported;
+  const Status status =
+      decoder_.open(kernels, file) ? decoder_.find_seek_points(bytes_per_point, points)
+      : decoder_.open_progressive(kernels, file, most_scans, false) ? decoder_.check_progressive()
+                                                                    : Status::kUnsupported;
   return status == Status::kOk && ends_tidily(file, decoder_.end_of_scans());
 }
 

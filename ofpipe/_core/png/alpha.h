@@ -1,4 +1,5 @@
-// Clears most files with alpha at a glance. ofpipe/_backends/rgb_conversion.py judges the others.
+// Clears most files with alpha at a glance. ofpipe/_backends/pillow/rgb_conversion.py judges the
+// others.
 #pragma once
 
 #include "png/png_decoder.h"

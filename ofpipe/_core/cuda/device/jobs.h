@@ -90,7 +90,7 @@ struct alignas(16) Coefficients {
   int16_t of[64];
 };
 
-// The one argument of every kernel. ofpipe/_backends/cuda.py gives it as six words.
+// The one argument of every kernel. ofpipe/_backends/cuda/backend.py gives it as six words.
 struct Batch {
   const uint8_t* packed;       // an ImageJob for each sample, their OutputJobs, then the rest
   Coefficients* coefficients;  // zeros

@@ -1,0 +1,1 @@
+"""This back end decodes on a GPU, with our own kernels."""

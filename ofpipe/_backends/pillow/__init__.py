@@ -1,0 +1,1 @@
+"""This back end decodes any format, and is the reference for the others."""

@@ -1,0 +1,3 @@
+"""States the version, which the build reads from here."""
+
+__version__ = "0.2.0"

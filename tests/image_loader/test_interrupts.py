@@ -1,0 +1,17 @@
+"""Ctrl-C at random moments, as a real signal in a process of its own."""
+
+import subprocess
+import sys
+
+from support import ROOT
+
+
+def test_a_thousand_interrupts_stay_interrupts_and_lose_no_batch(data):
+    command = [
+        sys.executable,
+        ROOT / "tests/image_loader/interrupts_script.py",
+        data,
+        "170",
+    ]  # six ways
+    result = subprocess.run(command, capture_output=True, text=True, timeout=170)
+    assert (result.returncode, result.stderr) == (0, "")

@@ -1,3 +1,0 @@
-from cli.conftest import here, run
-
-__all__ = ["here", "run"]

@@ -1,0 +1,1 @@
+from support.source_fixtures import converted, dest, here, photos, run  # noqa: F401

@@ -1,0 +1,51 @@
+"""Which tensors are claimed for the training loop's stream. test_gpu.py has the effect."""
+
+from collections import deque
+from dataclasses import dataclass
+from types import MappingProxyType, SimpleNamespace
+
+import torch
+
+from ofpipe import ImageLoader
+from ofpipe._pipeline.streams import Streams, tensors_in
+
+ELSEWHERE = torch.zeros(1)
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    first: object
+    second: object
+
+
+class Plain:
+    shared = ELSEWHERE
+
+    def __init__(self, value):
+        self.value, self.itself, self.function = value, self, lambda: ELSEWHERE
+
+
+def test_tensors_are_found_in_objects_of_any_kind():
+    tensors = list(torch.arange(1.0, 8))
+    tensors[0].mask = tensors[1]
+    deep = tensors[2]
+    for _ in range(5000):
+        deep = [deep]
+    items = {
+        "pair": Pair(tensors[0], SimpleNamespace(deep=deep, text="text", library=torch)),
+        "others": (Plain(deque([tensors[3]])), MappingProxyType({1: tensors[4]}), tensors[0]),
+        "set": {tensors[5]},
+        "sparse": tensors[6][None].to_sparse(),  # with one index, 0
+    }
+    assert sorted(tensor.item() for tensor in tensors_in(items)) == list(range(8))
+
+
+def test_what_goes_into_a_batch_transform_is_claimed_with_what_comes_out(data, monkeypatch):
+    def transform(batch):
+        return Pair(lambda: batch, batch[0] + 1)
+
+    claimed = []
+    monkeypatch.setattr(Streams, "to_claim", lambda _, items: list(tensors_in(items)))
+    monkeypatch.setattr(Streams, "claim", lambda self, items: claimed.extend(self.to_claim(items)))
+    batch = next(iter(ImageLoader(data, 4, 8, batch_transform=transform)))
+    assert set(claimed) == {*batch.first(), batch.second}

@@ -1,0 +1,1 @@
+from support.loader_fixtures import dataset, enabled, folder, one_thread, workers  # noqa: F401
