@@ -4,14 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from ofpipe._base.errors import printable
-from ofpipe._base.growing import Growing
 from ofpipe._pipeline.slow_paths import NO_INDEX, NOT_JPEG, PROGRESSIVE, UNUSUAL_JPEG
 
 _PILLOW_COST = 10  # how many images without an index add as much time as one in Pillow
 
 
 @dataclass
-class LoaderStats(Growing):
+class LoaderStats:
     """Totals over all delivered batches, on this rank. Print it to see what limits the loader.
 
     The time of a stage is that of its threads together, divided by their number.
