@@ -12,7 +12,6 @@ from typing import Any, Literal
 from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError, DoubtError, printable
-from ofpipe._base.growing import Growing
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
 from ofpipe._convert.packing import Packer
@@ -37,7 +36,7 @@ _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass
-class ConversionReport(Growing):
+class ConversionReport:
     """What `convert` did. While ranks are `waiting_for`, the counts are of this rank's parts."""
 
     source_kind: str

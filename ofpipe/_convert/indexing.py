@@ -10,7 +10,6 @@ from google.protobuf.message import DecodeError
 
 from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError, printable, warn
-from ofpipe._base.growing import Growing
 from ofpipe._base.permissions import PRIVATE, share_like
 from ofpipe._convert.checking import ImageChecker, index_entry
 from ofpipe._records import index
@@ -32,7 +31,7 @@ _REMEDY = "If the data is as it should be, `force=True` makes the index anew"
 
 
 @dataclass
-class IndexReport(Growing):
+class IndexReport:
     """What `build_index` did. The counts of images are of the parts that it indexed."""
 
     records: int = 0
