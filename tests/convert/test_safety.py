@@ -9,6 +9,7 @@ import sys
 
 import pytest
 from support import jpeg, run_python
+from support.conversions import interrupt
 from support.sources import files_in, images_in, photo_files, write_files, write_tar
 
 import ofpipe
@@ -61,19 +62,6 @@ def test_a_dataset_is_replaced_only_when_asked_and_only_by_a_whole_one(run, phot
     assert run("convert", photos, converted, "--overwrite").status == 0
     run("convert", photos, "clean")
     assert files_in(converted) == files_in("clean") | {"notes.txt": b"mine"}
-
-
-class Interrupted(Exception):
-    pass
-
-
-def interrupt(source, dest, after=18, **options):
-    def progress(done, _):
-        if done >= after:
-            raise Interrupted
-
-    with pytest.raises(Interrupted):
-        ofpipe.convert(source, dest, parts=4, progress=progress, **options)
 
 
 @pytest.mark.parametrize("packed", [False, True])

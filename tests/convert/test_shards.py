@@ -8,8 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from convert.test_parquet import write as write_parquet
-from convert.test_tfrecord import CONTENT
+from support.conversions import TFRECORD, write_parquet
 from support.sources import Converted, files_in, photos_named, put, small, tar_of
 
 import ofpipe
@@ -140,7 +139,7 @@ def test_parquet_with_paths_in_place_of_bytes(cell):
 
 
 def test_tfrecord_compressed_with_zlib():
-    put({"plain": CONTENT, "packed": zlib.compress(CONTENT), "cut": zlib.compress(CONTENT)[:-9]})
+    put({"plain": TFRECORD, "packed": zlib.compress(TFRECORD), "cut": zlib.compress(TFRECORD)[:-9]})
     report = ofpipe.convert("packed", "a", parts=2)
     ofpipe.convert("plain", "b", parts=2)
     assert files_in("a") == files_in("b")
