@@ -13,7 +13,7 @@ from support import ROOT, jpeg
 
 import ofpipe
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # A block after this comment needs what the tests do not have, and is only compiled.
 BLOCK = re.compile(r"(<!-- needs .*? -->\n)?```python\n(.*?)```", re.DOTALL)
 PACKAGES = ofpipe, ofpipe.augment, ofpipe.nn, ofpipe.nn.image, ofpipe.ops
