@@ -9,7 +9,7 @@ CPP := $(shell find ofpipe -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 ALL_CPP := $(CPP) $(wildcard tools/fuzz/*.cpp tools/fuzz/*.h benchmarks/*.cpp)
 INSTALL := .venv/bin/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/core
 
-.PHONY: demo test lint format sanitize check-cuda check-aarch64 check-wheel check-lowest dev bench
+.PHONY: demo test lint format hooks docs sanitize check-cuda check-aarch64 check-wheel check-lowest dev bench
 
 demo: .venv/demo-packages .venv/ofpipe
 	.venv/bin/python examples/demo.py "$$OFPIPE_DATA"
@@ -22,6 +22,7 @@ lint: dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
 	.venv/bin/clang-format --dry-run --Werror $(ALL_CPP)
 	OFPIPE_REQUIRE_CORE=1 .venv/bin/pip wheel --quiet --no-build-isolation --no-deps . \
 		--wheel-dir build/wheel -Cbuild-dir=build/strict -Ccmake.define.OFPIPE_WERROR=ON
@@ -30,6 +31,9 @@ format: dev
 	.venv/bin/ruff check --fix .
 	.venv/bin/ruff format .
 	.venv/bin/clang-format -i $(ALL_CPP)
+
+hooks: dev .venv/hooks-packages
+	.venv/bin/pre-commit install
 
 sanitize: dev
 	.venv/bin/python tools/fuzz/run.py quick
