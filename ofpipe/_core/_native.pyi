@@ -58,7 +58,7 @@ Status: type[enum.Enum]
 sample_offsets: dict[str, int]
 
 class Programs:
-    """As in ofpipe/_plan/programs.py, with the quantiles that noise is picked from."""
+    """Holds programs as `_plan/programs.py` lays them out, and the quantiles of their noise."""
 
     def __init__(
         self,
@@ -69,7 +69,10 @@ class Programs:
     ) -> None: ...
 
 class Target:
-    """Row i of `crops` goes through program i to the (block, offset) in row i of `places`."""
+    """Says where images are written.
+
+    Row i of `crops` goes through program i to the (block, offset) in row i of `places`.
+    """
 
     def __init__(
         self,
@@ -82,7 +85,10 @@ class Target:
     ) -> None: ...
 
 class DeviceTarget:
-    """As Target, with offsets in elements. A block is its address and its number of elements."""
+    """Says where images are written on a GPU, as `Target` does, but with offsets in elements.
+
+    A block is its address and its number of elements.
+    """
 
     def __init__(
         self,
@@ -95,7 +101,7 @@ class DeviceTarget:
     ) -> None: ...
 
 class Launch:
-    """A grid of (jobs, slices) blocks."""
+    """Describes a kernel's launch on a grid of (jobs, slices) blocks."""
 
     kernel: str
     jobs: int
@@ -103,7 +109,7 @@ class Launch:
     threads: int
 
 class Packed:
-    """How many bytes to upload, how many the kernels need besides, and what to launch."""
+    """Says how many bytes to upload, how many more the kernels need, and what to launch."""
 
     size: int
     coefficient_bytes: int
@@ -113,13 +119,15 @@ class Packed:
     pack_seconds: float
 
 class SeekPointSearch:
-    """Gives a baseline JPEG its size, and unless `bytes_per_point` is 0 checks its scan and gives
-    it seek points."""
+    """Says how to search a baseline JPEG for its size and seek points.
+
+    With `bytes_per_point` of 0, only the size is read and the scan is not checked.
+    """
 
     def __init__(self, bytes_per_point: int, most_pixels: int, /) -> None: ...
 
 class FileSet:
-    """Numbered files, of which spans are read: rows of (file, offset, length)."""
+    """Reads spans of numbered files. Each span is a row of (file, offset, length)."""
 
     def __init__(
         self,
@@ -130,31 +138,34 @@ class FileSet:
         folder: bytes,
         /,
     ) -> None:
-        """Each path ends in a zero byte. Unless `page_size` is 0 they are those of pages, and
+        """Takes the paths of the files.
+
+        Each path ends in a zero byte. Unless `page_size` is 0 they are those of pages, and
         `first_pages` has the first of each file, then their number. A `folder` that is not empty
-        comes before each path, and then no file is kept open."""
+        comes before each path, and then no file is kept open.
+        """
 
     @property
     def is_slow(self) -> bool:
-        """Whether reads have lately had to wait."""
+        """Tells whether reads have lately had to wait."""
 
     def read(
         self, spans: NDArray[np.int64], out: NDArray[np.uint8], errors: NDArray[np.int64]
     ) -> None:
-        """Lays the spans end to end."""
+        """Reads the spans into `out`, end to end."""
 
     def keep(self, spans: NDArray[np.int64], /) -> None:
-        """Each is a whole file, which stays in memory from its first use on."""
+        """Keeps each span, which must be a whole file, in memory from its first use on."""
 
     def fetch(self, spans: NDArray[np.int64], /) -> None:
         """Starts to read those of the spans that a Hold has."""
 
 class Hold:
-    """While it lives, its spans stay in memory once they have been fetched."""
+    """Keeps spans in memory once they have been fetched, for as long as it lives."""
 
     def __init__(self, files: FileSet, spans: NDArray[np.int64], /) -> None: ...
     def wait(self, seconds: float, /) -> bool:
-        """True once none is on its way."""
+        """Waits up to `seconds`, and tells whether no span is still being read."""
 
 def file_sizes(
     folder: bytes,
@@ -163,13 +174,14 @@ def file_sizes(
     sizes: NDArray[np.int64],
     times: NDArray[np.int64],
 ) -> None:
-    """Of the names at `starts`, each of which ends in a zero byte. -1 for all but regular files.
+    """Finds the sizes of the files whose names begin at `starts` and end in a zero byte.
 
-    `times` gets when each regular file was last changed, in nanoseconds.
+    The size is -1 for all but regular files. `times` gets when each regular file was last changed,
+    in nanoseconds.
     """
 
 def hash_names(names: bytes, hashes: NDArray[np.uint64]) -> None:
-    """The 64-bit FNV-1a of each name. Each ends in a zero byte."""
+    """Computes the 64-bit FNV-1a of each name. Each name ends in a zero byte."""
 
 class Lease:
     """Is a writable buffer of bytes, which returns to its pool with its last view."""
@@ -177,15 +189,15 @@ class Lease:
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
 class BlockPool:
-    """Memory for many spans of any size."""
+    """Lends memory for many spans of any size."""
 
     def take(self, size: int, /) -> Lease: ...
 
 def abandon_reads() -> bool:
-    """True if reads are under way. They will then never return."""
+    """Tells whether reads are under way, and sees to it that those never return."""
 
 class Origin:
-    """Where a deferred image comes from: a checked file, or else pixels of 1 or 4 bytes.
+    """Holds the source of a deferred image: a checked file, or pixels of 1 or 4 bytes.
 
     The findings are a JPEG's seek points, or what `inflate_png` has given, or empty.
     """
@@ -195,7 +207,7 @@ class Origin:
     ) -> None: ...
     @property
     def held_bytes(self) -> int:
-        """They grow when the image is kept whole, after several windows have been made of it."""
+        """Returns the bytes held, which grow once several windows have made it keep the image."""
 
 def map_shared(descriptor: int, size: int, /) -> NDArray[np.uint8]:
     """Maps a file until the last view has gone. The descriptor may be closed at once."""
@@ -204,8 +216,11 @@ def discard_pages(pages: NDArray[np.uint8]) -> None:
     """Frees whole pages of such a mapping in all processes, where the system can."""
 
 class Engine:
-    """`table` and `buffers` are those of SampleTable. Calls change the open rows, may add a buffer,
-    and give their time in seconds per thread."""
+    """Does the core's work in a pool of threads.
+
+    `table` and `buffers` are those of SampleTable. Calls change the open rows, may add a buffer,
+    and give their time in seconds per thread.
+    """
 
     def __init__(self, threads: int, kernels: str) -> None: ...
     def take_records(
@@ -222,9 +237,9 @@ class Engine:
         """Fills the table from the spans, which lie end to end in the one buffer.
 
         `results` has a row of errors, as in Fetched, and gets one of checksums. With `files` it
-        reads the spans first, and fills both. With an `image_key` it finds and surveys the images.
-        Gives the samples in memory that fail a check, those whose image it has not found, and the
-        times of reading and of surveying.
+        reads the spans first, and fills both. With an `image_key` it finds the images and their
+        seek points. It returns the samples in memory that fail a check, those whose image it has
+        not found, and the times of reading and of searching.
         """
 
     def read_images(
@@ -262,13 +277,16 @@ class Engine:
         rows: NDArray[np.int64],
         sizes: NDArray[np.int64],
     ) -> bytes:
-        """The index entries of those rows, end to end. A row that can have none gets the size 0."""
+        """Returns the index entries of those rows, end to end.
+
+        A row that can have none gets the size 0.
+        """
 
     def check_scans(self, jpeg: bytes, most_scans: int, /) -> int:
-        """DONE if the scans have all their blocks, TRUNCATED_SCAN, or OPEN if it cannot tell."""
+        """Returns DONE if the scans are whole, TRUNCATED_SCAN, or OPEN if it cannot tell."""
 
     def as_baseline(self, jpeg: bytes, most_scans: int, /) -> bytes | None:
-        """The same coefficients in one baseline scan of three components, if they fit it."""
+        """Returns the same coefficients as one baseline scan, or None if they do not fit one."""
 
     def find_seek_points(
         self,
@@ -277,7 +295,10 @@ class Engine:
         how: SeekPointSearch,
         needs_orientation: bool,
     ) -> tuple[list[int], float]:
-        """Gives the open samples in memory that are still unknown or too large, and its time."""
+        """Reads the headers of the open samples in memory, and finds their seek points.
+
+        It returns the samples that are still unknown or too large, and its time.
+        """
 
     def decode(
         self,
@@ -304,9 +325,9 @@ class Engine:
         keys: list[bytes],
         kinds_and_counts: NDArray[np.int64],
     ) -> list[tuple[dict[int, Any], int, int]] | None:
-        """For each key, a Column's values (numbers as a bytearray), common kind and common count.
+        """Returns each key's values as a Column has them, with their common kind and count.
 
-        None if a record is not plainly encoded.
+        Numbers come as a bytearray. The result is None if a record is not plainly encoded.
         """
 
     def pack(
@@ -318,7 +339,7 @@ class Engine:
         take: Callable[[int], NDArray[np.uint8]],
         stop: bytearray,
     ) -> Packed:
-        """As `decode`, but only packs for the CUDA kernels, into memory from one call of `take`."""
+        """Packs the samples for the CUDA kernels, into memory from one call of `take`."""
 
     def augment(
         self,
@@ -338,7 +359,7 @@ class Engine:
     def apply(
         self, image: NDArray[np.uint8], operations: NDArray[np.float64], out: NDArray[np.uint8]
     ) -> None:
-        """One program without erasures on one image (3, height, width), in the caller's thread."""
+        """Runs a program without erasures on one image (3, height, width), in this thread."""
 
     def content_key(self, content: bytes, /) -> bytes:
         """Gives the CRC-32C of each half and the length, in 12 bytes."""
@@ -370,9 +391,9 @@ class Engine:
         fill: int,
         outcomes: NDArray[np.int8],
     ) -> float:
-        """Takes PNG files, or arrays of uint16, through each way, and gives its time.
+        """Moves masks, as PNG files or arrays of uint16, into each output, and gives its time.
 
-        A way has each mask's crop, its span of the operations, and an array for the result.
+        An output has each mask's crop, its span of the operations, and an array for the result.
         """
 
     def inflate_png(self, png: bytes, /) -> bytes | None:
@@ -442,7 +463,10 @@ def random_crops(
     sizes: NDArray[np.int32],
     crops: NDArray[np.int32],
 ) -> None:
-    """The twin of RandomCrops.in_numpy. A size of (0, 0) keeps each window's own."""
+    """Draws the crops that `RandomCrops.in_numpy` draws.
+
+    A size of (0, 0) keeps each window's own.
+    """
 
 def choose_reads(
     table: NDArray[np.int64],
@@ -450,16 +474,17 @@ def choose_reads(
     indexed_parts: NDArray[np.bool_],
     whole: bool,
 ) -> int:
-    """Unless `whole`, moves the spans of records with seek points into the table.
+    """Returns the size of all that must be read now.
 
-    Gives the size of all that is left to read.
+    Unless `whole` is set, records with seek points stay in their files, and the table gets their
+    spans.
     """
 
 def find_images(table: NDArray[np.int64], buffers: list[Any], key: bytes) -> None:
     """Sets each `image` that is not known, if `data` is plainly encoded and has one."""
 
 def run_on_host(launch: Launch, batch: NDArray[np.uint64], block_size: int, /) -> None:
-    """A CUDA kernel as host C++. It trusts the addresses in `batch`."""
+    """Runs a CUDA kernel as host C++. It trusts the addresses in `batch`."""
 
 def load_libdeflate(path: bytes, /) -> bool:
     """Takes its functions from that shared library. Until then the core refuses every PNG."""
@@ -468,4 +493,4 @@ def place_of_png_data(png: bytes, /) -> tuple[int, int]:
     """Tells where the chunks of pixels start and end. Both are 0 for a file that is not taken."""
 
 def kernel_levels() -> list[str]:
-    """Those that can run here, the best last."""
+    """Returns the levels of kernels that can run here, the best last."""

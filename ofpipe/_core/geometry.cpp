@@ -90,7 +90,7 @@ std::optional<Footprint> footprint_of(const Header& header, const Crop& crop,
 }
 
 std::optional<Route> RouteBuilder::build(const Header& header, const Crop& crop,
-                                         Resampling resampling, bool with_shuffles) {
+                                         Resampling resampling, bool is_horizontal) {
   const auto geometry = geometry_of(header, crop, resampling);
   if (!geometry) return {};
   const auto& [reduction, across, down] = *geometry;
@@ -103,7 +103,7 @@ std::optional<Route> RouteBuilder::build(const Header& header, const Crop& crop,
   }
   // A filter mirrors its output for nothing.
   const bool reversed = !orientation.transposed && std::exchange(orientation.mirror_x, false);
-  const Filter& horizontal = horizontal_.get(across.axis, resampling, reversed, with_shuffles);
+  const Filter& horizontal = horizontal_.get(across.axis, resampling, reversed, is_horizontal);
   const Filter& vertical = vertical_.get(down.axis, resampling, false, false);
   const Rect window = {across.start + horizontal.begin, down.start + vertical.begin,
                        horizontal.end - horizontal.begin, vertical.end - vertical.begin};

@@ -63,7 +63,7 @@ class RouteBuilder {
  public:
   // Nothing for a crop that does not fit the image. The filters are valid until the next call.
   std::optional<Route> build(const Header& header, const Crop& crop, Resampling resampling,
-                             bool with_shuffles);
+                             bool is_horizontal);
 
  private:
   FilterCache horizontal_, vertical_;

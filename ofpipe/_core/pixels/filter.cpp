@@ -50,7 +50,7 @@ int floor_to_int(double value) {
 }  // namespace
 
 const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool reversed,
-                                   bool with_shuffles) {
+                                   bool is_horizontal) {
   spans_.clear(), spans_.reserve(axis.count);
   exact_.clear();
   const bool is_copy = axis.source == axis.resized && axis.spare_before + axis.spare_after == 0;
@@ -62,9 +62,9 @@ const Filter& FilterBuilder::build(Axis axis, Resampling resampling, bool revers
   if (axis.mirrored) mirror(axis);
   filter_ = {};
   quantize(axis.count, reversed);
-  if (with_shuffles && filter_.max_taps >= kFewestTapsInStrips) {
+  if (is_horizontal && filter_.max_taps >= kFewestTapsInStrips) {
     add_columns();
-  } else if (with_shuffles && !add_shuffles()) {
+  } else if (is_horizontal && !add_shuffles()) {
     add_runs();
   }
   return filter_;

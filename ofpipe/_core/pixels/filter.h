@@ -104,9 +104,9 @@ struct Filter {
 
 class FilterBuilder {
  public:
-  // Valid until the next call. `reversed` flips the output. Only a filter `with_shuffles` can
+  // Valid until the next call. `reversed` flips the output. Only a filter that `is_horizontal` can
   // resize rows, singly or in strips.
-  const Filter& build(Axis axis, Resampling resampling, bool reversed, bool with_shuffles);
+  const Filter& build(Axis axis, Resampling resampling, bool reversed, bool is_horizontal);
 
   const Filter& filter() const { return filter_; }
 

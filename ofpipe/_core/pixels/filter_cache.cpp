@@ -39,19 +39,19 @@ Shared& shared = *new Shared;  // never destroyed, as threads may outlast the ex
 }  // namespace
 
 const Filter& FilterCache::get(Axis axis, Resampling resampling, bool reversed,
-                               bool with_shuffles) {
+                               bool is_horizontal) {
   if (axis.source > kLongestSource || axis.count > kMostOutputs) {
-    return large_.build(axis, resampling, reversed, with_shuffles);
+    return large_.build(axis, resampling, reversed, is_horizontal);
   }
   const auto [source, resized, offset, count, mirrored, spare_before, spare_after] = axis;
   const Key key(source, resized, offset, count, mirrored, spare_before, spare_after,
-                resampling.interpolation, resampling.antialias, reversed, with_shuffles);
+                resampling.interpolation, resampling.antialias, reversed, is_horizontal);
   if (const std::shared_lock lock(shared.mutex, std::try_to_lock); lock) {
     const auto found = shared.builders.find(key);
     if (found != shared.builders.end()) return (last_ = found->second.builder)->filter();
   }
   const auto builder = std::make_shared<FilterBuilder>();
-  builder->build(axis, resampling, reversed, with_shuffles);
+  builder->build(axis, resampling, reversed, is_horizontal);
   const size_t bytes = builder->shrink();
   if (const std::unique_lock lock(shared.mutex, std::try_to_lock); lock) {
     if (shared.bytes + bytes > kMostBytes) shared.builders.clear(), shared.bytes = 0;

@@ -10,7 +10,7 @@ namespace ofpipe {
 class FilterCache {
  public:
   // As FilterBuilder::build. The filter is valid until this object's next call.
-  const Filter& get(Axis axis, Resampling resampling, bool reversed, bool with_shuffles);
+  const Filter& get(Axis axis, Resampling resampling, bool reversed, bool is_horizontal);
 
  private:
   FilterBuilder large_;  // for those that would crowd out many others
