@@ -1,4 +1,4 @@
-"""This tree beside an earlier commit, in alternating rounds, and the cost of fields."""
+"""Times this tree beside an earlier commit, in alternating rounds."""
 
 import argparse
 import json
@@ -13,24 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import harness
-import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 RECIPES = "plain", "DeiT", "DINO"
-# Boxes as one ragged field, and as OneFlow's four.
-FIELDS = {
-    "label": ["class/label"],
-    "six fields": ["class/label", "filename", "class/text", "height", "width", "boxes"],
-    "six fields, four of them ragged": [
-        "class/label",
-        "filename",
-        *(f"object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")),
-    ],
-}
 
 
 def installed(commit: str) -> Path:
-    folder = ROOT / "build/commits" / commit
+    """Returns the folder of that commit's package, which the first call builds."""
+    name = ["git", "-C", ROOT, "rev-parse", "--short=7", commit]  # a branch moves on
+    folder = ROOT / "build/commits" / subprocess.check_output(name, text=True).strip()
     if not folder.exists():
         with tempfile.TemporaryDirectory() as source:
             archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit])
@@ -101,42 +92,7 @@ def server(package: Path | str) -> Iterator[Any]:
         yield ask
 
 
-def with_boxes(photos: harness.Photos, folder: Path) -> dict[str, list[Path]]:
-    """The photos with 0 to 4 boxes each, with an index and without."""
-    import ofpipe
-
-    rng, found = np.random.default_rng(0), {}
-    for name in "indexed", "no index":
-        with ofpipe.OFRecordWriter(folder / name) as writer:
-            for record in ofpipe.OFRecordDataset(photos.indexed[0]):
-                boxes = rng.random((rng.integers(5), 4), np.float32)
-                sides = zip(FIELDS["six fields, four of them ragged"][2:], boxes.T, strict=True)
-                writer.write(record | {"boxes": boxes} | dict(sides))
-        found[name] = [folder / name] * len(photos.indexed)
-    ofpipe.build_index(folder / "indexed")
-    return found
-
-
-def print_rows(title: str, rows: dict[str, tuple[Any, Any]], rounds: int, form: str) -> None:
-    """Each row is two measurements. They take turns, and also at going first."""
-    print(f"\n| {title} | Ratio |\n|---|---|---|---|")
-    for name, pair in rows.items():
-        first, second = results = [], []
-        for number in range(rounds):
-            for side in (number % 2, 1 - number % 2):
-                results[side].append(pair[side]())
-        ratios = [a / b for a, b in zip(first, second, strict=True)]
-        cells = (
-            harness.spread(first, form),
-            harness.spread(second, form),
-            harness.spread(ratios, ".2f"),
-        )
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
-def compare(
-    args: argparse.Namespace, photos: harness.Photos, boxes: Any, new: Any, old: Any
-) -> None:
+def compare(args: argparse.Namespace, photos: harness.Photos, new: Any, old: Any) -> None:
     def case(
         ask: Any, what: str, data: list[Path], size: int = args.batch_size, **more: Any
     ) -> Any:
@@ -154,27 +110,15 @@ def compare(
             "nn chain, indexed": both("nn", photos.indexed),
             "nn chain, no index": both("nn", photos.unindexed),
         }
-        print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
+        harness.print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
     if "recipes" in args.only:
         rows = {name: both("loader", photos.indexed, recipe=name) for name in RECIPES}
-        print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
-    if "fields" in args.only:
-        rows = {
-            f"{name}, {kind}": tuple(
-                case(new, "loader", data, fields=FIELDS[k]) for k in (name, "label")
-            )
-            for name in list(FIELDS)[1:]
-            for kind, data in boxes.items()
-        }
-        print_rows("img/s | With the fields | The label alone", rows, args.rounds, ",.0f")
+        harness.print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
     if "python" in args.only:
-        rows = {
-            f"{name}, {kind}": both("python", data, 256, fields=keys)
-            for name, keys in FIELDS.items()
-            for kind, data in boxes.items()
-        }
+        data = {"indexed": photos.indexed, "no index": photos.unindexed}
+        rows = {name: both("python", each, 256) for name, each in data.items()}
         title = f"Python's microseconds an image, batch 256 | This tree | {args.commit}"
-        print_rows(title, rows, args.rounds, ".1f")
+        harness.print_rows(title, rows, args.rounds, ".1f")
     if "cuda" in args.only:
         from cuda_host import LEAST_EPOCH, baseline_numbers
 
@@ -182,12 +126,12 @@ def compare(
         subset = baseline_numbers(replace(photos, files=photos.files * times))
         rows = {"backend='cuda'": both("cuda", photos.indexed * times, 256, subset=subset)}
         title = f"Python's microseconds a batch of 256 | This tree | {args.commit}"
-        print_rows(title, rows, args.rounds, ",.0f")
+        harness.print_rows(title, rows, args.rounds, ",.0f")
 
 
 def main() -> None:
-    parser, tables = harness.arguments(__doc__), ["rates", "fields", "python"]
-    parser.add_argument("--commit", default="42535d7")
+    parser, tables = harness.arguments(__doc__), ["rates", "python"]
+    parser.add_argument("--commit", default="HEAD")
     parser.add_argument("--only", nargs="+", choices=[*tables, "recipes", "cuda"], default=tables)
     parser.add_argument("--kernels", help="the level for both sides, such as avx2")
     args = parser.parse_args()
@@ -195,11 +139,10 @@ def main() -> None:
         os.environ["OFPIPE_KERNELS"] = args.kernels
     with (
         harness.prepared(args.photos) as photos,
-        tempfile.TemporaryDirectory() as scratch,
         server("") as new,
         server(installed(args.commit)) as old,
     ):
-        compare(args, photos, with_boxes(photos, Path(scratch)), new, old)
+        compare(args, photos, new, old)
 
 
 if __name__ == "__main__":

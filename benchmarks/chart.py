@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 
 def draw_styles(in_pillow: dict[str, float], others: dict[str, float], path: Path) -> None:
-    """Both hold the ratios to torch's loader, by the title of the style."""
+    """Draws the ratios to torch's loader, which both dicts hold by the title of the style."""
     figure = Figure(figsize=(8.4, 6), layout="constrained")
     axes = figure.subplots()
     groups = {

@@ -1,4 +1,4 @@
-"""`ofpipe convert` beside an earlier commit, and its peak memory by source, on Linux.
+"""Measures the rate and the peak memory of `ofpipe convert` for each kind of source, on Linux.
 
 The commands run as a user runs them, so their times include starting Python, listing the source
 and syncing the parts to disk. The table of peak memory uses small copies of the photos.
@@ -30,10 +30,9 @@ import peers
 from PIL import Image
 
 _PHOTOS_A_CLASS = 250
-_BOTH_READ = ["folder", "list", "tar", "tar.gz", "zip", "WebDataset"]
-_NEW_KINDS = ["list with captions", "tar of tars"]
-_TIMED = ["folder", "list", "zip", "WebDataset"]
-_WEIGHED = ["folder", "list with captions", "tar of tars"]
+_TIMED = ["folder", "list", "tar", "tar.gz", "zip", "WebDataset"]
+_WITH_CAPTIONS = ["list with captions", "tar of tars"]
+_WEIGHED = ["folder", *_WITH_CAPTIONS]
 # A child's ru_maxrss starts at its parent's, so the command reports its own peak.
 _COMMAND = """
 import atexit, pathlib, sys
@@ -63,7 +62,10 @@ def run(*arguments: object, package: Path | str = "") -> Cost:
 
 
 def link_photos(photos: harness.Photos, folder: Path, count: int) -> Path:
-    """Each class is a link to one folder of links, since a link per image is slow to clean up."""
+    """Makes a folder of `count` photos from links.
+
+    Each class is a link to one folder of links, since a link per image is slow to clean up.
+    """
     pool = folder.with_suffix(".pool")
     pool.mkdir()
     folder.mkdir()
@@ -85,7 +87,7 @@ def convert_and_verify(source: Path, threads: int) -> dict[str, Cost]:
 
 
 def write_source(kind: str, images: list[bytes], count: int, folder: Path) -> Path:
-    """`count` images in classes of 250."""
+    """Writes a source of that kind, with `count` images in classes of 250."""
     images = [images[number % len(images)] for number in range(_PHOTOS_A_CLASS)]
     classes = [f"n{label:08}" for label in range(count // _PHOTOS_A_CLASS)]
 
@@ -119,11 +121,11 @@ def write_source(kind: str, images: list[bytes], count: int, folder: Path) -> Pa
     for number, data in enumerate(images):
         (folder / f"pool/{number}.jpg").write_bytes(data)
     with open(folder / "list.csv", "w") as listing:
-        listing.write("path,label" + ",fold,caption" * (kind in _NEW_KINDS) + "\n")
+        listing.write("path,label" + ",fold,caption" * (kind in _WITH_CAPTIONS) + "\n")
         for label, name in enumerate(classes):
             (folder / "photos" / name).symlink_to(folder / "pool")
             for i in range(_PHOTOS_A_CLASS):
-                more = f",{i % 5},photo {i} of the class {name}" if kind in _NEW_KINDS else ""
+                more = f",{i % 5},photo {i} of the class {name}" if kind in _WITH_CAPTIONS else ""
                 listing.write(f"photos/{name}/{i}.jpg,{label}{more}\n")
     return folder / ("photos" if kind == "folder" else "list.csv")
 
@@ -183,17 +185,18 @@ def against_dali(args: argparse.Namespace, few: int, many: int, scratch: Path) -
 def rates_by_source(
     args: argparse.Namespace, images: list[bytes], count: int, scratch: Path
 ) -> None:
-    def rate(convert: Callable[..., Cost], package: Path | str) -> float:
-        return count / convert(package).seconds
-
-    old = against_commit.installed(args.commit)
-    compileall.compile_dir(against_commit.ROOT / "ofpipe", quiet=1)  # as pip has done for that
-    rows = {}
-    for kind in filter(_BOTH_READ.__contains__, args.sources or _TIMED):
+    compileall.compile_dir(against_commit.ROOT / "ofpipe", quiet=1)  # as pip would have done
+    packages = [""] + ([against_commit.installed(args.commit)] if args.commit else [])
+    commands = {}
+    for kind in args.sources or _TIMED:
         convert = converter(write_source(kind, images, count, scratch / kind), args.threads)
-        rows[kind] = partial(rate, convert, ""), partial(rate, convert, old)
-    title = f"img/s, {count:,} photos | This tree | {args.commit}"
-    against_commit.print_rows(title, rows, args.rounds, ",.0f")
+        for package in packages:
+            commands[f"{kind}, with {args.commit}" if package else kind] = partial(convert, package)
+    rounds = [{name: run() for name, run in commands.items()} for _ in range(args.rounds)]
+    print(f"| Source of {count:,} photos | img/s |\n|---|---|")
+    for name in commands:
+        rates = [count / costs[name].seconds for costs in rounds]
+        print(f"| {name} | {harness.spread(rates, ',.0f')} |", flush=True)
 
 
 def memory_by_source(
@@ -214,9 +217,9 @@ def memory_by_source(
 
 def main() -> None:
     parser, tables = harness.arguments(__doc__), ["dali", "rates", "memory"]
-    kinds = _BOTH_READ + _NEW_KINDS
+    kinds = list(dict.fromkeys(_TIMED + _WEIGHED))
     parser.add_argument("--images", type=int, nargs=2, default=[10_000, 100_000])
-    parser.add_argument("--commit", default="fc44746")
+    parser.add_argument("--commit", help="an earlier one, whose rates are measured too")
     parser.add_argument("--only", nargs="+", choices=tables, default=["rates", "memory"])
     parser.add_argument("--sources", nargs="+", choices=kinds, help="by default, a few of them")
     parser.add_argument("--timed-images", type=int, default=5000, help="for the rates")

@@ -23,7 +23,7 @@ def physical_cores(count: int) -> int:
 
 
 def on_cores(count: int, new_loader: Callable[[int], Any]) -> Iterator[int]:
-    """The loader's threads and workers inherit the CPUs of the thread that starts them."""
+    """Runs a loader on `count` cores, which its threads and workers inherit from this thread."""
     os.sched_setaffinity(0, CPUS[:count])
     try:
         yield from harness.endless(new_loader(count))

@@ -1,4 +1,4 @@
-"""The host's share of backend="cuda": reading, checking and packing. It needs no GPU.
+"""Times the host's share of backend="cuda": reading, checking and packing. It needs no GPU.
 
 The loader runs as it does for a large GPU, but nothing is uploaded or launched. Photos that are no
 baseline JPEG are left out, since the kernels do not take those.

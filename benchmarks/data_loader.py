@@ -91,7 +91,7 @@ class Bench:
         print(f"| {' | '.join(cells)} | {harness.spread(ratios, '.1f')} |", flush=True)
 
     def compare(self, name: str, new_loader: Callable[[Any], Any], slack: float = 0) -> None:
-        """`new_loader` gets one of KINDS. The time counts once the index has been made."""
+        """Times `new_loader` with each of KINDS, once the index has been made."""
         is_alike = start_alike([new_loader(kind) for kind in KINDS], slack)
         loader = new_loader(KINDS[0])
         size = round(len(self.photos) / sum(1 for _ in loader))
@@ -143,7 +143,7 @@ def through_timm(bench: Bench, scratch: Path) -> None:
 
 
 def first_epoch(bench: Bench, scratch: Path) -> None:
-    """Each file gets other bytes at its end, so that the index never knows it from a copy."""
+    """Times a first epoch. Each file gets other bytes at its end, so the index knows none."""
     paths = [scratch / f"{number}.jpg" for number in range(FIRST_EPOCH)]
     for number, (path, photo) in enumerate(zip(paths, itertools.cycle(bench.photos))):
         path.write_bytes(photo.read_bytes() + b"%d" % number)

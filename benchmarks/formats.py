@@ -1,4 +1,4 @@
-"""PNG and WebP through both loaders, and single images, each beside what a user would take instead.
+"""Times PNG and WebP through both loaders, and single images, each beside a peer.
 
 The photos are saved again with Pillow's default settings. It needs the group `bench`.
 """

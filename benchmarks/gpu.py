@@ -1,4 +1,4 @@
-"""Each back end delivering on a device, beside a plain DALI pipeline and torchvision's nvJPEG."""
+"""Times each back end on a device, beside a plain DALI pipeline and torchvision's nvJPEG."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ class NotItsOwnWorkError(Exception):
 
 
 def require_own_work(loader: ofpipe.ImageLoader, backend: str) -> None:
-    """Or a later back end's pixels and rate would pass for this one's."""
+    """Fails if a later back end did the work, whose rate would pass for this one's."""
     stats = loader.stats
     if loader.backend != backend or 10 * stats.fallback_images > stats.images:
         raise NotItsOwnWorkError(
@@ -36,7 +36,7 @@ def own_batches(loader: ofpipe.ImageLoader, backend: str) -> Iterator[int]:
 
 
 def baseline_numbers(photos: harness.Photos) -> list[int]:
-    """Of the photos that a GPU can decode."""
+    """Returns the numbers of the photos that a GPU can decode."""
     takes = {file: is_whole_baseline(Path(file).read_bytes()) for file in set(photos.files)}
     return [number for number, file in enumerate(photos.files) if takes[file]]
 

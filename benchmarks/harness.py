@@ -27,7 +27,7 @@ _LEAST_EPOCH = 5000
 
 @dataclass(frozen=True)
 class Photos:
-    """The same photos in three forms, each repeated equally often."""
+    """Holds the same photos in three forms, each repeated equally often."""
 
     files: list[str]
     labels: list[int]
@@ -50,7 +50,10 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 def prepared(
     folder: Path, least_epoch: int = _LEAST_EPOCH, least_bytes: int = 0
 ) -> Iterator[Photos]:
-    """The indexed parts are copied until they take `least_bytes`, to outgrow a cache."""
+    """Converts the photos.
+
+    The parts are copied until they take `least_bytes`, to outgrow a cache.
+    """
     import ofpipe
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -112,7 +115,7 @@ def alternate(
 
 
 def megabytes(field: str) -> float:
-    """Of this process, from a line of Linux's status file such as VmRSS."""
+    """Returns this process's megabytes from a line of Linux's status file, such as VmRSS."""
     found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
     assert found
     return int(found[1]) * 1024 / 1e6
@@ -130,3 +133,20 @@ def print_table(rates: Rates, baselines: Mapping[str, str]) -> None:
         if baseline in rates:
             ratio = spread([a / b for a, b in zip(values, rates[baseline], strict=True)], ".2f")
         print(f"| {name} | {spread(values, ',.0f')} | {ratio} | {baseline} |", flush=True)
+
+
+def print_rows(title: str, rows: dict[str, tuple[Any, Any]], rounds: int, form: str) -> None:
+    """Prints each row's two measurements, which take turns at going first."""
+    print(f"\n| {title} | Ratio |\n|---|---|---|---|")
+    for name, pair in rows.items():
+        first, second = results = [], []
+        for number in range(rounds):
+            for side in (number % 2, 1 - number % 2):
+                results[side].append(pair[side]())
+        ratios = [a / b for a, b in zip(first, second, strict=True)]
+        cells = (
+            spread(first, form),
+            spread(second, form),
+            spread(ratios, ".2f"),
+        )
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)

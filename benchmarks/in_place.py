@@ -1,4 +1,4 @@
-"""A folder and tar shards, loaded where they lie: their rates, and how quickly many open."""
+"""Times a folder and tar shards that are loaded in place, and how quickly large ones open."""
 
 import argparse
 import io
@@ -28,7 +28,7 @@ CONVERTED, DALI = "the converted dataset", "DALI CPU"
 
 
 def write_folder(photos: harness.Photos, folder: Path) -> Path:
-    """Each repeat of a photo has a name of its own, or the index would know it already."""
+    """Links the photos into a folder. Each repeat has its own name, or the index would know it."""
     copies: dict[str, Path] = {}
     for number, (file, label) in enumerate(zip(photos.files, photos.labels, strict=True)):
         path = folder / f"class{label:04}" / f"{number}.jpg"
@@ -46,7 +46,7 @@ def write_shards(photos: harness.Photos, folder: Path) -> str:
 
 
 def write_tars(files: Sequence[Any], count: int, folder: Path) -> str:
-    """WebDataset shards with labels and captions, each of which has all the files once."""
+    """Writes WebDataset shards with labels and captions, each of which has all the files."""
     folder.mkdir()
     with tarfile.open(first := folder / "0000.tar", "w") as shard:
         for number, file in enumerate(files):
@@ -71,7 +71,7 @@ def compare_rates(args: argparse.Namespace, photos: harness.Photos, scratch: Pat
         return ImageLoader(data, args.batch_size, num_threads=args.threads, index_dir=index_dir)
 
     def first_epochs(data: Any) -> Iterator[int]:
-        """Each has a new loader and an empty index folder."""
+        """Runs epochs that each have a new loader and an empty index folder."""
         while True:
             yield from (len(images) for images, _ in loader(data, tempfile.mkdtemp(dir=scratch)))
 
@@ -105,7 +105,7 @@ def tiny_image() -> bytes:
 
 
 def write_many(folder: Path, count: int) -> None:
-    """In 1,000 folders, with names as long as ImageNet's. The files of a folder are hard links."""
+    """Writes 1,000 folders of hard links, with names as long as ImageNet's."""
     image = tiny_image()
     for number in range(1000):
         (place := folder / f"n{1440764 + 97 * number:08}").mkdir(parents=True)
@@ -116,7 +116,7 @@ def write_many(folder: Path, count: int) -> None:
 
 
 def measure_many(what: str, folder: str, index_dir: str, threads: int) -> None:
-    """In a process of its own. The memory is all that it has taken since its imports."""
+    """Prints the time or the memory of opening a large source. It needs a process of its own."""
     from torchvision.datasets import ImageFolder
 
     def per_file(dataset: Any) -> float:
@@ -169,7 +169,7 @@ def compare_many(args: argparse.Namespace, scratch: Path) -> None:
         old = against_commit.installed(args.commit)
         pair = lambda: measured("first batch")[0], lambda: measured("first batch", old)[0]
         title = f"Seconds | This tree | {args.commit}"
-        against_commit.print_rows(title, {"first batch": pair}, args.rounds, ".2f")
+        harness.print_rows(title, {"first batch": pair}, args.rounds, ".2f")
 
 
 def compare_opening(args: argparse.Namespace, scratch: Path) -> None:
@@ -188,7 +188,7 @@ def compare_opening(args: argparse.Namespace, scratch: Path) -> None:
         run()
     title = f"Seconds to the first batch of {args.samples:,} samples in shards | That | Again"
     rows = {name: (run, again) for name, run in others.items()}
-    against_commit.print_rows(title, rows, args.rounds, ".2f")
+    harness.print_rows(title, rows, args.rounds, ".2f")
 
 
 def main() -> None:

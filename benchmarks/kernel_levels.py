@@ -1,4 +1,4 @@
-"""The training recipe at each level of kernels that this processor can run."""
+"""Times the training recipe at each level of kernels that this processor can run."""
 
 import os
 from collections.abc import Iterator

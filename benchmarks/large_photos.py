@@ -1,4 +1,4 @@
-"""12-megapixel 4:2:0 photos, made from small ones, and what reducing_gap does to them."""
+"""Makes 12-megapixel 4:2:0 photos from small ones, and measures `reducing_gap` on them."""
 
 import itertools
 import tempfile
@@ -20,7 +20,7 @@ Maker = Callable[[Iterator[str], Size], Image.Image]
 
 
 def mosaic(files: Iterator[str], size: Size) -> Image.Image:
-    """Tiled from photos at their own scale, so it is full of detail."""
+    """Tiles photos at their own scale, so the result is full of detail."""
     image = Image.new("RGB", size)
     for corner in itertools.product(range(0, size[0], 400), range(0, size[1], 300)):
         image.paste(Image.open(next(files)), corner)
@@ -28,7 +28,7 @@ def mosaic(files: Iterator[str], size: Size) -> Image.Image:
 
 
 def enlargement(files: Iterator[str], size: Size) -> Image.Image:
-    """One photo, with a sensor's noise and little other detail."""
+    """Enlarges one photo, so the result has a sensor's noise and little other detail."""
     pixels = np.asarray(Image.open(next(files)).convert("RGB").resize(size), np.float32)
     noise = 2 * np.random.default_rng(0).standard_normal((*size[::-1], 1), np.float32)
     return Image.fromarray((pixels + noise).clip(0, 255).astype(np.uint8))

@@ -1,4 +1,4 @@
-"""ImageLoader beside DALI's CPU operators and DataLoaders, then its time per stage."""
+"""Times ImageLoader beside DALI's CPU operators and DataLoaders, and then each of its stages."""
 
 import argparse
 import statistics

@@ -1,5 +1,7 @@
-"""How long a process takes to end with batches in flight and no close(), and whether 1,000
-abandoned iterations leave anything behind. On Linux."""
+"""Times how long a process takes to end with batches in flight, on Linux.
+
+It also checks that 1,000 abandoned iterations leave nothing behind.
+"""
 
 import os
 import signal

@@ -1,5 +1,7 @@
-"""Resident memory above `import torch` over 20 epochs at batch 256, or for one batch of
-50-megapixel photos. On Linux."""
+"""Measures the resident memory above `import torch`, on Linux.
+
+It runs 20 epochs at batch 256, or one batch of 50-megapixel photos.
+"""
 
 import contextlib
 import time

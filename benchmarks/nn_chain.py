@@ -1,4 +1,4 @@
-"""OneFlow's ImageNet training chain in ofpipe.nn, beside DALI's CPU operators."""
+"""Times OneFlow's ImageNet training chain in ofpipe.nn, beside DALI's CPU operators."""
 
 import argparse
 import time
@@ -51,7 +51,7 @@ def chain(
 
 
 def print_modules(data: Path, batch_size: int) -> None:
-    """With one thread, since modules with more work ahead."""
+    """Prints each module's time on one thread, since modules with more work ahead."""
     spent: Counter[str] = Counter()
     batches = chain(data, batch_size, 1, spent)
     for _ in range(20):

@@ -43,7 +43,7 @@ CASES = {
 
 
 def inputs_of(case: Case) -> list[np.ndarray]:
-    """The image, the gradient of the output, boxes and their images: the same in each process."""
+    """Returns the image, the output's gradient, boxes and their images, alike in each process."""
     rng = np.random.default_rng(0)
     count = case.output[0]
     return [
@@ -77,7 +77,7 @@ def ofpipe_runs(case: Case) -> dict[str, Run]:
 
 
 def tensorflow_runs(case: Case) -> dict[str, Run]:
-    """As graphs, which drop what a pass does not need; a tape always finds both gradients."""
+    """Returns the passes as graphs, since a tape would always find both gradients."""
     import tensorflow as tf
 
     tensors = [tf.constant(array) for array in inputs_of(case)]
@@ -107,7 +107,7 @@ def resident_bytes(field: str) -> int:
 
 
 def peak_extra_bytes(run: Run) -> int:
-    """How far one call raises the resident memory, its results included."""
+    """Returns how far one call raises the resident memory, its results included."""
     ctypes.CDLL(None).malloc_trim(0)  # or the call would hide in memory that was freed earlier
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = resident_bytes("VmRSS")
@@ -124,7 +124,7 @@ def seconds_per_call(run: Run, seconds: float) -> float:
 
 
 def fingerprints(run: Run) -> list[list[float]]:
-    """Evenly spread values of each result."""
+    """Returns evenly spread values of each result."""
     flat = [np.asarray(result).ravel() for result in run()]
     return [values[:: values.size // 1000 | 1].tolist() for values in flat]
 
@@ -181,7 +181,7 @@ class Library:
 
 
 def measure(libraries: list[Library], case: str, name: str, rounds: int, seconds: float) -> str:
-    """A row of the table. The first call warms up, and shows that both compute the same."""
+    """Returns a row of the table. The first call warms up, and shows that both compute the same."""
     for ours, theirs in zip(*(library.ask("results", name) for library in libraries), strict=True):
         # Not all values, since TensorFlow's threads lose updates where boxes overlap.
         if np.isclose(ours, theirs, atol=1e-3 * np.abs(theirs).max()).mean() < 0.98:

@@ -1,4 +1,4 @@
-"""Other loaders on the same recipe, set up as their own documentation advises."""
+"""Runs other loaders on the same recipe, set up as their own documentation advises."""
 
 import itertools
 import os
@@ -21,7 +21,7 @@ IS_PILLOW_SIMD = ".post" in PIL.__version__
 def dali(
     photos: Photos, batch_size: int, threads: int, train: bool = True, device_id: int | None = None
 ) -> Iterator[int]:
-    """The pipeline of DALI's ResNet-50 example; on CPU operators unless `device_id` is given."""
+    """Runs the pipeline of DALI's ResNet-50 example, on the CPU unless `device_id` is given."""
     from nvidia.dali import fn, pipeline_def, types
 
     device = "cpu" if device_id is None else "mixed"
@@ -85,7 +85,7 @@ def pillow_data_loader(
 def albumentations_views(
     photos: Photos, batch_size: int, workers: int, views: list[Any]
 ) -> Iterator[int]:
-    """As its docs advise: OpenCV reads the files, on one thread in each worker."""
+    """Runs Albumentations as its docs advise: OpenCV reads the files, on one thread a worker."""
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
     import albumentations as a
     import cv2
@@ -115,7 +115,7 @@ def albumentations_views(
 def pillow_simd_data_loader(
     photos: Photos, batch_size: int, workers: int, installed_in: Path
 ) -> Iterator[int]:
-    """It cannot share a process with Pillow, so its workers are spawned with it on their path."""
+    """Runs pillow-simd. It cannot share a process with Pillow, so the workers are spawned."""
     options = {"multiprocessing_context": "spawn", "worker_init_fn": _require_pillow_simd}
     batches = _data_loader(_pillow_files(photos), batch_size, workers, **options)
     sys.path.insert(0, str(installed_in))
@@ -145,7 +145,7 @@ def plain_transform() -> Callable[[Image.Image], torch.Tensor]:
 
 
 def _pillow_files(photos: Photos) -> _Files:
-    """What ImageFolder does in PyTorch's ImageNet example."""
+    """Does what ImageFolder does in PyTorch's ImageNet example."""
     from torchvision import transforms
 
     return _Files(photos, transforms.Compose([_open_as_rgb, plain_transform()]))
@@ -156,7 +156,7 @@ def _open_as_rgb(path: str) -> Image.Image:
 
 
 def torchvision_data_loader(photos: Photos, batch_size: int, workers: int) -> Iterator[int]:
-    """torchvision's advice for speed: its own decoder, and v2 transforms on uint8 tensors."""
+    """Runs what torchvision advises for speed: its decoder, and v2 transforms on uint8 tensors."""
     from torchvision import io
 
     steps = _v2_steps()
@@ -185,7 +185,7 @@ def torchvision_batches(photos: Photos, batch_size: int, device: str) -> Iterato
 
 
 def torchvision_decoding(photos: Photos, batch_size: int, device: str) -> Iterator[int]:
-    """Only decodes, from memory. No loader around decode_jpeg can be faster than this."""
+    """Decodes from memory and does no more, so no loader around decode_jpeg can be faster."""
     from torchvision import io
 
     files = itertools.cycle([io.read_file(path) for path in dict.fromkeys(photos.files)])

@@ -1,4 +1,4 @@
-"""The photos as progressive JPEG beside DALI's CPU operators, and after `convert --baseline`."""
+"""Times progressive JPEG beside DALI's CPU operators, and after `convert --baseline`."""
 
 import tempfile
 import warnings
@@ -12,7 +12,7 @@ import ofpipe
 
 
 def save_progressive(photos: Path, folder: Path) -> None:
-    """With each file's own quantizers and subsampling, so that the two forms hold as much."""
+    """Saves the photos as progressive files, each with its own quantizers and subsampling."""
     for path in photos.glob("*/*"):
         target = folder / path.relative_to(photos)
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Whole training recipes beside a DataLoader on the same steps, then each step by itself.
+"""Times whole training recipes beside a DataLoader on the same steps, then each step by itself.
 
 It needs the packages of the group `bench`.
 """
@@ -27,7 +27,7 @@ BILINEAR = transforms.InterpolationMode.BILINEAR
 
 
 def trivial_transform() -> Any:
-    """torchvision's reference preset."""
+    """Returns torchvision's reference preset."""
     return transforms.Compose(
         [
             transforms.RandomResizedCrop(224),
@@ -55,7 +55,7 @@ def dino_steps(blur: float, solarize: float) -> list[Any]:
 
 
 def our_options() -> dict[str, dict[str, Any]]:
-    """With the very objects that the DataLoaders run."""
+    """Returns each recipe's options, with the very objects that the DataLoaders run."""
     trivial, deit = trivial_transform().transforms, deit_transform().transforms
     views = [
         ofpipe.View(side, count=count, area=area, augment=dino_steps(*chances))

@@ -1,5 +1,8 @@
-"""Time to the first batch, and memory per record, for millions of tiny indexed records in 1,024
-parts, with at most 256 open files. On Linux; needs about 0.5 kB of disk per record."""
+"""Measures the time to the first batch, and the memory for each of millions of records.
+
+They are tiny and indexed, in 1,024 parts of which at most 256 are open. It needs Linux, and about
+0.5 kB of disk for each record.
+"""
 
 import argparse
 import io
@@ -19,7 +22,7 @@ PARTS = 1024
 
 
 def write(folder: Path, records: int) -> None:
-    """One real part and its index, copied: opening does the same work for any content."""
+    """Copies one real part and its index, since opening does the same work for any content."""
     photo = Image.open(Path(__file__).parent.parent / "examples/photos/coffee.jpg")
     file = io.BytesIO()
     photo.resize((8, 8)).save(file, "JPEG", optimize=True)

@@ -1,4 +1,4 @@
-"""What decides how ImageLoader scales to many cores: a second thread, and the GIL."""
+"""Measures what decides how ImageLoader scales to many cores: a second thread, and the GIL."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ _WARM_UP_IMAGES = 4096  # past the first touches of all buffers
 
 
 def python_microseconds(contender: harness.Contender, seconds: float) -> float:
-    """The CPU time of all Python threads, per image. They cannot hold the GIL for longer."""
+    """Returns the CPU time of Python's threads for each image, which bounds the GIL's."""
 
     def used() -> float:
         clocks = [time.pthread_getcpuclockid(thread.ident or 0) for thread in threading.enumerate()]

@@ -1,4 +1,4 @@
-"""The native core's time per stage, on one core."""
+"""Measures the native core's time per stage, on one core."""
 
 import subprocess
 import tempfile

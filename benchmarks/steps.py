@@ -1,4 +1,4 @@
-"""The time of each step on a 224 x 224 image: ours, torchvision's on Pillow, and OpenCV's nearest.
+"""Times each step on a 224 x 224 image: ours, torchvision's on Pillow, and OpenCV's nearest.
 
 OpenCV's pixels are not Pillow's. Our time includes a copy of the image in and another out.
 """

@@ -1,7 +1,6 @@
-"""The loader on a slow disk, on a web server and with a cache, beside the page cache. On Linux.
+"""Times the loader on a slow disk, on a web server and with a cache. It needs Linux.
 
-The slow disk is slow_disk.c, which makes each open and read wait. The first run also builds the
-earlier commit.
+The slow disk is slow_disk.c, which makes each open and read wait.
 """
 
 import argparse
@@ -23,7 +22,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import against_commit
 import harness
 
 _REQUEST_SECONDS = 0.03
@@ -58,12 +56,12 @@ class _Server(http.server.ThreadingHTTPServer):
     request_queue_size = 128
 
     def handle_error(self, *_: Any) -> None:
-        """A loader that is dropped hangs up."""
+        """Ignores the error, since a loader that is dropped hangs up."""
 
 
 @contextmanager
 def web_server(folder: Path) -> Iterator[tuple[str, int]]:
-    """Its URL on loopback, and the id of its process."""
+    """Serves the folder on loopback, and yields its URL and the id of its process."""
     with _Server(("127.0.0.1", 0), partial(_Handler, directory=folder)) as server:
         process = multiprocessing.get_context("fork").Process(target=server.serve_forever)
         process.start()
@@ -80,7 +78,6 @@ def cpu_seconds(process: int) -> float:
 
 class Case(NamedTuple):
     data: list[str] | str
-    target: float = 0  # the least ratio
     baseline: str = _PARTS
     shuffle: bool | str = True
     cache_dir: str | None = None
@@ -97,7 +94,7 @@ class Case(NamedTuple):
 
 
 def write_folder(photos: harness.Photos, folder: Path) -> str:
-    """A folder per class, in which the photos are repeated as hard links."""
+    """Writes a folder per class, in which the photos are repeated as hard links."""
     first: dict[str, Path] = {}
     for number, (file, label) in enumerate(zip(photos.files, photos.labels, strict=True)):
         path = folder / f"class{label:05}/{number}.jpg"
@@ -117,11 +114,11 @@ def cases_for(photos: harness.Photos, scratch: Path, url: str) -> dict[str, Case
     return {
         _PARTS: Case([str(folder)] * times),
         _FILES: Case(write_folder(photos, scratch / "photos")),
-        _SLOW_PARTS: Case([str(slow)] * times, 0.7),
-        "the same, with an index too large to keep": Case([str(slow)] * many, 0.7),
-        _SLOW_FILES: Case(write_folder(photos, scratch / "slow/photos"), 0.5, _FILES),
-        _WEB: Case(urls, 0.6, shuffle="block"),
-        "a warm cache_dir": Case(urls, 0.85, cache_dir=str(scratch / "cache")),
+        _SLOW_PARTS: Case([str(slow)] * times),
+        "the same, with an index too large to keep": Case([str(slow)] * many),
+        _SLOW_FILES: Case(write_folder(photos, scratch / "slow/photos"), _FILES),
+        _WEB: Case(urls, shuffle="block"),
+        "a warm cache_dir": Case(urls, cache_dir=str(scratch / "cache")),
     }
 
 
@@ -154,12 +151,14 @@ def compare_rates(args: argparse.Namespace, cases: dict[str, Case], server: int)
     before = cpu_seconds(server)
     rates = harness.alternate({n: partial(batches, n) for n in cases}, args.rounds, args.seconds)
     spent = cpu_seconds(server) - before
-    print("| Storage | img/s | CPU µs an image | Ratio | Target | To |\n" + "|---" * 6 + "|")
+    print("| Storage | img/s | CPU µs an image | Ratio | To |\n" + "|---" * 5 + "|")
     for name, case in cases.items():
         ratios = [a / b for a, b in zip(rates[name], rates[case.baseline], strict=True)]
         cells = [harness.spread(rates[name], ",.0f"), f"{seconds[name] / counts[name] * 1e6:.0f}"]
-        compared = [harness.spread(ratios, ".2f"), str(case.target), case.baseline]
-        print(f"| {' | '.join([name, *cells, *(compared if case.target else [''] * 3)])} |")
+        cells += (
+            ["", ""] if name in (_PARTS, _FILES) else [harness.spread(ratios, ".2f"), case.baseline]
+        )
+        print(f"| {' | '.join([name, *cells])} |")
     print(f"\nThe web server took {spent / counts[_WEB] * 1e6:.0f} µs of CPU time an image.")
 
 
@@ -177,7 +176,7 @@ def fill_and_hang(args: argparse.Namespace, case: Case, pipe: Any) -> None:
 
 
 def memory_and_exit(args: argparse.Namespace, cases: dict[str, Case], server: int) -> None:
-    print("\n| Storage | Peak MB | Above the page cache (target: 256) | Seconds to end at Ctrl-C |")
+    print("\n| Storage | Peak MB | Above the page cache | Seconds to end at Ctrl-C |")
     print("|---|---|---|---|")
     context, peaks = multiprocessing.get_context("spawn"), {}
     for name in _PARTS, _SLOW_PARTS, _SLOW_FILES, _WEB:
@@ -198,20 +197,8 @@ def memory_and_exit(args: argparse.Namespace, cases: dict[str, Case], server: in
         print(f"| {name} | {peaks[name]:.0f} | {more:.0f} | {seconds:.1f} |", flush=True)
 
 
-def compare_commits(args: argparse.Namespace, photos: harness.Photos) -> None:
-    request = {"what": "loader", "data": photos.indexed, "size": args.batch_size}
-    request |= {"threads": args.threads, "seconds": args.seconds}
-    earlier = against_commit.installed(args.commit)
-    with against_commit.server("") as new, against_commit.server(earlier) as old:
-        rows = {"the page cache (target: 0.97)": (partial(new, **request), partial(old, **request))}
-        against_commit.print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
-
-
 def main() -> None:
-    parser, tables = harness.arguments(__doc__), ["rates", "commit", "memory"]
-    parser.add_argument(
-        "--commit", default="8463809", help="by default, the last without read-ahead"
-    )
+    parser, tables = harness.arguments(__doc__), ["rates", "memory"]
     parser.add_argument("--only", nargs="+", choices=tables, default=tables)
     parser.set_defaults(rounds=3, seconds=2)
     args = parser.parse_args()
@@ -229,8 +216,6 @@ def main() -> None:
             cases = cases_for(photos, Path(scratch), url)
             if "rates" in args.only:
                 compare_rates(args, cases, server)
-            if "commit" in args.only:
-                compare_commits(args, photos)
             if "memory" in args.only:
                 memory_and_exit(args, cases, server)
 

@@ -1,4 +1,4 @@
-"""The ways in which people write image datasets, with one function for each.
+"""Holds the ways in which people write image datasets, with one function for each.
 
 Each takes at least 8 JPEG photos and an empty folder. It gives a dataset, and the arguments that
 its loader needs. The classes are local, so the workers must be forked.

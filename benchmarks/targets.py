@@ -1,4 +1,4 @@
-"""Detection, segmentation and captions, on the photos with generated targets."""
+"""Times detection, segmentation and captions, on the photos with generated targets."""
 
 import io
 import tempfile
@@ -24,7 +24,7 @@ SIDE, SCALES = 512, (0.1, 2.0)
 
 
 def annotate(photos: harness.Photos, folder: Path) -> list[dict[str, Any]]:
-    """Seven boxes a photo on average, as in COCO, and a palette mask with an ellipse in each."""
+    """Makes seven boxes a photo on average, as in COCO, and a mask with an ellipse in each."""
     rng, samples = np.random.default_rng(0), []
     with ofpipe.OFRecordWriter(folder / "data") as writer:
         for number, record in enumerate(ofpipe.OFRecordDataset(photos.indexed[0])):
@@ -44,7 +44,7 @@ def annotate(photos: harness.Photos, folder: Path) -> list[dict[str, Any]]:
 
 
 class Annotated(Dataset[Any]):
-    """torchvision's own advice: its decoder, and v2 transforms on uint8 tensors."""
+    """Follows torchvision's advice: its decoder, and v2 transforms on uint8 tensors."""
 
     def __init__(self, samples: list[dict[str, Any]], with_masks: bool) -> None:
         self._samples, self._with_masks = samples, with_masks

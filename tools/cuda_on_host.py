@@ -16,7 +16,7 @@ from ofpipe._backends.cuda.backend import ON_HOST
 
 
 def write_photos(folder: Path, data: str) -> list[Path]:
-    """Every JPEG file below the folder, whatever its name and however it is damaged."""
+    """Stores every JPEG file below the folder, whatever its name and however it is damaged."""
     paths = []
     with ofpipe.OFRecordWriter(data) as writer:
         for path in sorted(path for path in folder.rglob("*") if path.is_file()):

@@ -69,7 +69,7 @@ class Trials:
         path.write_bytes(content)
 
     def run(self, seed: int) -> str:
-        """How it ended. Raises if that was wrong."""
+        """Loads one damaged copy, and returns how that ended. It raises if that was wrong."""
         rng, folder = random.Random(seed), self._scratch / "trial"
         indexed, early = rng.random() < 0.8, rng.random() < 0.5
         backend, on_error = rng.choice(list(self._expected)), rng.choice(["raise", "raise", "skip"])

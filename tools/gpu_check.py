@@ -62,7 +62,7 @@ def is_installed(package: str) -> bool:
 
 
 class Steps:
-    """A rehearsal has far more time, since it must also pass on a small and busy machine."""
+    """Runs the steps. A rehearsal gets far more time, since its machine may be small and busy."""
 
     def __init__(self, search_path: Path, is_rehearsal: bool) -> None:
         self.results: dict[str, str] = {}
@@ -130,7 +130,7 @@ def provide_ofpipe(steps: Steps, folder: Path) -> None:
 
 
 def add_wheels(steps: Steps, wheels: Path, folder: Path) -> None:
-    """For this run alone."""
+    """Installs the wheels for this run alone."""
     options = ["--quiet", "--no-index", "--no-deps", "--target", folder, *wheels.glob("*.whl")]
     steps.run("install the wheels", ["pip"], 90, "-m", "pip", "install", *options)
     sys.path.append(str(folder))

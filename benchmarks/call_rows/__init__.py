@@ -1,1 +1,1 @@
-"""The rows of calls.py. Importing a module adds its rows to the table."""
+"""Holds the rows of calls.py. Importing a module adds its rows to the table."""

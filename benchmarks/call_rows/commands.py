@@ -1,4 +1,4 @@
-"""The rows of the commands and of imports, each in a new process."""
+"""Holds the rows of the commands and of imports, each in a new process."""
 
 import compileall
 import os

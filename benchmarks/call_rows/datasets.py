@@ -1,4 +1,4 @@
-"""The rows of datasets, the writer, conversion and single images."""
+"""Holds the rows of datasets, the writer, conversion and single images."""
 
 import csv
 import glob
@@ -102,7 +102,7 @@ for remark, *settings in (
 
 
 def _writing(records: list[dict[str, tuple[str, Any]]], data: Inputs) -> Calls:
-    """Each value comes with its kind, which protobuf must be told."""
+    """Times the writing of records. Each value comes with its kind, which protobuf needs."""
     plain = [{key: value for key, (_, value) in record.items()} for record in records]
 
     def ours() -> None:

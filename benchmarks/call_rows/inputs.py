@@ -1,4 +1,7 @@
-"""The small and the large input of the rows. Each form is made when a row first asks for it."""
+"""Makes the small and the large input of the rows.
+
+Each form is made when a row first asks for it.
+"""
 
 import argparse
 import io

@@ -1,4 +1,4 @@
-"""The rows of the two loaders, and of the fields and views that they take."""
+"""Holds the rows of the two loaders, and of the fields and views that they take."""
 
 from functools import cache, partial
 from pathlib import Path

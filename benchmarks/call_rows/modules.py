@@ -1,4 +1,4 @@
-"""The rows of ofpipe.nn and ofpipe.ops, each on one batch."""
+"""Holds the rows of ofpipe.nn and ofpipe.ops, each on one batch."""
 
 import io
 import itertools

@@ -1,4 +1,4 @@
-"""The rows of ofpipe.augment. Only a loader runs a step, so each side makes whole batches.
+"""Holds the rows of ofpipe.augment. Only a loader runs a step, so each side makes whole batches.
 
 Those are of tiny files, so that decoding hides little. benchmarks/steps.py times kernels alone.
 """

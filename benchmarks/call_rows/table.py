@@ -1,4 +1,4 @@
-"""The list of rows, and the decorator that adds to it."""
+"""Holds the list of rows, and the decorator that adds to it."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Fuzz targets for the parsers that are written in Python. Each may only raise DataError.
+"""Holds the fuzz targets for the parsers that are written in Python. Each may only raise DataError.
 
 python tools/fuzz/parsers.py TARGET CORPUS [libFuzzer options]    # needs atheris
 """
@@ -50,7 +50,7 @@ def _dataset() -> tuple[tempfile.TemporaryDirectory[str], Path, bytes]:
 
 
 def _with_right_checksums(data: bytes) -> bytes:
-    """So that the fuzzer gets past them, as a faulty writer would."""
+    """Mends the checksums, as a faulty writer would, so that the fuzzer gets past them."""
     with contextlib.suppress(struct.error):
         count, _, key_size = struct.unpack_from("<QQI", data, 16)
         at = 36 + key_size + 8 * count
@@ -108,7 +108,7 @@ def records(data: bytes) -> None:
 
 
 def compare_with_protobuf(framed: bytes) -> None:
-    """Where the core's parser takes a record, it must find what protobuf finds."""
+    """Demands that the core's parser finds what protobuf finds, where it takes the record."""
     keys = ["absent"]
     with contextlib.suppress(ofpipe.DataError):
         keys += Record(_source().catalog, 0, framed).keys()
@@ -155,7 +155,7 @@ TARGETS: dict[str, Callable[[bytes], None]] = {
 
 
 def seeds(target: str) -> list[bytes]:
-    """Sound files of the project's own, then the inputs that once showed a fault."""
+    """Returns sound files of the project's own, then the inputs that once showed a fault."""
     data = ROOT / "tests/data"
     found = [path.read_bytes() for path in sorted(data.glob(f"fuzz/{target}/*"))]
     if target == "index_file":

@@ -56,7 +56,7 @@ def build(name: str, flags: str, targets: list[str], *options: str) -> Path:
 
 
 def inputs(target: str) -> list[Path]:
-    """The project's own files with room for the target's choices, then past findings."""
+    """Returns the project's own files with room for the target's choices, then past findings."""
     folder = BUILD / "seeds" / target
     folder.mkdir(parents=True, exist_ok=True)
     seeds = {path.name: path.read_bytes() for path in ROOT.glob("tests/data/odd/*.jpg")}

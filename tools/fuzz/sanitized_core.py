@@ -1,4 +1,4 @@
-"""A pytest plugin that puts the core from OFPIPE_SANITIZED_BUILD in place of the installed one."""
+"""Makes pytest use the core from OFPIPE_SANITIZED_BUILD in place of the installed one."""
 
 import os
 import sys

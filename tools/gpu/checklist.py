@@ -1,4 +1,4 @@
-"""What only a GPU can confirm about DALI. tools/gpu_check.py runs each check in its own process:
+"""Checks what only a GPU can confirm about DALI. gpu_check.py runs each in its own process:
 
     checklist.py CHECK PHOTOS DEVICE
 
@@ -38,10 +38,7 @@ def dali(device: str, **options: Any) -> Runtime:
 def odd_windows(
     runtime: Runtime, images: list[EncodedImage], fallbacks: int | None = 0
 ) -> list[torch.Tensor]:
-    """Each upright image less a margin that starts inside an MCU.
-
-    Unless it is None, just `fallbacks` of them may be left to a later back end.
-    """
+    """Decodes each upright image, less a margin that starts inside an MCU."""
     margin = np.int32([3, 5, -4, -8])
     batch = decode_windows(runtime, images, lambda sizes: whole_windows(sizes) + margin)
     assert fallbacks in (None, len(batch.fallbacks)), f"left to others: {batch.fallbacks}"
@@ -49,7 +46,7 @@ def odd_windows(
 
 
 def difference(first: Any, second: Any) -> tuple[float, float]:
-    """The largest and the mean, over two sequences of images."""
+    """Returns the largest and the mean difference between two sequences of images."""
     gaps = torch.cat(
         [(a.cpu().float() - b.cpu()).abs().ravel() for a, b in zip(first, second, strict=True)]
     )
@@ -121,7 +118,7 @@ def resizing(_: Path, device: str) -> None:
 
 
 def bad_input(_: Path, device: str) -> None:
-    """Inspection keeps such files from DALI; this shows what stands behind it."""
+    """Shows what DALI does with the bad files that our checks keep from it."""
     images, backend = checked_images([jpeg(200, 150, seed) for seed in range(256)]), dali(device)
     expected = odd_windows(backend, images)
     good, before = images[0], used_megabytes(device)
@@ -182,7 +179,7 @@ def memory(photos: Path, device: str) -> None:
 
 
 def devices(photos: Path, device: str) -> None:
-    """Two ranks, each ending with a batch in flight. With two GPUs, each on its own."""
+    """Runs two ranks that end with a batch in flight, each on its own GPU if there are two."""
     child = """
 import sys, ofpipe, torch
 rank, device = int(sys.argv[1]), sys.argv[2]
@@ -210,7 +207,7 @@ if device == "cuda:1":
 
 
 def settings(photos: Path, device: str) -> None:
-    """One setting changed at a time. Smoothing that is much slower has fallen back to the CPU."""
+    """Changes one setting at a time. Smoothing that is much slower has fallen back to the CPU."""
     changes: list[dict[str, Any]] = [{}, {"prefetch": 1}, {"num_threads": 2}, {"num_threads": 16}]
     changes += [{"hw_decoder_load": load} for load in (0, 0.3, 1)]
     changes += [{"jpeg_fancy_upsampling": smooth} for smooth in (True, False)]

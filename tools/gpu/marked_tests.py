@@ -14,7 +14,7 @@ TESTS = Path(__file__).resolve().parents[2] / "tests"
 
 
 def may_have_gpu_tests(path: Path) -> bool:
-    """A fixture in its folder's conftest.py can mark a test too."""
+    """Looks at the file and its conftest.py, since a fixture can mark a test too."""
     files = [path, path.with_name("conftest.py")]
     return any("mark.gpu" in file.read_text() for file in files if file.exists())
 

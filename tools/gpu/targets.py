@@ -75,7 +75,7 @@ def ratio_row(rates: harness.Rates, name: str, other: str, least: float) -> Row:
 
 
 def step_row(new_loader: NewLoader, device: str) -> Row:
-    """Training in mixed precision and channels last, as is usual on an H100."""
+    """Times a step in mixed precision and channels last, as is usual on an H100."""
     on_gpu = device != "cpu"
     model = torchvision.models.resnet50().to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), 1e-3, 0.9)
@@ -114,7 +114,7 @@ def cuda_rows(photos: harness.Photos, device: str, size: int) -> Iterator[Row]:
 
 
 def core_rows(photos: harness.Photos, device: str, size: int) -> Iterator[Row]:
-    """On a host with fewer cores, the target is the same share of those."""
+    """Times the loader on many cores. With fewer cores, the target is the same share of those."""
     count = min(CORES, len(cores.CPUS))
     rounds = (1, 0.1) if device == "cpu" else (3, 1)
     print(f"{count} CPUs, which lie on {cores.physical_cores(count)} cores")
