@@ -32,6 +32,9 @@ format: dev
 	.venv/bin/ruff format .
 	.venv/bin/clang-format -i $(ALL_CPP)
 
+docs: .venv/docs-packages
+	.venv/bin/python docs/site/build.py
+
 hooks: dev .venv/hooks-packages
 	.venv/bin/pre-commit install
 
@@ -91,6 +94,6 @@ dev: .venv/dev-packages .venv/ofpipe
 	.venv/bin/pip install --quiet --group $*
 	touch $@
 
-.venv/ofpipe: .venv/demo-packages CMakeLists.txt $(CPP)
+.venv/ofpipe: .venv/demo-packages CMakeLists.txt ofpipe/_version.py $(CPP)
 	$(INSTALL)
 	touch $@

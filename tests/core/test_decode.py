@@ -88,7 +88,7 @@ def test_odd_files_give_what_their_manifest_says(any_backend, turn):
             with pytest.raises(DataError, match=entry["cause"].split(":")[0]):
                 decode_image(data, **options)
             continue
-        image = Image.open(ODD / entry.get("reference", entry["file"]))
+        image = Image.open(io.BytesIO((ODD / entry.get("reference", entry["file"])).read_bytes()))
         if turn and entry["exif_orientation"] > 1:
             image = ImageOps.exif_transpose(image)
         expected = np.asarray(image.convert("RGB"))
@@ -99,6 +99,7 @@ def test_odd_files_give_what_their_manifest_says(any_backend, turn):
             assert_window(data, expected, random_window(rng, *image.size), **options)
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF data")  # Pillow says so of one file
 def test_the_core_takes_the_odd_files_that_are_plain_baseline():
     kinds = (
         "baseline_44",

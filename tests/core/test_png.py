@@ -25,7 +25,6 @@ from torchvision.transforms import v2
 
 import ofpipe
 from ofpipe import DataError, ImageLoader, augment, decode_image
-from ofpipe._backends.pillow import png_chunks
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._pipeline.batches import load_batch
 from ofpipe._pipeline.runtime import Runtime
@@ -261,7 +260,8 @@ def test_the_core_clears_no_drawing_that_would_be_blank(color):
 @pytest.mark.parametrize("height", [1, 2, 7, 8])
 def test_an_interlaced_file_needs_all_its_passes(height):
     values = np.asarray(texture(9, height).convert("L")) | 1
-    passes = [values[top::down, left::across] for left, top, across, down in png_chunks._ADAM7]
+    adam7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2)]
+    passes = [values[top::down, left::across] for left, top, across, down in [*adam7, (0, 1, 1, 2)]]
     lines = [b"\0" + row.tobytes() for rows in passes for row in rows if row.size]
 
     def interlaced(lines):
