@@ -16,6 +16,7 @@ nav:
   - Getting started:
       - Installing: docs/install.md
       - A first run: docs/first-run.md
+      - Glossary: docs/glossary.md
   - Loading and training:
       - DataLoader: docs/data-loader.md
       - ImageLoader: docs/loader.md

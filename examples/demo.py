@@ -1,6 +1,6 @@
 """Times the one changed line beside torch's loader, and then ImageLoader. It copies nothing.
 
-python examples/demo.py [PHOTOS]    # a folder per class; by default cuts of examples/photos
+python examples/demo.py [PHOTOS]    # a folder per class; by default crops of examples/photos
 """
 
 import os
@@ -33,7 +33,7 @@ STEPS = transforms.Compose(
 
 
 class Photos(torch.utils.data.Dataset):
-    """A dataset as any script has it, which knows nothing of ofpipe."""
+    """Loads photos as any script does, and knows nothing of ofpipe."""
 
     def __init__(self, paths: list[Path]) -> None:
         self.paths = paths
@@ -46,7 +46,7 @@ class Photos(torch.utils.data.Dataset):
 
 
 def rate(loader: Iterable[Any]) -> float:
-    """Gives the images a second over whole epochs."""
+    """Returns the images a second, over whole epochs."""
     start, images = time.perf_counter(), 0
     while (seconds := time.perf_counter() - start) < SECONDS:
         images += sum(len(batch[0]) for batch in loader)
@@ -78,7 +78,7 @@ def show_changed_line(photos: str) -> None:
 
 
 def run_epoch(loader: ofpipe.ImageLoader) -> bool:
-    """Gives False if the time was over before its end."""
+    """Runs one epoch, and tells whether it ended before the time was up."""
     return all(loader.stats.seconds < SECONDS for _ in loader)
 
 

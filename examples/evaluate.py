@@ -36,7 +36,7 @@ def main() -> None:
         equal += int((images == theirs).flatten(1).all(1).sum())
         agreed += int((model(images).argmax(1) == model(theirs).argmax(1)).sum())
     total = loader.stats.images
-    print(f"Of {total} photos, {equal} give timm's very input, and {agreed} its prediction")
+    print(f"Of {total} photos, {equal} give exactly timm's input, and {agreed} its prediction")
 
 
 if __name__ == "__main__":

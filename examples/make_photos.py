@@ -1,6 +1,9 @@
-"""Writes a folder per class of cuts from the free photos.
+"""Writes a folder of crops for each photo in examples/photos, to time loaders on.
 
 python examples/make_photos.py FOLDER [PHOTOS_PER_CLASS]
+
+The files of a class all show one photo, so they cannot be split for validation. make_shapes.py
+makes data that can.
 """
 
 import random
@@ -11,7 +14,7 @@ from PIL import Image
 
 
 def make_photos(folder: Path, per_class: int = 128) -> None:
-    """Different cuts of each free photo, of about ImageNet's size."""
+    """Writes crops of each photo, at about the size of an ImageNet photo."""
     rng = random.Random(0)
     for path in sorted((Path(__file__).parent / "photos").glob("*.jpg")):
         photo = Image.open(path)

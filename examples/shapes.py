@@ -1,4 +1,4 @@
-"""A small dataset for the examples: shapes drawn on photos, with masks, boxes and captions."""
+"""Writes a small dataset for the examples: shapes on photos, with masks, boxes and captions."""
 
 import io
 import random

@@ -13,7 +13,7 @@ WORDS = {word: number for number, word in enumerate(["", *COLORS, *SHAPES])}
 
 
 def tokenized(batch: tuple[torch.Tensor, list[str]]) -> tuple[torch.Tensor, torch.Tensor]:
-    """Runs in the loader's background threads. A real tokenizer would stand here."""
+    """Runs in the loader's background threads. A real tokenizer would go here."""
     images, captions = batch
     tokens = [torch.tensor([WORDS[word] for word in caption.split()]) for caption in captions]
     return images, nn.utils.rnn.pad_sequence(tokens, batch_first=True)

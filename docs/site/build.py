@@ -58,7 +58,7 @@ class BuiltPage(HTMLParser):
 
 
 def find_faults() -> list[str]:
-    """Checks the built pages, since Zensical's own check misses images and docstrings."""
+    """Checks the built pages, since Zensical's own check passes over links to source files."""
     pages = {path: BuiltPage(path) for path in SITE.rglob("*.html") if path.name != "404.html"}
     faults = []
     for path, page in pages.items():

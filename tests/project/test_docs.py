@@ -1,10 +1,12 @@
 """Runs the Python blocks of each page in order, beside `photos/` and its converted `data/`."""
 
 import inspect
-import os
 import re
+import runpy
 import textwrap
+from functools import partial
 
+import huggingface_hub.constants
 import pytest
 import timm
 import torch
@@ -13,7 +15,9 @@ from support import ROOT, jpeg
 
 import ofpipe
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+GUIDES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+REFERENCE = sorted(ROOT.glob("docs/api/*.md"))
+FIRST_RUN = ROOT / "docs/first-run.md"
 # A block after this comment needs what the tests do not have, and is only compiled.
 BLOCK = re.compile(r"(<!-- needs .*? -->\n)?```python\n(.*?)```", re.DOTALL)
 PACKAGES = ofpipe, ofpipe.augment, ofpipe.nn, ofpipe.nn.image, ofpipe.ops
@@ -31,27 +35,71 @@ def beside_photos(tmp_path, monkeypatch):
     ofpipe.convert("photos", "data")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
-def test_the_code_runs(page, beside_photos):
+def run(page):
+    """Runs the page's blocks, and returns the names that they define."""
     names = {}
     for needs, code in BLOCK.findall(page.read_text()):
         compiled = compile(code, str(page), "exec")
         if not needs:
             exec(compiled, names)
+    return names
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert os.path.exists(page.parent / target), target
+@pytest.mark.parametrize(
+    "page",
+    [page for page in GUIDES if page != FIRST_RUN and BLOCK.search(page.read_text())],
+    ids=lambda page: page.name,
+)
+def test_the_code_runs(page, beside_photos):
+    run(page)
 
 
-def test_every_public_name_is_documented():
-    text = "".join(page.read_text() for page in PAGES)
-    names = [*ofpipe.__all__, *ofpipe.augment.__all__, *ofpipe.nn.__all__, *ofpipe.ops.__all__]
-    assert [name for name in names if name not in text] == []
+def test_the_first_run_learns_on_a_real_split(tmp_path, monkeypatch, request):
+    """Downloads the model from Hugging Face, unless it is in the user's cache."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)  # a team of threads is slow beside other tests
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/make_shapes.py"))["make_shapes"](tmp_path / "photos")
+
+    names = run(FIRST_RUN)
+
+    train, validation = names["train_indices"], names["validation_indices"]
+    assert sorted(train + validation) == list(range(200))
+    for indices in train, validation:
+        assert set(names["all_labels"][indices]) == {0, 1, 2, 3}
+    assert names["train"].stats.images == 3 * len(train)
+    assert names["total"] == len(validation) == 40
+    assert names["correct"] >= 28  # guessing gets 10
+
+
+@pytest.mark.parametrize("page", [*GUIDES, *REFERENCE], ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    """`make docs` checks the anchors too."""
+    text = page.read_text()
+    paths = [page.parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
+    named = re.findall(r"(?<=[` ])(?:tests|tools|benchmarks|examples)/[\w/.]*\w", text)
+    paths += [ROOT / name for name in named]
+    assert [path for path in paths if not path.exists()] == []
+
+
+def test_the_guides_mention_every_public_name():
+    text = "".join(page.read_text() for page in GUIDES)
+    assert [name for package in PACKAGES for name in package.__all__ if name not in text] == []
+
+
+def test_the_reference_has_every_public_name():
+    text = "".join(page.read_text() for page in REFERENCE)
+    listed = set(re.findall(r"^(?:::: | +heading: )(\S+)$", text, re.MULTILINE))
+    other_spellings = {"ofpipe.nn.OfrecordReader", "ofpipe.nn.OfrecordRawDecoder"}
+    public = {
+        f"{package.__name__}.{name}"
+        for package in PACKAGES
+        for name in package.__all__
+        if not inspect.ismodule(getattr(package, name))
+    }
+    assert public - listed == other_spellings
+    assert all(name in text for name in other_spellings)
 
 
 def test_every_docstring_names_its_arguments_and_has_an_example_that_runs(beside_photos):
