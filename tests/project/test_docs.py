@@ -4,6 +4,7 @@ import inspect
 import re
 import runpy
 import textwrap
+from contextlib import nullcontext
 from functools import partial
 
 import huggingface_hub.constants
@@ -20,6 +21,7 @@ REFERENCE = sorted(ROOT.glob("docs/api/*.md"))
 FIRST_RUN = ROOT / "docs/first-run.md"
 # A block after this comment needs what the tests do not have, and is only compiled.
 BLOCK = re.compile(r"(<!-- needs .*? -->\n)?```python\n(.*?)```", re.DOTALL)
+WARNINGS = {"augmentation.md": "augment runs <lambda> in Python"}  # as that page says
 PACKAGES = ofpipe, ofpipe.augment, ofpipe.nn, ofpipe.nn.image, ofpipe.ops
 # Their examples need fields that the photos lack, and are only compiled.
 NEED_TARGETS = ofpipe.Mask, ofpipe.Boxes, ofpipe.Text, ofpipe.boxes_in_original
@@ -51,7 +53,9 @@ def run(page):
     ids=lambda page: page.name,
 )
 def test_the_code_runs(page, beside_photos):
-    run(page)
+    warning = WARNINGS.get(page.name)
+    with pytest.warns(UserWarning, match=warning) if warning else nullcontext():
+        run(page)
 
 
 def test_the_first_run_learns_on_a_real_split(tmp_path, monkeypatch, request):
