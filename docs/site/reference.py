@@ -4,10 +4,12 @@ import re
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import griffe
 
+DOCS = Path(__file__).parents[1]
 # Users meet these classes without importing them, so they have no public path of their own.
 UNEXPORTED = {
     "ConversionReport",
@@ -19,7 +21,7 @@ UNEXPORTED = {
     "RecordBatch",
 }
 SECTION = re.compile(r"^(Args|Attributes|Example):\n((?: {4}.*\n|\n)+)", re.MULTILINE)
-ENTRY = re.compile(r"^(\S.*?): ", re.MULTILINE)
+ENTRY = re.compile(r"^(\*{0,2}\w+(?:,\s+\*{0,2}\w+)*):\s", re.MULTILINE)
 GUIDE = re.compile(r"`?\bdocs/([\w-]+\.md)`?")
 
 
@@ -31,8 +33,14 @@ def section_as_markdown(section: re.Match[str]) -> str:
     title, body = section[1], textwrap.dedent(section[2]).strip()
     if title == "Example":
         return f"**Example**\n\n```python\n{body}\n```\n\n"
-    entries = ENTRY.sub(lambda names: "- `" + names[1].replace(", ", "`, `") + "`: ", body)
+    entries = ENTRY.sub(lambda names: "- `" + re.sub(r",\s+", "`, `", names[1]) + "`: ", body)
     return f"**{'Arguments' if title == 'Args' else title}**\n\n{entries}\n\n"
+
+
+def link_to_guide(path: re.Match[str]) -> str:
+    """Returns a link with the guide's title, for a path such as docs/loader.md."""
+    heading = (DOCS / path[1]).read_text(encoding="utf-8").partition("\n")[0]
+    return f"[{heading.removeprefix('# ')}](../{path[1]})"
 
 
 def walk(parent: griffe.Object) -> Iterator[griffe.Object]:
@@ -57,7 +65,7 @@ class Reference(griffe.Extension):
         for item in list(walk(pkg)):
             if item.docstring:
                 text = SECTION.sub(section_as_markdown, item.docstring.value + "\n")
-                item.docstring.value = GUIDE.sub(r"[\1](../\1)", text)
+                item.docstring.value = GUIDE.sub(link_to_guide, text)
             if isinstance(item, griffe.Function):
                 spell_out_defaults(item)
             if item.is_class and item.name in UNEXPORTED:
