@@ -1,9 +1,11 @@
 """Files that Pillow would fill in, or refuse without need."""
 
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFile, PngImagePlugin
-from support import encode, jpeg, pillow_image, png, texture, write_images
+from support import encode, jpeg, pillow_image, png, png_around, run_python, texture, write_images
 
 from ofpipe import DataError, ImageLoader, _core, decode_image
 
@@ -58,12 +60,39 @@ def test_a_png_may_end_in_black_rows(backend):
     np.testing.assert_array_equal(decode_image(png(pixels), backend=backend), pixels)
 
 
-@pytest.mark.parametrize("format", ["PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000"])
+@pytest.mark.parametrize(
+    "format", ["PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "TGA", "PCX", "ICO"]
+)
 def test_a_cut_file_of_any_format(backend, format, pillow_setting):
     data = encode(texture(64, 48), format)
     np.testing.assert_array_equal(decode_image(data, backend=backend), pillow_image(data))
     for share in 0.5, 0.9:
         assert_refused(data[: int(len(data) * share)], backend)
+
+
+def test_a_png_whose_decoder_fails_in_the_last_row(backend, pillow_setting):
+    """It has all its bytes, so only the decoder's error shows the damage."""
+    rows = [b"\0" + row.tobytes() for row in np.asarray(texture(32, 24))]
+    rows[-1] = b"\x09" + rows[-1][1:]  # no such filter
+    assert_refused(png_around(zlib.compress(b"".join(rows)), (32, 24), 8, 2), backend)
+
+
+def test_a_cut_heic_file_is_told_from_a_black_one(tmp_path):
+    pytest.importorskip("pillow_heif")
+    texture(64, 48).save(tmp_path / "photo.png")
+    code = """
+        import io, sys, ofpipe, pillow_heif
+        from PIL import Image, ImageFile
+        pillow_heif.register_heif_opener()  # for good, hence a process of its own
+        ImageFile.LOAD_TRUNCATED_IMAGES = True
+        Image.new("RGB", (64, 48)).save(black := io.BytesIO(), "HEIF")
+        Image.open(sys.argv[1]).save(photo := io.BytesIO(), "HEIF")
+        print(ofpipe.decode_image(black.getvalue()).max().item())
+        ofpipe.decode_image(photo.getvalue()[:-200])
+    """
+    result = run_python(code, tmp_path / "photo.png")
+    assert result.stdout == "0\n"
+    assert "DataError" in result.stderr.splitlines()[-1]
 
 
 def test_a_loader_skips_them(tmp_path, any_backend, pillow_setting):

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 import torch
+from PIL import ImageFile
 from support import assert_same_batches, encode, jpeg, run_python, texture, write_images
 
 import ofpipe
 from ofpipe import ImageLoader, MachineError, _core
-from ofpipe._backends.pillow import pillow_files
 from ofpipe._inspect import reading
 from ofpipe._inspect.extraction import extract
 
@@ -87,7 +87,7 @@ def test_pillow_lacking_memory_or_descriptors_is_no_bad_sample(tmp_path, monkeyp
     (tmp_path / "photos/a").mkdir(parents=True)
     (tmp_path / "photos/a/1.jpg").write_bytes(encode(texture(20, 20).convert("CMYK")))
     with monkeypatch.context() as patch:
-        patch.setattr(pillow_files, "_loaded", fail)
+        patch.setattr(ImageFile.ImageFile, "load", fail)
         with pytest.raises(MachineError, match="photo.*(memory|open files)"):
             next(batches)
         with pytest.raises(MachineError, match="1.jpg"):

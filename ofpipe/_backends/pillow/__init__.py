@@ -1,1 +1,1 @@
-"""This back end decodes any format, and is the reference for the others."""
+"""Holds the back end that decodes any format, and the rules for reading files with Pillow."""

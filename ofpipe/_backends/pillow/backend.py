@@ -1,6 +1,6 @@
-"""The Pillow back end: every format, no compiler needed, and the reference for the others."""
+"""Decodes and resizes with Pillow, which needs no compiler and is the reference for the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from PIL import Image
@@ -20,25 +20,22 @@ class PillowBackend(Backend):
     def __init__(self, resources: Resources) -> None:
         self._workers = resources.workers
 
-    def decode(
-        self, samples: SampleTable, outputs: Sequence[Output], to_rgb: RgbConversion
-    ) -> None:
-        def work(i: int) -> None:
+    def decode(self, samples: SampleTable, outputs: list[Output], to_rgb: RgbConversion) -> None:
+        def decode_sample(i: int) -> None:
             row = int(samples.row[i])
             with failure_noted(samples, i):
-                decoded = decoded_image(samples, i, outputs, to_rgb, with_core=False)
+                image = decoded_image(samples, i, outputs, to_rgb, with_core=False)
                 for output in outputs:
-                    output.put(
-                        row, apply_crop(decoded, output.crops[row].tolist(), output.resampling)
-                    )
+                    crop = output.crops[row].tolist()
+                    output.put(row, apply_crop(image, crop, output.resampling))
                 samples.status[i] = Status.DONE
 
         chosen = indices_of(samples.open_in_memory())
-        samples.seconds["decode"] += self._workers.time_each(work, chosen)
+        samples.seconds["decode"] += self._workers.time_each(decode_sample, chosen)
 
 
 def decoded_image(
-    samples: SampleTable, i: int, outputs: Sequence[Output], to_rgb: RgbConversion, with_core: bool
+    samples: SampleTable, i: int, outputs: list[Output], to_rgb: RgbConversion, with_core: bool
 ) -> Image.Image:
     """Returns the sample's image in mode RGB, or in L where that is all that the outputs need."""
     from_rgb = any(output.format.gray_from_rgb for output in outputs)
@@ -51,7 +48,7 @@ def decoded_image(
 
 @contextmanager
 def failure_noted(samples: SampleTable, i: int) -> Iterator[None]:
-    """Turns what pillow_files raises into the row's status."""
+    """Turns an error from reading the file of sample `i` into that sample's status."""
     try:
         yield
     except UnclearImageError as error:  # no failure, since it must be neither skipped nor unindexed

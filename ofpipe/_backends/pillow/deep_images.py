@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, TiffImagePlugin
+from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base
 
 from ofpipe._backends.pillow import pillow_files, png_chunks
 from ofpipe._backends.pillow.pillow_files import BadImageError, UnclearImageError
-from ofpipe._backends.pillow.strict_loading import load_strictly
+from ofpipe._backends.pillow.strict_loading import decoder_of, load_strictly, with_decoder
 from ofpipe._base.encoded import Buffer
 
 Values = NDArray[Any]
 Range = tuple[float, float]
 
 _FAINT = 16  # levels of 255, which 12 bits in 16 stay below
-_MARK = 65535  # of dead pixels and missing data, whatever the sensor's depth
+_MISSING = 65535  # marks dead pixels and missing data, whatever the sensor's depth
 _MOST_SAMPLED = 8192
-_WHOLE_16_BITS = re.compile(rb"P[2356](?:(?:\s|#[^\r\n]*[\r\n])+[0-9]+){3}(?<=65535)")
+_PPM_WITH_16_BITS = re.compile(rb"P[2356](?:(?:\s|#[^\r\n]*[\r\n])+[0-9]+){3}(?<=65535)")
 _OTHER_ORDER = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 # For each of Pillow's ways to unpack high bytes, the one that gives the low bytes.
 _LOW_BYTES = {
@@ -47,7 +47,7 @@ def is_deep(image: Image.Image, data: Buffer) -> bool:
     if image.mode[0] in "IF":
         return True
     if image.format == "PPM":
-        return _has_16_bits(data)
+        return bool(_PPM_WITH_16_BITS.match(data))
     return image.format == "TIFF" and _tiff_tag(image, Base.BitsPerSample) == 16
 
 
@@ -55,12 +55,12 @@ def scaled(
     image: Image.Image, data: Buffer, bit_depth: int | None, value_range: Range | None
 ) -> Image.Image:
     """Returns a deep image in 8 bits, with its alpha. `image` has been loaded from `data`."""
-    key = image.info.get("transparency")
+    key = image.info.get("transparency")  # the one colour that is transparent
     if image.mode[0] in "IF":
         values = np.asarray(image)
         if image.format == "PPM" and image.mode == "I":
             values = values.astype(np.uint16)
-            if not _has_16_bits(data):  # the file states its range, and Pillow has used it
+            if not _PPM_WITH_16_BITS.match(data):  # Pillow has scaled it by the range in its header
                 bit_depth, value_range = 16, None
         elif not value_range and _tiff_tag(image, Base.BitsPerSample) == 12:
             bit_depth = 12
@@ -84,7 +84,7 @@ def _levels(values: Values, bit_depth: int | None, value_range: Range | None) ->
     is_float = values.dtype.kind == "f"
     if bit_depth and not is_float:
         most = (1 << bit_depth) - 1
-        if ((values < 0) | ((values > most) & (values != _MARK))).any():
+        if ((values < 0) | ((values > most) & (values != _MISSING))).any():
             raise UnclearImageError(
                 f"it has values that do not fit in {bit_depth} bits: raise `bit_depth=`, or give "
                 "`value_range=` in its place, which clips them"
@@ -106,16 +106,16 @@ def _levels(values: Values, bit_depth: int | None, value_range: Range | None) ->
 
 
 def _is_squeezed(values: Values, per_level: int, dark: int) -> bool:
-    """Tells whether distinct values merge, since nearly all are `dark` or within a few levels.
+    """Tells whether distinct values merge, since nearly all are below `dark` or close together.
 
-    Black and the mark are left out, as they often stand for missing data.
+    `per_level` values become one level. 0 and 65,535 are left out, as they often mark missing data.
     """
     flat = values.ravel()
-    glance = sorted([v for v in flat[:: flat.size // 13 | 1].tolist() if 0 < v < _MARK])
+    glance = sorted([v for v in flat[:: flat.size // 13 | 1].tolist() if 0 < v < _MISSING])
     if len(glance) > 3 and glance[-2] - glance[1] >= dark:  # this settles nearly all
         return False
     flat = flat[:: flat.size // _MOST_SAMPLED | 1]
-    flat = np.sort(flat[np.isfinite(flat) & (flat != _MARK)].astype(np.float32))
+    flat = np.sort(flat[np.isfinite(flat) & (flat != _MISSING)].astype(np.float32))
     if not len(used := flat[flat != 0]):
         return False
     low, high = used[_outliers(len(used))], used[-1 - _outliers(len(used))]
@@ -129,7 +129,7 @@ def _is_squeezed(values: Values, per_level: int, dark: int) -> bool:
 
 
 def _outliers(count: int) -> int:
-    """Tells how many values may be hot pixels. More would be a small subject on a plain ground."""
+    """Returns how many values may be hot pixels. More are a small subject on a plain ground."""
     return max(count // 1000, min(count // 100, 32))
 
 
@@ -142,7 +142,7 @@ def _are_levels(values: Values) -> bool:
 
 
 def _high_bytes_will_do(image: Image.Image, bit_depth: int | None) -> bool:
-    """Tells whether a colour image is bright enough for that, in more than a few pixels."""
+    """Tells whether the 8 high bits that Pillow gives of a colour image show its picture."""
     if bit_depth:
         return bit_depth == 16
     pixels: Any = image.load()
@@ -156,18 +156,21 @@ def _high_bytes_will_do(image: Image.Image, bit_depth: int | None) -> bool:
 
 
 def _colors(image: Image.Image, data: Buffer) -> Values | None:
-    """Returns all 16 bits. Pillow keeps the high bytes, so it decodes again for the low ones."""
+    """Returns all 16 bits of a colour image, or None if Pillow cannot be made to give them.
+
+    Pillow keeps the high bytes, so the file is decoded again as if its byte order were swapped.
+    """
     again = pillow_files.open_image(data)
-    tiles: Any = [(t, (args,) if isinstance(args, str) else args) for *t, args in again.tile]
-    unpacking = tiles[0][1][0]
-    if unpacking == "LA;16B":  # its four bytes pass for the channels of RGBA
-        low_bytes, channels = "RGBA", [1, 1, 1]
-    elif unpacking in _LOW_BYTES and _tiff_tag(again, Base.PlanarConfiguration) != 2:
-        low_bytes, channels = _LOW_BYTES[unpacking], [0, 1, 2]
+    _, (raw_mode, *_) = decoder_of(again.tile[0])
+    if raw_mode == "LA;16B":  # its four bytes pass for the channels of RGBA
+        raw_mode, channels = "RGBA", [1, 1, 1]
+    elif raw_mode in _LOW_BYTES and _tiff_tag(again, Base.PlanarConfiguration) != 2:
+        raw_mode, channels = _LOW_BYTES[raw_mode], [0, 1, 2]
     else:
         return None
-    again.tile = [ImageFile._Tile._make([*t, (low_bytes, *rest)]) for t, (_, *rest) in tiles]
-    load_strictly(again)
+    for i, (name, (_, *others)) in enumerate(map(decoder_of, again.tile)):
+        again.tile[i] = with_decoder(again.tile[i], name, (raw_mode, *others))
+    load_strictly(again, data)
     high, low = np.asarray(image)[..., :3].astype(np.uint16), np.asarray(again)[..., channels]
     return np.asarray(high << 8 | low)
 
@@ -176,8 +179,3 @@ def _tiff_tag(image: Image.Image, tag: int) -> Any:
     """Returns the tag's first value, or None."""
     value = image.tag_v2.get(tag) if isinstance(image, TiffImagePlugin.TiffImageFile) else None
     return value[0] if isinstance(value, tuple) else value
-
-
-def _has_16_bits(ppm: Buffer) -> bool:
-    """Tells whether a PGM or PPM file's header allows values up to 65,535."""
-    return bool(_WHOLE_16_BITS.match(ppm))

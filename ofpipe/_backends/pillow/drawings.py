@@ -1,4 +1,4 @@
-"""Finds drawings that only the alpha channel sets off from their ground."""
+"""Finds drawings that differ from their background only in the alpha channel."""
 
 import math
 from typing import Any
@@ -13,11 +13,11 @@ _SIDE = 256  # of the grid of pixels that are looked at
 _GLANCES = (4, 4), (3, 4), (4, 3), (5, 5), (2, 5), (5, 2), (2, 2), (6, 6)  # in eighths
 
 
-def is_invisible(image: Image.Image, shown: Image.Image, is_chosen: bool) -> bool:
+def is_invisible(image: Image.Image, shown: Image.Image, has_background: bool) -> bool:
     """Tells whether shapes that make up over a quarter of a drawing vanish wholly in `shown`.
 
     `shown` is the RGB image that is made of it. A card with anything on it does not vanish.
-    On a ground that the user has chosen, faint shapes count as visible.
+    With `has_background`, the user has chosen the colour behind it, and faint shapes count as seen.
     """
     if _has_contrast(shown):
         return False
@@ -31,7 +31,7 @@ def is_invisible(image: Image.Image, shown: Image.Image, is_chosen: bool) -> boo
     if is_drawn.all() or not is_drawn.any():  # the grid has missed thin lines
         own, seen = np.asarray(image), np.asarray(shown)
         is_drawn = own[..., 3] > (least + most) // 2
-    is_seen = _differs(seen, ~is_drawn, _NEAR / 2 if is_chosen else _NEAR)
+    is_seen = _differs(seen, ~is_drawn, _NEAR / 2 if has_background else _NEAR)
     is_ink = is_drawn & ~is_seen
     # A dark photo has shades, where ink varies only by the noise of lossy coding.
     if not _is_much(is_ink, is_seen) or _differs(own[..., :3], is_ink, 3.5)[is_ink].mean() > 0.1:
@@ -47,8 +47,8 @@ def _is_much(is_lost: NDArray[Any], is_seen: NDArray[Any]) -> bool:
 
 def _differs(pixels: NDArray[Any], among: NDArray[Any], distance: float) -> NDArray[Any]:
     """Marks the pixels that are far from the usual colour of those in `among`."""
-    places = np.flatnonzero(among)
-    some = pixels.reshape(-1, 3)[places[:: len(places) // 64 | 1]]
+    positions = np.flatnonzero(among)
+    some = pixels.reshape(-1, 3)[positions[:: len(positions) // 64 | 1]]
     usual = np.sort(some, axis=0)[len(some) // 2]
     squares = (np.square(pixels[..., i] - usual[i : i + 1].astype(np.int32)) for i in range(3))
     return np.asarray(sum(squares) > distance**2)
@@ -65,7 +65,7 @@ def _spread(is_seen: NDArray[Any], is_drawn: NDArray[Any]) -> NDArray[Any]:
 
 
 def _has_contrast(shown: Image.Image) -> bool:
-    """Glances at a few pixels, which clears nearly all photos and cut-outs."""
+    """Tells whether two of a few pixels differ from the corner, as in nearly all photos."""
     pixels: Any = shown.load()
     (width, height), corner, differing = shown.size, pixels[0, 0], 0
     for x, y in _GLANCES:

@@ -11,13 +11,15 @@ _START_OF_SCAN = 0xDA
 
 
 @dataclass
-class Structure:
+class JpegStructure:
+    """Holds what a file's markers tell of its frame and its scans."""
+
     scan_count: int = 0
     last_scan_end: int = 0
     has_end_marker: bool = False
     frame_marker: int = 0
     component_count: int = 0
-    # (component, coefficient) for all that no scan has yet given in full
+    # Each (component, coefficient) that no scan has given in full precision.
     unfinished: set[tuple[int, int]] = field(default_factory=set)
 
     @property
@@ -30,7 +32,7 @@ class Structure:
 
 
 def is_whole_baseline(data: bytes) -> bool:
-    """By its markers: gray or three components, in one baseline scan that an end marker closes."""
+    """Tells whether the markers show 1 or 3 components in one baseline scan, and an end marker."""
     if not data.startswith(START_OF_IMAGE):
         return False
     found = read_structure(data, 1)
@@ -38,9 +40,9 @@ def is_whole_baseline(data: bytes) -> bool:
     return is_baseline and found.has_end_marker and not found.unfinished
 
 
-def read_structure(data: bytes, most_scans: int) -> Structure:
-    """Of the first picture in `data`. Stops counting one scan after `most_scans`."""
-    structure = Structure()
+def read_structure(data: bytes, most_scans: int) -> JpegStructure:
+    """Reads the markers of the file's first picture, up to one scan past `most_scans`."""
+    structure = JpegStructure()
     match = _MARKER.search(data, 2)
     while match and structure.scan_count <= most_scans:
         if match[0] == END_OF_IMAGE:

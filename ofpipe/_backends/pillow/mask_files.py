@@ -24,7 +24,10 @@ _LOSSLESS |= {"tiff_lzw", "tiff_deflate", "tiff_adobe_deflate"}
 def decode_mask(
     data: bytes, key: str, size: tuple[int, int] | None, with_core: bool = True
 ) -> NDArray[Any]:
-    """(height, width). `size` is the image's, as (width, height), if that is known."""
+    """Returns the values of the mask in the field `key`, in the shape (height, width).
+
+    The mask must have its image's `size`, as (width, height), if that is given.
+    """
     try:
         with translate_errors(data):
             return _values(data, size, with_core)
@@ -58,7 +61,7 @@ def _values(data: bytes, size: tuple[int, int] | None, with_core: bool) -> NDArr
 
 
 def check_tiff(image: Image.Image) -> None:
-    """Refuses one that is lossy or has pages, and one that Pillow inverts, turns or stretches."""
+    """Refuses a TIFF that is lossy or has pages, or that Pillow inverts, turns or stretches."""
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return
     tags = image.tag_v2
@@ -75,7 +78,7 @@ def check_tiff(image: Image.Image) -> None:
 
 
 def unstretched(image: Image.Image, data: bytes) -> Image.Image:
-    """Gives it with the values that were saved, which Pillow's are not for two kinds of file."""
+    """Returns the image with the values that were saved, where Pillow gives others."""
     # A gray GIF's palette has just the levels that occur, so its indices differ from file to file.
     if image.format == "GIF" and not np.ptp(np.reshape(image.getpalette() or [], (-1, 3)), 1).any():
         return image.convert("L")

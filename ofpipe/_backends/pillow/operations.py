@@ -1,4 +1,4 @@
-"""Carries out a program with Pillow's own operations: the reference for the core's."""
+"""Runs an augmentation program with Pillow's operations, which are the core's reference."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +14,7 @@ _FILTERS = Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling
 
 
 def apply_operations(pixels: Pixels, operations: Floats) -> Pixels:
+    """Returns RGB pixels after the operations, each of which is a kind and its arguments."""
     image = Image.fromarray(pixels)
     for kind, *arguments in operations.tolist():
         image = _OPERATIONS[OperationKind(int(kind))](image, *arguments)
@@ -24,8 +25,12 @@ def _enhancement(enhancer: Any) -> Callable[..., Image.Image]:
     return lambda image, factor, *_: enhancer(image).enhance(factor)
 
 
-def _point(level: Callable[[int, float], float]) -> Callable[..., Image.Image]:
-    return lambda image, value, *_: image.point([int(level(i, value)) for i in range(256)] * 3)
+def _posterize(image: Image.Image, bits: float, *_: float) -> Image.Image:
+    return image.point(lambda level: level & (0xFF00 >> int(bits)))
+
+
+def _solarize_add(image: Image.Image, amount: float, *_: float) -> Image.Image:
+    return image.point(lambda level: int(min(level + amount, 255)) if level < 128 else level)
 
 
 def _shift_hue(image: Image.Image, shift: float, *_: float) -> Image.Image:
@@ -34,7 +39,7 @@ def _shift_hue(image: Image.Image, shift: float, *_: float) -> Image.Image:
 
 
 def _gaussian_blur(image: Image.Image, sigma: float, *reaches: float) -> Image.Image:
-    """Pillow has no such filter, and torchvision too computes it on floats."""
+    """Blurs in floats as torchvision does, since Pillow only approximates this filter."""
     values: NDArray[Any] = np.asarray(image, np.float32)
     for reach in map(int, reaches[:2]):
         weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
@@ -75,11 +80,9 @@ _OPERATIONS: dict[OperationKind, Callable[..., Image.Image]] = {
     OperationKind.SATURATION: _enhancement(ImageEnhance.Color),
     OperationKind.SHARPNESS: _enhancement(ImageEnhance.Sharpness),
     OperationKind.HUE: _shift_hue,
-    OperationKind.POSTERIZE: _point(lambda level, bits: level & 0xFF00 >> int(bits)),
+    OperationKind.POSTERIZE: _posterize,
     OperationKind.SOLARIZE: lambda image, threshold, *_: ImageOps.solarize(image, threshold),
-    OperationKind.SOLARIZE_ADD: _point(
-        lambda level, more: min(level + more, 255) if level < 128 else level
-    ),
+    OperationKind.SOLARIZE_ADD: _solarize_add,
     OperationKind.AUTOCONTRAST: lambda image, *_: ImageOps.autocontrast(image),
     OperationKind.EQUALIZE: lambda image, *_: ImageOps.equalize(image),
     OperationKind.GAUSSIAN_BLUR: _gaussian_blur,

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from ofpipe import _core
 from ofpipe._backends.pillow import jpeg_markers, png_chunks
+from ofpipe._backends.pillow.jpeg_markers import END_OF_IMAGE
 from ofpipe._backends.pillow.strict_loading import load_strictly
 from ofpipe._base.encoded import Buffer
 from ofpipe._base.errors import printable
@@ -20,7 +21,8 @@ _MACHINE_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ES
 _JPEG_START = b"\xff\xd8\xff"
 _JPEG_XL_STARTS = (b"\xff\x0a", b"\0\0\0\x0cJXL ")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
-# Two continuations with no bit in common; neither holds a marker.
+_RESTARTS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
+# Two continuations of a scan with no bit in common. Neither holds a marker.
 _FILLERS = (b"\x5a\x33\x96" * 32, b"\xa5\xcc\x69" * 32)
 
 _HEIF_ADVICE = (
@@ -30,34 +32,31 @@ _HEIF_ADVICE = (
 
 
 class BadImageError(Exception):
-    """Its message is the cause."""
+    """Says that an image file cannot be decoded, and why."""
 
 
 class UnclearImageError(BadImageError):
-    """The file is good, but shows no picture without the argument that the message names."""
+    """Says that a good file shows no picture without the argument that the message names."""
 
 
 def read_header(data: Buffer, with_orientation: bool) -> tuple[int, int, int]:
-    """Width, height and EXIF orientation; the last is 0 unless it was asked for."""
+    """Returns the width, the height and the EXIF orientation, which is 0 unless it is asked for."""
     with translate_errors(data):
         image = open_image(data)
         return *image.size, _orientation(image, data) if with_orientation else 0
 
 
-def load(
-    data: Buffer, gray: bool = False, is_checked: bool = False, with_core: bool = True
-) -> Image.Image:
-    """Returns the first frame in the file's own mode. Raises what `translate_errors` explains.
+def load(data: bytes, gray: bool, is_checked: bool, with_core: bool) -> Image.Image:
+    """Returns the first frame in the file's own mode. Its errors need `translate_errors`.
 
-    With `gray` a JPEG gives its luma. `is_checked` is for one whose scan the core has walked.
-    `with_core`, a PNG is inflated and unfiltered there, and Pillow only unpacks it.
+    With `gray`, a JPEG gives its luma. `is_checked` says that the core has walked its scan.
     """
-    data = bytes(data)
     if not data.startswith(_JPEG_START):
         return load_whole(data, with_core)
-    if is_checked and data.endswith(jpeg_markers.END_OF_IMAGE):
-        return _load(data, gray)
-    return _decode_jpeg(data, gray)
+    image = _open_jpeg(data, gray)
+    if is_checked and data.endswith(END_OF_IMAGE):
+        return load_strictly(image, data)
+    return _load_unchecked_jpeg(image, data, gray)
 
 
 def open_image(data: Buffer) -> ImageFile.ImageFile:
@@ -71,7 +70,10 @@ def open_image(data: Buffer) -> ImageFile.ImageFile:
 
 
 def load_whole(data: bytes, with_core: bool = True) -> ImageFile.ImageFile:
-    """Of a file that is no JPEG. Pillow leaves black the rows that it finds no data for."""
+    """Decodes a file that is no JPEG, and refuses it where Pillow would leave rows black.
+
+    With `with_core`, the core inflates and unfilters a PNG, and Pillow only unpacks it.
+    """
     image = open_image(data)
     if cause := limits.refusal_of_size(*image.size):
         raise BadImageError(cause)
@@ -80,7 +82,7 @@ def load_whole(data: bytes, with_core: bool = True) -> ImageFile.ImageFile:
     if image.format == "TIFF" and _tiled_pixels(image) < image.width * image.height:
         raise BadImageError("truncated: the TIFF's strips end before the last row")
     width, height = image.size
-    require_size(_loaded(image, len(data), gray=False), width, height)
+    require_size(load_strictly(image, data), width, height)
     if image.format == "PNG" and _may_lack_rows(image) and not png_chunks.has_all_rows(data):
         raise BadImageError("truncated: the PNG's data ends before the last row")
     return image
@@ -98,11 +100,11 @@ def require_size(image: Image.Image, width: int, height: int) -> None:
 
 
 def _load_in_core(png: Any, data: bytes) -> bool:
-    """Gives False for a file that Pillow must decode or refuse."""
+    """Fills an opened PNG with rows from the core, or returns False to leave it to Pillow."""
     if not (engine := _core.inline_engine()) or (rows := engine.get().png_rows(data, b"")) is None:
         return False
-    ((_, _, _, packing),), png.tile = png.tile, []
-    png.im = Image.frombytes(png.mode, png.size, rows, "raw", packing).im
+    _, _, _, raw_mode = png.tile.pop()
+    png.im = Image.frombytes(png.mode, png.size, rows, "raw", raw_mode).im
     png.load()  # which applies the palette
     return True
 
@@ -112,22 +114,16 @@ def _tiled_pixels(image: ImageFile.ImageFile) -> int:
     return sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
 
 
-def _load(data: bytes, gray: bool) -> ImageFile.ImageFile:
-    return _loaded(open_image(data), len(data), gray)
-
-
-def _loaded(image: ImageFile.ImageFile, size: int, gray: bool) -> ImageFile.ImageFile:
-    if image.format in ("JPEG", "MPO"):
-        image.decodermaxblock = size  # one call without the GIL, not one per 64 kB
-        if gray:
-            image.draft("L", None)
-    load_strictly(image)
+def _open_jpeg(data: bytes, gray: bool) -> ImageFile.ImageFile:
+    image = open_image(data)
+    image.decodermaxblock = len(data)  # one call without the GIL, not one per 64 kB
+    if gray:
+        image.draft("L", None)
     return image
 
 
-def _decode_jpeg(data: bytes, gray: bool) -> Image.Image:
-    """libjpeg makes up the scans, and the blocks of a scan, that do not come before the end."""
-    opened = open_image(data)
+def _load_unchecked_jpeg(image: ImageFile.ImageFile, data: bytes, gray: bool) -> Image.Image:
+    """Decodes an opened JPEG, unless it lacks scans or blocks, which libjpeg would make up."""
     structure = jpeg_markers.read_structure(data, limits.max_jpeg_scans)
     if structure.scan_count > limits.max_jpeg_scans:
         raise BadImageError(limits.refusal("max_jpeg_scans", "the JPEG has too many scans"))
@@ -136,25 +132,23 @@ def _decode_jpeg(data: bytes, gray: bool) -> Image.Image:
     if structure.is_arithmetic:  # its scans may stop early by design, so a cut cannot be told
         if not structure.has_end_marker:
             raise BadImageError("truncated: the arithmetic-coded JPEG has no end marker")
-        return _loaded(opened, len(data), gray)
+        return load_strictly(image, data)
     engine = _core.inline_engine()
     status = engine.get().check_scans(data, scan_limit()) if engine else Status.OPEN
     if status == Status.TRUNCATED_SCAN:
         raise BadImageError(CAUSES[Status.TRUNCATED_SCAN])
     if status == Status.DONE and structure.has_end_marker:
-        return _loaded(opened, len(data), gray)
+        return load_strictly(image, data)
     scans = data[: structure.last_scan_end].rstrip(b"\xff")
+
+    def load_with(ending: bytes) -> Image.Image:
+        return load_strictly(_open_jpeg(scans + ending + END_OF_IMAGE, gray), data)
+
     if status == Status.DONE:
-        return _load(scans + jpeg_markers.END_OF_IMAGE, gray)
-    return _decode_if_scan_is_whole(scans, gray)
-
-
-def _decode_if_scan_is_whole(scans: bytes, gray: bool) -> Image.Image:
-    """A whole scan gives the same pixels whatever follows it; a cut one reads on."""
-    # The restart marker that is due lets a scan read on that was cut between two intervals.
-    restarts = [b"", *(bytes([0xFF, 0xD0 + number]) for number in range(8))]
-    endings = [filler.join(restarts) + filler + jpeg_markers.END_OF_IMAGE for filler in _FILLERS]
-    first, second = (_load(scans + ending, gray) for ending in endings)
+        return load_with(b"")
+    # A whole scan gives the same pixels whatever follows it, and a cut one reads on. If it was cut
+    # between two intervals, it needs the restart marker that is due for that.
+    first, second = (load_with(filler.join([b"", *_RESTARTS, b""])) for filler in _FILLERS)
     if first.tobytes() != second.tobytes():
         raise BadImageError(CAUSES[Status.TRUNCATED_SCAN])
     return first
@@ -177,6 +171,7 @@ def _orientation(image: Image.Image, data: Buffer) -> int:
 
 @contextmanager
 def translate_errors(data: Buffer) -> Iterator[None]:
+    """Turns Pillow's errors about the file into a BadImageError, and lets machine faults pass."""
     try:
         yield
     except (BadImageError, MemoryError):

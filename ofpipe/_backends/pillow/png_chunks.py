@@ -8,7 +8,7 @@ from itertools import dropwhile, takewhile
 from PIL import PngImagePlugin
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-BIT_DEPTH = 24  # its place in the file
+BIT_DEPTH = 24  # its offset in the file
 _CHUNK_START = struct.Struct(">I4s")
 _NOTES = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
 _ORIENTATION_KEYS = (b"exif", b"Raw profile type exif", b"XML:com.adobe.xmp")
@@ -26,20 +26,20 @@ _ADAM7 = (
 
 
 def without_notes(data: bytes) -> bytes:
-    """Less the text and the colour profile, of which Pillow takes only so much.
+    """Returns the file without its text and colour profile, which Pillow refuses if they are large.
 
-    What may tell the orientation stays, if Pillow takes it.
+    The first text of each kind that may hold the orientation stays, if it is short enough.
     """
-    pieces, copied, wanted = [], 0, set(_ORIENTATION_KEYS)
+    kept, copied, wanted = [], 0, set(_ORIENTATION_KEYS)
     for kind, start, end in _chunks(data):
         if kind in _NOTES and end + 4 <= len(data):
             key, _, text = data[start:end].partition(b"\0")
             if key in wanted and _is_short(kind, text):
                 wanted.remove(key)
             else:
-                pieces.append(data[copied : start - _CHUNK_START.size])
+                kept.append(data[copied : start - _CHUNK_START.size])
                 copied = end + 4
-    return b"".join([*pieces, data[copied:]]) if pieces else data
+    return b"".join([*kept, data[copied:]]) if kept else data
 
 
 def has_only_colors(data: bytes) -> bool:
@@ -60,7 +60,7 @@ def has_late_orientation(data: bytes) -> bool:
 
 
 def has_all_rows(data: bytes) -> bool:
-    """Of a file that Pillow has opened. Raises zlib.error."""
+    """Tells whether a file that Pillow has opened holds all its rows. May raise zlib.error."""
     chunks = list(_chunks(data))
     header = next(start for kind, start, _ in chunks if kind == b"IHDR")
     width, height, depth, color, _, _, interlaced = struct.unpack_from(">II5B", data, header)
@@ -74,7 +74,7 @@ def has_all_rows(data: bytes) -> bool:
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """The kind of each, and where its body starts and ends."""
+    """Yields each chunk's kind, and the offsets at which its body starts and ends."""
     at, kind = len(SIGNATURE), b""
     while kind != b"IEND" and at + _CHUNK_START.size <= len(data):
         length, kind = _CHUNK_START.unpack_from(data, at)
@@ -84,6 +84,7 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
 
 
 def _is_short(kind: bytes, text: bytes) -> bool:
+    """Tells whether a text chunk's body, less its key, is within Pillow's limits."""
     if kind == b"tEXt" or (kind == b"iTXt" and text.startswith(b"\0")):
         return len(text) <= PngImagePlugin.MAX_TEXT_MEMORY // 4
     stream = text[2:].split(b"\0", 2)[-1] if kind == b"iTXt" else text[1:]
@@ -94,7 +95,7 @@ def _is_short(kind: bytes, text: bytes) -> bool:
 
 
 def _inflated_size(stream: bytes, most: int) -> int:
-    """In bounded memory, and no further than `most`."""
+    """Counts the bytes that a zlib stream gives, up to `most`, in bounded memory."""
     inflater, size, step = zlib.decompressobj(), 0, 1 << 12
     for start in range(0, len(stream), step):
         if size >= most or inflater.eof:

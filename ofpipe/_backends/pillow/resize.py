@@ -1,4 +1,4 @@
-"""Carries out one row of the plan on a decoded Pillow image."""
+"""Turns, crops, resizes and flips a decoded Pillow image, as one row of the plan says."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from ofpipe._backends.formats import INTERPOLATIONS, Resampling
 from ofpipe._backends.output import Pixels
 from ofpipe._base.pillow_version import PILLOW_VERSION
 
-Taps = list[tuple[int, NDArray[np.int32]]]  # by output: its first sample, and its weights
+# For each output pixel along one axis: its first source pixel, and the weights from there on.
+_Kernels = list[tuple[int, NDArray[np.int32]]]
 
 # When this Pillow resizes the height before the width: a name of the core's HeightFirst.
 if PILLOW_VERSION >= (13, 0):
@@ -35,6 +36,7 @@ _TURNS = {
 
 
 def apply_crop(image: Image.Image, crop: Sequence[int], resampling: Resampling) -> Pixels:
+    """Returns the pixels that a crop makes of an image in mode RGB or L."""
     x, y, width, height, *resized, left, top, out_width, out_height, flip, orientation = crop
     if orientation in _TURNS:
         image = image.transpose(_TURNS[orientation])
@@ -44,9 +46,9 @@ def apply_crop(image: Image.Image, crop: Sequence[int], resampling: Resampling) 
     if resampling.antialias and resampling.interpolation in _FILTERS:
         pixels = _antialiased(image, resized, kept, resampling.interpolation)
     else:
-        pixels = _to_pixels(image)
-        for axis, new, start, end in (1, resized[0], *kept[::2]), (0, resized[1], *kept[1::2]):
-            pixels = _sample(pixels, axis, new, np.arange(start, end), resampling.interpolation)
+        columns, rows = np.arange(left, left + out_width), np.arange(top, top + out_height)
+        pixels = _sample(_to_pixels(image), 1, resized[0], columns, resampling.interpolation)
+        pixels = _sample(pixels, 0, resized[1], rows, resampling.interpolation)
     return pixels[:, ::-1] if flip else pixels
 
 
@@ -57,17 +59,16 @@ def _to_pixels(image: Image.Image) -> Pixels:
 def _antialiased(
     image: Image.Image, size: Sequence[int], kept: tuple[int, int, int, int], interpolation: str
 ) -> Pixels:
+    """Returns the box `kept` of the image as Pillow resizes it to `size`."""
     (width, height), (left, top, right, bottom) = size, kept
     if width * height - (right - left) * (bottom - top) <= _MOST_SPARE_PIXELS:
         image = image.resize((width, height), _FILTERS[interpolation])
         return _to_pixels(image)[top:bottom, left:right]
     # All of a thin strip could take gigabytes, and Pillow's `box` would round in other ways.
-    across = _taps(image.width, width, range(left, right), interpolation)
-    down = _taps(image.height, height, range(top, bottom), interpolation)
-    (x, x_end), (y, y_end) = (
-        (taps[0][0], taps[-1][0] + len(taps[-1][1])) for taps in (across, down)
-    )
-    pixels = _to_pixels(image.crop((x, y, x_end, y_end)))
+    across = _kernels(image.width, width, range(left, right), interpolation)
+    down = _kernels(image.height, height, range(top, bottom), interpolation)
+    x_end, y_end = (first + len(weights) for first, weights in (across[-1], down[-1]))
+    pixels = _to_pixels(image.crop((across[0][0], down[0][0], x_end, y_end)))
     if _goes_height_first(image.size, size):
         return _weighted(_weighted(pixels, 0, down), 1, across)
     return _weighted(_weighted(pixels, 1, across), 0, down)
@@ -79,40 +80,40 @@ def _goes_height_first(old: Sequence[int], new: Sequence[int]) -> bool:
     return height_lost > 0 and rules.get(HEIGHT_FIRST, False)
 
 
-def _taps(length: int, resized: int, outputs: range, interpolation: str) -> Taps:
+def _kernels(length: int, resized: int, outputs: range, interpolation: str) -> _Kernels:
     """Returns Pillow's weights, rounded in the same steps as in _core/pixels/filter.cpp."""
     step = length / resized
     support, shrink = _REACHES[interpolation] * max(step, 1), 1 / max(step, 1)
-    taps = []
+    kernels = []
     for output in outputs:
         centre = (output + 0.5) * step
         first, end = max(int(centre - support + 0.5), 0), min(int(centre + support + 0.5), length)
         weights = _weights_at((np.arange(first, end) - centre + 0.5) * shrink, interpolation)
         weights = weights / (weights.cumsum()[-1] or 1)  # `sum` would add in another order
         fixed = weights * (1 << _WEIGHT_BITS) + np.copysign(0.5, weights)
-        taps.append((first, fixed.astype(np.int32)))
-    return taps
+        kernels.append((first, fixed.astype(np.int32)))
+    return kernels
 
 
-def _weights_at(places: NDArray[np.float64], interpolation: str) -> NDArray[np.float64]:
-    distances = np.abs(places)
+def _weights_at(offsets: NDArray[np.float64], interpolation: str) -> NDArray[np.float64]:
+    distances = np.abs(offsets)
     if interpolation == "box":
-        return np.where((places > -0.5) & (places <= 0.5), 1.0, 0.0)
+        return np.where((offsets > -0.5) & (offsets <= 0.5), 1.0, 0.0)
     if interpolation == "bilinear":
         return np.where(distances < 1, 1 - distances, 0)
     if interpolation == "bicubic":
         return np.where(distances < 2, _cubic(distances, -0.5), 0)
-    return np.array([_sinc(x) * _sinc(x / 3) if -3 <= x < 3 else 0.0 for x in places.tolist()])
+    return np.array([_sinc(x) * _sinc(x / 3) if -3 <= x < 3 else 0.0 for x in offsets.tolist()])
 
 
 def _sinc(x: float) -> float:
     return math.sin(x * math.pi) / (x * math.pi) if x else 1.0
 
 
-def _weighted(pixels: Pixels, axis: int, taps: Taps) -> Pixels:
-    """Resizes one axis of pixels that start at the first tap."""
-    lines, start = np.moveaxis(pixels, axis, -1), taps[0][0]
-    sums = [lines[..., first - start :][..., : len(weights)] @ weights for first, weights in taps]
+def _weighted(pixels: Pixels, axis: int, kernels: _Kernels) -> Pixels:
+    """Resizes one axis of pixels that start at the first kernel's first source pixel."""
+    lines, start = np.moveaxis(pixels, axis, -1), kernels[0][0]
+    sums = [lines[..., x - start : x - start + len(weights)] @ weights for x, weights in kernels]
     rounded = np.stack(sums, axis) + (1 << _WEIGHT_BITS - 1) >> _WEIGHT_BITS
     return np.asarray(rounded.clip(0, 255), np.uint8)
 

@@ -1,4 +1,4 @@
-"""How images with more than 8 bits, or with alpha, become 8-bit RGB."""
+"""Decodes files to 8-bit RGB, also those with more than 8 bits or with alpha."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,19 +44,20 @@ class RgbConversion:
 
     @property
     def scales(self) -> bool:
+        """Tells whether an argument says how to scale files with more than 8 bits."""
         return bool(self.bit_depth or self.value_range)
 
     def decode(
         self, data: Buffer, gray: bool = False, is_checked: bool = False, with_core: bool = True
     ) -> Image.Image:
-        """Returns the first frame in mode RGB or L. With `gray`, always L: a JPEG's own luma.
+        """Returns the first frame in mode RGB or L. With `gray` it is L, and a JPEG's own luma.
 
         Raises:
             UnclearImageError: The picture would be lost without another argument.
             BadImageError: The file is bad.
         """
         with pillow_files.translate_errors(data):
-            image = pillow_files.load(data, gray, is_checked, with_core)
+            image = pillow_files.load(bytes(data), gray, is_checked, with_core)
             if deep_images.is_deep(image, data):
                 image = deep_images.scaled(image, data, self.bit_depth, self.value_range)
             if image.has_transparency_data:
@@ -74,12 +75,10 @@ class RgbConversion:
             shown = image.convert("RGB")
             if key is not None:
                 image.info["transparency"] = key
-        if drawings.is_invisible(image, shown, bool(self.background)):
-            # No colour suits every drawing, so one that has been chosen leaves a bad sample.
-            raise (
-                BadImageError(_LIKE_BACKGROUND) if self.background else UnclearImageError(_IN_ALPHA)
-            )
-        return shown
+        if not drawings.is_invisible(image, shown, bool(self.background)):
+            return shown
+        # No colour suits every drawing, so one that has been chosen leaves a bad sample.
+        raise BadImageError(_LIKE_BACKGROUND) if self.background else UnclearImageError(_IN_ALPHA)
 
 
 AS_STORED = RgbConversion()

@@ -1,31 +1,76 @@
 """Loads an image as Pillow does by default, in a program that has set LOAD_TRUNCATED_IMAGES.
 
 That is one global for all threads, so setting it back even for a moment would break the program's
-own loading. Instead Pillow's function runs with a copy of its globals.
+own loading. Instead a decoder of ours wraps Pillow's, and sees the faults that Pillow passes over.
 """
 
-import inspect
-from types import FunctionType, SimpleNamespace
+import sys
 from typing import Any
 
-from PIL import IcoImagePlugin, ImageFile
+from PIL import IcoImagePlugin, Image, ImageFile
 
-_STRICT = {"LOAD_TRUNCATED_IMAGES": False}
+from ofpipe._base.encoded import Buffer
 
 
-def load_strictly(image: ImageFile.ImageFile) -> None:
+class _StrictDecoder:
+    """Wraps the decoder called `name`, raises its errors, and is in `unfinished` until it ends."""
+
+    def __init__(self, mode: str, unfinished: set[object], name: str, *arguments: Any) -> None:
+        self._decoder, self._unfinished = _decoder_class(name)(mode, *arguments), unfinished
+        unfinished.add(self)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._decoder, name)
+
+    def decode(self, data: bytes) -> tuple[int, int]:
+        consumed, error = self._decoder.decode(data)
+        if error < 0:
+            raise OSError(ImageFile.ERRORS.get(error, f"decoder error {error}"))
+        if consumed < 0 or self._decoder.pulls_fd:
+            self._unfinished.discard(self)
+        return consumed, error
+
+
+Image.register_decoder("ofpipe", _StrictDecoder)  # type: ignore[arg-type]
+
+
+def load_strictly(image: ImageFile.ImageFile, data: Buffer) -> ImageFile.ImageFile:
+    """Decodes an image that was opened from `data` and returns it. Raises if the file is broken."""
     if not ImageFile.LOAD_TRUNCATED_IMAGES:
         image.load()
-        return
-    if isinstance(image, IcoImagePlugin.IcoImageFile):  # it has loaded its picture as it was opened
+        return image
+    if isinstance(image, IcoImagePlugin.IcoImageFile):  # it was decoded as it was opened
         if isinstance(inner := image.ico.getimage(image.size), ImageFile.ImageFile):
-            load_strictly(inner)
-        return
-    # The `load` of these only leads to the common one, which has the original globals.
-    is_plain_tiff = image.format == "TIFF" and not getattr(image, "use_load_libtiff", False)
-    owner = ImageFile.ImageFile if is_plain_tiff or image.format == "JPEG2000" else type(image)
-    load: Any = inspect.unwrap(owner.load)  # a DataLoader may be making a batch
-    names = load.__globals__ | _STRICT
-    if names.get("ImageFile") is ImageFile:  # a plugin that looks at the setting itself
-        names["ImageFile"] = SimpleNamespace(**vars(ImageFile) | _STRICT)
-    FunctionType(load.__code__, names, None, load.__defaults__, load.__closure__)(image)
+            load_strictly(inner, data)
+        return image
+    unfinished: set[object] = set()
+    for i, (name, arguments) in enumerate(map(decoder_of, image.tile)):
+        if name != "libtiff" and _decoder_class(name):  # libtiff's errors are always raised
+            image.tile[i] = with_decoder(image.tile[i], "ofpipe", (unfinished, name, *arguments))
+    image.load()
+    if unfinished:
+        raise OSError("image file is truncated")
+    # This plugin reads the setting itself, and leaves the image black. Its own API does raise.
+    heif = sys.modules.get("pillow_heif")
+    if heif and image.format == "HEIF" and not image.getbbox(alpha_only=False):
+        _ = heif.open_heif(bytes(data)).data
+    return image
+
+
+def decoder_of(tile: Any) -> tuple[str, tuple[Any, ...]]:
+    """Returns the name and the arguments of the decoder for one of an image's tiles."""
+    name, _, _, arguments = tile
+    if arguments is None:
+        return name, ()
+    return name, arguments if isinstance(arguments, tuple) else (arguments,)
+
+
+def with_decoder(tile: Any, name: str, arguments: tuple[Any, ...]) -> Any:
+    """Returns the tile with another decoder. Only newer Pillows have named tuples for tiles."""
+    return getattr(tile, "_make", tuple)([name, tile[1], tile[2], arguments])
+
+
+def _decoder_class(name: str) -> Any:
+    """Returns the decoder that a plugin has registered, or else Pillow's built-in one, or None."""
+    built_in = getattr(Image.core, f"{name}_decoder", None)  # type: ignore[attr-defined]
+    return Image.DECODERS.get(name, built_in)
