@@ -1,1 +1,1 @@
-"""Encoded images and their crops in; pixels and per-image failures out."""
+"""Decodes image files to the pixels of their crops, and notes which of them fail."""

@@ -1,4 +1,4 @@
-"""How an output's pixels are resampled and stored."""
+"""Describes how an output's pixels are resampled and stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,11 +18,11 @@ _LEVELS = np.arange(256, dtype=np.float32)
 
 @dataclass(frozen=True)
 class Resampling:
-    """With `antialias` as Pillow resizes; without, as torch's interpolate does."""
+    """Says how to resize: as Pillow does with `antialias`, and else as torch's interpolate does."""
 
     interpolation: str = "bilinear"
     antialias: bool = True
-    reducing_gap: float | None = None  # a back end may decode smaller, down to this many outputs
+    reducing_gap: float | None = None  # allows decoding smaller, down to this times the output
 
     def __post_init__(self) -> None:
         checks.choice("interpolation", self.interpolation, INTERPOLATIONS)
@@ -43,7 +43,7 @@ class Resampling:
 
 @dataclass(frozen=True)
 class PixelFormat:
-    """Float values are those of `table`, rounded to the dtype; uint8 ones are the samples."""
+    """Says how pixels are stored. In a float dtype, each level becomes its value in `table`."""
 
     color: str = "RGB"
     dtype: str = "uint8"
@@ -59,7 +59,7 @@ class PixelFormat:
 
     @property
     def table(self) -> NDArray[np.float32]:
-        """The value of each sample by output channel, in the shape (3, 256)."""
+        """Returns the value of each level by output channel, in the shape (3, 256)."""
         return np.frombuffer(self.table_bytes, np.float32).reshape(3, 256)
 
     def with_table(self, table: ArrayLike) -> "PixelFormat":
@@ -82,6 +82,6 @@ class PixelFormat:
         return np.stack([(last - first) / np.float32(255), first])
 
     def shape(self, width: int, height: int) -> tuple[int, int, int]:
-        return (
-            (height, width, self.channels) if self.channels_last else (self.channels, height, width)
-        )
+        if self.channels_last:
+            return height, width, self.channels
+        return self.channels, height, width

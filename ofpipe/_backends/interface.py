@@ -1,4 +1,4 @@
-"""What the pipeline knows of a back end."""
+"""Defines what the pipeline knows of a back end."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,6 +16,8 @@ from ofpipe._sources.samples import SampleTable
 
 
 class Resources(NamedTuple):
+    """Holds what a back end gets from the runtime when it starts."""
+
     engine: _core.Engine | None
     workers: Workers  # for work in Python
     device: str
@@ -25,19 +27,19 @@ class Resources(NamedTuple):
 
 
 class UnavailableError(RuntimeError):
-    """Its message says why a back end cannot run."""
+    """Says why a back end cannot run."""
 
 
 class FailedTrialError(UnavailableError):
-    """A back end is installed, but fails on a built-in image."""
+    """Says that a back end is installed, but fails on a built-in image."""
 
 
 class BackendError(MachineError, RuntimeError):
-    """A back end that did start has a lasting fault. It has left its samples open."""
+    """Says that a running back end has a lasting fault, and has left its samples open."""
 
 
 class Backend(ABC):
-    """Draws no random number, and may be called from several threads at once."""
+    """Decodes images. It draws no random number, and may be called from several threads at once."""
 
     merit: str  # why "auto" takes it
     detail = ""  # for `backend_reason`
@@ -46,7 +48,7 @@ class Backend(ABC):
     augments = False  # it runs the programs of its outputs
     reads_files = False  # it takes samples that are not in memory
     decodes_on_device = False  # it writes finished images to the memory of a DeviceOutput's device
-    group_scale = 1  # there it gets this many times the usual number of samples at once
+    group_scale = 1  # it gets this many times the usual number of samples at once
 
     @classmethod  # noqa: B027
     def require_installed(cls) -> None:
@@ -54,18 +56,16 @@ class Backend(ABC):
 
     @abstractmethod
     def __init__(self, resources: Resources) -> None:
-        """Raises UnavailableError."""
+        """Starts the back end, or raises UnavailableError."""
 
     def objection(
         self, pixel_format: PixelFormat, resampling: Resampling, python_steps: Sequence[str]
     ) -> str:
-        """Why a loader with those settings should take the next back end, if it should."""
+        """Returns why this back end cannot serve a loader with those settings, or "" if it can."""
         return ""
 
     @abstractmethod
-    def decode(
-        self, samples: SampleTable, outputs: Sequence[Output], to_rgb: RgbConversion
-    ) -> None:
+    def decode(self, samples: SampleTable, outputs: list[Output], to_rgb: RgbConversion) -> None:
         """Writes the open samples that it takes to their row of each output, and sets their status.
 
         With no output it checks them. `to_rgb` is for files with alpha or more than 8 bits.

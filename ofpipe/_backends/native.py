@@ -1,6 +1,5 @@
-"""The native back end: JPEG and PNG in our core, which also does all that follows any decode."""
+"""Decodes JPEG and PNG in our core, which also resizes and augments what Pillow has to decode."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 from PIL import Image
@@ -40,42 +39,42 @@ class NativeBackend(Backend):
         elif not _core.decodes_png:
             self.advice = "install the package deflate, without which Pillow decodes PNG files"
 
-    def decode(
-        self, samples: SampleTable, outputs: Sequence[Output], to_rgb: RgbConversion
-    ) -> None:
-        targets = list(map(target_of, outputs))
-        engine, settings = self._engine.get(), (exit_flag, scan_limit(), bool(to_rgb.background))
+    def decode(self, samples: SampleTable, outputs: list[Output], to_rgb: RgbConversion) -> None:
+        engine, targets = self._engine.get(), list(map(core_target, outputs))
+        settings = exit_flag, scan_limit(), bool(to_rgb.background)
         seconds = engine.decode(samples.table, samples.buffers, samples.files, targets, *settings)
         for stage, spent in zip(["read", "decode", "augment"], seconds, strict=True):
             samples.seconds[stage] += spent
         if samples.all_are(DONE):
             return
-        augmenting: list[float] = []
+        augment_seconds: list[float] = []
 
-        def work(i: int) -> None:
+        def decode_with_pillow(i: int) -> None:
             with failure_noted(samples, i):
-                image, row = decoded_image(samples, i, outputs, to_rgb, True), int(samples.row[i])
+                image = decoded_image(samples, i, outputs, to_rgb, with_core=True)
                 if targets:
-                    pixels = core_pixels(image)
-                    augmenting.append(engine.fill_from_pixels(pixels, *image.size, targets, row))
+                    pixels, row = core_pixels(image), int(samples.row[i])
+                    spent = engine.fill_from_pixels(pixels, *image.size, targets, row)
+                    augment_seconds.append(spent)
                 samples.status[i] = DONE
 
         rest = samples.open_in_memory() & (samples.size.max(axis=1) <= _MOST_SIDE)
         samples.by_pillow = indices_of(rest & (samples.is_png == 0))
-        samples.seconds["decode"] += self._workers.time_each(work, indices_of(rest))
-        samples.seconds["decode"] -= sum(augmenting)
-        samples.seconds["augment"] += sum(augmenting)
+        total = self._workers.time_each(decode_with_pillow, indices_of(rest))
+        samples.seconds["decode"] += total - sum(augment_seconds)
+        samples.seconds["augment"] += sum(augment_seconds)
 
 
 def core_pixels(image: Image.Image) -> bytes:
-    """Copies those of an L or RGB image, as they lie in Pillow's memory."""
+    """Copies the pixels of an L or RGB image, as they lie in Pillow's memory."""
     return image.tobytes("raw", "L" if image.mode == "L" else "RGBX")
 
 
-def target_of(output: Output) -> "_core.native.Target":
+def core_target(output: Output) -> "_core.native.Target":
+    """Returns the core's view of an output. The functions below do the same for its settings."""
     settings = core_resampling(output.resampling), core_format(output.host_format)
     programs = core_programs(output)
-    return _core.native.Target(output.crops, output.places, output.blocks, *settings, programs)
+    return _core.native.Target(output.crops, output.locations, output.blocks, *settings, programs)
 
 
 def core_programs(output: Output) -> "_core.native.Programs | None":

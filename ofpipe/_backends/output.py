@@ -1,7 +1,8 @@
-"""Output: the memory that one image of each sample is decoded into."""
+"""Holds the memory that back ends decode into."""
 
+import math
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -23,13 +24,11 @@ class Buffers(Protocol):
 
 
 class Output:
-    """The pipeline places the rows, and back ends write them: to `blocks`, or by `put` or `write`.
-
-    Tensors are (H, W, C) where the format says channels_last, else (C, H, W).
+    """Holds one image of each sample. The pipeline sets the crops, and back ends write the pixels.
 
     Args:
         bounds: The rows between two of them share a block, so that each can be freed by itself.
-        size: (height, width), or None for each crop's own.
+        size: It is every image's (height, width), or None if each has the size of its own crop.
     """
 
     def __init__(
@@ -44,26 +43,28 @@ class Output:
         self._size, self._element = size, np.dtype(STORED_AS[self.host_format.dtype])
         self._pixel_bytes = pixel_format.channels * self._element.itemsize
         self.crops = np.zeros((bounds[-1], plan.COLUMNS), np.int32)
-        self.programs: Programs | None = None  # from the crops to the images
+        self.programs: Programs | None = None  # to be run on each image once it is resized
         self.blocks: list[NDArray[np.uint8]] = []
         if size is None:
-            self.places = np.zeros((bounds[-1], 2), np.int64)  # (block, offset in bytes)
+            self.locations = np.zeros((bounds[-1], 2), np.int64)  # (block, offset in bytes)
         else:
             image_bytes = size[0] * size[1] * self._pixel_bytes
-            self.places = _dense_places(bounds, image_bytes)
-            self.blocks = [self._allocate((b - a) * image_bytes) for a, b in pairwise(bounds)]
+            self.locations = _dense_locations(bounds, image_bytes)
+            self.blocks = [buffers.take((b - a) * image_bytes) for a, b in pairwise(bounds)]
 
     @property
     def host_format(self) -> PixelFormat:
-        """That of `blocks`."""
+        """Returns the format of the pixels in `blocks`."""
         return self.format
 
-    def place(self, rows: Integers | slice, crops: plan.Crops) -> None:
+    def set_crops(self, rows: Integers | slice, crops: plan.Crops) -> None:
+        """Sets those rows' crops. An output without a size then takes a new block for them."""
         self.crops[rows] = crops
         if self._size is None:
             sizes = crops[:, plan.OUTPUT].prod(axis=1, dtype=np.int64) * self._pixel_bytes
-            self.places[rows, 0], self.places[rows, 1] = len(self.blocks), sizes.cumsum() - sizes
-            self.blocks.append(self._allocate(int(sizes.sum())))
+            self.locations[rows, 0] = len(self.blocks)
+            self.locations[rows, 1] = sizes.cumsum() - sizes
+            self.blocks.append(self._buffers.take(int(sizes.sum())))
 
     def put(self, row: int, pixels: Pixels) -> None:
         """Stores RGB or gray pixels in the output's format."""
@@ -77,34 +78,33 @@ class Output:
             table.take(source[:, :, channel % source.shape[2]], out=planes[channel], mode="wrap")
 
     def write(self, rows: Integers, images: "torch.Tensor") -> None:
-        """Stores finished images from any device: a batch, or end to end in one dimension."""
+        """Stores finished images, which lie end to end in a flat tensor on any device."""
         import torch  # not above: conversion uses the back ends, and runs without it
 
-        ends = self._ends_in(rows, images)
-        images = images.to("cpu", getattr(torch, self.format.dtype)).reshape(-1)
+        images = images.to("cpu", getattr(torch, self.format.dtype))
         values = (images.view(torch.int16) if images.dtype == torch.bfloat16 else images).numpy()
-        for row, array in zip(rows.tolist(), np.split(values, ends[:-1]), strict=True):
-            self.array(row).reshape(-1)[:] = array  # torch would start a team of threads for it
+        for row, (start, end) in zip(rows.tolist(), pairwise(self._starts(rows)), strict=True):
+            self.array(row).reshape(-1)[:] = values[start:end]  # torch would start threads for it
 
     def array(self, row: int) -> NDArray[Any]:
-        block, offset = self.places[row].tolist()
+        """Returns a view of one row's image in `blocks`."""
+        block, offset = self.locations[row].tolist()
         return np.ndarray(self._shape(row), self._element, self.blocks[block], offset)
 
     def dense(self, block: int = 0) -> "torch.Tensor":
-        """The images of one block, of an output with a size."""
+        """Returns the images of one block as one tensor. The output must have a size."""
         return self._tensors([self.blocks[block].view(self._element).reshape(self._dense_shape)])[0]
 
     def ragged(self) -> list["torch.Tensor"]:
-        """A tensor per image."""
+        """Returns a tensor for each image."""
         sizes, shape = self.crops[:, plan.OUTPUT].tolist(), self.format.shape
         if self._size:
             sizes = [self._size[::-1]] * len(sizes)
-        return self._tensors(
-            [
-                np.ndarray(shape(*size), self._element, self.blocks[block], offset)
-                for size, (block, offset) in zip(sizes, self.places.tolist(), strict=True)
-            ]
-        )
+        arrays = [
+            np.ndarray(shape(*size), self._element, self.blocks[block], offset)
+            for size, (block, offset) in zip(sizes, self.locations.tolist(), strict=True)
+        ]
+        return self._tensors(arrays)
 
     @property
     def _dense_shape(self) -> tuple[int, ...]:
@@ -115,17 +115,9 @@ class Output:
         height, width = self._size or self.crops[row, plan.OUTPUT].tolist()[::-1]
         return self.format.shape(width, height)
 
-    def _ends_in(self, rows: Integers, images: "torch.Tensor") -> Integers:
-        """Where each row's elements end among those of `images`, which must have the right size."""
-        shapes = [self._shape(row) for row in rows.tolist()]
-        ends: Integers = np.prod(shapes, axis=1).cumsum()
-        is_right = images.ndim == 1 or set(shapes) == {images.shape[1:]}
-        if not is_right or images.numel() != ends[-1]:
-            raise RuntimeError(f"the decoder gave {tuple(images.shape)} for {shapes[0]}")
-        return ends
-
-    def _allocate(self, size: int) -> NDArray[np.uint8]:
-        return self._buffers.take(size)
+    def _starts(self, rows: Integers) -> list[int]:
+        """Returns where each image starts, and the last one ends, if they are laid end to end."""
+        return [0, *accumulate(math.prod(self._shape(row)) for row in rows.tolist())]
 
     def _tensors(self, arrays: list[NDArray[Any]]) -> list["torch.Tensor"]:
         import torch
@@ -137,17 +129,17 @@ class Output:
 
 
 @lru_cache(maxsize=16)
-def _dense_places(bounds: tuple[int, ...], image_bytes: int) -> Integers:
-    """Cached, since a loader's batches all have the same."""
+def _dense_locations(bounds: tuple[int, ...], image_bytes: int) -> Integers:
+    """Returns each row's block and offset, which are the same for all of a loader's batches."""
     blocks = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
     return np.stack([blocks, (np.arange(bounds[-1]) - np.take(bounds, blocks)) * image_bytes], 1)
 
 
 @lru_cache(maxsize=16)
 def _value_tables(pixel_format: PixelFormat) -> NDArray[Any]:
-    """Returns the values by channel and sample, as they are stored."""
+    """Returns the values by channel and level, as they are stored."""
     values = pixel_format.table[: pixel_format.channels]
     if pixel_format.dtype != "bfloat16":
         return np.asarray(values, STORED_AS[pixel_format.dtype])
-    bits = values.view(np.uint32)
+    bits = values.view(np.uint32)  # their upper halves, rounded to the nearest even, are bfloat16
     return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16).view(np.int16)

@@ -1,4 +1,4 @@
-"""The table of back ends, and the choice among them."""
+"""Lists the back ends, and chooses among them."""
 
 import contextlib
 import pkgutil
@@ -11,14 +11,14 @@ from ofpipe._base.errors import warn
 
 class BackendEntry(NamedTuple):
     name: str
-    home: str  # imported only when it is tried
+    home: str  # "module:class", which is imported only when it is tried
     needs_gpu: bool = False  # for "auto" to take it
-    then: str = ""  # which gets the images that it leaves, before the last does
-    is_exact: bool = True  # it keeps the promise of Pillow's pixels
+    then: str = ""  # the back end that gets the images that it leaves, before the last one does
+    is_exact: bool = True  # it gives Pillow's very pixels
     for_auto: bool = True
 
 
-# The best first. The last takes every image, and follows whichever is chosen.
+# The best comes first. The last takes every image, and follows whichever is chosen.
 BACKENDS = [
     BackendEntry(
         "dali", "ofpipe._backends.dali.backend:DaliBackend", True, then="native", is_exact=False
@@ -33,24 +33,19 @@ BACKENDS = [
 
 
 class Chain(NamedTuple):
+    """Holds the chosen back end, and those that get the images that it leaves, in that order."""
+
     names: list[str]
     backends: list[Backend]
-    reason: str  # for the first
+    reason: str  # why the first was chosen
 
     @property
     def name(self) -> str:
         return self.names[0]
 
-    def without_first(self, why: str) -> "Chain":
-        return Chain(self.names[1:], self.backends[1:], why)
-
-    @property
-    def augments_in_core(self) -> bool:
-        """The last back end by itself is the reference, and keeps to Pillow's operations."""
-        return len(self.backends) > 1
-
 
 def names() -> list[str]:
+    """Returns the valid values of the argument `backend`."""
     return ["auto", *(entry.name for entry in BACKENDS)]
 
 
@@ -66,7 +61,7 @@ def require_installed(name: str) -> None:
 def choose(name: str, resources: Resources, exact: bool = True) -> Chain:
     """Starts a back end and those that follow it. With `exact`, "auto" keeps to Pillow's pixels."""
     passed_over: list[str] = []
-    for place, entry in enumerate(BACKENDS):
+    for position, entry in enumerate(BACKENDS):
         has_device = resources.device != "cpu" or not entry.needs_gpu
         suits = name == "auto" and entry.for_auto and has_device and (entry.is_exact or not exact)
         if not suits and name != entry.name:
@@ -80,7 +75,7 @@ def choose(name: str, resources: Resources, exact: bool = True) -> Chain:
                 _warn_once(f"ofpipe goes on without its {entry.name} back end: {error}")
             passed_over.append(str(error))
             continue
-        for later in BACKENDS[place + 1 :]:
+        for later in BACKENDS[position + 1 :]:
             if later.name in (entry.then, BACKENDS[-1].name):
                 with contextlib.suppress(UnavailableError):
                     started[later.name] = _start(later, resources)

@@ -1,10 +1,10 @@
-"""Copies to a GPU and waits for it, neither of which keeps a core busy."""
+"""Copies to a GPU and waits for it, without keeping a core busy."""
 
 import torch
 
 
 def sent(values: torch.Tensor, device: torch.device | str) -> torch.Tensor:
-    """Gives the tensor on the device, without waiting for the work that is queued there.
+    """Returns the tensor on the device, without waiting for the work that is queued there.
 
     A copy from memory that is not pinned would spin until that work has ended.
     """

@@ -1,4 +1,4 @@
-"""A built-in JPEG, for a back end to try itself on before it gets anyone's data."""
+"""Makes the built-in JPEG that a back end must decode before it gets anyone's data."""
 
 import io
 from functools import cache
@@ -6,12 +6,12 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-WIDTH, HEIGHT = 171, 123  # neither is whole MCUs
+WIDTH, HEIGHT = 171, 123  # neither is a whole number of MCUs
 
 
 @cache
 def trial_image(subsampling: str = "4:2:0") -> bytes:
-    """Gives a file that is textured in each channel."""
+    """Returns a file that is textured in each channel."""
     y, x, channel = np.ogrid[:HEIGHT, :WIDTH, 1:4]
     pixels = x * channel + y * (4 - channel) + (x * x + y * y * channel) // 7 % 64
     file = io.BytesIO()

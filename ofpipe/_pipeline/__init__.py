@@ -1,1 +1,1 @@
-"""The one way from sample numbers to a batch, which every front takes."""
+"""Turns sample numbers into a batch, for every entry point."""

@@ -9,7 +9,7 @@ from ofpipe._base import checks
 
 
 class Device:
-    """It stands for "cpu" or "cuda:N". A plain "cuda" follows torch's current GPU until `settle`.
+    """Stands for "cpu" or "cuda:N". A plain "cuda" follows torch's current GPU until `settle`.
 
     Trainers such as Lightning set a rank's GPU only after the script has built its loaders.
     """
@@ -40,6 +40,7 @@ class Device:
         return f"cuda:{index}"
 
     def settle(self) -> None:
+        """Keeps to the GPU that is current now."""
         self._name = self.name
 
 

@@ -1,7 +1,7 @@
-"""The features that come beside the image, and the form that each takes in a batch."""
+"""Finds the form that each field takes in a batch, and lays a column's values out in it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress, pairwise
 from typing import Any
@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._base.errors import DataError, MachineError
+from ofpipe._base.errors import DataError
+from ofpipe._pipeline.headers import raise_machine_faults
 from ofpipe._records.features import KINDS, describe
 from ofpipe._records.index import LABEL_KEY
 from ofpipe._sources.interface import ABSENT, Column, Needs, StoredSource
 from ofpipe._sources.samples import OPEN, Integers, SampleTable, indices_of
 
 Rows = NDArray[Any] | list[Any]  # a row of numbers for each sample, or else one object
+_Shapes = list[tuple[int, int]]  # the kind and the count of a feature's values in some records
 
 _BYTES, _FLOAT, _DOUBLE, _INT32, _INT64 = range(1, 6)
 _DTYPES = {_FLOAT: np.float32, _DOUBLE: np.float64, _INT32: np.int64, _INT64: np.int64}
-# Under which kind a Column keeps the values of each kind. The last is for ABSENT.
+# A Column keeps the values of each kind under this one. The last entry is for ABSENT, which is -1.
 _KEPT_UNDER = np.array([0, _BYTES, _FLOAT, _DOUBLE, _INT64, _INT64, ABSENT])
 _BOM = "\ufeff"  # with which Windows editors begin a file
 SAMPLED_RECORDS = 64
@@ -29,7 +31,7 @@ _MOST_SHARED_BYTES = 1 << 16  # so that one sample's values never keep much of t
 
 @dataclass(frozen=True)
 class Field:
-    """The form is fixed before the first batch, so that it never depends on a batch's luck."""
+    """Holds a field's form. It is fixed before the first batch, so that all batches share it."""
 
     key: str
     kind: int | None  # None: the first records had no value to tell by
@@ -37,6 +39,7 @@ class Field:
 
     @classmethod
     def of_bytes(cls, key: str) -> "Field":
+        """Returns the field for one bytes value in each sample."""
         return cls(key, _BYTES, 1)
 
     @property
@@ -48,12 +51,13 @@ class Field:
         return self.kind in (_INT32, _INT64)
 
     def blank(self, count: int) -> Rows:
+        """Returns room for the values of that many samples."""
         if self.kind not in _DTYPES or self.length is None:
             return [None] * count
         return np.empty((count,) if self.length == 1 else (count, self.length), _DTYPES[self.kind])
 
     def rows(self, column: Column, samples: SampleTable) -> Rows:
-        """The column's values, laid out as `blank` is. SampleTable that do not fit fail."""
+        """Returns the column's values laid out as by `blank`, and fails samples that do not fit."""
         kind = _INT64 if self.kind == _INT32 else self.kind
         if column.common_kind in (kind, 0) and self.length in (None, column.common_count):
             return self._laid_out(column.values.get(kind or 0, []), column.counts)
@@ -88,7 +92,7 @@ class Field:
 
 
 class TextField(Field):
-    """One `str` for each sample, or a list of them where samples have several."""
+    """Gives a `str` for each sample, or a list of them where samples have several."""
 
     @classmethod
     def like(cls, found: Field) -> "TextField":
@@ -109,7 +113,7 @@ class TextField(Field):
 
 
 def numbers_in(key: str, column: Column, samples: SampleTable) -> tuple[NDArray[Any], Integers]:
-    """All of them in order, and the sample of each. A sample with bytes there fails."""
+    """Returns a column's numbers in order, and the sample of each. A sample with bytes fails."""
     kinds, values, owners = _KEPT_UNDER[column.kinds], [np.empty(0, np.int64)], [column.counts[:0]]
     for i in indices_of((kinds == _BYTES) & (column.counts > 0) & samples.have_fields()):
         samples.fail(i, f"feature {key!r:.80} has bytes, not numbers")
@@ -120,31 +124,29 @@ def numbers_in(key: str, column: Column, samples: SampleTable) -> tuple[NDArray[
     return np.concatenate(values)[order], np.concatenate(owners)[order]
 
 
-def put_rows(rows: Rows, places: Integers | slice, values: Rows) -> None:
-    if isinstance(rows, list) and not isinstance(places, slice):
-        for place, value in zip(places.tolist(), values, strict=True):
-            rows[place] = value
+def put_rows(rows: Rows, chosen: Integers | slice, values: Rows) -> None:
+    """Does `rows[chosen] = values`, also for a list and an array of indices."""
+    if isinstance(rows, list) and not isinstance(chosen, slice):
+        for i, value in zip(chosen.tolist(), values, strict=True):
+            rows[i] = value
     else:
-        rows[places] = values
+        rows[chosen] = values
 
 
 def _split(values: Any, counts: Integers) -> list[Any]:
-    """Lists of bytes, or tensors."""
+    """Cuts a list of bytes into lists, or an array into tensors, of those lengths."""
     import torch  # not above: conversion uses the pipeline, and runs without it
 
-    pieces: Iterable[Any]
     if isinstance(values, list):
-        pieces = (values[a:b] for a, b in pairwise([0, *counts.cumsum().tolist()]))
-    elif values.nbytes > _MOST_SHARED_BYTES:
-        pieces = (
-            torch.from_numpy(piece.copy()) for piece in np.split(values, counts.cumsum()[:-1])
-        )
-    else:  # "unsafe" only spares autograd from treating the pieces, which never overlap, as views
-        pieces = torch.from_numpy(values).unsafe_split_with_sizes(counts.tolist())
-    return list(pieces)
+        return [values[start:end] for start, end in pairwise([0, *counts.cumsum().tolist()])]
+    if values.nbytes > _MOST_SHARED_BYTES:
+        return [torch.from_numpy(part.copy()) for part in np.split(values, counts.cumsum()[:-1])]
+    # "unsafe" only spares autograd from treating the parts, which never overlap, as views.
+    return list(torch.from_numpy(values).unsafe_split_with_sizes(counts.tolist()))
 
 
 def _rows_of_any_kind(column: Column) -> list[Any]:
+    """Lays out a field whose first records were all empty, so that each sample keeps its kind."""
     rows = _split(np.empty(0), 0 * column.counts)
     for kind, values in column.values.items():
         counts = column.counts * (_KEPT_UNDER[column.kinds] == kind)
@@ -161,14 +163,12 @@ def find_fields(
         if keys:
             raise ValueError(f"this data has no field {keys[0]!r:.80}: pass fields=()")
         return ()
-    shapes: dict[str, list[tuple[int, int]]] = {key: [] for key in [image_key, *keys]}
+    shapes: dict[str, _Shapes] = {key: [] for key in [image_key, *keys]}
     errors: dict[str, DataError] = {}
     numbers = np.arange(0, min(len(source), SAMPLED_RECORDS * step), step)
     for chunk in source.chunks(numbers):
         samples = source.locate(numbers[chunk], Needs(images=False))
-        for i in samples.failed():
-            if isinstance(error := source.error(samples, i), MachineError):
-                raise error
+        raise_machine_faults(source, samples)
         for key, column in zip(shapes, source.columns(samples, list(shapes)), strict=True):
             found = zip(column.kinds.tolist(), column.counts.tolist(), strict=True)
             shapes[key] += [(kind, count) for kind, count in found if kind != ABSENT]
@@ -183,11 +183,11 @@ def find_fields(
     return tuple(_infer_field(key, shapes[key], ragged) for key in keys)
 
 
-def _is_label(key: str, shapes: list[tuple[int, int]], ragged: Sequence[str]) -> bool:
+def _is_label(key: str, shapes: _Shapes, ragged: Sequence[str]) -> bool:
     return key == LABEL_KEY and key not in ragged and bool({(_INT32, 1), (_INT64, 1)} & set(shapes))
 
 
-def _infer_field(key: str, shapes: list[tuple[int, int]], ragged: Sequence[str]) -> Field:
+def _infer_field(key: str, shapes: _Shapes, ragged: Sequence[str]) -> Field:
     kinds = Counter(kind for kind, length in shapes if length)
     if _is_label(key, shapes, ragged):
         return Field(key, _INT32 if _INT32 in kinds else _INT64, 1)

@@ -19,24 +19,29 @@ from ofpipe._sources.samples import OPEN, Integers, SampleTable, indices_of
 def upright_sizes(
     source: Source, numbers: Integers, engine: _core.Engine | None, orient: bool
 ) -> crops.Sizes:
-    """From the index, as far as that has them. A bad sample has (0, 0)."""
+    """Returns each image's (width, height), from the index if it can. A bad sample has (0, 0)."""
     sizes, needs = np.empty((len(numbers), 2), np.int32), Needs(whole=False, orientation=orient)
     for chunk in source.chunks(numbers):
         samples = source.locate(numbers[chunk], needs)
         read_headers(samples, engine, needs, orient)
         source.remember(samples)
-        for i in samples.failed():
-            if isinstance(error := source.error(samples, i), MachineError):
-                raise error
+        raise_machine_faults(source, samples)
         stored = samples.size.astype(np.int32)
         sizes[chunk] = crops.upright_sizes(stored, samples.orientation) if orient else stored
     return sizes
 
 
+def raise_machine_faults(source: Source, samples: SampleTable) -> None:
+    """Raises if a sample has failed for another reason than bad data."""
+    for i in samples.failed():
+        if isinstance(error := source.error(samples, i), MachineError):
+            raise error
+
+
 def read_headers(
     samples: SampleTable, engine: _core.Engine | None, needs: Needs, orient: bool
 ) -> None:
-    """Seek points come from a walk of the whole scan, so a file cut below the window fails too."""
+    """Fills in the table. Seek points take a walk of the whole scan, so any cut file fails here."""
     if engine:
         left, seconds = engine.get().find_seek_points(
             samples.table, samples.buffers, needs.seek_point_search(), orient
@@ -46,7 +51,7 @@ def read_headers(
     began = time.perf_counter()
     for i in left:  # header parsing is Python code, which threads would not speed up
         data, width, height, orientation, *_ = samples.encoded_image(i)
-        # The back end relies on a check that neither the core nor an index has made.
+        # A back end that needs seek points relies on a check. Without the core, Pillow makes it.
         is_unchecked = needs.seek_points and not engine and not width
         if not width or (orient and not orientation):
             with failure_noted(samples, i):

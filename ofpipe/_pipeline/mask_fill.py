@@ -17,7 +17,7 @@ from ofpipe._sources.samples import indices_of
 DEFAULT_FILL = 255
 
 _MOST_SAMPLED = 64
-_SPECK = 3  # pixels
+_SPECK = 3  # a value in so few pixels does not count
 _WIDEST_STEP = 20  # on average between class numbers, since Pascal VOC's last may be alone
 # By key, the values of each sampled mask, or None if they are class numbers.
 _sampled: weakref.WeakKeyDictionary[Source, dict[str, list[set[int]] | None]]
@@ -45,7 +45,7 @@ def default_fill_is_taken(source: Source, key: str, mask: NDArray[Any]) -> bool:
 
 
 def _values_of(mask: NDArray[Any]) -> set[int]:
-    """Leaves out specks. Soft edges and a JPEG's noise, which come near 255, count as 0 and 255."""
+    """Returns a mask's values. Many near 255 are soft edges or noise, and count as 0 and 255."""
     counts = np.bincount(mask.ravel())
     if np.count_nonzero(counts[224:DEFAULT_FILL]) > 3 and len(counts) <= 256:
         return {0, DEFAULT_FILL}

@@ -1,6 +1,5 @@
-"""The masks of one batch, for each of its outputs."""
+"""Decodes the masks of one batch, and moves them with their images."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,23 @@ from ofpipe._backends.pillow.pillow_files import UnclearImageError
 from ofpipe._pipeline import mask_fill
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.runtime import Runtime
-from ofpipe._pipeline.targets import OutputGeometry, Targets
+from ofpipe._pipeline.spec import OutputGeometry
 from ofpipe._pipeline.typed_fields import Mask
 from ofpipe._plan.crops import Crops
 from ofpipe._plan.following import adds_pixels, cropped_mask, moved_mask
 from ofpipe._plan.order import Integers
-from ofpipe._plan.programs import ARGUMENTS, Floats, Programs, Size
+from ofpipe._plan.programs import ARGUMENTS, Programs, Size
 from ofpipe._sources.interface import Column, Source
 from ofpipe._sources.samples import DONE, SampleTable, Status, indices_of
 
 _NOT_TAKEN, _WRITTEN, _WRITTEN_WITH_FILL, _NO_MEMORY = range(4)  # the core's outcomes
 
 
-class MaskTargets(Targets):
-    """The core decodes gray PNG files and those with a palette, and moves the values of all."""
+class MaskTargets:
+    """Holds one field's masks for each output of a batch.
+
+    The core decodes gray and palette PNG files, and also moves the masks that Pillow has decoded.
+    """
 
     def __init__(
         self,
@@ -33,16 +35,14 @@ class MaskTargets(Targets):
         runtime: Runtime,
         source: Source,
         bounds: tuple[int, ...],
-        ways: Sequence[OutputGeometry],
+        geometries: list[OutputGeometry],
     ) -> None:
-        self._field, self._runtime, self._bounds, self._ways = field, runtime, bounds, ways
-        self._source, self.keys = source, [field.key]
-        self._engine = runtime.engine if runtime.chain.augments_in_core else None
-        self._is_exact = field.interpolation == "nearest-exact"
+        self._field, self._runtime, self._source = field, runtime, source
+        self._bounds, self._geometries, self.keys = bounds, geometries, [field.key]
+        self._engine, self._is_exact = runtime.pixel_engine, field.interpolation == "nearest-exact"
         self._fill = mask_fill.DEFAULT_FILL if field.fill is None else field.fill
-        self._blocks = [
-            [self._block(n, way.size) for n in np.diff(bounds).tolist()] for way in ways
-        ]
+        counts = np.diff(bounds).tolist()
+        self._blocks = [[self._block(n, each.size) for n in counts] for each in geometries]
         self._masks = [[mask for block in blocks for mask in block] for blocks in self._blocks]
 
     def _block(self, count: int, size: Size) -> Integers:
@@ -50,9 +50,11 @@ class MaskTargets(Targets):
         return memory.view(np.int64).reshape(count, *size)
 
     def collect(self, columns: list[Column], samples: SampleTable) -> None:
+        """Takes the masks of the decoded samples from the column of `keys`, and fails bad ones."""
         key, upright = self._field.key, self._field.upright
         files = Field.of_bytes(key).rows(columns[0], samples)
-        (sizes, *_), crops = zip(*(way.start(samples, upright) for way in self._ways), strict=True)
+        by_output = [each.sizes_and_crops(samples, upright) for each in self._geometries]
+        sizes, crops = by_output[0][0], [output_crops for _, output_crops in by_output]
         outcomes = np.full(len(samples), _NOT_TAKEN, np.int8)
 
         def stored(i: int) -> NDArray[Any]:
@@ -60,8 +62,8 @@ class MaskTargets(Targets):
 
         def in_core(chosen: list[int], masks: list[Any], are_files: bool) -> float:
             assert self._engine
-            ways = self._for_core([each[chosen] for each in crops], samples.row[chosen])
-            given = masks, are_files, sizes[chosen].astype(np.int32), ways
+            outputs = self._core_outputs([each[chosen] for each in crops], samples.row[chosen])
+            given = masks, are_files, sizes[chosen].astype(np.int32), outputs
             found = np.empty(len(chosen), np.int8)
             seconds = self._engine.get().follow_masks(*given, self._is_exact, self._fill, found)
             outcomes[chosen] = found
@@ -73,7 +75,7 @@ class MaskTargets(Targets):
                     in_core([i], [np.ascontiguousarray(stored(i), np.uint16)], False)
                 else:
                     own_crops = [each[i].tolist() for each in crops]
-                    outcomes[i] = self._follow(stored(i), own_crops, int(samples.row[i]))
+                    outcomes[i] = self._move(stored(i), own_crops, int(samples.row[i]))
 
         done = indices_of(samples.status == DONE)
         if self._engine:
@@ -82,7 +84,7 @@ class MaskTargets(Targets):
             samples.seconds["decode"] += self._runtime.workers.time_each(decode_in_python, rest)
         samples.status[outcomes == _NO_MEMORY] = Status.NO_MEMORY
         for i in indices_of(outcomes == _WRITTEN_WITH_FILL):
-            if samples.blank or not self._may_be_taken():
+            if samples.blank or not self._doubts_fill():
                 break
             with failure_noted(samples, i):
                 if mask_fill.default_fill_is_taken(self._source, key, stored(i)):
@@ -92,36 +94,36 @@ class MaskTargets(Targets):
                         "fill=255 if that value is to be ignored"
                     )
 
-    def _may_be_taken(self) -> bool:
+    def _doubts_fill(self) -> bool:
         """Tells whether the fill is the default, and might still prove to be an object's value."""
         field = self._field
         return field.fill is None and not mask_fill.holds_classes(self._source, field.key)
 
-    def _for_core(
-        self, crops: list[Crops], rows: Integers
-    ) -> list[tuple[Crops, Floats, Integers, list[Integers]]]:
+    def _core_outputs(self, crops: list[Crops], rows: Integers) -> list[Any]:
+        """Returns for each output the crops, programs and memory of those rows, for the core."""
         none = Programs(np.empty((0, 1 + ARGUMENTS)), np.zeros((len(rows), 3), np.int64))
-        ways = []
-        for way, own_crops, masks in zip(self._ways, crops, self._masks, strict=True):
-            programs = way.programs.take(rows) if way.programs else none
+        outputs = []
+        for geometry, own_crops, masks in zip(self._geometries, crops, self._masks, strict=True):
+            programs = geometry.programs.take(rows) if geometry.programs else none
             results = [masks[row] for row in rows.tolist()]
-            ways.append((own_crops, programs.operations, programs.spans(), results))
-        return ways
+            outputs.append((own_crops, programs.operations, programs.spans(), results))
+        return outputs
 
-    def _follow(self, stored: NDArray[Any], crops: list[list[int]], row: int) -> int:
-        """Serves the Pillow back end. It notices the fill only where that may matter."""
+    def _move(self, stored: NDArray[Any], crops: list[list[int]], row: int) -> int:
+        """Writes one mask to each output without the core, and returns the outcome."""
         outcome = _WRITTEN
-        for way, crop, masks in zip(self._ways, crops, self._masks, strict=True):
+        for geometry, crop, masks in zip(self._geometries, crops, self._masks, strict=True):
             mask = cropped_mask(stored, crop, self._is_exact)
-            if way.programs:
-                operations = way.programs.before_erasures_of(row)
-                if self._may_be_taken() and adds_pixels(mask.shape, operations):
+            if geometry.programs:
+                operations = geometry.programs.before_erasures_of(row)
+                if self._doubts_fill() and adds_pixels(mask.shape, operations):
                     outcome = _WRITTEN_WITH_FILL
                 mask = moved_mask(mask, operations, self._fill)
             masks[row][...] = mask
         return outcome
 
     def tensors(self, block: int, rows: Integers | slice) -> list[Any]:
+        """Returns for each output the masks of those rows of that block, on the device."""
         import torch  # not above: conversion uses the pipeline, and runs without it
 
         kept = slice(None) if isinstance(rows, slice) else rows - self._bounds[block]

@@ -1,4 +1,4 @@
-"""Mixing: who is mixed with whom in a batch, and the labels that follow."""
+"""Pairs the samples of a batch for MixUp and CutMix, and mixes their labels."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,40 +13,42 @@ from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats
 from ofpipe._sources.samples import SampleTable, indices_of
 
-# The columns of a mixture: the other row, and then the arguments of Kind.MIX.
+# The columns of a mixture: the partner's row, and then the arguments of OperationKind.MIX.
 _OTHER, _LABEL_SHARE = 0, 6
 _UNMIXED = np.array([0, 1, 0, 0, 0, 0, 1], np.float64)
 
 
 @dataclass(frozen=True)
 class Mixing:
-    """The labels are the first field: a class number, or a value for each class."""
+    """Says how to mix. The labels are the first field: class numbers, or a value for each class."""
 
     schedule: ProgramCache
     rules: MixRules
     classes: int
 
     def check(self, labels: Any, samples: SampleTable) -> None:
+        """Fails the samples whose class number is out of range."""
         if labels.ndim > 1:
             return
         for i in indices_of(((labels < 0) | (labels >= self.classes)) & samples.have_fields()):
             samples.fail(i, f"its label is {labels[i]}, but mix has num_classes={self.classes}")
 
     def mixtures(self, positions: Integers, bounds: tuple[int, ...], good: Integers) -> Floats:
-        """For each row. Only `good` ones take part, each within its own batch."""
+        """Returns each row's mixture. Only `good` rows take part, each within its own batch."""
         (programs,) = self.schedule.programs(positions)
         mixtures = _UNMIXED[None].repeat(len(positions), axis=0)
         for low, high in pairwise(good.searchsorted(bounds).tolist()):
             rows = good[low:high]
             others = rows[::-1] if self.rules.reverses else np.roll(rows, 1)
-            drawers = {"batch": rows[:1].repeat(len(rows)), "pair": np.minimum(rows, others)}
-            start, _, end = programs.bounds[drawers.get(self.rules.mode, rows)].T
+            # A whole batch or a pair shares the draws of its first row.
+            leaders = {"batch": rows[:1].repeat(len(rows)), "pair": np.minimum(rows, others)}
+            start, _, end = programs.bounds[leaders.get(self.rules.mode, rows)].T
             mixtures[rows[end > start], 1:] = programs.operations[start[end > start], 1:7]
             mixtures[rows, _OTHER] = others
         return mixtures
 
     def labels(self, labels: Any, mixtures: Floats, rows: Integers | slice) -> NDArray[np.float32]:
-        """(N, classes) for those rows."""
+        """Returns the mixed and smoothed labels of those rows, in the shape (rows, classes)."""
         own, others = labels[rows], labels[mixtures[rows, _OTHER].astype(np.int64)]
         shares, kept = mixtures[rows, _LABEL_SHARE], 1 - self.rules.smoothing
         floor = self.rules.smoothing / (2 if self.rules.is_multi_label else self.classes)

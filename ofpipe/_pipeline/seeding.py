@@ -22,13 +22,13 @@ _TAKE_A_GENERATOR = {
     init.uniform_,
     init.normal_,
 }
-# These take none, so each is made from one that does.
+# These take no generator, so each is made from a function that does.
 _LIKE: dict[Any, Callable[..., torch.Tensor]] = {
     torch.rand_like: torch.rand,
     torch.randn_like: torch.randn,
     torch.randint_like: torch.randint,
 }
-# By how many of the last axes are dropped as one.
+# Each drops so many of the last axes as one.
 _DROPOUTS = {
     functional.dropout: 0,
     functional.dropout1d: 1,
@@ -38,7 +38,7 @@ _DROPOUTS = {
 
 
 class _OwnGenerator(TorchFunctionMode):
-    """A mode is local to its thread, unlike the global generator that the model draws from."""
+    """Makes torch draw from a generator of its own in this thread, and not from the model's."""
 
     def __init__(self, seed: int) -> None:
         self.generator = torch.Generator().manual_seed(seed)
@@ -86,11 +86,11 @@ def _on_cpu(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return all(item.is_cpu for item in [*args, *kwargs.values()] if isinstance(item, torch.Tensor))
 
 
-class _ThisThread(threading.local):
-    scope: _OwnGenerator | None = None
+class _SeededCall(threading.local):
+    scope: _OwnGenerator | None = None  # while this thread is in a user's function
 
 
-_thread = _ThisThread()
+_thread = _SeededCall()
 
 
 def _reseed(method: str | None, *arguments: Any) -> Any:
@@ -101,6 +101,7 @@ def _reseed(method: str | None, *arguments: Any) -> Any:
 
 
 def _own(method: str, *arguments: Any) -> Any:
+    """Calls that method of the call's own generator."""
     assert _thread.scope
     return getattr(_thread.scope.generator, method)(*arguments)
 
@@ -125,6 +126,7 @@ def _redirect_seeding() -> None:
 
 
 def call_seeded(name: str, function: Callable[..., Any], seed: int, *arguments: Any) -> Any:
+    """Calls a user's function, whose draws in torch then depend only on `seed`."""
     _redirect_seeding()
     _thread.scope = own = _OwnGenerator(seed)
     try:

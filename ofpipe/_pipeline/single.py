@@ -1,4 +1,4 @@
-"""A short cut past `load_batch` for one image, which would otherwise pay for a whole batch."""
+"""Decodes one plain image without `load_batch`, which would cost as much as for a whole batch."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,24 +27,19 @@ def plain_pixels(
     upright: bool,
     to_rgb: RgbConversion,
 ) -> Pixels | None:
-    """Gives the RGB pixels of a good JPEG or PNG that needs neither turning nor converting.
+    """Returns the RGB pixels of a good JPEG or PNG that needs neither turning nor converting.
 
     It decides nothing and raises nothing: on None, the caller goes through the pipeline.
     """
     if not (engine := _core.inline_engine()) or (upright and image.orientation > 1):
         return None
+    file, search = [image.data, image.seek_points], _WALKING.seek_point_search()
     settings = scan_limit(), upright and not image.orientation, bool(to_rgb.background)
-    return engine.get().decode_single(
-        [image.data, image.seek_points],
-        window,
-        channels_last,
-        _WALKING.seek_point_search(),
-        *settings,
-    )
+    return engine.get().decode_single(file, window, channels_last, search, *settings)
 
 
 def plain_image(data: Buffer, upright: bool, to_rgb: RgbConversion) -> Image.Image | None:
-    """Does the same for the other files, which end up as a Pillow image in mode RGB anyway."""
+    """Returns a good file that is no JPEG as an RGB image, or None to leave it to the pipeline."""
     if not _core.missing_reason and not upright and data[:2] != START_OF_IMAGE:
         with suppress(BadImageError, MemoryError, OSError):
             image = to_rgb.decode(data)

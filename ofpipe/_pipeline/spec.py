@@ -1,7 +1,8 @@
-"""Spec: what to make of each sample."""
+"""Describes what to make of each sample."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,70 +13,76 @@ from ofpipe._base import checks
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.mixing import Mixing
 from ofpipe._pipeline.typed_fields import Boxes, Mask
-from ofpipe._plan.crops import (
-    FLIP,
-    OFFSET,
-    OUTPUT,
-    Crops,
-    Sizes,
-    visible_windows,
-    whole_windows,
-    window_crops,
-)
+from ofpipe._plan import crops as planning
+from ofpipe._plan.crops import FLIP, OFFSET, OUTPUT, Crops, Sizes
+from ofpipe._plan.following import without_turns
 from ofpipe._plan.geometry import Padding
 from ofpipe._plan.order import Integers
-from ofpipe._plan.programs import Floats, Size
-
-# From a counter for its draws and the upright size of each image, to its crop.
-Plan = Callable[[Integers, Sizes], Crops]
+from ofpipe._plan.programs import Floats, Programs, Size
+from ofpipe._sources.samples import SampleTable
 
 
-def whole_images(counters: Integers, sizes: Sizes) -> Crops:
-    return window_crops(whole_windows(sizes))
+def _whole_images(counters: Integers, sizes: Sizes) -> Crops:
+    return planning.window_crops(planning.whole_windows(sizes))
 
 
 @dataclass(frozen=True)
 class OutputSpec:
-    """`count` images of each sample. Copy c at position p draws with the counter p * count + c."""
+    """Asks for `count` images of each sample. Copy c at position p draws by p * count + c."""
 
-    plan: Plan = whole_images
+    # It gets each image's counter for its draws and its upright size, and returns the crops.
+    plan: Callable[[Integers, Sizes], Crops] = _whole_images
     size: tuple[int, int] | None = None  # (height, width), if the plan always gives the same
     count: int = 1
     format: PixelFormat = field(default_factory=PixelFormat)
     resampling: Resampling = field(default_factory=Resampling)
     schedule: ProgramCache | None = None  # of the augmentation that follows the plan
-    padding: Padding = None  # then the schedule's step begins with Margins
+    padding: Padding = None  # with it, each program starts by padding the image
 
     @property
     def final_size(self) -> Size:
+        """Returns the images' (height, width) after augmentation."""
         assert self.size
         return self.schedule.dry_run.size if self.schedule else self.size
 
     def margins(self, crops: Crops) -> Sizes:
-        """The padding to the left and above."""
+        """Returns the padding to the left of each image and above it."""
         assert self.size
         spare = np.asarray(self.size[::-1] - crops[:, OUTPUT], np.int32)
         return spare // 2 if self.padding == "around" else 0 * spare
 
     def shown_windows(self, crops: Crops) -> Floats:
-        """With padding a window reaches past its image."""
+        """Returns the window that each output shows, which with padding reaches past the image."""
         assert self.size
         left, top = self.margins(crops).T
         right = self.size[1] - crops[:, OUTPUT.start] - left
         padded = crops.copy()
         padded[:, OFFSET] -= np.column_stack([np.where(crops[:, FLIP], right, left), top])
         padded[:, OUTPUT] = self.size[::-1]
-        return visible_windows(padded)
+        return planning.visible_windows(padded)
+
+
+class OutputGeometry(NamedTuple):
+    """Holds the crop and the program of each image of one output, which its targets follow."""
+
+    crops: Crops
+    programs: Programs | None
+    size: Size
+
+    def sizes_and_crops(self, samples: SampleTable, upright: bool) -> tuple[Any, Crops]:
+        """Returns the size of the image that each sample's target was drawn on, and its crop."""
+        stored = samples.size, self.crops[samples.row]
+        return without_turns(*stored) if upright else stored
 
 
 @dataclass(frozen=True)
 class Spec:
-    """With no output the images are checked whole, or with `headers_only` just measured."""
+    """Says what a batch holds. With no output the images are only checked."""
 
     outputs: tuple[OutputSpec, ...] = ()
     fields: tuple[Field, ...] = ()
     apply_exif_orientation: bool = False
-    headers_only: bool = False
+    headers_only: bool = False  # the images are only measured
     needs_whole_samples: bool = False  # since a field is the image file itself
     mixing: Mixing | None = None  # for one output, which has a schedule
     targets: tuple[Mask | Boxes, ...] = ()

@@ -5,17 +5,18 @@ torch is imported only for a GPU, since conversion runs without it.
 
 import contextlib
 import ctypes
-import gc
 import threading
-from collections.abc import Iterator
-from functools import cache
+from collections import deque
+from collections.abc import ItemsView, Iterator, KeysView, ValuesView
+from functools import cache, lru_cache, partial
 from itertools import islice
-from types import FrameType, FunctionType, ModuleType
+from types import FrameType, FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ofpipe._backends.cuda.pinned_buffer import PinnedBuffer
 from ofpipe._base.threads import PerProcess
 from ofpipe._pipeline.devices import Device
 
@@ -23,13 +24,16 @@ if TYPE_CHECKING:
     import torch
 
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
-_CODE = type, ModuleType, FunctionType, FrameType  # these lead to the whole program
+# Plain values hold no tensor, and code leads to the whole program.
+_CODE = type, ModuleType, FunctionType, FrameType
+_NOT_SEARCHED = str, bytes, int, float, type(None), np.ndarray, np.generic, *_CODE
+_COLLECTIONS = list, tuple, set, frozenset, deque, KeysView, ValuesView, ItemsView
 _MOST_OBJECTS = 100_000  # a batch may point to something as large as its dataset
 _MOST_STREAMS = 4  # for each device; further threads share them
 
 
 class _StreamPool:
-    """It holds the side streams of one device, for all loaders of the process.
+    """Holds the side streams of one device, for all loaders of the process.
 
     torch reuses freed memory only on the stream that it was taken on. So each further stream would
     keep memory of its own, and torch would in the end deal us the streams of other libraries.
@@ -41,7 +45,7 @@ class _StreamPool:
 
     @contextlib.contextmanager
     def lent(self) -> Iterator["torch.cuda.Stream"]:
-        """Gives the first of the least busy streams. The pool's device must be the current one."""
+        """Lends the first of the least busy streams. The pool's device must be the current one."""
         import torch
 
         users = self._users
@@ -61,14 +65,15 @@ _pools: PerProcess[dict[str, _StreamPool]] = PerProcess(dict)
 
 
 class Streams:
-    """For the CPU, each method does nothing."""
+    """Moves one runtime's work to side streams and its batches back. On a CPU it does nothing."""
 
     def __init__(self, device: Device) -> None:
         self._device, self._on_gpu = device, device.is_gpu
         self._per_thread = PerProcess(threading.local)
+        self._pinned = PerProcess(partial(PinnedBuffer, pinned=True))
 
     def side_stream(self) -> contextlib.AbstractContextManager[None]:
-        """Work inside runs beside the model's, and has finished when the outermost block ends."""
+        """Runs a block's work beside the model's. It has finished when the outermost block ends."""
         if not self._on_gpu or self._is_inside():
             return contextlib.nullcontext()
         return self._on_side_stream()
@@ -80,12 +85,9 @@ class Streams:
     def _on_side_stream(self) -> Iterator[None]:
         import torch
 
-        from ofpipe._backends.cuda.pinned_buffer import PinnedBuffer
         from ofpipe._backends.transfer import sleep_until_done
 
         own, name = self._per_thread.get(), self._device.name
-        if not hasattr(own, "staging"):
-            own.staging = PinnedBuffer(pinned=True)
         with (
             torch.cuda.device(name),  # a new thread is on device 0
             _beside_captures(),
@@ -98,16 +100,14 @@ class Streams:
             finally:
                 own.is_inside = False
                 sleep_until_done(stream)
-                own.staging.reuse()
+                self._pinned.get().reuse()
 
     def take(self, size: int) -> NDArray[np.uint8]:
-        """Memory to upload from. Inside `side_stream` it is pinned, and lasts only as long."""
-        if self._is_inside():
-            return np.asarray(self._per_thread.get().staging.take(size))
-        return np.empty(size, np.uint8)
+        """Returns memory to upload from. In `side_stream` it is pinned, and lasts only as long."""
+        return self._pinned.get().take(size) if self._is_inside() else np.empty(size, np.uint8)
 
     def moved(self, items: Any) -> Any:
-        """The tensors among nested lists, on the device."""
+        """Returns a tensor or nested lists with each tensor on the device."""
         if not self._on_gpu or isinstance(items, bytes | str):
             return items
         if isinstance(items, list):
@@ -117,7 +117,7 @@ class Streams:
         return sent(items, self._device.name)
 
     def to_claim(self, items: Any) -> list["torch.Tensor"]:
-        """The tensors on a GPU that `items` holds now."""
+        """Returns the tensors on a GPU that `items` holds now."""
         return [tensor for tensor in tensors_in(items) if tensor.is_cuda] if self._on_gpu else []
 
     def claim(self, items: Any) -> None:
@@ -131,7 +131,7 @@ class Streams:
 
 
 def tensors_in(items: Any) -> Iterator["torch.Tensor"]:
-    """The dense tensors in containers, dataclasses and attributes, the nearest first."""
+    """Yields the dense tensors in containers, dataclasses and attributes, the nearest first."""
     import torch
 
     found, seen = [items], {id(items)}
@@ -141,12 +141,33 @@ def tensors_in(items: Any) -> Iterator["torch.Tensor"]:
                 yield item
             elif item.is_sparse:
                 yield from (item._indices(), item._values())
-        if isinstance(item, _CODE):
-            continue
-        for held in filter(gc.is_tracked, gc.get_referents(item)):  # numbers and texts are not
-            if id(held) not in seen:
+        for held in [] if isinstance(item, _CODE) else _contents(item):
+            if not isinstance(held, _NOT_SEARCHED) and id(held) not in seen:
                 seen.add(id(held))
                 found.append(held)
+
+
+def _contents(item: Any) -> list[Any]:
+    """Returns an object's elements, the values of its slots, and its `__dict__`."""
+    contents = list(item) if isinstance(item, _COLLECTIONS) else []
+    if isinstance(item, dict | MappingProxyType):
+        contents = [*item.keys(), *item.values()]
+    kind: type = type(item)
+    for slot in _slots_of(kind):
+        with contextlib.suppress(AttributeError):  # it has not been set
+            contents.append(slot.__get__(item))
+    return contents
+
+
+@lru_cache(maxsize=256)
+def _slots_of(kind: type) -> list[Any]:
+    """Returns the descriptors of `__slots__` and `__dict__`, which run none of a class's code."""
+    return [
+        member
+        for base in kind.__mro__
+        for name, member in vars(base).items()
+        if name == "__dict__" or isinstance(member, MemberDescriptorType)
+    ]
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Normalizing, erasing and mixing in torch, for a GPU and for the Pillow back end.
+"""Normalizes, erases and mixes in torch, for a GPU and for the Pillow back end.
 
 It gives the very values of ofpipe/_core/augment/finisher.cpp.
 """
@@ -21,7 +21,7 @@ from ofpipe._plan.programs import Filling, Floats, Programs
 def finished(
     images: torch.Tensor, form: PixelFormat, erasures: Programs, mixtures: Floats | None
 ) -> torch.Tensor:
-    """From uint8 in the format's layout. The rows of `mixtures` count from this batch's first."""
+    """Finishes uint8 images in the format's layout. Rows in `mixtures` count from their first."""
     if form.dtype == "uint8":
         values = images.float()
     else:
@@ -29,10 +29,10 @@ def finished(
     planes = values.permute(0, 3, 1, 2) if form.channels_last else values
     scale, bias = _on(images, form.scale_and_bias()).view(2, -1, 1, 1)
     for row, (x, y, width, height), patch, is_noise in _patches(erasures, images):
-        patch, in_levels = patch[: form.channels], is_noise and form.dtype == "uint8"
-        planes[row, :, y : y + height, x : x + width] = (
-            (patch - bias) / scale if in_levels else patch
-        )
+        patch = patch[: form.channels]
+        if is_noise and form.dtype == "uint8":  # noise is drawn as normalized values
+            patch = (patch - bias) / scale
+        planes[row, :, y : y + height, x : x + width] = patch
     if mixtures is not None:
         _mix(planes, mixtures)
     if form.dtype == "uint8":
@@ -48,7 +48,10 @@ def _on(like: torch.Tensor, array: np.ndarray) -> torch.Tensor:
 def _patches(
     erasures: Programs, like: torch.Tensor
 ) -> Iterator[tuple[int, list[int], torch.Tensor, bool]]:
-    """All come from one calculation, since each call to a GPU costs as much as a patch."""
+    """Yields each erasure's row, box and values, and whether those are noise.
+
+    All values come from one calculation, since each call to a GPU costs as much as a patch.
+    """
     starts, _, ends = erasures.bounds.T
     rows = np.arange(len(starts)).repeat(ends - starts)
     if not len(rows):
@@ -66,7 +69,7 @@ def _patches(
 
 
 def _noise(keys: np.ndarray, counts: np.ndarray, like: torch.Tensor) -> list[torch.Tensor]:
-    """For each key (3, count), from `draws.words` in signed integers, which wrap alike."""
+    """Returns noise (3, count) for each key. It is `draws.words` in int64, which wraps alike."""
     step, total = int(draws.STEP.view(np.int64)), int(counts.sum())
     starts = _on(like, keys - (counts.cumsum() - counts) * step)
     words = torch.arange(total, device=like.device) * step

@@ -1,7 +1,6 @@
 """Runs a user's functions on one image."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,12 +17,12 @@ _WHOLE_TRANSFORM = (
 
 
 def call_steps(
-    calls: list[tuple[InPython, int]],
-    planes: Any,
-    note: Callable[[tuple[str, float]], None],
-    takes_turn: bool,
+    calls: list[tuple[InPython, int]], planes: Any, timings: list[Any], takes_turn: bool
 ) -> Any:
-    """From a uint8 array (3, H, W) to another. What the steps pass among them is their affair."""
+    """Passes a uint8 array (C, H, W) through steps with their seeds, and adds to `timings`.
+
+    Only the last step must return such an image, so the steps may pass anything among them.
+    """
     image = torch.from_numpy(planes)
     wanted = image.dtype, image.shape
     with turn(takes_turn):
@@ -34,7 +33,7 @@ def call_steps(
             except Exception as error:  # Python prints notes from 3.11 on
                 error.__notes__ = [*getattr(error, "__notes__", []), _hint(step)]
                 raise
-            note((step.name, time.perf_counter() - began))
+            timings.append((step.name, time.perf_counter() - began))
         if not isinstance(image, torch.Tensor) or (image.dtype, image.shape) != wanted:
             found = getattr(image, "dtype", type(image)), getattr(image, "shape", "")
             raise TypeError(

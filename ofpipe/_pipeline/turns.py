@@ -7,27 +7,26 @@ from typing import Any
 
 from ofpipe._base.threads import PerProcess, stop_if_exiting
 
-# Their transforms keep nothing from one call to the next.
+# The transforms in these keep nothing from one call to the next.
 _STATELESS_MODULES = ("torchvision.transforms.", "ofpipe._augment.")
 
 
-class _ThisThread(threading.local):
+class _TurnHolder(threading.local):
     has_turn = False
 
 
-_NOTHING = nullcontext()
-_thread = _ThisThread()
+_thread = _TurnHolder()
 _lock = PerProcess(threading.Lock)  # one for all loaders, which may share a function
 
 
 def turn(is_needed: bool) -> AbstractContextManager[None]:
-    """Waits until no other thread is in a user's function."""
-    return _turn() if is_needed else _NOTHING
+    """Waits until no other thread is in a user's function, and keeps them out for a block."""
+    return _turn() if is_needed else nullcontext()
 
 
 def turn_given_up() -> AbstractContextManager[None]:
     """Lets a user's function wait for another loader, whose functions need the turn too."""
-    return _no_turn() if _thread.has_turn else _NOTHING
+    return _no_turn() if _thread.has_turn else nullcontext()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Fields that say what they hold: Text, Mask and Boxes."""
+"""Defines Text, Mask and Boxes, which say in `fields` what a key holds."""
 
 from dataclasses import dataclass, field
 
@@ -12,10 +12,10 @@ def _check_key(name: str, key: object) -> None:
 
 @dataclass(frozen=True)
 class Text:
-    """For `fields`: UTF-8 text, such as a caption. A batch has a list of `str`.
+    """Marks a key in `fields` as UTF-8 text, such as a caption. A batch has a list of `str`.
 
     Args:
-        key: The field's name, such as a feature, a column or a WebDataset extension.
+        key: It names the field, such as a feature, a column or a WebDataset extension.
 
     Example:
         images, captions = next(iter(ImageLoader("data/", 64, fields=[Text("txt")])))
@@ -29,17 +29,17 @@ class Text:
 
 @dataclass(frozen=True)
 class Mask:
-    """For `fields`: a PNG that goes wherever its image goes. A batch has int64 (N, H, W).
+    """Marks a key in `fields` as a mask that follows its image. A batch has int64 `(N, H, W)`.
 
-    The values are the file's own: indices where it has a palette, else its 8 or 16 bits.
+    The file is a PNG, GIF or TIFF. It gives its indices if it has a palette, and else its values.
 
     Args:
-        fill: The value of what padding or a warp adds, such as the loss's `ignore_index`. By
+        key: It names the field, such as a feature, a column or a WebDataset extension.
+        fill: What padding or a warp adds gets this value, such as the loss's `ignore_index`. By
             default it is 255. Masks in which that is an object, as in those of 0 and 255, need one.
-        interpolation: "nearest" picks the pixels that torchvision picks for a mask.
-            "nearest-exact" picks those at the centres, which lie exactly on the image.
-        upright: It was drawn on the image as EXIF turns it, and not on the image as it is stored.
-        key: The field's name, such as a feature, a column or a WebDataset extension.
+        interpolation: `"nearest"` picks the pixels that torchvision picks for a mask.
+            `"nearest-exact"` picks those at the centres, which lie exactly on the image.
+        upright: The mask was drawn on the image as EXIF turns it, and not as it is stored.
 
     Example:
         images, masks = next(iter(ImageLoader("data/", 8, 512, fields=[Mask("mask")])))
@@ -60,17 +60,17 @@ class Mask:
 
 @dataclass(frozen=True)
 class Boxes:
-    """For `fields`: boxes that go wherever their image goes.
+    """Marks a key in `fields` as boxes that follow their image.
 
     A batch has a list of `{"boxes": float32 (k, 4), "labels": int64 (k,)}`, as torchvision's
     detection models take it: x1, y1, x2, y2 in output pixels, clipped, without the empty ones.
 
     Args:
-        key: The feature with four numbers for each box, in pixels of the image.
-        format: How they are stored: "xyxy", "xywh" or "cxcywh". By default it is the format that
-            the dataset states, and "xyxy" where it states none.
-        labels: The feature with an integer for each box. Without it there are no "labels".
-        upright: They were drawn on the image as EXIF turns it, and not on it as it is stored.
+        key: It names the field with four numbers for each box, in pixels of the image.
+        format: The boxes are stored as `"xyxy"`, `"xywh"` or `"cxcywh"`. By default it is the
+            format that the dataset states, and `"xyxy"` where it states none.
+        labels: It names the field with an integer for each box. Without it there are no `"labels"`.
+        upright: The boxes were drawn on the image as EXIF turns it, and not as it is stored.
 
     Example:
         ImageLoader("data/", 8, 512, fields=[Boxes("bbox", "xywh", labels="category")])

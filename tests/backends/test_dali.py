@@ -145,10 +145,11 @@ def test_a_lasting_failure_raises_or_ends_dali_for_good(dali_runs, data, backend
     loader, dali_runs.fault = ImageLoader(data, 4, backend=backend, **options), True
     expected, batches = list(ImageLoader(data, 4, backend="native", **options)), iter(loader)
     assert loader.backend == "dali"
-    with pytest.warns(RuntimeWarning, match="DALI failed on a batch.*out of memory") as caught:
+    with pytest.warns(RuntimeWarning, match="DALI failed on .*out of memory") as caught:
         assert_same_batches([next(batches), next(batches)], expected[:2])
         if backend == "auto":
             assert_same_batches(list(batches), expected[2:])
+    assert "DALI failed on a batch" in str(caught[0].message)
     if backend == "auto":
         assert (loader.backend, len(dali_runs.pipelines)) == ("native", 3)
         assert "3 batches in a row: out of memory" in loader.backend_reason

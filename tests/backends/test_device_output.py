@@ -15,6 +15,7 @@ from ofpipe._backends.device_output import DeviceOutput
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._backends.output import Output
 from ofpipe._base.memory import BufferPool
+from ofpipe._base.threads import Workers
 from ofpipe._plan import crops as plan
 
 
@@ -29,20 +30,33 @@ def test_an_output_on_a_device_has_the_same_bits(dtype, channels_last, written, 
     arguments = (0, 3, 5), size, form, Resampling(), BufferPool(1)
     on_host, on_device = Output(*arguments), DeviceOutput("cpu", *arguments)
     for output in on_host, on_device:
-        output.place(np.arange(5), plan.window_crops(plan.whole_windows(np.int32(sizes))))
+        output.set_crops(np.arange(5), plan.window_crops(plan.whole_windows(np.int32(sizes))))
         for row in range(5):
             is_right = output is on_host or row not in written
             output.put(row, np.asarray(texture(*sizes[row], seed=row if is_right else 9)))
     finished = on_host.ragged()
     for rows in [row for row in written if row != 2], [row for row in written if row == 2]:
         if rows:
-            on_device.write(np.array(rows), torch.stack([finished[row] for row in rows]))
+            on_device.write(np.array(rows), torch.cat([finished[row].ravel() for row in rows]))
     if size:
         assert_same_batches(*([out.dense(0), out.dense(1)] for out in (on_device, on_host)))
     assert_same_batches(on_device.ragged(), finished)
 
 
-def test_staging_memory_is_taken_ahead_and_reused():
+def test_each_thread_has_its_own_pinned_memory():
+    pinned, taken = PinnedBuffer(pinned=False), []
+
+    def take_and_give_back():
+        taken.append(pinned.take(1000))
+        pinned.reuse()
+
+    take_and_give_back()
+    Workers(1).start(take_and_give_back).result()
+    take_and_give_back()
+    assert [np.shares_memory(taken[0], later) for later in taken[1:]] == [False, True]
+
+
+def test_pinned_memory_is_taken_ahead_and_reused():
     staging = PinnedBuffer(pinned=False)
 
     def batch(*sizes):

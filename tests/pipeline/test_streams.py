@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 from types import MappingProxyType, SimpleNamespace
 
 import torch
@@ -38,6 +39,25 @@ def test_tensors_are_found_in_objects_of_any_kind():
         "sparse": tensors[6][None].to_sparse(),  # with one index, 0
     }
     assert sorted(tensor.item() for tensor in tensors_in(items)) == list(range(8))
+
+
+def test_slots_and_partials_are_searched_without_running_the_objects_code():
+    class Guarded:
+        __slots__ = "__hidden", "unset"
+
+        def __init__(self, value):
+            self.__hidden = value
+
+        def __getattr__(self, name):
+            raise KeyError(name)
+
+    class Child(Guarded):
+        __slots__ = ()
+
+    tensors = list(torch.arange(4.0))
+    items = [Child(tensors[0]), partial(max, tensors[1]), {1: tensors[2]}.values(), {tensors[3]: 1}]
+    assert sorted(tensor.item() for tensor in tensors_in(items)) == list(range(4))
+    assert not list(tensors_in(lambda: ELSEWHERE))
 
 
 def test_what_goes_into_a_batch_transform_is_claimed_with_what_comes_out(data, monkeypatch):

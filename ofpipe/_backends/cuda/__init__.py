@@ -1,1 +1,1 @@
-"""This back end decodes on a GPU, with our own kernels."""
+"""Holds the back end that decodes on a GPU with our own kernels."""

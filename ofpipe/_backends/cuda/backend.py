@@ -1,15 +1,15 @@
-"""The CUDA back end: baseline JPEG from its seek points, with our own kernels.
+"""Decodes baseline JPEG on a GPU from its seek points, with our own kernels.
 
 The host reads, checks and packs. The kernels of ofpipe/_core/cuda/device do all else, to the bytes
 of the native back end.
 """
 
 import os
-import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise, starmap
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,22 +43,16 @@ _INSTALL = (
     "torch brings it from 2.10 on; else install cuda-bindings of torch's major version of CUDA "
     "(ofpipe's extra cuda12 or cuda13)"
 )
-# Of the windows and outputs that are launched together: about 300 ImageNet photos, which fill a
-# large GPU. Their intermediate results take about 10 bytes for each.
+# The windows and outputs of one launch have this many pixels: about 300 ImageNet photos, which fill
+# a large GPU. Their intermediate results take about 10 bytes a pixel.
 _LAUNCH_PIXELS = 40_000_000
 # Larger groups cost less time in Python, and more memory. Each step adds 115 MB to a group.
 _MOST_GROUP_SCALE, _MEMORY_PER_SCALE = 5, 15 << 30
 
 
-class Launcher(Protocol):
-    def run(self, launches: "Sequence[_core.native.Launch]", batch: NDArray[np.uint64]) -> None:
-        """Starts the kernels in order, on the Batch of _core/cuda/device/jobs.h."""
-
-    def wait(self) -> None:
-        """Returns when all that this thread has started has ended."""
-
-
 class HostLauncher:
+    """Has the methods of DeviceLauncher, and runs the kernels' host build."""
+
     def __init__(self, block_size: int) -> None:
         self._block_size = checks.integer(ON_HOST, block_size, 1, 1024)
 
@@ -90,7 +84,7 @@ class CudaBackend(Backend):
     def __init__(self, resources: Resources) -> None:
         assert resources.engine
         self._engine, self._device = resources.engine, torch.device(resources.device)
-        self._per_thread = PerProcess(threading.local)
+        self._pinned = PerProcess(partial(PinnedBuffer, pinned=self._device.type != "cpu"))
         self._on_host: HostLauncher | None = None
         if self._device.type == "cpu":
             if not os.environ.get(ON_HOST):
@@ -103,7 +97,7 @@ class CudaBackend(Backend):
                 self.group_scale = min(max(memory // _MEMORY_PER_SCALE, 1), _MOST_GROUP_SCALE)
             with resources.side_stream():
                 is_right = agrees_with_native(self, resources)
-        except torch.OutOfMemoryError:  # which may pass
+        except torch.OutOfMemoryError:  # a RuntimeError, but no lasting fault
             raise
         except (ImportError, OSError, RuntimeError) as error:
             raise FailedTrialError(f"its kernels do not start: {shortened(str(error))}") from error
@@ -120,18 +114,17 @@ class CudaBackend(Backend):
             return ""
         return f"the cuda back end has no kernel for {', '.join(python_steps)}"
 
-    def decode(
-        self, samples: SampleTable, outputs: Sequence[Output], to_rgb: RgbConversion
-    ) -> None:
+    def decode(self, samples: SampleTable, outputs: list[Output], to_rgb: RgbConversion) -> None:
         """Packs each share of the samples while the GPU works on the one before."""
         on_device = [output for output in outputs if isinstance(output, DeviceOutput)]
         wanted = (samples.status == OPEN) & (samples.seek_points[:, 2] > 0)
         if not outputs or len(on_device) < len(outputs) or not wanted.any():
             return
-        targets, staging = list(map(_target_of, on_device)), self._staging()
+        targets, pinned = list(map(_device_target, on_device)), self._pinned.get()
+        pinned.reuse()  # this thread has waited for its last upload
         shares = starmap(slice, pairwise(_launch_bounds(samples.row, outputs)))
         try:
-            faults = [self._start(samples, rows, targets, staging) for rows in shares]
+            faults = [self._start(samples, rows, targets, pinned) for rows in shares]
         except BackendError:
             samples.status[wanted & (samples.status == DONE)] = OPEN  # they were only packed
             raise
@@ -145,34 +138,22 @@ class CudaBackend(Backend):
         samples.seconds["decode"] += time.perf_counter() - packed
 
     def _start(
-        self,
-        samples: SampleTable,
-        rows: slice,
-        targets: "list[_core.native.DeviceTarget]",
-        staging: PinnedBuffer,
+        self, samples: SampleTable, rows: slice, targets: list[Any], pinned: PinnedBuffer
     ) -> NDArray[np.int32]:
-        """Packs and launches those rows. Gives their counts of faults, which hold after a wait."""
+        """Packs and launches those rows. Returns their counts of faults, valid after a wait."""
         table = samples.table[rows]
         packed = self._engine.get().pack(
-            table, samples.buffers, samples.files, targets, staging.take, exit_flag
+            table, samples.buffers, samples.files, targets, pinned.take, exit_flag
         )
         samples.seconds["read"] += packed.read_seconds
         samples.seconds["decode"] += packed.pack_seconds
-        return self._run(packed, staging.shorten_last(packed.size), len(table), len(targets))
-
-    def _staging(self) -> PinnedBuffer:
-        """This thread's, whose last upload has ended."""
-        own = self._per_thread.get()
-        if not hasattr(own, "staging"):
-            own.staging = PinnedBuffer(pinned=self._on_host is None)
-        staging: PinnedBuffer = own.staging
-        staging.reuse()
-        return staging
+        return self._run(packed, pinned.shorten_last(packed.size), len(table), len(targets))
 
     def _run(
         self, packed: "_core.native.Packed", staged: NDArray[np.uint8], samples: int, outputs: int
     ) -> NDArray[np.int32]:
-        """The memory that is freed here serves the next launches, which follow on one stream."""
+        """Uploads a packed share and starts the kernels on it."""
+        # These are freed on return. That is safe, since their next use follows on the same stream.
         buffers = [
             self._memory(packed.size).copy_(torch.from_numpy(staged), non_blocking=True),
             self._memory(packed.coefficient_bytes).zero_(),
@@ -184,14 +165,14 @@ class CudaBackend(Backend):
         return faults.to("cpu", non_blocking=True).numpy()
 
     def _memory(self, size: int) -> torch.Tensor:
-        """In few sizes, or torch would reserve a new block for each batch that sets a record.
+        """Allocates in few sizes, or torch would reserve a new block for each largest batch.
 
         On the host the size is exact, so that the sanitizers see every overrun.
         """
         step = 1 if self._on_host else 1 << max(size.bit_length() - 2, 0)
         return torch.empty(-(-size // step) * step, dtype=torch.uint8, device=self._device)[:size]
 
-    def _launcher(self) -> Launcher:
+    def _launcher(self) -> Any:
         if self._on_host:
             return self._on_host
         from ofpipe._backends.cuda.driver import device_launcher  # imports cuda.bindings
@@ -212,10 +193,10 @@ def _launch_bounds(rows: Integers, outputs: Sequence[Output]) -> list[int]:
     return sorted({0, *cuts.tolist(), len(rows)})
 
 
-def _target_of(output: DeviceOutput) -> "_core.native.DeviceTarget":
+def _device_target(output: DeviceOutput) -> "_core.native.DeviceTarget":
     blocks = map(output.on_device, range(len(output.blocks)))
     spans = np.array([(block.data_ptr(), block.numel()) for block in blocks], np.int64)
     settings = core_resampling(output.resampling), core_format(output.format)
     return _core.native.DeviceTarget(
-        output.crops, output.places, spans, *settings, core_programs(output)
+        output.crops, output.locations, spans, *settings, core_programs(output)
     )

@@ -25,8 +25,8 @@ class Compiled(NamedTuple):
 
 @cache
 def compiled(architecture: int) -> Compiled:
-    """90 stands for sm_90."""
-    # As texts, since NVRTC cannot open every path that ofpipe may be installed under.
+    """Returns the kernels' machine code for an architecture, such as 90 for sm_90."""
+    # The headers go as texts, since NVRTC cannot open every path that ofpipe may lie under.
     paths = [*_CORE.glob("shared/*.h"), *_CORE.glob("cuda/device/*.h")]
     headers = {path.relative_to(_CORE).as_posix(): path.read_bytes() for path in paths}
     headers |= dict.fromkeys(_STANDARD_HEADERS, headers["cuda/device/standard.h"])

@@ -1,4 +1,4 @@
-"""The kernels on a GPU: loaded into torch's context, and launched on its current stream."""
+"""Loads the kernels into torch's context, and launches them on its current stream."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,8 @@ from ofpipe._backends.transfer import sleep_until_done
 
 
 class DeviceLauncher:
+    """Runs the kernels on one GPU."""
+
     def __init__(self, index: int) -> None:
         self._index = index
         major, minor = torch.cuda.get_device_capability(index)
@@ -28,6 +30,7 @@ class DeviceLauncher:
         self._functions: dict[str, Any] = {}
 
     def run(self, launches: "Sequence[_core.native.Launch]", batch: NDArray[np.uint64]) -> None:
+        """Starts the kernels in order, on the Batch of _core/cuda/device/jobs.h."""
         stream = torch.cuda.current_stream(self._index)
         arguments = np.array([batch.ctypes.data], np.uint64)
         with self._in_context():
@@ -38,6 +41,7 @@ class DeviceLauncher:
                 _call(driver.cuLaunchKernel, function, *how, arguments.ctypes.data, 0)
 
     def wait(self) -> None:
+        """Returns when all that this thread has started has ended."""
         sleep_until_done(torch.cuda.current_stream(self._index))
 
     def _function(self, name: str) -> Any:
@@ -47,7 +51,7 @@ class DeviceLauncher:
 
     @contextlib.contextmanager
     def _in_context(self) -> Iterator[None]:
-        """A thread may have none yet, or that of another device."""
+        """Makes the device's context current, since a thread may have none or another device's."""
         _call(driver.cuCtxPushCurrent, self._context)
         try:
             yield
@@ -57,7 +61,7 @@ class DeviceLauncher:
 
 @cache
 def device_launcher(index: int) -> DeviceLauncher:
-    """One for each device, for as long as the process lives."""
+    """Returns the device's launcher, which lives as long as the process."""
     return DeviceLauncher(index)
 
 

@@ -1,4 +1,4 @@
-"""Holds a back end against the native one on a built-in image, through every kind of operation."""
+"""Compares a back end with the native one on a built-in image, through every kind of operation."""
 
 import numpy as np
 import torch
@@ -30,7 +30,7 @@ _OPERATIONS: list[list[float]] = [
     ),
     [OperationKind.REFRAME, -3, 2, *_SIZE[::-1], 2],
 ]
-_COUNT = len(_OPERATIONS) + 1  # the last is plain
+_COUNT = len(_OPERATIONS) + 1  # each image gets one operation, and the last none
 
 
 def agrees_with_native(backend: Backend, resources: Resources) -> bool:
@@ -41,6 +41,7 @@ def agrees_with_native(backend: Backend, resources: Resources) -> bool:
 
 
 def _decoded(backend: Backend, resources: Resources, output: Output) -> torch.Tensor | None:
+    """Returns the trial's images as the back end makes them, or None if it leaves one out."""
     assert resources.engine
     rows = np.arange(_COUNT)
     samples = SampleTable(rows)
@@ -49,7 +50,7 @@ def _decoded(backend: Backend, resources: Resources, output: Output) -> torch.Te
     search = _core.native.SeekPointSearch(64, WIDTH * HEIGHT)
     resources.engine.get().find_seek_points(samples.table, samples.buffers, search, False)
     windows = np.stack([rows, 2 * rows, WIDTH - 3 * rows, HEIGHT - 5 * rows], axis=1)
-    output.place(rows, window_crops(windows.astype(np.int32), _SIZE))
+    output.set_crops(rows, window_crops(windows.astype(np.int32), _SIZE))
     operations = np.array([[*each, *[0] * (1 + ARGUMENTS - len(each))] for each in _OPERATIONS])
     bounds = np.stack([rows, rows + 1, rows + 1], axis=1).clip(max=len(operations))
     output.programs = Programs(set_rounding(operations), bounds)

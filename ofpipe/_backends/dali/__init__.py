@@ -1,1 +1,1 @@
-"""This back end decodes on a GPU, through DALI."""
+"""Holds the back end that decodes on a GPU through DALI."""

@@ -1,12 +1,12 @@
-"""The DALI back end: baseline JPEG through nvJPEG."""
+"""Decodes baseline JPEG through DALI and nvJPEG."""
 
 import ctypes
 import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from ofpipe._backends.interface import (
     UnavailableError,
 )
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow import jpeg_markers
+from ofpipe._backends.pillow.jpeg_markers import END_OF_IMAGE, is_whole_baseline
 from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._backends.transfer import sleep_until_done
 from ofpipe._base.encoded import EncodedImage
@@ -42,20 +42,17 @@ _MOST_THREADS = 16
 _MOST_FAILURES = 3  # in a row
 
 
-@dataclass
 class _Pipelines:
-    turns: threading.Semaphore
-    idle: dict[Any, list[Any]] = field(default_factory=dict)  # by graph
-    failures: int = 0
+    """Holds one process's pipelines, which can be neither pickled nor used after a fork."""
 
-
-def _new_pipelines(count: int) -> _Pipelines:
-    return _Pipelines(threading.Semaphore(count))
+    def __init__(self, most_running: int) -> None:
+        self.running = threading.Semaphore(most_running)
+        self.idle: dict[Any, list[Any]] = {}  # by graph
+        self.failures = 0  # in a row
 
 
 class DaliBackend(Backend):
-    """DALI does not notice a scan that is cut or corrupt, so it gets only images that the core has
-    checked, in the index or now."""
+    """Takes only scans that have been checked, since DALI does not notice a cut or corrupt one."""
 
     merit = "it decodes on the GPU"
     needs_seek_points = decodes_on_device = True
@@ -75,10 +72,8 @@ class DaliBackend(Backend):
         self._device, self._options = torch.device(resources.device), resources.dali_options
         self._on_gpu, self._has_core = self._device.type == "cuda", bool(resources.engine)
         self._device_id = self._device.index if self._on_gpu else None
-        # On a GPU one batch's host work overlaps another's kernels. Pipelines cannot be pickled,
-        # and hang after a fork.
-        count = 2 if self._on_gpu else 1
-        self._pipelines = PerProcess(partial(_new_pipelines, count))
+        count = 2 if self._on_gpu else 1  # so that one batch's host work overlaps another's kernels
+        self._pipelines = PerProcess(partial(_Pipelines, count))
         self._threads = min(max(resources.workers.count, 1), _MOST_THREADS // count)
         self._decodes_windows = True
         if self._on_gpu:
@@ -87,6 +82,7 @@ class DaliBackend(Backend):
             self._try_built_in_image()
 
     def _probe(self) -> None:
+        """Tries DALI in a child process, and turns to whole images if windows crash it."""
         if not (fault := crash_of(self._device_id, self._options, decodes_windows=True)):
             return
         if worse := crash_of(self._device_id, self._options, decodes_windows=False):
@@ -118,9 +114,7 @@ class DaliBackend(Backend):
             return "DALI's gray is a JPEG's own luma, and not Pillow's gray of its colours"
         return ""
 
-    def decode(
-        self, samples: SampleTable, outputs: Sequence[Output], to_rgb: RgbConversion
-    ) -> None:
+    def decode(self, samples: SampleTable, outputs: list[Output], to_rgb: RgbConversion) -> None:
         if any(self.objection(output.format, output.resampling, ()) for output in outputs):
             return
         chosen = indices_of(samples.open_in_memory())
@@ -137,7 +131,7 @@ class DaliBackend(Backend):
                 except (RuntimeError, MemoryError) as error:
                     # DALI does not say for which image. With a damaged one, it is not at fault.
                     files = (bytes(samples.encoded_image(i).data) for i in run)
-                    is_its_fault = all(map(jpeg_markers.is_whole_baseline, files))
+                    is_its_fault = all(map(is_whole_baseline, files))
                     pipelines.failures += is_its_fault
                     _report(error, pipelines.failures)
                     if is_its_fault:
@@ -152,10 +146,9 @@ class DaliBackend(Backend):
         if width * height > _MOST_PIXELS or max(width, height) > _LONGEST_SIDE:
             return False
         if image.seek_points:
-            ends_well = image.data[-2:] == jpeg_markers.END_OF_IMAGE
-            return ends_well or jpeg_markers.is_whole_baseline(bytes(image.data))
+            return image.data[-2:] == END_OF_IMAGE or is_whole_baseline(bytes(image.data))
         # Without the core, a file's markers are all that can be checked cheaply.
-        return not self._has_core and jpeg_markers.is_whole_baseline(bytes(image.data))
+        return not self._has_core and is_whole_baseline(bytes(image.data))
 
     def _graph(self, pixel_format: PixelFormat, resampling: Resampling | None) -> Any:
         from ofpipe._backends.dali.graph import Graph
@@ -170,26 +163,17 @@ class DaliBackend(Backend):
         return pipeline
 
     def _run(
-        self,
-        samples: SampleTable,
-        chosen: list[int],
-        output: Output,
-        orientation: int,
-        late_flip: int,
+        self, samples: SampleTable, run: list[int], output: Output, orientation: int, late_flip: int
     ) -> None:
-        rows, files = samples.row[chosen], [samples.bytes_of(samples.image[i]) for i in chosen]
-        crops = plan.as_stored(
-            output.crops[rows], samples.size[chosen].astype(np.int32), orientation
-        )
+        """Decodes the samples in `run` as they are stored, and then turns them upright in torch."""
+        rows, files = samples.row[run], [samples.bytes_of(samples.image[i]) for i in run]
+        crops = plan.as_stored(output.crops[rows], samples.size[run].astype(np.int32), orientation)
         crops[:, plan.FLIP] -= late_flip
-        transposed, mirror_x, mirror_y = plan.ORIENTATIONS[orientation]
-        turn = transposed, mirror_x != late_flip, mirror_y
-        keeps_size = (crops[:, plan.WINDOW_SIZE] == crops[:, plan.RESIZED]).all() and (
-            crops[:, plan.RESIZED] == crops[:, plan.OUTPUT]
-        ).all()
-        graph = self._graph(output.format, None if keeps_size else output.resampling)
+        resized = crops[:, plan.RESIZED]
+        keeps_size = (crops[:, plan.WINDOW_SIZE] == resized) & (resized == crops[:, plan.OUTPUT])
+        graph = self._graph(output.format, None if keeps_size.all() else output.resampling)
         pipelines = self._pipelines.get()
-        with pipelines.turns:
+        with pipelines.running:
             stop_if_exiting()
             began = time.perf_counter()
             idle = pipelines.idle.setdefault(graph, [])
@@ -199,26 +183,19 @@ class DaliBackend(Backend):
                 pipeline = None
             if pipeline is None or pipeline.max_batch_size < len(files):
                 pipeline = self._build(graph, max(len(files), len(output.crops)))
-            # After an exception the pipeline is dropped: its next batch could be made from inputs
-            # that are out of step.
+            # After an exception the pipeline is dropped, since its inputs could be out of step.
             (decoded,) = pipeline.run(**graph.inputs(files, crops))
             idle.append(pipeline)  # its next run leaves these outputs alone
         shapes, values = decoded.shape(), self._copied(decoded, output.format)
         if shapes != [output.format.shape(*size) for size in crops[:, plan.OUTPUT].tolist()]:
             raise RuntimeError("DALI gave images of other sizes than it was asked for")
-        if any(turn):
-            if len(set(shapes)) == 1:
-                batches = [values.view(-1, *shapes[0])]
-            else:
-                pieces = values.split([math.prod(shape) for shape in shapes])
-                batches = [each.view(1, *shape) for each, shape in zip(pieces, shapes, strict=True)]
-            turned = (_turned(batch, turn, output.format.channels_last) for batch in batches)
-            values = torch.cat([batch.reshape(-1) for batch in turned])
+        if orientation > 1:
+            values = _upright(values, shapes, output.format, orientation, late_flip)
         output.write(rows, values)
         samples.seconds["decode"] += time.perf_counter() - began
 
     def _copied(self, decoded: Any, form: PixelFormat) -> torch.Tensor:
-        """End to end in torch's memory. Dropping a DLPack tensor waits for the whole device."""
+        """Copies the images end to end to torch. Dropping a DLPack view would stall the device."""
         dtype = torch.float32 if form.dtype == "bfloat16" else getattr(torch, form.dtype)
         count = sum(map(math.prod, decoded.shape()))
         values = torch.empty(count, dtype=dtype, device=self._device)
@@ -237,7 +214,7 @@ class DaliBackend(Backend):
 def _runs(
     samples: SampleTable, taken: list[int], output: Output, most: int
 ) -> Iterator[tuple[list[int], tuple[int, int]]]:
-    """SampleTable that are turned alike, with their orientation and the flip that follows it."""
+    """Yields up to `most` samples that are turned alike, with their orientation and late flip."""
     alike: dict[tuple[int, int], list[int]] = {}
     turns = output.crops[samples.row[taken]][:, [plan.ORIENTATION, plan.FLIP]].tolist()
     for i, (orientation, flip) in zip(taken, turns, strict=True):
@@ -261,11 +238,17 @@ def _report(error: Exception, failures: int) -> None:
     warn(f"DALI failed on a batch, so the next back end decodes it: {cause}", RuntimeWarning)
 
 
-def _turned(
-    images: torch.Tensor, turn: tuple[bool, bool, bool], channels_last: bool
+def _upright(
+    values: torch.Tensor, shapes: list[Any], form: PixelFormat, orientation: int, flip: int
 ) -> torch.Tensor:
-    transposed, mirror_x, mirror_y = turn
-    y, x = (1, 2) if channels_last else (2, 3)
-    images = images.transpose(y, x) if transposed else images
-    mirrored = [axis for axis, mirror in ((x, mirror_x), (y, mirror_y)) if mirror]
-    return images.flip(mirrored) if mirrored else images
+    """Turns images that lie end to end by their EXIF orientation, and then flips them."""
+    transposed, mirror_x, mirror_y = plan.ORIENTATIONS[orientation]
+    y, x = (1, 2) if form.channels_last else (2, 3)
+    mirrored = [axis for axis, mirror in ((x, mirror_x != flip), (y, mirror_y)) if mirror]
+    turned, start = [], 0
+    for shape, alike in groupby(shapes):
+        end = start + sum(map(math.prod, alike))
+        images, start = values[start:end].view(-1, *shape), end
+        images = images.transpose(y, x) if transposed else images
+        turned.append((images.flip(mirrored) if mirrored else images).reshape(-1))
+    return torch.cat(turned)

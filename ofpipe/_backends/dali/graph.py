@@ -1,4 +1,4 @@
-"""The DALI pipeline: the same graph for the GPU and for DALI's CPU operators."""
+"""Defines DALI's pipeline, which is the same for the GPU and for DALI's CPU operators."""
 
 import atexit
 import contextlib
@@ -18,7 +18,7 @@ from ofpipe._base.encoded import Buffer
 from ofpipe._base.threads import finish_background_work
 from ofpipe._plan import crops as plan
 
-# Once more, so that it runs before DALI's own handler pulls the pipelines from under our threads.
+# It is registered again, so that our threads end before DALI's own handler frees their pipelines.
 atexit.register(finish_background_work)
 
 INTERPOLATIONS = {
@@ -37,6 +37,8 @@ _DTYPES = {
 
 @dataclass(frozen=True)
 class Graph:
+    """Describes a pipeline that decodes windows, resizes, flips and normalizes them."""
+
     pixel_format: PixelFormat
     resampling: Resampling | None  # None: windows keep their size
     options: DaliOptions
@@ -44,7 +46,7 @@ class Graph:
     decodes_windows: bool = True  # else whole images, which are then cropped
 
     def define(self, batch_size: int, threads: int, device_id: int | None) -> Any:
-        """One batch at a time: prefetching, epochs and resuming stay with us."""
+        """Returns a pipeline for one batch at a time, since ofpipe itself prefetches."""
         pipeline = Pipeline(
             batch_size, threads, device_id, prefetch_queue_depth=1, exec_dynamic=True
         )
@@ -53,23 +55,19 @@ class Graph:
         return pipeline
 
     def inputs(self, files: list[Buffer], crops: plan.Crops) -> dict[str, Any]:
-        """NumPy only: for a torch tensor DALI asks for a CUDA stream, even on the CPU."""
+        """Returns a run's inputs as arrays. For tensors, DALI wants a CUDA stream even on a CPU."""
         inputs: dict[str, Any] = {
             "file": [np.frombuffer(file, np.uint8) for file in files],
-            "corner": np.ascontiguousarray(crops[:, 1::-1], np.int64),  # DALI's order is y, x
-            "extent": np.ascontiguousarray(crops[:, plan.WINDOW_SIZE][:, ::-1], np.int64),
+            "corner": _y_first(crops[:, :2], np.int64),
+            "extent": _y_first(crops[:, plan.WINDOW_SIZE], np.int64),
             "mirror": np.ascontiguousarray(crops[:, plan.FLIP], np.int32),
         }
         if self.resampling:
             shown = plan.visible_windows(crops)
             start = shown[:, :2] - crops[:, :2]
-            pairs: dict[str, Any] = {
-                "size": crops[:, plan.OUTPUT],
-                "start": start,
-                "end": start + shown[:, 2:],
-            }
-            for name, values in pairs.items():
-                inputs[name] = np.ascontiguousarray(np.flip(values, 1), np.float32)
+            inputs["size"] = _y_first(crops[:, plan.OUTPUT], np.float32)
+            inputs["start"] = _y_first(start, np.float32)
+            inputs["end"] = _y_first(start + shown[:, 2:], np.float32)
         return inputs
 
     def _decoded(self) -> Any:
@@ -81,6 +79,7 @@ class Graph:
         extent = math.min(fn.external_source(name="extent", dtype=types.INT64), sides - corner)
         options = asdict(self.options)
         if options["jpeg_fancy_upsampling"] is None:
+            # An older nvJPEG hands smoothed windows of subsampled files back to the CPU.
             is_limited = self.on_gpu and self.decodes_windows
             options["jpeg_fancy_upsampling"] = not is_limited or nvjpeg_version() >= (13, 2)
         options |= {
@@ -90,7 +89,7 @@ class Graph:
         }
         if self.decodes_windows:
             return fn.decoders.image_slice(file, corner, extent, axes=[0, 1], **options)
-        # The file as it is, but only after that parse.
+        # This reshape changes nothing, but makes the decoder wait for that parse too.
         parsed = fn.reshape(file, shape=fn.cast(0 * sides[:1] - 1, dtype=types.INT32))
         return fn.slice(fn.decoders.image(parsed, **options), corner, extent, axes=[0, 1])
 
@@ -122,11 +121,13 @@ class Graph:
         )
 
 
-def nvjpeg_version() -> tuple[int, ...]:
-    """Before 13.2 nvJPEG hands smoothed windows of subsampled files back to the CPU.
+def _y_first(pairs: Any, dtype: type) -> Any:
+    """Returns rows of (x, y) in DALI's order."""
+    return np.ascontiguousarray(pairs[:, ::-1], dtype)
 
-    DALI's own query always gives -1.
-    """
+
+def nvjpeg_version() -> tuple[int, ...]:
+    """Returns the version of the loaded nvJPEG, for which DALI's own query always gives -1."""
     if not (library := _nvjpeg()):
         return (0,)
     numbers = ctypes.c_int(), ctypes.c_int()
@@ -136,7 +137,7 @@ def nvjpeg_version() -> tuple[int, ...]:
 
 
 def nvjpeg_path() -> str:
-    """Gives the file of the nvJPEG that DALI uses in this process, or "" if there is none."""
+    """Returns the file of the nvJPEG that DALI uses in this process, or "" if there is none."""
     if not (library := _nvjpeg()):
         return ""
     found = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
@@ -145,10 +146,7 @@ def nvjpeg_path() -> str:
 
 
 def _nvjpeg() -> ctypes.CDLL | None:
-    """DALI gets the first library of that name to be loaded, which may be torchvision's own.
-
-    If there is none yet, this loads DALI's.
-    """
+    """Returns the nvJPEG that is loaded, which may be torchvision's, and else loads DALI's."""
     name = f"libnvjpeg.so.{str(nvidia.dali.__cuda_version__)[:2]}"
     installed = [str(path) for root in nvidia.__path__ for path in Path(root).glob(f"*/lib/{name}")]
     for path, mode in [(name, os.RTLD_NOLOAD), *((path, 0) for path in [*installed, name])]:

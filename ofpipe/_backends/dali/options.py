@@ -1,4 +1,4 @@
-"""DaliOptions: the knobs of DALI's GPU decoder."""
+"""Holds the settings of DALI's GPU decoder."""
 
 from dataclasses import dataclass
 
@@ -7,17 +7,17 @@ from ofpipe._base import checks
 
 @dataclass(frozen=True, kw_only=True)
 class DaliOptions:
-    """Settings of DALI's decoder, for `ImageLoader(dali_options=...)`, under DALI's own names.
+    """Holds settings of DALI's decoder under DALI's own names, for `ImageLoader(dali_options=...)`.
 
     Args:
-        hw_decoder_load: The share of a batch that goes to the GPU's hardware decoder.
-        hybrid_huffman_threshold: Of the rest, windows with fewer pixels are Huffman-decoded on the
-            CPU.
-        preallocate_width_hint, preallocate_height_hint: The largest image to expect, so that the
-            hardware decoder's buffers never grow.
-        device_memory_padding, host_memory_padding: The bytes that are reserved for each thread.
-        jpeg_fancy_upsampling: Smooth chroma, as Pillow has. None turns it on from nvJPEG 13.2.
-        affine: Pins DALI's threads to cores.
+        hw_decoder_load: This share of a batch goes to the GPU's hardware decoder.
+        hybrid_huffman_threshold: Other windows with fewer pixels are Huffman-decoded on the CPU.
+        preallocate_width_hint: The hardware decoder reserves buffers for images this wide.
+        preallocate_height_hint: The hardware decoder reserves buffers for images this high.
+        device_memory_padding: Each thread reserves this many bytes on the GPU.
+        host_memory_padding: Each thread reserves this many bytes of pinned memory.
+        jpeg_fancy_upsampling: It smooths chroma as Pillow does. None turns it on from nvJPEG 13.2.
+        affine: It pins DALI's threads to cores.
 
     Example:
         options = ofpipe.DaliOptions(hw_decoder_load=0.75)
@@ -30,7 +30,7 @@ class DaliOptions:
     preallocate_height_hint: int = 0
     device_memory_padding: int = 16 << 20
     host_memory_padding: int = 8 << 20
-    jpeg_fancy_upsampling: bool | None = None  # None: where nvJPEG can do it for a window
+    jpeg_fancy_upsampling: bool | None = None
     affine: bool = False
 
     def __post_init__(self) -> None:

@@ -42,7 +42,7 @@ def trial_inputs(graph: Any, subsampling: str = _SUBSAMPLING) -> dict[str, Any]:
 
 
 def mismatch_of(pixels: NDArray[np.uint8]) -> str:
-    """Says how the RGB of `trial_inputs`, laid end to end, is far from Pillow's, if it is."""
+    """Says how the trial's windows, laid end to end, differ from Pillow's, or "" if they agree."""
     whole = np.asarray(Image.open(io.BytesIO(trial_image(_SUBSAMPLING))), np.int16)
     windows = [whole[y : y + height, x : x + width].ravel() for x, y, width, height in _WINDOWS]
     ends = np.cumsum([len(window) for window in windows])
