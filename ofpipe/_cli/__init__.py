@@ -1,17 +1,17 @@
-"""The command line: arguments and printing only."""
+"""Parses commands and prints. Each command imports its work late, so that --help is quick."""
 
 import atexit
 import gc
 import importlib
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Annotated
+from collections.abc import Sequence
 
 import typer
 
 from ofpipe._base.errors import DataError
-from ofpipe._cli import caching, inspecting, making
+from ofpipe._cli import inspecting, making
+from ofpipe._cli.options import Command, option, with_flag_groups
 from ofpipe._cli.output import complain, with_flags
 
 app = typer.Typer(
@@ -23,7 +23,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_EXAMPLES: list[tuple[Callable[..., None], str]] = [
+_PLUGIN = option(
+    "Import a Pillow plugin first, such as pillow_heif.HeifImagePlugin for HEIC.", metavar="MODULE"
+)
+_EXAMPLES: list[tuple[Command, str]] = [
     (making.convert, "photos/ data/"),
     (making.index, "data/"),
     (inspecting.info, "data/ --json"),
@@ -31,22 +34,16 @@ _EXAMPLES: list[tuple[Callable[..., None], str]] = [
     (inspecting.extract, "data/ photos-again/"),
     (inspecting.preview, "data/ --output sheet.png"),
     (inspecting.bench, "data/ --batch-size 256"),
-    (caching.cache, "--clear"),
+    (making.cache, "--clear"),
 ]
 for _command, _example in _EXAMPLES:
-    app.command(epilog=f"Example: ofpipe {_command.__name__} {_example}")(_command)
+    app.command(epilog=f"Example: ofpipe {_command.__name__} {_example}")(
+        with_flag_groups(_command)
+    )
 
 
 @app.callback()
-def _register_plugins(
-    plugin: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="MODULE",
-            help="Import a Pillow plugin first, such as pillow_heif.HeifImagePlugin for HEIC.",
-        ),
-    ] = None,
-) -> None:
+def _register_plugins(plugin: list[str] | None = _PLUGIN) -> None:
     for module in plugin or ():
         importlib.import_module(module)
 
@@ -59,11 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             app(arguments, prog_name="ofpipe")
         except (DataError, OSError, ValueError, MemoryError, ImportError, RuntimeError) as error:
-            complain(f"error: {with_flags(_explain(error))}")
+            message = str(error) or type(error).__name__
+            if isinstance(error, OSError) and error.filename and error.strerror:
+                message = f"{error.filename}: {error.strerror}"
+            complain(f"error: {with_flags(message)}")
             sys.exit(1)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or type(error).__name__

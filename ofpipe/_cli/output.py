@@ -1,4 +1,4 @@
-"""Printing. Names from the data are always shown as plain text."""
+"""Prints results and progress. Names from the data are always shown as plain text."""
 
 import ast
 import re
@@ -55,55 +55,46 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 def progress_display(
     activity: str, unit: str, *, closing_line: bool = True, bar: bool = True
 ) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of (done, total): a bar on a terminal, plain lines in a pipe."""
-    meter = _Meter(unit)
-    if bar and sys.stderr.isatty():
-        from rich import progress as bars
-        from rich.console import Console
+    """Gives a function of (done, total) that shows a bar on a terminal, and lines in a pipe."""
+    started = printed = time.monotonic()
+    text = ""
 
-        columns = activity, bars.BarColumn(), bars.TextColumn("{task.description}", markup=False)
-        # Rich sends what is printed meanwhile to its own stream, which suits only a terminal.
-        display = bars.Progress(
-            *columns,
-            console=Console(stderr=True, highlight=False, soft_wrap=True),
-            transient=True,
-            redirect_stdout=sys.stdout.isatty(),
-        )
-        with display:
-            task = display.add_task("reading", total=None)
-            yield lambda done, total: display.update(
-                task, completed=done, total=total, description=meter.update(done, total)
-            )
-        return
-    last = time.monotonic()
+    def describe(done: int, total: int) -> str:
+        nonlocal started, text
+        text = f"{done / max(1, total):.0%} of {_amount(total, unit)}"
+        if done == 0:  # the listing before it says nothing about the rate
+            started = time.monotonic()
+        else:
+            rate = done / max(1e-6, time.monotonic() - started)
+            left = timedelta(seconds=round((total - done) / rate))
+            text += f", {_amount(round(rate), unit)}/s, {left} left"
+        return text
 
     def print_line(done: int, total: int) -> None:
-        nonlocal last
-        text = meter.update(done, total)
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
+        nonlocal printed
+        describe(done, total)
+        if time.monotonic() - printed >= _SECONDS_BETWEEN_LINES:
+            printed = time.monotonic()
             _write(f"{activity}: {text}", sys.stderr)
 
-    yield print_line
-    if closing_line and meter.text:
-        _write(f"{activity}: {meter.text}", sys.stderr)
+    if not (bar and sys.stderr.isatty()):
+        yield print_line
+        if closing_line and text:
+            _write(f"{activity}: {text}", sys.stderr)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    columns = activity, BarColumn(), TextColumn("{task.description}", markup=False)
+    console = Console(stderr=True, highlight=False, soft_wrap=True)
+    # Rich sends what is printed meanwhile to its own stream, which suits only a terminal.
+    redirect = sys.stdout.isatty()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=redirect) as display:
+        task = display.add_task("reading", total=None)
+        yield lambda done, total: display.update(
+            task, completed=done, total=total, description=describe(done, total)
+        )
 
 
-class _Meter:
-    def __init__(self, unit: str) -> None:
-        self._unit = unit
-        self._start = time.monotonic()
-        self.text = ""
-
-    def update(self, done: int, total: int) -> str:
-        self.text = f"{done / max(1, total):.0%} of {self._amount(total)}"
-        if done == 0:  # the listing before it says nothing about the rate
-            self._start = time.monotonic()
-        else:
-            rate = done / max(1e-6, time.monotonic() - self._start)
-            left = timedelta(seconds=round((total - done) / rate))
-            self.text += f", {self._amount(round(rate))}/s, {left} left"
-        return self.text
-
-    def _amount(self, count: int) -> str:
-        return decimal(count) if self._unit == "bytes" else f"{count:,} {self._unit}"
+def _amount(count: int, unit: str) -> str:
+    return decimal(count) if unit == "bytes" else f"{count:,} {unit}"

@@ -1,4 +1,4 @@
-"""The text of `ofpipe info`."""
+"""Words a dataset's summary as the lines that `ofpipe info` prints."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -43,11 +43,9 @@ def summary_lines(summary: dict[str, Any], all_classes: bool) -> Iterator[str]:
     yield "features"
     width = min(40, max(map(len, summary["features"]), default=0))
     for key, feature in summary["features"].items():
-        least, most = feature["min_length"], feature["max_length"]
+        least, most, count = feature["min_length"], feature["max_length"], feature["records"]
         lengths = counted(most, "value") if least == most else f"{least:,} to {most:,} values"
-        where = (
-            "" if feature["records"] == read else f", in {counted(feature['records'], 'record')}"
-        )
+        where = "" if count == read else f", in {counted(count, 'record')}"
         yield f"  {key:<{width}}  {' or '.join(feature['kinds'])}, {lengths}{where}"
     if classes := summary["classes"]:
         counts = [entry["records"] for entry in classes]

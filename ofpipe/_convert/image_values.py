@@ -1,4 +1,4 @@
-"""An image as Python holds it, as the bytes of a file."""
+"""Turns the forms in which Python holds an image into the bytes of a file."""
 
 import io
 import os
@@ -32,12 +32,12 @@ def may_be_image(value: Any) -> bool:
 
 
 def is_image(value: Any) -> bool:
-    """Tells a mask from a label, whose name may be bytes too."""
+    """Tells whether a value is surely an image, and not a label that is given as bytes."""
     return bool(IMAGE_START.match(value)) if isinstance(value, bytes) else is_picture(value)
 
 
 def file_of(value: Any, root: Root) -> tuple[bytes, str | None]:
-    """Gives the bytes, and the file's name if the value has one. Pixels are saved without loss."""
+    """Returns the bytes, and the file's name if it has one. Pixels are saved without loss."""
     if isinstance(value, list | tuple) and len(value) == 1:  # as OFRecordDataset gives it
         value = value[0]
     if isinstance(value, Mapping) and value.get("bytes") is not None:

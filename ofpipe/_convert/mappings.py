@@ -12,7 +12,7 @@ from typing import Any
 from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError, MachineError, listed
 from ofpipe._convert.image_values import file_of, is_image, is_picture, may_be_image
-from ofpipe._convert.rows import Item, Rows, image_key, label_key
+from ofpipe._convert.rows import RawSample, RowFile, Rows, image_key, label_key
 from ofpipe._listing.files.loose import Status
 from ofpipe._listing.labels import IMAGE_KEYS, Labels, headed, parsed
 from ofpipe._listing.manifest import OWN_KEYS, Manifest, feature_key
@@ -26,20 +26,21 @@ _NAME_KEYS = ("filename", "file_name", "__key__")
 
 
 class MappingRows(Rows):
-    """They can be read only once, so they wait in a scratch file that has no name."""
+    """Keeps the mappings in a temporary file, since an iterable can be read only once."""
 
     def __init__(self, classes: dict[str, list[str]], options: ListingOptions) -> None:
         options.refuse("mappings, which hold their own", "labels", "masks", "boxes")
         super().__init__(options)
-        self._starts, self._parts = [0], [("the source", Status(), False)]
+        self._files.append(RowFile("the source", 0, Status(), is_streamed=False))
         self._classes, self._root = classes, Root(options.root or Path())
         self._ends, self._checksums = array("q", [0]), array("q")
-        self._label: str | None = None
+        self._label_key: str | None = None
         self._has_lists = False  # of labels, which then stay a field
         self._float_keys: set[str] = set()
-        self._file = tempfile.TemporaryFile(dir=options.scratch)  # noqa: SIM115
+        self._scratch = tempfile.TemporaryFile(dir=options.scratch)  # noqa: SIM115
 
     def take(self, mappings: Iterable[Any]) -> Manifest:
+        """Stores all the mappings, and lists them."""
         manifest, names, labels = Manifest("Python mappings", Texts(), self), [], []
         for row, mapping in enumerate(mappings):
             if not isinstance(mapping, Mapping):
@@ -50,12 +51,12 @@ class MappingRows(Rows):
             rest, data, name = dict(mapping), b"", ""
             try:
                 if row == 0:
-                    self._image = _image_key(rest, self._options.image_key)
+                    self._image_key = _image_key(rest, self._options.image_key)
                 labels.append(self._label_of(row, rest))
             except DataError as error:
                 raise self.error(row, error.cause) from error
             try:
-                name, image, fields = self._sample(row, rest)
+                name, image, fields = self._split(row, rest)
                 data = pickle.dumps((name, image, fields))
             except MachineError:
                 raise
@@ -63,31 +64,32 @@ class MappingRows(Rows):
                 manifest.faults[row] = str(error)
             names.append(name.encode(errors="replace").decode())
             self._checksums.append(checksum(data))
-            self._ends.append(self._ends[-1] + self._file.write(data))
-        self._file.flush()
+            self._ends.append(self._ends[-1] + self._scratch.write(data))
+        self._scratch.flush()
         self.names = manifest.names = Texts.of(names)
-        if self._label is not None:
-            manifest.other_classes = self._classes.get(self._label)
-            raw = Labels.of(labels, f"the key {self._label!r:.80}", classes=manifest.other_classes)
+        if (key := self._label_key) is not None:
+            manifest.other_classes = self._classes.get(key)
+            raw = Labels.of(labels, f"the key {key!r:.80}", classes=manifest.other_classes)
             manifest.labels = parsed(raw, self.error, are_names=True)
         return manifest
 
     def _label_of(self, row: int, rest: dict[str, Any]) -> Any:
-        """Takes it out of `rest`, unless it is several or a mask."""
-        if self._label is None:
-            self._label = label_key([*map(str, rest)], [*self._classes], self._options)
-        if self._label is None or self._label not in rest or is_image(rest[self._label]):
+        """Removes the label from `rest` and returns it. A list of labels or a mask stays."""
+        if self._label_key is None:
+            self._label_key = label_key([*map(str, rest)], [*self._classes], self._options)
+        if (key := self._label_key) is None or key not in rest or is_image(rest[key]):
             return None
         # In a list, one label is one of several; an array of one is how a record has its label.
-        if isinstance(value := rest[self._label], list | tuple) or isinstance(_single(value), list):
+        if isinstance(rest[key], list | tuple) or isinstance(_single(rest[key]), list):
             if row and not self._has_lists:
                 raise DataError("it has a list of labels, where the rows before have one")
             self._has_lists = True
-        value = None if self._has_lists else _single(rest.pop(self._label))
+        value = None if self._has_lists else _single(rest.pop(key))
         return str(value) if isinstance(value, dict) else value
 
-    def _sample(self, row: int, rest: dict[str, Any]) -> tuple[str, bytes, dict[str, Any]]:
-        data, name = file_of(rest.pop(self._image, None), self._root)
+    def _split(self, row: int, rest: dict[str, Any]) -> tuple[str, bytes, dict[str, Any]]:
+        """Returns a mapping's file name, its image file and its other features."""
+        data, name = file_of(rest.pop(self._image_key, None), self._root)
         given = next((_single(rest.pop(key)) for key in _NAME_KEYS if key in rest), None)
         if "data_id" in rest:  # a record of ours, whose other keys are made anew
             rest = {key: value for key, value in rest.items() if key not in OWN_KEYS}
@@ -103,20 +105,20 @@ class MappingRows(Rows):
         return Status(self._ends[member + 1] - self._ends[member], self._checksums[member])
 
     def read(self, member: int) -> bytes:
-        return os.pread(self._file.fileno(), self.status(member).size, self._ends[member])
+        return os.pread(self._scratch.fileno(), self.status(member).size, self._ends[member])
 
-    def item(self, row: int, data: bytes) -> Item:
-        item = super().item(row, data)
-        for key in self._float_keys.intersection(item.features):
-            item.features[key] = values.as_floats(item.features[key])
-        return item
+    def sample(self, row: int, data: bytes) -> RawSample:
+        sample = super().sample(row, data)
+        for key in self._float_keys.intersection(sample.features):
+            sample.features[key] = values.as_floats(sample.features[key])
+        return sample
 
     def close(self) -> None:
-        self._file.close()
+        self._scratch.close()
 
 
 def undecoded(rows: Any) -> tuple[Iterable[Any], dict[str, list[str]]]:
-    """Gives a Hugging Face dataset that has its images' files, not pixels, and its class names."""
+    """Returns the rows and their class names by key. Hugging Face's rows then hold files."""
     if isinstance(rows, Mapping):
         raise TypeError(
             f"source must be a path or an iterable of mappings, not one mapping with the keys "
@@ -138,13 +140,13 @@ def undecoded(rows: Any) -> tuple[Iterable[Any], dict[str, list[str]]]:
 
 
 def _image_key(mapping: dict[str, Any], asked: str | None) -> str:
-    able = [key for key, value in mapping.items() if may_be_image(value)]
-    able = [key for key in able if key not in _NAME_KEYS] or able
-    return image_key(mapping, headed(IMAGE_KEYS, [*map(str, mapping)]) or able, asked)
+    keys = [key for key, value in mapping.items() if may_be_image(value)]
+    keys = [key for key in keys if key not in _NAME_KEYS] or keys
+    return image_key(mapping, headed(IMAGE_KEYS, [*map(str, mapping)]) or keys, asked)
 
 
 def _single(value: Any) -> Any:
-    """Gives a plain number or text, where the value is one in a list or array."""
+    """Unwraps a number or text that stands alone in a list or an array."""
     value = value.tolist() if hasattr(value, "tolist") else value
     value = value[0] if isinstance(value, list) and len(value) == 1 else value
     return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value

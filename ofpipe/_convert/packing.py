@@ -1,28 +1,29 @@
-"""Turns rows of a source into checked records with their index entries."""
+"""Turns a source's rows into checked records, and writes them to the staging folder as parts."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 from ofpipe._backends.pillow.pillow_files import BadImageError
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
+from ofpipe._base.ordered_map import OrderedMap
+from ofpipe._base.threads import Workers
 from ofpipe._convert.checking import ImageChecker, ImageKind, index_entry
-from ofpipe._convert.reading import SampleReader
-from ofpipe._convert.receipts import Receipt
+from ofpipe._convert.indexing import Progress, progress_counter
+from ofpipe._convert.planning import PlannedPart
 from ofpipe._convert.recoding import Recoding
-from ofpipe._convert.rows import Item
+from ofpipe._convert.rows import RawSample
 from ofpipe._convert.shrinking import UnscalableError, shrink_annotations
-from ofpipe._convert.spool import Spool
+from ofpipe._convert.source_reader import SampleReader
+from ofpipe._convert.staging import PartReceipt, StagingFolder
 from ofpipe._listing.annotations.boxes import FRAME, fitted
-from ofpipe._listing.classes import ClassList
 from ofpipe._listing.files.unreadable import cause_by_content
 from ofpipe._listing.labels import Label
-from ofpipe._records import features, framing
+from ofpipe._records import features, framing, index
 from ofpipe._records.schema import OFRecord
 
 IMAGE_KEY = "encoded"
@@ -31,126 +32,165 @@ _CHUNK_BYTES = 8 << 20
 _INT32 = range(-(2**31), 2**31)
 
 
-@dataclass
-class Packed:
-    records: list[bytes] = field(default_factory=list)
-    entries: list[bytes] = field(default_factory=list)
-    receipt: Receipt = field(default_factory=Receipt)
+class _PackedChunk(NamedTuple):
+    records: list[bytes]
+    entries: list[bytes]  # of the index
+    receipt: PartReceipt
 
 
 @dataclass
-class Packer:
-    source: SampleReader
-    classes: ClassList | None  # for labels that the Manifest does not have
+class PartWriter:
+    """Packs chunks of rows in several threads, and writes them in order."""
+
+    reader: SampleReader
     recoding: Recoding
     checker: ImageChecker
-    spool: Spool
+    staging: StagingFolder
+    skip_bad: bool
 
-    def chunks(self, rows: NDArray[np.int64]) -> Iterator[list[int]]:
-        chunk: list[int] = []
-        size = 0
-        for row in rows.tolist():
-            if len(chunk) == _CHUNK_IMAGES or size >= _CHUNK_BYTES:
-                yield chunk
-                chunk, size = [], 0
-            chunk.append(row)
-            size += self.source.sizes[row]
-        yield chunk
+    def write(self, parts: Sequence[PlannedPart], progress: Progress | None) -> int:
+        """Writes the parts that no earlier run has finished, and returns the number of the rest."""
+        self._stop_at_bad(self.reader.faults)
+        left = self.staging.discard_unfinished(parts, self.skip_bad)
+        advance = progress_counter(progress, sum(len(part.rows) for part in left))
+        # The threads stay busy: chunks run on across parts, and a part is synced during the next.
+        chunks = OrderedMap(self._pack, self._chunks(left), self.checker.chunk_workers).results()
+        finisher = Workers(1)
+        finishing = finisher.start(lambda: None)
+        try:
+            # Each part has a scratch file that goes with it, so the data is never on disk twice.
+            self.reader.spool({self.staging.path(part.stem, ".spool"): part.rows for part in left})
+            advance(0)
+            with closing(chunks):
+                for part in left:
+                    table, receipt = self._write_records(part, chunks, advance)
+                    finishing.result()
+                    finish = partial(self.staging.finish_part, part.stem, table, receipt)
+                    finishing = finisher.start(finish)
+            finishing.result()
+        except BaseException:
+            finishing.wait()
+            self.staging.discard_unfinished(parts, self.skip_bad)
+            raise
+        return len(parts) - len(left)
 
-    def pack(self, rows: Sequence[int]) -> Packed:
-        """Bad rows go on the receipt. A fault of the machine or of the options raises."""
-        packed = Packed()
-        receipt, items = packed.receipt, {}
+    def _write_records(
+        self, part: PlannedPart, chunks: Iterator[_PackedChunk], advance: Callable[[int], None]
+    ) -> tuple[bytes, PartReceipt]:
+        """Writes the part's share of `chunks`, and returns its index and its receipt."""
+        sizes, entries, receipt = list[int](), list[bytes](), PartReceipt()
+        with open(self.staging.path(part.stem, ".part"), "wb") as file:
+            while receipt.images + len(receipt.skipped) < len(part.rows):
+                chunk = next(chunks)
+                self._stop_at_bad(chunk.receipt.skipped)
+                file.writelines(chunk.records)
+                sizes += map(len, chunk.records)
+                entries += chunk.entries
+                receipt.add(chunk.receipt)
+                advance(len(chunk.records) + len(chunk.receipt.skipped))
+        self.staging.path(part.stem, ".spool").unlink(missing_ok=True)
+        return index.pack_index(IMAGE_KEY, sizes, entries), receipt
+
+    def _stop_at_bad(self, errors: dict[int, DataError]) -> None:
+        if errors and not self.skip_bad:
+            first = errors[min(errors)]
+            cause = f"{first.cause} (`skip_bad=True` goes on without it)"
+            raise DataError(cause, part=first.part, record=first.record, filename=first.filename)
+
+    def _chunks(self, parts: Sequence[PlannedPart]) -> Iterator[list[int]]:
+        for part in parts:
+            chunk, size = list[int](), 0
+            for row in part.rows.tolist():
+                if len(chunk) == _CHUNK_IMAGES or size >= _CHUNK_BYTES:
+                    yield chunk
+                    chunk, size = [], 0
+                chunk.append(row)
+                size += self.reader.sizes[row]
+            yield chunk
+
+    def _pack(self, rows: Sequence[int]) -> _PackedChunk:
+        """Notes bad rows on the receipt, but raises a fault of the machine or of the options."""
+        receipt, samples = PartReceipt(), dict[int, RawSample]()
+        recoded: dict[int, Buffer] = {}
+
+        def error_for(row: int, cause: str) -> DataError:
+            cause = cause_by_content(samples[row].data[:64]) or cause
+            error = self.reader.manifest.error(row, cause)
+            error.filename = error.filename or samples[row].filename
+            return error
+
+        def check(files: dict[int, Buffer]) -> dict[int, tuple[EncodedImage, ImageKind]]:
+            good, errors, blank = self.checker.check(files, error_for)
+            if blank:
+                raise error_for(*min(blank.items()))
+            receipt.skipped |= errors
+            return {row: (image, self.checker.kind_of(image)) for row, image in good.items()}
+
+        def recode(row: int) -> None:
+            sample, (image, kind) = samples[row], images[row]
+            try:
+                if data := self.recoding.apply(image, kind, self.checker.engine):
+                    recoded[row] = data
+                if sample.features and (smaller := self.recoding.smaller_size(image)):
+                    changed = shrink_annotations(sample.features, image, smaller)
+                    sample.features |= changed
+                    receipt.shrunk.update(changed)
+            except BadImageError as error:
+                receipt.skipped[row] = error_for(row, str(error))
+            except UnscalableError as error:
+                cause = f"{error.args[0]!r:.80} may mark places, which cannot be shrunk"
+                raise error_for(row, f"{cause}: convert without `max_side=`") from error
+
         for row in rows:
             try:
-                items[row] = self.source.read(row, self.spool)
+                samples[row] = self.reader.read(row)
             except MachineError:
                 raise
             except DataError as error:
                 receipt.skipped[row] = error.with_traceback(None)
-
-        def named(row: int, cause: str) -> DataError:
-            error = self.source.manifest.error(row, cause_by_content(items[row].data[:64]) or cause)
-            error.filename = error.filename or items[row].filename
-            return error
-
-        def checked(files: dict[int, Buffer]) -> dict[int, tuple[EncodedImage, ImageKind]]:
-            good, errors, blank = self.checker.check(files, named)
-            if blank:  # the fault is the options', so it is never skipped
-                raise named(*min(blank.items()))
-            receipt.skipped |= errors
-            return {row: (image, self.checker.kind_of(image)) for row, image in good.items()}
-
-        images = checked({row: item.data for row, item in items.items()})
-        for row, (image, _) in list(images.items()):
-            if FRAME in (item := items[row]).features:
+        images = check({row: sample.data for row, sample in samples.items()})
+        for row, (image, _) in images.items():
+            if FRAME in (sample := samples[row]).features:
                 size = image.width, image.height
                 try:
-                    item.features = fitted(item.features, size, image.orientation)
+                    sample.features = fitted(sample.features, size, image.orientation)
                 except DataError as error:
-                    receipt.skipped[row] = named(row, error.cause)
-                    del images[row]
-        recoded: dict[int, Buffer] = {}
-
-        def recode(row: int) -> None:
-            try:
-                if data := self.recoding.apply(*images[row], self.checker.engine):
-                    recoded[row] = data
-                if items[row].features and (size := self.recoding.smaller_size(images[row][0])):
-                    changed = shrink_annotations(items[row].features, images[row][0], size)
-                    items[row].features |= changed
-                    receipt.shrunk.update(changed)
-            except BadImageError as error:
-                receipt.skipped[row] = named(row, str(error))
-            except UnscalableError as error:
-                cause = f"{error.args[0]!r:.80} may mark places, which cannot be shrunk"
-                raise named(row, f"{cause}: convert without `max_side=`") from error
-
+                    receipt.skipped[row] = error_for(row, error.cause)
         if self.recoding != Recoding():
-            self.checker.workers.map(recode, list(images))
-            images |= checked(recoded)
+            self.checker.workers.map(recode, [row for row in images if row not in receipt.skipped])
+            images |= check(recoded)
+        packed = _PackedChunk([], [], receipt)
         for row, (image, kind) in images.items():
             if row in receipt.skipped:
                 continue
-            label = self._label(row, items[row])
+            label = self.reader.numbered(row, samples[row].label)
             try:
-                framed, place = _record(row, items[row], label, image, kind)
-            except ValueError as error:  # it is above the limit
-                receipt.skipped[row] = named(row, str(error))
+                framed, offsets = _record(row, samples[row], label, image, kind)
+            except ValueError as error:  # the record is above the limit
+                receipt.skipped[row] = error_for(row, str(error))
                 continue
             packed.records.append(framed)
-            packed.entries.append(index_entry(framed, place, image))
+            packed.entries.append(index_entry(framed, offsets, image))
             receipt.images += 1
             receipt.size += len(framed)
             receipt.reencoded += row in recoded
             receipt.slow += not kind.is_baseline
             receipt.rotated += image.orientation > 1
             receipt.labels.add(label)
-            receipt.fields.update(items[row].features)
-            receipt.examples.append((row, items[row].filename, label))
+            receipt.fields.update(samples[row].features)
+            receipt.examples.append((row, samples[row].filename, label))
         return packed
-
-    def _label(self, row: int, item: Item) -> Label:
-        try:
-            if self.classes:
-                return self.classes.resolve(item.label)
-            if item.label.number is None and (name := item.label.name) is not None:
-                remedy = "a list in `classes=` must give its number"
-                raise DataError(f"the label {name!r:.80} is a name: {remedy}")
-            return item.label
-        except DataError as error:  # the fault is the options', so it is never skipped
-            raise self.source.manifest.error(row, error.cause) from error
 
 
 def _record(
-    row: int, item: Item, label: Label, image: EncodedImage, kind: ImageKind
+    row: int, sample: RawSample, label: Label, image: EncodedImage, kind: ImageKind
 ) -> tuple[bytes, tuple[int, int, int]]:
-    """The framed record with the keys of OneFlow's ImageNet converter, and its image's place."""
+    """Returns a framed record with the keys of OneFlow's converter, and its image's offsets."""
     known: dict[str, Any] = {
         "channels": kind.channels,
         "colorspace": kind.color_space,
         "data_id": str(row),
-        "filename": item.filename,
+        "filename": sample.filename,
         "format": kind.format,
         "height": image.height,
         "width": image.width,
@@ -158,21 +198,21 @@ def _record(
     if label.number is not None:
         known["class/label"] = label.number
     if label.name is not None:
-        known |= {k: label.name for k in ("class/synset", "class/text") if k not in item.features}
-    others = {k: v for k, v in item.features.items() if k not in known and k != IMAGE_KEY}
+        known |= {k: label.name for k in ("class/synset", "class/text") if k not in sample.features}
+    others = {k: v for k, v in sample.features.items() if k not in known and k != IMAGE_KEY}
     known |= {k: others.pop(k) for k in list(others) if type(others[k]) in (int, float, str)}
-    # Messages that are laid end to end are one message.
+    # Protobuf messages that are laid end to end parse as one message.
     before = _before_image(len(image.data))
     rest = _serialize_scalars(known) + (features.serialize(others) if others else b"")
     if (length := len(before) + len(image.data) + len(rest)) > limits.max_record_bytes:
         raise ValueError(framing.too_long(length))
     start = framing.LENGTH.size + len(before)
-    place = framing.LENGTH.size, start, start + len(image.data)
-    return b"".join([framing.LENGTH.pack(length), before, image.data, rest]), place
+    offsets = framing.LENGTH.size, start, start + len(image.data)
+    return b"".join([framing.LENGTH.pack(length), before, image.data, rest]), offsets
 
 
 def _before_image(size: int) -> bytes:
-    """What protobuf writes before an image of that size. It would copy the image three times."""
+    """Returns what protobuf would write before an image, which it would copy three times."""
     before = b""
     # From the inside out: the value, the list, the feature behind its key, and the map's entry.
     for tag in b"\n", b"\n", b"\n%c%b\x12" % (len(IMAGE_KEY), IMAGE_KEY.encode()), b"\n":
@@ -185,7 +225,7 @@ def _before_image(size: int) -> bytes:
 
 
 def _serialize_scalars(values: dict[str, int | float | str]) -> bytes:
-    """As features.serialize, which would take longer than all else that Python does here."""
+    """Gives the same bytes as `features.serialize`, in less time."""
     message = OFRecord()
     for key, value in values.items():
         feature = message.feature[key]

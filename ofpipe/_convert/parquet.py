@@ -17,7 +17,7 @@ except ImportError as error:
 
 from ofpipe._base.errors import DataError
 from ofpipe._base.limits import limits
-from ofpipe._convert.rows import Rows, image_key, label_key
+from ofpipe._convert.rows import RowFile, Rows, image_key, label_key
 from ofpipe._listing.files.loose import Status, file_status, read_file
 from ofpipe._listing.files.unreadable import is_machine_fault, machine_error
 from ofpipe._listing.labels import PATH_KEYS, Labels, headed, parsed
@@ -32,6 +32,8 @@ _BYTES, _TEXT = (pa.binary(), pa.large_binary()), (pa.string(), pa.large_string(
 
 
 class ParquetRows(Rows):
+    """Streams the rows of files that all have the same columns."""
+
     def __init__(self, paths: Sequence[Path], options: ListingOptions) -> None:
         super().__init__(options)
         self._root: Root | None = None
@@ -39,7 +41,7 @@ class ParquetRows(Rows):
         for path in paths:
             with _opened(path) as file:
                 schema, count = file.schema_arrow, file.metadata.num_rows
-                if not self._parts:
+                if not self._files:
                     self._schema = schema
                 if schema != self._schema or _class_names(schema) != _class_names(self._schema):
                     raise DataError(f"its columns or classes differ from those of {paths[0]}")
@@ -49,18 +51,19 @@ class ParquetRows(Rows):
                     raise DataError(limits.refusal("max_record_bytes", f"a row has {size:,} bytes"))
                 if count > limits.max_archive_members:
                     raise DataError(limits.refusal("max_archive_members", "it has too many rows"))
-                self._starts.append(len(names))
-                self._parts.append((str(path), Status(size, path.stat().st_mtime_ns), True))
+                status = Status(size, path.stat().st_mtime_ns)
+                self._files.append(RowFile(str(path), len(names), status, is_streamed=True))
                 names += (f"{path.stem}-{number}" for number in range(count))
         self.names = Texts.of(names)
 
     def manifest(self) -> Manifest:
         schema, options, classes = self._schema, self._options, _class_names(self._schema)
         paths = headed(PATH_KEYS, [field.name for field in schema if field.type in _TEXT])
-        able = [field.name for field in schema if _holds_files(field.type)] or paths[:1]
+        images = [field.name for field in schema if _holds_files(field.type)] or paths[:1]
         single = [field.name for field in schema if not _is_list(field.type)]
-        with _opened(self._parts[0][0]):
-            self._taken = [image_key(schema.names, able, options.image_key)]
+        with _opened(self._files[0].path):
+            # These columns do not become fields. The first holds the images.
+            self._taken = [image_key(schema.names, images, options.image_key)]
             keys = [field.name for field in schema if not pa.types.is_struct(field.type)]
             key = label_key(keys, [name for name in classes if name in single], options)
         manifest = Manifest("Parquet", self.names, self)
@@ -72,41 +75,26 @@ class ParquetRows(Rows):
         return manifest
 
     def _column(self, key: str) -> Iterator[Any]:
-        for path, *_ in self._parts:
+        for path, *_ in self._files:
             with _opened(path) as file:
                 values = file.read([key]).column(0).to_pylist()
             yield from values
 
     def stream(self, members: Sequence[int]) -> Iterator[tuple[int, Callable[[], bytes]]]:
-        for part, pairs in groupby(enumerate(members), lambda pair: self._part_of(pair[1])):
+        for file, pairs in groupby(enumerate(members), lambda pair: self._file_of(pair[1])):
             wanted = {row: position for position, row in pairs}
-            for first, batch in self._batches(part, wanted):
+            for first, batch in _batches(file, wanted):
                 cells = [*map(_bytes_and_path, batch.column(self._taken[0]).to_pylist())]
                 columns = _flat_columns(batch, self._taken)
                 for row in filter(wanted.__contains__, range(first, first + len(batch))):
                     yield wanted[row], partial(self._packed, row, cells, columns, row - first)
 
-    def _batches(self, part: int, wanted: dict[int, int]) -> Iterator[tuple[int, Any]]:
-        """Gives those of the row groups that have a wanted row, each with its first row."""
-        (path, (size, *_), _), row = self._parts[part], self._starts[part]
-        with _opened(path) as file:
-            for group in range(file.num_row_groups):
-                end = row + file.metadata.row_group(group).num_rows
-                if not wanted.keys().isdisjoint(range(row, end)):
-                    count = min(64, 1 + _BATCH_BYTES // max(1, size))
-                    for batch in file.iter_batches(count, [group], use_threads=False):
-                        yield row, batch
-                        row += len(batch)
-                    if row != end:
-                        raise DataError(f"corrupt: row group {group} has lost rows")
-                row = end
-
     def _packed(self, row: int, cells: list[Any], columns: dict[str, Any], i: int) -> bytes:
         data, path = cells[i]
         if data is None and not path:
             raise DataError("the row holds no image bytes")
-        if data is None:  # a download must not pull in any file that it likes
-            first, paths = Path(self._parts[0][0]), [path for _, path in cells]
+        if data is None:  # the root is confined, so that a download cannot name any file it likes
+            first, paths = Path(self._files[0].path), [path for _, path in cells]
             self._root = root = self._root or choose_root(first, paths, self._options.root, True)
             name = root.find(path)
             fault = file_status(root.path(name)).fault if name else f"it is not in {root.folder}"
@@ -115,6 +103,21 @@ class ParquetRows(Rows):
             data = read_file(root.path(name or ""))
         fields = {k: v for name, column in columns.items() for k, v in _features(name, column[i])}
         return pickle.dumps((path or self.names[row], data, fields))
+
+
+def _batches(source: RowFile, wanted: dict[int, int]) -> Iterator[tuple[int, Any]]:
+    """Yields the batches of the row groups that have a wanted row, each with its first row."""
+    row, count = source.first_row, min(64, 1 + _BATCH_BYTES // max(1, source.row_status.size))
+    with _opened(source.path) as file:
+        for group in range(file.num_row_groups):
+            end = row + file.metadata.row_group(group).num_rows
+            if not wanted.keys().isdisjoint(range(row, end)):
+                for batch in file.iter_batches(count, [group], use_threads=False):
+                    yield row, batch
+                    row += len(batch)
+                if row != end:
+                    raise DataError(f"corrupt: row group {group} has lost rows")
+            row = end
 
 
 def _holds_files(kind: Any) -> bool:
@@ -134,7 +137,7 @@ def _bytes_and_path(cell: Any) -> tuple[bytes | None, str]:
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
-    """Gives them by column, from Hugging Face's description of the features."""
+    """Returns the class names by column, from Hugging Face's description of the features."""
     found = {}
     with suppress(TypeError, KeyError, ValueError, AttributeError, IndexError):
         described = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
@@ -146,7 +149,7 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
 
 
 def _flat_columns(batch: Any, taken: list[str]) -> dict[str, Any]:
-    """Gives the other columns. A struct's fields become `column/field`."""
+    """Returns the columns that are not `taken`. A struct's fields become `column/field`."""
     flat = {}
     waiting = [(name, batch.column(name)) for name in batch.schema.names if name not in taken]
     while waiting:
@@ -161,7 +164,7 @@ def _flat_columns(batch: Any, taken: list[str]) -> dict[str, Any]:
 
 
 def _features(name: str, cell: Any) -> Iterator[tuple[str, Any]]:
-    """Keeps a null's place in a list: as NaN among numbers, and as no bytes among texts."""
+    """Yields a cell's features. A null in a list becomes NaN or an empty text."""
     values = pa.repeat(cell, 1)
     while _is_list(values.type):
         values = values.flatten()
@@ -176,7 +179,7 @@ def _features(name: str, cell: Any) -> Iterator[tuple[str, Any]]:
 
 @contextmanager
 def _opened(path: Path | str) -> Iterator[Any]:
-    """Also gives the file's name to every error inside."""
+    """Opens a Parquet file, and adds its name to every error that the block raises."""
     try:
         # Without a buffer, pyarrow reads a whole column chunk at once.
         options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}

@@ -2,15 +2,15 @@
 
 import hashlib
 import pickle
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ofpipe._convert.reading import SampleReader
+from ofpipe._convert.source_reader import SampleReader
 from ofpipe._listing.labels import NO_LABEL, Label
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.permutation import permute
+from ofpipe._sources.samples import Integers
 
 _USUAL_PART_BYTES = 128 << 20
 # OneFlow's reader needs a part for each rank, and is balanced when the ranks divide the parts.
@@ -19,48 +19,44 @@ _FEWEST_IMAGES_A_PART = 100
 _RECORD_OVERHEAD = 320  # the features beside the image, without the names
 
 
-@dataclass(frozen=True)
-class PlannedPart:
-    number: int
-    rows: NDArray[np.int64]
-    stem: str  # names its staged files; changes with anything that would change their bytes
-
-
-@dataclass(frozen=True)
-class Plan:
-    parts: list[PlannedPart]
-    digest: str  # the same on all machines that see the same images
+class PlannedPart(NamedTuple):
+    rows: Integers
+    stem: str  # names its staged files, and changes with anything that would change their bytes
 
 
 def make_plan(
-    source: SampleReader,
+    reader: SampleReader,
     seed: int | None,
     part_count: int | None,
     part_bytes: int | None,
     settings: str,
-) -> Plan:
-    """Without a seed the order is the source's. `settings` has all else that records depend on."""
-    count = len(source.manifest)
+) -> tuple[list[PlannedPart], str]:
+    """Returns the parts, and a digest that is the same on all machines that see the same images.
+
+    Without a seed the order is the source's. `settings` has all else that the records depend on.
+    """
+    count = len(reader.manifest)
     order = np.arange(count, dtype=np.int64)
     if seed is not None:
         order = permute(derive_key(seed, "convert"), count, order).astype(np.int64)
-    sizes, versions = np.array(source.sizes), np.array(source.versions)
+    sizes, versions = np.array(reader.sizes), np.array(reader.versions)
     if part_bytes is not None:
-        groups = _by_size(source, order, part_bytes)
+        groups = _by_size(reader, order, part_bytes)
     elif part_count is not None and part_count > count:
         raise ValueError(f"{count:,} images cannot fill {part_count:,} parts")
     else:
         groups = np.array_split(order, part_count or _usual_count(count, int(sizes.sum())))
-    whole, parts = hashlib.sha256(_encoded(settings) + pickle.dumps(source.manifest.fields)), []
+    whole, parts = hashlib.sha256(settings.encode() + pickle.dumps(reader.manifest.fields)), []
     start = whole.copy()
     for number, rows in enumerate(groups):
         digest = start.copy()
-        listed = [(row, *_name_and_label(source, row)) for row in rows.tolist()]
-        digest.update(_encoded(repr(listed)) + sizes[rows].tobytes())
+        listed = [(row, *_name_and_label(reader, row)) for row in rows.tolist()]
+        digest.update(repr(listed).encode() + sizes[rows].tobytes())
         whole.update(digest.digest())
+        # The files' times may differ between machines, so only the stems depend on them.
         digest.update(versions[rows].tobytes())
-        parts.append(PlannedPart(number, rows, f"{number}-{digest.hexdigest()[:24]}"))
-    return Plan(parts, whole.hexdigest())
+        parts.append(PlannedPart(rows, f"{number}-{digest.hexdigest()[:24]}"))
+    return parts, whole.hexdigest()
 
 
 def _usual_count(images: int, size: int) -> int:
@@ -73,12 +69,12 @@ def _usual_count(images: int, size: int) -> int:
     return min(images, parts)
 
 
-def _by_size(source: SampleReader, order: NDArray[np.int64], most: int) -> list[NDArray[np.int64]]:
+def _by_size(reader: SampleReader, order: Integers, most: int) -> list[Integers]:
     starts, filled = [], 0
     for position, row in enumerate(order.tolist()):
-        name, label = _name_and_label(source, row)
-        names = name + 2 * (label.name or "")
-        size = source.sizes[row] + _RECORD_OVERHEAD + len(_encoded(names))
+        name, label = _name_and_label(reader, row)
+        names = (name + 2 * (label.name or "")).encode(errors="backslashreplace")
+        size = reader.sizes[row] + _RECORD_OVERHEAD + len(names)
         if filled and filled + size > most:
             starts.append(position)
             filled = 0
@@ -86,10 +82,6 @@ def _by_size(source: SampleReader, order: NDArray[np.int64], most: int) -> list[
     return np.split(order, starts)
 
 
-def _name_and_label(source: SampleReader, row: int) -> tuple[str, Label]:
-    labels = source.manifest.labels
-    return source.manifest.names[row], labels[row] if labels else NO_LABEL
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+def _name_and_label(reader: SampleReader, row: int) -> tuple[str, Label]:
+    labels = reader.manifest.labels
+    return reader.manifest.names[row], labels[row] if labels else NO_LABEL

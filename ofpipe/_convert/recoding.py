@@ -20,13 +20,15 @@ _LONGEST_JPEG_SIDE = 65500
 
 @dataclass(frozen=True)
 class Recoding:
+    """Holds the arguments of `convert` that may change an image."""
+
     max_side: int | None = None
     quality: int | None = None
     baseline: bool = False
     to_rgb: RgbConversion = AS_STORED
 
     def smaller_size(self, image: EncodedImage) -> tuple[int, int] | None:
-        """Its width and height once it is shrunk, if it is to be."""
+        """Returns the image's width and height after shrinking, or None if it is small enough."""
         longest = max(image.width, image.height)
         if not self.max_side or longest <= self.max_side:
             return None
@@ -36,20 +38,18 @@ class Recoding:
     def apply(
         self, image: EncodedImage, kind: ImageKind, engine: _core.Engine | None
     ) -> bytes | None:
-        """The new file for a checked image, or None where it stays as it is."""
+        """Returns the new file for a checked image, or None if it stays as it is."""
         longest, to_rgb = max(image.width, image.height), self.to_rgb
         if size := self.smaller_size(image):
-            return _encode(
-                _shrunk(image, size, to_rgb), image.orientation, self.quality or _QUALITY
-            )
-        # OneFlow misreads gray JPEG, so that goes too.
+            return _jpeg(_shrunk(image, size, to_rgb), image.orientation, self.quality or _QUALITY)
+        # OneFlow misreads gray JPEG, so that is rewritten too.
         if self.baseline and not (kind.is_baseline and kind.channels == 3):
             if engine and (data := engine.get().as_baseline(bytes(image.data), scan_limit())):
                 return data
             quality = self.quality or _QUALITY_AT_FULL_SIZE
-            return _encode(to_rgb.decode(image.data), image.orientation, quality)
+            return _jpeg(to_rgb.decode(image.data), image.orientation, quality)
         if self.quality and not (self.max_side or self.baseline) and longest <= _LONGEST_JPEG_SIDE:
-            data = _encode(to_rgb.decode(image.data), image.orientation, self.quality)
+            data = _jpeg(to_rgb.decode(image.data), image.orientation, self.quality)
             if len(data) < len(image.data):
                 return data
         if (kind.is_deep and to_rgb.scales) or (kind.has_alpha and to_rgb.background):
@@ -68,7 +68,7 @@ def _shrunk(image: EncodedImage, size: tuple[int, int], to_rgb: RgbConversion) -
     return to_rgb.decode(image.data).resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
 
 
-def _encode(pixels: Image.Image, orientation: int, quality: int) -> bytes:
+def _jpeg(pixels: Image.Image, orientation: int, quality: int) -> bytes:
     if max(pixels.size) > _LONGEST_JPEG_SIDE:
         raise BadImageError(f"a JPEG cannot be over {_LONGEST_JPEG_SIDE:,} pixels long")
     subsampling = "4:4:4" if quality > _QUALITY else "4:2:0"

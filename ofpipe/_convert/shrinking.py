@@ -21,13 +21,12 @@ from ofpipe._listing.tables.values import flattened
 
 Size = tuple[int, int]
 
-
-# These match a key's last step, as `_word` spells it.
+# These match a key's `_word`: what follows its last slash, in lower case and without separators.
 _BOXES = re.compile(r"\w*(box|boxes)(xyxy|xywh|cxcywh)?|rects?|xyxy|xywh")
 _SIDE = r"(\w*(box|roi|rect))?({0}(min|max|[012]|tl|br|c|center)?|(min|max|c|center){0}|{1})"
 _X = re.compile(_SIDE.format("x", "left|right|w|width"))
 _Y = re.compile(_SIDE.format("y", "top|bottom|h|height"))
-_NO_PLACES = re.compile(
+_NO_COORDINATES = re.compile(
     r"label|categor|class|(?<!centro)ids?$|area|size|shape$|width|height|crowd|difficult"
 )
 _NUMBERED = re.compile(r"(column|k?pt?|\w*(box|point|coord|corner|rect|roi|landmark)s?)[0-9]+")
@@ -39,17 +38,17 @@ _SHAPES = re.compile(r"box|point|landmark|joint|polygon|seg|mask|depth|annot|tri
 _OPAQUE = re.compile(rb"\APK\x03\x04|\AMATLAB|<(bndbox|polygon|box|point)s?\b")
 _OTHER_FILE = re.compile(rb"\.(png|tiff?|bmp|gif|jpe?g|npy)$|^\S{33}", re.IGNORECASE)
 _NUMBER = re.compile(rb"[0-9]+(?:\.[0-9]+)?")
-_FRACTION = 1.5  # up to here, places are fractions of the image, which shrinking leaves right
+_FRACTION = 1.5  # up to here, coordinates are fractions of the image, and need no scaling
 
 
 class UnscalableError(Exception):
-    """Its message is the key."""
+    """Names the key of a feature that may hold coordinates which cannot be scaled."""
 
 
 def shrink_annotations(
     features: Mapping[str, Any], image: EncodedImage, size: Size
 ) -> dict[str, Any]:
-    """Gives the features that change. Raises for one that may mark places, and would be left."""
+    """Returns the features that change when `image` shrinks to `size`."""
     changed: dict[str, Any] = {}
     numbers: dict[str, NDArray[Any]] = {}
     for key, value in features.items():
@@ -57,7 +56,7 @@ def shrink_annotations(
         if isinstance(items, list) and all(isinstance(item, str | bytes) for item in items):
             files = [i.encode(errors="replace") if isinstance(i, str) else i for i in items]
             texts = (file for file in files if not IMAGE_START.match(file))
-            if any(_holds_places(key, text, image) for text in texts):
+            if any(_holds_coordinates(key, text, image) for text in texts):
                 raise UnscalableError(key)
             shrunk = [IMAGE_START.match(f) and _shrunk_picture(f, image, size) for f in files]
             if any(shrunk):
@@ -66,8 +65,6 @@ def shrink_annotations(
             numbers[key] = array
     factors = _factors(numbers, size[0] / image.width, size[1] / image.height)
     for key, values in numbers.items():
-        if key not in factors and _are_places(key, values, numbers, image):
-            raise UnscalableError(key)
         if key in factors:
             largest = 2 * max(image.width, image.height)
             if len(factors[key]) > 1 and np.nanmax(np.abs(values)) > largest:
@@ -76,6 +73,8 @@ def shrink_annotations(
             # The kind must stay that of the records whose images are not shrunk.
             scaled = (scaled if values.dtype.kind == "f" else scaled.round()).astype(values.dtype)
             changed[key] = scaled if hasattr(features[key], "dtype") else scaled.tolist()
+        elif _are_coordinates(key, values, numbers, image):
+            raise UnscalableError(key)
     return changed
 
 
@@ -84,7 +83,7 @@ def _word(key: str) -> str:
 
 
 def _factors(numbers: dict[str, NDArray[Any]], x: float, y: float) -> dict[str, tuple[float, ...]]:
-    """Gives for each key of a box what its values are multiplied by, in turns."""
+    """Returns the factors for each key that belongs to a box. They repeat along its values."""
     in_pixels = {key for key, values in numbers.items() if (np.abs(values) > _FRACTION).any()}
     factors: dict[str, tuple[float, ...]] = {}
     xs, ys = ([key for key in numbers if axis.fullmatch(_word(key))] for axis in (_X, _Y))
@@ -103,10 +102,10 @@ def _are_corners(values: NDArray[Any]) -> bool:
     return values.size % 4 == 0 and (values.ndim == 1 or values.shape[-1] in (2, 4, 8))
 
 
-def _are_places(
+def _are_coordinates(
     key: str, values: NDArray[Any], beside: Collection[str], image: EncodedImage
 ) -> bool:
-    """Tells whether numbers may be pixels: a point, an outline, or a mask as an array."""
+    """Tells whether numbers may be in pixels: a point, an outline, or a mask as an array."""
     if values.size == image.width * image.height > 4:
         return True
     largest = np.abs(np.nan_to_num(values.astype(float))).max(initial=0)
@@ -114,7 +113,7 @@ def _are_places(
         return False
     if _has_other_axis(key, beside) or (key != "y" and _POINT.search(in_words(key))):
         return True  # but a lone y is a target
-    if _NO_PLACES.search(_word(key)):
+    if _NO_COORDINATES.search(_word(key)):
         return False
     others = (_NUMBERED.fullmatch(_word(other)) for other in beside if other != key)
     is_numbered = bool(_NUMBERED.fullmatch(_word(key))) and any(others)  # as bbox_0 and bbox_1
@@ -129,16 +128,16 @@ def _has_other_axis(key: str, beside: Collection[str]) -> bool:
     return any(name[: m.start()] + other + name[m.end() :] in others for m, other in found)
 
 
-def _holds_places(key: str, file: bytes, image: EncodedImage) -> bool:
-    """Looks into text, JSON and arrays, which are stored as they are."""
+def _holds_coordinates(key: str, file: bytes, image: EncodedImage) -> bool:
+    """Tells whether a text, JSON or NumPy file may hold coordinates or name a mask."""
     with suppress(ValueError, TypeError, EOFError):
         if file.startswith(b"\x93NUMPY"):
-            return _are_places(key, np.load(io.BytesIO(file)).ravel(), (), image)
+            return _are_coordinates(key, np.load(io.BytesIO(file)).ravel(), (), image)
     with suppress(ValueError, RecursionError):
         if file[:1] == b"{" or file[:2] == b"[{":
             found = dict(flattened({key: json.loads(file)}))
             texts = {name: json.dumps(value).strip('"').encode() for name, value in found.items()}
-            return any(_holds_places(k, text, image) for k, text in texts.items() if k != key)
+            return any(_holds_coordinates(k, text, image) for k, text in texts.items() if k != key)
     numbers, words = np.array(_NUMBER.findall(file), np.float64), re.findall(rb"[^\s,;|(]+", file)
     if _SHAPES.search(_word(key.partition(".")[0])) and _OTHER_FILE.search(file):
         return True
@@ -146,11 +145,11 @@ def _holds_places(key: str, file: bytes, image: EncodedImage) -> bool:
         return True
     plain = sum(bool(_NUMBER.fullmatch(word.strip(b"[]()-"))) for word in words)
     is_yolo = 3 * (numbers > _FRACTION).sum() <= len(numbers) and not _POINT.search(in_words(key))
-    return 2 * plain > len(words) and not is_yolo and _are_places(key, numbers, (), image)
+    return 2 * plain > len(words) and not is_yolo and _are_coordinates(key, numbers, (), image)
 
 
 def _shrunk_picture(file: bytes, image: EncodedImage, size: Size) -> bytes | None:
-    """Gives None unless it has the image's size. A mask is sampled, so it keeps its values."""
+    """Shrinks a picture of the image's size, or returns None. A mask keeps its values."""
     with pillow_files.translate_errors(file):
         picture: Image.Image = pillow_files.open_image(file)
         if picture.size == (image.height, image.width) != (image.width, image.height):

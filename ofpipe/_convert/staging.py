@@ -12,11 +12,12 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ofpipe._base.errors import printable
-from ofpipe._convert.planning import Plan
-from ofpipe._convert.receipts import Receipt
+from ofpipe._base.errors import DataError, printable
+from ofpipe._convert.planning import PlannedPart
+from ofpipe._listing.labels import Label
 from ofpipe._records.description import DESCRIPTION_FILE
 from ofpipe._records.parts import (
     INCOMPLETE_MARKER,
@@ -32,10 +33,56 @@ SKIPPED_FILE = "ofpipe-skipped.csv"
 _FOLDER = "ofpipe-staging"
 _MARKER_TEXT = "`ofpipe convert` has not finished here. Run the same command again to go on.\n"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_EXAMPLES = 3
+
+
+@dataclass
+class PartReceipt:
+    """Sums up a chunk, a part or several parts. A part is finished once its receipt is stored."""
+
+    images: int = 0
+    size: int = 0
+    index_size: int = 0
+    reencoded: int = 0
+    slow: int = 0
+    rotated: int = 0
+    labels: set[Label] = field(default_factory=set)
+    skipped: dict[int, DataError] = field(default_factory=dict)  # by row
+    examples: list[tuple[int, str, Label]] = field(default_factory=list)  # row, file name, label
+    fields: set[str] = field(default_factory=set)  # the keys of the source's own features
+    shrunk: set[str] = field(default_factory=set)  # those that were shrunk with their image
+
+    def add(self, other: "PartReceipt") -> None:
+        for name, value in vars(other).items():
+            if isinstance(value, int):
+                setattr(self, name, getattr(self, name) + value)
+            elif isinstance(value, set | dict):
+                getattr(self, name).update(value)
+        # Keep the first images of the first classes, and others if there are too few classes.
+        examples = sorted([*self.examples, *other.examples])
+        firsts = {label: row for row, _, label in reversed(examples)}
+        examples.sort(key=lambda example: firsts[example[2]] != example[0])
+        self.examples = examples[:_EXAMPLES]
+
+    def to_json(self) -> str:
+        skipped = [(row, e.cause, e.part, e.record, e.filename) for row, e in self.skipped.items()]
+        return json.dumps(vars(self) | {"skipped": skipped}, default=list)
+
+    @classmethod
+    def from_json(cls, text: str) -> "PartReceipt":
+        stored = json.loads(text)
+        stored["labels"] = {Label(*label) for label in stored["labels"]}
+        stored["examples"] = [(row, name, Label(*label)) for row, name, label in stored["examples"]]
+        stored["fields"], stored["shrunk"] = set(stored["fields"]), set(stored["shrunk"])
+        stored["skipped"] = {
+            row: DataError(cause, part=part, record=record, filename=filename)
+            for row, cause, part, record, filename in stored["skipped"]
+        }
+        return cls(**stored)
 
 
 class StagingFolder:
-    """A context manager. Each rank has its own, over one shared folder."""
+    """Manages one rank's use of the shared folder, for the length of a `with` block."""
 
     def __init__(self, dest: Path, overwrite: bool, rank: int, world_size: int) -> None:
         self.dest, self.folder = dest, dest / _FOLDER
@@ -52,8 +99,8 @@ class StagingFolder:
         self._made_dest = not self.dest.exists()
         self.folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as locks:
-            locks.enter_context(self._locked(f"rank-{self._rank}.lock", wait=False))
-            with self.exclusive():
+            locks.enter_context(self.locked(f"rank-{self._rank}.lock", wait=False))
+            with self.locked():
                 if not self._old_files():
                     self._mark_incomplete()
                 self._report_path(self._rank).unlink(missing_ok=True)
@@ -82,48 +129,51 @@ class StagingFolder:
                 f"{printable(str(self.dest))} already holds a dataset; `overwrite=True` replaces it"
             )
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        with self._locked("ranks.lock", wait=True):
-            yield
-
     def path(self, stem: str, suffix: str) -> Path:
         return self.folder / f"{stem}{suffix}"
 
-    def receipt(self, stem: str) -> Receipt | None:
-        """None unless that part is finished."""
+    def finish_part(self, stem: str, index: bytes, receipt: PartReceipt) -> None:
+        """Syncs a part's records, and stores its index and then its receipt."""
+        with open(self.path(stem, ".part"), "ab") as file:
+            os.fsync(file.fileno())
+        receipt.index_size = len(index)
+        replace_file(self.path(stem, INDEX_SUFFIX), index)
+        replace_file(self.path(stem, ".receipt"), receipt.to_json().encode())
+
+    def receipt(self, stem: str) -> PartReceipt | None:
+        """Returns the part's receipt, or None unless the part is finished."""
         try:
-            receipt = Receipt.from_json(self.path(stem, ".receipt").read_text())
+            receipt = PartReceipt.from_json(self.path(stem, ".receipt").read_text())
             sizes = [self.path(stem, suffix).stat().st_size for suffix in (".part", INDEX_SUFFIX)]
-        except (FileNotFoundError, ValueError, TypeError, KeyError):
+        except (FileNotFoundError, ValueError):
             return None
         return receipt if sizes == [receipt.size, receipt.index_size] else None
 
-    def remove_leftovers(self, kept: Sequence[str]) -> None:
-        """Frees the room of this rank's files from earlier runs, other than the `kept` stems."""
-        stems = set(kept)
+    def discard_unfinished(self, parts: Sequence[PlannedPart], skip_bad: bool) -> list[PlannedPart]:
+        """Deletes this rank's files, except those of finished `parts`. Returns the other parts."""
+        receipts = {part.stem: self.receipt(part.stem) for part in parts}
+        kept = {stem for stem, each in receipts.items() if each and (skip_bad or not each.skipped)}
         for path in self.folder.glob("[0-9]*"):
-            number = int(path.stem.partition("-")[0])
-            if number % self._world_size == self._rank and path.stem not in stems:
+            if _part_number(path.stem) % self._world_size == self._rank and path.stem not in kept:
                 path.unlink()
+        return [part for part in parts if part.stem not in kept]
 
-    def report_done(self, plan: Plan) -> tuple[list[int], list[str]]:
-        """Gives the ranks that have yet to finish this plan, and the others' stems in order."""
-        mine = [part.stem for part in plan.parts[self._rank :: self._world_size]]
+    def report_done(self, digest: str, mine: list[str]) -> tuple[list[int], list[str]]:
+        """Reports this rank's stems. Returns the ranks that have yet to, and all reported stems."""
         # An earlier launch's report must not count: its rank is about to start again.
-        run = [plan.digest, self._world_size, os.environ.get("TORCHELASTIC_RUN_ID")]
+        run = [digest, self._world_size, os.environ.get("TORCHELASTIC_RUN_ID")]
         replace_file(self._report_path(self._rank), json.dumps([run, mine]).encode())
-        waiting: list[int] = []
-        stems: list[str] = []
+        waiting, stems = list[int](), list[str]()
         for rank in range(self._world_size):
             path = self._report_path(rank)
             their_run, theirs = json.loads(path.read_text()) if path.exists() else (None, [])
             stems += theirs
-            waiting += [] if their_run == run else [rank]
-        return waiting, sorted(stems, key=lambda stem: int(stem.partition("-")[0]))
+            if their_run != run:
+                waiting.append(rank)
+        return waiting, sorted(stems, key=_part_number)
 
     def commit(self, stems: Sequence[str], files: Mapping[str, bytes], note: str) -> None:
-        """Makes the parts of `stems`, and `files`, the dataset. `finish_commit` gives `note`."""
+        """Makes the parts of `stems`, and `files`, the dataset. `resume_commit` returns `note`."""
         self.refuse_to_overwrite()
         (self.folder / "old").mkdir(exist_ok=True)
         shutil.rmtree(self.folder / INDEX_FOLDER, ignore_errors=True)
@@ -137,17 +187,28 @@ class StagingFolder:
         for name, content in files.items():
             replace_file(self.folder / name, content)
         moves += [(f"{_FOLDER}/{name}", name) for name in (INDEX_FOLDER, *files)]
-        kept = (path.name for path in (self.dest / INDEX_FOLDER).glob("*"))  # files of the user's
-        kept = (f"{INDEX_FOLDER}/{name}" for name in kept if INDEX_SUFFIX not in name)
-        moves += [(f"{_FOLDER}/old/{name}", name) for name in kept]
+        for path in (self.dest / INDEX_FOLDER).glob("*"):
+            if INDEX_SUFFIX not in path.name:  # it is the user's own, so it moves back
+                name = f"{INDEX_FOLDER}/{path.name}"
+                moves.append((f"{_FOLDER}/old/{name}", name))
         replace_file(self._journal, json.dumps({"moves": moves, "note": note}).encode())
-        self.finish_commit()
+        self._finish_commit()
 
     def is_committing(self) -> bool:
         return self._journal.exists() or self._spent_journal.exists()
 
-    def finish_commit(self, keep_folder: bool = False) -> str:
-        """Every step can be done twice."""
+    def resume_commit(self) -> str | None:
+        """Completes a commit that an earlier run has left unfinished, and returns its note."""
+        if not self.is_committing():
+            return None
+        with self.locked():
+            if self.is_committing():
+                return self._finish_commit(keep_folder=True)
+            self.refuse_to_overwrite()  # another rank was quicker
+            return None
+
+    def _finish_commit(self, keep_folder: bool = False) -> str:
+        """Does the renames in the journal, and returns its note. Every step can be done twice."""
         if self._journal.exists():
             try:
                 self._mark_incomplete()
@@ -168,7 +229,7 @@ class StagingFolder:
             if path.is_dir():
                 shutil.rmtree(path)
             elif path != self._spent_journal and not (path.suffix == ".lock" and keep_folder):
-                with suppress(OSError):  # NFS keeps a stand-in for each open file
+                with suppress(OSError):  # NFS keeps a hidden file for each one that is open
                     path.unlink()
         self._spent_journal.unlink()
         if not keep_folder:
@@ -192,8 +253,8 @@ class StagingFolder:
         return self.folder / f"rank-{rank}.done"
 
     @contextmanager
-    def _locked(self, name: str, wait: bool) -> Iterator[None]:
-        """The system drops the lock when its process dies."""
+    def locked(self, name: str = "ranks.lock", wait: bool = True) -> Iterator[None]:
+        """Holds a lock, by default against all other ranks. It ends when its process dies."""
         with open(self.folder / name, "ab") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -204,6 +265,10 @@ class StagingFolder:
                 if error.errno not in _NO_LOCKS or self._world_size > 1:
                     raise OSError(error.errno, f"no lock: {error.strerror}", file.name) from error
             yield
+
+
+def _part_number(stem: str) -> int:
+    return int(stem.partition("-")[0])
 
 
 def _sync(folder: Path) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from ofpipe._base.errors import DataError, DoubtError
-from ofpipe._convert.rows import Item, Rows, image_key, label_key
+from ofpipe._convert.rows import RawSample, RowFile, Rows, image_key, label_key
 from ofpipe._listing.files import tfrecord_framing as framing
 from ofpipe._listing.files.entries import start_of
 from ofpipe._listing.files.loose import Status
@@ -31,23 +31,24 @@ _INT32_KEY = "object/bbox/label"  # as OneFlow's converter has it
 
 
 class TFRecords(Rows):
-    """Lists the frames alone, so that no rank has to read the others' records."""
+    """Lists only where the records lie, so that no rank has to read the others' records."""
 
     def __init__(self, paths: Sequence[Path], options: ListingOptions) -> None:
         super().__init__(options)
         options.refuse("TFRecord files, which hold their images", "root")
-        self._frames, names = array("q"), list[str]()  # the offset and size of each
+        self._frames, names = array("q"), list[str]()  # each record's offset and size
         for path in paths:
             with _opened(str(path)) as (stream, is_compressed):
-                self._starts.append(len(names))
-                self._parts.append((str(path), Status(0, path.stat().st_mtime_ns), is_compressed))
+                status = Status(0, path.stat().st_mtime_ns)
+                self._files.append(RowFile(str(path), len(names), status, is_compressed))
                 for number, frame in enumerate(framing.scan(stream, str(path))):
                     names.append(f"{path.name}-{number}")
                     self._frames.extend(frame)
         self.names = Texts.of(names)
+        # The first record shows at once whether the keys are in doubt.
         for _, read in self.stream(range(min(len(names), 1))):
             try:
-                self.item(0, data := read())
+                self.sample(0, data := read())
                 self.origin = f"the feature {_features(framing.payload(data), options)[1]!r:.80}"
             except DataError as error:
                 if isinstance(error, DoubtError):  # damage is reported when its turn comes
@@ -57,18 +58,18 @@ class TFRecords(Rows):
         return super().status(member)._replace(size=self._frames[2 * member + 1])
 
     def read(self, member: int) -> bytes:
-        path = self._parts[self._part_of(member)][0]
+        path = self._file_of(member).path
         with translate_errors(path), open(path, "rb") as file:
             return os.pread(file.fileno(), self._frames[2 * member + 1], self._frames[2 * member])
 
     def stream(self, members: Sequence[int]) -> Iterator[tuple[int, Callable[[], bytes]]]:
-        for part, wanted in groupby(enumerate(members), lambda pair: self._part_of(pair[1])):
-            with _opened(self._parts[part][0]) as (stream, _):
+        for file, wanted in groupby(enumerate(members), lambda pair: self._file_of(pair[1])):
+            with _opened(file.path) as (stream, _):
                 for position, row in wanted:
                     stream.seek(self._frames[2 * row])
                     yield position, partial(bytes, stream.read(self._frames[2 * row + 1]))
 
-    def item(self, row: int, data: bytes) -> Item:
+    def sample(self, row: int, data: bytes) -> RawSample:
         return parse_example(framing.payload(data), self.names[row], self._options)
 
 
@@ -80,19 +81,18 @@ def _opened(path: str) -> Iterator[tuple[Any, bool]]:
 
 
 def _features(payload: bytes, options: ListingOptions) -> tuple[dict[str, Any], str | None]:
-    """Gives them without their `image/`, unless another has that name, and the label's key."""
+    """Returns the features, with `image/` cut from their keys, and the label's full key."""
     try:
         parsed = _Example.FromString(payload).features.feature
+        # A key stays whole where its short form is taken.
         keys = {k if k[6:] in parsed else k.removeprefix("image/"): k for k in sorted(parsed)}
     except (DecodeError, TypeError) as error:  # a key that is not UTF-8 comes as bytes
         raise DataError("corrupt: the record is no valid tf.train.Example") from error
-    found = {
-        name: features.to_value(*features.kind_and_values(parsed[keys[name]])) for name in keys
-    }
+    found = {k: features.to_value(*features.kind_and_values(parsed[keys[k]])) for k in keys}
     return found, keys.get(label_key(found, [], options) or "")
 
 
-def parse_example(payload: bytes, default_name: str, options: ListingOptions) -> Item:
+def parse_example(payload: bytes, default_name: str, options: ListingOptions) -> RawSample:
     def take(key: str, advice: str = "") -> Any:
         if len(values := found.pop(key if key in found else key.removeprefix("image/"))) != 1:
             raise DataError(f"feature {key!r:.80} must hold one value, not {len(values)}{advice}")
@@ -102,9 +102,9 @@ def parse_example(payload: bytes, default_name: str, options: ListingOptions) ->
     asked = options.image_key and options.image_key.removeprefix("image/")
     if not isinstance(data := take(image_key(found, headed(IMAGE_KEYS, found), asked)), bytes):
         raise DataError("the image's feature holds a number, not bytes")
-    if key and isinstance(value := take(key, f"; {OTHER_LABELS}"), np.floating):
-        raise DataError(f"the label {value} is a float; {OTHER_LABELS}")
     if key:
+        if isinstance(value := take(key, f"; {OTHER_LABELS}"), np.floating):
+            raise DataError(f"the label {value} is a float; {OTHER_LABELS}")
         names = [*found.get("class/synset", [])[:1], *found.get("class/text", [])[:1]]
         name = next(filter(None, map(_text, [value, *names])), None)
         label = Label(None if isinstance(value, bytes) else int(value), name)
@@ -113,7 +113,7 @@ def parse_example(payload: bytes, default_name: str, options: ListingOptions) ->
     if isinstance(wide := found.get(_INT32_KEY), np.ndarray) and wide.dtype == np.int64:
         found[_INT32_KEY] = wide.astype(np.int32) if (abs(wide) < 2**31).all() else wide
     name = next((_text(take(key)) for key in ("filename", "file_name") if key in found), "")
-    return Item(name or default_name, data, found, label)
+    return RawSample(name or default_name, data, found, label)
 
 
 def _text(value: Any) -> str:

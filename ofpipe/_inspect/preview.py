@@ -1,8 +1,7 @@
-"""A sheet of originals with their windows drawn, beside what the model will see."""
+"""Draws a sheet of originals with their windows, beside what the model will see."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 from PIL import Image, ImageDraw, ImageFont
@@ -10,94 +9,48 @@ from PIL import Image, ImageDraw, ImageFont
 from ofpipe._base.errors import DataError, MachineError, printable, warn
 from ofpipe._decode import decode_image
 from ofpipe._image_loader.image_loader import ImageLoader
-from ofpipe._inspect import overlays, reading
-from ofpipe._inspect.overlays import Target
-from ofpipe._inspect.recipes import recipe_options
-from ofpipe._pipeline.typed_fields import Mask
+from ofpipe._inspect.overlays import Target, TargetChoice, with_targets
+from ofpipe._inspect.records import AnyRecord, class_name, filename_of, label_of
 from ofpipe._records.parts import Locations
 from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset, ListedRecord
 
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_LOADER_OPTIONS: dict[str, Any] = {"shuffle": True, "mean": _MEAN, "std": _STD, "prefetch": 1}
+_LOADER_OPTIONS |= {"with_index": True, "with_window": True, "index_dir": False}
+_LOADER_OPTIONS |= {"rank": 0, "world_size": 1}
 _PAIRS_A_ROW = 2
 _LEAST_HEIGHT = 160
 _GAP, _MARGIN, _CAPTION = 6, 14, 22
 _PAPER, _INK, _WINDOW = (255, 255, 255), (40, 40, 40), (255, 214, 0)
 
 
-class Wanted(NamedTuple):
-    """What the user has said of masks and boxes. Without a key, they are looked for."""
-
-    mask: str | None
-    boxes: str | None
-    box_format: str | None
-    upright: bool
-
-    def targets(self, records: Sequence[reading.AnyRecord], image_key: str) -> list[Target]:
-        targets: list[Target] = [Mask(self.mask, overlays.NO_CLASS)] if self.mask else []
-        targets += (
-            [overlays.boxes_under(self.boxes, records, self.box_format)] if self.boxes else []
-        )
-        targets = targets or overlays.find_targets(records, image_key, self.box_format)
-        return [replace(target, upright=self.upright) for target in targets]
-
-
 def make_sheet(
     data: Locations | InPlaceDataset,
-    *,
-    count: int,
-    size: int,
-    recipe: str,
-    train: bool,
-    seed: int,
     image_key: str,
-    apply_exif_orientation: bool,
-    geometry: dict[str, Any],
-    wanted: Wanted,
-    colors: dict[str, Any],
+    size: int,
+    options: dict[str, Any],
+    decoding: dict[str, Any],
+    choice: TargetChoice,
 ) -> tuple[Image.Image, int, list[Target]]:
-    """Also gives the number of samples and the targets on it: a loader's first batch, unmixed.
+    """Draws a loader's first batch. Returns the sheet, its number of samples, and its targets.
 
-    `colors` has the loader's `bit_depth`, `value_range` and `background`.
+    `options` has the loader's own arguments, and `decoding` those that `decode_image` takes too.
     """
-
-    def new_loader(data: Any, fields: Sequence[Target]) -> ImageLoader:
-        return ImageLoader(
-            data,
-            count,
-            train=train,
-            shuffle=True,
-            seed=seed,
-            mean=_MEAN,
-            std=_STD,
-            image_key=image_key,
-            fields=fields,
-            with_index=True,
-            with_window=True,
-            apply_exif_orientation=apply_exif_orientation,
-            prefetch=1,
-            rank=0,
-            world_size=1,
-            index_dir=False,
-            **recipe_options(recipe, size) | geometry | colors,
-        )
-
-    loader = new_loader(data, ())
+    new_loader = partial(ImageLoader, image_key=image_key, **_LOADER_OPTIONS, **options, **decoding)
+    loader = new_loader(data=data, fields=())
     outputs, numbers, windows, flips = next(iter(loader))
-    dataset, key = loader.dataset, image_key
-    if isinstance(dataset, InPlaceDataset):
-        records, key = [ListedRecord(dataset, n) for n in numbers.tolist()], IMAGE_KEY
+    if isinstance(dataset := loader.dataset, InPlaceDataset):
+        records, image_key = [ListedRecord(dataset, n) for n in numbers.tolist()], IMAGE_KEY
     else:
         records = dataset._source.read(numbers.numpy())
-    marks: list[Any] = []  # for each target
-    targets: list[Target] = []
     try:
-        if targets := wanted.targets(records, key):
-            marks = next(iter(new_loader(dataset, targets)))[1:-3]
+        targets = choice.targets(records, image_key)
+        marks = next(iter(new_loader(data=dataset, fields=targets)))[1:-3] if targets else []
     except (DataError, ValueError) as error:
-        if any(wanted) or isinstance(error, MachineError):
+        if any(choice) or isinstance(error, MachineError):
             raise
         warn(f"no masks or boxes are drawn, and --mask or --boxes can name them: {error}")
-        targets = []
+        targets, marks = [], []
     if loader.views is None:
         outputs, windows, flips, marks = [outputs], [windows], [flips], [[m] for m in marks]
     corners, width = _arranged([images.shape[-1] for images in outputs], size)
@@ -108,17 +61,15 @@ def make_sheet(
     sheet = Image.new("RGB", (_MARGIN + columns * cell[0], _MARGIN + rows * cell[1]), _PAPER)
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
     for i, record in enumerate(records):
-        pixels = decode_image(
-            record.image(image_key).data, apply_exif_orientation=apply_exif_orientation, **colors
-        )
+        pixels = decode_image(record.image(image_key).data, **decoding)
         original = _with_window(Image.fromarray(pixels.numpy()), windows[0][i].tolist(), frame)
         left, top = _MARGIN + i % columns * cell[0], _MARGIN + i // columns * cell[1]
         corner = left + (frame[0] - original.width) // 2, top + (height - original.height) // 2
         sheet.paste(original, corner)
         for view, (images, (x, y)) in enumerate(zip(outputs, corners, strict=True)):
-            picture = overlays.with_targets(_picture(images[i]), [each[view][i] for each in marks])
+            picture = with_targets(_picture(images[i]), [each[view][i] for each in marks])
             sheet.paste(picture, (left + frame[0] + _GAP + x, top + (height - size) // 2 + y))
-        caption = _caption(record, loader.dataset.classes, pixels.shape, bool(flips[0][i]))
+        caption = _caption(record, dataset.classes, pixels.shape, bool(flips[0][i]))
         while draw.textlength(caption, font) > cell[0] - _MARGIN:
             caption = caption[:-4] + "..."
         draw.text((left, top + height + 3), caption, _INK, font)
@@ -126,7 +77,7 @@ def make_sheet(
 
 
 def _arranged(sides: list[int], height: int) -> tuple[list[tuple[int, int]], int]:
-    """The corners of squares of falling size, in columns, and the width of them all."""
+    """Stacks squares of falling size in columns. Returns their corners and the total width."""
     corners, x, y, width = [], 0, 0, 0
     for side in sides:
         if y + side > height:
@@ -137,13 +88,13 @@ def _arranged(sides: list[int], height: int) -> tuple[list[tuple[int, int]], int
 
 
 def _picture(normalized: torch.Tensor) -> Image.Image:
-    """Erasing follows normalizing, so that is undone rather than left out."""
+    """Undoes the normalizing, which the loader cannot leave out because erasing follows it."""
     levels = (normalized.permute(1, 2, 0).numpy() * _STD + _MEAN) * 255
     return Image.fromarray(levels.round().clip(0, 255).astype("uint8"))
 
 
 def _with_window(image: Image.Image, window: list[float], frame: tuple[int, int]) -> Image.Image:
-    """Fitted to the frame, and dimmed outside the window."""
+    """Fits the image to the frame, dims it outside the window, and outlines that."""
     scale = min(frame[0] / image.width, frame[1] / image.height)
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
     fitted = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
@@ -156,18 +107,14 @@ def _with_window(image: Image.Image, window: list[float], frame: tuple[int, int]
     return result
 
 
-def _caption(
-    record: reading.AnyRecord, classes: list[str] | None, shape: torch.Size, flipped: bool
-) -> str:
-    label = reading.label_of(record)
-    name = reading.class_name(record, label, classes)
+def _caption(record: AnyRecord, classes: list[str] | None, shape: torch.Size, flipped: bool) -> str:
+    label = label_of(record)
+    name = class_name(record, label, classes)
     facts = [
         None if label is None else f"label {label}" + (f" ({name:.40})" if name else ""),
         f"{shape[1]} x {shape[0]}",
         "flipped" if flipped else None,
-        reading.filename_of(record) or f"record {record.index}",
+        filename_of(record) or f"record {record.index}",
     ]
-    # Pillow's own font has little beyond ASCII.
-    return (
-        printable(", ".join(filter(None, facts))[:200]).encode("ascii", "backslashreplace").decode()
-    )
+    text = printable(", ".join(filter(None, facts))[:200])
+    return text.encode("ascii", "backslashreplace").decode()  # Pillow's own font has little more

@@ -1,4 +1,4 @@
-"""The training recipes that `preview` and `bench` know, as arguments of ImageLoader."""
+"""States the training recipes of `preview` and `bench` as arguments of ImageLoader."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _MEAN_COLOR = (124, 116, 104)
 
 
 def recipe_options(name: str, size: int) -> dict[str, Any]:
-    """All but the mixing."""
+    """Returns all of a recipe's arguments except `mix`."""
     if name == "dino":
         views = [
             _dino_view(size, 1, (0.4, 1), blur=1, solarize=0),
@@ -34,7 +34,7 @@ def recipe_options(name: str, size: int) -> dict[str, Any]:
 
 
 def recipe_mix(name: str, classes: int) -> Any:
-    """None for a recipe that does not mix."""
+    """Returns the recipe's `mix`, or None if it does not mix."""
     if name in ("plain", "dino"):
         return None
     alpha, smoothing = (0.2, 0.0) if name == "trivial" else (0.8, 0.1)

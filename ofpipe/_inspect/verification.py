@@ -3,27 +3,28 @@
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.errors import DataError, DoubtError, listed
+from ofpipe._base.ordered_map import OrderedMap
 from ofpipe._convert.checking import ImageChecker
 from ofpipe._convert.indexing import Progress
-from ofpipe._inspect import reading
+from ofpipe._inspect.records import CHUNK_BYTES, Chunk, index_state, salvaged_chunks
 from ofpipe._records.description import read_classes
 from ofpipe._records.parts import Locations, Part, find_parts
 from ofpipe._records.record import Record
-from ofpipe._sources.in_place import IMAGE_KEY
-from ofpipe._sources.kinds import open_in_place
+from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset
 from ofpipe._sources.listed import ListedSource
 from ofpipe._sources.ofrecord import unless_bad
 
-_Chunk = Sequence[reading.AnyRecord | DataError]
+_MOST_IMAGELESS = 100_000  # data without any images is valid, and must not fill the memory
 
 
 @dataclass
-class Verdict:
+class VerificationReport:
     parts: int = 0
     parts_with_checksums: int = 0
     records: int = 0
@@ -31,68 +32,56 @@ class Verdict:
     faults: int = 0
 
 
-@dataclass
-class _Checked:
+class _ChunkFindings(NamedTuple):
     faults: list[DataError]
-    imageless: list[DataError]
-    records: int
-    images: int
-    size: int
+    imageless: Sequence[DataError] = ()  # for the records that lack the image's feature
+    records: int = 0
+    images: int = 0
+    size: int = 0
 
 
 def verify(
-    data: Locations,
+    data: Locations | InPlaceDataset,
     image_key: str,
-    num_threads: int | None,
-    report: Callable[[DataError], None],
+    checker: ImageChecker,
+    on_fault: Callable[[DataError], None],
     progress: Progress,
-    to_rgb: RgbConversion,
-) -> Verdict:
-    """Gives each fault to `report`. A record without an image is one if other records have one."""
-    verdict, checker = Verdict(), ImageChecker(num_threads, to_rgb)
+) -> VerificationReport:
+    """Gives each fault to `on_fault`. A record without an image is one if others have images."""
+    report = VerificationReport()
 
     def fault(error: DataError) -> None:
-        verdict.faults += 1
-        report(error)
+        report.faults += 1
+        on_fault(error)
 
-    def chunks_of(parts: list[Part]) -> Iterator[_Chunk | DataError]:
-        for part in parts:
-            state = reading.index_state(part)
-            verdict.parts_with_checksums += state.name == "ok"
-            yield from reading.salvaged_chunks(state, checker.engine)
+    def chunks_of(parts: list[Part]) -> Iterator[Chunk | DataError]:
+        for state in map(index_state, parts):
+            report.parts_with_checksums += state.name == "ok"
+            yield from salvaged_chunks(state, checker.engine)
 
-    def check(chunk: _Chunk | DataError) -> _Checked:
-        if isinstance(chunk, DataError):
-            return _Checked([chunk], [], 0, 0, 0)
-        return _check_records(chunk, image_key, checker)
-
-    chunks: Iterator[_Chunk | DataError]
-    if dataset := open_in_place(data, image_key):
-        source, image_key = ListedSource(dataset, checker.engine), IMAGE_KEY
-        chunks = source.read_chunks(np.arange(len(source)), chunk_bytes=reading.CHUNK_BYTES)
-        size = source.size
+    chunks: Iterator[Chunk | DataError]
+    if isinstance(data, InPlaceDataset):
+        source, image_key = ListedSource(data, checker.engine), IMAGE_KEY
+        chunks, size = source.read_chunks(np.arange(len(data)), 1, CHUNK_BYTES), source.size
     else:
         parts = _find_parts(data, fault)
-        verdict.parts, size, chunks = len(parts), sum(p.size for p in parts), chunks_of(parts)
-        try:
-            read_classes(parts)
-        except DataError as error:
-            fault(error)
+        report.parts, size, chunks = len(parts), sum(p.size for p in parts), chunks_of(parts)
     done, imageless = 0, list[DataError]()
-    for checked in checker.overlapped(check, chunks):
-        verdict.records += checked.records
-        verdict.images += checked.images
-        imageless += checked.imageless
-        for found in checked.faults + (imageless if verdict.images else []):
-            fault(found)
-        # Data with no images at all is valid, and must not fill the memory with errors.
-        del imageless[0 if verdict.images else 100_000 :]
-        done = size * verdict.records // len(dataset) if dataset else done + checked.size
+    check = partial(_check_chunk, image_key, checker)
+    for found in OrderedMap(check, chunks, checker.chunk_workers).results():
+        report.records += found.records
+        report.images += found.images
+        imageless += found.imageless
+        for error in found.faults + (imageless if report.images else []):
+            fault(error)
+        del imageless[0 if report.images else _MOST_IMAGELESS :]
+        done = done + found.size if report.parts else size * report.records // len(source)
         progress(done, size)
-    return verdict
+    return report
 
 
 def _find_parts(data: Locations, fault: Callable[[DataError], None]) -> list[Part]:
+    """Returns the parts that are there. Reports missing ones, and a bad description."""
     parts = find_parts(data, allow_missing=True)
     try:
         find_parts(data)
@@ -102,6 +91,10 @@ def _find_parts(data: Locations, fault: Callable[[DataError], None]) -> list[Par
         assert first.part is not None
         for name in _gone_beside(first.part, parts):
             fault(DataError(first.cause, part=name))
+    try:
+        read_classes(parts)
+    except DataError as error:
+        fault(error)
     return parts
 
 
@@ -116,24 +109,24 @@ def _gone_beside(gone: str, parts: list[Part]) -> list[str]:
     return sorted(known - {part.name for part in present})
 
 
-def _check_records(chunk: _Chunk, image_key: str, checker: ImageChecker) -> _Checked:
-    faults: list[DataError] = []
-    imageless, files, size = [], {}, 0
+def _check_chunk(image_key: str, checker: ImageChecker, chunk: Chunk | DataError) -> _ChunkFindings:
+    if isinstance(chunk, DataError):  # it concerns a whole part
+        return _ChunkFindings([chunk])
+    faults, imageless, files, size = [], [], {}, 0
     for i, item in enumerate(chunk):
         try:
             record = unless_bad(item)
             size += len(record.framed) if isinstance(record, Record) else 0
             if image_key in (keys := record.keys()):
-                # Without what the index says about it, so that all of it is looked at.
+                # Take only the bytes, so that nothing is skipped on the index's word.
                 files[i] = record.image(image_key).data
             else:
-                imageless.append(
-                    record.error(f"no feature {image_key!r:.80}; it has {listed(keys)}")
-                )
+                cause = f"no feature {image_key!r:.80}; it has {listed(keys)}"
+                imageless.append(record.error(cause))
         except DataError as error:
             faults.append(error.with_traceback(None))
     checked = checker.check_records(chunk, files)
     faults += (unless_bad(chunk[i]).error(cause) for i, cause in checked.blank.items())
     faults += checked.errors.values()
     faults.sort(key=lambda error: error.record or 0)
-    return _Checked(faults, imageless, len(chunk), len(files), size)
+    return _ChunkFindings(faults, imageless, len(chunk), len(files), size)

@@ -1,8 +1,8 @@
-"""Reads parts that a dataset would refuse to open, to tell what is wrong with them."""
+"""Reads records for a report, even from parts that a dataset would refuse to open."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError
@@ -17,6 +17,7 @@ from ofpipe._sources.ofrecord import OFRecordSource
 from ofpipe._storage.streams import stream_of
 
 AnyRecord = Record | ListedRecord
+Chunk = Sequence[AnyRecord | DataError]  # an error stands for a record that cannot be read
 
 CHUNK_BYTES = 8 << 20
 
@@ -39,19 +40,13 @@ def index_state(part: Part) -> IndexState:
         return IndexState(name, bare, error)
 
 
-def open_parts(parts: Sequence[Part], engine: _core.Engine | None) -> OFRecordSource:
-    return OFRecordSource(Catalog(parts), engine)
-
-
-def salvaged_chunks(
-    state: IndexState, engine: _core.Engine | None
-) -> Iterator[list[Record | DataError] | DataError]:
-    """A part's index fault, all that can be read of it, and then what stops the reading."""
+def salvaged_chunks(state: IndexState, engine: _core.Engine | None) -> Iterator[Chunk | DataError]:
+    """Yields a part's index fault, all its readable records, and then what stops the reading."""
     if state.fault:
         yield state.fault
     part, broken = state.part, None
     try:
-        source = open_parts([part], engine)
+        source = OFRecordSource(Catalog([part]), engine)
     except MachineError:
         raise
     except DataError as error:
@@ -60,7 +55,7 @@ def salvaged_chunks(
             return
         # Nothing can be found after a break in the framing, but what lies before it can.
         broken = error
-        source = open_parts([_first_records(part, error.record)], engine)
+        source = OFRecordSource(Catalog([_first_records(part, error.record)]), engine)
     yield from source.read_chunks(chunk_bytes=CHUNK_BYTES)
     if broken:
         yield broken
@@ -75,29 +70,25 @@ def _first_records(part: Part, count: int) -> Part:
     return replace(part, size=size)
 
 
-def first_text(record: AnyRecord, keys: Sequence[str]) -> str | None:
+def values_under(record: AnyRecord, *keys: str) -> Iterator[tuple[str | None, list[Any]]]:
+    """Yields the kind and the values of each of these features that the record has."""
     present = record.keys()
-    for key in keys:
-        kind, values = record.values(key) if key in present else (None, [])
+    return (record.values(key) for key in keys if key in present)
+
+
+def first_text(record: AnyRecord, *keys: str) -> str | None:
+    for kind, values in values_under(record, *keys):
         if kind == "bytes_list" and values and values[0]:
             return str(values[0].decode(errors="surrogateescape"))
     return None
 
 
 def filename_of(record: AnyRecord) -> str | None:
-    return first_text(record, FILENAME_KEYS)
-
-
-def name_of(record: AnyRecord) -> str:
-    """For a message."""
-    place = record.error("")
-    return filename_of(record) or f"record {place.record} of {place.part}"
+    return first_text(record, *FILENAME_KEYS)
 
 
 def label_of(record: AnyRecord) -> int | None:
-    present = record.keys()
-    for key in LABEL_KEY, f"image/{LABEL_KEY}":
-        kind, values = record.values(key) if key in present else (None, [])
+    for kind, values in values_under(record, LABEL_KEY, f"image/{LABEL_KEY}"):
         if kind in ("int32_list", "int64_list") and len(values) == 1:
             return int(values[0])
     return None
@@ -106,4 +97,4 @@ def label_of(record: AnyRecord) -> int | None:
 def class_name(record: AnyRecord, label: int | None, classes: Sequence[str] | None) -> str | None:
     if classes and label is not None and 0 <= label < len(classes):
         return classes[label]
-    return first_text(record, ["class/synset", "class/text"])
+    return first_text(record, "class/synset", "class/text")
