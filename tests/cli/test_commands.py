@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,14 @@ COMMANDS = ["convert", "index", "info", "verify", "extract", "preview", "bench"]
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_each_help_has_an_example(run, command):
     assert f"Example: ofpipe {command}" in run(*command.split(), "--help").out
+
+
+@pytest.mark.parametrize("command", [*COMMANDS, "cache"])
+def test_each_help_explains_every_flag(run, command):
+    flags = re.split(r"\n  (?=-)", run(command, "--help").out.partition("Example:")[0])[1:]
+    assert len(flags) > 1
+    for flag in flags:
+        assert re.search(r"\s\s\S.*\.(\s|$)", flag, re.DOTALL), flag  # a sentence follows it
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -79,8 +88,8 @@ def test_progress_is_a_bar_on_a_terminal_and_names_stay_text(photos, dest):
         os.close(theirs)
         with open(ours, "rb", buffering=0) as terminal:
             try:
-                while piece := terminal.read(4096):
-                    shown += piece
+                while output := terminal.read(4096):
+                    shown += output
             except OSError:  # how Linux says that the other end has closed
                 pass
     assert process.returncode == 0

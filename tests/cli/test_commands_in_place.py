@@ -32,6 +32,7 @@ def test_index_spares_the_first_epoch_its_walk(run, given, tmp_path):
     assert files_in(tmp_path / "home") == before
 
 
+@pytest.mark.filterwarnings("default:the index in")  # the command prints it
 def test_index_into_another_folder(run, tmp_path, cache_folder):
     parts = write_images(tmp_path / "parts", IMAGES, index=False)
     for data in make("folder", tmp_path / "photos"), parts:

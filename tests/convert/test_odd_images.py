@@ -11,7 +11,6 @@ from support import encode, png, run_cli, texture, write_images
 from support.sources import Converted, lines, put, small, tar_of, zip_of
 
 import ofpipe
-from ofpipe._inspect import summary
 
 pytestmark = pytest.mark.usefixtures("here")
 PHOTO = texture(200, 150)
@@ -79,11 +78,11 @@ def test_a_resumed_conversion_notices_another_depth():
         np.testing.assert_array_equal(ofpipe.decode_image(record["encoded"][0]), PHOTO)
 
 
-def test_info_counts_blank_images_and_an_index_takes_them(run, monkeypatch):
-    write_images("d", [TEN_BITS] * 7, index=False)
-    assert ofpipe.build_index("d").images == 7
-    monkeypatch.setattr(summary, "_MOST_DECODED", 5)
-    for options, found, left in ([], 5, 2), (["--all"], 7, 0):
+def test_info_counts_blank_images_and_an_index_takes_them(run):
+    tiny = png(np.asarray(texture(8, 8)).astype("u2") * 4)
+    write_images("d", [tiny] * 1002, index=False, part_records=600)
+    assert ofpipe.build_index("d").images == 1002
+    for options, found, left in ([], 1000, 2), (["--all"], 1002, 0):
         images = json.loads(run("info", "d", "--json", *options).out)["images"]
         assert (images["blank"][0]["images"], images["not_checked_for_blank"]) == (found, left)
 

@@ -75,6 +75,12 @@ def test_finished_parts_are_reused(photos, converted, tmp_path, dest, packed):
     assert files_in(dest) == files_in(converted)
 
 
+def test_a_run_that_stops_keeps_only_its_finished_parts(tmp_path, dest):
+    interrupt(write_tar(tmp_path / "a.tgz", photo_files(), "w:gz"), dest)
+    left = [path.suffix for path in sorted(dest.glob("ofpipe-staging/[0-9]*"))]
+    assert left == [".idx", ".part", ".receipt"] * 2
+
+
 def test_a_part_is_not_reused_after_its_image_or_an_option_changed(photos, converted, dest):
     interrupt(photos, dest)
     name = ofpipe.OFRecordDataset(converted)[0]["filename"][0].decode()

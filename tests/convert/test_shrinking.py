@@ -93,7 +93,7 @@ def test_captions_and_sizes_are_left_in_peace():
     assert (got.warnings, got.report.shrunk_fields, got.records[0]["width"]) == ("", [], [50])
 
 
-def test_ratings_and_lists_of_labels_are_no_places():
+def test_ratings_and_lists_of_labels_are_no_coordinates():
     (record,) = shrunk(rater1=3, rater2=4, label_list=[3, 17], imgsize=[200, 120]).records
     assert (record["rater2"], record["label_list"].tolist()) == (4, [3, 17])
 

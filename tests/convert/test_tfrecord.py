@@ -2,6 +2,7 @@ import gzip
 import io
 import struct
 
+import google_crc32c
 import numpy as np
 import pytest
 from support import jpeg, pillow_image
@@ -17,12 +18,13 @@ NAMES = ["astronaut", "chelsea", "coffee", "rocket"]
 
 
 def with_checksum(data):
-    return data + struct.pack("<I", tfrecord_framing._masked_checksum(data))
+    crc = google_crc32c.value(data)
+    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
 
 
 def read_all(data):
-    places = list(tfrecord_framing.scan(io.BytesIO(data), "file"))
-    return [tfrecord_framing.payload(data[start : start + size]) for start, size in places]
+    ranges = list(tfrecord_framing.scan(io.BytesIO(data), "file"))
+    return [tfrecord_framing.payload(data[start : start + size]) for start, size in ranges]
 
 
 def test_imagenets_keys_become_oneflows(dest):

@@ -14,8 +14,6 @@ from support import ONEFLOW, encode, jpeg, pillow_image, texture, write_images
 from support.sources import files_in, labels_in, photo_files, write_files
 
 import ofpipe
-from ofpipe._cli import inspecting
-from ofpipe._image_loader.iteration import Iteration
 from ofpipe._inspect import speed
 from ofpipe._inspect.recipes import recipe_options
 
@@ -55,10 +53,13 @@ def test_info_on_oneflows_files(run):
     assert run("info", ONEFLOW / "kinds").status == 0
 
 
-def test_info_says_when_it_reads_a_sample(run, converted, monkeypatch):
-    monkeypatch.setattr(inspecting, "_RECORDS_FOR_INFO", 10)
-    assert "of 10 records drawn at random" in run("info", converted).out
-    assert info(run, converted, "--all")["images"]["count"] == 24
+def test_info_says_when_it_reads_a_sample(run, dest):
+    with ofpipe.OFRecordWriter(dest) as writer:
+        for number in range(50_010):
+            writer.write({"encoded": jpeg(8, 8)} if number < 24 else {"id": number})
+    assert "of 50,000 records drawn at random" in run("info", dest).out
+    found = info(run, dest, "--all")
+    assert (found["records_read"], found["images"]["count"]) == (50_010, 24)
 
 
 def test_info_tells_the_state_of_the_index(run, converted):
@@ -218,15 +219,16 @@ def test_bench_advises_on_what_it_finds(run, tmp_path, dest):
 
 
 def test_bench_measures_the_rate_and_explains_it_as_stats_do(run, dest, monkeypatch):
-    """On a clock that each batch moves on by its back end's step."""
+    """Uses a clock that each batch moves on by its back end's step."""
     write_images(dest, [jpeg(40, 40), jpeg(40, 40, progressive=True)])
-    now, deliver = [0.0], Iteration.__next__
+    now, batches = [0.0], ofpipe.ImageLoader.__iter__
 
-    def timed(self):
-        now[0] += {"native": 0.01, "pillow": 0.25}[self._epochs.runtime.chain.name]
-        return deliver(self)
+    def timed(loader):
+        for batch in batches(loader):
+            now[0] += {"native": 0.01, "pillow": 0.25}[loader.backend]
+            yield batch
 
-    monkeypatch.setattr(Iteration, "__next__", timed)
+    monkeypatch.setattr(ofpipe.ImageLoader, "__iter__", timed)
     monkeypatch.setattr(speed, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     out = run("bench", dest, "--seconds", 0.2, "--batch-size", 4, "--size", 16).out
     assert re.search(r"native +400 images/s.*\n +pillow +16 images/s", out)

@@ -49,6 +49,7 @@ def test_targets_go_with_views_and_padding(run, tmp_path, options):
     assert run("preview", "data", "--size", 64, *options).out.count("drawn") == 2
 
 
+@pytest.mark.filterwarnings("default:no masks or boxes")  # the command prints it
 def test_a_guess_that_fails_is_only_a_warning(run, tmp_path):
     write_images(tmp_path / "data", [jpeg(32, 24)], extra=lambda _: {"bbox": [1, 2, 3]})
     result = run("preview", "data")
