@@ -1,4 +1,4 @@
-"""Tells what kind of source some paths are."""
+"""Expands patterns, and tells what kind of source the paths are."""
 
 import glob
 import os
@@ -20,8 +20,8 @@ from ofpipe._listing.files.unreadable import cause_by_name, raise_true_cause, tr
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.names import ARCHIVE_SUFFIX, is_image_name
 from ofpipe._listing.options import ListingOptions
-from ofpipe._listing.tables.lines import read_lines
 from ofpipe._listing.tables.lists import LIST, LIST_SUFFIXES, METADATA_FILES
+from ofpipe._listing.tables.rows import read_lines
 
 FOLDER, IMAGES, COCO = "a folder", "image files", "COCO's JSON"
 ARCHIVES, PARQUET, TFRECORD = "tar or zip", "Parquet", "TFRecord"
@@ -40,20 +40,24 @@ _MOST_EXPANSIONS, _MOST_PATTERNS = 1_000_000, 64
 
 
 class NotAtRandomError(ValueError):
-    """The source can only be read from start to end."""
+    """Says that the source can only be read from start to end."""
 
 
 class NothingFoundError(ValueError, FileNotFoundError):
-    """A folder holds nothing that is a source."""
+    """Says that a folder holds neither images nor shards."""
 
 
-class Source(NamedTuple):
+class FoundSource(NamedTuple):
     kind: str
     paths: Sequence[Path]
-    folder: Manifest | None = None  # the one in which they were found, or the images themselves
+    folder: Manifest | None = None  # the listing of the folder that the user gave, if any
+
+
+Source = FoundSource  # the former name, until its importers have switched
 
 
 def kind_of(path: Path) -> str | None:
+    """Tells the kind of a path by its suffix or its first bytes, or returns None."""
     if path.is_dir():
         return FOLDER
     if is_image_name(path.name) or path.suffix.lower() in _BY_SUFFIX:
@@ -67,13 +71,14 @@ def kind_of(path: Path) -> str | None:
                 start = unpack(file).read(entries.START_BYTES)
     if tfrecord_framing.starts_with_frame(start):
         return TFRECORD
-    if kind := ARCHIVES if entries.is_tar(start) else _BY_START.get(start[:4]):
-        return kind
-    return next((kind for kind, end in _BY_NAME.items() if end.search(path.name.lower())), None)
+    if entries.is_tar(start):
+        return ARCHIVES
+    by_name = (kind for kind, end in _BY_NAME.items() if end.search(path.name.lower()))
+    return _BY_START.get(start[:4]) or next(by_name, None)
 
 
 def are_plain_images(locations: Sequence[str]) -> bool:
-    """Spares a million paths a look at each file. A missing one is then a bad sample."""
+    """Tells by their names whether these are several images, sparing a look at each file."""
 
     def is_pattern(path: str) -> bool:
         while _PATTERN.search(path) and not os.path.exists(path):  # a name may hold brackets too
@@ -87,6 +92,7 @@ def are_plain_images(locations: Sequence[str]) -> bool:
 
 
 def expand(location: str) -> list[Path]:
+    """Returns the paths that a pattern with wildcards or braces stands for."""
     if not location:
         raise ValueError("source and dest must each name a path")
     if "{" not in location or os.path.exists(location):  # bracex is slow on a long text
@@ -109,11 +115,12 @@ def _matches(pattern: str) -> list[Path]:
     if "**" in pattern:  # it finds a shard again through a link
         found = sorted({path.resolve(): path for path in reversed(found)}.values(), key=str)
     if kind_of(found[0]) in SHARDS:
-        doubts.check_shards(found)
+        doubts.check_no_gap(found)
     return found
 
 
-def find_source(paths: Sequence[Path], options: ListingOptions) -> Source:
+def find_source(paths: Sequence[Path], options: ListingOptions) -> FoundSource:
+    """Checks that the paths are of one kind, and looks into folders for what they hold."""
     kinds = {path: kind_of(path) for path in paths}
     kind = kinds[paths[0]]
     if odd := [path for path in paths if kinds[path] != kind or kind is None]:
@@ -128,11 +135,11 @@ def find_source(paths: Sequence[Path], options: ListingOptions) -> Source:
     if kind == LIST and len(paths) > 1:
         raise ValueError(printable(f"{paths[0]} and {paths[1]} are lists: join them into one"))
     assert kind
-    return _in_folders(paths, options) if kind == FOLDER else Source(kind, paths)
+    return _in_folders(paths, options) if kind == FOLDER else FoundSource(kind, paths)
 
 
-def _in_folders(paths: Sequence[Path], options: ListingOptions) -> Source:
-    """Takes several folders as the one above them would be, if it held nothing else."""
+def _in_folders(paths: Sequence[Path], options: ListingOptions) -> FoundSource:
+    """Finds images or shards. Several folders count as their parent would without the rest."""
     root, inner = paths[0], []
     if len(paths) > 1:
         whole = [Path(os.path.abspath(path)) for path in paths]
@@ -143,26 +150,29 @@ def _in_folders(paths: Sequence[Path], options: ListingOptions) -> Source:
     folder = list_folder(root, options.dest, inner)
     if len(folder):
         if metadata := _metadata(root, folder):
-            return Source(kind_of(metadata) or LIST, [metadata], folder)
-        return Source(FOLDER, paths, folder)
-    shards = {name: kind for name in folder.others if (kind := kind_of(root / name)) in SHARDS}
+            return FoundSource(kind_of(metadata) or LIST, [metadata], folder)
+        return FoundSource(FOLDER, paths, folder)
+    shards = {name: kind for name in folder.other_files if (kind := kind_of(root / name)) in SHARDS}
     # img2dataset writes a Parquet file of URLs beside each shard.
     stems = {name.partition(".")[0] for name, kind in shards.items() if kind != PARQUET}
     found = [n for n, kind in shards.items() if kind != PARQUET or n.partition(".")[0] not in stems]
-    others = [root / name for name in folder.others]
+    others = [root / name for name in folder.other_files]
     raise_true_cause(filter(cause_by_name, others) if found else others)
     if not found:
         doubts.check_samples(folder, options, has_masks=False)
         nothing = "no part files (part-00000, ...), no images and no shards"
         raise NothingFoundError(printable(f"{root} has {nothing}"))
-    doubts.check_shards(paths := [root / name for name in found], root)
+    paths = [root / name for name in found]
+    doubts.check_one_split(found, root)
+    doubts.check_no_gap(paths)
     return find_source(paths, options)._replace(folder=folder)
 
 
 def _metadata(root: Path, folder: Manifest) -> Path | None:
-    """Gives Hugging Face's list at the top of a folder."""
-    for name in filter(folder.others.__contains__, METADATA_FILES):
-        start = "".join(islice(read_lines(root / name), 10)) if (root / name).is_file() else None
-        if start is not None and ("file_name" in start or not start):  # a failed export is empty
-            return root / name
-    return root / "metadata.parquet" if "metadata.parquet" in folder.others else None
+    """Returns Hugging Face's list at the top of a folder, if it has one."""
+    for name in METADATA_FILES:
+        if name in folder.other_files and (root / name).is_file():
+            start = "".join(islice(read_lines(root / name), 10))
+            if "file_name" in start or not start:  # a failed export is empty
+                return root / name
+    return root / "metadata.parquet" if "metadata.parquet" in folder.other_files else None

@@ -1,4 +1,4 @@
-"""What the names of files and folders say."""
+"""Tells what the names of files and folders suggest: images, masks, splits or shards."""
 
 import posixpath
 import re
@@ -9,7 +9,8 @@ from itertools import groupby
 
 from PIL import Image
 
-Runs = list[tuple[str, int]]  # of names that follow each other in one folder: that, and how many
+# Each run is a folder, and the number of consecutive samples that lie in it.
+FolderRuns = list[tuple[str, int]]
 
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .ppm .pgm .pbm .pnm .bmp .dib .gif .tif .tiff .webp "  # noqa: SIM905
@@ -33,7 +34,7 @@ _MASKS = re.compile(rf"(.*[\W_])?({_MASK_WORDS})")
 MASK_WORD = re.compile(rf"(?<![a-z])({_MASK_WORDS})(?![a-z])", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*?)([0-9]+)(-of-[0-9]+)?")
 _CLASS_WORD = re.compile(r"class|label|categ|digit|grade|level|(^|[\W_])(c|n|id)[\W_]?$")
-SHARD_WORD = re.compile(
+_SHARD_WORD = re.compile(
     r"(^|[\W_])(shard|part|batch|chunk|split|fold|folder|dir|vol|volume|set|subset|archive|data"
     r"|dataset|images?|imgs?|train|val|test)s?[\W_]?$"
 )
@@ -45,7 +46,7 @@ def is_image_name(name: str) -> bool:
 
 
 def is_image_suffix(suffix: str) -> bool:
-    """Takes a usual one, or one that a plugin has added. Pillow's own include .h5 and .pdf."""
+    """Tells whether it is a usual suffix or a plugin's. Pillow's own list has .h5 and .pdf too."""
     if suffix in IMAGE_SUFFIXES:
         return True
     opener = Image.OPEN.get(Image.EXTENSION.get(suffix, ""))
@@ -57,7 +58,7 @@ def is_hidden(path: str) -> bool:
 
 
 def stem_of(name: str) -> str:
-    """Gives an image's path without its extension."""
+    """Returns an image's path without its extension, and any other path as it is."""
     return name.rpartition(".")[0] if is_image_name(name) else name
 
 
@@ -65,44 +66,44 @@ def folder_of(name: str) -> str:
     return name.rpartition("/")[0]
 
 
-def top_of(name: str) -> str:
+def top_folder(name: str) -> str:
     return name.partition("/")[0]
 
 
-def folder_runs(names: Iterable[str]) -> Runs:
+def folder_runs(names: Iterable[str]) -> FolderRuns:
     return [(folder, len(list(run))) for folder, run in groupby(map(folder_of, names))]
 
 
 def wrapper_of(folders: Collection[str]) -> str:
-    """Gives the folders around the class folders, as `tar cf a.tar photos/` makes them."""
+    """Returns the path above the class folders, such as `tar cf a.tar photos/` puts there."""
     common = posixpath.commonpath(list(folders)) if folders else ""
     if len(folders) == 1:  # the only class
         common = posixpath.dirname(common)
     return f"{common}/" if common else ""
 
 
-def unwrapped(runs: Runs) -> Runs:
+def without_wrapper(runs: FolderRuns) -> FolderRuns:
     wrapper = wrapper_of({folder for folder, _ in runs})
     return [(f"{folder}/".removeprefix(wrapper)[:-1], count) for folder, count in runs]
 
 
-def plain(name: str) -> str:
-    """Drops the dots and slashes that say nothing, and never goes above the start."""
+def clean_path(name: str) -> str:
+    """Removes needless dots and slashes. The result never leads above its start."""
     return posixpath.normpath(f"/{name}").lstrip("/")
 
 
 def composed(name: str) -> str:
-    """Gives one spelling, since macOS writes an accented letter as two characters."""
+    """Returns the name in NFC, since macOS writes an accented letter as two characters."""
     return unicodedata.normalize("NFC", name)
 
 
-def in_numeric_order(name: str) -> list[str | int]:
-    """Gives a key for sorting that puts 2 before 10."""
+def natural_order(name: str) -> list[str | int]:
+    """Returns a key for sorting that puts 2 before 10."""
     return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"([0-9]{1,30})", name))]
 
 
 def in_words(name: str) -> str:
-    """Gives it in lower case, with the words of trainA or PNGImages set apart."""
+    """Returns the name in lower case, with the words of trainA or PNGImages set apart."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name).lower()
 
 
@@ -119,7 +120,7 @@ def is_image_folder(name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def split_at(folder: str) -> str | None:
+def split_of_folder(folder: str) -> str | None:
     """Tells which split a path such as images/val or val/images leads to."""
     steps = map(in_words, reversed(folder.rstrip("/").split("/")[-2:]))
     return next((match[2] for match in map(_SPLIT_FOLDER.fullmatch, steps) if match), None)
@@ -130,17 +131,17 @@ def is_mask_folder(name: str) -> bool:
 
 
 def numbered_prefix(names: Collection[str]) -> str | None:
-    """Gives what several names have before their number, unless that is a word for a class."""
+    """Returns the text that all names have before their number, unless it is a word for a class."""
     prefixes = {match and match[1] for match in map(_NUMBERED.fullmatch, map(str.lower, names))}
     prefix = prefixes.pop() if len(prefixes) == 1 and len(names) > 1 else None
     return None if prefix is None or _CLASS_WORD.search(prefix) else prefix
 
 
 def are_shard_names(stems: Collection[str]) -> bool:
-    """Tells whether archives are numbered as shards. A number right after a word is part of it."""
+    """Tells whether archives are numbered as shards, as train-01 is and formula1 is not."""
     if (prefix := numbered_prefix(stems)) is None:
         return False
-    return not re.search("[a-z]{3}$", prefix) or bool(SHARD_WORD.search(prefix))
+    return not re.search("[a-z]{3}$", prefix) or bool(_SHARD_WORD.search(prefix))
 
 
 def is_training_set_of(name: str, other: str) -> bool:

@@ -1,4 +1,4 @@
-"""What the user has said about a source."""
+"""Holds the user's arguments for listing a source."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,7 @@ PAIRED = "paired"  # as masks: only the images that have one in a folder beside 
 
 @dataclass(frozen=True)
 class ListingOptions:
-    """The first seven are the keywords of InPlaceDataset."""
+    """Says how to list a source. The first seven fields are the keywords of InPlaceDataset."""
 
     root: Path | None = None
     labels: Path | Literal[False] | None = None
@@ -22,12 +22,13 @@ class ListingOptions:
     label_key: str | None = None
     masks: Path | None = None
     boxes: Path | None = None
-    needs_labels: bool = True  # else a doubt about them only leaves them out
-    needs_categories: bool = True  # of boxes
-    only_paired: bool = False
-    only_classes: bool = False  # of another dataset, so its doubts and its files do not matter
+    needs_labels: bool = True  # if not, a doubt about the labels only leaves them out
+    needs_categories: bool = True  # the same for the classes of boxes
+    only_paired: bool = False  # for masks="paired"
+    only_classes: bool = False  # only its class names are wanted, so its doubts do not matter
+    # The repr decides whether a conversion can resume, and the rest must not change that.
     skip_bad: bool = field(default=False, repr=False)
-    dest: Path | None = field(default=None, repr=False)  # of a conversion, so no part of the source
+    dest: Path | None = field(default=None, repr=False)  # where a conversion writes
     scratch: Path | None = field(default=None, repr=False)
     cache: Any = field(default=None, repr=False)  # has `get` and `put` for a listing of archives
 

@@ -1,4 +1,4 @@
-"""Millions of strings in little memory."""
+"""Holds millions of strings in little memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -11,7 +11,7 @@ _ZERO = "\udcc0\udc80"  # stands for a zero within a text, as in Java's UTF-8
 
 
 class Texts(Sequence[str]):
-    """`content` has each in UTF-8 with a zero byte after it, which is how the core takes paths."""
+    """Holds strings in UTF-8 with a zero byte after each, which is how the core takes paths."""
 
     def __init__(self, content: bytes = b"") -> None:
         self.content = content
@@ -25,7 +25,8 @@ class Texts(Sequence[str]):
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Texts":
         rest = iter(texts)
-        return cls(b"".join(map(packed, iter(lambda: list(islice(rest, _TEXTS_AT_ONCE)), []))))
+        batches = iter(lambda: list(islice(rest, _TEXTS_AT_ONCE)), [])
+        return cls(b"".join(map(packed, batches)))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -43,7 +44,7 @@ class Texts(Sequence[str]):
 
 
 def packed(texts: Sequence[str], prefix: str = "") -> bytes:
-    """Gives the content of a Texts that has each of these after the prefix."""
+    """Returns the `content` of a Texts that holds these texts, each with the prefix in front."""
     joined = prefix + f"\0{prefix}".join(texts) + "\0" if texts else ""
     if joined.count("\0") > len(texts):
         return packed([text.replace("\0", _ZERO) for text in texts], prefix)

@@ -3,69 +3,55 @@
 import math
 from array import array
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError
-from ofpipe._listing.annotations.boxes import FRACTIONS, Frames, Ragged
-from ofpipe._listing.classes import numbered
+from ofpipe._listing.annotations.boxes import FRACTIONS, UNKNOWN_FRAME, RaggedFields, frame_columns
 from ofpipe._listing.doubts import check_box_classes
-from ofpipe._listing.files.folders import files_at
-from ofpipe._listing.files.loose import LooseFiles, read_file
-from ofpipe._listing.joining import paired
-from ofpipe._listing.labels import Label, Labels, whole_number
+from ofpipe._listing.files.file_sets import DiskFiles, read_file
+from ofpipe._listing.files.folders import find_files
+from ofpipe._listing.labels import Label, Labels, numbered, whole_number
 from ofpipe._listing.manifest import NONE, Manifest
-from ofpipe._listing.names import folder_of, split_at
+from ofpipe._listing.names import folder_of, split_of_folder
 from ofpipe._listing.options import ListingOptions
-from ofpipe._listing.tables.lines import line_error, read_classes, read_lines
+from ofpipe._listing.pairing import pair_files
+from ofpipe._listing.tables.rows import line_error, read_class_names, read_lines
 
 _NAMES_FILE = "classes.txt"  # as LabelImg writes it
-# The frame, and for each object its class, its corners, and 1 if it is difficult.
-_Found = tuple[tuple[float, float], list[tuple[Label, list[float]]]]
+# A file gives the frame, and for each object its class, its corners, and 1 if it is difficult.
+_Boxes = tuple[tuple[float, float], list[tuple[Label, list[float]]]]
 
 
 def attach_box_files(manifest: Manifest, path: Path, options: ListingOptions) -> None:
-    """An image without a file has no objects."""
+    """Gives each image the boxes in its file. An image without a file has no objects."""
     if path.is_file() and len(manifest) > 1:
         forms = "COCO's JSON, or a folder with YOLO's text or Pascal VOC's XML for each image"
         raise DataError(f"`boxes=` takes no such file, but {forms}", part=str(path))
-    files, classes = files_at(path), options.classes
-    texts, xml = _ending_in(".txt", files.names), _ending_in(".xml", files.names)
-    by_texts, by_xml = (paired(manifest.names, names, manifest.split) for names in (texts, xml))
-    is_voc = by_xml.count(NONE) <= by_texts.count(NONE)
-    names, positions, read = (xml, by_xml, _voc) if is_voc else (texts, by_texts, _yolo)
+    files, classes = find_files(path), options.classes
+    is_voc, names, positions = _pair(manifest, files, path)
     paths, used = [Path(files.prefix + name) for name in names], set(positions) - {NONE}
-    if not used or (2 * positions.count(NONE) > len(positions) and len(names) > 2 * len(used)):
-        cause = (
-            f"no .txt or .xml file there has the name of {manifest.names[positions.index(NONE)]}, "
-            "nor of most other images"
-        )
-        remedy = "`boxes=` says where they are, and an empty .txt file that there are no objects"
-        raise DataError(f"{cause}; {remedy}", part=str(path))
-    if not is_voc and {*by_xml} != {NONE}:
-        raise DoubtError(
-            "it has XML and text: choose with a pattern, *.xml or *.txt", part=str(path)
-        )
     if NONE in positions and len(used) < len(names):
         _check_spare_files(manifest, names, positions, path)
     manifest.passed_over["files of boxes for other images"] = len(names) - len(used)
-    if isinstance(own := manifest.files, LooseFiles) and manifest.others:
-        for name in own.renamed(files.folder, names):
-            manifest.others.pop(name, None)
+    if isinstance(manifest.files, DiskFiles) and manifest.other_files:
+        for name in manifest.files.relative_names(files.folder, names):
+            manifest.other_files.pop(name, None)
+    read = _read_voc if is_voc else _read_yolo
     rows, values, frames, labels = array("q"), array("f"), [], list[Label]()
     for row, position in enumerate(positions):
-        frame, objects = ((0, 0), []) if position == NONE else read(paths[position])
+        frame, objects = (UNKNOWN_FRAME, []) if position == NONE else read(paths[position])
         frames.append(frame)
         rows.extend([row] * len(objects))
         values.extend(value for _, box in objects for value in box)
         labels += (label for label, _ in objects)
     if is_voc and classes is None:  # from all files, so that each split numbers them alike
-        labels += (label for i in {*range(len(paths))} - used for label, _ in _voc(paths[i])[1])
+        for i in {*range(len(paths))} - used:
+            labels += (label for label, _ in _read_voc(paths[i])[1])
     elif classes is None and _NAMES_FILE in files.names:
-        classes = read_classes(Path(files.prefix + _NAMES_FILE))
+        classes = read_class_names(Path(files.prefix + _NAMES_FILE))
 
     def error(box: int, cause: str) -> DataError:
         return DataError(cause, part=str(paths[positions[rows[box]]]))
@@ -73,12 +59,32 @@ def attach_box_files(manifest: Manifest, path: Path, options: ListingOptions) ->
     found, boxes = numbered(Labels.of(labels), classes, error), np.reshape(values, (-1, 5))
     numbers = np.array([label.number for label in found.values], np.int64)[found.codes[: len(rows)]]
     columns = {"bbox": boxes[:, :4], "category_id": numbers}
-    columns |= {"difficult": boxes[:, 4].astype(np.int32)} if is_voc else {}
-    manifest.fields += Ragged(rows, columns), Frames("xyxy", frames)
+    if is_voc:
+        columns["difficult"] = boxes[:, 4].astype(np.int32)
+    manifest.fields.append(RaggedFields(rows, columns))
+    manifest.add_columns(frame_columns("xyxy", frames))
     manifest.other_classes = found.classes
-    manifest.named_by = path if is_voc else None
+    manifest.classes_path = path if is_voc else None
     if is_voc and classes is None and options.needs_categories:
         check_box_classes(found.classes or [], path)
+
+
+def _pair(manifest: Manifest, files: DiskFiles, path: Path) -> tuple[bool, list[str], list[int]]:
+    """Returns whether the files are VOC's, their names, and each image's position among those."""
+    texts, xml = _ending_in(".txt", files.names), _ending_in(".xml", files.names)
+    by_texts, by_xml = (pair_files(manifest.names, names, manifest.split) for names in (texts, xml))
+    is_voc = by_xml.count(NONE) <= by_texts.count(NONE)
+    names, positions = (xml, by_xml) if is_voc else (texts, by_texts)
+    used = set(positions) - {NONE}
+    if not used or (2 * positions.count(NONE) > len(positions) and len(names) > 2 * len(used)):
+        image = manifest.names[positions.index(NONE)]
+        cause = f"no .txt or .xml file there has the name of {image}, nor of most other images"
+        remedy = "`boxes=` says where they are, and an empty .txt file that there are no objects"
+        raise DataError(f"{cause}; {remedy}", part=str(path))
+    if not is_voc and {*by_xml} != {NONE}:
+        cause = "it has XML and text: choose with a pattern, *.xml or *.txt"
+        raise DoubtError(cause, part=str(path))
+    return is_voc, names, positions
 
 
 def _check_spare_files(
@@ -92,7 +98,7 @@ def _check_spare_files(
         if file := files.get(Path(image).stem.casefold()):
             if Path(file).stem != Path(image).stem:
                 raise DataError(f"{file} and {image} differ in case: rename one", part=str(path))
-            if manifest.split and split_at(folder_of(file)) not in (None, manifest.split):
+            if manifest.split and split_of_folder(folder_of(file)) not in (None, manifest.split):
                 cause = f"{image} has no file but another split's, {file}"
                 raise DoubtError(f"{cause}: give `boxes=` one split's folder", part=str(path))
 
@@ -101,31 +107,34 @@ def _ending_in(ending: str, names: Iterable[str]) -> list[str]:
     return [name for name in names if name.lower().endswith(ending) and name != _NAMES_FILE]
 
 
-def classes_in(path: Path) -> list[str]:
-    """Gives the names in a folder or pattern of Pascal VOC's XML."""
-    files = files_at(path)
-    found = (_voc(Path(files.prefix + name))[1] for name in _ending_in(".xml", files.names))
+def voc_classes(path: Path) -> list[str]:
+    """Returns the class names in a folder or pattern of Pascal VOC's XML."""
+    files = find_files(path)
+    found = (_read_voc(Path(files.prefix + name))[1] for name in _ending_in(".xml", files.names))
     return sorted({label.name or "" for objects in found for label, _ in objects})
 
 
-def _yolo(path: Path) -> _Found:
+def _read_yolo(path: Path) -> _Boxes:
     objects = []
     for line, text in enumerate(read_lines(path), 1):
-        number, values = whole_number("".join(text.split()[:1])), []
-        with suppress(ValueError):
-            values = [*map(float, text.split()[1:])]
-        # A box may pass the image's edge a little.
-        if number is not None and number >= 0 and [-0.5 <= v <= 1.5 for v in values] == [True] * 4:
-            x, y, w, h = values
-            objects.append((Label(number), [x - w / 2, y - h / 2, x + w / 2, y + h / 2, 0]))
-        elif text:
+        if not text:
+            continue
+        try:
+            word, *rest = text.split()
+            x, y, w, h = box = [*map(float, rest)]
+            number = whole_number(word)
+            # A box may pass the image's edge a little.
+            if number is None or number < 0 or not all(-0.5 <= value <= 1.5 for value in box):
+                raise ValueError
+        except ValueError:
             cause = "a line must have a class's number, and a box's centre and size as fractions"
-            raise line_error(path, line, f"{cause}, not {text!r:.80}")
+            raise line_error(path, line, f"{cause}, not {text!r:.80}") from None
+        objects.append((Label(number), [x - w / 2, y - h / 2, x + w / 2, y + h / 2, 0]))
     return FRACTIONS, objects
 
 
-def _voc(path: Path) -> _Found:
-    """Its pixels count from 1, and a box includes its last ones."""
+def _read_voc(path: Path) -> _Boxes:
+    """Reads Pascal VOC's XML, whose pixels count from 1, and whose boxes include their last."""
     objects, sides = [], ("xmin", "ymin", "xmax", "ymax")
     try:
         if (root := ElementTree.fromstring(read_file(str(path)))).tag != "annotation":

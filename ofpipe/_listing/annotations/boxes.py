@@ -14,13 +14,14 @@ from ofpipe._plan.crops import ORIENTATIONS
 
 # Until the boxes are fitted, this field has the size of the image that they were drawn on.
 FRAME = "bbox/frame"
-FRACTIONS = (math.inf, math.inf)  # as a frame: of the upright image
+FRACTIONS = (math.inf, math.inf)  # the frame of boxes that are fractions of the upright image
+UNKNOWN_FRAME = (0, 0)
 FORMAT, TURNED = "bbox/format", "bbox/turned"
 FITTED_KEYS = ("bbox", "area", "crowd/bbox", "crowd/area", TURNED)
 
 
-class Ragged:
-    """Gives a row's values, from columns in which each value has a row."""
+class RaggedFields:
+    """Holds fields with any number of values a sample. `rows` has the sample of each value."""
 
     def __init__(self, rows: ArrayLike, columns: Mapping[str, ArrayLike]) -> None:
         order = np.argsort(rows, kind="stable")
@@ -33,18 +34,13 @@ class Ragged:
         return {key: v.tolist() if v.dtype == object else v for key, v in found.items()}
 
 
-class Frames:
-    """Gives the format of a row's boxes, and their frame. That is (0, 0) if it is unknown."""
-
-    def __init__(self, form: str, sizes: Sequence[Sequence[float]]) -> None:
-        self._form, self._sizes = form, np.array(sizes, np.float64)
-
-    def __call__(self, row: int) -> dict[str, Any]:
-        return {FORMAT: self._form, FRAME: self._sizes[row]}
+def frame_columns(box_format: str, frames: Sequence[Sequence[float]]) -> dict[str, Any]:
+    """Returns the two fields that `fitted` needs, given the frame of each sample."""
+    return {FORMAT: [box_format] * len(frames), FRAME: np.array(frames, np.float64)}
 
 
 def fitted(fields: dict[str, Any], size: tuple[int, int], orientation: int) -> dict[str, Any]:
-    """Gives the fields with their boxes in pixels of an image that is stored in this size.
+    """Returns the fields with their boxes in pixels of an image that is stored in this size.
 
     Raises:
         DataError: Neither the EXIF orientation nor shrinking explains the image's size.
@@ -68,7 +64,7 @@ def fitted(fields: dict[str, Any], size: tuple[int, int], orientation: int) -> d
             fields[key] = (fields[key] * scale.prod()).astype(np.float32)
             continue
         corners = fields[key].reshape(-1, 2, 2) * scale
-        corners[:, 1] += corners[:, 0] * has_sizes
+        corners[:, 1] += corners[:, 0] * has_sizes  # xywh becomes xyxy, and changes back below
         if is_turned:
             corners = np.where(mirrored, np.subtract(upright, corners[:, ::-1]), corners)
             corners = corners[..., ::-1] if is_transposed else corners
@@ -78,7 +74,7 @@ def fitted(fields: dict[str, Any], size: tuple[int, int], orientation: int) -> d
 
 
 def read_header(data: bytes) -> tuple[int, int, int]:
-    """Gives an image's width, height and EXIF orientation."""
+    """Returns an image's width, height and EXIF orientation."""
     try:
         image = Image.open(io.BytesIO(data))
         orientation = image.getexif().get(ExifTags.Base.Orientation)

@@ -6,9 +6,8 @@ import os
 import re
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,45 +15,47 @@ import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError, MachineError
 from ofpipe._base.limits import limits
-from ofpipe._listing.annotations.boxes import Frames, Ragged
-from ofpipe._listing.classes import ClassList, classes_of
-from ofpipe._listing.files.loose import LooseFiles, read_file
+from ofpipe._listing.annotations.boxes import RaggedFields, frame_columns
+from ofpipe._listing.files.file_sets import DiskFiles, read_file
 from ofpipe._listing.files.unreadable import cause_by_content
-from ofpipe._listing.joining import NameIndex
-from ofpipe._listing.labels import Label, Labels
+from ofpipe._listing.labels import ClassList, Label, Labels, classes_of
 from ofpipe._listing.manifest import NONE, Manifest
 from ofpipe._listing.options import ListingOptions
-from ofpipe._listing.tables.lists import files_below, find_files
+from ofpipe._listing.pairing import NameIndex
 from ofpipe._listing.tables.roots import Root, choose_root
 from ofpipe._listing.texts import Texts
 
 _FAULTS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+_SHAPES = ("keypoints", "segments_info")
 
 
 def list_coco(paths: Sequence[Path], options: ListingOptions) -> Manifest:
     """Makes a sample of each image that the files name. Each file has its own root."""
     options.refuse("COCO's JSON, which has its own keys", "image_key", "label_key", "boxes")
-    coco, rows, faults = _Coco(options), dict[str, int](), dict[int, str]()  # rows by path
+    coco, faults = _CocoReader(options), dict[int, str]()
+    rows: dict[str, int] = {}  # by the image's path
     roots: dict[tuple[str, int], Root] = {}
     for path in paths:
         cells = coco.read(path)
         root = Root(path.parent) if options.only_classes else choose_root(path, cells, options.root)
         root = roots.setdefault((os.path.realpath(root.folder), root.kept), root)
-        names, missing = find_files(root, cells)
+        names, missing = root.find_all(cells)
         own = [rows.setdefault(root.path(name), len(rows)) for name in names]
         faults |= {own[i]: f"{fault}, though {path} names it" for i, fault in missing.items()}
         coco.add(own)
     names = Texts.of(path.removeprefix(root.prefix) for path in rows)
-    files = files_below(root, names) if len(roots) == 1 else LooseFiles.of(list(rows))
+    files = root.files(names) if len(roots) == 1 else DiskFiles.of(list(rows))
     kind = f"COCO's JSON for the files in {files.prefix or './'}"
     manifest = Manifest(kind, names if len(roots) == 1 else files.names, files, faults=faults)
-    return coco.give_to(manifest)
+    coco.give_to(manifest)
+    return manifest
 
 
 def attach_coco(manifest: Manifest, path: Path, options: ListingOptions) -> None:
     """Gives the images of another source their annotations, by their names."""
-    coco, index = _Coco(options), NameIndex(manifest.names, manifest.split)
-    counts = Counter(rows := [[*index.image_of(name), NONE][0] for name in coco.read(path)])
+    coco, index = _CocoReader(options), NameIndex(manifest.names, manifest.split)
+    rows = [next(iter(index.image_of(name)), NONE) for name in coco.read(path)]
+    counts = Counter(rows)
     if odd := [row for row in range(len(manifest)) if counts[row] != 1]:
         cause = (
             f"it does not name {len(odd):,} of the {len(manifest):,} images exactly once, such as "
@@ -66,7 +67,7 @@ def attach_coco(manifest: Manifest, path: Path, options: ListingOptions) -> None
     coco.give_to(manifest)
 
 
-class _Coco:
+class _CocoReader:
     """Gathers the annotations of one file or of several."""
 
     def __init__(self, options: ListingOptions) -> None:
@@ -74,19 +75,20 @@ class _Coco:
         self._given = ClassList(options.classes) if isinstance(options.classes, list) else None
         self._images: dict[int, tuple[Any, float, float]] = {}  # the id and size, by row
         self._names: dict[int, str] = {}  # of the categories
-        self._boxes = array("q"), array("f")  # row, category and if a crowd; x, y, w, h and area
+        self._boxes = array("q"), array("f")  # row, category, is a crowd; x, y, w, h, area
         self._captions: list[tuple[int, str]] = []
         self._classes: dict[int, set[int]] = {}  # by row, from annotations that have no box
 
     def read(self, path: Path) -> list[str]:
-        """Gives the names of its images. `add` then takes the rest."""
+        """Reads a file, and returns the names of its images. `add` must be called next."""
         self._path = path
         if (size := path.stat().st_size) > limits.max_json_bytes:
             cause = limits.refusal("max_json_bytes", f"the file has {size:,} bytes")
             raise DataError(cause, part=str(path))
         data = b""
         try:
-            content = json.loads(data := read_file(str(path)), object_hook=self._without_shapes)
+            data = read_file(str(path))
+            content = json.loads(data, object_hook=self._without_shapes)
         except MemoryError:
             cause = f"there is not enough memory to read its {size:,} bytes"
             raise MachineError(cause, part=str(path)) from None
@@ -103,15 +105,15 @@ class _Coco:
         self._content = content
         return self._each("images", _file_name)
 
-    def _without_shapes(self, note: dict[str, Any]) -> dict[str, Any]:
+    def _without_shapes(self, item: dict[str, Any]) -> dict[str, Any]:
         """Drops outlines, which would take gigabytes, unless they are all that gives a box."""
-        has_box = isinstance(box := note.get("bbox"), list) and any(box)
-        for key in ("keypoints", "segments_info", "segmentation")[: 2 + has_box]:
-            if note.pop(key, None):
+        has_box = isinstance(item.get("bbox"), list) and any(item["bbox"])
+        for key in (*_SHAPES, "segmentation") if has_box else _SHAPES:
+            if item.pop(key, None):
                 self._passed_over["outlines and keypoints"] += 1
-        return note
+        return item
 
-    def _each(self, key: str, take: Any) -> list[Any]:
+    def _each(self, key: str, take: Callable[[Any], Any]) -> list[Any]:
         """Calls `take` on the items of a list, and names the one that it fails on."""
         found: list[Any] = []
         try:
@@ -122,8 +124,9 @@ class _Coco:
         return found
 
     def add(self, rows: list[int]) -> None:
-        """`rows` has the row of each of its images, or NONE."""
-        by_id, numbers, waiting = dict[str, int](), dict[int, int](), iter(rows)
+        """Takes the annotations of the file just read. `rows` has each image's row, or NONE."""
+        by_id, waiting = dict[str, int](), iter(rows)  # the rows by the images' ids
+        numbers: dict[int, int] = {}  # the labels by the categories' ids
         earlier = {name: number for number, name in self._names.items()}
         strays = Counter[str]()  # annotations, by the id of an image that the file lacks
 
@@ -149,15 +152,16 @@ class _Coco:
             if (other := self._names.setdefault(number, name or "")) != name:
                 raise ValueError(f"the id {key} is that of {other!r:.80} too; {remedy}")
 
-        def add_note(note: dict[str, Any]) -> None:
-            if (row := by_id.get(key := str(_id(note["image_id"])))) is None:
+        def add_annotation(item: dict[str, Any]) -> None:
+            key = str(_id(item["image_id"]))
+            if key not in by_id:
                 strays[key] += 1
-            elif row != NONE:
-                self._add_note(row, note, numbers)
+            elif by_id[key] != NONE:
+                self._add_annotation(by_id[key], item, numbers)
 
         self._each("images", add_image)
         self._each("categories", add_category)
-        count = len(self._each("annotations", add_note))
+        count = len(self._each("annotations", add_annotation))
         self._passed_over["annotations of images that the JSON lacks"] += strays.total()
         # A file that was cut down to some images may keep all annotations, with ids of one form.
         forms = {key.isdecimal() for key in by_id} if count > strays.total() > 0 else set()
@@ -166,45 +170,46 @@ class _Coco:
             raise DataError(f"{cause}, which annotations name", part=str(self._path))
         del self._content
 
-    def _add_note(self, row: int, note: dict[str, Any], numbers: dict[int, int]) -> None:
-        if "caption" in note:
-            if not isinstance(note["caption"], str):
-                raise ValueError(f"its caption must be text, not {note['caption']!r:.80}")
-            self._captions.append((row, note["caption"].encode(errors="replace").decode()))
-        box = _outline_box(note["segmentation"]) if note.get("segmentation") else _box(note)
-        if box or "category_id" in note:
-            key = _category(note["category_id"])
+    def _add_annotation(self, row: int, item: dict[str, Any], numbers: dict[int, int]) -> None:
+        if "caption" in item:
+            if not isinstance(item["caption"], str):
+                raise ValueError(f"its caption must be text, not {item['caption']!r:.80}")
+            self._captions.append((row, item["caption"].encode(errors="replace").decode()))
+        box = _outline_box(item["segmentation"]) if item.get("segmentation") else _box(item)
+        if box or "category_id" in item:
+            key = _category(item["category_id"])
             number = numbers.get(key, key)
             if box:
-                self._boxes[0].extend((row, number, note.get("iscrowd") in (1, "1")))
-                self._boxes[1].extend((*box, float(note.get("area") or box[2] * box[3])))
+                self._boxes[0].extend((row, number, item.get("iscrowd") in (1, "1")))
+                self._boxes[1].extend((*box, float(item.get("area") or box[2] * box[3])))
             else:
                 self._classes.setdefault(row, set()).add(number)
 
-    def give_to(self, manifest: Manifest) -> Manifest:
+    def give_to(self, manifest: Manifest) -> None:
+        """Adds all that was gathered to the Manifest, as its fields, classes and labels."""
         images = [self._images[row] for row in range(len(manifest))]
         ids = [image[0] for image in images]
         has_text = any(isinstance(each, str) or abs(each) >= 2**63 for each in ids)
-        manifest.fields.append(partial(_image_id, [*map(str, ids)] if has_text else ids))
+        manifest.add_columns({"image_id": [*map(str, ids)] if has_text else ids})
         manifest.passed_over += self._passed_over
         classes = classes_of(map(Label._make, self._names.items()))
         manifest.other_classes = self._given.names if self._given else classes
         if self._captions:
             rows, captions = zip(*self._captions, strict=True)
-            manifest.fields.append(Ragged(rows, {"caption": np.array(captions, object)}))
-        numbers, places = np.reshape(self._boxes[0], (-1, 3)), np.reshape(self._boxes[1], (-1, 5))
-        for is_crowd in range(numbers[:, 2].max(initial=-1) + 1):
-            own, place = numbers[numbers[:, 2] == is_crowd], places[numbers[:, 2] == is_crowd]
-            columns = {"bbox": place[:, :4], "category_id": own[:, 1], "area": place[:, 4]}
-            named = {"crowd/" * is_crowd + key: values for key, values in columns.items()}
-            manifest.fields.append(Ragged(own[:, 0], named))
-        found = [self._classes.get(row, set()) for row in range(len(manifest))]
+            manifest.fields.append(RaggedFields(rows, {"caption": np.array(captions, object)}))
+        numbers, boxes = np.reshape(self._boxes[0], (-1, 3)), np.reshape(self._boxes[1], (-1, 5))
         if len(numbers):
-            manifest.fields.append(Frames("xywh", [image[1:] for image in images]))
-        manifest.named_by = self._path
+            for is_crowd, prefix in enumerate(["", "crowd/"] if numbers[:, 2].any() else [""]):
+                own, box = numbers[numbers[:, 2] == is_crowd], boxes[numbers[:, 2] == is_crowd]
+                columns = {"bbox": box[:, :4], "category_id": own[:, 1], "area": box[:, 4]}
+                named = {prefix + key: values for key, values in columns.items()}
+                manifest.fields.append(RaggedFields(own[:, 0], named))
+            manifest.add_columns(frame_columns("xywh", [image[1:] for image in images]))
+        manifest.classes_path = self._path
+        found = [self._classes.get(row, set()) for row in range(len(manifest))]
         if len(numbers) or self._options.labels is False or not any(found):
             manifest.passed_over["categories without a box"] = sum(map(len, found))
-            return manifest
+            return
         with manifest.labelling():
             for row in (row for row, each in enumerate(found) if len(each) != 1):
                 cause = f"it has {len(found[row])} categories in {self._path.name}, and not one"
@@ -212,11 +217,6 @@ class _Coco:
             values = (Label(number, self._names.get(number)) for (number,) in found)
             origin = f"the categories of {self._path.name}"
             manifest.labels = Labels.of(values, origin, classes=manifest.other_classes)
-        return manifest
-
-
-def _image_id(ids: list[Any], row: int) -> dict[str, Any]:
-    return {"image_id": ids[row]}
 
 
 def _file_name(image: dict[str, Any]) -> str:
@@ -243,16 +243,17 @@ def _category(value: Any) -> int:
 
 def _side(image: dict[str, Any], key: str) -> float:
     with suppress(*_FAULTS):
-        return side if math.isfinite(side := float(image[key])) else 0
+        if math.isfinite(side := float(image[key])):
+            return side
     return 0
 
 
-def _box(note: dict[str, Any]) -> list[float]:
+def _box(item: dict[str, Any]) -> list[float]:
     box: list[float] = []
     with suppress(TypeError, ValueError):  # some tools write numbers as text
-        box = [*map(float, note["bbox"])] if isinstance(note.get("bbox"), list) else []
-    if note.get("bbox") and (len(box) != 4 or not all(map(math.isfinite, box))):
-        raise ValueError(f"its bbox must be four numbers, not {note['bbox']!r:.80}")
+        box = [*map(float, item["bbox"])] if isinstance(item.get("bbox"), list) else []
+    if item.get("bbox") and (len(box) != 4 or not all(map(math.isfinite, box))):
+        raise ValueError(f"its bbox must be four numbers, not {item['bbox']!r:.80}")
     return box
 
 

@@ -7,21 +7,21 @@ from pathlib import Path, PurePosixPath
 
 from ofpipe._base.errors import DoubtError
 from ofpipe._listing import names
-from ofpipe._listing.annotations.looks import are_drawn, are_photos
+from ofpipe._listing.annotations.mask_detection import are_masks, are_photos, pairs_between
 from ofpipe._listing.files.archives import Archives
-from ofpipe._listing.files.folders import files_at
-from ofpipe._listing.files.loose import LooseFiles, names_in
-from ofpipe._listing.files.unpacked import members_under
-from ofpipe._listing.joining import paired
+from ofpipe._listing.files.file_sets import DiskFiles, names_in
+from ofpipe._listing.files.folders import find_files
 from ofpipe._listing.manifest import NONE, Manifest
-from ofpipe._listing.options import PAIRED
+from ofpipe._listing.options import BY_FOLDER, PAIRED, ListingOptions
+from ofpipe._listing.pairing import pair_files
 
-_NO_CLASS = re.compile("(jpeg)?images?|imgs?", re.IGNORECASE)
+_NO_CLASS = re.compile("(jpeg)?images?|imgs?", re.IGNORECASE)  # no class has such a name
 
 
 def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
-    """Every image must have one. Masks that a folder or archive had as samples cease to be that."""
-    own, files, taken = manifest.files, manifest.files, set[int]()
+    """Gives every image its mask from a folder or pattern. Those masks cease to be samples."""
+    own = files = manifest.files
+    taken = set[int]()  # the masks among the source's own members
     if isinstance(own, Archives):
         taken = _members_at(own, path)
         if all(manifest.image(row) in taken for row in range(len(manifest))):
@@ -30,15 +30,15 @@ def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
         start = os.path.commonpath([names.folder_of(own.names[member]) for member in taken])
         masks = {member: own.names[member].removeprefix(f"{start}/") for member in sorted(taken)}
     else:
-        files = loose = files_at(path)
-        masks = dict(enumerate(loose.names))
-        if isinstance(own, LooseFiles) and not manifest.fields:
-            inside = set(own.renamed(loose.folder, loose.names))
+        files = on_disk = find_files(path)
+        masks = dict(enumerate(files.names))
+        if isinstance(own, DiskFiles) and not manifest.fields:  # the rows of a list always stay
+            inside = set(own.relative_names(on_disk.folder, files.names))
             taken = {member for member, name in enumerate(own.names) if name in inside}
     if taken and not manifest.attached:
         manifest.keep([row for row in range(len(manifest)) if manifest.image(row) not in taken])
     members = [member for member, name in masks.items() if names.is_image_name(name)]
-    found = paired(manifest.names, [masks[member] for member in members], manifest.split)
+    found = pair_files(manifest.names, [masks[member] for member in members], manifest.split)
     if missing := found.count(NONE):
         raise DoubtError(
             f"{missing:,} of the {len(found):,} images have no mask there, such as "
@@ -51,22 +51,22 @@ def attach_masks(manifest: Manifest, path: Path, key: str = "mask") -> None:
 
 
 def _members_at(archives: Archives, path: Path) -> set[int]:
-    """Gives the members in that folder or of that pattern, or none if it is one on the disk."""
+    """Returns the members in that folder or of that pattern, or none if it is one on the disk."""
     if path.is_absolute() or path.parts[:1] in [(), (os.pardir,)]:
         return set()
     if re.search(r"[*?[]", str(path)):
         found, pattern = enumerate(map(PurePosixPath, archives.names)), str(path)
         return {i for i, name in found if name.match(pattern) or name.parent.match(pattern)}
     try:
-        return set(members_under(archives, "masks", path))
+        return set(archives.members_under(path, "masks"))
     except DoubtError:
         if path.exists():
             return set()
         raise
 
 
-def attach_masks_beside_list(manifest: Manifest, folder: Path) -> None:
-    """Takes masks/ beside images/, or masks/train/ beside images/train/, if it has all masks."""
+def attach_masks_beside(manifest: Manifest, folder: Path) -> None:
+    """Attaches masks/ for images/, or masks/train/ for images/train/, if it has all masks."""
     for images, inner in (folder, ""), (folder.parent, folder.name):
         if names.is_image_folder(images.name) and (not inner or names.split_of(inner)):
             for key in sorted(filter(names.is_mask_folder, names_in(str(images.parent)))):
@@ -74,39 +74,30 @@ def attach_masks_beside_list(manifest: Manifest, folder: Path) -> None:
                     attach_masks(manifest, images.parent / key / inner, key)
 
 
-def pairs_between(manifest: Manifest, top: str, other: str) -> dict[int, int]:
-    """Gives the row in the other top folder by each in the first, if most of one pair by name."""
-
-    def inside(prefix: str) -> dict[int, str]:
-        rows = enumerate(manifest.names)
-        return {row: name.removeprefix(prefix) for row, name in rows if name.startswith(prefix)}
-
-    images, masks = inside(f"{top}/"), inside(f"{other}/")
-    with suppress(DoubtError):
-        rows, positions = list(masks), paired([*images.values()], [*masks.values()])
-        found = {row: rows[i] for row, i in zip(images, positions, strict=True) if i != NONE}
-        return found if 2 * len(found) > min(len(images), len(masks)) else {}
-    return {}
-
-
-def attach_mask_folders(manifest: Manifest, only_paired: bool) -> bool:
-    """Pairs one top folder of images with those of their masks, if that is all that there is."""
-    tops = {names.top_of(folder) for folder, _ in manifest.folders}
-    masks = sorted(filter(names.is_mask_folder, tops))
-    if not masks or len(rest := tops.difference(masks)) != 1:
+def attach_mask_folders(manifest: Manifest, options: ListingOptions) -> bool:
+    """Attaches masks if all top folders but one hold masks, and returns whether that was so."""
+    tops = {names.top_folder(folder) for folder, _ in manifest.folders}
+    classes, only_paired = options.classes or (), options.only_paired
+    are_classes = isinstance(classes, str) or not tops.isdisjoint(classes)
+    are_classes |= options.own_labels and options.label_key == BY_FOLDER
+    if not only_paired and (options.masks or are_classes or manifest.attached):
         return False
-    main = rest.pop()
+    masks = sorted(filter(names.is_mask_folder, tops))
+    if not masks or len(tops) != len(masks) + 1:
+        return False
+    (main,) = tops.difference(masks)
     found = [pairs_between(manifest, main, top) for top in masks]
-    # The classes face and mask may each have a 1.jpg.
+    # The classes face and mask may each have a 1.jpg, so mostly the pixels must agree too.
     is_sure, is_named = only_paired or _NO_CLASS.fullmatch(main), names.is_image_folder(main)
     for pairs in found:
         is_plain = is_sure or (is_named and not are_photos(manifest, pairs.values()))
-        if not (pairs and (is_plain or are_drawn(manifest, pairs))):
+        if not (pairs and (is_plain or are_masks(manifest, pairs))):
             return False
     kept = sorted({row for pairs in found for row in pairs})
     used = {*kept, *(row for pairs in found for row in pairs.values())}
     unused = [name for row, name in enumerate(manifest.names) if row not in used]
-    if not only_paired and (bare := [name for name in unused if names.top_of(name) == main]):
+    bare = [name for name in unused if names.top_folder(name) == main]
+    if bare and not only_paired:
         raise DoubtError(
             f"{len(bare):,} images have no mask in {masks[0]}, such as {bare[0]}: "
             f"`masks={PAIRED!r}` takes the others, and {main} as the source takes all without masks"

@@ -10,17 +10,17 @@ from itertools import takewhile
 from pathlib import Path
 
 from ofpipe._base.errors import DataError, printable
-from ofpipe._listing.files.loose import LooseFiles
+from ofpipe._listing.files.file_sets import DiskFiles
 from ofpipe._listing.manifest import Manifest
-from ofpipe._listing.names import is_hidden, is_image_name, top_of
+from ofpipe._listing.names import is_hidden, is_image_name, top_folder
 from ofpipe._listing.texts import Texts, packed
 from ofpipe._records.description import DESCRIPTION_FILE
 from ofpipe._records.parts import INCOMPLETE_MARKER
 
 
 def list_folder(root: Path, dest: Path | None = None, only: Sequence[str] = ()) -> Manifest:
-    """Gives its images in ImageFolder's order, and no labels. `only` chooses folders below it."""
-    runs: list[tuple[str, str, int, bytes]] = []
+    """Lists the images in ImageFolder's order, without labels. `only` chooses inner folders."""
+    runs: list[tuple[str, str, int, bytes]] = []  # top folder, folder, count and packed names
     others: list[str] = []
     passed_over: Counter[str] = Counter()
     for folder, files in _walk(root, only, passed_over):
@@ -29,7 +29,7 @@ def list_folder(root: Path, dest: Path | None = None, only: Sequence[str] = ()) 
             images = [name for name in files if is_image_name(name)]
             others += [prefix + name for name in files if not is_image_name(name)]
         if images:
-            runs.append((top_of(folder), folder, len(images), packed(images, prefix)))
+            runs.append((top_folder(folder), folder, len(images), packed(images, prefix)))
         elif not files:
             others.append(prefix)
     runs.sort()
@@ -40,22 +40,23 @@ def list_folder(root: Path, dest: Path | None = None, only: Sequence[str] = ()) 
     names = Texts(b"".join(content for *_, content in runs))
     others.sort()
     every = Texts(names.content + packed(others)) if others else names
-    manifest = Manifest("a folder", names, LooseFiles(os.path.join(root, ""), every))
+    manifest = Manifest("a folder", names, DiskFiles(os.path.join(root, ""), every))
     manifest.folders, manifest.passed_over = [run[1:3] for run in runs], passed_over
-    manifest.others = {name: member for member, name in enumerate(others, len(names))}
+    manifest.other_files = {name: member for member, name in enumerate(others, len(names))}
     return manifest
 
 
-def files_at(path: Path) -> LooseFiles:
-    """Names each file by its path below a folder, or below where a pattern starts."""
+def find_files(path: Path) -> DiskFiles:
+    """Lists the files of a folder or pattern, named by their paths below where that starts."""
     if path.is_dir():
-        return LooseFiles(os.path.join(path, ""), list_folder(path).files.names)
+        return DiskFiles(os.path.join(path, ""), list_folder(path).files.names)
     start = Path(*takewhile(lambda step: not re.search(r"[*?[]", step), path.parent.parts))
-    if not (found := glob.glob(str(path.relative_to(start)), root_dir=start, recursive=True)):
+    found = glob.glob(str(path.relative_to(start)), root_dir=start, recursive=True)
+    if not found:
         raise FileNotFoundError(f"no such file or folder: {printable(str(path))}")
     if folders := [name for name in found if not is_image_name(name) and (start / name).is_dir()]:
         found += list_folder(start, only=folders).files.names
-    return LooseFiles(os.path.join(start, ""), Texts.of(sorted({*found})))
+    return DiskFiles(os.path.join(start, ""), Texts.of(sorted({*found})))
 
 
 def _are_images_alike(files: Sequence[str]) -> bool:
@@ -68,7 +69,7 @@ def _are_images_alike(files: Sequence[str]) -> bool:
 def _walk(
     root: Path, only: Sequence[str], passed_over: Counter[str]
 ) -> Iterator[tuple[str, list[str]]]:
-    """Gives the folders that hold files or nothing. It follows links, but no loop of them."""
+    """Yields each folder that holds files or is empty. It follows links, but not in loops."""
     waiting = [(folder, frozenset[tuple[int, int]]()) for folder in only or [""]]
     while waiting:
         folder, ancestors = waiting.pop()

@@ -1,4 +1,4 @@
-"""Reads what the small files beside an image say: x.cls, a field of x.json, or YOLO's x.txt."""
+"""Reads the label in a small file beside an image, such as x.cls or a field of x.json."""
 
 import json
 import re
@@ -7,17 +7,24 @@ from functools import lru_cache
 
 from ofpipe._listing.labels import LABEL_KEYS, heading, label_keys
 
-Note = tuple[str, str]  # the key and the text of a label
-YOLO: Note = ("", "YOLO")
+SideLabel = tuple[str, str]  # the key, such as .cls or a JSON field, and the label's text
+YOLO: SideLabel = ("", "YOLO")  # marks a text file that has boxes
 SAMPLED_TEXTS = 32  # so many .txt files tell captions from boxes
 _YOLO_LINE = re.compile(rb"\s*[0-9]+(\.0*)?([ \t]+-?[01.][0-9.e-]*){4}")
 _label_keys = lru_cache(maxsize=64)(label_keys)
 
 
-def note_of(name: str, read: Callable[[], bytes], asked: str | None, any_text: bool) -> Note | None:
-    """Reads the file only if its name may give a label, or if it is a text and `any_text`."""
+def read_side_label(
+    name: str, read: Callable[[], bytes], asked: str | None, any_text: bool
+) -> SideLabel | None:
+    """Returns the label in a file, which is read only if its name may give one.
+
+    Args:
+        asked: The user's `label_key`.
+        any_text: A .txt file is read too, to see whether it is YOLO's.
+    """
     extension = name.rpartition("/")[2].partition(".")[2].lower()
-    if key := label_member(extension, asked):
+    if key := label_extension(extension, asked):
         return key, read().decode("utf-8-sig", "surrogateescape").strip()
     if any_text and extension.endswith("txt"):
         return YOLO if _YOLO_LINE.match(read()) else None
@@ -33,10 +40,10 @@ def note_of(name: str, read: Callable[[], bytes], asked: str | None, any_text: b
 
 
 @lru_cache(maxsize=64)
-def label_member(extension: str, asked: str | None) -> str | None:
-    """Gives the key of a member such as x.cls, x.fine.cls or x.label.txt, with a dot in front."""
+def label_extension(extension: str, asked: str | None) -> str | None:
+    """Returns the extension after a dot, if it marks a label as cls, fine.cls or label.txt do."""
     if asked is not None:
         return f".{asked}" if f".{extension}".endswith(f".{asked.lower()}") else None
     # What starts with a digit belongs to the sample's name, as in photo_v1.5.cls.
-    key = "".join(f".{piece}" for piece in extension.split(".") if not piece[:1].isdigit())
+    key = "".join(f".{word}" for word in extension.split(".") if not word[:1].isdigit())
     return key if heading(key.removesuffix(".txt").rpartition(".")[2]) in LABEL_KEYS else None

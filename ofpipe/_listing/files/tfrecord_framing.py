@@ -1,4 +1,4 @@
-"""A TFRecord file is a run of frames: a 64-bit length, its checksum, the bytes, their checksum."""
+"""Reads TFRecord's frames: a 64-bit length, its checksum, the bytes, and their checksum."""
 
 import struct
 import zlib
@@ -27,7 +27,7 @@ def starts_with_frame(start: bytes) -> bool:
 
 
 def scan(stream: BinaryIO, name: str) -> Iterator[tuple[int, int]]:
-    """Gives the offset and size of each frame's body, which is its bytes with their checksum.
+    """Yields the offset and size of each frame's body, which is its bytes with their checksum.
 
     It reads only the headers, and seeks only forward. Raises DataError where the framing breaks.
     """
@@ -53,7 +53,7 @@ def scan(stream: BinaryIO, name: str) -> Iterator[tuple[int, int]]:
 
 
 def payload(body: bytes) -> bytes:
-    """Gives the bytes of a body that `scan` found. Raises DataError if their checksum is wrong."""
+    """Returns the bytes of a body that `scan` found. Raises DataError for a wrong checksum."""
     data = body[: -_FOOTER.size]
     if body[-_FOOTER.size :] != _FOOTER.pack(_masked_checksum(data)):
         raise DataError("corrupt: the record's checksum is wrong")
@@ -61,7 +61,7 @@ def payload(body: bytes) -> bytes:
 
 
 def unpacker_for(start: bytes) -> Callable[[Any], Any] | None:
-    """Gives what decompresses a file that starts so, which TensorFlow may also do with zlib."""
+    """Returns the decompressor for a file with this start, if any. TensorFlow also writes zlib."""
     if starts_with_frame(start) or entries.is_tar(start):
         return None
     # zlib has no magic number, only a method and a check of its first two bytes (RFC 1950).
@@ -85,8 +85,10 @@ class _Inflater:
             packed = state.unused_data or state.unconsumed_tail or self._stream.read(1 << 16)
             if state.eof and not packed:
                 break
-            self._state = zlib.decompressobj() if state.eof else state  # files joined end to end
-            data += (more := self._state.decompress(packed, size - len(data)))
+            if state.eof:  # several files were joined end to end
+                self._state = zlib.decompressobj()
+            more = self._state.decompress(packed, size - len(data))
+            data += more
             if not (packed or more or self._state.eof):
                 raise EOFError("the compressed data ends before its end marker")
         self._position += len(data)

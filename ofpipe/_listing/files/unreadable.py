@@ -1,4 +1,4 @@
-"""Why a file cannot be read, and whether the fault is the data's or the machine's."""
+"""Explains why a file cannot be read, and tells bad data from a fault of the machine."""
 
 import errno
 import lzma
@@ -22,12 +22,12 @@ _BY_START = {
     b"\x28\xb5\x2f\xfd": f"it is compressed with Zstandard, {_UNPACK_IT}",
 }
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
-# As 7-Zip and `split` name them.
-_PIECE = re.compile(
+# 7-Zip and `split` give such names to the volumes of a split archive.
+_VOLUME = re.compile(
     r"(.+\.(?:zip|tar|tgz|gz|bz2|xz|7z))[._-]?(?:part[._-]?)?(?:[0-9]{1,4}|(?!gz|xz)[a-z]{2})",
     re.IGNORECASE,
 )
-_ZIP_PIECE = re.compile(r"\.z[0-9]{2,}", re.IGNORECASE)
+_ZIP_VOLUME = re.compile(r"\.z[0-9]{2,}", re.IGNORECASE)
 
 
 def is_machine_fault(error: BaseException) -> bool:
@@ -40,13 +40,14 @@ def machine_error(error: OSError, part: str) -> MachineError:
     return MachineError(f"cannot be read: {error.strerror}{advice}", part=part)
 
 
-def moved(error: DataError, place: DataError) -> DataError:
-    """Gives `error`, of its own kind, at the place that another names."""
-    return type(error)(error.cause, part=place.part, record=place.record, filename=place.filename)
+def moved(error: DataError, to: DataError) -> DataError:
+    """Returns a copy of `error` that names the part, record and file which `to` names."""
+    return type(error)(error.cause, part=to.part, record=to.record, filename=to.filename)
 
 
 @contextmanager
 def translate_errors(name: str | Path, member: str | None = None) -> Iterator[None]:
+    """Turns the errors of reading and unpacking into a DataError or a MachineError."""
     try:
         yield
     except _STREAM_ERRORS as error:
@@ -58,18 +59,18 @@ def translate_errors(name: str | Path, member: str | None = None) -> Iterator[No
 
 
 def cause_by_content(start: bytes) -> str | None:
-    """Names what lies where the data should, and is something else."""
+    """Recognises what often lies where data is expected, such as a web page or a 7z archive."""
     if _WEB_PAGE.match(start):
         return "it is an HTML page, as a failed download leaves one: download the file again"
     return next((cause for magic, cause in _BY_START.items() if start.startswith(magic)), None)
 
 
 def cause_by_name(path: Path) -> str | None:
-    if _ZIP_PIECE.fullmatch(path.suffix) or (
-        path.suffix.lower() == ".zip" and path.with_suffix(".z01").exists()
-    ):
+    """Returns the cause and the remedy if the file is one volume of a split archive."""
+    is_last_volume = path.suffix.lower() == ".zip" and path.with_suffix(".z01").exists()
+    if is_last_volume or _ZIP_VOLUME.fullmatch(path.suffix):
         return split_zip_cause(path.with_suffix(".zip").name)
-    if match := _PIECE.fullmatch(path.name):
+    if match := _VOLUME.fullmatch(path.name):
         return (
             "it is one piece of an archive that was split: join all pieces in order with `cat` "
             f"into {match[1]}, and convert that"
@@ -85,7 +86,7 @@ def split_zip_cause(name: str) -> str:
 
 
 def raise_true_cause(paths: Iterable[Path]) -> None:
-    """Looks at files that have failed to open as a source."""
+    """Raises a clearer error for files that have failed to open, if their name or start has one."""
     for path in filter(Path.is_file, paths):
         with translate_errors(path), open(path, "rb") as file:
             if cause := cause_by_name(path) or cause_by_content(file.read(512)):

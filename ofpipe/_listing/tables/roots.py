@@ -10,21 +10,27 @@ from unicodedata import normalize
 
 from ofpipe._base.errors import DoubtError, listed, printable
 from ofpipe._listing import names
-from ofpipe._listing.files.loose import file_status, is_file, names_in
+from ofpipe._listing.files.file_sets import DiskFiles, file_status, is_file, names_in
 from ofpipe._listing.tables.table import sampled
+from ofpipe._listing.texts import Texts
 
-_MOST_FOLDERS = 200  # more are class folders, or none of the list's business
+_MOST_FOLDERS = 200  # more are class folders, or have nothing to do with the list
 _ELSEWHERE = re.compile(r"[/\\]|\.\.[/\\]|[A-Za-z]+:[/\\]")  # such a path may be another machine's
 _LISTS = re.compile("image_?sets?|splits?|lists?", re.IGNORECASE)
 _SEVERAL = "/"  # as an extension: the stem has several
 
 
 class NowhereError(DoubtError):
-    """No folder that was tried has any of a list's images."""
+    """Says that no folder that was tried has any of a list's images."""
 
 
 class Root:
-    """Of each path, only the last `kept` steps count, unless that is 0."""
+    """Finds the files of a list below one folder.
+
+    Args:
+        kept: Unless it is 0, only so many steps at the end of each path count.
+        is_confined: No path may lead out of the folder.
+    """
 
     def __init__(self, folder: Path, kept: int = 0, is_confined: bool = False) -> None:
         self.folder, self.prefix = folder, os.path.join(folder, "")
@@ -32,17 +38,39 @@ class Root:
         self._extensions: dict[str, dict[str, str]] = {}  # by folder and stem
 
     def find(self, cell: str) -> str | None:
-        """Gives the spelling under which the file exists, with its extension."""
+        """Returns the spelling under which the file exists, with its extension, or None."""
         for form in self._spellings(cell):
             if is_file(self.path(form)):
                 return form if ".." in form else posixpath.normpath(form)
-        for form in () if names.is_image_name(cell) else self._spellings(cell):
+        if names.is_image_name(cell):
+            return None
+        for form in self._spellings(cell):
             if (extension := self._extension(form)) == _SEVERAL:
                 cause = "several images have this stem: give the paths with their extensions"
                 raise DoubtError(cause, filename=self.path(form))
             if extension:
                 return posixpath.normpath(form) + extension
         return None
+
+    def find_all(self, cells: Sequence[str]) -> tuple[Texts, dict[int, str]]:
+        """Returns the name of each cell's file, and by row the faults of those that have none."""
+        faults, cell_of = dict[int, str](), dict[str, str]()
+
+        def name_of(row: int, cell: str) -> str:
+            name = self.find(cell)
+            if name is None:
+                faults[row] = self.fault(cell)
+            elif self.kept and cell_of.setdefault(name, cell) != cell:
+                raise DoubtError(f"{cell_of[name]!r:.200} and {cell!r:.200} both end in {name}")
+            return name or cell
+
+        return Texts.of(map(name_of, range(len(cells)), cells)), faults
+
+    def files(self, found: Texts) -> DiskFiles:
+        """Returns the files that have the names from `find_all`."""
+        if b"\0/" in b"\0" + found.content:  # some are absolute
+            return DiskFiles.of([self.path(name) for name in found])
+        return DiskFiles(self.prefix, found)
 
     def fault(self, cell: str) -> str:
         """Says why `find` finds nothing."""
@@ -78,17 +106,18 @@ def choose_root(
     is_confined: bool = False,
     labels: Collection[str] = (),
 ) -> Root:
-    """Takes the given root or the list's folder, or else the one folder nearby with all images.
+    """Chooses the given root or the list's folder, or else the one nearby that has all images.
 
     Args:
-        labels: Some of the list's other cells.
+        labels: These are some of the list's other cells, among which are its classes.
     """
     some = [cell for cell in sampled(cells) if cell] or [""]
     steps = max(len(re.split(r"[/\\]", cell)) for cell in some)
+    # A path from another machine is matched by its end, the longest first.
     ends = range(min(steps - 1, 16), 0, -1) if given or any(map(_ELSEWHERE.match, some)) else ()
-    remedy, rings = "`root=` says where its paths start", _near(listing.parent, is_confined)
-    partial: Root | None = None
-    for folders in [[_given_root(given, listing)]] if given else rings:
+    groups = [[_given_root(given, listing)]] if given else _nearby(listing.parent, is_confined)
+    remedy, partial = "`root=` says where its paths start", None
+    for folders in groups:
         for kept in 0, *ends:
             distinct = {os.path.realpath(f): Root(f, kept, is_confined) for f in folders}
             roots = [root for root in distinct.values() if any(map(root.find, some))]
@@ -96,7 +125,8 @@ def choose_root(
                 return roots[0]
             whole = [root for root in roots if all(map(root.find, filter(None, cells)))]
             if len(whole) == 1:
-                return _unless_other_set(whole[0], listing, some[0], labels)
+                _refuse_other_set(whole[0], listing, some[0], labels)
+                return whole[0]
             if whole:
                 where = listed([str(root.folder) for root in whole])
                 cause = f"its images are in several folders, {where}: {remedy}"
@@ -115,7 +145,7 @@ def choose_root(
 def root_of_masks(
     root: Root, cells: Sequence[str], images: Sequence[str], given: Path | None
 ) -> Root | None:
-    """Takes the given folder, the images' root, or else the one folder of masks beside that."""
+    """Chooses the given folder, the images' root, or else the one folder of masks beside that."""
 
     def has_masks(start: Root) -> bool:
         found = ((start.find(cells[row]), images[row]) for row in rows)
@@ -126,17 +156,18 @@ def root_of_masks(
     beside = [above / name for name in names_in(str(above)) if names.is_mask_folder(name)]
     for folders in [[given]] if given else [[root.folder], beside]:
         roots = [Root(folder, root.kept) for folder in folders]
-        if len(found := [*filter(has_masks, roots)]) == 1:
+        found = [*filter(has_masks, roots)]
+        if len(found) == 1:
             return found[0]
     return None
 
 
-def _unless_other_set(root: Root, listing: Path, cell: str, labels: Collection[str]) -> Root:
+def _refuse_other_set(root: Root, listing: Path, cell: str, labels: Collection[str]) -> None:
     """Stops a list from labelling another split's or class's images, which may have its names."""
     steps = Path(os.path.relpath(root.folder, listing.parent)).parts
     theirs = next(filter(None, map(names.split_of, reversed(steps))), None)
     dropped = "/".join(re.split(r"[/\\]", cell)[: -root.kept])
-    own = names.split_at(dropped) or names.split_of(listing.stem)
+    own = names.split_of_folder(dropped) or names.split_of(listing.stem)
     own = own or (None if theirs == "test" else theirs)
     # /home/me/cat/1.jpg may now be images/1.jpg, but hardly dog/1.jpg.
     is_other_class = dropped.rpartition("/")[2] in labels and root.kept == 1
@@ -144,20 +175,19 @@ def _unless_other_set(root: Root, listing: Path, cell: str, labels: Collection[s
     if is_other_class or (theirs and theirs != own):
         remedy = f"if they are its own, `root={str(root.folder)!r}` says so"
         raise DoubtError(f"only {root.folder} has images of its names; {remedy}", part=str(listing))
-    return root
 
 
 def _given_root(root: Path, listing: Path) -> Path:
-    """Counts from the working folder, as any path does, or else from the list's."""
+    """Resolves `root=` from the working folder, as any path, or else from the list's folder."""
     for folder in root, listing.parent / root:
         if folder.is_dir():
             return folder
-    advice = f"; give it as the source, with `labels={str(listing)!r}`"
-    raise NotADirectoryError(printable(f"the root {root} is no folder{advice * root.is_file()}"))
+    advice = f"; give it as the source, with `labels={str(listing)!r}`" if root.is_file() else ""
+    raise NotADirectoryError(printable(f"the root {root} is no folder{advice}"))
 
 
-def _near(home: Path, is_confined: bool) -> Iterator[list[Path]]:
-    """Gives the inner folders first, so that another dataset's files do not count."""
+def _nearby(home: Path, is_confined: bool) -> Iterator[list[Path]]:
+    """Yields groups of folders to try, inner ones first, since outer ones may be other data."""
     yield [home]
     children = _folders_in([home])
     yield children + _folders_in(children)
@@ -173,7 +203,7 @@ def _near(home: Path, is_confined: bool) -> Iterator[list[Path]]:
 
 
 def _folders_in(parents: Sequence[Path]) -> list[Path]:
-    """Leaves out folders of masks, which have the images' names too."""
+    """Returns the inner folders but those of masks, whose files have the images' names too."""
     found: list[Path] = []
     for parent in parents:
         with suppress(PermissionError), os.scandir(parent) as entries:

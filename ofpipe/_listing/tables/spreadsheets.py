@@ -1,4 +1,4 @@
-"""CSV lists that are safe to open in a spreadsheet, whatever names they hold."""
+"""Writes CSV lists that are safe to open in a spreadsheet, whatever names they hold."""
 
 import csv
 import io
@@ -24,14 +24,14 @@ def csv_line(cells: Iterable[str | int | None]) -> str:
 
 
 def original_text(cell: str) -> str:
-    """Gives what `csv_line` was given."""
+    """Undoes the escapes that `csv_line` has put into a cell."""
 
     def unescaped(match: re.Match[str]) -> str:
         character = match[0].encode().decode("unicode_escape")
         return character if printable(character) == match[0] else match[0]
 
     is_guarded = cell.startswith("'") and could_be_formula(cell[1:])
-    return _ESCAPE.sub(unescaped, cell[is_guarded:])
+    return _ESCAPE.sub(unescaped, cell[1:] if is_guarded else cell)
 
 
 def _as_text(cell: str) -> str:
