@@ -3,13 +3,12 @@
 import contextlib
 import io
 import json
-import pickle
 
 import numpy as np
 import pytest
 from PIL import Image
 from support import encode
-from support.sources import Converted, drawn, lines, put, small, zip_of
+from support.sources import Converted, both_ways, drawn, lines, put, small, zip_of
 
 import ofpipe
 
@@ -33,11 +32,6 @@ def coco(**changes):
 
 def with_photos(files, folder="coco/train2017"):
     return put({f"{folder}/{i}.jpg": small(i) for i in range(3)} | files)
-
-
-def both_ways(source, **options):
-    yield pickle.loads(pickle.dumps(ofpipe.InPlaceDataset(source, **options)))
-    yield Converted(source, keep_order=True, **options).dataset
 
 
 def assert_boxes(dataset):

@@ -137,3 +137,9 @@ def test_a_tar_header_that_claims_an_exabyte(run, tmp_path, dest, kind):
     info.size, info.type = 2**60, kind
     (tmp_path / "a.tar").write_bytes(info.tobuf(tarfile.GNU_FORMAT) + bytes(2048))
     run("convert", "a.tar", dest).assert_error("a.tar", "bytes")
+
+
+def test_keys_that_no_member_has_give_an_empty_dataset(tmp_path):
+    path = write_tar(tmp_path / "a.tar", {"0.jpg": IMAGES[0], "0.cls": b"1"})
+    with pytest.raises(ofpipe.DataError, match="it holds no images"):
+        ofpipe.InPlaceDataset(path, image_key="png", label_key="cls")

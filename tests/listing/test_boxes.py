@@ -6,10 +6,9 @@ import resource
 
 import pytest
 import torch
-from listing.test_annotations import both_ways
 from PIL import Image, ImageOps
 from support import encode, jpeg, texture
-from support.sources import Converted, lines, put, tar_of
+from support.sources import Converted, both_ways, lines, put, tar_of, voc
 
 import ofpipe
 
@@ -17,15 +16,6 @@ pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.filterwarnings("error
 BOXES = ofpipe.Boxes("bbox", labels="category_id")
 PHOTOS = {f"images/{i}.jpg": jpeg(96, 72, i) for i in range(3)}
 CORNERS = [24, 18, 72, 54]
-
-
-def voc(name, size=(96, 72)):
-    sides = zip(["xmin", "ymin", "xmax", "ymax"], [25, 19, 72, 54], strict=True)
-    box = "".join(f"<{side}>{value}</{side}>" for side, value in sides)
-    return (
-        f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>"
-        f"<object><name>{name}</name><bndbox>{box}</bndbox></object></annotation>"
-    ).encode()
 
 
 def coco(sizes, note, name="{}.jpg"):

@@ -3,7 +3,7 @@
 import gzip
 
 import pytest
-from listing.doubts import TRAINING, VALIDATION, cells
+from support.doubts import TRAINING, VALIDATION, cells
 from support.sources import lines, photo_labels, photos_named, put, tar_of
 
 import ofpipe

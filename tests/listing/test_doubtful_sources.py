@@ -5,8 +5,8 @@ import tarfile
 
 import numpy as np
 import pytest
-from convert.test_parquet import write as write_parquet
 from support import jpeg
+from support.conversions import write_parquet
 from support.sources import images_in, labels_in, records_in, write_files, write_tar
 
 import ofpipe

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from listing.doubts import DOUBTS, folders
+from support.doubts import DOUBTS, folders
 from support.sources import Converted, lines, photo_labels, put, small
 
 import ofpipe
@@ -36,6 +36,7 @@ def test_each_keyword_that_is_named_settles_the_doubt(name):
             )
 
 
+@pytest.mark.filterwarnings("ignore:passed over")
 @pytest.mark.parametrize("name", DOUBTS)
 def test_each_flag_that_is_named_settles_the_doubt(run, here, name):
     files, source, message, remedies, options = DOUBTS[name]

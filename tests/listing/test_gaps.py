@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from convert.test_parquet import write as write_parquet
+from support.conversions import write_parquet
 from support.sources import Converted, put, small, tar_of
 
 import ofpipe

@@ -7,10 +7,9 @@ import shlex
 from pathlib import Path
 
 import pytest
-from convert.test_parquet import write as write_parquet
-from listing.test_boxes import voc
 from support import ROOT
-from support.sources import lines, photos_named, put, small, tar_of, values_by_photo, zip_of
+from support.conversions import write_parquet
+from support.sources import lines, photos_named, put, small, tar_of, values_by_photo, voc, zip_of
 
 import ofpipe
 

@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from convert.test_safety import interrupt
+from support.conversions import interrupt
 from support.sources import Converted, lines, photos_named, put, small
 
 import ofpipe

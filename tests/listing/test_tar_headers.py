@@ -33,7 +33,7 @@ def test_members_are_tarfiles_and_a_stream_never_goes_back(kind, mtime):
     with tarfile.open(fileobj=io.BytesIO(content), encoding="utf-8") as tar:
         expected = [(m.name, m.offset_data, tar.extractfile(m).read()) for m in tar]
     entries = tar_entries(Forwards(content), "a.tar")
-    assert [(e.name, e.location.offset, e.open().read()) for e in entries] == expected
+    assert [(e.name, e.extent.offset, e.open().read()) for e in entries] == expected
 
 
 def test_a_pax_header_may_be_empty():

@@ -9,9 +9,8 @@ import struct
 import zipfile
 
 import pytest
-from convert.test_parquet import write as write_parquet
-from convert.test_tfrecord import CONTENT
 from support import run_cli
+from support.conversions import TFRECORD, write_parquet
 from support.sources import Converted, lines, photos_named, put, small, tar_of, zip_of
 
 import ofpipe
@@ -51,7 +50,7 @@ def test_more_zips_than_descriptors():
 @pytest.mark.parametrize("source", ["p", "p/list.txt", "a.tar", "a.zip", "a.tfrecord", "a.parquet"])
 def test_a_fault_of_the_machine_is_never_skipped(monkeypatch, tmp_path, source, code):
     put({f"p/{name}": data for name, data in PHOTOS.items()} | {"p/list.txt": lines(*PHOTOS)})
-    put({"a.tar": TAR, "a.zip": ZIP, "a.tfrecord": CONTENT})
+    put({"a.tar": TAR, "a.zip": ZIP, "a.tfrecord": TFRECORD})
     write_parquet(tmp_path / "here/a.parquet", {"image": [f"p/{name}" for name in PHOTOS]})
     real_open = open
 

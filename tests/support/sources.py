@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import lzma
+import pickle
 import tarfile
 import warnings
 import zipfile
@@ -152,3 +153,19 @@ def labels_in(data):
 
 def images_in(data):
     return {name: record["encoded"][0] for name, record in records_in(data).items()}
+
+
+def both_ways(source, **options):
+    """Yields the source as a dataset in place that has been pickled, and then as converted."""
+    yield pickle.loads(pickle.dumps(ofpipe.InPlaceDataset(source, **options)))
+    yield Converted(source, keep_order=True, **options).dataset
+
+
+def voc(name, size=(96, 72)):
+    """Returns Pascal VOC's XML for an image with one box of this class."""
+    sides = zip(["xmin", "ymin", "xmax", "ymax"], [25, 19, 72, 54], strict=True)
+    box = "".join(f"<{side}>{value}</{side}>" for side, value in sides)
+    return (
+        f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>"
+        f"<object><name>{name}</name><bndbox>{box}</bndbox></object></annotation>"
+    ).encode()
