@@ -16,7 +16,7 @@ import numpy as np
 from ofpipe._base.errors import DataError, DoubtError, listed
 from ofpipe._listing import names
 from ofpipe._listing.annotations.mask_detection import likely_masks
-from ofpipe._listing.files.file_sets import DiskFiles
+from ofpipe._listing.file_sets import DiskFiles
 from ofpipe._listing.labels import NO_LABEL, OTHER_LABELS, TOP_FOLDERS, Labels, heading
 from ofpipe._listing.manifest import NONE, Manifest
 from ofpipe._listing.names import is_image_folder, split_of, top_folder

@@ -16,12 +16,12 @@ from ofpipe._base.errors import printable
 from ofpipe._listing import doubts
 from ofpipe._listing.files import entries, tfrecord_framing
 from ofpipe._listing.files.folders import list_folder
-from ofpipe._listing.files.unreadable import cause_by_name, raise_true_cause, translate_errors
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.names import ARCHIVE_SUFFIX, is_image_name
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables.lists import LIST, LIST_SUFFIXES, METADATA_FILES
 from ofpipe._listing.tables.rows import read_lines
+from ofpipe._listing.unreadable import cause_by_name, raise_true_cause, translate_errors
 
 FOLDER, IMAGES, COCO = "a folder", "image files", "COCO's JSON"
 ARCHIVES, PARQUET, TFRECORD = "tar or zip", "Parquet", "TFRecord"

@@ -10,9 +10,9 @@ from pathlib import Path
 from ofpipe._base.errors import DoubtError
 from ofpipe._listing import doubts, names
 from ofpipe._listing.annotations import masks
+from ofpipe._listing.file_sets import FileSet
 from ofpipe._listing.files import archive_samples
 from ofpipe._listing.files.archives import Archives
-from ofpipe._listing.files.file_sets import FileSet
 from ofpipe._listing.files.side_files import SAMPLED_TEXTS, YOLO, SideLabel, read_side_label
 from ofpipe._listing.labels import LABEL_KEYS, OTHER_LABELS, Labels, first_of, folder_labels, parsed
 from ofpipe._listing.manifest import NOT_IMAGES, AttachedFiles, Manifest

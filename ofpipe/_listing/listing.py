@@ -9,14 +9,14 @@ import numpy as np
 from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing import doubts, kinds, layout, names
 from ofpipe._listing.annotations import box_files, coco, masks
+from ofpipe._listing.file_sets import DiskFiles
 from ofpipe._listing.files import entries
-from ofpipe._listing.files.file_sets import DiskFiles
-from ofpipe._listing.files.unreadable import raise_true_cause
 from ofpipe._listing.kinds import FoundSource
 from ofpipe._listing.labels import NO_LABEL, numbered, numbers_as_names
 from ofpipe._listing.manifest import NOT_IMAGES, Manifest
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables import lists, table_labels
+from ofpipe._listing.unreadable import raise_true_cause
 
 # Lists Parquet or TFRecord. Only a conversion has one, and can read a source from start to end.
 Lister = Callable[[FoundSource, ListingOptions], Manifest]
@@ -54,6 +54,8 @@ def list_source(
             coco.attach_coco(manifest, path, options)
         elif path is options.boxes:
             box_files.attach_box_files(manifest, path, options)
+            if manifest.classes_path and options.classes is None and options.needs_categories:
+                doubts.check_box_classes(manifest.other_classes or [], path)
         else:
             table_labels.attach_label_file(manifest, path, options)
     if source.kind in (kinds.FOLDER, kinds.IMAGES):

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError, MachineError, warn
-from ofpipe._listing.files.file_sets import DiskFiles, FileSet, Integers
-from ofpipe._listing.files.unreadable import moved
+from ofpipe._listing.file_sets import DiskFiles, FileSet, Integers
 from ofpipe._listing.labels import Labels, RowError
 from ofpipe._listing.names import FolderRuns, folder_runs, split_of_folder
 from ofpipe._listing.texts import Texts
+from ofpipe._listing.unreadable import moved
 from ofpipe._records.index import LABEL_KEY
 
 # Every record gets these keys from the conversion itself.

@@ -15,7 +15,7 @@ from typing import Any
 from ofpipe._base.errors import DataError, printable, shortened
 from ofpipe._listing import doubts, kinds, names
 from ofpipe._listing.annotations import box_files
-from ofpipe._listing.files.file_sets import names_in
+from ofpipe._listing.file_sets import names_in
 from ofpipe._listing.listing import Lister, list_source
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.options import NUMBERS, PAIRED, SORTED, ListingOptions

@@ -10,8 +10,7 @@ import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing.annotations.boxes import FRACTIONS, UNKNOWN_FRAME, RaggedFields, frame_columns
-from ofpipe._listing.doubts import check_box_classes
-from ofpipe._listing.files.file_sets import DiskFiles, read_file
+from ofpipe._listing.file_sets import DiskFiles, read_file
 from ofpipe._listing.files.folders import find_files
 from ofpipe._listing.labels import Label, Labels, numbered, whole_number
 from ofpipe._listing.manifest import NONE, Manifest
@@ -64,9 +63,7 @@ def attach_box_files(manifest: Manifest, path: Path, options: ListingOptions) ->
     manifest.fields.append(RaggedFields(rows, columns))
     manifest.add_columns(frame_columns("xyxy", frames))
     manifest.other_classes = found.classes
-    manifest.classes_path = path if is_voc else None
-    if is_voc and classes is None and options.needs_categories:
-        check_box_classes(found.classes or [], path)
+    manifest.classes_path = path if is_voc else None  # YOLO's files have their own numbers
 
 
 def _pair(manifest: Manifest, files: DiskFiles, path: Path) -> tuple[bool, list[str], list[int]]:

@@ -16,14 +16,14 @@ import numpy as np
 from ofpipe._base.errors import DataError, DoubtError, MachineError
 from ofpipe._base.limits import limits
 from ofpipe._listing.annotations.boxes import RaggedFields, frame_columns
-from ofpipe._listing.files.file_sets import DiskFiles, read_file
-from ofpipe._listing.files.unreadable import cause_by_content
+from ofpipe._listing.file_sets import DiskFiles, read_file
 from ofpipe._listing.labels import ClassList, Label, Labels, classes_of
 from ofpipe._listing.manifest import NONE, Manifest
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.pairing import NameIndex
 from ofpipe._listing.tables.roots import Root, choose_root
 from ofpipe._listing.texts import Texts
+from ofpipe._listing.unreadable import cause_by_content
 
 _FAULTS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 _SHAPES = ("keypoints", "segments_info")

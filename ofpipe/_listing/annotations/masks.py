@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 from ofpipe._base.errors import DoubtError
 from ofpipe._listing import names
 from ofpipe._listing.annotations.mask_detection import are_masks, are_photos, pairs_between
+from ofpipe._listing.file_sets import DiskFiles, names_in
 from ofpipe._listing.files.archives import Archives
-from ofpipe._listing.files.file_sets import DiskFiles, names_in
 from ofpipe._listing.files.folders import find_files
 from ofpipe._listing.manifest import NONE, Manifest
 from ofpipe._listing.options import BY_FOLDER, PAIRED, ListingOptions

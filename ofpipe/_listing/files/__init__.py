@@ -1,1 +1,1 @@
-"""Lists and reads the files of folders and archives."""
+"""Lists the files in folders and archives, and reads those in archives."""

@@ -15,14 +15,14 @@ import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError, MachineError
 from ofpipe._base.limits import limits
+from ofpipe._listing.file_sets import FileSet, FileStatus, Integers
 from ofpipe._listing.files import entries
 from ofpipe._listing.files.entries import IN_TAR, STREAMED, Archive, ArchiveEntry
-from ofpipe._listing.files.file_sets import FileSet, FileStatus, Integers
 from ofpipe._listing.files.side_files import SAMPLED_TEXTS, SideLabel, read_side_label
-from ofpipe._listing.files.unreadable import translate_errors
 from ofpipe._listing.names import ARCHIVE_SUFFIX, clean_path, is_hidden, is_image_name, stem_of
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.texts import Texts, packed
+from ofpipe._listing.unreadable import translate_errors
 
 # These are the columns of the table. STEP is the member's position in the walk through its file.
 FILE, OFFSET, SIZE, METHOD, PACKED_SIZE, CHECKSUM, ARCHIVE, STEP, NOTE, COLUMNS = range(10)

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from ofpipe._base.errors import DataError, MachineError
-from ofpipe._listing.files.unreadable import cause_by_content, split_zip_cause, translate_errors
 from ofpipe._listing.names import ARCHIVE_SUFFIX, clean_path, folder_of, is_hidden
+from ofpipe._listing.unreadable import cause_by_content, split_zip_cause, translate_errors
 
 START_BYTES = 512  # enough to tell what a file is
 IN_TAR = -1  # as the method of compression

@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from ofpipe._base.errors import DataError, printable
-from ofpipe._listing.files.file_sets import DiskFiles
+from ofpipe._listing.file_sets import DiskFiles
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.names import is_hidden, is_image_name, top_folder
 from ofpipe._listing.texts import Texts, packed

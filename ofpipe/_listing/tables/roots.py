@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from ofpipe._base.errors import DoubtError, listed, printable
 from ofpipe._listing import names
-from ofpipe._listing.files.file_sets import DiskFiles, file_status, is_file, names_in
+from ofpipe._listing.file_sets import DiskFiles, file_status, is_file, names_in
 from ofpipe._listing.tables.table import sampled
 from ofpipe._listing.texts import Texts
 

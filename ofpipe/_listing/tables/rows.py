@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ofpipe._base.errors import DataError
 from ofpipe._base.limits import limits
-from ofpipe._listing.files.unreadable import cause_by_content, translate_errors
 from ofpipe._listing.labels import ID_KEYS, LABEL_KEYS, NAME_KEYS, PATH_KEYS, heading
 from ofpipe._listing.names import IMAGE_SUFFIXES, PLUGIN_SUFFIXES, is_image_name
+from ofpipe._listing.unreadable import cause_by_content, translate_errors
 
 KNOWN_HEADINGS = frozenset([*PATH_KEYS, *ID_KEYS, *LABEL_KEYS, *NAME_KEYS, "name"])
 _DELIMITERS = "\t,;|"

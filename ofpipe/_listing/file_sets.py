@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
-from ofpipe._listing.files.unreadable import machine_error
 from ofpipe._listing.texts import Texts
+from ofpipe._listing.unreadable import machine_error
 
 T = TypeVar("T")
 Integers = NDArray[np.int64]
