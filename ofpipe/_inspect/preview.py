@@ -15,9 +15,6 @@ from ofpipe._records.parts import Locations
 from ofpipe._sources.in_place import IMAGE_KEY, InPlaceDataset, ListedRecord
 
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_LOADER_OPTIONS: dict[str, Any] = {"shuffle": True, "mean": _MEAN, "std": _STD, "prefetch": 1}
-_LOADER_OPTIONS |= {"with_index": True, "with_window": True, "index_dir": False}
-_LOADER_OPTIONS |= {"rank": 0, "world_size": 1}
 _PAIRS_A_ROW = 2
 _LEAST_HEIGHT = 160
 _GAP, _MARGIN, _CAPTION = 6, 14, 22
@@ -36,7 +33,20 @@ def make_sheet(
 
     `options` has the loader's own arguments, and `decoding` those that `decode_image` takes too.
     """
-    new_loader = partial(ImageLoader, image_key=image_key, **_LOADER_OPTIONS, **options, **decoding)
+    new_loader = partial(
+        ImageLoader,
+        shuffle=True,
+        mean=_MEAN,
+        std=_STD,
+        image_key=image_key,
+        with_index=True,
+        with_window=True,
+        prefetch=1,
+        rank=0,
+        world_size=1,
+        index_dir=False,
+        **options | decoding,
+    )
     loader = new_loader(data=data, fields=())
     outputs, numbers, windows, flips = next(iter(loader))
     if isinstance(dataset := loader.dataset, InPlaceDataset):
@@ -45,13 +55,14 @@ def make_sheet(
         records = dataset._source.read(numbers.numpy())
     try:
         targets = choice.targets(records, image_key)
+        # The same seed gives the same batch again, now with the targets after its images.
         marks = next(iter(new_loader(data=dataset, fields=targets)))[1:-3] if targets else []
     except (DataError, ValueError) as error:
         if any(choice) or isinstance(error, MachineError):
             raise
         warn(f"no masks or boxes are drawn, and --mask or --boxes can name them: {error}")
         targets, marks = [], []
-    if loader.views is None:
+    if loader.views is None:  # treat the one output as a single view
         outputs, windows, flips, marks = [outputs], [windows], [flips], [[m] for m in marks]
     corners, width = _arranged([images.shape[-1] for images in outputs], size)
     height, pairs_a_row = max(size, _LEAST_HEIGHT), 1 if loader.views else _PAIRS_A_ROW
