@@ -9,7 +9,6 @@ import ofpipe
 
 FILES = photo_files()
 CELLS = [{"bytes": data, "path": name} for name, data in FILES.items()]
-write = write_parquet  # tests/listing imports this name
 
 
 def test_hugging_faces_layout(tmp_path, dest):

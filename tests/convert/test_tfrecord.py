@@ -13,7 +13,6 @@ import ofpipe
 from ofpipe._listing.files import tfrecord_framing
 from ofpipe._records.schema import MESSAGES
 
-CONTENT = TFRECORD  # tests/listing imports this name
 NAMES = ["astronaut", "chelsea", "coffee", "rocket"]
 
 
