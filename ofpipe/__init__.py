@@ -7,7 +7,6 @@ starts without torch.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ofpipe import _retired
 from ofpipe._version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
     from ofpipe._sources.in_place import InPlaceDataset
     from ofpipe._torch_loader.hooks import disable, enable
     from ofpipe._torch_loader.loader import DataLoader
-
-_retired.register()
 
 __all__ = [
     "Boxes",

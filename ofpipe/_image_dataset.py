@@ -11,8 +11,7 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from ofpipe._backends.formats import PixelFormat
-from ofpipe._backends.pillow.backend import PillowBackend
-from ofpipe._backends.pillow.rgb_conversion import AS_STORED, Background, RgbConversion
+from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._deferred.files import deferred_file
@@ -27,9 +26,9 @@ from ofpipe._records.parts import Locations
 from ofpipe._records.record import FILENAME_KEYS, Record
 from ofpipe._sources.dataset import OFRecordDataset, open_source
 from ofpipe._sources.image_list import images_of_records
-from ofpipe._sources.in_place import InPlaceDataset, ListedRecord
+from ofpipe._sources.in_place import ListedRecord
 from ofpipe._sources.kinds import check_classes, open_in_place
-from ofpipe._sources.ofrecord import OFRecordSource, unless_bad
+from ofpipe._sources.ofrecord import unless_bad
 
 
 class ImageDataset(Dataset[tuple[Any, Any]]):
@@ -47,8 +46,6 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         image, label = dataset[0]
         print(image.size, dataset.classes[label])
     """
-
-    _listed: InPlaceDataset | None = None  # for parts, `_source` takes its place
 
     def __init__(
         self,
@@ -69,30 +66,15 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         self._as_tensor = checks.flag("as_tensor", as_tensor)
         self._image_key, self._label_key = image_key, label_key
         to_rgb = RgbConversion(bit_depth, value_range, background)
-        self._prepare(backend, apply_exif_orientation, to_rgb)
+        output = OutputSpec(format=PixelFormat(channels_last=not self._as_tensor))
+        self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation, to_rgb=to_rgb)
+        self._runtime = Runtime(0, backend).checked()
+        self._uses_core = backend in CORE_BACKENDS
         self._listed = open_in_place(data, image_key, None, needs_labels=label_key == LABEL_KEY)
         if self._listed is None:
             self._source = open_source(data, None, self._runtime.engine)
             if label_key == LABEL_KEY:
                 check_classes(self._source, data)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_spec" not in state:  # pickled by an earlier release
-            backend = "pillow" if type(vars(self).pop("_backend")) is PillowBackend else "auto"
-            self._prepare(backend, state["_upright"], AS_STORED)
-            self._listed = None
-
-    def _prepare(self, backend: str, apply_exif_orientation: bool, to_rgb: RgbConversion) -> None:
-        output = OutputSpec(format=PixelFormat(channels_last=not self._as_tensor))
-        self._spec = Spec((output,), apply_exif_orientation=apply_exif_orientation, to_rgb=to_rgb)
-        self._runtime = Runtime(0, backend).checked()
-        self._uses_core = backend in CORE_BACKENDS
-
-    @cached_property
-    def _source(self) -> OFRecordSource:
-        """Only after an old pickle, which must load where its files are absent too."""
-        return open_source(vars(self)["_records"], None, self._runtime.engine)
 
     @property
     def _dataset(self) -> Any:

@@ -1,7 +1,6 @@
-"""OneFlow's data modules as torch modules, and the functions of ofpipe.ops as modules."""
+"""Offers OneFlow's data modules and the functions of `ofpipe.ops` as torch modules."""
 
-from ofpipe.nn import image
-from ofpipe.nn._coin_flip import CoinFlip
+from ofpipe.nn import _migration, image
 from ofpipe.nn._crop_mirror_normalize import CropMirrorNormalize
 from ofpipe.nn._decoders import (
     OFRecordImageDecoder,
@@ -10,6 +9,7 @@ from ofpipe.nn._decoders import (
 )
 from ofpipe.nn._features import OFRecordBytesDecoder, OFRecordRawDecoder
 from ofpipe.nn._ops import CropAndResize, ExtractImagePatches, RandomCrop
+from ofpipe.nn._random import CoinFlip
 from ofpipe.nn._reader import OFRecordReader
 
 OfrecordReader = OFRecordReader
@@ -31,3 +31,7 @@ __all__ = [
     "RandomCrop",
     "image",
 ]
+
+for _name in {*__all__} - {"image"}:  # so that pickles name the public path
+    globals()[_name].__module__ = __name__
+_migration.register_old_paths()

@@ -1,4 +1,4 @@
-"""Work on a reader's next batch, done in the background before anyone asks for it.
+"""Works on a reader's next batch in the background, before anyone asks for it.
 
 All such work is a pure function of its settings and a position, and changes no module. So hooks and
 `state_dict` see nothing of it. Where a guess was wrong or the work failed, the caller does it anew.
@@ -8,7 +8,7 @@ import operator
 import os
 from collections.abc import Callable, Hashable
 from dataclasses import fields
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ofpipe._base.limits import limits
 from ofpipe._base.threads import Task, Workers
@@ -19,40 +19,34 @@ T = TypeVar("T")
 _values_of_limits = operator.attrgetter(*(field.name for field in fields(limits)))
 
 
-def circumstances() -> Hashable:
-    """What a result depends on beside its settings. A forked child never gets its parent's."""
+def global_settings() -> Hashable:
+    """Returns what every result depends on. With the process id, a fork inherits no work."""
     return os.getpid(), _values_of_limits(limits)
 
 
 def result_of(task: Task[T] | None) -> T | None:
-    """Gives None after an error, which the caller meets again unless it has passed."""
+    """Waits for a result. After an error it returns None, so that the caller tries again."""
     return task.result() if task and task.wait() and task.error is None else None
 
 
-class _Guess(NamedTuple):
-    position: int
-    result: Task[Any] | None
-
-
-class Upcoming:
-    """A batch that is being read, and what decoders expect to make of it."""
+class UpcomingBatch:
+    """Holds a batch that is being read, and the calls that decoders are expected to make on it."""
 
     def __init__(self, workers: Workers, read: Callable[[], HeldRecords]) -> None:
         self._workers, self._process = workers, os.getpid()
         self.records = workers.start(read)
-        self._guesses: dict[Hashable, _Guess] = {}
+        self._expected: dict[Hashable, tuple[int, Task[Any] | None]] = {}
 
     def expect(
         self, settings: Hashable, position: int, work: Callable[[HeldRecords], Any] | None
     ) -> None:
-        """Notes a guess, unless there is one for these settings, and starts its work if given."""
-        if settings in self._guesses or os.getpid() != self._process:
-            return
-        records = self.records
-        result = self._workers.start(lambda: work(records.result())) if work else None
-        self._guesses[settings] = _Guess(position, result)
+        """Notes a call, unless one with these settings is noted, and starts its work if given."""
+        if settings not in self._expected and os.getpid() == self._process:
+            records = self.records
+            task = self._workers.start(lambda: work(records.result())) if work else None
+            self._expected[settings] = position, task
 
     def claim(self, settings: Hashable, position: int) -> tuple[bool, Task[Any] | None]:
-        """Whether this call was expected, and its result if that has been started."""
-        guess = self._guesses.pop(settings, None)
-        return (True, guess.result) if guess and guess.position == position else (False, None)
+        """Tells whether this call was expected, and returns its task if that has been started."""
+        expected_position, task = self._expected.pop(settings, (None, None))
+        return (True, task) if position == expected_position else (False, None)

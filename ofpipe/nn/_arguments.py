@@ -1,4 +1,4 @@
-"""Arguments that several of OneFlow's modules take."""
+"""Checks the arguments that several of OneFlow's modules take."""
 
 import warnings
 from typing import Any
@@ -23,9 +23,9 @@ def refuse_placement(placement: Any, sbp: Any) -> None:
         )
 
 
-def feature_key(name: str, key: Any) -> str:
+def feature_key(key: Any) -> str:
     if not isinstance(key, str):
-        raise TypeError(f"{name} must be a feature's key as a str, not {key!r:.80}")
+        raise TypeError(f"blob_name must be a feature's key as a str, not {key!r:.80}")
     return key
 
 
@@ -49,6 +49,16 @@ def mean_and_std(mean: Any, std: Any, counts: tuple[int, ...]) -> tuple[list[flo
     if 0 in stds:
         raise ValueError(f"std must not be 0, but is {std!r:.80}")
     return list(means), list(stds)
+
+
+def check_scale(module: str, mean: list[float], std: list[float]) -> None:
+    """Refuses a mean or std that is made for pixels from 0 to 1."""
+    wrong = [f"mean={mean}"] * (0 < max(mean) < 1) + [f"std={std}"] * (max(std) < 1)
+    if wrong:
+        raise ValueError(
+            f"{module} normalizes uint8 pixels from 0 to 255, not from 0 to 1: "
+            f"multiply {' and '.join(wrong)} by 255"
+        )
 
 
 def one_per_image(name: str, values: Any, count: int) -> torch.Tensor:

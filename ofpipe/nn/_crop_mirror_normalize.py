@@ -1,4 +1,4 @@
-"""CropMirrorNormalize: the last step, from uint8 images to a batch for a model."""
+"""Defines CropMirrorNormalize, the last step from uint8 images to a batch for a model."""
 
 import os
 from collections.abc import Sequence
@@ -11,29 +11,27 @@ from numpy.typing import NDArray
 from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe.nn import _arguments
-from ofpipe.nn._module import DataModule, never_compiled
-from ofpipe.nn._ragged import images_of, shapes_of
-from ofpipe.nn._resources import PixelWork, host_arrays
+from ofpipe.nn._module import never_compiled
+from ofpipe.nn._ragged import host_arrays, images_of, shapes_of
+from ofpipe.nn._resources import ThreadedModule
 
-Indices = NDArray[np.int32]  # by image, the source row or column of each output
+Indices = NDArray[np.int32]
 
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
-class CropMirrorNormalize(DataModule):
-    """Crops uint8 images, mirrors those that `mirror` marks, and gives `(x - mean) * (1 / std)`.
-
-    Called as `(input, mirror=None)`, with a dense NHWC or a ragged batch. The result is dense.
+class CropMirrorNormalize(ThreadedModule):
+    """Crops and mirrors uint8 images, and returns `(x - mean) * (1 / std)` as a dense batch.
 
     Args:
-        color_space: Only sets the number of channels; they are never swapped.
-        output_layout: "NCHW" or "NHWC". ONEFLOW_ENABLE_NHWC=1 at construction forces the latter.
-        crop_h, crop_w: A ragged batch needs both. A dense one is not cropped if either is 0, and
-            a side above the image's is reduced to it.
-        crop_pos_y, crop_pos_x: From 0, the top or left, to 1.
-        mean, std: One value or one per channel, for pixels from 0 to 255.
-        output_dtype: float32, float16 or bfloat16.
-        num_threads: By default this rank's share of the CPUs.
+        color_space: Only sets the number of channels, which are never swapped.
+        output_layout: Is "NCHW" or "NHWC". ONEFLOW_ENABLE_NHWC=1 at construction forces the latter.
+        crop_h: Gives the crop's size, with `crop_w`. A ragged batch needs both. A dense one is not
+            cropped if either is 0, and a side above the image's is reduced to it.
+        crop_pos_y: Places the crop, with `crop_pos_x`, from 0 at the top or left to 1.
+        mean: Has one value or one per channel, as `std` has, for pixels from 0 to 255.
+        output_dtype: Is float32, float16 or bfloat16.
+        num_threads: Defaults to this rank's share of the CPUs.
 
     Example:
         images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
@@ -55,10 +53,9 @@ class CropMirrorNormalize(DataModule):
         num_threads: int | None = None,
     ) -> None:
         super().__init__()
-        self.mean, self.std = _arguments.mean_and_std(
-            mean, std, (1, _arguments.channels_of(color_space))
-        )
-        check_scale("CropMirrorNormalize", self.mean, self.std)
+        channels = _arguments.channels_of(color_space)
+        self.mean, self.std = _arguments.mean_and_std(mean, std, (1, channels))
+        _arguments.check_scale("CropMirrorNormalize", self.mean, self.std)
         self.color_space = color_space
         self.output_layout = checks.choice("output_layout", output_layout, ("NCHW", "NHWC"))
         if os.environ.get("ONEFLOW_ENABLE_NHWC") == "1":
@@ -68,25 +65,26 @@ class CropMirrorNormalize(DataModule):
         self.crop_pos_y = _fraction("crop_pos_y", crop_pos_y)
         self.crop_pos_x = _fraction("crop_pos_x", crop_pos_x)
         self.output_dtype = checks.choice("output_dtype", output_dtype, _DTYPES)
-        self._work = PixelWork(num_threads)
+        self._set_num_threads(num_threads)
 
     @never_compiled
     def forward(self, input: Any, mirror: Any = None) -> torch.Tensor:
+        """Takes a dense NHWC or a ragged batch, and mirrors the images that `mirror` marks."""
         # Taking a dense batch apart would cost more than all else that Python does here.
-        is_whole = isinstance(input, torch.Tensor) and input.ndim == 4 and input.numel() > 0
-        images = input if is_whole else images_of(input, "CropMirrorNormalize")
+        is_tensor = isinstance(input, torch.Tensor) and input.ndim == 4 and input.numel() > 0
+        images = input if is_tensor else images_of(input, "CropMirrorNormalize")
         if images[0].dtype != torch.uint8:
             raise NotImplementedError(f"CropMirrorNormalize takes uint8, not {images[0].dtype}")
         if mirror is not None:
             mirror = _arguments.one_per_image("mirror", mirror, len(images)) != 0
-        if is_whole:
+        if is_tensor:
             shapes = np.full((len(input), 3), input.shape[1:], np.int64)
         else:
             shapes = shapes_of(images)
         height, width = self._crop_size(shapes, isinstance(input, torch.Tensor | np.ndarray))
         rows = _indices(shapes[:, 0], height, self.crop_pos_y)
         columns = _indices(shapes[:, 1], width, self.crop_pos_x)
-        engine = self._work.engine_for(images[0])
+        engine = self._engine_for(images[0])
         if engine is None:
             if isinstance(input, torch.Tensor):
                 return self._with_torch(_cropped(input, rows[0], columns[0]), mirror)
@@ -95,15 +93,15 @@ class CropMirrorNormalize(DataModule):
         if mirror is not None:
             columns = np.where(mirror.numpy(force=True)[:, None], columns[:, ::-1], columns)
         channels, channels_last = int(shapes[0, 2]), self.output_layout == "NHWC"
-        count = len(images) * height * width * channels
-        out = self._work.buffers.take(4 * count).view(np.float32)
+        count, buffers = len(images) * height * width * channels, self._buffer_pool()
+        out = buffers.take(4 * count).view(np.float32)
         mean, scale = ((3 * values.tolist())[:3] for values in self._mean_and_scale())
         engine.standardize(
             host_arrays(images), shapes, rows, columns, mean, scale, channels_last, out
         )
         result = torch.from_numpy(out)
         if self.output_dtype != torch.float32:
-            halves = torch.from_numpy(self._work.buffers.take(2 * count)).view(self.output_dtype)
+            halves = torch.from_numpy(buffers.take(2 * count)).view(self.output_dtype)
             result = halves.copy_(result)
         shape = (height, width, channels) if channels_last else (channels, height, width)
         return result.view(len(images), *shape)
@@ -138,16 +136,6 @@ class CropMirrorNormalize(DataModule):
         return np.array(self.mean, np.float32), np.float32(1) / np.array(self.std, np.float32)
 
 
-def check_scale(module: str, mean: list[float], std: list[float]) -> None:
-    """Refuses a mean or std that is made for pixels from 0 to 1."""
-    wrong = [f"mean={mean}"] * (0 < max(mean) < 1) + [f"std={std}"] * (max(std) < 1)
-    if wrong:
-        raise ValueError(
-            f"{module} normalizes uint8 pixels from 0 to 255, not from 0 to 1: "
-            f"multiply {' and '.join(wrong)} by 255"
-        )
-
-
 def _fraction(name: str, value: Any) -> float:
     (number,) = checks.finite_numbers(name, value, [1])
     if not 0 <= number <= 1:
@@ -156,7 +144,10 @@ def _fraction(name: str, value: Any) -> float:
 
 
 def _indices(lengths: NDArray[np.int64], count: int, position: float) -> Indices:
-    """In OneFlow's float32, where a start just under a whole number can round up part way."""
+    """Returns the source row or column of each output, by image.
+
+    OneFlow computes them in float32, where a start just under a whole number can round up part way.
+    """
     starts = (lengths - count).astype(np.float32) * np.float32(position)
     return (starts[:, None] + np.arange(count, dtype=np.float32)).astype(np.int32)
 

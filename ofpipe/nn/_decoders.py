@@ -1,36 +1,71 @@
-"""The modules that decode images. Images are (height, width, channels)."""
+"""Defines the modules that decode images, which are (height, width, channels)."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 import torch
 
+from ofpipe._backends import table
 from ofpipe._backends.formats import COLORS, PixelFormat, Resampling
 from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
-from ofpipe._pipeline.spec import OutputSpec
+from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan.crops import WINDOW
 from ofpipe._plan.geometry import RandomCrops
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
-from ofpipe._sources.image_list import ImageList
 from ofpipe.nn import _arguments
-from ofpipe.nn._decoding import Decoded, Decoding, on_device
+from ofpipe.nn._decoding import DecodedImages, DecodeJob
 from ofpipe.nn._module import SourceModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch
-from ofpipe.nn._random import RandomModule
-from ofpipe.nn._record_batch import decoded_ahead, images_in_files
+from ofpipe.nn._random import RandomModule, local_key
+from ofpipe.nn._record_batch import decode_ahead, images_in_files, images_in_records
+from ofpipe.nn._resources import ThreadedModule
 
 _BILINEAR = Resampling("bilinear", antialias=False)
 
 
-class OFRecordImageDecoder(SourceModule):
-    """Records to a ragged batch of whole uint8 images. EXIF orientation is ignored.
+class _ImageDecoder(ThreadedModule, SourceModule):
+    """Holds the keywords that all image decoders take."""
+
+    def _set_keywords(self, backend: str, num_threads: int | None, *rgb_arguments: Any) -> None:
+        self._backend_name = checks.choice("backend", backend, table.names())
+        self._set_num_threads(num_threads)
+        self._rgb_arguments = astuple(RgbConversion(*rgb_arguments))
+
+    def _job_for(self, output: OutputSpec, upright: bool = False) -> DecodeJob:
+        device = str(self._device) if self._device.type == "cuda" else "cpu"
+        to_rgb = RgbConversion(*self._rgb_arguments)
+        spec = Spec((output,), apply_exif_orientation=upright, to_rgb=to_rgb)
+        return DecodeJob(self._shared_runtime(self._backend_name, device), spec)
+
+    def _decode_records(
+        self, records: Any, key: str, output: OutputSpec, position: int | None = None
+    ) -> DecodedImages:
+        """Decodes a feature. `position` is that of the next draw, for an output that draws."""
+        job, decoded = self._job_for(output), None
+        with self._failed_tries():
+            if self._device.type == "cpu" and self._pool_size():
+                decoded = decode_ahead(records, key, job, position)
+            if decoded is None:
+                images = images_in_records(records, key, type(self).__name__)
+                decoded = job.run(images, position or 0)
+        return decoded
+
+    def _ragged_on_device(self, decoded: DecodedImages) -> RaggedBatch:
+        batch = RaggedBatch(decoded.images)
+        return batch if batch.device == self._device else batch.to(self._device)
+
+
+class OFRecordImageDecoder(_ImageDecoder):
+    """Decodes the whole image of each record, and ignores its EXIF orientation.
+
+    `backend`, `num_threads`, `bit_depth`, `value_range` and `background` are `ImageLoader`'s.
 
     Args:
-        blob_name: The key of the feature that holds the image file.
-        color_space: "BGR", "RGB" or "GRAY".
-        backend, num_threads, bit_depth, value_range, background: As for ImageLoader.
+        blob_name: Names the feature that holds the image file.
+        color_space: Is "BGR", "RGB" or "GRAY".
 
     Example:
         records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
@@ -49,35 +84,26 @@ class OFRecordImageDecoder(SourceModule):
         background: Background = None,
     ) -> None:
         super().__init__()
-        self.blob_name = _arguments.feature_key("blob_name", blob_name)
+        self.blob_name = _arguments.feature_key(blob_name)
         self.color_space = checks.choice("color_space", color_space, COLORS)
-        self._decoding = Decoding(
-            backend, num_threads, RgbConversion(bit_depth, value_range, background)
-        )
+        self._set_keywords(backend, num_threads, bit_depth, value_range, background)
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
-        decoding, device, color = self._decoding, self._device, self.color_space
-        shared = decoding.settings(device)
-        with decoding.failed_tries:
-            return decoded_ahead(
-                input,
-                self.blob_name,
-                type(self).__name__,
-                lambda images, _: decoding.whole(images, device, color),
-                shared and (shared, color),
-            )
+        """Takes records, and returns a ragged batch of uint8 images."""
+        output = OutputSpec(format=PixelFormat(self.color_space))
+        return self._ragged_on_device(self._decode_records(input, self.blob_name, output))
 
 
-class ImageDecode(SourceModule):
-    """Image files as ragged bytes to a ragged batch of images, turned upright by their EXIF.
+class ImageDecode(_ImageDecoder):
+    """Decodes image files, and turns them upright by their EXIF orientation.
 
-    As in OneFlow, 16-bit gray keeps its values, which uint8 clips. `bit_depth` scales them.
+    `backend`, `num_threads`, `bit_depth`, `value_range` and `background` are `ImageLoader`'s.
+    Without those, 16-bit gray keeps its values as in OneFlow, and uint8 clips them.
 
     Args:
-        dtype: uint8, or float32 with the same values.
-        color_space: "BGR", "RGB" or "GRAY".
-        backend, num_threads, bit_depth, value_range, background: As for ImageLoader.
+        dtype: Is uint8, or float32 with the same values.
+        color_space: Is "BGR", "RGB" or "GRAY".
 
     Example:
         records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
@@ -98,77 +124,61 @@ class ImageDecode(SourceModule):
         super().__init__()
         self.dtype = checks.choice("dtype", dtype, (torch.uint8, torch.float32))
         self.color_space = checks.choice("color_space", color_space, COLORS)
-        to_rgb = RgbConversion(bit_depth, value_range, background)
-        self._decoding = Decoding(backend, num_threads, to_rgb, upright=True)
+        self._set_keywords(backend, num_threads, bit_depth, value_range, background)
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
+        """Takes a list of files, each as bytes or 1-D uint8, and returns a ragged batch."""
         images = images_in_files(input, "image.decode")
-        with self._decoding.failed_tries:
-            return self._decoding.unscaled(images, self._device, self.color_space, self.dtype)
+        pixels = PixelFormat(self.color_space, "uint8" if self.dtype == torch.uint8 else "float32")
+        job = self._job_for(OutputSpec(format=pixels), upright=True)
+        job = job._replace(scales_deep_gray=job.spec.to_rgb.scales)
+        with self._failed_tries():
+            return self._ragged_on_device(job.run(images))
 
 
-class _WindowDecoder(RandomModule, SourceModule):
+class _WindowDecoder(RandomModule, _ImageDecoder):
+    """Decodes a random window of each image."""
+
     def __init__(
-        self,
-        seed: int | None,
-        num_attempts: int,
-        random_area: Sequence[float],
-        random_aspect_ratio: Sequence[float],
-        decoding: Decoding,
+        self, seed: int | None, attempts: int, area: Sequence[float], ratio: Sequence[float]
     ) -> None:
         super().__init__("windows", seed)
         self.seed, self.has_seed = -1 if seed is None else seed, seed is not None
-        self.num_attempts = checks.integer("num_attempts", num_attempts, 1)
-        self.random_area = list(checks.positive_range("random_area", random_area))
-        self.random_aspect_ratio = list(
-            checks.positive_range("random_aspect_ratio", random_aspect_ratio)
-        )
+        self.num_attempts = checks.integer("num_attempts", attempts, 1)
+        self.random_area = list(checks.positive_range("random_area", area))
+        self.random_aspect_ratio = list(checks.positive_range("random_aspect_ratio", ratio))
         self.last_windows: torch.Tensor | None = None
-        self._decoding = decoding
 
-    def _windows(
-        self, color: str, size: tuple[int, int] | None
-    ) -> tuple[Callable[[ImageList, int], Decoded], Hashable | None]:
-        """The decoding of images from a position on, as of now, and all that it depends on."""
-        rules = RandomWindows(
+    def _window_output(self, color: str, size: tuple[int, int] | None = None) -> OutputSpec:
+        windows = RandomWindows(
             checks.positive_range("random_area", self.random_area),
             checks.positive_range("random_aspect_ratio", self.random_aspect_ratio),
             self.num_attempts,
         )
-        key, decoding, device = self._key_here(), self._decoding, self._device
+        crops = RandomCrops(windows, size, local_key(self._key, self._unseeded))
+        return OutputSpec(crops, size, format=PixelFormat(color), resampling=_BILINEAR)
 
-        def decode(images: ImageList, position: int) -> Decoded:
-            crops = RandomCrops(rules, size, key)
-            wanted = OutputSpec(crops, size, format=PixelFormat(color), resampling=_BILINEAR)
-            counters = np.arange(position, position + len(images.samples))
-            return decoding.decode(images, device, wanted, counters=counters)
-
-        shared = decoding.settings(device)
-        return decode, shared and (shared, color, size, rules, key)
-
-    def _accept(self, decoded: Decoded) -> Any:
+    def _note_windows(self, decoded: DecodedImages) -> None:
         self._position += len(decoded.crops)  # only now, so that a refused batch uses no draws
         self.last_windows = torch.from_numpy(decoded.crops[:, WINDOW].astype(np.int64))
-        return decoded.images
 
 
 class OFRecordImageDecoderRandomCrop(_WindowDecoder):
-    """Records to a ragged batch with one random uint8 window of each image, not resized.
+    """Decodes only a random window of each record's image, and ignores its EXIF orientation.
 
-    Only the window is decoded. EXIF orientation is ignored.
+    `backend`, `num_threads`, `bit_depth`, `value_range` and `background` are `ImageLoader`'s.
 
     Args:
-        blob_name: The key of the feature that holds the image file.
-        color_space: "BGR", "RGB" or "GRAY".
-        num_attempts: Draws of a window before one is made to fit.
-        random_seed: None draws one from torch's generator.
-        random_area: The range of the window's share of the image.
-        random_aspect_ratio: The range of its width over its height.
-        backend, num_threads, bit_depth, value_range, background: As for ImageLoader.
+        blob_name: Names the feature that holds the image file.
+        color_space: Is "BGR", "RGB" or "GRAY".
+        num_attempts: Says how many windows are drawn before one is made to fit.
+        random_seed: Fixes the windows. None draws a seed from torch's generator.
+        random_area: Bounds the window's share of the image.
+        random_aspect_ratio: Bounds its width over its height.
 
     Attributes:
-        last_windows: (x, y, width, height) of the last call's windows, int64 (N, 4) on the CPU.
+        last_windows: Holds the last call's (x, y, width, height), as int64 (N, 4) on the CPU.
 
     Example:
         records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
@@ -191,33 +201,27 @@ class OFRecordImageDecoderRandomCrop(_WindowDecoder):
         background: Background = None,
     ) -> None:
         seed = _arguments.optional_seed("random_seed", random_seed)
-        decoding = Decoding(backend, num_threads, RgbConversion(bit_depth, value_range, background))
-        super().__init__(seed, num_attempts, random_area, random_aspect_ratio, decoding)
-        self.blob_name = _arguments.feature_key("blob_name", blob_name)
+        super().__init__(seed, num_attempts, random_area, random_aspect_ratio)
+        self.blob_name = _arguments.feature_key(blob_name)
         self.color_space = checks.choice("color_space", color_space, COLORS)
+        self._set_keywords(backend, num_threads, bit_depth, value_range, background)
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
-        decode, settings = self._windows(self.color_space, None)
-        user = type(self).__name__
-        with self._decoding.failed_tries:
-            decoded = decoded_ahead(input, self.blob_name, user, decode, settings, self._position)
-        return on_device(self._accept(decoded), self._device)
+        """Takes records, and returns a ragged batch of uint8 windows, which are not resized."""
+        output = self._window_output(self.color_space)
+        decoded = self._decode_records(input, self.blob_name, output, self._position)
+        self._note_windows(decoded)
+        return self._ragged_on_device(decoded)
 
 
 class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
-    """Ragged bytes to random windows, resized bilinearly: uint8 RGB (N, height, width, 3).
+    """Decodes a random window of each file, resized bilinearly to `target_width`, `target_height`.
 
-    It works on the CPU until it is moved. `num_workers`, `warmup_size` and `max_num_pixels` size
-    OneFlow's own buffers, and have no effect. `last_windows` has the windows of the last call.
-
-    Args:
-        target_width, target_height: The size of the results.
-        num_attempts: Draws of a window before one is made to fit.
-        seed: Fixes the windows.
-        random_area, random_aspect_ratio: The ranges of a window's share of the image, and of its
-            width over its height.
-        backend, num_threads, bit_depth, value_range, background: As for ImageLoader.
+    It works on the CPU until it is moved. `num_attempts`, `seed`, `random_area`, `last_windows` and
+    `random_aspect_ratio` are as in `OFRecordImageDecoderRandomCrop`. `backend`, `num_threads`,
+    `bit_depth`, `value_range` and `background` are `ImageLoader`'s. `num_workers`, `warmup_size`
+    and `max_num_pixels` size OneFlow's own buffers, and have no effect.
 
     Example:
         records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
@@ -244,18 +248,21 @@ class OFRecordImageGpuDecoderRandomCropResize(_WindowDecoder):
         background: Background = None,
     ) -> None:
         seed = _arguments.optional_seed("seed", seed)
-        decoding = Decoding(backend, num_threads, RgbConversion(bit_depth, value_range, background))
-        super().__init__(seed, num_attempts, random_area, random_aspect_ratio, decoding)
+        super().__init__(seed, num_attempts, random_area, random_aspect_ratio)
         self.target_height, self.target_width = checks.height_and_width(
             "each of target_width and target_height", (target_height, target_width)
         )
         self.num_workers, self.warmup_size = num_workers, warmup_size
         self.max_num_pixels = max_num_pixels
+        self._set_keywords(backend, num_threads, bit_depth, value_range, background)
 
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:
+        """Takes a list of files, and returns uint8 RGB `(N, target_height, target_width, 3)`."""
         images = images_in_files(input, type(self).__name__)
-        decode, _ = self._windows("RGB", (self.target_height, self.target_width))
-        with self._decoding.failed_tries:
-            decoded: torch.Tensor = self._accept(decode(images, self._position))
-        return decoded.to(self._device)
+        job = self._job_for(self._window_output("RGB", (self.target_height, self.target_width)))
+        with self._failed_tries():
+            decoded = job.run(images, self._position)
+        self._note_windows(decoded)
+        batch: torch.Tensor = decoded.images
+        return batch.to(self._device)

@@ -1,4 +1,4 @@
-"""Decoders of features that are no images."""
+"""Defines the decoders of features that are no images."""
 
 import math
 from collections.abc import Sequence
@@ -28,17 +28,16 @@ _GATHERED_AS = {
 
 
 class OFRecordRawDecoder(SourceModule):
-    """Records to one feature as a dense tensor `(N, *shape)`.
+    """Decodes one feature of each record into a dense tensor of `dtype`.
 
     Floats become integers toward zero, integers wrap, and each byte is one signed number.
 
     Args:
-        blob_name: The feature's key.
-        shape: Of one record's values; `()` for one number.
+        blob_name: Names the feature.
+        shape: Is that of one record's values, and `()` for one number.
         dim1_varying_length: Pads a short list with zeros.
         truncate: Pads a short list with zeros, and cuts a long one.
-        auto_zero_padding: An older name for `truncate`.
-        dtype: The result's type.
+        auto_zero_padding: Is an older name for `truncate`.
         name: Has no effect.
 
     Example:
@@ -58,7 +57,7 @@ class OFRecordRawDecoder(SourceModule):
     ) -> None:
         super().__init__()
         _arguments.ignore_name(name)
-        self.blob_name = _arguments.feature_key("blob_name", blob_name)
+        self.blob_name = _arguments.feature_key(blob_name)
         self.shape = _arguments.sides("shape", shape, 0)
         self.dtype = checks.choice("dtype", dtype, _GATHERED_AS)
         self.dim1_varying_length = checks.flag("dim1_varying_length", dim1_varying_length)
@@ -67,6 +66,7 @@ class OFRecordRawDecoder(SourceModule):
 
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:
+        """Takes records, and returns a tensor `(N, *shape)`."""
         table = self._from_column(column_of(input, self.blob_name))
         if table is None:
             table = self._from_records(records_of(input, type(self).__name__))
@@ -74,23 +74,18 @@ class OFRecordRawDecoder(SourceModule):
         return sent(values.to(self.dtype), self._device)
 
     def _from_column(self, column: Column | None) -> NDArray[Any] | None:
-        """Labels and their like: integers that fill the shape."""
+        """Returns the values in bulk, if they are integers that fill the shape, as labels do."""
         if not column or column.common_kind != _INTEGERS or self.dtype.is_floating_point:
             return None
-        values: NDArray[Any] = column.values[_INTEGERS]
-        return (
-            values.reshape(-1, column.common_count)
-            if column.common_count == math.prod(self.shape)
-            else None
-        )
+        count = math.prod(self.shape)
+        return column.values[_INTEGERS].reshape(-1, count) if column.common_count == count else None
 
     def _from_records(self, records: Sequence[AnyRecord]) -> NDArray[Any]:
-        table: NDArray[Any] = np.zeros(
-            (len(records), math.prod(self.shape)), _GATHERED_AS[self.dtype]
-        )
+        count = math.prod(self.shape)
+        table: NDArray[Any] = np.zeros((len(records), count), _GATHERED_AS[self.dtype])
         with np.errstate(over="ignore"):  # a double beyond float32 becomes infinite
             for row, record in enumerate(records):
-                values = self._values(record, table.shape[1])
+                values = self._values(record, count)
                 table[row, : len(values)] = values
         return table
 
@@ -119,11 +114,7 @@ class OFRecordRawDecoder(SourceModule):
 
 
 class OFRecordBytesDecoder(DataModule):
-    """Records to one bytes feature, as a ragged batch of 1-D uint8 tensors in host memory.
-
-    Args:
-        blob_name: The feature's key.
-        name: Has no effect.
+    """Takes the bytes of the feature `blob_name` out of each record. `name` has no effect.
 
     Example:
         records = ofpipe.nn.OFRecordReader("data/", 8, part_name_suffix_length=5)()
@@ -133,8 +124,9 @@ class OFRecordBytesDecoder(DataModule):
     def __init__(self, blob_name: str, name: str | None = None) -> None:
         super().__init__()
         _arguments.ignore_name(name)
-        self.blob_name = _arguments.feature_key("blob_name", blob_name)
+        self.blob_name = _arguments.feature_key(blob_name)
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
+        """Takes records, and returns a ragged batch of 1-D uint8 tensors in host memory."""
         return BytesBatch(records_of(input, type(self).__name__), self.blob_name)

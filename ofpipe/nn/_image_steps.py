@@ -1,4 +1,4 @@
-"""The small steps on decoded images: image.flip, image.normalize and image.batch_align."""
+"""Defines image.flip, image.normalize and image.batch_align."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,6 @@ import torch
 from ofpipe._backends.transfer import sent
 from ofpipe._base import checks
 from ofpipe.nn import _arguments
-from ofpipe.nn._crop_mirror_normalize import check_scale
 from ofpipe.nn._module import DataModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch, images_of
 
@@ -16,7 +15,7 @@ _FLIPPED_AXES: dict[int, list[int]] = {0: [], 1: [1], 2: [0], 3: [0, 1]}
 
 
 class ImageFlip(DataModule):
-    """Called as `(images, flip_code)`, a code per image: 1 left-right, 2 top-bottom, 3 both.
+    """Flips each image by a code: 0 not at all, 1 left-right, 2 top-bottom and 3 both ways.
 
     Example:
         images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
@@ -25,6 +24,7 @@ class ImageFlip(DataModule):
 
     @never_compiled
     def forward(self, images: Any, flip_code: Any) -> RaggedBatch:
+        """Takes images and a code for each, and returns a ragged batch."""
         images = images_of(images, "image.flip")
         codes = _arguments.one_per_image("flip_code", flip_code, len(images)).tolist()
         return RaggedBatch(
@@ -34,7 +34,7 @@ class ImageFlip(DataModule):
 
 
 class ImageNormalize(DataModule):
-    """Gives ragged float32 `(x - mean) / std`, by one value or one per channel. `std` is first.
+    """Computes `(x - mean) / std`, with one value or one per channel. `std` comes first.
 
     Example:
         images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
@@ -47,9 +47,10 @@ class ImageNormalize(DataModule):
 
     @never_compiled
     def forward(self, input: Any) -> RaggedBatch:
+        """Takes images, and returns a ragged batch of float32 ones."""
         images = images_of(input, "image.normalize")
         if images[0].dtype == torch.uint8:  # floats may have either scale
-            check_scale("image.normalize", self.mean, self.std)
+            _arguments.check_scale("image.normalize", self.mean, self.std)
         for row, image in enumerate(images):
             if not {len(self.mean), len(self.std)} <= {1, image.shape[2]}:
                 raise ValueError(
@@ -62,12 +63,12 @@ class ImageNormalize(DataModule):
 
 
 class ImageBatchAlign(DataModule):
-    """Lays images at the top left of a dense batch of zeros, `(N, *shape)`.
+    """Lays images at the top left of a dense batch of zeros.
 
     Args:
-        shape: (height, width, channels). Every image must fit.
-        dtype: uint8 or float32. Floats become uint8 toward zero, clipped.
-        alignment: At least 1. It changes nothing, since `shape` fixes the result's size.
+        shape: Is (height, width, channels). Every image must fit.
+        dtype: Is uint8 or float32. Floats become uint8 toward zero, clipped.
+        alignment: Must be at least 1. It changes nothing, since `shape` fixes the result's size.
 
     Example:
         images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
@@ -84,6 +85,7 @@ class ImageBatchAlign(DataModule):
 
     @never_compiled
     def forward(self, input: Any) -> torch.Tensor:
+        """Takes images, and returns a tensor `(N, *shape)`."""
         images = images_of(input, "image.batch_align")
         batch = images[0].new_zeros((len(images), *self.shape), dtype=self.dtype)
         for row, image in enumerate(images):

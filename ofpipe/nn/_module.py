@@ -1,4 +1,4 @@
-"""What all modules share: the members that OneFlow's Module has beyond torch's, and a device."""
+"""Defines the base classes of the modules, which behave as OneFlow's do."""
 
 import warnings
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 import torch
 
 from ofpipe._base.threads import awaited_at_exit
+from ofpipe.nn._migration import without_helpers
 
 M = TypeVar("M", bound="DataModule")
 P = ParamSpec("P")
@@ -15,13 +16,20 @@ R = TypeVar("R")
 
 
 class DataModule(torch.nn.Module):
-    """A module without parameters or buffers that code written for OneFlow can call as it did."""
+    """Adds the members that OneFlow's `Module` has beyond torch's.
+
+    A module pickles as its attributes, which must therefore be plain values. Their names are a
+    stored format, and a new one needs a default on the class.
+    """
 
     _grad_t = tuple[torch.Tensor, ...] | torch.Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.cpg: tuple[()] | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(without_helpers(state))  # type: ignore[no-untyped-call]
 
     def to_global(self: M, placement: Any = None, sbp: Any = None) -> M:
         """Does nothing, as in OneFlow: there are no parameters to place."""
@@ -32,7 +40,7 @@ class DataModule(torch.nn.Module):
         return self
 
     def to_consistent(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Raises, as in OneFlow."""
+        """Raises a RuntimeError, as in OneFlow."""
         raise RuntimeError("to_consistent() no longer exists; call to_global() instead")
 
     def to_memory_format(self, memory_format: torch.memory_format) -> None:
@@ -43,7 +51,7 @@ class DataModule(torch.nn.Module):
         self.cpg = ()
 
     def to(self: M, *args: Any, **kwargs: Any) -> M:
-        """As in torch, and with a memory format as the only argument, as in OneFlow."""
+        """Works as in torch, and also takes a memory format as its only argument."""
         if len(args) == 1 and not kwargs and isinstance(args[0], torch.memory_format):
             return self._to_memory_format(args[0])
         return super().to(*args, **kwargs)
@@ -68,11 +76,9 @@ class DataModule(torch.nn.Module):
 
 
 class SourceModule(DataModule):
-    """Makes tensors out of no tensors, on the device that `to`, `cuda` or `cpu` last chose."""
+    """Puts its output on the device that `to`, `cuda` or `cpu` last chose."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._device = torch.device("cpu")
+    _device = torch.device("cpu")
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Any:
         # A buffer would follow by itself, but DistributedDataParallel would broadcast it.
@@ -84,7 +90,7 @@ class SourceModule(DataModule):
 
 
 def never_compiled(forward: Callable[P, R]) -> Callable[P, R]:
-    """Keeps torch.compile out. torch.compiler.disable alone would cost every import a second."""
+    """Hides `forward` from torch.compile, without the second that importing the compiler takes."""
     awaited = awaited_at_exit(forward)
 
     @wraps(forward)

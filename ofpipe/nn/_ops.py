@@ -1,4 +1,4 @@
-"""The functions of ofpipe.ops as modules."""
+"""Offers the functions of `ofpipe.ops` as modules."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from ofpipe._base import checks
 from ofpipe._plan.draws import words
 from ofpipe.nn._module import DataModule
 from ofpipe.nn._ragged import images_of
-from ofpipe.nn._random import RandomModule
+from ofpipe.nn._random import RandomModule, local_key
 from ofpipe.ops import _arguments, _layout
 from ofpipe.ops._arguments import Integers
 from ofpipe.ops._crop_and_resize import Boxes, checked_fill, checked_method
@@ -21,18 +21,32 @@ from ofpipe.ops._patches import pads_to_same
 from ofpipe.ops._random_crop import DRAW_LIMIT, crop_each
 
 
-class RandomCrop(RandomModule):
-    """TensorFlow's RandomCrop op: a uniformly placed window of an image, or of each of a batch.
+class _OpModule(DataModule):
+    """Holds the settings of an op, in the attributes that `_setting_names` lists."""
+
+    _setting_names: tuple[str, ...]
+
+    def _op_settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._setting_names}
+
+    def extra_repr(self) -> str:
+        """Lists the settings."""
+        return ", ".join(f"{name}={value!r}" for name, value in self._op_settings().items())
+
+
+class RandomCrop(RandomModule, _OpModule):
+    """Takes a uniformly placed window of each image, as TensorFlow's RandomCrop op does.
 
     Args:
-        size: (height, width), or one number for both.
-        seed, seed2: together they fix the sequence of windows. If both are 0, it is drawn from
-            torch's generator.
-        data_format: "NCHW" for CHW images and NCHW batches.
+        size: Is (height, width), or one number for both.
+        seed: Fixes the windows together with `seed2`. If both are 0, torch's generator does.
+        data_format: Is "NHWC", or "NCHW" for CHW images and NCHW batches.
 
     Example:
         windows = ofpipe.nn.RandomCrop((24, 32), seed=7)(torch.rand(2, 48, 64, 3))
     """
+
+    _setting_names = ("size", "seed", "seed2", "data_format")
 
     def __init__(
         self, size: Integers | int, seed: int = 0, seed2: int = 0, *, data_format: str = "NHWC"
@@ -47,7 +61,7 @@ class RandomCrop(RandomModule):
         self._state = super().get_extra_state()
 
     def forward(self, input: Tensor | Sequence[Tensor]) -> Tensor:
-        """One 3-D image gives one window. A dense or ragged batch gives a dense batch."""
+        """Returns the window of one 3-D image, or a dense batch for a dense or ragged one."""
         is_chw = _layout.channels_first(self.data_format)
         if isinstance(input, Tensor):
             if input.dim() not in (3, 4):
@@ -60,7 +74,7 @@ class RandomCrop(RandomModule):
             return self._crop(input, input.shape[0], is_chw)
         images = images_of(input, "RandomCrop")
         channels = [image.shape[0 if is_chw else 2] for image in images]
-        if not images or any(count != channels[0] for count in channels):
+        if any(count != channels[0] for count in channels):
             raise ValueError(
                 f"RandomCrop takes one or more images with equally many channels, "
                 f"but these have {channels}"
@@ -74,22 +88,22 @@ class RandomCrop(RandomModule):
         return windows
 
     def get_extra_state(self) -> Tensor:
+        """Returns the random state, which `state_dict` stores."""
         return self._state.clone()
 
     def set_extra_state(self, state: Any) -> None:
+        """Restores the random state for `load_state_dict`, or raises if it does not fit."""
         super().set_extra_state(state)
         self._state = super().get_extra_state()
 
-    def extra_repr(self) -> str:
-        return _describe(self, "size", "seed", "seed2", "data_format")
-
 
 def _advance(state: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The next state of a RandomModule, and its draws for `count` windows."""
-    source = RandomModule("", 0)
-    source.set_extra_state(state)
-    draws = words(*source._next_draws(2 * count)) % np.uint64(DRAW_LIMIT)
-    return source.get_extra_state(), torch.from_numpy(draws.astype(np.int64).reshape(count, 2))
+    """Returns the next state of a RandomModule, and its draws for `count` windows."""
+    version, key, unseeded, start = state.tolist()
+    end = start + 2 * count
+    draws = words(local_key(key, unseeded), np.arange(start, end)) % np.uint64(DRAW_LIMIT)
+    following = state.new_tensor([version, key, unseeded, end])
+    return following, torch.from_numpy(draws.astype(np.int64).reshape(count, 2))
 
 
 def _advance_shape(state: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -99,19 +113,17 @@ def _advance_shape(state: Tensor, count: int) -> tuple[Tensor, Tensor]:
 _draw_corners = define("draw_corners", _advance, _advance_shape)
 
 
-class CropAndResize(DataModule):
-    """`ofpipe.ops.crop_and_resize` with fixed settings, called as (image, boxes, box_indices).
+class CropAndResize(_OpModule):
+    """Calls `ofpipe.ops.crop_and_resize` with fixed settings.
 
-    Args:
-        crop_size: (height, width), or one number for both.
-        method: "bilinear" or "nearest".
-        extrapolation_value: What a sample outside the image becomes.
-        data_format: "NHWC" or "NCHW", of the images and of the result.
+    That function explains `crop_size`, `method`, `extrapolation_value` and `data_format`.
 
     Example:
         images, boxes = torch.rand(2, 48, 64, 3), torch.tensor([[0.1, 0.2, 0.6, 0.9]])
         crops = ofpipe.nn.CropAndResize(14)(images, boxes, [1])  # (1, 14, 14, 3)
     """
+
+    _setting_names = ("crop_size", "method", "extrapolation_value", "data_format")
 
     def __init__(
         self,
@@ -129,32 +141,20 @@ class CropAndResize(DataModule):
         self.data_format = data_format
 
     def forward(self, image: Tensor, boxes: Boxes, box_indices: Integers) -> Tensor:
-        return ops.crop_and_resize(
-            image,
-            boxes,
-            box_indices,
-            self.crop_size,
-            self.method,
-            self.extrapolation_value,
-            data_format=self.data_format,
-        )
-
-    def extra_repr(self) -> str:
-        return _describe(self, "crop_size", "method", "extrapolation_value", "data_format")
+        """Returns one crop for each box, from the image that `box_indices` names."""
+        return ops.crop_and_resize(image, boxes, box_indices, **self._op_settings())
 
 
-class ExtractImagePatches(DataModule):
-    """`ofpipe.ops.extract_image_patches` with fixed settings.
+class ExtractImagePatches(_OpModule):
+    """Calls `ofpipe.ops.extract_image_patches` with fixed settings.
 
-    Args:
-        ksizes: The patch's size, as [1, rows, columns, 1], [rows, columns] or one number.
-        strides, rates: The distance between patches, and between the pixels of one.
-        padding: "VALID" for whole patches only, or "SAME" to pad with zeros.
-        data_format: "NHWC" or "NCHW", of the images and of the result.
+    That function explains `ksizes`, `strides`, `rates`, `padding` and `data_format`.
 
     Example:
         patches = ofpipe.nn.ExtractImagePatches(16, 16, 1, "VALID")(torch.rand(2, 48, 64, 3))
     """
+
+    _setting_names = ("ksizes", "strides", "rates", "padding", "data_format")
 
     def __init__(
         self,
@@ -174,18 +174,5 @@ class ExtractImagePatches(DataModule):
         self.data_format = data_format
 
     def forward(self, images: Tensor) -> Tensor:
-        return ops.extract_image_patches(
-            images,
-            self.ksizes,
-            self.strides,
-            self.rates,
-            self.padding,
-            data_format=self.data_format,
-        )
-
-    def extra_repr(self) -> str:
-        return _describe(self, "ksizes", "strides", "rates", "padding", "data_format")
-
-
-def _describe(module: torch.nn.Module, *names: str) -> str:
-    return ", ".join(f"{name}={getattr(module, name)!r}" for name in names)
+        """Returns each patch of the images as one pixel."""
+        return ops.extract_image_patches(images, **self._op_settings())

@@ -1,4 +1,4 @@
-"""A batch of tensors that differ in shape: OneFlow's tensor_buffer."""
+"""Defines batches of tensors that differ in shape, like OneFlow's tensor_buffer."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from torch.utils.data import get_worker_info
 
 
 class RaggedBatch(list[torch.Tensor]):
-    """A list of tensors, with the members of a tensor that OneFlow programs use on one."""
+    """Is a list of tensors, with the members of a tensor that OneFlow programs use on one."""
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> torch.Tensor: ...
@@ -60,41 +60,47 @@ class RaggedBatch(list[torch.Tensor]):
 
 
 def unflatten(flat: torch.Tensor, shapes: Sequence[tuple[int, ...]]) -> RaggedBatch:
-    """Views of tensors that lie end to end."""
-    pieces = flat.split([math.prod(shape) for shape in shapes])
-    return RaggedBatch(piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True))
+    """Returns views of the tensors that lie end to end in `flat`."""
+    parts = flat.split([math.prod(shape) for shape in shapes])
+    return RaggedBatch(part.view(shape) for part, shape in zip(parts, shapes, strict=True))
 
 
-def images_of(batch: Iterable[Any], user: str) -> list[torch.Tensor]:
-    """The (H, W, C) images of a ragged batch, a list of tensors or arrays, or a dense batch."""
+def images_of(batch: Iterable[Any], caller: str) -> list[torch.Tensor]:
+    """Returns the (H, W, C) images of a dense batch, or of a list of tensors or arrays."""
     if not isinstance(batch, (list, tuple, torch.Tensor, np.ndarray)):  # torch 2.6 traces no `|`
-        raise TypeError(f"{user} takes a batch of images, not {type(batch).__name__}")
+        raise TypeError(f"{caller} takes a batch of images, not {type(batch).__name__}")
     if not len(batch):
-        raise ValueError(f"{user} takes one or more images, but got an empty batch")
+        raise ValueError(f"{caller} takes one or more images, but got an empty batch")
     if isinstance(batch, tuple) and len(batch) == 3 and getattr(batch[1], "shape", ())[1:] == (2,):
-        raise TypeError(f"{user} got all that image.Resize returns: take its first element")
+        raise TypeError(f"{caller} got all that image.Resize returns: take its first element")
     if isinstance(batch, torch.Tensor) and batch.ndim == 4 and batch.numel():
         return list(batch.unbind())
     images = [_from_array(image) if isinstance(image, np.ndarray) else image for image in batch]
     for i, image in enumerate(images):
         if not isinstance(image, torch.Tensor):
-            raise TypeError(f"{user} takes images, but item {i} is a {type(image).__name__}")
+            raise TypeError(f"{caller} takes images, but item {i} is a {type(image).__name__}")
         if image.ndim != 3 or not image.numel():
             raise ValueError(
-                f"{user} takes images of shape (height, width, channels), "
+                f"{caller} takes images of shape (height, width, channels), "
                 f"but image {i} has {tuple(image.shape)}"
             )
         if (image.dtype, image.device) != (images[0].dtype, images[0].device):
             raise ValueError(
-                f"{user} takes images of one type and device, but image {i} is {image.dtype} on "
+                f"{caller} takes images of one type and device, but image {i} is {image.dtype} on "
                 f"{image.device} and image 0 is {images[0].dtype} on {images[0].device}"
             )
     return images
 
 
 def shapes_of(images: Iterable[torch.Tensor]) -> NDArray[np.int64]:
-    """Gives a row for each image. NumPy reads one flat list much faster than tuples."""
+    """Returns a row for each image. NumPy reads one flat list much faster than tuples."""
     return np.array([side for image in images for side in image.shape], np.int64).reshape(-1, 3)
+
+
+def host_arrays(images: list[torch.Tensor] | torch.Tensor) -> list[NDArray[np.uint8]]:
+    if isinstance(images, torch.Tensor):
+        return list(images.contiguous().numpy())
+    return [image.contiguous().numpy() for image in images]
 
 
 def _from_array(array: NDArray[Any]) -> torch.Tensor:

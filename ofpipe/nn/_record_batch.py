@@ -1,29 +1,38 @@
-"""What passes from a reader or a DataLoader to the decoders: records, and ragged bytes."""
+"""Defines the batches of records and files that pass from a reader to the decoders."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar, overload
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
 
 import numpy as np
 import torch
 
-from ofpipe._base.encoded import Buffer, EncodedImage, to_buffer
+from ofpipe._base.encoded import EncodedImage, to_buffer
 from ofpipe._base.errors import DataError, listed
 from ofpipe._records import features
 from ofpipe._records.record import FILENAME_KEYS, Record, Sample
 from ofpipe._sources.held_records import HeldRecords
 from ofpipe._sources.image_list import ImageList, images_of_records
 from ofpipe._sources.interface import Column
-from ofpipe.nn._ahead import Upcoming, circumstances, result_of
+from ofpipe.nn._ahead import UpcomingBatch, global_settings, result_of
+from ofpipe.nn._decoding import DecodedImages, DecodeJob
 from ofpipe.nn._ragged import RaggedBatch
 
-T = TypeVar("T")
+_BYTES = bytes | bytearray | memoryview
 
 
 class RecordBatch(Sequence[Mapping[str, features.FeatureValue]]):
-    """What OFRecordReader returns. An item is a dict, as from OFRecordDataset."""
+    """Holds what OFRecordReader returns. An item is a dict, as from OFRecordDataset.
+
+    Args:
+        own: Holds the work that was done ahead on this batch.
+        following: Takes the work on the reader's next batch.
+    """
 
     def __init__(
-        self, held: HeldRecords, own: Upcoming | None = None, following: Upcoming | None = None
+        self,
+        held: HeldRecords,
+        own: UpcomingBatch | None = None,
+        following: UpcomingBatch | None = None,
     ) -> None:
         self._held, self._own, self._following = held, own, following
 
@@ -52,8 +61,8 @@ class RecordBatch(Sequence[Mapping[str, features.FeatureValue]]):
         return f"RecordBatch({len(self)} records)"
 
 
-class LooseRecord:
-    """Features that a user may have made or changed, behind the methods of a Record."""
+class MappingRecord:
+    """Gives the methods of a Record to features that a user may have made or changed."""
 
     def __init__(self, mapping: Mapping[str, Any], row: int, origin: "AnyRecord | None") -> None:
         self._mapping, self._row, self._origin = mapping, row, origin
@@ -62,14 +71,14 @@ class LooseRecord:
         if key not in self._mapping:
             raise self.error(f"no feature {key!r:.80}; it has {listed(self._mapping)}")
         value = self._mapping[key]
-        items = [value] if isinstance(value, bytes | bytearray | memoryview) else value
-        if isinstance(items, list | tuple) and items and all(map(_is_bytes, items)):
+        items = [value] if isinstance(value, _BYTES) else value
+        if isinstance(items, list | tuple) and items and all(isinstance(x, _BYTES) for x in items):
             return "bytes_list", items
         try:
             array = (
                 items.numpy(force=True) if isinstance(items, torch.Tensor) else np.asarray(items)
             )
-        except ValueError:
+        except ValueError:  # lists of unequal length
             array = np.asarray(None)
         if array.dtype.kind not in "buif":
             raise self.error(f"feature {key!r:.80} must hold numbers or bytes, not {value!r:.80}")
@@ -100,92 +109,76 @@ class LooseRecord:
         return DataError(f"item {self._row} of the batch: {cause}", filename=filename)
 
 
-AnyRecord = Record | LooseRecord
+AnyRecord = Record | MappingRecord
 
 
 class BytesBatch(RaggedBatch):
-    """One bytes feature. It keeps the records, whose names and seek points decoders can use."""
+    """Holds one bytes feature, and its records, whose names and seek points decoders can use."""
 
     def __init__(self, records: Sequence[AnyRecord], key: str) -> None:
         files = (np.frombuffer(record.image(key).data, np.uint8) for record in records)
         super().__init__(torch.from_numpy(file.copy()) for file in files)
         self._key = key
-        # By identity, since the list can be reordered. Holding a tensor keeps its id in use.
+        # Items are found by id, since the list can be reordered. Holding them keeps ids unique.
         self._origins = {
             id(item): (item, record) for item, record in zip(self, records, strict=True)
         }
 
 
-def records_of(batch: Any, user: str) -> Sequence[AnyRecord]:
-    """The records of a reader's batch, or of the list that a collate_fn gets."""
-    _check_batch(batch, user, "records from a reader, or a list of them as a collate_fn gets it")
+def records_of(batch: Any, caller: str) -> Sequence[AnyRecord]:
+    """Returns the records of a reader's batch, or of the list that a collate_fn gets."""
+    _check_batch(batch, caller, "records from a reader, or a list of them as a collate_fn gets it")
     if isinstance(batch, RecordBatch):
         return batch._held.records
     for row, item in enumerate(batch):
         if not isinstance(item, Mapping):
-            raise TypeError(f"{user} takes records, but item {row} is a {type(item).__name__}")
+            raise TypeError(f"{caller} takes records, but item {row} is a {type(item).__name__}")
     return [
-        LooseRecord(item, row, item._record if isinstance(item, Sample) else None)
+        MappingRecord(item, row, item._record if isinstance(item, Sample) else None)
         for row, item in enumerate(batch)
     ]
 
 
 def column_of(batch: Any, key: str) -> Column | None:
-    """Of a reader's batch, with no work for each record."""
+    """Returns one feature of a reader's batch in bulk, or None for any other batch."""
     return batch._held.column(key) if isinstance(batch, RecordBatch) and len(batch) else None
 
 
-def images_under(batch: Any, key: str, user: str) -> ImageList:
+def images_in_records(batch: Any, key: str, caller: str) -> ImageList:
     if isinstance(batch, RecordBatch) and len(batch):
         return batch._held.images(key)
-    return images_of_records(records_of(batch, user), key)
+    return images_of_records(records_of(batch, caller), key)
 
 
-def decoded_ahead(
-    batch: Any,
-    key: str,
-    user: str,
-    decode: Callable[[ImageList, int], T],
-    settings: Hashable | None,
-    position: int | None = None,
-) -> T:
-    """`decode(images, position)`, which also starts on the reader's next batch.
-
-    Args:
-        settings: All that `decode` depends on, or None if it must run in the caller's thread.
-        position: Of the draws, which move on by one for each image, if there are any.
-    """
-    result: T | None = None
-    here = position or 0
-    if isinstance(batch, RecordBatch) and batch._following and settings is not None:
-        settings = key, settings, circumstances()
-        was_expected, started = batch._own.claim(settings, here) if batch._own else (False, None)
-        then = 0 if position is None else here + len(batch)
-        # Only after a guess that came true, so that other uses of a decoder waste nothing.
-        work = (lambda held: decode(held.images(key), then)) if was_expected else None
-        batch._following.expect(settings, then, work)
-        result = result_of(started)
-    return decode(images_under(batch, key, user), here) if result is None else result
+def decode_ahead(
+    batch: Any, key: str, job: DecodeJob, position: int | None
+) -> DecodedImages | None:
+    """Starts the job on the reader's next batch, and returns this one's result if there is one."""
+    if not isinstance(batch, RecordBatch) or not batch._following:
+        return None
+    settings = key, job, global_settings()
+    start, end = (0, 0) if position is None else (position, position + len(batch))
+    was_expected, task = batch._own.claim(settings, start) if batch._own else (False, None)
+    # Work starts only after a guess has come true, so that other uses of a decoder waste nothing.
+    work = (lambda held: job.run(held.images(key), end)) if was_expected else None
+    batch._following.expect(settings, end, work)
+    return result_of(task)
 
 
-def images_in_files(batch: Any, user: str) -> ImageList:
-    _check_batch(batch, user, "a list of image files, each bytes or 1-D uint8")
+def images_in_files(batch: Any, caller: str) -> ImageList:
+    _check_batch(batch, caller, "a list of image files, each bytes or 1-D uint8")
     key, origins = (batch._key, batch._origins) if isinstance(batch, BytesBatch) else ("", {})
     records = []
     for row, item in enumerate(batch):
         if isinstance(item, Mapping):
-            raise TypeError(f"{user} takes bytes, not records: call OFRecordBytesDecoder first")
-        file: Buffer = to_buffer(item)
-        records.append(LooseRecord({key: file}, row, origins.get(id(item), (None, None))[1]))
+            raise TypeError(f"{caller} takes bytes, not records: call OFRecordBytesDecoder first")
+        _, origin = origins.get(id(item), (None, None))
+        records.append(MappingRecord({key: to_buffer(item)}, row, origin))
     return images_of_records(records, key)
 
 
-def _check_batch(batch: Any, user: str, wanted: str) -> None:
+def _check_batch(batch: Any, caller: str, wanted: str) -> None:
     if not isinstance(batch, list | tuple | RecordBatch):
-        raise TypeError(f"{user} takes {wanted}, not {type(batch).__name__}")
+        raise TypeError(f"{caller} takes {wanted}, not {type(batch).__name__}")
     if not batch:
-        raise ValueError(f"{user} got an empty batch")
-
-
-def _is_bytes(value: Any) -> bool:
-    return isinstance(value, bytes | bytearray | memoryview)
+        raise ValueError(f"{caller} got an empty batch")

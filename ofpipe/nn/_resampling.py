@@ -1,4 +1,4 @@
-"""Resizes images: in the core, or with the same result in torch on any device."""
+"""Resizes images in the core, or with the same result in torch on any device."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 
+from ofpipe import _core
 from ofpipe._backends.transfer import sent
+from ofpipe._base.memory import BufferPool
 from ofpipe._plan.crops import Sizes
-from ofpipe.nn._resources import PixelWork, host_arrays
-from ofpipe.nn._taps import ResizeSteps, Taps, resize_steps
+from ofpipe.nn._ragged import host_arrays
+from ofpipe.nn._taps import ResizeSteps, ResizeTaps, resize_steps
 
 _MOST_NATIVE_CHANNELS = 4
-# That torch weighs in one call. On a CPU they should stay in the cache; on a GPU calls cost most.
+# These bound the terms of one torch call. On a CPU they must fit the cache, and a GPU wants many.
 _MOST_TERMS_ON_CPU, _MOST_TERMS_ON_GPU = 1 << 18, 1 << 25
 
 
@@ -22,25 +24,24 @@ def resample(
     shapes: NDArray[np.int64],
     sizes: Sizes,
     method: str,
-    work: PixelWork,
+    engine: "_core.native.Engine | None",
+    buffers: BufferPool,
 ) -> torch.Tensor:
-    """Each image at its (width, height) and in its own type, flattened and laid end to end."""
+    """Returns each image at its (width, height), flattened and laid end to end."""
     is_uint8 = images[0].dtype == torch.uint8
     steps = [
         resize_steps(method, (shape[1], shape[0]), (width, height), is_uint8)
         for shape, (width, height) in zip(shapes.tolist(), sizes.tolist(), strict=True)
     ]
-    engine = work.engine_for(images[0])
     if engine is None or shapes[:, 2].max() > _MOST_NATIVE_CHANNELS:
         results: dict[int, torch.Tensor] = {}
         for rows in _groups(images, steps):
             resized = _with_torch([images[row] for row in rows], [steps[row] for row in rows])
-            for row, image, (width, height) in zip(
-                rows, resized, sizes[rows].tolist(), strict=True
-            ):
+            for row, image in zip(rows, resized, strict=True):
+                width, height = sizes[row].tolist()
                 results[row] = image[:height, :width].flatten()
         return torch.cat([results[row] for row in range(len(images))])
-    out = work.buffers.take(int(sizes.prod(axis=1, dtype=np.int64) @ shapes[:, 2]))
+    out = buffers.take(int(sizes.prod(axis=1, dtype=np.int64) @ shapes[:, 2]))
     engine.resample(
         host_arrays(images),
         shapes,
@@ -54,7 +55,7 @@ def resample(
 
 
 def _groups(images: list[torch.Tensor], steps: list[ResizeSteps]) -> Iterator[list[int]]:
-    """Gives the numbers of images that take the same arithmetic, and are of about one height."""
+    """Yields the rows of images that take the same arithmetic, and are of about one height."""
     most = _MOST_TERMS_ON_CPU if images[0].is_cpu else _MOST_TERMS_ON_GPU
     alike = defaultdict(list)
     for row in sorted(range(len(images)), key=lambda row: steps[row].down.length):
@@ -88,7 +89,7 @@ def _with_torch(images: list[torch.Tensor], steps: list[ResizeSteps]) -> torch.T
 
 
 def _transposed(images: list[torch.Tensor]) -> torch.Tensor:
-    """Stacks them as (count, width, height, channels). No tap reads what an image leaves free."""
+    """Stacks images as (count, width, height, channels). No tap reads the padding."""
     heights, widths, channels = zip(*(image.shape for image in images), strict=True)
     columns = images[0].new_empty(len(images), max(widths), max(heights), channels[0])
     for i, image in enumerate(images):
@@ -100,8 +101,10 @@ def to_uint8(values: torch.Tensor) -> torch.Tensor:
     return values.round().clamp_(0, 255).to(torch.uint8)
 
 
-def _terms(images: torch.Tensor, taps: list[Taps], dtype: DTypeLike = np.float32) -> torch.Tensor:
-    """Gives the weighted slices along the images' first axis: (taps, images, outputs, ...)."""
+def _terms(
+    images: torch.Tensor, taps: list[ResizeTaps], dtype: DTypeLike = np.float32
+) -> torch.Tensor:
+    """Returns the weighted slices along the images' first axis: (taps, images, outputs, ...)."""
     shape = taps[0].count, len(taps), max(each.outputs for each in taps)
     indices, weights = np.zeros(shape, np.int64), np.zeros(shape, dtype)
     for i, each in enumerate(taps):
@@ -114,7 +117,7 @@ def _terms(images: torch.Tensor, taps: list[Taps], dtype: DTypeLike = np.float32
 
 
 def _added(terms: torch.Tensor) -> torch.Tensor:
-    """From the first to the last, as the core adds them; torch's sum has an order of its own."""
+    """Adds the terms in the core's order, since torch's sum would round otherwise."""
     total = terms[0]
     for term in terms[1:]:
         total = total + term

@@ -1,4 +1,4 @@
-"""image.Resize: its arguments, and the size that each image gets."""
+"""Defines image.Resize, and computes the size that each image gets."""
 
 import warnings
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from ofpipe._base import checks
 from ofpipe._base.limits import limits
 from ofpipe._plan.crops import Sizes
 from ofpipe.nn import _arguments
-from ofpipe.nn._module import DataModule, never_compiled
+from ofpipe.nn._module import never_compiled
 from ofpipe.nn._ragged import images_of, shapes_of, unflatten
 from ofpipe.nn._resampling import resample, to_uint8
-from ofpipe.nn._resources import PixelWork
+from ofpipe.nn._resources import ThreadedModule
 
 _METHODS = {
     "auto": "auto",
@@ -30,24 +30,22 @@ _OLDER_METHODS = {"Linear": "bilinear", "NN": "nearest_neighbor", "Cubic": "bicu
 _DTYPES = (torch.uint8, torch.float32)
 
 
-class ImageResize(DataModule):
-    """Resizes uint8 or float32 images as OpenCV does. Returns `(images, scale, new_size)`.
+class ImageResize(ThreadedModule):
+    """Resizes uint8 or float32 images as OpenCV does.
 
-    `scale` is new over old, float32 (N, 2). It and `new_size` are (width, height).
+    `color_space`, `interp_type`, `resize_shorter`, `resize_x` and `resize_y` are older arguments,
+    which warn, and must not contradict the newer ones. `name` has no effect.
 
     Args:
-        target_size: (width, height), for a dense batch of `dtype` (uint8 by default) with
-            `channels`; `new_size` is then None. With `keep_aspect_ratio`, one number.
+        target_size: Is (width, height), for a dense batch of `dtype` (uint8 by default) with
+            `channels`. With `keep_aspect_ratio` it is one number.
         keep_aspect_ratio: Gives `resize_side`, "shorter" or "longer", the target size. The
             result is ragged and of the input's type.
-        min_size: The least shorter side, for "longer".
-        max_size: The largest longer side, for "shorter".
-        interpolation_type: "bilinear", "bicubic", "area", "nearest_neighbor" or "nn". "auto" is
+        min_size: Bounds the shorter side from below, for "longer".
+        max_size: Bounds the longer side from above, for "shorter".
+        interpolation_type: Is "bilinear", "bicubic", "area", "nearest_neighbor" or "nn". "auto" is
             "area" for an image that loses pixels, and else "bilinear".
-        color_space, interp_type, resize_shorter, resize_x, resize_y: Older arguments, which warn,
-            and must not contradict the newer ones.
-        num_threads: By default this rank's share of the CPUs.
-        name: Has no effect.
+        num_threads: Defaults to this rank's share of the CPUs.
 
     Example:
         images = torch.randint(256, (2, 48, 64, 3), dtype=torch.uint8)
@@ -108,10 +106,15 @@ class ImageResize(DataModule):
         self.channels = checks.integer("channels", channels, 1)
         self.dtype = checks.choice("dtype", torch.uint8 if dtype is None else dtype, _DTYPES)
         self.interpolation_type = checks.choice("interpolation_type", interpolation_type, _METHODS)
-        self._work = PixelWork(num_threads)
+        self._set_num_threads(num_threads)
 
     @never_compiled
     def forward(self, input: Any) -> tuple[Any, torch.Tensor, torch.Tensor | None]:
+        """Takes images, and returns `(images, scale, new_size)`.
+
+        `scale` is new over old, and `new_size` is None for a dense result. Each has a row of
+        (width, height) for each image.
+        """
         images = images_of(input, "image.Resize")
         checks.choice("the type of the images for image.Resize", images[0].dtype, _DTYPES)
         shapes = shapes_of(images)
@@ -122,7 +125,8 @@ class ImageResize(DataModule):
                 f"but image {wrong[0]} has shape {tuple(images[wrong[0]].shape)}"
             )
         new = self._new_sizes(old)
-        flat = resample(images, shapes, new, _METHODS[self.interpolation_type], self._work)
+        method, engine = _METHODS[self.interpolation_type], self._engine_for(images[0])
+        flat = resample(images, shapes, new, method, engine, self._buffer_pool())
         scale = sent(torch.from_numpy((new / old).astype(np.float32, order="C")), flat.device)
         if self.keep_aspect_ratio:
             ragged = unflatten(flat, np.column_stack([new[:, ::-1], channels]).tolist())
@@ -132,26 +136,32 @@ class ImageResize(DataModule):
         return flat.view(len(images), *self.target_size[::-1], self.channels), scale, None
 
     def _new_sizes(self, old: NDArray[np.int64]) -> Sizes:
-        if not self.keep_aspect_ratio:
-            new = np.tile(np.array(self.target_size, np.float64), (len(old), 1))
-        else:
-            ratio, target = old.min(axis=1) / old.max(axis=1), np.full(len(old), self.target_size)
-            if self.resize_side == "shorter":
-                sides = np.rint([target, target / ratio])
-                if bound := self.max_size:
-                    bounded = np.rint([bound * ratio, np.full_like(ratio, bound)])
-                    sides = np.where(sides[1] > bound, bounded, sides)
-            else:
-                sides = np.rint([target * ratio, target])
-                bounded = np.rint([np.full_like(ratio, self.min_size), self.min_size / ratio])
-                sides = np.where(sides[0] < self.min_size, bounded, sides)
+        if self.keep_aspect_ratio:
+            sides = self._shorter_and_longer(old.min(axis=1) / old.max(axis=1))
             new = np.maximum(np.where(old[:, 0] < old[:, 1], sides, sides[::-1]).T, 1)
-        if new[row := new.prod(axis=1).argmax()].prod() > limits.max_image_pixels:
-            subject = (
-                f"image {row} would be resized to {new[row, 0]:,.0f} x {new[row, 1]:,.0f} pixels"
-            )
+        else:
+            new = np.tile(np.array(self.target_size, np.float64), (len(old), 1))
+        row = new.prod(axis=1).argmax()
+        width, height = new[row]
+        if width * height > limits.max_image_pixels:
+            subject = f"image {row} would be resized to {width:,.0f} x {height:,.0f} pixels"
             raise ValueError(limits.refusal("max_image_pixels", subject))
         return new.astype(np.int32, order="C")
+
+    def _shorter_and_longer(self, ratios: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Returns the new sides as two rows, from each image's shorter over its longer side."""
+
+        def with_shorter(side: int) -> NDArray[np.float64]:
+            return np.rint([np.full_like(ratios, side), side / ratios])
+
+        def with_longer(side: int) -> NDArray[np.float64]:
+            return np.rint([side * ratios, np.full_like(ratios, side)])
+
+        if self.resize_side == "shorter":
+            sides = with_shorter(self.target_size)
+            return np.where(sides[1] > (self.max_size or np.inf), with_longer(self.max_size), sides)
+        sides = with_longer(self.target_size)
+        return np.where(sides[0] < self.min_size, with_shorter(self.min_size), sides)
 
 
 def _checked_target(size: Any, keep_aspect_ratio: bool) -> Any:
@@ -170,7 +180,7 @@ def _checked_target(size: Any, keep_aspect_ratio: bool) -> Any:
 
 
 def _from_older(older: str, value: Any, newer: str, given: Any, default: Any) -> Any:
-    """Gives the value that an older argument stands for."""
+    """Warns of an older argument, and returns the value of the newer one that it stands for."""
     if given not in (default, value):
         raise ValueError(f"{older} means {newer}={value!r}, but that is {given!r:.80}: drop one")
     warnings.warn(f"{older} is an older form of {newer}", stacklevel=3)

@@ -1,9 +1,8 @@
-"""The endless order of OFRecordReader: a function of position, so one integer resumes it."""
+"""Computes OFRecordReader's endless order from a position, so that one integer resumes it."""
 
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,113 +10,103 @@ from ofpipe._plan.draws import derive_key, words
 from ofpipe._plan.order import Integers
 from ofpipe._plan.permutation import permute
 
+# A phase ends when the number of readers changes. It is stored as (readers, position, key, keys),
+# where `keys` is 0 if all readers had that key, and else one of the two values below.
+ReaderPhase = tuple[int, ...]
+_KEYS_BY_RANK, UNKNOWN_KEYS = 1, 2
+
 _NONE = np.empty(0, np.int64)
-_BY_RANK, UNKNOWN = 1, 2
-_LONGEST_STAY = 20  # in buffer sizes: two records in a billion stay longer
-
-
-class Run(NamedTuple):
-    """How far the readers had come when their number changed."""
-
-    readers: int
-    position: int
-    key: int
-    keys: int  # 0 if all had that key, else _BY_RANK or UNKNOWN
+_LONGEST_STAY = 20  # in buffer sizes: two records in a billion stay in the buffer for longer
 
 
 def share(total: int, rank: int, world_size: int) -> slice:
-    """One contiguous run per rank; the first ones are longer where they cannot all be equal."""
+    """Returns a rank's contiguous share. The first ones are longer if not all can be equal."""
     least, longer = divmod(total, world_size)
     return slice(rank * least + min(rank, longer), (rank + 1) * least + min(rank + 1, longer))
 
 
 class EndlessOrder:
-    """One rank's epochs over the parts, end to end. Every part and every rank has a record.
+    """Lays one rank's epochs end to end. Every part and every rank must have a record.
 
     Args:
-        unread: What other ranks have left of their epochs. This rank's share of it comes first.
+        counts: Gives the number of records in each part.
+        reorder: Gives each epoch after the first another order of parts.
+        unread: Lists the records that earlier readers have left. A share of them comes first.
     """
 
     def __init__(
-        self,
-        counts: Sequence[int],
-        reorder: bool,
-        rank: int,
-        world_size: int,
-        unread: Integers = _NONE,
+        self, counts: Sequence[int], reorder: bool, rank: int, world_size: int, unread: Integers
     ) -> None:
-        self._first = unread[rank::world_size].copy()
+        self._leftovers = unread[rank::world_size].copy()
         self._counts = np.array(counts, np.int64)
-        self._firsts = self._counts.cumsum() - self._counts
+        self._part_ends = self._counts.cumsum()
         self._reorder = reorder and len(counts) > 1
         self._rank, self._world_size = rank, world_size
         self._layout = lru_cache(maxsize=64)(self._lay_out)  # a buffer can span many epochs
         # Whole parts of different sizes move between ranks, so a rank's epochs differ in length.
         self._is_uneven = reorder and 1 < world_size <= len(counts)
-        self._starts = array("q", [0, len(self._layout(0)[2])])
+        self._epoch_starts = array("q", [0, self._length(0)])
 
     def records_at(self, positions: Integers) -> Integers:
-        is_first = positions < len(self._first)
-        records = self._in_epochs(np.maximum(positions - len(self._first), 0))
-        records[is_first] = self._first[positions[is_first]]
+        epochs, offsets = self._epochs_at(np.maximum(positions - len(self._leftovers), 0))
+        epochs = epochs if self._reorder else np.zeros_like(epochs)
+        records = np.empty_like(positions)
+        for epoch in set(epochs.tolist()):
+            order, ends, own = self._layout(epoch)
+            in_epoch = offsets[epochs == epoch] + own.start
+            slots = ends.searchsorted(in_epoch, "right")
+            records[epochs == epoch] = self._part_ends[order[slots]] - (ends[slots] - in_epoch)
+        is_leftover = positions < len(self._leftovers)
+        records[is_leftover] = self._leftovers[positions[is_leftover]]
         return records
 
     def end_of_epoch(self, position: int) -> int:
-        """Gives the first position, from this one on, that lies between two epochs."""
-        if position <= len(self._first):
-            return len(self._first)
-        (number,), (offset,) = self._epochs_at(np.array([position - len(self._first) - 1]))
-        return position - int(offset) - 1 + len(self._layout(int(number) * self._is_uneven)[2])
+        """Returns the first position, from this one on, that lies between two epochs."""
+        if position <= len(self._leftovers):
+            return len(self._leftovers)
+        (epoch,), (offset,) = self._epochs_at(np.array([position - len(self._leftovers) - 1]))
+        return position - int(offset) - 1 + self._length(int(epoch) if self._is_uneven else 0)
 
     def _epochs_at(self, positions: Integers) -> tuple[Integers, Integers]:
-        """Gives each position's epoch, and its offset in that."""
+        """Returns each position's epoch, and its offset in that."""
+        known = self._epoch_starts
         if not self._is_uneven:
-            return np.divmod(positions, self._starts[1])
-        while self._starts[-1] <= positions.max():
-            self._starts.append(self._starts[-1] + len(self._layout(len(self._starts) - 1)[2]))
-        starts = np.frombuffer(self._starts, np.int64)
-        numbers = starts.searchsorted(positions, "right") - 1
-        return numbers, positions - starts[numbers]
+            return np.divmod(positions, known[1])
+        while known[-1] <= positions.max():
+            known.append(known[-1] + self._length(len(known) - 1))
+        starts = np.frombuffer(known, np.int64)
+        epochs = starts.searchsorted(positions, "right") - 1
+        return epochs, positions - starts[epochs]
 
-    def _in_epochs(self, positions: Integers) -> Integers:
-        numbers, offsets = self._epochs_at(positions)
-        numbers = numbers if self._reorder else np.zeros_like(numbers)
-        records = np.empty_like(positions)
-        for number in set(numbers.tolist()):
-            order, ends, mine = self._layout(number)
-            places = offsets[numbers == number] + mine.start
-            run = ends.searchsorted(places, "right")
-            part = order[run]
-            records[numbers == number] = (
-                self._firsts[part] + self._counts[part] - ends[run] + places
-            )
-        return records
+    def _length(self, epoch: int) -> int:
+        return len(self._layout(epoch)[2])
 
-    def _lay_out(self, number: int) -> tuple[Integers, Integers, range]:
-        """An epoch's order of parts, where each ends, and the places that are this rank's."""
-        order = _part_order(len(self._counts), number)
+    def _lay_out(self, epoch: int) -> tuple[Integers, Integers, range]:
+        """Returns an epoch's order of parts, where each ends, and the offsets of this rank."""
+        order = np.arange(len(self._counts), dtype=np.int64)
+        if epoch:  # the key has no seed in it, since all ranks must agree
+            order = permute(derive_key("parts", epoch), len(order), order)
         ends = self._counts[order].cumsum()
         if len(order) < self._world_size:
             return order, ends, range(ends[-1])[share(ends[-1], self._rank, self._world_size)]
-        run = share(len(order), self._rank, self._world_size)
-        return order, ends, range(ends[run.start - 1] if run.start else 0, ends[run.stop - 1])
+        own = share(len(order), self._rank, self._world_size)
+        return order, ends, range(ends[own.start - 1] if own.start else 0, ends[own.stop - 1])
 
 
 def unread_after(
-    runs: Sequence[Run], counts: Sequence[int], reorder: bool, buffer_size: int
+    phases: Sequence[ReaderPhase], counts: Sequence[int], reorder: bool, buffer_size: int
 ) -> Integers:
-    """Gives the records in the last run's buffers, and the rest of each of its readers' epochs."""
+    """Returns the records in the last phase's buffers, and the rest of its readers' epochs."""
     unread = _NONE
-    for run in runs:
-        rests = [_NONE]
-        for rank in range(run.readers):
-            order = EndlessOrder(counts, reorder, rank, run.readers, unread)
-            key = derive_key(run.key, "rank", rank) if run.keys == _BY_RANK else run.key
-            read = run.position + buffer_size
-            if run.keys == UNKNOWN:  # all that it may hold, since a repeat is better than a loss
-                held = np.arange(max(run.position - _LONGEST_STAY * buffer_size, 0), read)
+    for readers, position, key, keys in phases:
+        rests, read = [_NONE], position + buffer_size
+        for rank in range(readers):
+            order = EndlessOrder(counts, reorder, rank, readers, unread)
+            if keys == UNKNOWN_KEYS:  # all that it may hold, since a repeat is better than a loss
+                held = np.arange(max(position - _LONGEST_STAY * buffer_size, 0), read)
             else:
-                held = ShuffleBuffer(buffer_size, key).contents_before(run.position)
+                own_key = derive_key(key, "rank", rank) if keys == _KEYS_BY_RANK else key
+                held = ShuffleBuffer(buffer_size, own_key).contents_before(position)
             positions = np.r_[np.sort(held), read : order.end_of_epoch(read)]
             if len(positions):
                 rests.append(order.records_at(positions))
@@ -125,14 +114,8 @@ def unread_after(
     return unread
 
 
-def _part_order(count: int, epoch: int) -> Integers:
-    """Takes no seed, since all ranks must agree."""
-    in_order = np.arange(count, dtype=np.int64)
-    return permute(derive_key("parts", epoch), count, in_order) if epoch else in_order
-
-
 class ShuffleBuffer:
-    """Step s empties a random slot, and puts position `size + s` of the stream into it.
+    """Shuffles a stream: step s empties a random slot, and fills it with position `size + s`.
 
     It holds positions and no records, and what it holds at any step follows from the key.
     """
@@ -143,7 +126,7 @@ class ShuffleBuffer:
         self._step = -1
 
     def take(self, steps: Integers) -> Integers:
-        """The positions that come out at these steps, which are consecutive."""
+        """Returns the positions that come out at these steps, which are consecutive."""
         if steps[0] != self._step:
             self._slots = self.contents_before(int(steps[0])).tolist()
         self._step, taken = -1, []  # an interrupt must not leave half a batch applied
@@ -157,7 +140,7 @@ class ShuffleBuffer:
         return (words(self._key, steps) % np.uint64(self._size)).astype(np.int64)
 
     def contents_before(self, end: int) -> Integers:
-        """Looks back until each slot's last filling is found: about size * ln(size) steps."""
+        """Returns what the slots hold before a step, by looking back about size * ln(size)."""
         contents = np.arange(self._size, dtype=np.int64)
         while end > 0 and (contents < self._size).any():
             steps = np.arange(max(end - 2 * self._size, 0), end, dtype=np.int64)

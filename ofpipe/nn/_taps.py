@@ -1,4 +1,4 @@
-"""Which source pixels make each resized one, with OpenCV's weights and roundings."""
+"""Computes which source pixels make each resized one, with OpenCV's weights and roundings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 Doubles = NDArray[np.float64]
 Floats = NDArray[np.float32]
-# From the source's length, the outputs' numbers and new over old length, to first taps and weights.
+# A rule takes the source's length, the outputs' numbers, and the new over the old length.
+# It returns each output's first source pixel and its weights.
 Rule = Callable[[int, Doubles, float], tuple[Doubles, Doubles | Floats]]
 
 _FIXED_ONE = 2048
@@ -18,8 +19,8 @@ _LEAST_SHARE = 1e-3  # of a pixel, for "area" to count it
 
 
 @dataclass(frozen=True, eq=False)
-class Taps:
-    """Output i is the sum over t of weights[i, t] * source[first[i] + t], with edges repeated."""
+class ResizeTaps:
+    """Makes output i the sum of weights[i, t] * source[first[i] + t], with edges repeated."""
 
     length: int  # of the source
     first: NDArray[np.int32]
@@ -31,22 +32,22 @@ class Taps:
 
     @property
     def count(self) -> int:
-        """How many taps each output has."""
+        """Tells how many taps each output has."""
         return int(self.weights.shape[1])
 
     @cached_property
     def sources(self) -> NDArray[np.int64]:
-        """The source sample of each tap and output."""
+        """Returns the source pixel of each tap and output."""
         return (self.first + np.arange(self.count)[:, None]).clip(0, self.length - 1)
 
     @cached_property
     def packed(self) -> bytes:
-        """As TapTable in ofpipe/_core/pixels/resampler.h."""
+        """Returns the taps in the layout of TapTable in ofpipe/_core/pixels/resampler.h."""
         return np.column_stack([self.first, self.weights.view(np.int32)]).tobytes()
 
 
 class Rounding(NamedTuple):
-    """As in ofpipe/_core/kernels/kernels.h."""
+    """Says how sums become pixels, as its twin does in ofpipe/_core/kernels/kernels.h."""
 
     fixed_point: bool = False
     scale: float = 1.0
@@ -54,8 +55,8 @@ class Rounding(NamedTuple):
 
 
 class ResizeSteps(NamedTuple):
-    across: Taps
-    down: Taps
+    across: ResizeTaps
+    down: ResizeTaps
     rounding: Rounding
 
 
@@ -65,7 +66,7 @@ _PLAIN, _FIXED = Rounding(), Rounding(fixed_point=True)
 def resize_steps(
     method: str, old: tuple[int, int], new: tuple[int, int], is_uint8: bool
 ) -> ResizeSteps:
-    """`old` and `new` are (width, height)."""
+    """Returns the taps and rounding that OpenCV takes from one (width, height) to another."""
     (width, height), (new_width, new_height) = old, new
     if method == "auto":
         method = "bilinear" if new_width * new_height >= width * height else "area"
@@ -94,14 +95,14 @@ def resize_steps(
 
 
 @lru_cache(maxsize=2048)  # a dataset's windows have some hundreds of lengths
-def _taps(rule: Rule, old: int, new: int, fixed_point: bool, merge_edges: bool) -> Taps:
+def _taps(rule: Rule, old: int, new: int, fixed_point: bool, merge_edges: bool) -> ResizeTaps:
     first, exact = rule(old, np.arange(new, dtype=np.float64), new / old)
     weights = exact.astype(np.float32, order="C")
     if merge_edges:  # two weights for one pixel can round to another sum than a single one
         weights[(first < 0) | (first >= old - 1)] = 1, 0
     if fixed_point:
         weights = np.rint(weights * _FIXED_ONE)
-    return Taps(old, first.astype(np.int32), weights)
+    return ResizeTaps(old, first.astype(np.int32), weights)
 
 
 def _nearest(length: int, outputs: Doubles, growth: float) -> tuple[Doubles, Doubles]:
@@ -114,7 +115,7 @@ def _box(length: int, outputs: Doubles, growth: float) -> tuple[Doubles, Doubles
 
 
 def _left_of_centres(outputs: Doubles, growth: float) -> tuple[Doubles, Floats]:
-    """The source pixel at or before each output's centre, and how far before it is."""
+    """Returns the source pixel at or before each output's centre, and how far before it is."""
     centres = ((outputs + 0.5) * (1 / growth) - 0.5).astype(np.float32)
     return np.floor(centres).astype(np.float64), centres - np.floor(centres)
 

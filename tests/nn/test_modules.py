@@ -180,7 +180,7 @@ def test_idle_modules_hold_two_spare_batches(data):
     reader = nn.OFRecordReader(data, 45, 3, "part-", 5, num_threads=1)
     decoder, resize = nn.OFRecordImageDecoder("encoded", num_threads=1), nn.image.Resize((96, 96))
     take_six()
-    for pool in decoder._decoding._threads.runtime().buffers, resize._work.buffers:
+    for pool in decoder._shared_runtime().buffers, resize._buffer_pool():
         assert len(pool._free) == 2
 
 

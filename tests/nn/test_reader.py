@@ -129,8 +129,8 @@ def rest_of_epoch(modules):
     """What resumed readers put into their buffers before their own first epoch."""
     for module in modules:
         module()
-    orders = (module._opened._held[1].order for module in modules)
-    return Counter(number for order in orders for number in order._first.tolist())
+    orders = (module._open(*module._rank_among_readers()).order for module in modules)
+    return Counter(number for order in orders for number in order._leftovers.tolist())
 
 
 @pytest.mark.parametrize("seed", [None, 3])
@@ -259,7 +259,7 @@ def test_a_group_compares_the_seeds_of_its_states(tmp_path):
             (old := nn.OFRecordReader(folder, 1, 5, rank=rank, world_size=3, **options))()
             (new := nn.OFRecordReader(folder, 1, 5, **options)).load_state_dict(old.state_dict())
             new()
-            return new._opened._held[1].order._first
+            return new._open(rank, 2).order._leftovers
 
         rank = int(os.fork() == 0)
         dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)

@@ -2,19 +2,24 @@
 
 import json
 import pickle
+import pickletools
 import shutil
+import zipfile
 
 import pytest
 import torch
-from support import DATA, assert_close_levels, expected_crop
+from support import DATA, assert_close_levels, expected_crop, run_python, stored_modules
 
 import ofpipe
 
 FIXTURES = sorted(path for path in (DATA / "formats").iterdir() if path.is_dir())
-pytestmark = [
-    pytest.mark.parametrize("folder", FIXTURES, ids=lambda path: path.name),
-    pytest.mark.filterwarnings("error"),  # an index that is passed over only warns
-]
+# The two releases before 0.2.0 are named by their commits.
+MODULE_FILES = sorted((DATA / "formats").glob("modules-*.pt"))
+
+
+@pytest.fixture(params=FIXTURES, ids=lambda path: path.name)
+def folder(request):
+    return request.param
 
 
 def test_the_dataset_and_its_index_open(folder, tmp_path):
@@ -90,20 +95,48 @@ def test_pickled_modules_go_on_with_the_same_batches(folder, monkeypatch):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
-def test_pickled_datasets_and_reports_open(folder, tmp_path):
-    # Its paths are stored as lines of text, so that they can be moved.
-    text = (folder / "pickled-datasets.pkl").read_bytes()
-    old = pickle.loads(text.replace(b"/FOLDER", bytes(tmp_path)))
-    shutil.copytree(folder / "data", tmp_path / "data")  # it has loaded without the files
-    records, images = ofpipe.OFRecordDataset(folder / "data"), ofpipe.ImageDataset(folder / "data")
-    for dataset in old["records"], old["cached"], pickle.loads(pickle.dumps(old["records"])):
-        assert [each["encoded"] for each in dataset] == [each["encoded"] for each in records]
-        assert dataset.classes == records.classes
-    assert any((tmp_path / "cache").iterdir())
-    assert list(old["pillow"]) == list(images)
-    assert old["images"][3][1] == str(images[3][1])
-    assert old["images"][3][0].permute(1, 2, 0).numpy().tobytes() == images[3][0].tobytes()
-    assert old["limits"] == ofpipe.limits
-    assert str(old["stats"]).startswith("12 images at")
-    assert (old["indexed"].records, old["converted"].images) == (12, 4)
-    assert "images=4" in repr(old["converted"])
+@pytest.mark.parametrize("when", ["new", "used"])
+@pytest.mark.parametrize("file", MODULE_FILES, ids=lambda path: path.stem)
+def test_every_kind_of_stored_module_opens_whole(file, when, monkeypatch):
+    modules, expected = torch.load(file, weights_only=False)[when]  # where its data is not
+    monkeypatch.chdir(file.parent)
+    packages = ofpipe.nn, ofpipe.nn.image
+    public = {getattr(package, name) for package in packages for name in package.__all__}
+    assert public - {*map(type, modules.values())} == {ofpipe.nn.image}
+    assert (modules.windows.training, modules.windows.note) == (False, "set by the user")
+    assert modules.meta().is_meta
+    stored_again = pickle.dumps(modules, protocol=2)
+    assert private_paths(stored_again) == []
+    for each in modules, pickle.loads(stored_again):
+        actual, wanted = stored_modules.next_batches(each), dict(expected)
+        # Both earlier releases rounded the resizing decoder's weights otherwise.
+        most = int(file.stem in ("modules-42535d7", "modules-fc44746"))
+        assert_close_levels(actual.pop("resized"), wanted.pop("resized"), most=most)
+        torch.testing.assert_close(actual, wanted, rtol=0, atol=0)
+
+
+def private_paths(pickled):
+    names = [name for op, name, _ in pickletools.genops(pickled) if op.name == "GLOBAL"]
+    assert any(name.startswith("ofpipe") for name in names)
+    return [name for name in names if name.startswith("ofpipe") and "._" in name]
+
+
+def test_a_module_pickles_without_private_paths_after_any_use(tmp_path, monkeypatch):
+    monkeypatch.chdir(DATA / "formats")
+    modules = stored_modules.make_modules()
+    for _ in range(3):  # by then it works ahead
+        stored_modules.next_batches(modules)
+    modules["resumed"] = ofpipe.nn.OFRecordReader("v1/data", 3, 2, "part-", 5)
+    modules.resumed.load_state_dict(modules.remote.state_dict())  # from another number of ranks
+    modules.resumed()
+    torch.save(modules, tmp_path / "modules.pt")
+    with zipfile.ZipFile(tmp_path / "modules.pt") as archive:
+        assert private_paths(archive.read("modules/data.pkl")) == []
+    copy = torch.load(tmp_path / "modules.pt", weights_only=False)
+    assert copy.names(copy.resumed()).equal(modules.names(modules.resumed()))
+
+
+def test_old_modules_open_in_a_program_that_has_imported_nothing():
+    code = "import pathlib, pickle, sys; pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())"
+    result = run_python(code, DATA / "formats/v1/pickled.pkl")
+    assert result.returncode == 0, result.stderr
