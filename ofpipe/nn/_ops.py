@@ -16,7 +16,7 @@ from ofpipe.nn._random import RandomModule, local_key
 from ofpipe.ops import _arguments, _layout
 from ofpipe.ops._arguments import Integers
 from ofpipe.ops._crop_and_resize import Boxes, checked_fill, checked_method
-from ofpipe.ops._library import define
+from ofpipe.ops._operators import define
 from ofpipe.ops._patches import pads_to_same
 from ofpipe.ops._random_crop import DRAW_LIMIT, crop_each
 
@@ -102,7 +102,7 @@ def _advance(state: Tensor, count: int) -> tuple[Tensor, Tensor]:
     version, key, unseeded, start = state.tolist()
     end = start + 2 * count
     draws = words(local_key(key, unseeded), np.arange(start, end)) % np.uint64(DRAW_LIMIT)
-    following = state.new_tensor([version, key, unseeded, end])
+    following = torch.tensor([version, key, unseeded, end], device="cpu")
     return following, torch.from_numpy(draws.astype(np.int64).reshape(count, 2))
 
 

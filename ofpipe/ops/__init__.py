@@ -1,4 +1,4 @@
-"""TensorFlow's image ops for torch tensors, with its numbers and gradients. See docs/ops.md."""
+"""Offers TensorFlow's image ops for torch tensors, with its numbers and gradients."""
 
 from ofpipe.ops._crop_and_resize import crop_and_resize
 from ofpipe.ops._patches import extract_image_patches

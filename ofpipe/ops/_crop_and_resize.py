@@ -1,4 +1,4 @@
-"""Boxes of a batch of images, each sampled on a grid of one size."""
+"""Defines crop_and_resize, and checks its arguments."""
 
 import numbers
 from collections.abc import Sequence
@@ -26,19 +26,19 @@ def crop_and_resize(
     *,
     data_format: str = "NHWC",
 ) -> Tensor:
-    """One crop per box, (B, height, width, C), with TensorFlow's numbers and gradients.
+    """Samples each box on a grid of one size, with TensorFlow's numbers and gradients.
 
-    The result is float32, or float64 if both `image` and `boxes` are.
+    The result is (B, height, width, C) in float32, or in float64 if both `image` and `boxes` are.
 
     Args:
-        image: a batch of any real type.
-        boxes: (B, 4), as (y1, x1, y2, x2). 0 and 1 are the centres of the first and last pixel.
+        image: Is a batch of any real type.
+        boxes: Is (B, 4), as (y1, x1, y2, x2). 0 and 1 are the centres of the first and last pixel.
             Reversed corners flip the crop.
-        box_indices: (B,), the image that each box is cut from.
-        crop_size: (height, width), or one number for both.
-        method: "bilinear" or "nearest".
-        extrapolation_value: what a sample outside the image becomes.
-        data_format: with "NCHW", the channels are axis 1 of both `image` and the result.
+        box_indices: Names the image that each box is cut from.
+        crop_size: Is (height, width), or one number for both.
+        method: Is "bilinear" or "nearest".
+        extrapolation_value: Is the value of a sample outside the image.
+        data_format: With "NCHW", the channels are axis 1 of both `image` and the result.
 
     Example:
         images, boxes = torch.rand(2, 48, 64, 3), torch.tensor([[0.1, 0.2, 0.6, 0.9]])
@@ -72,7 +72,7 @@ def checked_fill(value: Any) -> float:
 
 
 def _corners(boxes: Any, image: Tensor) -> Tensor:
-    """On the image's device, in the type of the result."""
+    """Returns the boxes on the image's device, in the type of the result."""
     corners = _as_tensor("boxes", boxes, image)
     if corners.shape == (0,):
         corners = corners.reshape(0, 4)
@@ -86,15 +86,13 @@ def _corners(boxes: Any, image: Tensor) -> Tensor:
 
 def _indices(box_indices: Any, corners: Tensor) -> Tensor:
     indices = _as_tensor("box_indices", box_indices, corners)
-    if indices.dim() != 1 or indices.shape[0] != corners.shape[0]:
+    if indices.shape != corners.shape[:1]:
         raise ValueError(
             f"box_indices must have shape ({corners.shape[0]},), one for each box, "
             f"not {tuple(indices.shape)}"
         )
-    is_integer = not (
-        indices.is_floating_point() or indices.is_complex() or indices.dtype == torch.bool
-    )
-    if not is_integer and indices.numel():  # an empty list has no type of its own
+    is_wrong = indices.is_floating_point() or indices.is_complex() or indices.dtype == torch.bool
+    if is_wrong and indices.numel():  # an empty list has no type of its own
         raise TypeError(f"box_indices must be integers, not {indices.dtype}")
     return indices.to(corners.device, torch.int64)
 

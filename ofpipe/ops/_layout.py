@@ -1,4 +1,4 @@
-"""NHWC and NCHW. Inside the ops, batches are indexed as NHWC, however they are stored."""
+"""Converts between NHWC and NCHW. The ops index batches as NHWC, however they are stored."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ def channels_first(data_format: str) -> bool:
 
 
 def nhwc_view(name: str, images: Any, data_format: str) -> tuple[Tensor, bool]:
-    """The batch indexed as NHWC, and whether the result is to be stored plane by plane.
+    """Returns the batch indexed as NHWC, and whether the result is to be stored plane by plane.
 
     NCHW in torch's channels_last memory format is not planar, so results keep that format.
     """
@@ -33,7 +33,7 @@ def in_format(nhwc: Tensor, data_format: str) -> Tensor:
 
 
 def new_nhwc(like: Tensor, shape: Sequence[int], dtype: torch.dtype, planar: bool) -> Tensor:
-    """An uninitialized batch on the device of `like`. It is no view, so it may be changed later."""
+    """Allocates a batch beside `like`. It is no view, so autograd lets it be changed in place."""
     order = (0, 3, 1, 2) if planar else (0, 1, 2, 3)
     return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
 

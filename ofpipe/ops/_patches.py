@@ -1,4 +1,4 @@
-"""Sliding windows of images, laid out along the channel axis."""
+"""Defines extract_image_patches, and a gradient for it that is quicker than autograd's."""
 
 import math
 from dataclasses import dataclass
@@ -20,17 +20,17 @@ def extract_image_patches(
     *,
     data_format: str = "NHWC",
 ) -> Tensor:
-    """Every patch of `images` as one pixel: (N, rows, columns, patch rows * patch columns * C).
+    """Turns each patch into one pixel of the result: (N, rows, columns, values of a patch).
 
     The last axis runs over patch row, then patch column, then channel, as in TensorFlow.
 
     Args:
-        images: a batch of any type.
-        ksizes: the patch's size, as [1, rows, columns, 1], [rows, columns] or one number.
-        strides: the distance between patches, in the same forms.
-        rates: the distance between the pixels of a patch (dilation), in the same forms.
-        padding: "VALID" or False for whole patches only, "SAME" or True to pad with zeros.
-        data_format: with "NCHW", the channels are axis 1 of both `images` and the result.
+        images: Is a batch of any type.
+        ksizes: Gives the patch's size, as [1, rows, columns, 1], [rows, columns] or one number.
+        strides: Gives the distance between patches, in the same forms.
+        rates: Gives the distance between the pixels of a patch (dilation), in the same forms.
+        padding: Is "VALID" or False for whole patches only, and "SAME" or True to pad with zeros.
+        data_format: With "NCHW", the channels are axis 1 of both `images` and the result.
 
     Example:
         images = torch.rand(2, 48, 64, 3)
@@ -41,15 +41,15 @@ def extract_image_patches(
     stride = _arguments.rows_and_columns("strides", strides)
     rate = _arguments.rows_and_columns("rates", rates)
     same = pads_to_same(padding)
-    grid = _Grid(
-        _slide("height", nhwc.shape[1], size[0], stride[0], rate[0], same),
-        _slide("width", nhwc.shape[2], size[1], stride[1], rate[1], same),
+    grid = _PatchGrid(
+        _patch_axis("height", nhwc.shape[1], size[0], stride[0], rate[0], same),
+        _patch_axis("width", nhwc.shape[2], size[1], stride[1], rate[1], same),
         nhwc.shape[3],
         planar,
     )
     # A compiler derives and fuses the gradient itself; autograd's own is slow for overlaps.
     by_hand = nhwc.requires_grad and not torch.compiler.is_compiling()
-    patches = _Extract.apply(nhwc, grid) if by_hand else _extract(nhwc, grid)
+    patches = _PatchFunction.apply(nhwc, grid, False) if by_hand else _extract(nhwc, grid)
     if planar:
         return patches.flatten(1, 3)
     return _layout.in_format(patches.flatten(3), data_format)
@@ -64,8 +64,8 @@ def pads_to_same(padding: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class _Slide:
-    """How the patches lie along one axis."""
+class _PatchAxis:
+    """Says how the patches lie along one axis."""
 
     side: int
     size: int
@@ -76,22 +76,22 @@ class _Slide:
     after: int
 
     def windows(self, padded: Tensor, axis: int) -> Tensor:
-        """A view in which `axis` counts patches, and a new last axis the pixels of each."""
+        """Returns a view where `axis` counts patches, and a new last axis the pixels of each."""
         span = (self.size - 1) * self.rate + 1
         return padded.unfold(axis, span, self.stride)[..., :: self.rate]
 
     def disjoint_runs(self) -> list[slice]:
-        """Runs of a patch's pixels, such that all the patches' copies of a run share no pixel."""
+        """Cuts a patch into runs so short that a run's copies in all patches share no pixel."""
         run = self.stride // math.gcd(self.stride, self.rate) if self.count > 1 else self.size
         return [slice(first, first + run) for first in range(0, self.size, run)]
 
 
-def _slide(axis: str, side: int, size: int, stride: int, rate: int, same: bool) -> _Slide:
+def _patch_axis(axis: str, side: int, size: int, stride: int, rate: int, same: bool) -> _PatchAxis:
     span = (size - 1) * rate + 1
     if same:
         count = (side + stride - 1) // stride
         zeros = max(0, (count - 1) * stride + span - side)
-        return _Slide(side, size, stride, rate, count, zeros // 2, zeros - zeros // 2)
+        return _PatchAxis(side, size, stride, rate, count, zeros // 2, zeros - zeros // 2)
     # TensorFlow rounds the count toward zero, so a patch that is a little too large gives none.
     room = side - span + stride
     if room <= -stride:
@@ -99,13 +99,13 @@ def _slide(axis: str, side: int, size: int, stride: int, rate: int, same: bool) 
             f"a patch spans {span} pixels (size {size}, rate {rate}), "
             f"but the images' {axis} is {side} and padding is 'VALID'"
         )
-    return _Slide(side, size, stride, rate, max(room, 0) // stride, 0, 0)
+    return _PatchAxis(side, size, stride, rate, max(room, 0) // stride, 0, 0)
 
 
 @dataclass(frozen=True)
-class _Grid:
-    rows: _Slide
-    columns: _Slide
+class _PatchGrid:
+    rows: _PatchAxis
+    columns: _PatchAxis
     channels: int
     planar: bool
 
@@ -114,12 +114,12 @@ class _Grid:
         return self.rows.count == 0 or self.columns.count == 0
 
     def windows(self, padded: Tensor) -> Tensor:
-        """A view (N, row, column, patch row, patch column, C)."""
+        """Returns a view (N, row, column, patch row, patch column, C)."""
         return self.columns.windows(self.rows.windows(padded, 1), 2).permute(0, 1, 2, 4, 5, 3)
 
 
-def _extract(images: Tensor, grid: _Grid) -> Tensor:
-    """As `_Grid.windows`, but contiguous; if planar, row and column come last."""
+def _extract(images: Tensor, grid: _PatchGrid) -> Tensor:
+    """Returns a contiguous copy of the grid's windows. If planar, row and column come last."""
     rows, columns = grid.rows, grid.columns
     if grid.is_empty:
         shape = (images.shape[0], rows.count, columns.count, rows.size, columns.size, grid.channels)
@@ -137,8 +137,8 @@ def _extract(images: Tensor, grid: _Grid) -> Tensor:
     return windows.clone(memory_format=torch.contiguous_format)
 
 
-def _add_back(patches: Tensor, grid: _Grid) -> Tensor:
-    """The transpose of `_extract`: each pixel gets the sum of its copies."""
+def _add_back(patches: Tensor, grid: _PatchGrid) -> Tensor:
+    """Gives each pixel the sum of its copies, which is the transpose of `_extract`."""
     rows, columns = grid.rows, grid.columns
     height = rows.before + rows.side + rows.after
     width = columns.before + columns.side + columns.after
@@ -155,35 +155,23 @@ def _add_back(patches: Tensor, grid: _Grid) -> Tensor:
     return padded.narrow(1, rows.before, rows.side).narrow(2, columns.before, columns.side)
 
 
-class _Linear(torch.autograd.Function):
-    """Both maps are linear, and each is the other's gradient, to any order."""
+class _PatchFunction(torch.autograd.Function):
+    """Applies `_extract` or its transpose. Both are linear, so each is the other's gradient."""
 
     generate_vmap_rule = True
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, _Grid], output: Tensor) -> None:
-        ctx.grid = inputs[1]
-
-
-class _Extract(_Linear):
-    forward = staticmethod(_extract)
+    def forward(tensor: Tensor, grid: _PatchGrid, transposed: bool) -> Tensor:
+        return _add_back(tensor, grid) if transposed else _extract(tensor, grid)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _AddBack.apply(gradient, ctx.grid), None
+    def setup_context(ctx: Any, inputs: tuple[Tensor, _PatchGrid, bool], output: Tensor) -> None:
+        _, ctx.grid, ctx.transposed = inputs
 
     @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, _: None) -> Tensor:
-        return _extract(tangent, ctx.grid)
-
-
-class _AddBack(_Linear):
-    forward = staticmethod(_add_back)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _PatchFunction.apply(gradient, ctx.grid, not ctx.transposed), None, None
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _Extract.apply(gradient, ctx.grid), None
-
-    @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, _: None) -> Tensor:
-        return _add_back(tangent, ctx.grid)
+    def jvp(ctx: Any, tangent: Tensor, *_: None) -> Tensor:
+        return _PatchFunction.forward(tangent, ctx.grid, ctx.transposed)

@@ -1,4 +1,4 @@
-"""A window of a tensor, at a uniformly random place."""
+"""Takes windows of tensors at uniformly random positions."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from ofpipe.ops import _arguments, _layout
 from ofpipe.ops._arguments import Integers, Pair
 
-# So far above any side that a remainder by one is uniform.
+# Draws range so far above any side that their remainder by it is uniform.
 DRAW_LIMIT = 1 << 62
 
 
@@ -19,12 +19,12 @@ def random_crop(
     generator: torch.Generator | None = None,
     data_format: str = "NHWC",
 ) -> Tensor:
-    """A copy of a window of `input`. Every position that fits is equally likely.
+    """Returns a copy of a window of `input`. Every position that fits is equally likely.
 
     Args:
-        input: a tensor of any rank and type.
-        size: one size per axis, or (height, width) for a 3-D image, whose channels all stay.
-        generator: the source of the position; by default torch's CPU generator.
+        input: Is a tensor of any rank and type.
+        size: Has one size per axis, or is (height, width) for a 3-D image, whose channels all stay.
+        generator: Draws the position. The default is torch's CPU generator.
         data_format: "NCHW" says that a 3-D image with two sizes is CHW, not HWC.
 
     Example:
@@ -53,7 +53,7 @@ def random_crop(
 
 
 def crop_each(images: Tensor | Sequence[Tensor], size: Pair, draws: Tensor, is_chw: bool) -> Tensor:
-    """A dense batch of one window per image. `draws` is (images, 2), all under DRAW_LIMIT."""
+    """Returns a dense batch of one window per image, placed by its two `draws`."""
     if isinstance(images, Tensor):
         _check_fit("images", images.shape[1:], _image_window(images.shape[1:], size, is_chw))
         # Slices are quickest on the CPU, but elsewhere each costs a kernel launch.
@@ -69,7 +69,7 @@ def crop_each(images: Tensor | Sequence[Tensor], size: Pair, draws: Tensor, is_c
 
 
 def _image_window(shape: Sequence[int], size: Sequence[int], is_chw: bool) -> tuple[int, ...]:
-    """(height, width) as one size per axis of an image."""
+    """Returns (height, width) as one size per axis of an image."""
     return (shape[0], *size) if is_chw else (*size, shape[2])
 
 
@@ -80,7 +80,7 @@ def _check_fit(what: str, shape: Sequence[int], sizes: Sequence[int]) -> None:
 
 
 def _window(input: Tensor, sizes: Sequence[int], draws: Tensor) -> Tensor:
-    """Placed by one draw per axis. It may be a view."""
+    """Returns the window that one draw per axis places. It may be a view."""
     if not torch.compiler.is_compiling():
         for axis, (size, draw) in enumerate(zip(sizes, draws.tolist(), strict=True)):
             if size != input.shape[axis]:
@@ -102,6 +102,6 @@ def _gather_windows(images: Tensor, size: Pair, draws: Tensor, is_chw: bool) -> 
 
 
 def _covered(input: Tensor, axis: int, size: int, draws: Tensor) -> Tensor:
-    """For each draw, the indices along `axis` that its window covers."""
+    """Returns for each draw the indices along `axis` that its window covers."""
     starts = draws.to(input.device) % (input.shape[axis] - size + 1)
     return starts[..., None] + torch.arange(size, device=input.device)

@@ -1,4 +1,4 @@
-"""Where the samples of a box lie, in pixels. TensorFlow's order of operations is kept exactly."""
+"""Computes where the samples of a box lie, in TensorFlow's exact order of operations."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,25 +7,26 @@ import torch
 from torch import Tensor
 
 
-class Samples(NamedTuple):
-    """Crop `b` shows image `indices[b]` at the heights `ys[b]` and the widths `xs[b]`."""
+class SampleGrid(NamedTuple):
+    """Says that crop `b` shows image `indices[b]` at the heights `ys[b]` and the widths `xs[b]`."""
 
     indices: Tensor
     ys: Tensor
     xs: Tensor
 
 
-def place_samples(
+def sample_grid(
     image: Tensor, boxes: Tensor, indices: Tensor, size: Sequence[int], divide_first: bool = False
-) -> Samples:
-    """TensorFlow divides first for the gradient of the boxes, and only there.
+) -> SampleGrid:
+    """Returns the samples' positions in pixels.
 
-    That changes the last bit, which decides the slope of a sample next to a pixel.
+    TensorFlow divides first only for the gradient of the boxes. That changes the last bit, which
+    decides the slope of a sample next to a pixel.
     """
     y1, x1, y2, x2 = boxes.split(1, dim=1)
     ys = _positions(y1, y2, image.shape[1] - 1, size[0], divide_first)
     xs = _positions(x1, x2, image.shape[2] - 1, size[1], divide_first)
-    return Samples(indices, ys, xs)
+    return SampleGrid(indices, ys, xs)
 
 
 def _positions(start: Tensor, end: Tensor, last: int, count: int, divide_first: bool) -> Tensor:
@@ -38,7 +39,7 @@ def _positions(start: Tensor, end: Tensor, last: int, count: int, divide_first: 
 
 
 def corner_gradient(image: Tensor, by_y: Tensor, by_x: Tensor) -> Tensor:
-    """The gradient of the boxes, from those of `Samples.ys` and `Samples.xs`."""
+    """Returns the gradient of the boxes, from those of `SampleGrid.ys` and `SampleGrid.xs`."""
     y1, y2 = _end_gradients(by_y * (image.shape[1] - 1))
     x1, x2 = _end_gradients(by_x * (image.shape[2] - 1))
     return torch.stack([y1, x1, y2, x2], dim=1)

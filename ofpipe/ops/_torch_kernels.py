@@ -1,4 +1,4 @@
-"""crop_and_resize in plain torch: for every device and type, and the reference for the C++.
+"""Computes crop_and_resize in plain torch, on any device and as the reference for the C++.
 
 Images, crops and gradients are indexed as NHWC, whatever their strides.
 """
@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from ofpipe.ops._layout import as_planes, new_nhwc
-from ofpipe.ops._sampling import Samples
+from ofpipe.ops._sampling import SampleGrid
 
 # Boxes go through in groups, since each needs several temporaries of its crop's size.
 _GROUPS = 16
 _LEAST_GROUP_ELEMENTS = 1 << 18
 
 
-class _Taps(NamedTuple):
-    """The two pixels around each sample, along one axis."""
+class _Neighbours(NamedTuple):
+    """Holds the two pixels around each sample, along one axis."""
 
     low: Tensor
     high: Tensor
@@ -35,51 +35,51 @@ class _Taps(NamedTuple):
         return [(self.low, 1 - self.weight), (self.high, self.weight)]
 
 
-def _taps(positions: Tensor, side: int) -> _Taps:
+def _neighbours(positions: Tensor, side: int) -> _Neighbours:
     inside = (positions >= 0) & (positions <= side - 1)
     positions = torch.where(inside, positions, 0)
     low = positions.floor()
     # Past 2**24 pixels, `side - 1` may round up in float32.
     pixels = [ends.long().clamp(max=side - 1) for ends in (low, positions.ceil())]
-    return _Taps(pixels[0], pixels[1], positions - low, inside)
+    return _Neighbours(pixels[0], pixels[1], positions - low, inside)
 
 
-class _Group(NamedTuple):
-    """Some of the boxes. The tensors broadcast to (boxes, height, width)."""
+class _BoxGroup(NamedTuple):
+    """Holds some of the boxes, in tensors that broadcast to (boxes, height, width)."""
 
     boxes: slice
     indices: Tensor
-    rows: _Taps
-    columns: _Taps
+    rows: _Neighbours
+    columns: _Neighbours
 
     @property
     def inside(self) -> Tensor:
         return (self.rows.inside & self.columns.inside)[..., None]
 
     def blend_across(self, image: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
-        """The image at `row` between the columns, and its slope there."""
+        """Returns the image at `row` between the columns, and its slope there."""
         weight = self.columns.weight[..., None]
         left = image[self.indices, row, self.columns.low].to(weight.dtype)
         slope = image[self.indices, row, self.columns.high].to(weight.dtype) - left
         return left + slope * weight, slope
 
 
-def _groups(image: Tensor, samples: Samples) -> Iterator[_Group]:
-    indices, ys, xs = samples
+def _groups(image: Tensor, grid: SampleGrid) -> Iterator[_BoxGroup]:
+    indices, ys, xs = grid
     crop_elements = max(1, ys.shape[1] * xs.shape[1] * image.shape[3])
     step = max(1, len(indices) // _GROUPS, _LEAST_GROUP_ELEMENTS // crop_elements)
     for first in range(0, max(1, len(indices)), step):
         boxes = slice(first, first + step)
-        rows = _taps(ys[boxes, :, None], image.shape[1])
-        columns = _taps(xs[boxes, None, :], image.shape[2])
-        yield _Group(boxes, indices[boxes, None, None], rows, columns)
+        rows = _neighbours(ys[boxes, :, None], image.shape[1])
+        columns = _neighbours(xs[boxes, None, :], image.shape[2])
+        yield _BoxGroup(boxes, indices[boxes, None, None], rows, columns)
 
 
-def sample(image: Tensor, samples: Samples, nearest: bool, fill: float, planar: bool) -> Tensor:
-    indices, ys, xs = samples
+def sample(image: Tensor, grid: SampleGrid, nearest: bool, fill: float, planar: bool) -> Tensor:
+    indices, ys, xs = grid
     shape = (len(indices), ys.shape[1], xs.shape[1], image.shape[3])
     crops = new_nhwc(image, shape, ys.dtype, planar)
-    for group in _groups(image, samples):
+    for group in _groups(image, grid):
         if nearest:
             values = image[group.indices, group.rows.nearest, group.columns.nearest].to(ys.dtype)
         else:
@@ -92,12 +92,12 @@ def sample(image: Tensor, samples: Samples, nearest: bool, fill: float, planar: 
 
 
 def image_gradient(
-    gradient: Tensor, image: Tensor, samples: Samples, nearest: bool, planar: bool
+    gradient: Tensor, image: Tensor, grid: SampleGrid, nearest: bool, planar: bool
 ) -> Tensor:
-    """In the type of `gradient`. Of `image`, only the shape counts."""
+    """Returns the image's gradient in the type of `gradient`. Only its shape is read."""
     batch, height, width, channels = image.shape
     sums = gradient.new_zeros(batch * height * width, channels)
-    for group in _groups(image, samples):
+    for group in _groups(image, grid):
         wanted = torch.where(group.inside, gradient[group.boxes], 0)
         for row, row_share in group.rows.shares(nearest):
             for column, column_share in group.columns.shares(nearest):
@@ -109,11 +109,11 @@ def image_gradient(
 
 
 def position_gradients(
-    gradient: Tensor, image: Tensor, samples: Samples, planar: bool
+    gradient: Tensor, image: Tensor, grid: SampleGrid, planar: bool
 ) -> tuple[Tensor, Tensor]:
-    """Of `samples.ys` and `samples.xs`, for bilinear sampling."""
+    """Returns the gradients of `grid.ys` and `grid.xs`, for bilinear sampling."""
     by_y, by_x = [], []
-    for group in _groups(image, samples):
+    for group in _groups(image, grid):
         top, top_slope = group.blend_across(image, group.rows.low)
         bottom, bottom_slope = group.blend_across(image, group.rows.high)
         slope = torch.lerp(top_slope, bottom_slope, group.rows.weight[..., None])

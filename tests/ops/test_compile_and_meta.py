@@ -5,7 +5,6 @@ import torch
 from torch.testing import assert_close
 
 from ofpipe import nn, ops
-from ofpipe.nn._ragged import RaggedBatch
 
 BOXES = torch.tensor([[0.1, 0.2, 0.8, 0.9], [0.9, 0.7, -0.2, 0.1], [0, 0, 1, 1]])
 INDICES = torch.tensor([1, 0, 1])
@@ -87,7 +86,7 @@ def test_compiled_random_crop_draws_as_the_eager_one(photos):
 
 
 def test_a_ragged_batch_compiles(photos):
-    images = RaggedBatch([photos(1, 9, 11)[0], photos(1, 4, 30)[0]])
+    images = nn.image.flip()([photos(1, 9, 11)[0], photos(1, 4, 30)[0]], [0, 0])  # a ragged batch
     compiled = torch.compile(nn.RandomCrop((4, 5), 7), fullgraph=True, backend="aot_eager")
     assert compiled(images).equal(nn.RandomCrop((4, 5), 7)(images))
 

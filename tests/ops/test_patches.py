@@ -6,7 +6,7 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 from ofpipe import nn, ops
-from ofpipe.ops._patches import _slide
+from ofpipe.ops._patches import _patch_axis
 
 
 def one_by_one(images, size, stride, rate, same):
@@ -50,9 +50,9 @@ def test_gradients_are_the_true_ones(photos, padding, data_format):
 def test_no_step_of_the_gradient_adds_to_a_pixel_twice():
     """One thread would still get the sum right; several, or a GPU, would not."""
     for size, stride, rate in itertools.product(range(1, 7), repeat=3):
-        slide = _slide("height", 60, size, stride, rate, same=False)
-        for run in slide.disjoint_runs():
-            pixels = slide.windows(torch.arange(60), 0)[:, run]
+        axis = _patch_axis("height", 60, size, stride, rate, same=False)
+        for run in axis.disjoint_runs():
+            pixels = axis.windows(torch.arange(60), 0)[:, run]
             assert pixels.unique().numel() == pixels.numel()
 
 

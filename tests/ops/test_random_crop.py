@@ -9,7 +9,6 @@ from torch.autograd import gradcheck
 from torch.utils.checkpoint import checkpoint
 
 from ofpipe import nn, ops
-from ofpipe.nn._ragged import RaggedBatch
 
 
 def numbered(*shape):
@@ -107,7 +106,7 @@ def test_windows_do_not_depend_on_batching_or_format(device):
 
 def test_a_ragged_batch_gives_a_dense_one():
     images = [numbered(4, 5, 3), numbered(30, 6, 3), numbered(5, 40, 3)]
-    windows = nn.RandomCrop((4, 5), 7)(RaggedBatch(images))
+    windows = nn.RandomCrop((4, 5), 7)(nn.image.flip()(images, [0] * len(images)))
     for window, image in zip(windows, images, strict=True):
         y, x, _ = (image == window[0, 0, 0]).nonzero()[0]
         assert window.equal(image[y : y + 4, x : x + 5])
