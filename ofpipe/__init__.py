@@ -1,4 +1,4 @@
-"""Fast image loading for PyTorch from folders, shards and OFRecord files.
+"""Loads images for PyTorch quickly, from folders, shards and OFRecord files.
 
 The names in `__all__` are the public interface. They load on first use, so that the command line
 starts without torch.

@@ -1,4 +1,4 @@
-"""decode_image: one image, or one window of it."""
+"""Decodes one image, or one window of it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -31,13 +31,13 @@ def decode_image(
     """Decodes an image file's bytes to a uint8 RGB tensor of shape (height, width, 3).
 
     Args:
-        encoded: Bytes, or a 1-D uint8 array or tensor.
-        window: (x, y, width, height). The pixels are those of a full decode, cropped.
-        backend: "auto", "native" or "pillow".
-        apply_exif_orientation: Turns the image upright first; the window then refers to that.
-        bit_depth: How many bits are in use in a file with more than 8, such as 10 or 12.
-        value_range: The values that are black and white in such a file, such as (0, 1) for floats.
-        background: The colour that shows through alpha: a name, a level or three levels.
+        encoded: Is bytes, or a 1-D uint8 array or tensor.
+        window: Is (x, y, width, height). The pixels are those of a full decode, cropped.
+        backend: Is "auto", "native" or "pillow".
+        apply_exif_orientation: Turns the image upright first. The window then refers to that.
+        bit_depth: Says how many bits are in use in a file with more than 8, such as 10 or 12.
+        value_range: Gives the values of black and white in such a file, such as (0, 1) for floats.
+        background: Gives the colour that shows through alpha, as a name, a level or three levels.
 
     Raises:
         DataError: The bytes are not a whole image, or it is blank without one of the last three.
@@ -50,7 +50,7 @@ def decode_image(
     to_rgb = AS_STORED if is_as_stored else RgbConversion(bit_depth, value_range, background)
     upright = checks.flag("apply_exif_orientation", apply_exif_orientation)
     image, numbers = EncodedImage(to_buffer(encoded)), None if window is None else _numbers(window)
-    if backend in CORE_BACKENDS and max(map(abs, numbers or [0])) < 2**31:
+    if backend in CORE_BACKENDS and max(map(abs, numbers or [0])) < 2**31:  # the core takes int32
         pixels = plain_pixels(image, numbers, True, upright, to_rgb)
         if pixels is not None:
             return torch.from_numpy(pixels)

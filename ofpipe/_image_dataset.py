@@ -1,4 +1,4 @@
-"""ImageDataset: a stand-in for torchvision's ImageFolder."""
+"""Defines ImageDataset, which replaces torchvision's ImageFolder."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,14 +32,16 @@ from ofpipe._sources.ofrecord import unless_bad
 
 
 class ImageDataset(Dataset[tuple[Any, Any]]):
-    """Pairs of (image, label) for a DataLoader, as from torchvision's ImageFolder.
+    """Gives pairs of image and label for a DataLoader, as torchvision's ImageFolder does.
+
+    `backend`, `apply_exif_orientation`, `bit_depth`, `value_range` and `background` are
+    `ImageLoader`'s.
 
     Args:
-        data: Whatever ImageLoader takes, such as a folder per class.
+        data: Is whatever `ImageLoader` takes, such as a folder per class.
         transform: Gets an RGB Pillow image, or with `as_tensor` a uint8 tensor (3, H, W).
         target_transform: Gets the label, an int.
-        image_key, label_key: The features that hold the image file and the label.
-        backend, apply_exif_orientation, bit_depth, value_range, background: As for ImageLoader.
+        image_key: Names the feature that holds the image file, as `label_key` does the label's.
 
     Example:
         dataset = ofpipe.ImageDataset("photos/")
@@ -82,31 +84,32 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     @cached_property
     def classes(self) -> list[str]:
-        """The class names by label. Where none are stored, the labels themselves as text."""
+        """Lists the class names by label. Where none are stored, the labels serve as names."""
         stored = self._dataset.classes
         return stored or [str(label) for label in range(max(self.targets, default=-1) + 1)]
 
     @cached_property
     def class_to_idx(self) -> dict[str, int]:
+        """Maps each class name to its label."""
         return {name: label for label, name in enumerate(self.classes)}
 
     @cached_property
     def targets(self) -> list[int]:
-        """Each record's label. Of indexed parts, the usual key needs no image to be read."""
-        if self._listed and self._label_key == LABEL_KEY and self._listed._manifest.labels:
-            return list(self._listed.column(LABEL_KEY).tolist())
+        """Lists the labels. Of indexed parts, those under `class/label` need no image read."""
         if self._listed:
-            return [self._label(ListedRecord(self._listed, number)) for number in range(len(self))]
+            if self._label_key == LABEL_KEY and self._listed._manifest.labels:
+                return list(self._listed.column(LABEL_KEY).tolist())
+            return [self._label(self._record(number)) for number in range(len(self))]
         if self._label_key == LABEL_KEY:  # the only feature that the index can vouch for
             with suppress(DataError):
                 labels = self._dataset.column(LABEL_KEY)
                 if labels.dtype == np.int64 and labels.ndim == 1:
                     return list(labels[: len(self)].tolist())
-        return [label for _, label in self.samples]  # which names a record that is wrong
+        return [label for _, label in self.samples]  # its error names the record that is wrong
 
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
-        """Each record's file name ("" if it has none) and label. Of an image file, its path."""
+        """Lists pairs of name and label. The name is a file's path, a record's filename, or ""."""
         if self._listed:
             manifest = self._listed._manifest
             paths = (manifest.files.path(manifest.image(row)) for row in range(len(manifest)))
@@ -117,6 +120,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     @property
     def imgs(self) -> list[tuple[str, int]]:
+        """Is another name for `samples`."""
         return self.samples
 
     def __len__(self) -> int:
@@ -127,36 +131,36 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
             number = range(len(self))[index]
         except IndexError:
             raise IndexError(f"no image {index}: the dataset has {len(self)}") from None
-        listed = self._listed
-        record = (
-            ListedRecord(listed, number) if listed else self._source.read(np.array([number]))[0]
-        )
+        record = self._record(number)
         label, image = self._label(record), self._deferred(record)
         if image is None:
-            image = in_scope(None, partial(self._decoded, record))
+            image = in_scope(None, partial(self._decoded, record))  # no deferring in there
         return (
             image if self.transform is None else self.transform(image),
             label if self.target_transform is None else self.target_transform(label),
         )
 
+    def _record(self, number: int) -> Record | ListedRecord:
+        if self._listed:
+            return ListedRecord(self._listed, number)
+        return self._source.read(np.array([number]))[0]
+
     def _decoded(self, record: Record | ListedRecord) -> Any:
-        spec, file, pixels = self._spec, record.image(self._image_key), None
-        settings = spec.apply_exif_orientation, spec.to_rgb
-        if self._uses_core:
-            pixels = plain_pixels(file, None, not self._as_tensor, *settings)
-            may_be_other = pixels is None and not self._as_tensor
-            if may_be_other and (image := plain_image(file.data, *settings)):
-                image = image.copy()  # as from an array: with no file, and nothing from it
+        spec, file = self._spec, record.image(self._image_key)
+        settings, as_image = (spec.apply_exif_orientation, spec.to_rgb), not self._as_tensor
+        pixels = plain_pixels(file, None, as_image, *settings) if self._uses_core else None
+        if pixels is None:
+            if self._uses_core and as_image and (image := plain_image(file.data, *settings)):
+                image = image.copy()  # like one from an array, it must have no file and no info
                 image.info.clear()
                 return image
-        if pixels is None:
             source = images_of_records([record], self._image_key)
             batch = load_batch(self._runtime, spec, source, np.arange(1)).or_raise()
             pixels = batch.outputs[0].ragged()[0].numpy()
-        return torch.from_numpy(pixels) if self._as_tensor else Image.fromarray(pixels)
+        return Image.fromarray(pixels) if as_image else torch.from_numpy(pixels)
 
     def _deferred(self, record: Record | ListedRecord) -> Any:
-        """Gives None outside ofpipe's DataLoader, and for a file that the core does not take."""
+        """Returns None outside ofpipe's DataLoader, and for a file that the core does not take."""
         if not (scope := current.scope) or not self._uses_core:
             return None
         data = bytes(record.image(self._image_key).data)
@@ -170,9 +174,8 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
         kind, values = record.values(self._label_key)
         if kind not in ("int32_list", "int64_list") or len(values) != 1:
             found = describe(kind, len(values))
-            raise record.error(
-                f"feature {self._label_key!r:.80} must hold one integer, but has {found}"
-            )
+            cause = f"feature {self._label_key!r:.80} must hold one integer, but has {found}"
+            raise record.error(cause)
         return int(values[0])
 
 

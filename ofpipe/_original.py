@@ -1,4 +1,4 @@
-"""The way back from a loader's output to the original image."""
+"""Maps boxes from a loader's output back to the original image."""
 
 from typing import Any
 
@@ -15,10 +15,10 @@ def boxes_in_original(
     The result is not clipped. With `apply_exif_orientation` it refers to the upright image.
 
     Args:
-        boxes: (k, 4) as x1, y1, x2, y2.
-        window: That image's row of the windows that `with_window=True` adds to a batch.
-        size: The loader's: one side, or (height, width).
-        flipped: Its row of the flips.
+        boxes: Is (k, 4), as x1, y1, x2, y2.
+        window: Is that image's row of the windows that `with_window=True` adds to a batch.
+        size: Is the loader's: one side, or (height, width).
+        flipped: Is that image's row of the flips.
 
     Example:
         loader = ImageLoader("val/", 8, 512, False, fit="pad", with_window=True, fields=())
@@ -33,8 +33,6 @@ def boxes_in_original(
     left, top, right, bottom = boxes.to(torch.promote_types(boxes.dtype, torch.float32)).unbind(-1)
     if flipped:
         left, right = width - right, width - left
-    xs, ys = (
-        [x + each * (across / width) for each in (left, right)],
-        [y + each * (down / height) for each in (top, bottom)],
-    )
-    return torch.stack([xs[0], ys[0], xs[1], ys[1]], -1)
+    x_scale, y_scale = across / width, down / height
+    corners = x + left * x_scale, y + top * y_scale, x + right * x_scale, y + bottom * y_scale
+    return torch.stack(corners, -1)

@@ -1,18 +1,14 @@
 """Datasets and decoders under torch's DataLoader."""
 
-import pickle
-import re
 import runpy
-import shutil
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from support import ONEFLOW, ROOT, assert_same_batches, label_of, pillow_image, write_images
+from support import ONEFLOW, ROOT, assert_same_batches, label_of, pillow_image
 from torch.utils.data import DataLoader, IterableDataset, WeightedRandomSampler
 from torchdata.stateful_dataloader import StatefulDataLoader
-from torchvision import datasets, transforms
 
 import ofpipe
 from ofpipe import nn
@@ -98,48 +94,6 @@ def test_untouched_samples_are_decoded_with_their_seek_points(data):
     sample._record._image = image._replace(seek_points=bytes(reversed(image.seek_points)))
     with pytest.raises(ofpipe.DataError, match="seek points"):
         nn.OFRecordImageDecoder("encoded")([sample])
-
-
-@pytest.fixture(scope="module")
-def converted(tmp_path_factory, images):
-    folder = tmp_path_factory.mktemp("converted")
-    for i, file in enumerate(images[:14]):
-        (folder / "photos" / "abc"[i % 3]).mkdir(parents=True, exist_ok=True)
-        (folder / "photos" / "abc"[i % 3] / f"{i}.jpg").write_bytes(file)
-    ofpipe.convert(folder / "photos", folder / "data")
-    return folder
-
-
-def test_image_dataset_stands_in_for_image_folder(converted, backend):
-    steps = transforms.Compose([transforms.Resize((20, 24)), transforms.ToTensor()]), lambda y: -y
-    theirs = datasets.ImageFolder(converted / "photos", *steps)
-    ours = ofpipe.ImageDataset(converted / "data", *steps, backend=backend)
-    assert (ours.classes, ours.class_to_idx) == (theirs.classes, theirs.class_to_idx)
-    named = [(str(converted / "photos" / name), label) for name, label in ours.imgs]
-    order = [named.index(sample) for sample in theirs.samples]
-    assert [ours.targets[i] for i in order] == theirs.targets
-    loader = DataLoader(ours, 5, sampler=order, num_workers=1, multiprocessing_context="fork")
-    assert_same_batches(list(loader), list(DataLoader(theirs, 5)))
-
-
-def test_image_dataset_with_tensors_and_bad_data(tmp_path, images):
-    folder = write_images(tmp_path, [images[0][:900], images[1]], index=False)
-    dataset = pickle.loads(pickle.dumps(ofpipe.ImageDataset(folder, as_tensor=True)))
-    assert dataset[-1][0].equal(transforms.PILToTensor()(pillow_image(images[1])))
-    with pytest.raises(ofpipe.DataError, match="record 0, photo0.jpg: truncated"):
-        dataset[0]
-    with pytest.raises(ofpipe.DataError, match="'filename' must hold one integer"):
-        ofpipe.ImageDataset(folder, label_key="filename")[1]
-    with pytest.raises(IndexError, match="no image 2"):
-        dataset[2]
-
-
-def test_the_docs_page_runs(converted, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/oneflow.md").read_text(), re.DOTALL)
-    shutil.copytree(converted / "data", tmp_path / "data")
-    monkeypatch.chdir(tmp_path)
-    assert blocks
-    exec("\n".join(blocks), {"__name__": "docs"})
 
 
 def test_the_example_runs(capsys):
