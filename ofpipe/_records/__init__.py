@@ -1,1 +1,1 @@
-"""Part files and their index: bytes and features, no pixels."""
+"""Reads and writes the OFRecord format: part files, their records and their index."""

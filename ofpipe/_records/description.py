@@ -1,4 +1,4 @@
-"""ofpipe-dataset.json: what a dataset's folder says about it beyond the records."""
+"""Reads and writes ofpipe-dataset.json, which lies beside parts and holds their class names."""
 
 import json
 import posixpath
@@ -16,7 +16,7 @@ def pack_description(classes: Sequence[str] | None) -> bytes:
 
 
 def unpack_description(content: bytes, name: str) -> list[str] | None:
-    """The class names. `name` is the file's, for errors."""
+    """Returns the class names that the content holds. Errors call the file by `name`."""
     try:
         stored = json.loads(content)
         if stored["version"] > _VERSION:
@@ -30,7 +30,7 @@ def unpack_description(content: bytes, name: str) -> list[str] | None:
 
 
 def classes_by_folder(parts: Sequence[Part]) -> dict[str, list[str]]:
-    """Gives the class names that each folder of these parts stores, if it stores any."""
+    """Returns the class names that each folder of these parts stores, if it stores any."""
     found = {}
     for folder, part in {posixpath.dirname(part.path): part for part in parts}.items():
         name = posixpath.join(posixpath.dirname(part.name), DESCRIPTION_FILE)
@@ -46,7 +46,7 @@ def classes_by_folder(parts: Sequence[Part]) -> dict[str, list[str]]:
 
 
 def read_classes(parts: Sequence[Part]) -> list[str] | None:
-    """Gives the class names by label, or None where no folder stores any."""
+    """Returns the class names by label, or None where no folder stores any."""
     found = list(classes_by_folder(parts).items())
     for folder, classes in found:
         if classes != found[0][1]:

@@ -1,4 +1,4 @@
-"""Between protobuf features and Python values."""
+"""Converts between protobuf features and Python values."""
 
 import numbers
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ NUMERIC_KINDS: dict[str, type[np.number[Any]]] = {
     "int32_list": np.int32,
     "int64_list": np.int64,
 }
-# By the field's number in the message Feature, which is how the core and a Column name a kind.
+# The core and a Column name a kind by its position here, which is its field number in protobuf.
 KINDS = (None, "bytes_list", "float_list", "double_list", "int32_list", "int64_list")
 # Values of the usual types need no closer look.
 _KINDS_OF_TYPES = {bytes: "bytes_list", str: "bytes_list", int: "int32_list", float: "double_list"}
@@ -26,7 +26,7 @@ _TEXT = (bytes, bytearray, memoryview, str)
 
 
 def kind_and_values(feature: Any) -> tuple[str | None, list[Any]]:
-    """The kind is a name such as "int32_list", or None for a feature that has none."""
+    """Returns a feature's kind, such as "int32_list" or None, and its values."""
     kind = feature.WhichOneof("kind")
     return kind, getattr(feature, kind).value[:] if kind else []
 
@@ -41,7 +41,7 @@ def to_value(kind: str | None, values: list[Any]) -> FeatureValue:
 
 
 def serialize(record: Mapping[str, Any]) -> bytes:
-    """One OFRecord message. docs/records.md says which kind each value gets."""
+    """Returns the record as an OFRecord message. docs/records.md gives each value's kind."""
     if not isinstance(record, Mapping):
         raise TypeError(f"a record must be a mapping, not {type(record).__name__}")
     if not record:
@@ -60,13 +60,8 @@ def serialize(record: Mapping[str, Any]) -> bytes:
     return bytes(message.SerializeToString(deterministic=True))
 
 
-def parse(message: bytes) -> dict[str, Any]:
-    """The values that `serialize` would turn into this message."""
-    found = {key: kind_and_values(f) for key, f in OFRecord.FromString(message).feature.items()}
-    return {key: kind and to_value(kind, values) for key, (kind, values) in found.items()}
-
-
 def classify(key: str, value: Any) -> tuple[str, list[Any]]:
+    """Returns the kind that a Python value is stored as, and its items in a flat list."""
     kind = _KINDS_OF_TYPES.get(type(value))
     if kind and (type(value) is not int or -(2**31) <= value < 2**31):
         return kind, [value.encode(errors="surrogateescape") if type(value) is str else value]
@@ -84,15 +79,15 @@ def classify(key: str, value: Any) -> tuple[str, list[Any]]:
         leaves = np.asarray(items, object).ravel().tolist()
         if all(isinstance(leaf, int) for leaf in leaves):
             return _integers(key, leaves, "int32_list")
-        if not all(isinstance(leaf, numbers.Real | np.bool_) for leaf in leaves):
-            raise _mixed(key, value)
+        are_numbers = all(isinstance(leaf, numbers.Real | np.bool_) for leaf in leaves)
+        items = items if are_numbers else None  # which is refused below
     array = np.asarray(items).ravel()
     if array.dtype.kind in "bui":
         narrow = np.can_cast(array.dtype, np.int32)
         return _integers(key, array.tolist(), "int32_list" if narrow else "int64_list")
     if array.dtype.kind == "f" and array.itemsize <= 8:
         return "float_list" if array.itemsize <= 4 else "double_list", array.tolist()
-    raise _mixed(key, value)
+    raise TypeError(f"feature {key!r:.80} must hold only numbers or only bytes, not {value!r:.80}")
 
 
 def _integers(key: str, values: list[int], kind: str) -> tuple[str, list[int]]:
@@ -100,7 +95,3 @@ def _integers(key: str, values: list[int], kind: str) -> tuple[str, list[int]]:
     if low < -(2**63) or high >= 2**63:
         raise ValueError(f"feature {key!r:.80} does not fit in int64: it goes from {low} to {high}")
     return kind if low >= -(2**31) and high < 2**31 else "int64_list", list(map(int, values))
-
-
-def _mixed(key: str, value: Any) -> TypeError:
-    return TypeError(f"feature {key!r:.80} must hold only numbers or only bytes, not {value!r:.80}")

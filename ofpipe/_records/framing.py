@@ -1,4 +1,4 @@
-"""A part is a run of records, each a 64-bit length and then that many bytes."""
+"""Frames the records of a part: each is a 64-bit length and then that many bytes."""
 
 import struct
 from array import array
@@ -20,11 +20,12 @@ def frame(payload: bytes) -> bytes:
 
 
 def too_long(length: int) -> str:
+    """Returns the message that refuses a record of this length."""
     return limits.refusal("max_record_bytes", f"the record has {length:,} bytes")
 
 
-def scan(file: BinaryIO, size: int, name: str) -> NDArray[np.int64]:
-    """The size of each record with its length field, from a part of `size` bytes."""
+def scan(file: BinaryIO, size: int, name: str) -> NDArray[np.uint32]:
+    """Returns the size of each record with its length field, from a part of `size` bytes."""
     sizes = array("q")
     offset = 0
     while offset < size:
@@ -46,4 +47,4 @@ def scan(file: BinaryIO, size: int, name: str) -> NDArray[np.int64]:
         if not sizes:
             cause += " (is this an OFRecord file?)"
         raise DataError(cause, part=name, record=len(sizes))
-    return np.array(sizes, np.int64)
+    return np.array(sizes, np.int64).astype(np.uint32)

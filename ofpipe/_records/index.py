@@ -1,8 +1,8 @@
-"""The index file of one part. docs/formats.md describes it."""
+"""Reads and writes the index file of one part. docs/formats.md describes it."""
 
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,32 +31,34 @@ REBUILD = "`ofpipe index` rebuilds it"
 
 
 class DamagedIndexError(Exception):
-    """The index is unusable, which says nothing about its part."""
+    """Says that an index is unusable, though its part may be sound."""
 
 
 class NewerIndexError(DataError):
-    """The index is from a later ofpipe."""
+    """Says that an index is from a later release of ofpipe."""
 
 
-@dataclass(frozen=True)
-class IndexTable:
-    image_key: str
-    record_sizes: NDArray[np.int64]
-    entry_sizes: NDArray[np.int64]
-    entries_start: int
-    start: bytes  # the file's first bytes, with the checksum of this table
+class IndexTable(NamedTuple):
+    """Holds all of an index but its entries."""
+
+    image_key: str | None  # None for a part that was scanned, since it has no index
+    record_sizes: NDArray[np.uint32]
+    entry_sizes: NDArray[np.uint32]
+    entries_start: int = 0
+    first_bytes: bytes = b""  # they end in the table's checksum, so they identify the index
 
 
 def pack_entry(
     framed: bytes,
-    place: tuple[int, int, int] = (0, 0, 0),
+    offsets: tuple[int, int, int] = (0, 0, 0),
     size: tuple[int, int] = (0, 0),
     orientation: int = 0,
     seek_points: bytes = b"",
 ) -> bytes:
-    """Zeros mean unknown: readers then find out for themselves."""
-    label = label_in(framed[LENGTH.size : place[0]] + framed[place[2] :]) if place[2] else (0, 0)
-    return sealed(ENTRY.pack(checksum(framed), *place, *size, orientation, *label) + seek_points)
+    """Returns a record's entry. `offsets` come from `locate_image`, and a zero means unknown."""
+    cut, _, end = offsets
+    label = label_in(framed[LENGTH.size : cut] + framed[end:]) if end else (0, 0)
+    return sealed(ENTRY.pack(checksum(framed), *offsets, *size, orientation, *label) + seek_points)
 
 
 def label_in(message: bytes) -> tuple[int, int]:
@@ -77,7 +79,7 @@ def pack_index(image_key: str, record_sizes: Sequence[int], entries: Sequence[by
 def read_table(
     read: Callable[[int, int], bytes], index_size: int, part_size: int, part: str
 ) -> IndexTable:
-    """Reads all but the entries, through `read(start, end)`."""
+    """Reads and checks an index up to its entries, through `read(start, end)`."""
     data = read(0, min(index_size, _FIRST_READ)) if index_size else b""
     key_start = _START.size + _COUNTS.size
     if len(data) < key_start or not data.startswith(MAGIC):
@@ -98,7 +100,7 @@ def read_table(
         data += read(len(data), entries_start)
     if len(data) < entries_start or checksum(data[_START.size : entries_start]) != head_checksum:
         raise DamagedIndexError("its checksum is wrong")
-    table = np.frombuffer(data, "<u4", 2 * count, table_start).astype(np.int64)
+    table = np.frombuffer(data, "<u4", 2 * count, table_start).astype(np.uint32)
     record_sizes, entry_sizes = table.reshape(2, count)
     if indexed_size != part_size:
         # Reading on without the index could hide a part that was cut between two records.
@@ -109,8 +111,8 @@ def read_table(
             part=part,
         )
     if (
-        record_sizes.sum() != indexed_size
-        or entries_start + entry_sizes.sum() != index_size
+        int(record_sizes.sum()) != indexed_size
+        or entries_start + int(entry_sizes.sum()) != index_size
         or (record_sizes <= LENGTH.size).any()
         or (entry_sizes < BARE_ENTRY).any()
     ):

@@ -8,14 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ofpipe._base.errors import DataError, DoubtError, printable, quoted, shortened
-from ofpipe._storage.opening import LOCAL, Stores, side_by_side
+from ofpipe._storage.file_systems import LOCAL, open_url
 from ofpipe._storage.retry import DEFAULT_RETRIES
-from ofpipe._storage.stores import Entry, File, Store, file_of
+from ofpipe._storage.stores import Entry, File, Store, file_of, side_by_side
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]
@@ -31,6 +30,8 @@ _URL = re.compile(r"[a-zA-Z][\w+.-]*(://|::.*://)")
 
 @dataclass(frozen=True)
 class Part:
+    """Describes a part file and its index file, as they were when they were found."""
+
     store: Store
     path: str
     size: int
@@ -57,30 +58,9 @@ class Part:
 
     @property
     def files(self) -> tuple[File, File]:
-        """The part's own, and its index."""
+        """Returns the part's own file and that of its index."""
         index = File(self.store, self.index_path, self.index_size or 0, self.index_version)
         return File(self.store, self.path, self.size, self.version), index
-
-
-class _Found(NamedTuple):
-    """A part, with what listings have told of it and of its index."""
-
-    store: Store
-    path: str
-    entry: Entry | None = None
-    index_entry: Entry | None = None
-    may_have_index: bool = True
-
-    def opened(self) -> Part:
-        store, index_path = self.store, _index_path(self.path)
-        _, _, size, version = file_of(store, self.path, self.entry)
-        listed = self.index_entry
-        if listed is None and self.may_have_index:
-            listed = _entry_of(store, index_path)
-        if listed is None:
-            return Part(store, self.path, size, None, version)
-        index = file_of(store, index_path, listed)
-        return Part(store, self.path, size, index.size, version, index.version)
 
 
 def part_name(number: int) -> str:
@@ -93,8 +73,8 @@ def is_part_name(name: str) -> bool:
 
 
 def maybe_parts(names: Iterable[str]) -> list[str]:
-    """Those that are named as a folder's parts can be."""
-    return [name for name in names if name.endswith(_PART_ENDS) and _match(name)]
+    """Returns those names that the parts of a folder can have."""
+    return [name for name in names if name.endswith(_PART_ENDS) and _PART_NAME.fullmatch(name)]
 
 
 def starts_as_part(path: str | os.PathLike[str]) -> bool:
@@ -111,7 +91,7 @@ def is_url(location: str) -> bool:
 
 
 def local_path(name: str, location: Location) -> Path:
-    """Refuses a URL for the argument `name`, which would pass for a folder below this one."""
+    """Returns the argument `name` as a path. It refuses a URL, which would pass for a subfolder."""
     if is_url(os.fspath(location)):
         raise ValueError(f"{name} must be a local folder, not {quoted(os.fspath(location))}")
     return Path(location)
@@ -124,7 +104,7 @@ def find_parts(
     allow_missing: bool = False,
     retries: int = DEFAULT_RETRIES,
 ) -> list[Part]:
-    """In the order given, and in numeric order within a folder or glob.
+    """Returns the parts in the order given, and in numeric order within a folder or glob.
 
     Unless `allow_missing`, it raises for a gap in a folder's numbers, or an index without a part.
     """
@@ -135,36 +115,36 @@ def find_parts(
         raise TypeError(f"data must be a path, glob, URL or a list of those, not {quoted(data)}")
     if not locations or "" in locations:
         raise ValueError(f"data names no part: {quoted(data)}")
-    stores, finder = Stores(storage_options or {}, retries), _Finder(allow_missing)
-    places = [_place(os.fspath(location), stores) for location in locations]
-    if all(place.store.is_local for place in places):
-        return [found.opened() for place in places for found in finder.find(place)]
-    lists = side_by_side(finder.find, places, is_local=False)
-    return side_by_side(_Found.opened, [*chain.from_iterable(lists)], is_local=False)
+    options, stores = storage_options or {}, dict[Any, Store]()
+    searches = []
+    for location in map(os.fspath, locations):
+        if is_url(location):
+            store, pattern = open_url(location, options, retries, stores)
+            path = pattern.rstrip("/") or pattern
+        else:
+            given = location if os.path.lexists(location) else os.path.expanduser(location)
+            store, path = LOCAL, os.path.join(os.getcwd(), given).rstrip("/") or "/"
+            pattern = os.path.join(glob.escape(os.getcwd()), given)
+        searches.append(_Search(store, path, pattern, location))
+    finder = _PartFinder(allow_missing)
+    if all(search.store.is_local for search in searches):
+        return [finder.open(found) for search in searches for found in finder.find(search)]
+    lists = side_by_side(finder.find, searches, is_local=False)
+    return side_by_side(finder.open, [found for each in lists for found in each], is_local=False)
 
 
-class _Place(NamedTuple):
+class _Search(NamedTuple):
     store: Store
     path: str
-    pattern: str  # the same as a glob
+    pattern: str  # the path as a glob
     location: str  # as the user gave it
 
 
-def _place(location: str, stores: Stores) -> _Place:
-    if _URL.match(location):
-        store, path = stores.open(location)
-        return _Place(store, path.rstrip("/") or path, path, location)
-    given = location if os.path.lexists(location) else os.path.expanduser(location)
-    path = os.path.join(os.getcwd(), given).rstrip("/") or "/"
-    return _Place(LOCAL, path, os.path.join(glob.escape(os.getcwd()), given), location)
-
-
-class _Folder:
-    """One listing of a folder and of its index: on object storage each look is a request."""
+class _PartFolder:
+    """Lists a folder and its indexes once, since on object storage each look is a request."""
 
     def __init__(self, store: Store, path: str) -> None:
-        self.store, self.path, self.name = store, path, store.name(path)
-        self.entries = store.listing(path)
+        self.path, self.name, self.entries = path, store.name(path), store.listing(path)
         if INCOMPLETE_MARKER in self.entries:
             raise _incomplete(self.name)
         self.indexes: dict[str, Entry] | None = {}  # None if they cannot be listed
@@ -173,89 +153,76 @@ class _Folder:
                 self.indexes = store.listing(posixpath.join(path, INDEX_FOLDER))
             except store.absences:
                 self.indexes = None
+        self.files = {name for name, entry in self.entries.items() if entry["type"] != "directory"}
+        named = [match for name in self.files if (match := _PART_NAME.fullmatch(name))]
+        self.matches = [match for match in named if match["prefix"] == "part-"] or named
+        self.prefixes = sorted({match["prefix"] for match in self.matches})
+        self.numbers = Counter(int(match["number"]) for match in self.matches)
 
-    def is_file(self, name: str) -> bool:
-        return name in self.entries and self.entries[name]["type"] != "directory"
-
-    def part(self, name: str) -> _Found:
-        index = self.indexes.get(name + INDEX_SUFFIX) if self.indexes else None
-        may_have_index = self.indexes is None or index is not None
-        path = posixpath.join(self.path, name)
-        return _Found(self.store, path, self.entries[name], index, may_have_index)
-
-    def part_names(self) -> list[re.Match[str]]:
-        matches = [m for name in self.entries if self.is_file(name) and (m := _match(name))]
-        return [match for match in matches if match["prefix"] == "part-"] or matches
-
-    def parts(self, allow_missing: bool) -> list[_Found]:
-        matches = self.part_names()
-        if not allow_missing:
-            self._check_none_is_gone()
-        if not matches:
-            raise FileNotFoundError(
-                f"{printable(self.name)} has no part files (part-00000, ...); "
-                "`ofpipe convert` makes them from images"
-            )
-        prefixes = sorted({match["prefix"] for match in matches})
-        if len(prefixes) > 1:
-            raise ValueError(
-                printable(
-                    shortened(f"{self.name} holds several datasets ({', '.join(prefixes)}); ")
-                )
-                + f"choose one with a glob such as {prefixes[0] + '*'!r:.80}"
-            )
-        numbers = Counter(int(match["number"]) for match in matches)
-        if twins := sorted(m.string for m in matches if numbers[int(m["number"])] > 1):
-            raise DataError(f"parts share a number: {', '.join(twins)}", part=self.name)
-        if not allow_missing:
-            self.check_no_gap()
-        return [self.part(m.string) for m in sorted(matches, key=lambda m: int(m["number"]))]
-
-    def check_no_gap(self) -> None:
-        numbers = {int(match["number"]) for match in self.part_names()}
-        if gaps := [n + 1 for n in sorted(numbers)[:-1] if n + 1 not in numbers]:
-            remedy = "to do without it, name the other parts one by one"
-            raise DoubtError(f"it has no part number {gaps[0]}: {remedy}", part=self.name)
-
-    def _check_none_is_gone(self) -> None:
-        for index in sorted(self.indexes or ()):
+    def part_paths(self, allow_missing: bool) -> list[str]:
+        """Returns the paths of all its parts, once it has checked that they form one dataset."""
+        for index in [] if allow_missing else sorted(self.indexes or ()):
             name = index.removesuffix(INDEX_SUFFIX)
-            if index.endswith(INDEX_SUFFIX) and _match(name) and not self.is_file(name):
+            if name != index and _PART_NAME.fullmatch(name) and name not in self.files:
                 raise DataError(
                     "the part is missing, though the index lists it; if it was removed on purpose, "
                     "run `ofpipe index --force`",
                     part=posixpath.join(self.name, name),
                 )
+        if not self.matches:
+            raise FileNotFoundError(
+                f"{printable(self.name)} has no part files (part-00000, ...); "
+                "`ofpipe convert` makes them from images"
+            )
+        if len(self.prefixes) > 1:
+            cause = shortened(f"{self.name} holds several datasets ({', '.join(self.prefixes)})")
+            remedy = f"choose one with a glob such as {self.prefixes[0] + '*'!r:.80}"
+            raise ValueError(f"{printable(cause)}; {remedy}")
+        if twins := sorted(m.string for m in self.matches if self.numbers[int(m["number"])] > 1):
+            raise DataError(f"parts share a number: {', '.join(twins)}", part=self.name)
+        if not allow_missing:
+            self.check_no_gap()
+        in_order = sorted(self.matches, key=lambda match: int(match["number"]))
+        return [posixpath.join(self.path, match.string) for match in in_order]
+
+    def check_no_gap(self) -> None:
+        if gaps := [n + 1 for n in sorted(self.numbers)[:-1] if n + 1 not in self.numbers]:
+            remedy = "to do without it, name the other parts one by one"
+            raise DoubtError(f"it has no part number {gaps[0]}: {remedy}", part=self.name)
 
 
-class _Finder:
+class _PartFinder:
+    """Finds and opens parts, and keeps the listings that it has made on the way."""
+
     def __init__(self, allow_missing: bool) -> None:
         self._allow_missing = allow_missing
-        self._folders: dict[tuple[Store, str], _Folder] = {}
+        self._folders: dict[tuple[Store, str], _PartFolder] = {}
         self._unlisted: set[tuple[Store, str]] = set()
 
-    def find(self, place: _Place) -> list[_Found]:
-        """A name that exists is taken as it is, brackets and stars included."""
-        store, path = place[:2]
-        looks = [store.is_folder, store.is_file]
-        if _match(posixpath.basename(path)):  # over HTTP a file may pass for a folder
-            looks.reverse()
+    def find(self, search: _Search) -> list[tuple[Store, str]]:
+        """Returns the store and path of each part. A name that exists is never read as a glob."""
+        store, path, pattern, location = search
+        checks = [store.is_folder, store.is_file]
+        if _PART_NAME.fullmatch(posixpath.basename(path)):  # over HTTP a file may pass for a folder
+            checks.reverse()
         refusal = None
-        for look in looks:
+        for check in checks:
             try:
-                exists = look(path)
+                exists = check(path)
             except PermissionError as error:
                 exists, refusal = False, error
-            if exists and look == store.is_file:
-                return [self._file(store, path)]
+            if exists and check == store.is_file:
+                self._check_complete(store, posixpath.dirname(path))
+                return [(store, path)]
             if exists:
-                return self._folder(store, path).parts(self._allow_missing)
+                paths = self._folder(store, path).part_paths(self._allow_missing)
+                return [(store, path) for path in paths]
         try:
-            if parts := self._matches(store, place.pattern):
-                return parts
+            if paths := self._glob(store, pattern):
+                return [(store, path) for path in paths]
         except PermissionError as error:
             refusal = error
-        shown = printable(shortened(place.location))
+        shown = printable(shortened(location))
         if refusal:
             raise PermissionError(
                 f"{shown} cannot be read or listed ({printable(shortened(str(refusal)))}); where "
@@ -263,47 +230,57 @@ class _Finder:
             ) from refusal
         raise FileNotFoundError(f"no such file or folder: {shown}")
 
-    def _matches(self, store: Store, pattern: str) -> list[_Found]:
+    def open(self, found: tuple[Store, str]) -> Part:
+        """Finds the sizes and versions of a part and its index, from a listing if there is one."""
+        store, path = found
+        folder = self._folders.get((store, posixpath.dirname(path)))
+        name, index_path = posixpath.basename(path), _index_path(path)
+        entry = folder.entries.get(name) if folder else None
+        file = file_of(store, path, entry)
+        if folder and entry and folder.indexes is not None:
+            index_entry = folder.indexes.get(name + INDEX_SUFFIX)
+        else:
+            index_entry = _entry_of(store, index_path)
+        if index_entry is None:
+            return Part(store, path, file.size, None, file.version)
+        index = file_of(store, index_path, index_entry)
+        return Part(store, path, file.size, index.size, file.version, index.version)
+
+    def _glob(self, store: Store, pattern: str) -> list[str]:
         is_deep = "**" in pattern
-        parts: list[_Found] = []
-        for match in (m.rstrip("/") for m in sorted(store.glob(pattern), key=_numeric_order)):
-            folder, name = posixpath.split(match)
-            if name.startswith("ofpipe-") or posixpath.basename(folder) == INDEX_FOLDER:
+        paths: list[str] = []
+        for path in (m.rstrip("/") for m in sorted(store.glob(pattern), key=_numeric_order)):
+            parent, name = posixpath.split(path)
+            if name.startswith("ofpipe-") or posixpath.basename(parent) == INDEX_FOLDER:
                 continue
-            if self._folder(store, folder).is_file(name):
+            if name in self._folder(store, parent).files:
                 # A bare ** matches every file, the dataset's README too.
-                if _match(name) or not pattern.endswith("**"):
-                    parts.append(self._folder(store, folder).part(name))
-            elif not is_deep or self._folder(store, match).part_names():
-                parts += self._folder(store, match).parts(self._allow_missing)
-        for folder, count in Counter(posixpath.dirname(part.path) for part in parts).items():
-            listed = self._folder(store, folder)
-            is_whole = count == len(found := listed.part_names())  # and not a choice among them
-            if (
-                is_whole
-                and len({match["prefix"] for match in found}) == 1
-                and not self._allow_missing
-            ):
-                listed.check_no_gap()
+                if _PART_NAME.fullmatch(name) or not pattern.endswith("**"):
+                    paths.append(posixpath.join(parent, name))
+            elif not is_deep or self._folder(store, path).matches:
+                paths += self._folder(store, path).part_paths(self._allow_missing)
+        for parent, count in Counter(map(posixpath.dirname, paths)).items():
+            folder = self._folder(store, parent)
+            # A glob that chooses among the parts of a folder may leave gaps.
+            takes_all = count == len(folder.matches) and len(folder.prefixes) == 1
+            if takes_all and not self._allow_missing:
+                folder.check_no_gap()
         if is_deep:  # it finds a part by its name, by its folder, and again through a link
             real = os.path.realpath if store.is_local else str
-            unique = {real(part.path): part for part in reversed(parts)}
-            parts = sorted(unique.values(), key=lambda part: _numeric_order(part.path))
-        return parts
+            return sorted({real(path): path for path in paths[::-1]}.values(), key=_numeric_order)
+        return paths
 
-    def _folder(self, store: Store, path: str) -> _Folder:
+    def _folder(self, store: Store, path: str) -> _PartFolder:
         if (store, path) not in self._folders:
-            self._folders[store, path] = _Folder(store, path)
+            self._folders[store, path] = _PartFolder(store, path)
         return self._folders[store, path]
 
-    def _file(self, store: Store, path: str) -> _Found:
-        """Without a listing, which many servers and buckets refuse."""
-        folder = posixpath.dirname(path)
+    def _check_complete(self, store: Store, folder: str) -> None:
+        """Looks for the marker without a listing, which many servers and buckets refuse."""
         if (store, folder) not in self._unlisted:
             self._unlisted.add((store, folder))
             if _entry_of(store, posixpath.join(folder, INCOMPLETE_MARKER)):
                 raise _incomplete(store.name(folder))
-        return _Found(store, path)
 
 
 def _entry_of(store: Store, path: str) -> Entry | None:
@@ -324,9 +301,5 @@ def _index_path(path: str) -> str:
     return posixpath.join(folder, INDEX_FOLDER, name + INDEX_SUFFIX)
 
 
-def _match(name: str) -> re.Match[str] | None:
-    return _PART_NAME.fullmatch(name)
-
-
 def _numeric_order(path: str) -> list[Any]:
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", path))]
+    return [int(text) if i % 2 else text for i, text in enumerate(re.split(r"([0-9]+)", path))]

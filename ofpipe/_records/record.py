@@ -1,4 +1,4 @@
-"""One record as it was read, parsed by protobuf and only as far as needed."""
+"""Parses one record with protobuf, only as far as needed."""
 
 from typing import Any
 
@@ -17,12 +17,12 @@ FILENAME_KEYS = ("filename", "image/filename")
 
 
 class Record:
-    """Methods raise a DataError that names this record.
+    """Holds the bytes of one record. Its methods raise a DataError that names it.
 
     Args:
-        framed: The record, from its length field on.
-        image_key, image: The feature that need not be parsed, as the index knows it.
-        cut: Where in `framed` that feature starts and ends.
+        framed: These are the record's bytes, from its length field on.
+        image_key, image: They give the feature that need not be parsed, as the index knows it.
+        cut: It says where in `framed` that feature starts and ends.
     """
 
     __slots__ = ("_catalog", "_cut", "_features", "_image", "_image_key", "framed", "index")
@@ -41,7 +41,7 @@ class Record:
         self._features: Any = None
 
     def detached(self) -> "Record":
-        """A copy that does not keep the memory of the records that were read with it."""
+        """Returns a copy that does not keep the memory of the records that were read with it."""
         framed, image, end = memoryview(bytes(self.framed)), self._image, self._cut[1]
         if image:
             data = framed[end - len(image.data) : end]
@@ -49,7 +49,7 @@ class Record:
         return Record(self._catalog, self.index, framed, self._image_key, image, self._cut)
 
     def values(self, key: str) -> tuple[str | None, list[Any]]:
-        """The feature's kind and its values."""
+        """Returns the feature's kind and its values, with labels numbered as the user has asked."""
         if key == self._image_key and self._image:
             return "bytes_list", [bytes(self._image.data)]
         feature = (self._features or self._parse()).get(key)
@@ -86,8 +86,7 @@ class Record:
         return sorted(keys)
 
     def error(self, cause: str) -> DataError:
-        part, number = self._catalog.place(self.index)
-        return DataError(cause, part=part, record=number, filename=self._filename())
+        return self._catalog.error(self.index, cause, self._filename())
 
     def _filename(self) -> str | None:
         try:
@@ -112,7 +111,7 @@ class Record:
 
 
 class Sample(dict[str, features.FeatureValue]):
-    """A record's features. It keeps the record, whose name and seek points decoders can use."""
+    """Holds a record's features, and the record too, whose name and seek points decoders use."""
 
     def __init__(self, record: Record) -> None:
         keys = record.keys()
@@ -124,9 +123,9 @@ class Sample(dict[str, features.FeatureValue]):
 
 
 def locate_image(framed: bytes, key: str) -> tuple[bytes | None, tuple[int, int, int]]:
-    """The image, if `key` holds one, and for the index where its feature and bytes start and end.
+    """Returns the image under `key`, and where its feature starts and its bytes start and end.
 
-    The place is zeros unless cutting it out leaves exactly the other features.
+    The offsets are zeros unless cutting the feature out leaves exactly the other features.
     """
     unknown = (0, 0, 0)
     message = OFRecord.FromString(framed[LENGTH.size :])
@@ -144,7 +143,5 @@ def locate_image(framed: bytes, key: str) -> tuple[bytes | None, tuple[int, int,
         rest = OFRecord.FromString(framed[LENGTH.size : start] + framed[end:])
     except DecodeError:
         return image, unknown
-    same = rest.SerializeToString(deterministic=True) == message.SerializeToString(
-        deterministic=True
-    )
-    return image, (start, end - len(image), end) if same else unknown
+    left, expected = (each.SerializeToString(deterministic=True) for each in (rest, message))
+    return image, (start, end - len(image), end) if left == expected else unknown

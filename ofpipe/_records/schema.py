@@ -1,4 +1,4 @@
-"""The message classes of proto/, from the descriptors that tools/compile_schema.py wrote."""
+"""Builds the message classes of proto/ from the descriptors that tools/compile_schema.py wrote."""
 
 from importlib import resources
 from typing import Any

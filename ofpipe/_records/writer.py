@@ -1,22 +1,15 @@
-"""OFRecordWriter: mappings into part files."""
+"""Writes part files, and other files that must never be seen half written."""
 
 import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from types import TracebackType
 from typing import Any, BinaryIO
 
 from ofpipe._base import checks
 from ofpipe._base.errors import printable
-from ofpipe._records import features, framing
-from ofpipe._records.parts import (
-    INCOMPLETE_MARKER,
-    INDEX_FOLDER,
-    is_part_name,
-    local_path,
-    part_name,
-)
+from ofpipe._records import features, framing, parts
+from ofpipe._records.parts import INCOMPLETE_MARKER
 
 _MARKER_TEXT = "The writing of this dataset has not finished. Delete this file to open it anyway.\n"
 
@@ -27,9 +20,9 @@ class OFRecordWriter:
     The folder opens as a dataset only after `close()`, or a `with` block that raised nothing.
 
     Args:
-        folder: Made if it does not exist.
+        folder: It must be local, and is made if it does not exist.
         part_bytes: A new part starts where a record would take the current one past this size.
-        part_records: ... or past this many records.
+        part_records: A new part also starts after this many records.
 
     Example:
         with ofpipe.OFRecordWriter("notes/") as writer:
@@ -47,9 +40,10 @@ class OFRecordWriter:
         self._part_records = part_records
         if part_records is not None:
             checks.integer("part_records", part_records, 1)
-        self._folder = local_path("folder", folder).absolute()
+        self._folder = parts.local_path("folder", folder).absolute()
         self._folder.mkdir(parents=True, exist_ok=True)
-        if holds_dataset(self._folder):
+        names = set(os.listdir(self._folder))
+        if names & {parts.INDEX_FOLDER, INCOMPLETE_MARKER} or any(map(parts.is_part_name, names)):
             raise FileExistsError(f"{printable(str(folder))} already holds a dataset")
         with open(self._folder / INCOMPLETE_MARKER, "x") as marker:
             marker.write(_MARKER_TEXT)
@@ -64,7 +58,7 @@ class OFRecordWriter:
         full = self._bytes + len(framed) > self._part_bytes or self._records == self._part_records
         try:
             if full and self._records:
-                close_durably(self._file)
+                _close_durably(self._file)
                 self._start_part()
             self._file.write(framed)
         except BaseException:
@@ -74,49 +68,40 @@ class OFRecordWriter:
         self._records += 1
 
     def close(self) -> None:
+        """Writes the last part to the disk, and marks the dataset as complete."""
         if not self._file.closed:
-            close_durably(self._file)
+            _close_durably(self._file)
             (self._folder / INCOMPLETE_MARKER).unlink()
 
     def __enter__(self) -> "OFRecordWriter":
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None:
             self.close()
         else:
             self._file.close()
 
     def _start_part(self) -> None:
-        self._file = open(self._folder / part_name(self._part_count), "xb")  # noqa: SIM115
+        self._file = open(self._folder / parts.part_name(self._part_count), "xb")  # noqa: SIM115
         self._part_count += 1
         self._bytes = self._records = 0
 
 
-def holds_dataset(folder: Path) -> bool:
-    names = os.listdir(folder) if folder.exists() else []
-    return any(is_part_name(name) or name in (INDEX_FOLDER, INCOMPLETE_MARKER) for name in names)
-
-
-def close_durably(file: BinaryIO) -> None:
+def _close_durably(file: BinaryIO) -> None:
     with file:
         file.flush()
         os.fsync(file.fileno())
 
 
 def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """Readers see the old file or the new one, never half of it."""
+    """Writes a file so that readers see the old content or the new one, never half of it."""
     path.parent.mkdir(exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with open(temporary, "wb", opener=partial(os.open, mode=mode)) as file:
             file.write(content)
-            close_durably(file)
+            _close_durably(file)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,1 +1,1 @@
-"""Where samples come from: the interface, the table of samples, and a file per kind."""
+"""Finds each sample's bytes and seek points, in OFRecord parts, listed files or memory."""

@@ -1,4 +1,4 @@
-"""The index that makes itself: what loading finds out about images serves later epochs and runs."""
+"""Keeps what loading finds out about images, such as seek points, for later epochs and runs."""
 
 import errno
 import os
@@ -15,27 +15,17 @@ from ofpipe._base.threads import PerProcess
 from ofpipe._records.index import BARE_ENTRY
 from ofpipe._sources.index_folder import StoredIndex, stem_for, stored_indexes
 from ofpipe._sources.index_segments import Keys, Segments
-from ofpipe._sources.interface import Needs
 from ofpipe._sources.samples import CHECKED_NOW, OPEN, Integers, SampleTable
 
 _TAKEN, _USELESS, _DAMAGED = 1, 2, 3  # the core's verdicts
 _CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time can lag
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-
-
-def keys_of(names: bytes, files: Integers | None = None, places: Integers | None = None) -> Keys:
-    """A sample is known by the name of its file and its place there, wherever it is in a dataset.
-
-    Each of the `names` ends in a zero byte. Without `files`, each file is one sample.
-    """
-    hashes = np.empty(names.count(0), np.uint64)
-    _core.native.hash_names(names, hashes)
-    hashes = hashes if files is None else hashes[files]
-    return hashes if places is None else hashes + places.astype(np.uint64) * _MIXER
 
 
 class CachedIndex:
-    """An entry never gives a wrong pixel: it holds the checksum of the bytes that it is for."""
+    """Moves index entries between a SampleTable and the index's files.
+
+    An entry never gives a wrong pixel, since it holds the checksum of the bytes that it is for.
+    """
 
     def __init__(
         self,
@@ -49,19 +39,19 @@ class CachedIndex:
         data_folder = os.path.realpath(data_folder)
         self.stem = stem_for(folder, data_folder)
         self._segments = PerProcess(partial(Segments, self.stem, data_folder, data_size, keys))
-        self._segments.get()  # in this thread it reuses the memory that the listing has freed
+        self._segments.get()  # made now, it reuses the memory that the listing has just freed
 
     @property
     def is_storing(self) -> bool:
         return self._segments.get().is_storing
 
     def count(self, numbers: Integers) -> int:
-        """How many of these samples have an entry."""
+        """Returns how many of these samples have an entry."""
         return int(self._segments.get().has(numbers).sum())
 
     @property
     def stored(self) -> StoredIndex:
-        """Its files, which other data in the same folder shares."""
+        """Returns its files, which other data in the same folder shares."""
         own = (index for index in stored_indexes(self.stem.parent) if index.stem == self.stem)
         return next(own, StoredIndex(self.stem))
 
@@ -71,17 +61,21 @@ class CachedIndex:
         known = numbers[segments.has(numbers)]
         segments.forget(known[times_of(known) + _CLOCK_TICK > segments.start_times(known)])
 
-    def leave_in_files(self, samples: SampleTable, spans: Integers, needs: Needs) -> bool:
-        """Those that have an entry, whose checksum the back end compares. True if that is all."""
-        return self._take_entries(samples, spans[:, 2], spans, needs)
-
-    def apply(self, samples: SampleTable, needs: Needs) -> None:
-        """To samples in memory."""
-        self._take_entries(samples, samples.data[:, 2], None, needs)
-
-    def _take_entries(
-        self, samples: SampleTable, lengths: Integers, places: Integers | None, needs: Needs
+    def attach(
+        self,
+        samples: SampleTable,
+        seek_points: bool,
+        orientation: bool,
+        spans: Integers | None = None,
     ) -> bool:
+        """Attaches cached entries to the samples, and tells whether each has got one.
+
+        Args:
+            seek_points, orientation: They say what an entry must know to be of use.
+            spans: They say where samples lie that have not been read. Those with an entry then
+                stay in their files, and the back end compares their checksums.
+        """
+        lengths = (samples.data if spans is None else spans)[:, 2]
         began, segments = time.perf_counter(), self._segments.get()
         storage, entries = segments.find(samples.numbers)
         sizes = entries[:, 2]
@@ -96,10 +90,9 @@ class CachedIndex:
             memory[(errors != 0).repeat(sizes)] = 0
         samples.buffers.append(memory)
         verdicts = np.empty(len(samples), np.int8)
-        wants = needs.seek_points, needs.orientation, min(limits.max_image_pixels, 2**31 - 1)
-        self._engine.get().take_entries(
-            samples.table, samples.buffers, entries, places, *wants, verdicts
-        )
+        wants = seek_points, orientation, min(limits.max_image_pixels, 2**31 - 1)
+        engine = self._engine.get()
+        engine.take_entries(samples.table, samples.buffers, entries, spans, *wants, verdicts)
         samples.seconds["read"] += time.perf_counter() - began
         if verdicts.tolist().count(_TAKEN) == len(samples):
             return True
@@ -109,13 +102,13 @@ class CachedIndex:
         return False
 
     def remember(self, samples: SampleTable) -> None:
-        """An image without seek points gets an entry too, which has its size."""
+        """Stores an entry for each newly known image. One without seek points still has a size."""
         is_known = (samples.file[:, 0] < 0) & (samples.size[:, 0] > 0) & (samples.status <= OPEN)
         if not is_known.any() or not (segments := self._segments.get()).is_storing:
             return
-        is_news = (samples.is_walked > 0) | (samples.is_checked == CHECKED_NOW)
-        is_news |= ~segments.has(samples.numbers)
-        if not len(rows := (is_known & is_news).nonzero()[0]):
+        is_new = (samples.is_walked > 0) | (samples.is_checked == CHECKED_NOW)
+        is_new |= ~segments.has(samples.numbers)
+        if not len(rows := (is_known & is_new).nonzero()[0]):
             return
         began, sizes = time.perf_counter(), np.empty(len(rows), np.int64)
         if entries := self._engine.get().pack_entries(samples.table, samples.buffers, rows, sizes):

@@ -1,4 +1,4 @@
-"""Records that were read once, for several steps that each take another feature."""
+"""Holds records that were read once, for several `nn` modules that each take one feature."""
 
 import threading
 from functools import cached_property
@@ -16,7 +16,7 @@ from ofpipe._sources.samples import Integers, SampleTable
 
 
 class Indexes:
-    """The cached index for each image key, since the reader does not know which will be decoded."""
+    """Opens a cached index for each image key, as a reader does not know which will be decoded."""
 
     def __init__(
         self, source: OFRecordSource, engine: _core.Engine | None, folder: Path | None
@@ -35,7 +35,7 @@ class Indexes:
 
 
 class _IndexedImages(ImageList):
-    """The pipeline numbers them by their place in the list, and the index by their record."""
+    """Translates between positions in the list and the record numbers that the index goes by."""
 
     def __init__(self, samples: SampleTable, name: Naming, index: CachedIndex) -> None:
         super().__init__(samples, name)
@@ -44,7 +44,7 @@ class _IndexedImages(ImageList):
     def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
         samples = self.samples.copy(self.samples.numbers[numbers], numbers)
         if needs.uses_index:
-            self._index.apply(samples, needs)
+            self._index.attach(samples, needs.seek_points, needs.orientation)
         samples.numbers = numbers
         return samples
 
@@ -53,7 +53,7 @@ class _IndexedImages(ImageList):
 
 
 class HeldRecords:
-    """Raises at the first bad record."""
+    """Gives the columns and images of records in memory. It raises at the first bad record."""
 
     def __init__(self, source: OFRecordSource, indexes: Indexes, samples: SampleTable) -> None:
         self._source, self._indexes, self._samples = source, indexes, samples

@@ -1,4 +1,4 @@
-"""The source for image files that are in memory already."""
+"""Makes a source of image files that are in memory already."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from ofpipe._base.errors import DataError
 from ofpipe._sources.interface import Needs, Source
 from ofpipe._sources.samples import Integers, SampleTable
 
-Naming = Callable[[int, str], DataError]  # from an image's position in the list, and a cause
+Naming = Callable[[int, str], DataError]  # makes an error from a position in the list and a cause
 
 
 class ImageList(Source):
@@ -34,6 +34,6 @@ def list_of(
 
 
 def images_of_records(records: Sequence[Any], key: str) -> ImageList:
-    """Takes Records, or anything with their methods `image` and `error`."""
+    """Lists the images of Records, or of anything with their methods `image` and `error`."""
     images = [record.image(key) for record in records]
     return list_of(images, lambda i, cause: records[i].error(cause))

@@ -1,4 +1,4 @@
-"""InPlaceDataset: a folder, a list or shards, as they were listed."""
+"""Defines InPlaceDataset, which gives the samples of a folder, a list or shards by their number."""
 
 import operator
 import os
@@ -26,34 +26,34 @@ from ofpipe._records.parts import Location, Locations
 from ofpipe._sources.index_folder import IndexDir, chosen_folder
 from ofpipe._sources.kept_listing import KeptListing
 from ofpipe._sources.members import reader_of
-from ofpipe._sources.whole_column import Values, column_of
+from ofpipe._sources.whole_column import RowValues, column_of
 
 IMAGE_KEY = "encoded"
 LABEL_FIELDS = (LABEL_KEY, "class/synset", "class/text")
 
 
 class InPlaceDataset:
-    """Images that are loaded where they lie, as a sequence of dicts. Nothing is copied.
+    """Reads images where they lie, as a sequence of dicts. Nothing is copied.
 
     A loader makes one from its `data`. Make it yourself to say where the labels and annotations
     come from, or to share one listing between loaders. The dicts have the features that `ofpipe
     convert` would store, but for those that describe the image. docs/sources.md has the rules.
 
     Args:
-        data: A folder of images, a list file, COCO's JSON, image paths, or tar or zip shards.
-        root: The folder where a list's paths start, or which folder of an archive to take.
-        labels: A file that has the labels of a folder or archive, or False for none.
-        classes: The class names by label, as a list, a .txt file or another dataset. "sorted"
-            numbers them as ImageFolder does, and "numbers" takes each name for its number.
-        image_key, label_key: The column or WebDataset member of the image and of the label.
-            `label_key="folder"` makes each folder that holds images a class.
-        masks: A folder or pattern with a mask for each image, which becomes the field `mask`.
-            "paired" takes only the images that have one in a folder beside them.
-        boxes: A folder of YOLO's text or Pascal VOC's XML, or COCO's JSON.
-        index_dir: Where the listing of archives is kept, as for ImageLoader.
+        data: It names a folder of images, a list file, COCO's JSON, images, or tar or zip shards.
+        root: It is the folder where a list's paths start, or the folder of an archive to take.
+        labels: It names a file that has the labels of a folder or archive. False means none.
+        classes: It gives the class names by label, as a list, a .txt file or another dataset.
+            "sorted" numbers them as ImageFolder does, and "numbers" takes each name for its number.
+        image_key: It names the column or WebDataset member that holds the image.
+        label_key: It names that of the label. "folder" makes each folder with images a class.
+        masks: It is a folder or pattern with a mask for each image, which becomes the field
+            `mask`. "paired" takes only the images that have one in a folder beside them.
+        boxes: It names a folder of YOLO's text or Pascal VOC's XML, or COCO's JSON.
+        index_dir: The listing of archives is kept there, as for `ImageLoader`.
 
     Attributes:
-        classes: The class names by label, if there are any.
+        classes: It holds the class names by label, or None if there are none.
 
     Example:
         validation = ofpipe.InPlaceDataset("photos/", classes=["dog", "bird", "cat"])
@@ -98,16 +98,16 @@ class InPlaceDataset:
         self._readers = {files: reader_of(files) for files in stores}
 
     def column(self, key: str) -> NDArray[Any]:
-        """Gives one feature of all samples, as `OFRecordDataset.column` does."""
+        """Returns one feature of all samples, as `OFRecordDataset.column` does."""
         if key == LABEL_KEY and (labels := self._manifest.labels):
             return self._numbers.take(labels.codes)
         if key == "filename":
             names = [name.encode(errors="surrogateescape") for name in self._manifest.names]
             return np.array(names, object)
 
-        def values(number: int) -> Values | DataError:
+        def values(number: int) -> RowValues | DataError:
             record = ListedRecord(self, number)
-            return record.values(key) if key in record.keys() else record.absence(key)  # noqa: SIM118
+            return RowValues(*record.values(key)) if key in record.keys() else record.absence(key)  # noqa: SIM118
 
         return column_of(key, map(values, range(len(self))), len(self), self._manifest.error)
 
@@ -130,7 +130,7 @@ class InPlaceDataset:
 
 
 def _check_members(manifest: Manifest, archives: Archives) -> None:
-    """Refuses those in a compressed archive, and notes those that cannot be read."""
+    """Refuses the members of a compressed archive, and notes those that cannot be read."""
     if archives.is_streamed(None) or archives.has_faults:
         for row in range(len(manifest)):
             for files, member in (archives, manifest.image(row)), *manifest.files_at(row).values():
@@ -141,10 +141,10 @@ def _check_members(manifest: Manifest, archives: Archives) -> None:
 
 
 class ListedRecord:
-    """One sample, with the methods of a Record. Files are read when they are asked for.
+    """Gives one sample the methods of a Record. Its files are read when they are asked for.
 
     Args:
-        header: The image's width, height and orientation, from one who has decoded it.
+        header: It has the image's width, height and orientation, if the caller knows them.
     """
 
     def __init__(self, dataset: InPlaceDataset, index: int, header: Sequence[int] = ()) -> None:
@@ -163,6 +163,7 @@ class ListedRecord:
         return found if number is None else found | {LABEL_KEY: number}
 
     def fit_boxes(self) -> None:
+        """Fits the boxes to the image, whose size may differ from the one they were drawn on."""
         if FRAME in self._fields:
             data = None if self._header else self.single_bytes(IMAGE_KEY)
             try:
@@ -174,7 +175,7 @@ class ListedRecord:
     def keys(self) -> list[str]:
         return sorted({*self._fields, *self._files} - {FRAME})
 
-    def values(self, key: str) -> Values:
+    def values(self, key: str) -> tuple[str | None, list[Any]]:
         if key in self._files or key in self._dataset._image_keys:
             return "bytes_list", [self.single_bytes(key)]
         if key in FITTED_KEYS:

@@ -1,4 +1,4 @@
-"""The folder with the indexes that loading makes. docs/formats.md describes its files."""
+"""Manages the folder with the indexes that loading makes. docs/formats.md describes its files."""
 
 import contextlib
 import hashlib
@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,8 @@ from typing import Literal
 
 import platformdirs
 
-from ofpipe._base.errors import printable, quoted
+from ofpipe._base.errors import printable, quoted, warn
+from ofpipe._base.limits import limits
 from ofpipe._base.permissions import is_shared, make_private, make_private_folder, privately
 from ofpipe._records.parts import local_path
 
@@ -23,16 +25,18 @@ VERSION = 1
 NOTE, KEYS, ENTRIES, LISTING = ".json", ".keys", ".entries", ".listing"
 # There are no subfolders, since among a user's images one would be a class to ImageFolder.
 _FILE = re.compile(r"(ofpipe-[0-9a-f]{16})(\.json|-[0-9a-f]{24}\.(keys|entries|listing))")
+_TOUCH_SECONDS = 60
+_CLAIMED_SHARE = 256  # a writer counts the folder anew once it has filled 1/256 of the free room
 
 
 @dataclass
 class StoredIndex:
-    """The files of the index for the data in one folder."""
+    """Describes the files of the index for the data in one folder."""
 
     stem: Path
     files: list[Path] = field(default_factory=list)
     size: int = 0  # in bytes
-    used: int = 0  # when it last was, in nanoseconds
+    used: int = 0  # the time of its last use, in nanoseconds
 
     @property
     def data_folder(self) -> str | None:
@@ -45,8 +49,45 @@ class StoredIndex:
             path.unlink(missing_ok=True)
 
 
+class OpenIndex:
+    """Keeps an index that this process uses alive and within the limit, and warns of its faults."""
+
+    def __init__(self, stem: Path, data_folder: str) -> None:
+        self.stem, self._data_folder, self.is_storing = stem, data_folder, True
+        self._first_use = touch(stem)  # indexes that were used after it are not removed
+        self._touched, self._has_warned = time.monotonic(), False
+        self._claimed = 0  # the bytes that may be written before the folder is counted again
+
+    def _stay_alive(self, now: float) -> None:
+        if now > self._touched + _TOUCH_SECONDS:
+            self._touched = now
+            touch(self.stem)
+
+    def _claim(self, size: int, kept: Collection[Path]) -> bool:
+        """Tells whether so many bytes may be written, after making room at the cost of others."""
+        if size > self._claimed:
+            wanted = size + len(self._data_folder) + 256  # with the note and the files' headers
+            room = make_room(self.stem.parent, wanted, self._first_use or time.time_ns(), kept)
+            if room < wanted:
+                why = limits.refusal("max_index_bytes", "the indexes in use would grow")
+                self._stop(f"{why}; `ofpipe cache --clear` makes room")
+                return False
+            self._claimed = max(size, room // _CLAIMED_SHARE)
+        self._claimed -= size
+        return True
+
+    def _stop(self, why: str) -> None:
+        self.is_storing = False
+        self._warn_once(f"cannot be stored, which costs only speed: {why}")
+
+    def _warn_once(self, what: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"the index in {self.stem.parent} {what}", RuntimeWarning)
+
+
 def chosen_folder(index_dir: IndexDir) -> Path | None:
-    """None if nothing is to be stored."""
+    """Returns the folder that `index_dir` or the environment chooses, or None for no index."""
     if index_dir is None and (chosen := os.environ.get("OFPIPE_INDEX_DIR")):
         index_dir = False if chosen == "off" else chosen
     if index_dir is False:
@@ -62,7 +103,7 @@ def chosen_folder(index_dir: IndexDir) -> Path | None:
 
 
 def stem_for(folder: Path, data_folder: str) -> Path:
-    """Gives what the names of an index's files start with. `data_folder` has no links in it."""
+    """Returns what the names of an index's files start with. `data_folder` has no links in it."""
     digest = hashlib.sha256(os.fsencode(data_folder)).hexdigest()
     return folder / f"ofpipe-{digest[:16]}"
 
@@ -87,7 +128,7 @@ def note_use(stem: Path, data_folder: str, size: str = "") -> None:
 
 
 def touch(stem: Path) -> int | None:
-    """Gives the time by the file system's own clock, unless there is no index to touch."""
+    """Marks the index as used, if it exists, and returns the time by the file system's clock."""
     with contextlib.suppress(OSError):
         os.utime(note := stem.with_suffix(NOTE))
         if is_shared(status := note.stat()):
@@ -97,7 +138,7 @@ def touch(stem: Path) -> int | None:
 
 
 def segments_of(stem: Path) -> list[str]:
-    """Their paths without a suffix, the oldest first."""
+    """Returns the paths of an index's segments without a suffix, the oldest first."""
     try:
         names = sorted(os.listdir(stem.parent))
     except OSError:
@@ -107,7 +148,7 @@ def segments_of(stem: Path) -> list[str]:
 
 
 def stored_indexes(folder: Path) -> list[StoredIndex]:
-    """The one unused for longest comes first. Other files in the folder are none of ours."""
+    """Returns the folder's indexes, the least recently used first. It passes over other files."""
     found: dict[str, StoredIndex] = {}
     for name in os.listdir(folder) if folder.is_dir() else ():
         if match := _FILE.fullmatch(name):
@@ -122,10 +163,10 @@ def stored_indexes(folder: Path) -> list[StoredIndex]:
     return sorted(found.values(), key=lambda index: index.used)
 
 
-def make_room(folder: Path, wanted: int, limit: int, since: int, kept: Collection[Path]) -> int:
-    """Removes indexes that nobody has used `since`, until `wanted` bytes fit. Gives the room."""
+def make_room(folder: Path, wanted: int, since: int, kept: Collection[Path]) -> int:
+    """Removes indexes that are unused `since` until `wanted` bytes fit, and returns the room."""
     indexes = stored_indexes(folder)
-    room = limit - sum(index.size for index in indexes)
+    room = limits.max_index_bytes - sum(index.size for index in indexes)
     for index in indexes:
         if room < wanted and index.used <= since and index.stem not in kept:
             with contextlib.suppress(PermissionError):  # it is another user's

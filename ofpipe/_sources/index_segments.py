@@ -1,4 +1,4 @@
-"""The files of one index. Each process appends to a segment of its own, so none waits."""
+"""Reads and writes the files of a cached index. Each process appends to a segment of its own."""
 
 import contextlib
 import os
@@ -13,11 +13,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._base.errors import warn
-from ofpipe._base.limits import limits
-from ofpipe._base.permissions import make_private_folder, privately
-from ofpipe._sources import index_folder
-from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION
+from ofpipe import _core
+from ofpipe._base.permissions import privately
+from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION, OpenIndex, note_use, segments_of
 from ofpipe._sources.samples import Integers
 from ofpipe._storage.local import LocalStorage
 
@@ -28,17 +26,28 @@ _HEADER = struct.Struct("<8sI")
 _KEY = np.dtype([("key", "<u8"), ("offset", "<u8"), ("size", "<u4")])
 _KEYS_AT_ONCE = 1 << 16
 _LARGEST_OFFSET = 1 << 48
-_TOUCH_SECONDS = 60
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MOST_KEPT_OPEN = 64  # with more segments, each is opened for each read
 # Looking for what others have added may take this many seconds, and then this share of the time.
 _FREE_LOOKING, _LOOKING_SHARE = 0.25, 0.01
-_CLAIMED_SHARE = 256  # a writer counts the folder anew after this part of the room that was left
 
-_in_use: "weakref.WeakSet[Segments]" = weakref.WeakSet()
+# A WeakSet's callback is Python code, and would swallow a Ctrl-C that landed in it.
+_in_use: "dict[weakref.ref[Segments], Path]" = {}
+
+
+def keys_of(names: bytes, files: Integers | None = None, offsets: Integers | None = None) -> Keys:
+    """Returns each sample's key, from the name of its file and its offset or position there.
+
+    Each of the `names` ends in a zero byte. Without `files`, each file is one sample.
+    """
+    hashes = np.empty(names.count(0), np.uint64)
+    _core.native.hash_names(names, hashes)
+    hashes = hashes if files is None else hashes[files]
+    return hashes if offsets is None else hashes + offsets.astype(np.uint64) * _MIXER
 
 
 def _distinct(keys: Keys) -> tuple[Keys, NDArray[np.uint32]]:
-    """As np.unique with its inverse, whose temporaries would add 60 bytes a sample to the heap."""
+    """Returns what np.unique gives with its inverse, without its 60 temporary bytes a sample."""
     order = keys.argsort()
     keys.sort()
     is_first = np.append(True, keys[1:] != keys[:-1])
@@ -48,33 +57,32 @@ def _distinct(keys: Keys) -> tuple[Keys, NDArray[np.uint32]]:
     return keys if is_first.all() else keys[is_first], slots
 
 
-class Segments:
-    """Where each sample's entry lies, in 28 bytes of memory a sample. No failure here raises."""
+class Segments(OpenIndex):
+    """Knows where each sample's entry lies, with 28 bytes a sample. No failure here raises."""
 
     def __init__(self, stem: Path, data_folder: str, size: int, keys: Callable[[], Keys]) -> None:
-        self.stem, self._data_folder, self._data_size = stem, data_folder, size
+        super().__init__(stem, data_folder)
+        self._data_size = size
         self._keys, self._slots = _distinct(keys())  # a list may name a file twice
         self._segments = np.zeros(len(self._keys), np.uint32)
         self._offsets = np.zeros(len(self._keys), np.int64)
         self._sizes = np.zeros(len(self._keys), np.uint32)  # 0 without an entry
         self._numbers: dict[str, int] = {}  # of the segments, by path
-        self._taken: dict[str, int] = {}  # how many bytes of their keys; -1 for one that is closed
+        self._taken: dict[
+            str, int
+        ] = {}  # the bytes of their keys that were read, or -1 to read none
         self._storage = LocalStorage([])
-        self._own: str | None = None
-        self._claimed = 0  # the bytes that may be written before the folder is counted again
-        self.is_storing, self._has_warned = True, False
+        self._own = ""  # the path of the segment that this process writes
         self._lock = threading.Lock()
-        self._opened = self._touched = time.monotonic()
-        self._looking_seconds = 0.0
-        self._first_use = index_folder.touch(stem)
+        self._opened, self._looking_seconds = time.monotonic(), 0.0
         self._take_new_keys()
-        _in_use.add(self)
+        _in_use[weakref.ref(self, _in_use.pop)] = stem
 
     def has(self, numbers: Integers) -> NDArray[np.bool_]:
         return np.asarray(self._sizes.take(self._slots.take(numbers)) > 0)
 
     def find(self, numbers: Integers) -> tuple[LocalStorage, Integers]:
-        """The spans of the entries. A sample without one has the length 0."""
+        """Returns the storage of the entries, and their spans. A missing one has the length 0."""
         slots, now = self._slots.take(numbers), time.monotonic()
         spans = np.empty((len(numbers), 3), np.int64)
         with self._lock:
@@ -82,9 +90,7 @@ class Segments:
             if may_look and not self._sizes.take(slots).all():
                 self._take_new_keys()
                 self._looking_seconds += time.monotonic() - now
-            if now > self._touched + _TOUCH_SECONDS:
-                self._touched = now
-                index_folder.touch(self.stem)
+            self._stay_alive(now)
             spans[:, 0], spans[:, 1] = self._segments.take(slots), self._offsets.take(slots)
             spans[:, 2] = self._sizes.take(slots)
             return self._storage, spans
@@ -102,17 +108,18 @@ class Segments:
         self._warn_once("is damaged, so some images are indexed again")
 
     def add(self, numbers: Integers, entries: bytes, sizes: Integers) -> None:
-        """The entries lie end to end."""
+        """Stores the entries of these samples, which lie end to end."""
+        size = len(entries) + len(numbers) * _KEY.itemsize
         with self._lock:
             try:
-                if self.is_storing and self._claim(len(entries) + len(numbers) * _KEY.itemsize):
+                if self.is_storing and self._claim(size, [*_in_use.values()]):
                     self._append(self._slots[numbers], entries, sizes)
             except OSError as error:
                 self._stop(f"{error.strerror}; index_dir chooses another folder")
 
     def _take_new_keys(self) -> None:
         before = dict(self._taken)
-        for path in index_folder.segments_of(self.stem):
+        for path in segments_of(self.stem):
             if self._taken.get(path, 0) >= 0:
                 with contextlib.suppress(OSError):  # it has just been removed, or is not ours
                     self._take_keys_of(path)
@@ -150,36 +157,16 @@ class Segments:
         found = found[order]
         slots = self._keys.searchsorted(found["key"]).clip(max=len(self._keys) - 1)
         is_ours = (self._keys[slots] == found["key"]) & (found["offset"] < _LARGEST_OFFSET)
-        self._place(slots[is_ours], segment, found["offset"][is_ours], found["size"][is_ours])
+        self._enter(slots[is_ours], segment, found[is_ours])
 
-    def _place(
-        self,
-        slots: NDArray[np.integer],
-        segment: int,
-        offsets: NDArray[np.generic],
-        sizes: NDArray[np.generic],
-    ) -> None:
-        self._segments[slots], self._offsets[slots], self._sizes[slots] = segment, offsets, sizes
-
-    def _claim(self, size: int) -> bool:
-        if size > self._claimed:
-            make_private_folder(self.stem.parent)
-            since = self._first_use or time.time_ns()
-            kept, limit = {other.stem for other in list(_in_use)}, limits.max_index_bytes
-            wanted = size + _HEADER.size + len(self._data_folder) + 256  # with the files' starts
-            room = index_folder.make_room(self.stem.parent, wanted, limit, since, kept)
-            if room < wanted:
-                self._stop(limits.refusal("max_index_bytes", "the indexes in use would grow"))
-                return False
-            self._claimed = max(size, room // _CLAIMED_SHARE)
-        self._claimed -= size
-        return True
+    def _enter(self, slots: NDArray[np.integer], segment: int, keys: NDArray[np.void]) -> None:
+        self._segments[slots] = segment
+        self._offsets[slots], self._sizes[slots] = keys["offset"], keys["size"]
 
     def _append(self, slots: NDArray[np.uint32], entries: bytes, sizes: Integers) -> None:
-        """The entries come first, so that a kill leaves no key without its entry."""
-        if not self._own or not os.path.exists(self._own + KEYS):  # the cache was cleared
+        """Writes the entries before their keys, so that a kill leaves no key without its entry."""
+        if not self._own or not os.path.exists(self._own + KEYS):  # the cache may have been cleared
             self._begin_segment()
-        assert self._own
         keys = np.empty(len(slots), _KEY)
         with open(self._own + ENTRIES, "ab", opener=privately) as file:
             keys["offset"] = file.tell() + sizes.cumsum() - sizes
@@ -187,22 +174,13 @@ class Segments:
         keys["key"], keys["size"] = self._keys[slots], sizes
         with open(self._own + KEYS, "ab", opener=privately) as file:
             file.write(keys.tobytes())
-        self._place(slots, self._numbers[self._own], keys["offset"], sizes)
+        self._enter(slots, self._numbers[self._own], keys)
 
     def _begin_segment(self) -> None:
         size = f" ({max(self._data_size * 0.03 / 1e6, 0.1):,.1f} MB)"
-        index_folder.note_use(self.stem, self._data_folder, size)
+        note_use(self.stem, self._data_folder, size)
         path = f"{self.stem}-{time.time_ns():016x}{secrets.token_hex(4)}"
         with open(path + KEYS, "xb", opener=privately) as file:
             file.write(_HEADER.pack(_MAGIC, VERSION))
         self._own, self._numbers[path], self._taken[path] = path, len(self._numbers), -1
         self._reopen()
-
-    def _stop(self, why: str) -> None:
-        self.is_storing = False
-        self._warn_once(f"cannot be stored, which costs only speed: {why}")
-
-    def _warn_once(self, what: str) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            warn(f"the index in {self.stem.parent} {what}", RuntimeWarning)

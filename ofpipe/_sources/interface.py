@@ -1,4 +1,4 @@
-"""What the pipeline and the loader know of a source."""
+"""Defines what the pipeline and the loader know of a source."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from ofpipe._base.limits import limits
 from ofpipe._sources.samples import MACHINE_FAULTS, Integers, SampleTable
 from ofpipe._storage.interface import Storage
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # decoding a single image should not have to import it
     from ofpipe._sources.cached_index import CachedIndex
 
 CHUNK_BYTES = 32 << 20
@@ -24,13 +24,13 @@ SCAN_BYTES_PER_POINT = 256
 
 
 class Column(NamedTuple):
-    """One field of some samples. A kind is a position in features.KINDS, or ABSENT."""
+    """Holds one field of some samples. A kind is a position in features.KINDS, or ABSENT."""
 
     kinds: Integers
     counts: Integers
     values: dict[int, Any]  # end to end, by kind; all integers stand under int64
     causes: dict[int, str]  # why each absent one is, unless its sample had failed before
-    # If they are known, they spare a look at each sample.
+    # Where all samples agree, these two spare a look at each.
     common_kind: int = ABSENT  # of all values; 0 if there are none
     common_count: int = ABSENT
 
@@ -53,28 +53,29 @@ class Needs(NamedTuple):
 
 
 class Source(ABC):
-    """May be called from several threads at once."""
+    """Turns sample numbers into a SampleTable. Several threads may call it at once."""
 
     @abstractmethod
     def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
         """Finds the samples, with all that an index knows of their images."""
 
     def lengths(self, numbers: Integers) -> Integers:
-        """How many bytes it takes to read each sample."""
+        """Returns how many bytes it takes to read each sample."""
         return np.zeros_like(numbers)
 
     def remember(self, samples: SampleTable) -> None:  # noqa: B027
         """Gets its samples back once their images are known, and may keep what was found out."""
 
     def columns(self, samples: SampleTable, keys: Sequence[str]) -> list[Column]:
-        """Of the samples that `have_fields`. A source that has fields gives the image's key too."""
+        """Returns those fields of the samples that `have_fields`. The image is a field too."""
         raise NotImplementedError
 
     @abstractmethod
-    def _named(self, samples: SampleTable, i: int, cause: str) -> DataError: ...
+    def _named(self, samples: SampleTable, i: int, cause: str) -> DataError:
+        """Returns an error that names the sample in row `i`."""
 
     def error(self, samples: SampleTable, i: int) -> DataError:
-        """For a row that has failed."""
+        """Returns the error of a row that has failed."""
         error = self._named(samples, i, samples.cause(i))
         if samples.status[i] not in MACHINE_FAULTS:
             return error
@@ -85,7 +86,7 @@ class Source(ABC):
     def chunks(
         self, numbers: Integers, at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
     ) -> Iterator[slice]:
-        """Runs of `numbers` that take up to `chunk_bytes`, or are `at_least` samples."""
+        """Cuts `numbers` into runs of up to `chunk_bytes`, but of `at_least` samples each."""
         lengths = self.lengths(numbers)
         if len(lengths) and sum(lengths.tolist()) <= chunk_bytes:
             yield slice(0, len(lengths))
@@ -98,14 +99,14 @@ class Source(ABC):
             start = end
 
     def all_chunks(self, numbers: Integers, at_least: int, chunk_bytes: int) -> Iterator[Integers]:
-        """The same for any count of samples, whose lengths are found out as their turn comes."""
+        """Yields the numbers in such chunks, and asks for their lengths only as it gets to them."""
         for start in range(0, len(numbers), _CHUNKED_AT_ONCE):
             some = numbers[start : start + _CHUNKED_AT_ONCE]
             yield from (some[chunk] for chunk in self.chunks(some, at_least, chunk_bytes))
 
 
 class StoredSource(Source):
-    """A source that a loader can run epochs over."""
+    """Adds what a loader needs to run epochs over a source."""
 
     dataset: Any  # what `loader.dataset` gives
     name: str
@@ -122,14 +123,14 @@ class StoredSource(Source):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """Tells datasets apart, wherever they lie and whether or not they have an index."""
+        """Returns text that identifies the data, wherever it lies and with or without an index."""
 
     def fits(self, fingerprint: str) -> bool:
         """Tells whether a state with this fingerprint is of the same samples."""
         return fingerprint == self.fingerprint()
 
     def spans(self, numbers: Integers) -> Integers:
-        """Rows of (file, offset, length) in `storage`: all that these samples will be read from."""
+        """Returns all spans of `storage` that these samples will be read from."""
         raise NotImplementedError
 
     def remember(self, samples: SampleTable) -> None:
@@ -137,7 +138,7 @@ class StoredSource(Source):
             self.index.remember(samples)
 
     def forget_changed(self, numbers: Integers) -> None:
-        """Serves those who take sizes from the index, and never read the bytes to check them."""
+        """Drops outdated index entries, for callers that take sizes and never read the bytes."""
         if self.index:
             self.index.forget_changed(numbers, self._change_times)
 
@@ -146,7 +147,7 @@ class StoredSource(Source):
         raise NotImplementedError
 
     def store_index_in(self, folder: Path) -> None:
-        """From now on it may keep there what it is told to `remember`."""
+        """Lets the source keep in this folder what it is told to `remember`."""
 
     def keep_index(self, most_bytes: int) -> None:
-        """A hint that whole epochs will be read, so that an index is worth this much memory."""
+        """Lets index files stay in up to this much memory, since whole epochs will be read."""

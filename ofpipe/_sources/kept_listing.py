@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from ofpipe._base.checksums import OF_SEALED, checksum, sealed
-from ofpipe._base.limits import limits
 from ofpipe._base.permissions import PRIVATE
 from ofpipe._records.writer import replace_file
 from ofpipe._sources import index_folder
@@ -18,12 +17,13 @@ _CLOCK_TICK = 0.02
 
 
 class KeptListing:
-    """It serves while the archives keep their sizes and times. A failure costs only speed."""
+    """Stores a listing that serves while its archives are unchanged. A failure costs only speed."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def get(self, paths: list[Path], settings: str) -> bytes | None:
+        """Returns the listing of these archives, or None, after which `put` may store it."""
         self._data = os.path.realpath(os.path.commonpath([path.parent for path in paths]))
         self._stem = index_folder.stem_for(self._folder, self._data)
         name = hashlib.sha256(ascii((paths, settings)).encode()).hexdigest()[:24]
@@ -35,13 +35,13 @@ class KeptListing:
             content = self._path.read_bytes()
             if content.startswith(self._start) and checksum(content) == OF_SEALED:
                 return content[len(self._start) : -4]
+        # Wait out the tick of the latest change, so that any later one shows in the times.
         time.sleep(min(max(max(found)[0] / 1e9 + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
         return None
 
     def put(self, content: bytes) -> None:
-        size, limit = len(content), limits.max_index_bytes
+        size = len(content)
         with suppress(OSError):
-            room = index_folder.make_room(self._folder, size, limit, time.time_ns(), [self._stem])
-            if room > size:
+            if index_folder.make_room(self._folder, size, time.time_ns(), [self._stem]) > size:
                 index_folder.note_use(self._stem, self._data)
                 replace_file(self._path, sealed(self._start + content), PRIVATE)

@@ -20,12 +20,12 @@ from ofpipe._sources.interface import StoredSource
 from ofpipe._sources.listed import ListedSource
 from ofpipe._sources.ofrecord import OFRecordSource
 
-_MOST_JUDGED = 64
+_MOST_JUDGED = 64  # so many matches of a pattern tell what kind of data it names
 _KEYWORDS = ("root", "labels", "label_key", "classes", "masks", "boxes")
 
 
 class Request(NamedTuple):
-    """What a loader wants of its data."""
+    """Says what a loader wants of its data."""
 
     image_key: str
     engine: _core.Engine | None
@@ -37,18 +37,17 @@ class Request(NamedTuple):
 
 
 def _open_listed(data: Any, request: Request) -> ListedSource | None:
-    given = {"classes": request.classes, "needs_labels": request.needs_labels}
-    given["needs_categories"] = request.needs_categories
+    given = {key: getattr(request, key) for key in ("classes", "needs_labels", "needs_categories")}
     found = open_in_place(data, request.image_key, request.index_dir, **given)
     return None if found is None else ListedSource(found, request.engine, request.needs_labels)
 
 
 def _open_parts(data: Any, request: Request) -> StoredSource:
+    options = request.storage_options
     if request.classes is not None:
-        options = {"storage_options": request.storage_options, "classes": request.classes}
-        data = dataset.OFRecordDataset(data, **options)
-        request = request._replace(storage_options=None)
-    source = dataset.open_source(data, *request[:3])
+        data = dataset.OFRecordDataset(data, storage_options=options, classes=request.classes)
+        options = None
+    source = dataset.open_source(data, request.image_key, request.engine, options)
     if request.needs_labels or request.needs_categories:
         check_classes(source, data)
     return source
@@ -62,7 +61,7 @@ def check_classes(source: OFRecordSource, data: Any) -> None:
         check_converted(Path(source.name).parent)
 
 
-# Asked in this order. The last takes any path, and explains one that is of no kind.
+# They are asked in this order. The last takes any path, and explains one that is of no kind.
 KINDS: list[Callable[[Any, Request], StoredSource | None]] = [_open_listed, _open_parts]
 
 
@@ -79,7 +78,7 @@ def open_source(data: Any, request: Request) -> StoredSource:
 def open_in_place(
     data: Any, image_key: str = IMAGE_KEY, index_dir: IndexDir = False, **given: Any
 ) -> InPlaceDataset | None:
-    """Gives None for parts, and for what is of no kind: those who open parts explain that.
+    """Returns the data as an InPlaceDataset, or None if it is parts or of no known kind.
 
     `given` are keywords of InPlaceDataset. Without `needs_labels`, no doubt about labels stops it.
     """
@@ -93,7 +92,7 @@ def open_in_place(
         return None
     if not _is_in_place(os.fspath(paths[0])):
         return None
-    found = InPlaceDataset.__new__(InPlaceDataset)
+    found = InPlaceDataset.__new__(InPlaceDataset)  # `needs_labels` is no public argument
     key = None if image_key == IMAGE_KEY else image_key
     defaults = {"image_key": key, "needs_labels": False, "needs_categories": False}
     try:

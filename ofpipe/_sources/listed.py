@@ -1,4 +1,4 @@
-"""The source for an InPlaceDataset: images that are loaded where they lie, with their fields."""
+"""Makes a source of an InPlaceDataset, whose images and fields are loaded where they lie."""
 
 import os
 import time
@@ -27,7 +27,7 @@ from ofpipe._storage.interface import FILE_ENDS
 
 _BYTES, _INT64 = map(KINDS.index, ["bytes_list", "int64_list"])
 _SIDES = ("width", "height")
-_MEASURED = 64  # so many samples tell the size of all
+_MEASURED = 64  # the size of the data is estimated from so many samples
 
 
 class ListedSource(StoredSource):
@@ -47,14 +47,16 @@ class ListedSource(StoredSource):
         self._is_compressed = self._reader.compresses(manifest.images)
         self._buffers = BufferPool(kept=4)
         self._attached = {key: each for each in manifest.attached for key in each.keys}
-        self._wanted: dict[str, Integers] = {}  # the members of those that a loader has asked for
+        self._wanted: dict[
+            str, Integers
+        ] = {}  # the attached files of each field that was asked for
         if isinstance(manifest.files, Archives):
             files = self.spans(np.arange(count))[:, 0]
             if (np.diff(files) >= 0).all():  # then no block lies in two shards
                 self.first_samples = np.append(np.unique(files, True)[1], count)
 
     def fingerprint(self) -> str:
-        """Has checksums of the names, of their ends, of the labels and of their numbers."""
+        """Returns checksums of the names, of their ends, of the labels and of their numbers."""
         names, labels = self._manifest.names, self._manifest.labels
         codes = labels.codes if labels else np.zeros(len(self), np.uint8)
         text, ends = names.content.replace(b"\0", b""), names.starts - np.arange(len(self) + 1)
@@ -68,6 +70,7 @@ class ListedSource(StoredSource):
         return f"{len(self)} images in place, fingerprint {digits}"
 
     def fits(self, fingerprint: str) -> bool:
+        """Tells whether a state fits. A loader that needs no labels ignores their checksums."""
         own = self.fingerprint()
         start = own.rindex(" ") + 17  # of the two checksums of the labels
         as_saved = own[:start] + fingerprint[start : start + 16] + own[start + 16 :]
@@ -75,7 +78,7 @@ class ListedSource(StoredSource):
 
     def store_index_in(self, folder: Path) -> None:
         real = Path(os.path.realpath(folder))
-        existing = next(place for place in (real, *real.parents) if os.path.exists(place))
+        existing = next(path for path in (real, *real.parents) if os.path.exists(path))
         if existing != real and str(existing) in self._folders_of_classes():
             warn(f"a new folder {folder} would be a class, so the index goes into {existing}")
             folder = existing
@@ -84,7 +87,7 @@ class ListedSource(StoredSource):
             self.index = CachedIndex(self._engine, folder, self._reader.folder, self.size, keys)
 
     def _folders_of_classes(self) -> set[str]:
-        """Gives the real paths of those that may hold class folders, by some of the images."""
+        """Returns the real paths of folders that may hold class folders, judged by a few images."""
         if isinstance(self._manifest.files, Archives):
             return set()
         names = self._manifest.files.names
@@ -111,28 +114,29 @@ class ListedSource(StoredSource):
             if fault := self._manifest.faults.get(number):
                 samples.fail(i, fault)
         index = self.index if needs.uses_index else None
-        may_stay = not needs.whole and not self._is_compressed
-        if index and may_stay:
+        # The core can neither read a compressed member by itself, nor search its stored bytes.
+        if index and not needs.whole and not self._is_compressed:
             spans = self._reader.spans(members)
             samples.files = self._reader.storage.files_for(spans)
-            if index.leave_in_files(samples, spans, needs):
-                return samples
-        is_applied = index is not None and not may_stay
-        self._read(samples, members, None if is_applied or self._is_compressed else needs)
-        if index and is_applied:
-            index.apply(samples, needs)
+            if not index.attach(samples, needs.seek_points, needs.orientation, spans):
+                self._read(samples, members, needs)
+        elif index:
+            self._read(samples, members, None)
+            index.attach(samples, needs.seek_points, needs.orientation)
+        else:
+            self._read(samples, members, None if self._is_compressed else needs)
         return samples
 
     def _read(self, samples: SampleTable, members: Integers, searched: Needs | None) -> None:
-        """Reads those that have not been left in their files."""
+        """Reads the samples that were not left in their files, and finds what is `searched`."""
         began, rows = time.perf_counter(), samples.open_in_memory().nonzero()[0]
         spans = np.zeros((len(samples), 3), np.int64)
         spans[rows], faults = self._reader.checked_spans(members[rows])
         for i, fault in faults.items():
             _fail(samples, int(rows[i]), fault)
         sizes, storage = spans[rows, 2], self._reader.storage
-        places = np.column_stack([0 * sizes + len(samples.buffers), sizes.cumsum() - sizes, sizes])
-        samples.data[rows] = samples.image[rows] = places
+        ranges = np.column_stack([0 * sizes + len(samples.buffers), sizes.cumsum() - sizes, sizes])
+        samples.data[rows] = samples.image[rows] = ranges
         if self._engine and (files := storage.files_for(spans)):
             samples.buffers.append(self._buffers.take(int(sizes.sum())))
             samples.seconds["read"] += time.perf_counter() - began
@@ -163,7 +167,7 @@ class ListedSource(StoredSource):
     def read_chunks(
         self, numbers: Integers, at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
     ) -> Iterator[list[ListedRecord | DataError]]:
-        """Gives samples with all their files, in bounded memory. A fault of the machine raises."""
+        """Yields samples with all their files, in chunks. Only a fault of the machine raises."""
         for chunk in self.all_chunks(numbers, at_least, chunk_bytes):
             records: list[ListedRecord | DataError] = []
             for record in (ListedRecord(self.dataset, number) for number in chunk.tolist()):
@@ -195,7 +199,7 @@ class ListedSource(StoredSource):
         return [column for key in keys if (column := found[key])]
 
     def _column(self, samples: SampleTable, key: str) -> Column | None:
-        """Gives None for a field that takes a look at each sample."""
+        """Returns a field of all samples at once, or None if each must be asked for it."""
         if key in self.dataset._image_keys:
             return _full(_BYTES, [bytes(samples.bytes_of(span)) for span in samples.image.tolist()])
         if key == LABEL_KEY and (labels := self._manifest.labels):

@@ -23,8 +23,7 @@ from ofpipe._listing.files.entries import IN_TAR, unzipping
 from ofpipe._listing.files.loose import Files, LooseFiles
 from ofpipe._listing.files.unreadable import translate_errors
 from ofpipe._listing.texts import Texts
-from ofpipe._sources.cached_index import keys_of
-from ofpipe._sources.index_segments import Keys
+from ofpipe._sources.index_segments import Keys, keys_of
 from ofpipe._sources.samples import Integers, indices_of
 from ofpipe._storage.interface import FILE_ENDS
 from ofpipe._storage.local import LocalStorage
@@ -32,6 +31,7 @@ from ofpipe._storage.local import LocalStorage
 Faults = dict[int, DataError]  # by position among the members asked for; only their causes count
 
 SHRUNK = "cannot be read: the file has become shorter just now"
+_CHANGED = "the archive was changed or removed after it was opened: open the data again"
 _MOST_BYTES = 2**32 - 1
 _ZIP_HEADER = np.dtype([("signature", "S4"), ("", "V22"), ("name", "<u2"), ("extra", "<u2")])
 _HEADERS_AT_ONCE = 1 << 14
@@ -43,7 +43,7 @@ def reader_of(files: Files) -> "MemberReader":
 
 
 class MemberReader(ABC):
-    """A span is a file's number in `storage`, an offset and a length."""
+    """Finds the spans of members in its `storage`, and reads them."""
 
     storage: LocalStorage
     is_packed = False  # the bytes of a span must go through `unpack`
@@ -55,15 +55,15 @@ class MemberReader(ABC):
 
     @abstractmethod
     def spans(self, members: Integers) -> Integers:
-        """Gives them as they were last seen. One that cannot be read has the length 0."""
+        """Returns the spans as they were last seen. One that cannot be read has the length 0."""
 
     @abstractmethod
     def checked_spans(self, members: Integers) -> tuple[Integers, Faults]:
-        """Gives them as they are now, for members that will be read with no checksum to go by."""
+        """Returns the spans as they are now, for members that no checksum will vouch for."""
 
     @abstractmethod
     def keys(self, members: Integers | None) -> Callable[[], Keys]:
-        """Gives what makes the index's keys for those members. It can be pickled."""
+        """Returns a function that makes the index's keys for those members, and can be pickled."""
 
     def compresses(self, members: Any) -> bool:
         return False
@@ -72,7 +72,7 @@ class MemberReader(ABC):
         return stored
 
     def read(self, members: Integers) -> tuple[list[bytes], Faults]:
-        """The bytes of one that has a fault mean nothing."""
+        """Returns the members' bytes and faults. The bytes of one with a fault mean nothing."""
         spans, faults = self.checked_spans(members)
         memory, errors = self.storage.read(spans)
         view, ends = memory.data, spans[:, 2].cumsum().tolist()
@@ -89,17 +89,16 @@ class MemberReader(ABC):
 
     def change_times(self, members: Integers) -> Integers:
         """Returns when the file that holds each member last changed, in nanoseconds."""
-        files, places = np.unique(self.spans(members)[:, 0], return_inverse=True)
-        return self._sizes_and_times(files)[1][places]
+        files, positions = np.unique(self.spans(members)[:, 0], return_inverse=True)
+        return self._sizes_and_times(files)[1][positions]
 
     def _sizes_and_times(self, files: Integers) -> tuple[Integers, Integers]:
-        """The size is -1 for all but regular files."""
+        """Returns the size and change time of each file. The size is -1 unless it is regular."""
         sizes, times = np.full(len(files), -1, np.int64), np.zeros(len(files), np.int64)
         if not _core.missing_reason:
             starts = self._paths.starts.take(files).astype(np.int64)
-            _core.native.file_sizes(
-                os.fsencode(self.folder), self._paths.content, starts, sizes, times
-            )
+            folder = os.fsencode(self.folder)
+            _core.native.file_sizes(folder, self._paths.content, starts, sizes, times)
             return sizes, times
         for i, number in enumerate(files.tolist()):
             with suppress(OSError):
@@ -109,7 +108,7 @@ class MemberReader(ABC):
 
 
 class _LooseReader(MemberReader):
-    """A file is first looked at when it is wanted: a million looks at a network disk take long."""
+    """Asks for a file's size only when it is wanted, since that is slow on a network disk."""
 
     def __init__(self, files: LooseFiles) -> None:
         super().__init__(files)
@@ -160,13 +159,13 @@ class _ArchiveReader(MemberReader):
         in_zips = np.flatnonzero(table[:, METHOD] != IN_TAR)
         self.is_packed = len(in_zips) > 0
         for start in range(0, len(in_zips), _HEADERS_AT_ONCE):
-            self._pass_headers(in_zips[start : start + _HEADERS_AT_ONCE])
+            self._skip_headers(in_zips[start : start + _HEADERS_AT_ONCE])
 
     def compresses(self, members: Integers) -> bool:
         return bool((self._archives.table[members, METHOD] > zipfile.ZIP_STORED).any())
 
-    def _pass_headers(self, members: Integers) -> None:
-        """A zip's directory says where a member's header starts, and only that how long it is."""
+    def _skip_headers(self, members: Integers) -> None:
+        """Moves the spans of zip members past their headers, whose lengths the directory lacks."""
         spans, sizes = self._spans[members], self._archives.table[members, PACKED_SIZE]
         spans[:, 1], spans[:, 2] = spans[:, 1].clip(0, 1 << 60), _ZIP_HEADER.itemsize
         memory, errors = self.storage.read(spans)
@@ -189,16 +188,14 @@ class _ArchiveReader(MemberReader):
         files = np.array([*set(spans[:, 0].tolist())], np.int64)
         sizes, times = self._sizes_and_times(files)
         is_resized = sizes != self._file_sizes[files]
-        # An image may be replaced, but not if it would then get another's label or caption.
+        # An archive may be written again, unless an image would then get another's label.
         for i in indices_of((times != self._times[files]) & ~is_resized):
             self._has_changed[files[i]] = not self._archives.is_as_listed(int(files[i]))
             self._times[files[i]] = times[i]
         changed = files[is_resized | self._has_changed[files]]
         for i in indices_of(np.isin(spans[:, 0], changed)) if len(changed) else ():
             spans[i, 2] = 0
-            faults[i] = MachineError(
-                "the archive was changed or removed after it was opened: open the data again"
-            )
+            faults[i] = MachineError(_CHANGED)
         return spans, faults
 
     def keys(self, members: Integers | None) -> Callable[[], Keys]:
@@ -211,5 +208,7 @@ class _ArchiveReader(MemberReader):
             raise DataError("corrupt: the member is not where the zip's directory says")
         if method == IN_TAR or (method == zipfile.ZIP_STORED and zlib.crc32(stored) == checksum):
             return stored
-        with translate_errors(name := self._archives.names[member]):  # up to the checksum
+        with translate_errors(
+            name := self._archives.names[member]
+        ):  # reading past the end checks it
             return unzipping(io.BytesIO(stored), name, location).read(size + 1)

@@ -1,4 +1,4 @@
-"""The source for OFRecord parts."""
+"""Makes a source of OFRecord parts."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -14,16 +14,15 @@ from ofpipe._base.errors import DataError, MachineError
 from ofpipe._listing.files.loose import LooseFiles
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
-from ofpipe._sources.cached_index import CachedIndex, keys_of
-from ofpipe._sources.index_segments import Keys
+from ofpipe._sources.cached_index import CachedIndex
+from ofpipe._sources.index_segments import Keys, keys_of
 from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
-from ofpipe._sources.reading import RecordReader
 from ofpipe._sources.record_columns import encoded_key, gathered_columns, parsed_columns
+from ofpipe._sources.record_reader import RecordReader
 from ofpipe._sources.samples import READ_FAILURES, Integers, SampleTable, Status, indices_of
 from ofpipe._storage.cache import CachedStorage
 from ofpipe._storage.interface import Storage
 from ofpipe._storage.local import LocalStorage
-from ofpipe._storage.page_folder import PageFolder
 from ofpipe._storage.remote import RemoteStorage
 
 R = TypeVar("R")
@@ -32,13 +31,8 @@ _LOCAL_CHUNK_BYTES = 1 << 19
 _MISMATCHES = (Status.FILE_ENDS, Status.WRONG_CHECKSUM, Status.DAMAGED_ENTRY)
 
 
-def cached_storage(catalog: Catalog, folder: PageFolder) -> CachedStorage:
-    has_checksums = [key is not None for key in catalog.image_keys for _ in range(2)]
-    return CachedStorage(catalog.files, folder, has_checksums)
-
-
 class OFRecordSource(StoredSource):
-    """Without an `image_key` it gives records alone, each with the image that its index knows."""
+    """Locates records and their images. Without `image_key`, each part's index names the key."""
 
     has_fields = True
 
@@ -52,7 +46,7 @@ class OFRecordSource(StoredSource):
         self.catalog, self._engine, self._image_key, self._cache = catalog, engine, image_key, cache
         self.name, self.size = catalog.names[0], catalog.size
         self.first_samples, self.is_cached = catalog.first_records, cache is not None
-        self.is_local = all(part.is_local for part in catalog.parts) and not self.is_cached
+        self.is_local = catalog.is_local and not self.is_cached
         self.storage: Storage = cache or (
             LocalStorage(file.path for file in catalog.files)
             if self.is_local
@@ -64,7 +58,7 @@ class OFRecordSource(StoredSource):
 
     @property
     def bytes_at_once(self) -> int:
-        """Gives the size of a chunk for a pass in one thread. Small ones stay in its cache."""
+        """Returns the chunk size for a pass in one thread. Small chunks stay in the CPU's cache."""
         return _LOCAL_CHUNK_BYTES if self.is_local and not self.storage.is_slow else CHUNK_BYTES
 
     def for_images(self, key: str | None, engine: _core.Engine | None) -> "OFRecordSource":
@@ -79,7 +73,9 @@ class OFRecordSource(StoredSource):
     def fingerprint(self) -> str:
         if not self._fingerprint:
             ends = np.array([0, len(self) - 1])
-            self.storage.check(spans := self.spans(ends)[::2].copy())
+            spans = self.spans(ends)[::2].copy()
+            if self._cache:
+                self._cache.check(spans)
             memory, errors = self.storage.read(spans)
             if errors.any():
                 self.read(ends)  # names the record and the cause, if they last
@@ -103,29 +99,30 @@ class OFRecordSource(StoredSource):
         return self.catalog.lengths(numbers)
 
     def _change_times(self, numbers: Integers) -> Integers:
-        files, places = np.unique(self.catalog.spans(numbers)[:, 0, 0], return_inverse=True)
+        files, positions = np.unique(self.catalog.spans(numbers)[:, 0, 0], return_inverse=True)
         times = [os.stat(self.catalog.files[file].path).st_ctime_ns for file in files.tolist()]
-        return np.array(times, np.int64)[places]
+        return np.array(times, np.int64)[positions]
 
     def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
         if self.index and needs.uses_index:
             return self._locate_by(self.index, numbers, needs)
         samples = self._locate(numbers, needs)
-        failed = samples.failed() if self.is_cached else []
-        if unread := [i for i in failed if samples.status[i] in READ_FAILURES]:
-            self.storage.check(self.spans(numbers[unread]))  # the fault may be the copy's alone
+        failed = samples.failed() if self._cache else []
+        if self._cache and (unread := [i for i in failed if samples.status[i] in READ_FAILURES]):
+            self._cache.check(self.spans(numbers[unread]))  # the fault may be the copy's alone
             return self._locate(numbers, needs)
         return samples
 
     def _locate_by(self, index: CachedIndex, numbers: Integers, needs: Needs) -> SampleTable:
+        """Locates the samples of parts that have no index of their own, by the cached one."""
         if needs.whole:
             samples = self._locate(numbers, needs._replace(seek_points=False))
-            index.apply(samples, needs)
+            index.attach(samples, needs.seek_points, needs.orientation)
             samples.components[samples.seek_points[:, 2] == 0] = 0  # they are yet to be walked
             return samples
         samples, spans = SampleTable(numbers), self.spans(numbers)[::2].copy()
         samples.files = self.storage.files_for(spans)
-        if not index.leave_in_files(samples, spans, needs):
+        if not index.attach(samples, needs.seek_points, needs.orientation, spans):
             rest = samples.open_in_memory().nonzero()[0]
             samples.put(rest, self._locate(numbers[rest], needs))
         return samples
@@ -139,18 +136,17 @@ class OFRecordSource(StoredSource):
         return samples
 
     def find_images(self, samples: SampleTable, key: str) -> None:
-        """Of samples in memory that were located without an image key."""
+        """Finds the images of samples in memory that were located without an image key."""
         if set(self.catalog.image_keys) - {key, None}:
             parts = self.catalog.parts_of(samples.numbers).tolist()
-            samples.set_image(
-                np.flatnonzero([self.catalog.image_keys[p] != key for p in parts]), None
-            )
+            of_other_key = np.flatnonzero([self.catalog.image_keys[p] != key for p in parts])
+            samples.set_image(of_other_key, None)
         if self._engine:
             _core.native.find_images(samples.table, samples.buffers, encoded_key(key))
         self._parse_images(samples, indices_of(samples.image[:, 0] < 0), key)
 
     def _parse_images(self, samples: SampleTable, chosen: list[int], key: str) -> None:
-        """By protobuf, which can also say what is wrong."""
+        """Finds the images with protobuf, which can also say what is wrong with a record."""
         for i in chosen:
             try:
                 samples.image[i] = samples.add_buffer(self._record(samples, i).single_bytes(key))
@@ -176,24 +172,24 @@ class OFRecordSource(StoredSource):
         return record.error(cause)
 
     def read(self, numbers: Integers) -> list[Record]:
-        """An object per record, for those who want one. Raises at the first bad record."""
+        """Returns those records as objects, and raises at the first bad one."""
         return list(map(unless_bad, self.records_of(self.locate(numbers, Needs()))))
 
     def read_chunks(
         self, numbers: Integers | None = None, at_least: int = 1, chunk_bytes: int = CHUNK_BYTES
     ) -> Iterator[list[Record | DataError]]:
-        """Those records, or all, in bounded memory. A fault of the machine raises."""
+        """Yields those records, or all, in chunks. Only a fault of the machine raises."""
         numbers = np.arange(len(self)) if numbers is None else numbers
         for chunk in self.all_chunks(numbers, at_least, chunk_bytes):
             yield self.records_of(self.locate(chunk, Needs()))
 
     def records_of(self, samples: SampleTable) -> list[Record | DataError]:
+        """Returns a Record or an error for each row. A fault of the machine raises."""
         numbers, catalog = samples.numbers, self.catalog
         records: list[Record | DataError] = []
         ends = samples.image[:, 1] + samples.image[:, 2] - samples.data[:, 1]
-        rows = np.column_stack(
-            [numbers, catalog.parts_of(numbers), samples.cut, ends, samples.data]
-        )
+        parts = catalog.parts_of(numbers)
+        rows = np.column_stack([numbers, parts, samples.cut, ends, samples.data])
         for i, (number, part, cut, end, *data) in enumerate(rows.tolist()):
             record = catalog, number, samples.bytes_of(data)
             known = (catalog.image_keys[part], samples.encoded_image(i), (cut, end)) if cut else ()

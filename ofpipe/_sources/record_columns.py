@@ -1,4 +1,4 @@
-"""The fields of OFRecord records in columns: by the core, or by protobuf, the reference."""
+"""Collects the fields of samples into columns, with the core or record by record."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -31,7 +31,7 @@ def gathered_columns(
     keys: Sequence[str],
     record_of: RecordOf | None = None,
 ) -> list[Column]:
-    """None at all if a record is in an encoding that the core does not take.
+    """Has the core gather the columns. It returns none if a record has an unusual encoding.
 
     With `record_of`, it notes why each absent value is so.
     """
@@ -47,6 +47,7 @@ def gathered_columns(
 
 
 def parsed_columns(samples: SampleTable, keys: Sequence[str], record_of: RecordOf) -> list[Column]:
+    """Collects the columns record by record. The core must give the same ones."""
     count = len(samples)
     columns = [Column(np.full(count, ABSENT), np.zeros(count, np.int64), {}, {}) for _ in keys]
     for i in indices_of(samples.have_fields()):
@@ -67,7 +68,7 @@ def _typed(kind: int, values: Any) -> Any:
 
 
 def _values(record: HasValues, key: str, column: Column, i: int) -> list[Any]:
-    """Notes their kind and count in row `i` of the column, or else why there are none."""
+    """Returns a record's values, and notes in row `i` their kind and count, or why it has none."""
     try:
         kind, values = record.values(key)
     except DataError as error:

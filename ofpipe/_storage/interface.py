@@ -1,7 +1,7 @@
-"""What a source and a loader know of storage. A span is a row of (file, offset, length)."""
+"""Defines the interface of storage. A span is a byte range: a row of (file, offset, length)."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,53 +9,46 @@ from numpy.typing import NDArray
 from ofpipe import _core
 
 Integers = NDArray[np.int64]
+# The bytes of the spans, end to end, and for each span 0, an errno or FILE_ENDS.
+BytesAndErrors = tuple[NDArray[np.uint8], Integers]
 
 FILE_ENDS = -1
 
 
-class Fetched(NamedTuple):
-    memory: NDArray[np.uint8]  # the spans, end to end
-    errors: Integers  # 0, an errno or FILE_ENDS
-
-
 class Hold(Protocol):
-    """While it lives, its spans stay in memory once they have been fetched."""
+    """Keeps its spans in memory, from when they are fetched until it is dropped."""
 
     def wait(self, seconds: float, /) -> bool:
-        """True once none is on its way. May raise a MachineError."""
+        """Tells whether all that was fetched has arrived in time. It may raise a MachineError."""
 
 
 class Storage(ABC):
-    """May be called from several threads at once."""
+    """Reads spans of numbered files. Several threads may call it at once."""
 
     @property
     @abstractmethod
     def is_slow(self) -> bool:
-        """Whether reading ahead pays at present."""
+        """Tells whether reading ahead pays at present."""
 
     @abstractmethod
-    def read(self, spans: Integers) -> Fetched:
+    def read(self, spans: Integers) -> BytesAndErrors:
         """Takes what has been fetched from memory, and reads the rest now."""
 
     @abstractmethod
     def hold(self, spans: Integers) -> Hold:
-        """Reads nothing yet."""
+        """Marks the spans as wanted, and reads nothing yet."""
 
     @abstractmethod
     def fetch(self, spans: Integers) -> None:
-        """Starts to read spans that are held, neighbours together."""
+        """Starts to read spans that are held, and joins neighbours into one read."""
 
-    @abstractmethod
-    def keep(self, files: Integers) -> None:
-        """Each span is a whole file, which is read at its first use and then stays in memory."""
+    def keep(self, files: Integers) -> None:  # noqa: B027
+        """Lets these spans, each of which is a whole file, stay in memory after their first use."""
 
     def files_for(self, spans: Integers) -> "_core.native.FileSet | None":
-        """The same files, if the core can read these spans from them by itself."""
+        """Returns the core's handle on the files, if the core can read these spans by itself."""
         return None
 
     def read_apart(self, spans: Integers) -> list[Any] | None:
-        """Gives a buffer for each span, if that saves the copy which `read` makes."""
+        """Returns a buffer for each span, if that saves the copy which `read` makes."""
         return None
-
-    def check(self, spans: Integers) -> None:  # noqa: B027
-        """Drops any damaged copy of these spans, so that the next read gives the original's."""

@@ -1,4 +1,4 @@
-"""Storage for files on a local or mounted disk."""
+"""Reads spans of files on a local or mounted disk."""
 
 import errno
 import os
@@ -11,7 +11,7 @@ import numpy as np
 from ofpipe import _core
 from ofpipe._base.memory import BufferPool
 from ofpipe._base.threads import PerProcess, reasons_to_stop_waiting
-from ofpipe._storage.interface import FILE_ENDS, Fetched, Hold, Integers, Storage
+from ofpipe._storage.interface import FILE_ENDS, BytesAndErrors, Hold, Integers, Storage
 
 _MOST_DESCRIPTORS = 1 << 15
 
@@ -20,12 +20,13 @@ if not _core.missing_reason:
 
 
 class LocalStorage(Storage):
-    """The core measures how long reads wait, and reads ahead. Without it, each is made in its turn.
+    """Reads through the core, which also reads ahead when reads wait, or else span by span.
 
     Args:
-        page_size: Unless it is 0, the paths are those of the files' pages.
-        first_pages: Of each file, then the number of pages.
-        folder: For files that are a sample each: it comes before each path, and none is kept open.
+        paths: As bytes, each path ends in a zero byte.
+        page_size: Unless it is 0, the files are cut into pages, and the paths are those of pages.
+        first_pages: It has the number of each file's first page, and then the count of pages.
+        folder: It comes before each path. With it, no file is kept open, since there may be many.
     """
 
     def __init__(
@@ -35,14 +36,14 @@ class LocalStorage(Storage):
         first_pages: Sequence[int] = (),
         folder: bytes = b"",
     ) -> None:
-        if not isinstance(paths, bytes):  # else each ends in a zero byte already
+        if not isinstance(paths, bytes):
             joined = bytearray()  # no object per path, of which there may be millions
             for path in paths:
                 joined += os.fsencode(path) + b"\0"
             paths = bytes(joined)
         self._paths, self._page_size, self._first_pages = paths, page_size, first_pages
         self._folder = folder
-        self._kept: list[Integers] = []  # for the sets of other processes too
+        self._kept: list[Integers] = []  # so that a forked or unpickled copy keeps them too
         self._buffers = BufferPool(kept=4)
         self.reopen()
 
@@ -69,24 +70,26 @@ class LocalStorage(Storage):
         if not _core.missing_reason:
             self._files.get().keep(files)
 
-    def read(self, spans: Integers) -> Fetched:
+    def read(self, spans: Integers) -> BytesAndErrors:
         memory, errors = self._buffers.take(int(spans[:, 2].sum())), np.zeros(len(spans), np.int64)
         if files := self.files_for(spans):
             files.read(spans, memory, errors)
-            return Fetched(memory, errors)
+            return memory, errors
         rest = memory.data
         for i, (file, offset, length) in enumerate(spans.tolist()):
             errors[i], rest = self._read_span(file, offset, rest[:length]), rest[length:]
-        return Fetched(memory, errors)
+        return memory, errors
 
     def _read_span(self, file: int, offset: int, out: memoryview) -> int:
+        """Fills `out` without the core, and returns 0, an errno or FILE_ENDS."""
         while out:
             path, start, length = file, offset, len(out)
             if self._page_size:
                 page, start = divmod(offset, self._page_size)
                 path, length = self._first_pages[file] + page, min(length, self._page_size - start)
+            name = self._paths[self._path_starts[path] : self._path_starts[path + 1] - 1]
             try:
-                with open(self._folder + self._path(path), "rb") as stream:
+                with open(self._folder + name, "rb") as stream:
                     stream.seek(start)
                     if stream.readinto(out[:length]) < length:
                         return FILE_ENDS
@@ -95,12 +98,9 @@ class LocalStorage(Storage):
             offset, out = offset + length, out[length:]
         return 0
 
-    def _path(self, number: int) -> bytes:
-        return self._paths[self._path_ends[number] + 1 : self._path_ends[number + 1]]
-
     @cached_property
-    def _path_ends(self) -> Integers:
-        return np.append(-1, np.flatnonzero(np.frombuffer(self._paths, np.uint8) == 0))
+    def _path_starts(self) -> Integers:
+        return np.append(0, np.flatnonzero(np.frombuffer(self._paths, np.uint8) == 0) + 1)
 
 
 def _file_set(

@@ -1,4 +1,4 @@
-"""A local folder of bounded size, with checksummed pages of remote files."""
+"""Keeps checksummed pages of remote files in a local folder of bounded size."""
 
 import contextlib
 import fcntl
@@ -26,19 +26,19 @@ class PageFolder:
         self._folder, self._capacity = folder.absolute(), capacity
         self.page_size = min(max(capacity // 16, 4096), _LARGEST_PAGE)
         make_private_folder(self._folder)
-        with self._locked() as ledger:
-            if is_shared(ledger.stat()):  # as earlier releases left it
-                for path in *self._folder.glob(f"*{_SUFFIX}"), ledger:
+        with self._locked() as lock_file:
+            if is_shared(lock_file.stat()):  # as earlier releases left it
+                for path in *self._folder.glob(f"*{_SUFFIX}"), lock_file:
                     make_private(path)
-            ledger.write_text(str(self._shrink_to(capacity, older_than=math.inf)))
-            self._opened = ledger.stat().st_mtime_ns  # the time by the file system's own clock
+            lock_file.write_text(str(self._shrink_to(capacity, older_than=math.inf)))
+            self._opened = lock_file.stat().st_mtime_ns  # by the file system's own clock
 
     def path(self, file_key: str, number: int) -> str:
         identity = ascii((file_key, self.page_size, number))
         return f"{self._folder}/{hashlib.sha256(identity.encode()).hexdigest()[:32]}{_SUFFIX}"
 
     def use(self, path: str) -> bool:
-        """Keeps the page from being dropped. False if it is not there."""
+        """Tells whether the page is there, and marks it as used, so that it is not dropped."""
         try:
             os.utime(path)
         except OSError:
@@ -46,7 +46,7 @@ class PageFolder:
         return True
 
     def is_intact(self, path: str) -> bool:
-        """Drops a page that is damaged."""
+        """Tells whether the page is there and has its checksum. It drops one that is damaged."""
         with contextlib.suppress(OSError):
             if checksum(Path(path).read_bytes()) == OF_SEALED:
                 return True
@@ -54,20 +54,20 @@ class PageFolder:
         return False
 
     def store(self, path: str, data: bytes) -> bool:
-        """False if there is no room."""
+        """Writes a page, and tells whether there was room for it."""
         seal = checksum(data).to_bytes(4, "little")
         size = len(data) + len(seal)
         # A full or lost disk makes loading slower, not wrong.
-        with contextlib.suppress(OSError), self._locked() as ledger:
+        with contextlib.suppress(OSError), self._locked() as lock_file:
             if self.use(path) and self.is_intact(path):  # another rank was quicker
                 return True
-            noted = ledger.read_text()
+            noted = lock_file.read_text()
             used = int(noted) if noted.isdecimal() else self._capacity
             if used + size > self._capacity:
                 # Listing the folder is slow, so one listing makes room for many pages.
                 used = self._shrink_to(self._capacity * 7 // 8, older_than=self._opened)
             fits = used + size <= self._capacity
-            ledger.write_text(str(used + fits * size))
+            lock_file.write_text(str(used + fits * size))
             if fits:
                 incoming = self._folder / f"incoming{_SUFFIX}"
                 with open(incoming, "wb", opener=privately) as file:
@@ -89,7 +89,7 @@ class PageFolder:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[Path]:
-        """Gives the lock file, which also holds how many bytes the pages take."""
+        """Yields the lock file, which also holds how many bytes the pages take."""
         path = self._folder / "ofpipe-cache.lock"
         with open(path, "a", opener=privately) as file:
             fcntl.flock(file, fcntl.LOCK_EX)

@@ -26,16 +26,17 @@ _FINAL = (
     ImportError,
     MemoryError,
 )
-_PASSING = (408, 425, 429)
+_TEMPORARY_STATUSES = (408, 425, 429)
 _jitter = random.SystemRandom()  # so that ranks do not all come back at once
 
 
 def with_retries(
     request: Callable[[], T], retries: int, name: str, secrets: Callable[[], set[str]]
 ) -> T:
-    """Raises errors that no retry can mend as built-in ones, and others at last as a MachineError.
+    """Returns the request's result. After its last try, it raises a MachineError.
 
-    Each is raised outside the handler, since the library's own error holds the request's secrets.
+    An error that no retry can mend is raised at once, as a built-in one. Both are raised outside
+    the handler, since the library's own error holds the request's secrets.
     """
     attempt = 0
     while True:
@@ -60,14 +61,14 @@ def with_retries(
 
 def _final_kind(error: Exception) -> type[Exception] | None:
     """Returns the built-in kind of an error that would only come again."""
-    # As aiohttp, gcsfs, and requests or httpx have the status.
+    # aiohttp has `status`, gcsfs has `code`, and requests and httpx have a `response`.
     status = getattr(error, "status", None) or getattr(error, "code", None)
     status = getattr(getattr(error, "response", None), "status_code", status)
     if kind := next((kind for kind in _FINAL if isinstance(error, kind)), None):
         return kind
     if status in (404, 410):
         return FileNotFoundError
-    is_refusal = status in range(400, 500) and status not in _PASSING
+    is_refusal = status in range(400, 500) and status not in _TEMPORARY_STATUSES
     # gcsfs makes a plain OSError of a 403.
     return PermissionError if is_refusal or str(error).startswith("Forbidden") else None
 
@@ -79,9 +80,8 @@ def _asked_pause(error: Exception) -> float | None:
     if asked.replace(".", "", 1).isdecimal():
         return float(asked)
     with suppress(ValueError, TypeError, OverflowError):
-        now = parsedate_to_datetime(
-            headers.get("date") or formatdate(usegmt=True)
-        )  # by the server's clock
+        # The server's clock counts, since ours may be off.
+        now = parsedate_to_datetime(headers.get("date") or formatdate(usegmt=True))
         return max((parsedate_to_datetime(asked) - now).total_seconds(), 0)
     return None
 

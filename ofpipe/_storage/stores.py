@@ -1,4 +1,4 @@
-"""File systems of fsspec, with retries and time limits, and with errors that can be believed.
+"""Wraps the file systems of fsspec with retries, time limits and errors that can be believed.
 
 fsspec's own `isfile`, `isdir`, `exists` and `glob` take a failed request for a missing file.
 """
@@ -8,7 +8,8 @@ import fnmatch
 import glob
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -17,16 +18,18 @@ from fsspec.asyn import reset_lock
 
 from ofpipe._base.credentials import redacted, secrets_in
 from ofpipe._base.errors import MachineError
-from ofpipe._base.threads import PerProcess
+from ofpipe._base.threads import PerProcess, Workers
 from ofpipe._storage.retry import with_retries
 from ofpipe._storage.versions import origin_of, tag_of, unsigned, version_of
 
 T = TypeVar("T")
+R = TypeVar("R")
 Entry = dict[str, Any]  # what fsspec knows of a file or folder
 Sink = Callable[[int, memoryview], None]  # takes bytes, with their offset in the file
 
 CONCURRENT_REQUESTS = 32
 _PATIENCE, _SLOWEST_RATE = 30, 100_000  # seconds for a request, and bytes a second on top of that
+_NOTICEABLE_WAIT = 0.02  # seconds
 
 # Before 2025.3.2, a forked child waits for ever for fsspec's thread, which only its parent has.
 os.register_at_fork(after_in_child=reset_lock)
@@ -36,29 +39,19 @@ def time_limit(size: int) -> float:
     return _PATIENCE + size / _SLOWEST_RATE
 
 
-def check_range(name: str, start: int, end: int, given: str | None, length: int | None) -> None:
-    """By an answer's Content-Range and Content-Length, before a whole huge file is read."""
-    if given is None and (start or length != end):
-        raise MachineError(
-            "the server ignores range requests, and answers with the whole file: use one that "
-            "honours them, or download the dataset",
-            part=name,
-        )
-    if given is not None and not given.startswith(f"bytes {start}-"):
-        raise MachineError("the server answers with another range", part=name)
-
-
 class Store:
-    """FileNotFoundError and PermissionError are the store's own word. Other failures are tried
-    again, and end in a MachineError."""
+    """Lists and reads one file system.
+
+    It raises FileNotFoundError and PermissionError only where the file system says so. Other
+    failures are tried again, and end in a MachineError.
+    """
 
     is_local = False
     # To those who may not list a folder, S3 and many servers deny a file that does not exist.
     absences: tuple[type[OSError], ...] = (FileNotFoundError, PermissionError)
 
     def __init__(self, filesystem: Any, retries: int, query: str = "") -> None:
-        """A URL's `query` is no part of the paths, and goes with each request."""
-        self._retries, self._query = retries, query
+        self._retries, self._query = retries, query  # a URL's query goes with each request
         # Clients of object stores do not survive a fork, and open archives would share a position.
         self._filesystem = PerProcess(partial(_reopened, filesystem, os.getpid()))
 
@@ -83,7 +76,7 @@ class Store:
         return f"{origin_of(self.filesystem.storage_options)} {unsigned(self.url(path))}"
 
     def stream(self, path: str, start: int, end: int, sink: Sink) -> None:
-        """Exactly those bytes, in order. A new try starts over."""
+        """Passes exactly those bytes to the sink, in order. A new try starts over."""
 
         def request() -> None:
             if (count := self._stream(path, start, end, sink)) != end - start:
@@ -92,15 +85,15 @@ class Store:
         self._with_retries(request, path)
 
     def read(self, path: str, start: int, end: int) -> bytes:
-        pieces: list[memoryview] = []
+        received: list[memoryview] = []
 
-        def gather(at: int, data: memoryview) -> None:
-            if at == start:
-                pieces.clear()
-            pieces.append(data)
+        def gather(offset: int, data: memoryview) -> None:
+            if offset == start:
+                received.clear()
+            received.append(data)
 
         self.stream(path, start, end, gather)
-        return b"".join(pieces)
+        return b"".join(received)
 
     def read_whole(self, path: str) -> bytes:
         return bytes(self._retried("cat_file", path))
@@ -109,7 +102,7 @@ class Store:
         return dict(self._retried("info", path))
 
     def listing(self, path: str) -> dict[str, Entry]:
-        """By name. A file's is empty."""
+        """Returns a folder's entries by name, and none for a file."""
         entries = {e["name"].rstrip("/"): e for e in self._retried("ls", path, detail=True)}
         return {posixpath.basename(name): e for name, e in entries.items() if name != path}
 
@@ -124,11 +117,11 @@ class Store:
 
     def glob(self, pattern: str) -> list[str]:
         names = pattern.rstrip("/").split("/")
-        plain = next((i for i, name in enumerate(names) if glob.has_magic(name)), None)
-        if plain is None:
+        first = next((i for i, name in enumerate(names) if glob.has_magic(name)), None)
+        if first is None:
             return []
-        folder = "/".join(names[:plain]) or "/" * pattern.startswith("/")
-        return list(set(self._matches(folder, names[plain:])))
+        folder = "/".join(names[:first]) or "/" * pattern.startswith("/")
+        return list(set(self._matches(folder, names[first:])))
 
     def _matches(self, folder: str, names: list[str]) -> Iterator[str]:
         first, rest = names[0], names[1:]
@@ -149,7 +142,7 @@ class Store:
             return {}
 
     def _stream(self, path: str, start: int, end: int, sink: Sink) -> int:
-        """Gives the number of bytes that came."""
+        """Makes one try, and returns the number of bytes that came."""
         data = self._read_range(path, start, end)
         if len(data) == end - start:
             sink(start, memoryview(data))
@@ -157,6 +150,19 @@ class Store:
 
     def _read_range(self, path: str, start: int, end: int) -> bytes:
         return bytes(self._call("cat_file", path, end - start, start=start, end=end))
+
+    def _check_range(
+        self, path: str, start: int, end: int, given: str | None, length: int | None
+    ) -> None:
+        """Checks an answer's Content-Range and Content-Length, before a whole huge file is read."""
+        if given is None and (start or length != end):
+            raise MachineError(
+                "the server ignores range requests, and answers with the whole file: use one that "
+                "honours them, or download the dataset",
+                part=self.name(path),
+            )
+        if given is not None and not given.startswith(f"bytes {start}-"):
+            raise MachineError("the server answers with another range", part=self.name(path))
 
     def _retried(self, method: str, path: str, **options: Any) -> Any:
         # A listing of a million names may take as long as this many bytes.
@@ -170,12 +176,13 @@ class Store:
         return with_retries(request, self._retries, self.name(path), secrets)
 
     def _call(self, method: str, path: str, size: int, **options: Any) -> Any:
+        """Calls the file system once, with the time limit for `size` bytes."""
         call = getattr(self.filesystem, method)
         return call(self.address(path), timeout=time_limit(size), **options)
 
 
 class LocalStore(Store):
-    """Raises each OSError as it is, at once."""
+    """Reads the local disk without retries, and raises each OSError as it is."""
 
     is_local = True
     absences = (FileNotFoundError,)
@@ -186,7 +193,7 @@ class LocalStore(Store):
     url = name
 
     def read(self, path: str, start: int, end: int) -> bytes:
-        """Fewer bytes where the file ends."""
+        """Returns those bytes, or fewer where the file ends."""
         return bytes(self.filesystem.cat_file(path, start=start, end=end))
 
     def is_file(self, path: str) -> bool:
@@ -203,6 +210,8 @@ class LocalStore(Store):
 
 
 class File(NamedTuple):
+    """Reads exactly the wanted bytes of one file of a store, or raises a MachineError."""
+
     store: Store
     path: str
     size: int
@@ -213,20 +222,18 @@ class File(NamedTuple):
         return self.store.name(self.path)
 
     def stream(self, start: int, end: int, sink: Sink) -> None:
-        """Exactly those bytes, or a MachineError."""
-        with self._named():
+        with self._as_machine_error():
             self.store.stream(self.path, start, end, sink)
 
     def read(self, start: int, end: int) -> bytes:
-        """Exactly those bytes, or a MachineError."""
-        with self._named():
+        with self._as_machine_error():
             data = self.store.read(self.path, start, end)
         if len(data) < end - start:
             raise MachineError("it has become shorter: open the dataset again", part=self.name)
         return data
 
     @contextmanager
-    def _named(self) -> Iterator[None]:
+    def _as_machine_error(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -241,12 +248,36 @@ class File(NamedTuple):
 
 
 def file_of(store: Store, path: str, listed: Entry | None = None) -> File:
-    """Asks the store, unless its entry in a listing tells enough."""
+    """Finds a file's size and version. It asks the store, unless the `listed` entry has them."""
     if listed is None or listed.get("islink") or listed["size"] is None:
         listed = store.info(path)
     if listed["size"] is None:
         raise MachineError("the server does not tell its size", part=store.name(path))
     return File(store, path, int(listed["size"]), version_of(listed))
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T], is_local: bool) -> list[R]:
+    """Maps a function that waits for a store over the items, in many threads.
+
+    Local files get threads only once they have kept us waiting, since on a fast disk those cost.
+    """
+    results: list[R] = []
+    began, worked = time.perf_counter(), time.thread_time()
+
+    def has_waited() -> bool:
+        busy = time.thread_time() - worked
+        return time.perf_counter() - began - busy > _NOTICEABLE_WAIT + 2 * busy
+
+    while len(results) < len(items) and (len(items) == 1 or (is_local and not has_waited())):
+        results.append(function(items[len(results)]))
+    rest = items[len(results) :]
+    workers = Workers(min(CONCURRENT_REQUESTS, len(rest)), awaited_at_exit=False)
+    try:
+        return results + workers.map(function, rest)
+    except MachineError:
+        if not is_local:
+            raise
+    return results + [function(item) for item in rest]  # the threads may have lacked descriptors
 
 
 def _reopened(filesystem: Any, made_by: int) -> Any:

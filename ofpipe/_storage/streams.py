@@ -1,4 +1,4 @@
-"""A file of any store as a stream, for code that walks through it."""
+"""Opens a file of any store as a stream."""
 
 import io
 from typing import Any, BinaryIO
@@ -11,11 +11,11 @@ _REQUEST_BYTES = 4 << 20
 def stream_of(file: File) -> BinaryIO:
     if file.store.is_local:
         return open(file.path, "rb")
-    return io.BufferedReader(_Ranges(file), _REQUEST_BYTES)
+    return io.BufferedReader(_RemoteStream(file), _REQUEST_BYTES)
 
 
-class _Ranges(io.RawIOBase):
-    """Unlike the files of fsspec, it makes each request with the store's retries and limits."""
+class _RemoteStream(io.RawIOBase):
+    """Makes each request with the store's retries and time limits, which fsspec's files lack."""
 
     def __init__(self, file: File) -> None:
         self._file, self._position = file, 0

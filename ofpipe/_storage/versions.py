@@ -1,4 +1,4 @@
-"""What tells a file from the one that it has replaced, and from its namesakes in other stores."""
+"""Tells a file from the one that it has replaced, and from files of its name in other stores."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 from ofpipe._base.credentials import redacted
 
-# These read the same in a listing and in the answer about one file, which not all times do.
+# Tags come before times, which may differ between a listing and the answer about one file.
 _TAGS = (
     *("etag", "generation", "blobid", "xethash", "sha", "sha256", "hex", "crc", "contentmd5"),
     *("md5", "md5hash", "md5checksum", "contenthash", "digest", "versionid"),
@@ -16,11 +16,11 @@ _TIMES = (
     *("updated", "timemodified", "created"),
 )
 # The options of a file system that say where its files lie, or hold those that do.
-_PLACES = (
+_ORIGIN_OPTIONS = (
     *("fo", "host", "port", "endpoint", "endpoint_url", "base_url", "account_name", "path"),
     *("org", "repo", "username", "target_options", "client_kwargs"),
 )
-# Any other parameter may choose the file, as in download?id=7.
+# The parameters that sign a URL. Any other may choose the file, as in download?id=7.
 _SIGNING = re.compile(
     r"(x-amz-.*|x-goog-.*|.*(sig|signature|accessid|accesskeyid)|expires|policy|key-pair-id"
     r"|s[eiprtv]|s[ip][pr]|s[sr]t?|sk[estv]|sk[ot]id)=.*",
@@ -39,11 +39,8 @@ def version_of(entry: Mapping[str, Any]) -> str:
 
 def origin_of(options: Mapping[str, Any]) -> str:
     """Returns where a file system's files lie, whichever credentials open it."""
-    places = {key: options[key] for key in _PLACES if options.get(key)}
-    return " ".join(
-        origin_of(place) if isinstance(place, Mapping) else unsigned(str(place))
-        for place in places.values()
-    )
+    given = [options[key] for key in _ORIGIN_OPTIONS if options.get(key)]
+    return " ".join(origin_of(v) if isinstance(v, Mapping) else unsigned(str(v)) for v in given)
 
 
 def unsigned(url: str) -> str:

@@ -145,11 +145,11 @@ def test_parts_and_indexes_are_opened_side_by_side(server):
 
 def test_a_sparse_subset_holds_only_its_own_records(server, monkeypatch):
     dataset(4000)
-    spans, make = [], remote._Request
+    spans, make = [], remote._RangeRequest
     monkeypatch.setattr(reading, "_FITS_IN_MEMORY", 0)
     options = {"shuffle": "block", "subset": range(0, 4000, 100), "seed": 0}
     loader = ImageLoader(f"{server.url}/d", 40, 8, **options)
-    monkeypatch.setattr(remote, "_Request", lambda run: spans.extend(run) or make(run))
+    monkeypatch.setattr(remote, "_RangeRequest", lambda run: spans.extend(run) or make(run))
     assert_same_batches(list(loader), list(ImageLoader("d", 40, 8, **options)))
     assert 0 < sum(length for *_, length in spans) < os.path.getsize("d/part-00000") / 10
 
@@ -160,12 +160,12 @@ def test_spans_are_freed_with_their_last_hold(server):
     storage, spans = source.storage, source.spans(np.arange(3))[::2]
     first, second = storage.hold(spans[:2]), storage.hold(spans[1:])
     whole = Path("d/part-00000").read_bytes()
-    assert storage.read(spans).memory.tobytes() == whole
+    assert storage.read(spans)[0].tobytes() == whole
     server.sent.clear()
     del first
     assert b"".join(storage.read_apart(spans)) == whole
     assert server.sent == [spans[0, 2]]
-    request = weakref.ref(second.ledger.requests[second.spans[0]])
+    request = weakref.ref(second.held.requests[second.spans[0]])
     del second
     assert request() is None
 
@@ -200,7 +200,7 @@ def test_large_records_are_read_ahead_within_the_bound(server, monkeypatch, shuf
     assert 0 < sum(length for *_, length in fetched) < 256e6
 
 
-def test_stand_ins_come_from_the_blocks_at_hand(server):
+def test_replacement_samples_come_from_the_blocks_at_hand(server):
     dataset(4096, extra=lambda i: {"encoded": b"bad"} if i % 110 == 5 else {})
     options = {"shuffle": "block", "on_error": "skip", "seed": 0, "mixed_blocks": 2}
     loader = ImageLoader(f"{server.url}/d", 256, 4, **options)

@@ -28,7 +28,7 @@ class RecordReader:
     def read(
         self, samples: SampleTable, spans: Integers, needs: Needs, key: bytes | None
     ) -> list[int]:
-        """`spans` are the catalog's. Gives the samples whose image under `key` is yet to be found.
+        """Reads the catalog's `spans`, and returns the rows whose image is yet to be found.
 
         A sample that stays in its file and has a useless entry stays open without seek points,
         and the pipeline asks for it again.
@@ -37,52 +37,45 @@ class RecordReader:
             samples.fail(i, too_long(int(spans[i, 0, 2]) - LENGTH.size))
             spans[i, :, 2] = 0
         began, table, buffers = time.perf_counter(), samples.table, samples.buffers
-        samples.files = files = (
-            self.storage.files_for(spans.reshape(-1, 3)) if self.engine else None
-        )
-        results = np.empty((2, 2 * len(samples)), np.int64)  # errors and checksums
+        flat = spans.reshape(-1, 3)
+        samples.files = files = self.storage.files_for(flat) if self.engine else None
+        results = np.empty((2, len(flat)), np.int64)  # the error and the checksum of each span
         if files:
             size = _core.native.choose_reads(table, spans, self.is_indexed, needs.whole)
             buffers.append(self.buffers.take(size))
-        elif self.engine and (pieces := self.storage.read_apart(spans.reshape(-1, 3))):
-            buffers += pieces
+        elif self.engine and (received := self.storage.read_apart(flat)):
+            buffers += received
             results[0] = 0
         else:
-            memory, results[0] = self.storage.read(spans.reshape(-1, 3))
+            memory, results[0] = self.storage.read(flat)
             buffers.append(memory)
         samples.seconds["read"] += time.perf_counter() - began
         if self.engine:
+            search = needs.seek_point_search()
             bad, imageless, reading, decoding = self.engine.get().take_records(
-                table,
-                buffers,
-                spans,
-                self.is_indexed,
-                files,
-                results,
-                key,
-                needs.seek_point_search(),
+                table, buffers, spans, self.is_indexed, files, results, key, search
             )
             samples.seconds["read"] += reading
             samples.seconds["decode"] += decoding
         else:
             read = indices_of(samples.open_in_memory())
-            bad = [i for i in read if not self._take_entry(samples, i, spans, results)]
+            bad = [i for i in read if not self._take_row(samples, i, spans, results)]
             imageless = [i for i in read if samples.image[i, 0] < 0 and i not in bad]
         for i in bad:
             _fail(samples, i, results[:, 2 * i : 2 * i + 2], has_entry=spans[i, 1, 2] > 0)
         return imageless
 
     def too_long(self, spans: Integers) -> list[int]:
-        """The records that must not be read."""
+        """Returns the rows of the records that are over the limit, and must not be read."""
         most = limits.max_record_bytes + LENGTH.size
         return indices_of(spans[:, 0, 2] > most) if self.largest_record > most else []
 
-    def _take_entry(self, samples: SampleTable, i: int, spans: Integers, results: Integers) -> bool:
-        """The twin of the core's. False for a record that fails a check."""
+    def _take_row(self, samples: SampleTable, i: int, spans: Integers, results: Integers) -> bool:
+        """Fills a row as the core's `take_records` does, and tells whether the record is sound."""
         (file, _, length), (_, _, entry_size) = spans[i].tolist()
         memory, start = samples.buffers[0], int(spans[:i, :, 2].sum())
-        pieces = np.split(memory[start : start + length + entry_size], [length])
-        results[1, 2 * i : 2 * i + 2] = [checksum(piece.tobytes()) for piece in pieces]
+        record_and_entry = np.split(memory[start : start + length + entry_size], [length])
+        results[1, 2 * i : 2 * i + 2] = [checksum(each.tobytes()) for each in record_and_entry]
         errors, (of_record, seal) = results[:, 2 * i : 2 * i + 2].tolist()
         if not errors[0]:
             samples.data[i] = 0, start, length
@@ -103,6 +96,7 @@ class RecordReader:
 
 
 def _fail(samples: SampleTable, i: int, results: Integers, has_entry: bool) -> None:
+    """Gives a row the status that the errors and checksums of its record and entry call for."""
     (record_error, entry_error), (_, seal) = results.tolist()
     if error := record_error or entry_error:
         status = Status.FILE_ENDS if error == FILE_ENDS else Status.UNREADABLE
