@@ -1,7 +1,6 @@
 """Finds where each record and its index entry lie, with 16 bytes of memory a record."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -72,20 +71,15 @@ class Catalog:
         """Returns "part" or "index" if that file has been replaced since it was opened."""
         number = int(self.parts_of(record))
         part, opened = self.parts[number], self._first_index_bytes[number]
+        own, its_index = part.files
         with contextlib.suppress(OSError):
-            if not part.is_local:
-                own, its_index = part.files
-                if own.is_replaced():
-                    return "part"
-                return "index" if opened and its_index.is_replaced() else None
-            if os.path.getsize(part.path) != part.size:
+            if own.is_replaced():
                 return "part"
-            if opened:
-                with open(part.index_path, "rb") as file:
-                    start = file.read(len(opened))
-                is_other = start != opened and start.startswith(index.MAGIC)
-                if is_other or os.path.getsize(part.index_path) != part.index_size:
-                    return "index"
+            if opened and its_index.is_replaced():
+                return "index"
+            if opened and part.is_local:  # a local file has no version to compare
+                start = part.store.read(part.index_path, 0, len(opened))
+                return "index" if start != opened and start.startswith(index.MAGIC) else None
         return None
 
     def parts_of(self, records: Integers | int) -> Integers:

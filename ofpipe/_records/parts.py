@@ -117,7 +117,7 @@ def find_parts(
         raise ValueError(f"data names no part: {quoted(data)}")
     options, stores = storage_options or {}, dict[Any, Store]()
     searches = []
-    for location in map(os.fspath, locations):
+    for location in (os.fspath(each) for each in locations):
         if is_url(location):
             store, pattern = open_url(location, options, retries, stores)
             path = pattern.rstrip("/") or pattern

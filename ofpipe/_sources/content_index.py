@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ofpipe._base.checksums import OF_SEALED, checksum, sealed
 from ofpipe._base.permissions import PRIVATE
-from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION, OpenIndex, note_use, stem_for
+from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION, OpenIndex, note_use
 
 _NAME = "the photos that DataLoader reads"  # stands where other indexes name a folder
 _SLOT = struct.Struct("<12sQI")  # a key, and its entry's offset and size
@@ -28,7 +28,7 @@ class ContentIndex(OpenIndex):
     """
 
     def __init__(self, folder: Path) -> None:
-        super().__init__(stem_for(folder, f"{_NAME} {os.getuid()}"), _NAME)  # one for each user
+        super().__init__(folder, _NAME, owner=f" {os.getuid()}")  # one for each user
         self._first_use = time.time_ns()
         self._files: list[int] = []  # the descriptors of the keys and of the entries
         weakref.finalize(self, _close, self._files)

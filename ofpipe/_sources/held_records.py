@@ -22,16 +22,18 @@ class Indexes:
         self, source: OFRecordSource, engine: _core.Engine | None, folder: Path | None
     ) -> None:
         self._source, self._engine, self._folder = source, engine, folder
-        self._by_key: dict[str, CachedIndex | None] = {}
+        self._by_key: dict[str, OFRecordSource] = {}
         self._lock = PerProcess(threading.Lock)
 
     def of(self, key: str) -> CachedIndex | None:
+        if self._folder is None:
+            return None
         with self._lock.get():
-            if self._folder and key not in self._by_key:
+            if key not in self._by_key:
                 source = self._source.for_images(key, self._engine)
                 source.store_index_in(self._folder)
-                self._by_key[key] = source.index
-            return self._by_key.get(key)
+                self._by_key[key] = source
+            return self._by_key[key].index
 
 
 class _IndexedImages(ImageList):

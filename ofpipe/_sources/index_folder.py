@@ -52,11 +52,18 @@ class StoredIndex:
 class OpenIndex:
     """Keeps an index that this process uses alive and within the limit, and warns of its faults."""
 
-    def __init__(self, stem: Path, data_folder: str) -> None:
-        self.stem, self._data_folder, self.is_storing = stem, data_folder, True
-        self._first_use = touch(stem)  # indexes that were used after it are not removed
+    def __init__(self, folder: Path, data_folder: str, owner: str = "") -> None:
+        self.stem = stem_for(folder, data_folder + owner)
+        self._data_folder, self.is_storing = data_folder, True
+        self._first_use = touch(self.stem)  # indexes that were used after it are not removed
         self._touched, self._has_warned = time.monotonic(), False
         self._claimed = 0  # the bytes that may be written before the folder is counted again
+
+    @property
+    def stored(self) -> StoredIndex:
+        """Returns its files, which other data in the same folder shares."""
+        own = (index for index in stored_indexes(self.stem.parent) if index.stem == self.stem)
+        return next(own, StoredIndex(self.stem))
 
     def _stay_alive(self, now: float) -> None:
         if now > self._touched + _TOUCH_SECONDS:

@@ -10,6 +10,7 @@ import numpy as np
 from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
+from ofpipe._base.threads import PerProcess
 from ofpipe._sources.samples import MACHINE_FAULTS, Integers, SampleTable
 from ofpipe._storage.interface import Storage
 
@@ -116,7 +117,12 @@ class StoredSource(Source):
     has_fields = False
     is_local = True
     is_cached = False
-    index: "CachedIndex | None" = None  # the one that loading makes
+    _index: "PerProcess[CachedIndex] | None" = None
+
+    @property
+    def index(self) -> "CachedIndex | None":
+        """Returns the index that loading makes, if the source has one."""
+        return self._index.get() if self._index else None
 
     def __len__(self) -> int:
         return int(self.first_samples[-1])
@@ -134,13 +140,13 @@ class StoredSource(Source):
         raise NotImplementedError
 
     def remember(self, samples: SampleTable) -> None:
-        if self.index:
-            self.index.remember(samples)
+        if index := self.index:
+            index.remember(samples)
 
     def forget_changed(self, numbers: Integers) -> None:
         """Drops outdated index entries, for callers that take sizes and never read the bytes."""
-        if self.index:
-            self.index.forget_changed(numbers, self._change_times)
+        if index := self.index:
+            index.forget_changed(numbers, self._change_times)
 
     def _change_times(self, numbers: Integers) -> Integers:
         """Returns when each sample's file last changed, in nanoseconds."""

@@ -17,7 +17,7 @@ from ofpipe._listing.files.archives import Archives
 from ofpipe._listing.names import folder_of
 from ofpipe._records.features import KINDS
 from ofpipe._records.index import LABEL_KEY
-from ofpipe._sources.cached_index import CachedIndex
+from ofpipe._sources.cached_index import open_index
 from ofpipe._sources.in_place import InPlaceDataset, ListedRecord
 from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
 from ofpipe._sources.members import SHRUNK
@@ -84,7 +84,7 @@ class ListedSource(StoredSource):
             folder = existing
         if self._engine:
             keys = self._reader.keys(self._manifest.images)
-            self.index = CachedIndex(self._engine, folder, self._reader.folder, self.size, keys)
+            self._index = open_index(self._engine, folder, self._reader.folder, self.size, keys)
 
     def _folders_of_classes(self) -> set[str]:
         """Returns the real paths of folders that may hold class folders, judged by a few images."""

@@ -23,7 +23,7 @@ from ofpipe._listing.files.entries import IN_TAR, unzipping
 from ofpipe._listing.files.loose import Files, LooseFiles
 from ofpipe._listing.files.unreadable import translate_errors
 from ofpipe._listing.texts import Texts
-from ofpipe._sources.index_segments import Keys, keys_of
+from ofpipe._sources.cached_index import Keys, keys_of
 from ofpipe._sources.samples import Integers, indices_of
 from ofpipe._storage.interface import FILE_ENDS
 from ofpipe._storage.local import LocalStorage

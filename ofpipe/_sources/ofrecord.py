@@ -14,8 +14,7 @@ from ofpipe._base.errors import DataError, MachineError
 from ofpipe._listing.files.loose import LooseFiles
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
-from ofpipe._sources.cached_index import CachedIndex
-from ofpipe._sources.index_segments import Keys, keys_of
+from ofpipe._sources.cached_index import CachedIndex, Keys, keys_of, open_index
 from ofpipe._sources.interface import CHUNK_BYTES, Column, Needs, StoredSource
 from ofpipe._sources.record_columns import encoded_key, gathered_columns, parsed_columns
 from ofpipe._sources.record_reader import RecordReader
@@ -68,7 +67,7 @@ class OFRecordSource(StoredSource):
         if self._engine and self.is_local and len(self) and not self._has_own_index:
             paths = LooseFiles.of([part.path for part in self.catalog.parts])
             keys = partial(_keys, self.catalog, paths, encoded_key(self._image_key or ""))
-            self.index = CachedIndex(self._engine, folder, paths.folder, self.size, keys)
+            self._index = open_index(self._engine, folder, paths.folder, self.size, keys)
 
     def fingerprint(self) -> str:
         if not self._fingerprint:
@@ -104,8 +103,8 @@ class OFRecordSource(StoredSource):
         return np.array(times, np.int64)[positions]
 
     def locate(self, numbers: Integers, needs: Needs) -> SampleTable:
-        if self.index and needs.uses_index:
-            return self._locate_by(self.index, numbers, needs)
+        if (index := self.index) and needs.uses_index:
+            return self._locate_by(index, numbers, needs)
         samples = self._locate(numbers, needs)
         failed = samples.failed() if self._cache else []
         if self._cache and (unread := [i for i in failed if samples.status[i] in READ_FAILURES]):

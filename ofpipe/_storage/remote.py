@@ -169,8 +169,9 @@ class RemoteStorage(Storage):
 
     def read_into(self, memory: memoryview, ends: Integers, spans: Integers) -> None:
         """Copies each span into `memory`, so that it ends at the given offset."""
-        for end, buffer in zip(ends.tolist(), map(memoryview, self.read_apart(spans)), strict=True):
-            memory[end - len(buffer) : end] = buffer
+        starts = (ends - spans[:, 2]).tolist()
+        for start, end, buffer in zip(starts, ends.tolist(), self.read_apart(spans), strict=True):
+            memory[start:end] = buffer
 
     def read_apart(self, spans: Integers) -> list[Any]:
         hold = self.hold(spans)

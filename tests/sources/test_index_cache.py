@@ -4,9 +4,8 @@ import errno
 import os
 import resource
 import shutil
-import time
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -108,7 +107,7 @@ def test_damage_costs_one_warning_at_most_and_heals(folder, cache_folder, suffix
 def test_an_entry_that_was_not_read_is_not_taken_from_reused_memory(folder, monkeypatch):
     def failing(storage, spans):
         memory, errors = read(storage, spans)
-        return memory, errors + (0 if storage._folder else errno.ENOENT)
+        return memory, errors + errno.ENOENT  # the core reads the images, so these are entries
 
     walked(loader_of(folder))
     read = LocalStorage.read
@@ -164,14 +163,20 @@ def test_the_total_is_bounded_and_the_oldest_goes(tmp_path, cache_folder, monkey
 
 
 @pytest.mark.parametrize(
-    ("kind", "place"), [("folder", ""), ("folder", ".a/b"), ("paths", "index"), ("list", "index")]
+    ("kind", "subfolder"),
+    [("folder", ""), ("folder", ".a/b"), ("paths", "index"), ("list", "index")],
 )
-def test_an_index_among_the_images_is_no_class(kind, place, tmp_path):
+def test_an_index_among_the_images_is_no_class(kind, subfolder, tmp_path):
     data = make(kind, folder := tmp_path / "photos")
     before = ImageFolder(folder).samples
-    state = (loader := loader_of(data, index_dir=folder / place)).state_dict()
+
+    def opened():
+        with pytest.warns(UserWarning, match="would be a class") if subfolder else nullcontext():
+            return loader_of(data, index_dir=folder / subfolder)
+
+    state = (loader := opened()).state_dict()
     walked(loader)
-    again = loader_of(data, index_dir=folder / place)
+    again = opened()
     again.load_state_dict(state)
     assert walked(again) == 0
     assert ImageFolder(folder).samples == before
@@ -212,12 +217,13 @@ def test_a_rewritten_shard_never_gives_an_image_anothers_label(tmp_path, index_d
         labels = {f"{i}.cls": b"%d" % n for i, n in enumerate(order)}
         return write_files(tmp_path, {"0.tar": tar_of(images | labels)}) / "0.tar"
 
-    loader = loader_of(write([0, 1]), train=False, index_dir=index_dir)
+    loader = loader_of(shard := write([0, 1]), train=False, index_dir=index_dir)
     before = list(loader)
     write([0, 1])
     assert_same_batches(list(loader), before)
-    time.sleep(0.02)  # file times are coarse
-    write([1, 0])
+    seen = shard.stat().st_ctime_ns
+    while write([1, 0]).stat().st_ctime_ns == seen:  # file times are coarse
+        pass
     with pytest.raises(ofpipe.MachineError, match="open the data again"):
         list(loader)
 

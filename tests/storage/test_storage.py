@@ -15,6 +15,7 @@ from moto.server import DomainDispatcherApplication, create_backend_app
 from support import assert_same_batches, jpeg, run_python, write_images
 from werkzeug.serving import make_server
 from werkzeug.utils import send_from_directory
+from werkzeug.wsgi import ClosingIterator
 
 from ofpipe import DataError, ImageLoader, OFRecordDataset
 from ofpipe._image_loader import reading
@@ -40,7 +41,9 @@ class Server:
             self.requests += 1
             dropped = self.drops > 0 and "HTTP_RANGE" in environ
             self.drops -= dropped
-        body = b"".join(self._application(environ, start_response))
+        answer = ClosingIterator(self._application(environ, start_response))
+        with contextlib.closing(answer):
+            body = b"".join(answer)
         yield body[: len(body) // 2] if dropped else body
         if dropped:
             environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
@@ -52,7 +55,7 @@ def serving(application):
     server = Server(application)
     listener = make_server("127.0.0.1", 0, server, threaded=True)
     server.url = f"http://127.0.0.1:{listener.port}"
-    threading.Thread(target=listener.serve_forever, daemon=True).start()
+    threading.Thread(target=listener.serve_forever, args=[0.01], daemon=True).start()
     try:
         yield server
     finally:
