@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from google.protobuf import descriptor_pb2
-from support import ONEFLOW, ROOT, write_images
+from support import ONEFLOW, ROOT, run_python, write_images
 
 import ofpipe
 from ofpipe import DataError, OFRecordDataset, OFRecordWriter
@@ -204,6 +204,17 @@ def test_indexing_and_pickling():
     assert dataset[np.int64(11)]["id"] == 11
     with pytest.raises(IndexError, match="20"):
         dataset[20]
+
+
+@pytest.mark.parametrize("options", [{}, {"cache_dir": "cache"}])
+def test_a_dataset_travels_to_another_process(data, tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    dataset = OFRecordDataset(data, **options)
+    expected = dataset[40]["filename"]
+    (tmp_path / "pickled").write_bytes(pickle.dumps(dataset))
+    code = "import pickle, pathlib; data = pickle.loads(pathlib.Path('pickled').read_bytes())"
+    result = run_python(code + "; print(data[40]['filename'])")
+    assert result.stdout == f"{expected}\n", result.stderr
 
 
 def test_errors_pickle_and_print_names_as_text():

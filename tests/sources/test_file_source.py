@@ -54,7 +54,6 @@ def test_seek_points_serve_later_calls_threads_and_copies(paths):
     assert walked(runtime, open_files(paths[::-1], runtime.engine), files=FILES[::-1]) == 0
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_shares_what_it_finds(paths):
     runtime = Runtime(0)
     source = open_files(paths, runtime.engine)

@@ -14,8 +14,6 @@ from support.web_server import dataset, labels
 from ofpipe import ImageLoader, OFRecordDataset
 from ofpipe._storage import retry
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
 
 class Hub(AbstractFileSystem):
     """Local files behind fsspec's buffered file."""
@@ -109,7 +107,7 @@ def test_retry_after_is_found_in_an_errors_response(monkeypatch):
 
 
 @pytest.mark.parametrize("chain", ["tar://d", "dir://d::tar://"])
-def test_threads_do_not_move_each_others_place_in_an_archive(chain):
+def test_threads_do_not_move_each_others_position_in_an_archive(chain):
     dataset(96, 3, extra=lambda _: {"padding": bytes(100_000)})
     archive = shutil.make_archive("all", "tar", ".", "d")
     expected = list(ImageLoader("d", 16, 8, seed=0))
@@ -118,7 +116,7 @@ def test_threads_do_not_move_each_others_place_in_an_archive(chain):
         assert_same_batches(list(loader), expected)
 
 
-def test_a_forked_process_does_not_move_its_parents_place_in_an_archive():
+def test_a_forked_process_does_not_move_its_parents_position_in_an_archive():
     dataset(40, index=False, extra=lambda _: {"padding": bytes(10_000)})
     code = """
         import os, sys, ofpipe

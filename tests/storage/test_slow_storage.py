@@ -9,7 +9,6 @@ import subprocess
 import sys
 import textwrap
 import threading
-import time
 import weakref
 from pathlib import Path
 
@@ -23,7 +22,6 @@ from ofpipe import ImageLoader, MachineError, OFRecordDataset
 from ofpipe._image_loader import reading
 from ofpipe._storage import remote, retry, web
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 server = pytest.fixture(serving)
 
 
@@ -187,14 +185,13 @@ def test_large_records_are_read_ahead_within_the_bound(server, monkeypatch, shuf
     dataset(64, extra=lambda _: {"padding": bytes(300_000)})
     urls, options = [f"{server.url}/d"] * 40, {"shuffle": shuffle, "seed": 0}
     loader = ImageLoader(urls, 8, 8, mixed_blocks=32, **options)
-    storage, fetched = loader._epochs._reading.source.storage, set()
+    fetched, real = set(), remote.RemoteStorage.fetch
 
-    def fetch(spans):
+    def fetch(storage, spans):
         fetched.update(map(tuple, spans.tolist()))
-        real(spans)
+        real(storage, spans)
 
-    real = storage.fetch
-    monkeypatch.setattr(storage, "fetch", fetch)
+    monkeypatch.setattr(remote.RemoteStorage, "fetch", fetch)
     expected = ImageLoader(["d"] * 40, 8, 8, mixed_blocks=32, **options)
     assert_same_batches(next(iter(loader)), next(iter(expected)))
     assert 0 < sum(length for *_, length in fetched) < 256e6
@@ -257,24 +254,34 @@ def test_a_slow_disk_gets_many_reads_at_once_and_a_fast_one_does_not(slow_disk, 
 def test_ctrl_c_ends_a_loader_whose_storage_hangs(slow_disk, server, kind):
     dataset(300, folder="slow/d")
     code = """
-        import ctypes, sys, ofpipe
+        import ctypes, sys, threading, time, ofpipe
+        from ofpipe._storage import stores, web
+        web._SILENCE = stores._PATIENCE = 1000  # so that no request ends by itself
+        def counter(name):
+            return ctypes.c_long.in_dll(ctypes.CDLL(None), "slow_" + name)
+        def tell_of_a_read():
+            while not counter("reads").value:
+                time.sleep(0.01)
+            print(flush=True)
         loader = ofpipe.ImageLoader(sys.argv[1], 50, 8)
         print(flush=True)
         input()
-        ctypes.c_long.in_dll(ctypes.CDLL(None), "slow_microseconds").value = 1000 * 10**6
+        counter("reads").value, counter("microseconds").value = 0, 1000 * 10**6
+        threading.Thread(target=tell_of_a_read, daemon=True).start()
         list(loader)
     """
+    was_asked = threading.Event()
     data = "slow/d" if kind == "disk" else f"{server.url}/slow/d"
     command = [sys.executable, "-c", textwrap.dedent(code), data]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(command, env=os.environ | slow_disk, text=True, **pipes) as child:
         try:
             child.stdout.readline()
-            server.intercept = lambda _: server.closing.wait()
+            server.intercept = lambda _: was_asked.set() or server.closing.wait()
             print(file=child.stdin, flush=True)
-            time.sleep(0.5)
+            assert child.stdout.readline() if kind == "disk" else was_asked.wait(120)
             child.send_signal(signal.SIGINT)
-            errors = child.communicate(timeout=12)[1]  # before any request would time out
+            errors = child.communicate(timeout=120)[1]
         finally:
             child.kill()
     assert child.returncode == -signal.SIGINT and errors.endswith("KeyboardInterrupt\n"), errors
