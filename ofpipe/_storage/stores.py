@@ -121,7 +121,7 @@ class Store:
         if first is None:
             return []
         folder = "/".join(names[:first]) or "/" * pattern.startswith("/")
-        return list(set(self._matches(folder, names[first:])))
+        return sorted(set(self._matches(folder, names[first:])))
 
     def _matches(self, folder: str, names: list[str]) -> Iterator[str]:
         first, rest = names[0], names[1:]

@@ -250,3 +250,11 @@ def test_globs_go_down_with_two_stars_and_pass_over_the_index(tmp_path, images, 
     memory = fsspec.filesystem("memory")
     memory.put(f"{tmp_path}/", f"/{tmp_path.name}", recursive=True)
     assert len(ofpipe.OFRecordDataset(f"memory://{tmp_path.name}/{pattern}")) == count
+
+
+def test_remote_parts_of_equal_numbers_come_in_one_order(tmp_path):
+    names = [f"part-{1:0{digits}}" for digits in range(8, 0, -1)]
+    for name in names:
+        fsspec.filesystem("memory").pipe(f"/{tmp_path.name}/{name}", b"")
+    parts = OFRecordDataset(f"memory://{tmp_path.name}/part-*").parts
+    assert [part.rpartition("/")[2] for part in parts] == names
