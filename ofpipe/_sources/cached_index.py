@@ -23,7 +23,8 @@ from ofpipe._base.limits import limits
 from ofpipe._base.permissions import privately
 from ofpipe._base.threads import PerProcess
 from ofpipe._records.index import BARE_ENTRY
-from ofpipe._sources.index_folder import ENTRIES, KEYS, VERSION, OpenIndex, note_use, segments_of
+from ofpipe._sources import index_folder
+from ofpipe._sources.index_folder import CLOCK_TICK, ENTRIES, KEYS, VERSION, OpenIndex
 from ofpipe._sources.samples import CHECKED_NOW, OPEN, Integers, SampleTable
 from ofpipe._storage.local import LocalStorage
 
@@ -40,7 +41,6 @@ _MOST_KEPT_OPEN = 64  # with more segments, each is opened for each read
 _FREE_LOOKING, _LOOKING_SHARE = 0.25, 0.01
 _TAKEN, _USELESS, _DAMAGED = 1, 2, 3  # the core's verdicts on an entry
 _IS_DAMAGED = "is damaged, so some images are indexed again"
-_CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time can lag
 
 # A WeakSet's callback is Python code, and would swallow a Ctrl-C that landed in it.
 _in_use: "dict[weakref.ref[CachedIndex], Path]" = {}
@@ -112,7 +112,7 @@ class CachedIndex(OpenIndex):
         with self._lock:  # a segment's name has the time when it was begun
             times = np.array([int(path[-24:-8], 16) for path in self._numbers] or [0], np.uint64)
             begun = times.astype(np.int64).take(self._segments.take(self._slots.take(known)))
-        self._forget(known[times_of(known) + _CLOCK_TICK > begun])
+        self._forget(known[times_of(known) + CLOCK_TICK > begun])
 
     def attach(
         self,
@@ -199,7 +199,7 @@ class CachedIndex(OpenIndex):
 
     def _take_new_keys(self) -> None:
         before = dict(self._taken)
-        for path in segments_of(self.stem):
+        for path in index_folder.segments_of(self.stem):
             if self._taken.get(path, 0) >= 0:
                 with contextlib.suppress(OSError):  # it has just been removed, or is not ours
                     self._take_keys_of(path)
@@ -258,7 +258,7 @@ class CachedIndex(OpenIndex):
 
     def _begin_segment(self) -> None:
         size = f" ({max(self._data_size * 0.03 / 1e6, 0.1):,.1f} MB)"
-        note_use(self.stem, self._data_folder, size)
+        index_folder.note_use(self.stem, self._data_folder, size)
         path = f"{self.stem}-{time.time_ns():016x}{secrets.token_hex(4)}"
         with open(path + KEYS, "xb", opener=privately) as file:
             file.write(_HEADER.pack(_MAGIC, VERSION))

@@ -109,7 +109,8 @@ class OFRecordDataset:
         if type(self).__getitem__ is not OFRecordDataset.__getitem__:  # a subclass has its own
             yield from (self[number] for number in range(len(self)))
             return
-        for chunk in self._source.read_chunks(chunk_bytes=self._source.bytes_at_once):
+        numbers = np.arange(len(self))  # a subclass may be shorter than its parts
+        for chunk in self._source.read_chunks(numbers, chunk_bytes=self._source.bytes_at_once):
             yield from (Sample(unless_bad(record).detached()) for record in chunk)
 
     def __repr__(self) -> str:

@@ -23,8 +23,7 @@ from ofpipe._listing.opening import listing_options, read_manifest
 from ofpipe._records import features
 from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.parts import Location, Locations
-from ofpipe._sources.index_folder import IndexDir, chosen_folder
-from ofpipe._sources.kept_listing import KeptListing
+from ofpipe._sources.index_folder import IndexDir, KeptListing, chosen_folder
 from ofpipe._sources.members import reader_of
 from ofpipe._sources.whole_column import RowValues, column_of
 

@@ -1,6 +1,5 @@
 """Manages the folder with the indexes that loading makes. docs/formats.md describes its files."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -8,16 +7,25 @@ import re
 import sys
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import platformdirs
 
+from ofpipe._base.checksums import OF_SEALED, checksum, sealed
 from ofpipe._base.errors import printable, quoted, warn
 from ofpipe._base.limits import limits
-from ofpipe._base.permissions import is_shared, make_private, make_private_folder, privately
+from ofpipe._base.permissions import (
+    PRIVATE,
+    is_shared,
+    make_private,
+    make_private_folder,
+    privately,
+)
 from ofpipe._records.parts import local_path
+from ofpipe._records.writer import replace_file
 
 IndexDir = str | os.PathLike[str] | Literal[False] | None
 
@@ -25,6 +33,8 @@ VERSION = 1
 NOTE, KEYS, ENTRIES, LISTING = ".json", ".keys", ".entries", ".listing"
 # There are no subfolders, since among a user's images one would be a class to ImageFolder.
 _FILE = re.compile(r"(ofpipe-[0-9a-f]{16})(\.json|-[0-9a-f]{24}\.(keys|entries|listing))")
+_LISTING_MAGIC = b"OFPIPELS\1\0\0\0"  # with the version
+CLOCK_TICK = 20_000_000  # nanoseconds by which a file's times can lag behind a write
 _TOUCH_SECONDS = 60
 _CLAIMED_SHARE = 256  # a writer counts the folder anew once it has filled 1/256 of the free room
 
@@ -40,7 +50,7 @@ class StoredIndex:
 
     @property
     def data_folder(self) -> str | None:
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             return str(json.loads(self.stem.with_suffix(NOTE).read_bytes())["folder"])
         return None
 
@@ -93,6 +103,37 @@ class OpenIndex:
             warn(f"the index in {self.stem.parent} {what}", RuntimeWarning)
 
 
+class KeptListing:
+    """Keeps the listing of archives while they are unchanged, since listing a tar is slow."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def get(self, paths: list[Path], settings: str) -> bytes | None:
+        """Returns the listing of these archives, or None, after which `put` may store it."""
+        self._data = os.path.realpath(os.path.commonpath([path.parent for path in paths]))
+        self._stem = stem_for(self._folder, self._data)
+        name = hashlib.sha256(ascii((paths, settings)).encode()).hexdigest()[:24]
+        self._path = Path(f"{self._stem}-{name}{LISTING}")
+        found = [(s.st_ctime_ns, s.st_mtime_ns, s.st_size, s.st_ino) for s in map(os.stat, paths)]
+        self._start = _LISTING_MAGIC + hashlib.sha256(repr(found).encode()).digest()
+        touch(self._stem)
+        with suppress(OSError):
+            content = self._path.read_bytes()
+            if content.startswith(self._start) and checksum(content) == OF_SEALED:
+                return content[len(self._start) : -4]
+        # Wait out the tick of the latest change, so that any later one shows in the times.
+        time.sleep(min(max(max(found)[0] + CLOCK_TICK - time.time_ns(), 0), CLOCK_TICK) / 1e9)
+        return None
+
+    def put(self, content: bytes) -> None:
+        size = len(content)
+        with suppress(OSError):  # a failure costs only speed
+            if make_room(self._folder, size, time.time_ns(), [self._stem]) > size:
+                note_use(self._stem, self._data)
+                replace_file(self._path, sealed(self._start + content), PRIVATE)
+
+
 def chosen_folder(index_dir: IndexDir) -> Path | None:
     """Returns the folder that `index_dir` or the environment chooses, or None for no index."""
     if index_dir is None and (chosen := os.environ.get("OFPIPE_INDEX_DIR")):
@@ -130,13 +171,13 @@ def note_use(stem: Path, data_folder: str, size: str = "") -> None:
         f"faster. It takes about 3% of the data{size}. `ofpipe cache` shows and clears it, and "
         "OFPIPE_INDEX_DIR=off turns it off."
     )
-    with contextlib.suppress(OSError, ValueError):  # the stream may be closed
+    with suppress(OSError, ValueError):  # the stream may be closed
         print(printable(notice), file=sys.stderr)
 
 
 def touch(stem: Path) -> int | None:
     """Marks the index as used, if it exists, and returns the time by the file system's clock."""
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         os.utime(note := stem.with_suffix(NOTE))
         if is_shared(status := note.stat()):
             stored_indexes(stem.parent)  # which makes them private
@@ -159,7 +200,7 @@ def stored_indexes(folder: Path) -> list[StoredIndex]:
     found: dict[str, StoredIndex] = {}
     for name in os.listdir(folder) if folder.is_dir() else ():
         if match := _FILE.fullmatch(name):
-            with contextlib.suppress(FileNotFoundError):  # another process has removed it
+            with suppress(FileNotFoundError):  # another process has removed it
                 status = (folder / name).stat()
                 index = found.setdefault(match[1], StoredIndex(folder / match[1]))
                 if is_shared(status):  # as earlier releases left them
@@ -176,7 +217,7 @@ def make_room(folder: Path, wanted: int, since: int, kept: Collection[Path]) -> 
     room = limits.max_index_bytes - sum(index.size for index in indexes)
     for index in indexes:
         if room < wanted and index.used <= since and index.stem not in kept:
-            with contextlib.suppress(PermissionError):  # it is another user's
+            with suppress(PermissionError):  # it is another user's
                 index.remove()
                 room += index.size
     return room

@@ -47,9 +47,7 @@ class ListedSource(StoredSource):
         self._is_compressed = self._reader.compresses(manifest.images)
         self._buffers = BufferPool(kept=4)
         self._attached = {key: each for each in manifest.attached for key in each.keys}
-        self._wanted: dict[
-            str, Integers
-        ] = {}  # the attached files of each field that was asked for
+        self._wanted: dict[str, Integers] = {}  # the attached members of the fields in use
         if isinstance(manifest.files, Archives):
             files = self.spans(np.arange(count))[:, 0]
             if (np.diff(files) >= 0).all():  # then no block lies in two shards
@@ -72,7 +70,7 @@ class ListedSource(StoredSource):
     def fits(self, fingerprint: str) -> bool:
         """Tells whether a state fits. A loader that needs no labels ignores their checksums."""
         own = self.fingerprint()
-        start = own.rindex(" ") + 17  # of the two checksums of the labels
+        start = own.rindex(" ") + 17  # the labels have the third and fourth of the checksums
         as_saved = own[:start] + fingerprint[start : start + 16] + own[start + 16 :]
         return fingerprint == (own if self._needs_labels else as_saved)
 

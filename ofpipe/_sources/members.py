@@ -208,7 +208,6 @@ class _ArchiveReader(MemberReader):
             raise DataError("corrupt: the member is not where the zip's directory says")
         if method == IN_TAR or (method == zipfile.ZIP_STORED and zlib.crc32(stored) == checksum):
             return stored
-        with translate_errors(
-            name := self._archives.names[member]
-        ):  # reading past the end checks it
+        # Reading past the end makes zipfile compare the checksum.
+        with translate_errors(name := self._archives.names[member]):
             return unzipping(io.BytesIO(stored), name, location).read(size + 1)

@@ -31,7 +31,7 @@ def gathered_columns(
     keys: Sequence[str],
     record_of: RecordOf | None = None,
 ) -> list[Column]:
-    """Has the core gather the columns. It returns none if a record has an unusual encoding.
+    """Returns the columns as the core gathers them, or none if a record is oddly encoded.
 
     With `record_of`, it notes why each absent value is so.
     """

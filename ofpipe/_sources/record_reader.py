@@ -96,7 +96,7 @@ class RecordReader:
 
 
 def _fail(samples: SampleTable, i: int, results: Integers, has_entry: bool) -> None:
-    """Gives a row the status that the errors and checksums of its record and entry call for."""
+    """Sets a row's status to what the errors and checksums of its record and entry show."""
     (record_error, entry_error), (_, seal) = results.tolist()
     if error := record_error or entry_error:
         status = Status.FILE_ENDS if error == FILE_ENDS else Status.UNREADABLE
