@@ -44,7 +44,8 @@ class BoxTargets:
             is_kept = boxes.is_kept & (moved[:, 1] > moved[:, 0]).all(axis=1)
             # A row may come again, with a replacement for a sample whose other target was bad.
             is_other = ~np.isin(self._boxes[i][0], samples.row)
-            pairs = zip(self._boxes[i], [samples.row[owners], moved, labels], strict=True)
+            found: list[Any] = [samples.row[owners], moved, labels]
+            pairs = zip(self._boxes[i], found, strict=True)
             self._boxes[i] = [np.concatenate([old[is_other], new[is_kept]]) for old, new in pairs]
 
     def _check_orientation(

@@ -96,6 +96,7 @@ class TextField(Field):
 
     @classmethod
     def like(cls, found: Field) -> "TextField":
+        """Returns the text field for a field of bytes that `find_fields` has found."""
         return cls(found.key, _BYTES, 1 if found.length == 1 else None)
 
     def rows(self, column: Column, samples: SampleTable) -> Rows:

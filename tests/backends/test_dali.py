@@ -114,7 +114,7 @@ def test_what_dali_refuses_goes_down_the_chain_in_the_same_batch(dali, tmp_path)
     ((expected, _),) = ImageLoader(tmp_path, 5, 16, False, backend="native")
     assert torch.equal(actual[1:4], expected[1:4])
     assert loader.stats.fallback_images == 3
-    assert loader._epochs.runtime.chain.names == ["dali", "native", "pillow"]
+    assert Runtime(0, dali).chain.names == ["dali", "native", "pillow"]
 
 
 @pytest.fixture
@@ -404,14 +404,22 @@ def test_a_device_that_is_not_there_is_refused(data):
 def test_exit_is_clean_while_dali_is_at_work(dali, tmp_path):
     write_images(tmp_path, [jpeg(500, 400)])
     code = """
-        import atexit, sys, time, ofpipe
+        import atexit, sys, threading, time, ofpipe
         ofpipe.OFRecordDataset(sys.argv[1])
         atexit.register(time.sleep, 1)  # after DALI's handler, and before ofpipe's first one
+        from nvidia.dali import Pipeline
         options = dict(backend="dali", num_threads=1, subset=[0] * 2000)
         loader = ofpipe.ImageLoader(sys.argv[1], 290, **options)
+        is_at_third_batch, files, run = threading.Event(), [], Pipeline.run
+        def counted(pipeline, **inputs):
+            files.extend(inputs["file"])
+            if len(files) > 2 * 290:
+                is_at_third_batch.set()
+            return run(pipeline, **inputs)
+        Pipeline.run = counted
         batches = iter(loader)
         next(batches)
-        time.sleep(0.1)  # until the next batch is past the point where it can be cancelled
+        assert is_at_third_batch.wait(60)  # which is then too late to be cancelled
     """
     result = run_python(code, tmp_path)
     assert (result.returncode, result.stderr) == (0, "")

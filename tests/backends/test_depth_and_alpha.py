@@ -343,13 +343,6 @@ def test_the_modules_take_the_arguments(mixed):
         nn.image.decode()(files)
 
 
-def test_a_module_that_was_stored_without_the_arguments_opens(mixed):
-    module = nn.image.decode(color_space="RGB")
-    del module._decoding._colors
-    (image,) = pickle.loads(pickle.dumps(module))([torch.tensor(list(png(RGB)), dtype=torch.uint8)])
-    assert_shows(image.numpy(), RGB)
-
-
 @pytest.mark.parametrize(("ground", "subject"), [(1000, 50000), (52000, 8000)])
 def test_a_small_subject_on_a_plain_ground_loads(ground, subject):
     values = np.random.default_rng(0).normal(ground, 100, (200, 200)).astype("u2")

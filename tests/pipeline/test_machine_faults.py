@@ -182,18 +182,22 @@ def test_extract_does_not_skip_a_part_that_it_cannot_read(many, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors through /proc")
-@pytest.mark.parametrize(("free", "kept"), [(3, 0), (120, 0), (900, 128)])
-def test_the_loader_needs_few_descriptors_and_leaves_the_rest(tmp_path, free, kept):
+def test_the_loader_needs_few_descriptors_and_leaves_the_rest(tmp_path):
     write_images(tmp_path, [jpeg(16, 16)] * 300, part_records=2)
     code = """
-        import os, resource, sys, ofpipe
+        import multiprocessing, os, resource, sys
+        from ofpipe import ImageLoader
         def used(): return len(os.listdir("/proc/self/fd")) - 1
+        def load(free):
+            held = [open(os.devnull) for _ in range(1024 - free - used())]
+            before = used()
+            loader = ImageLoader(sys.argv[1], 50, 8, num_threads=16, prefetch=4)
+            print(sum(len(labels) for _ in range(3) for _, labels in loader), used() - before)
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-        ofpipe.ImageLoader
-        held = [open(os.devnull) for _ in range(1024 - int(sys.argv[2]) - used())]
-        before = used()
-        loader = ofpipe.ImageLoader(sys.argv[1], 50, 8, num_threads=16, prefetch=4)
-        print(sum(len(labels) for _ in range(3) for _, labels in loader), used() - before)
+        for free in 3, 120, 900:  # each in a fresh fork, which spares importing torch again
+            child = multiprocessing.get_context("fork").Process(target=load, args=[free])
+            child.start()
+            child.join()
     """
-    result = run_python(code, tmp_path, free)
-    assert result.stdout.split() == ["900", str(kept)], result.stderr
+    result = run_python(code, tmp_path)
+    assert result.stdout.splitlines() == ["900 0", "900 0", "900 128"], result.stderr

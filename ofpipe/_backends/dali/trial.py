@@ -38,6 +38,7 @@ decode_in_child(*arguments)
 
 
 def trial_inputs(graph: Any, subsampling: str = _SUBSAMPLING) -> dict[str, Any]:
+    """Returns the graph's inputs for a batch of windows of the built-in image."""
     return dict(graph.inputs([trial_image(subsampling)] * TRIAL_SIZE, window_crops(_WINDOWS)))
 
 
