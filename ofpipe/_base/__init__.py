@@ -1,1 +1,1 @@
-"""What every layer needs: checks, errors, limits, memory, threads, the host and its ranks."""
+"""Holds what every layer needs: checks, errors, limits, memory, threads, host and ranks."""

@@ -1,4 +1,4 @@
-"""Checks of arguments. Each returns the value in its plain form, or raises and shows it."""
+"""Checks arguments. Each check returns the value in its plain form, or raises and shows it."""
 
 import math
 import numbers
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def settle(settings: object, **checked: Any) -> None:
-    """Lets a frozen dataclass keep the plain forms of its values."""
+    """Stores the checked values in a frozen dataclass, in place of those that it was given."""
     vars(settings).update(checked)
 
 
@@ -38,7 +38,7 @@ def choice(name: str, value: T, valid: Collection[T]) -> T:
 
 
 def finite_numbers(name: str, values: Any, counts: Collection[int]) -> tuple[float, ...]:
-    """A number, or a sequence of as many as one of `counts`."""
+    """Accepts a sequence whose length is in `counts`. A lone number is a sequence of one."""
     items = values.tolist() if hasattr(values, "tolist") else values
     items = [items] if isinstance(items, numbers.Real) else items
     if not isinstance(items, list | tuple) or not all(isinstance(x, numbers.Real) for x in items):

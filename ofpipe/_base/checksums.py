@@ -1,4 +1,4 @@
-"""CRC-32C, which guards records, index entries and cached pages."""
+"""Computes CRC-32C, which guards records, index entries and cached pages."""
 
 import google_crc32c
 
@@ -10,4 +10,5 @@ def checksum(data: bytes) -> int:
 
 
 def sealed(data: bytes) -> bytes:
+    """Returns the data followed by its checksum."""
     return data + checksum(data).to_bytes(4, "little")

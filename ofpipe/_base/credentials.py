@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from urllib.parse import unquote
 
 _URL_START = re.compile(r"\w{2,5}:/")  # a Path makes one slash of the two
-# A password may hold any character, but what starts as a port does is none.
+# A password may hold any character, but digits alone after the colon are a port.
 _LOGIN = re.compile(
     r"(?<=\w\w)(://?)(?!/)(?:[^\s/:?[]*:(?![:\s]|\d+\b)[^@]{0,999}(?=@))?[^\s/?#]{0,999}@"
 )
@@ -19,7 +19,7 @@ _QUERY = re.compile(
     r"""(?:(https?:/[^\s?"]{0,2000})\?|\?(?=[^\s?="]+=))([^\s"]*[^\s"'),:;\]\\])""", re.IGNORECASE
 )
 _SECRET_OPTION = re.compile("auth|connection|cookie|cred|header|key|param|pass|secret|sig|token")
-_SHORTEST = 4  # shorter ones would be found in any text
+_SHORTEST = 4  # shorter secrets would be found in any text
 
 
 def redacted(text: str, secrets: Collection[str] = ()) -> str:

@@ -1,4 +1,4 @@
-"""One image file in memory."""
+"""Represents one image file in memory."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ Buffer = bytes | memoryview
 
 
 class EncodedImage(NamedTuple):
-    """An image file, and what the index or the pipeline has found out about it. 0 is unknown."""
+    """Holds an image file and what is known about it so far. A value of 0 means unknown."""
 
     data: Buffer
     width: int = 0  # as stored
@@ -19,15 +19,13 @@ class EncodedImage(NamedTuple):
 
 
 def to_buffer(encoded: Any) -> Buffer:
-    """The bytes of a file that a user passed as bytes, or as a 1-D uint8 array or tensor."""
+    """Returns the bytes of a file that was passed as bytes, or as a 1-D uint8 array or tensor."""
     if isinstance(encoded, bytes | bytearray | memoryview):
         return bytes(encoded)
-    array = np.asarray(encoded.cpu() if hasattr(encoded, "cpu") else encoded, order="C")
-    if not hasattr(encoded, "dtype") or array.dtype != np.uint8 or array.ndim != 1:
-        found = (
-            f"{array.dtype} of shape {array.shape}"
-            if hasattr(encoded, "dtype")
-            else type(encoded).__name__
-        )
-        raise TypeError(f"an encoded image must be bytes or 1-D uint8, not {found}")
-    return array.data
+    found = type(encoded).__name__
+    if hasattr(encoded, "dtype"):
+        array = np.asarray(encoded.cpu() if hasattr(encoded, "cpu") else encoded, order="C")
+        if array.dtype == np.uint8 and array.ndim == 1:
+            return array.data
+        found = f"{array.dtype} of shape {array.shape}"
+    raise TypeError(f"an encoded image must be bytes or 1-D uint8, not {found}")

@@ -1,8 +1,9 @@
-"""The errors for bad data and for faults of the machine, and safe text for messages."""
+"""Defines the errors for bad data and for faults of the machine, and makes messages safe."""
 
-import sys
+import inspect
+import traceback
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 from ofpipe._base.credentials import redacted
@@ -19,8 +20,8 @@ def printable(text: str | bytes) -> str:
 
 
 def shortened(text: str, most: int = 1000) -> str:
-    """Without its middle, since a message's advice stands at its end."""
-    text = redacted(text)  # a URL that has been cut can no longer be told
+    """Cuts the middle out of a long text, since a message's advice stands at its end."""
+    text = redacted(text)  # a URL that has been cut could no longer be recognised
     return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
 
 
@@ -30,26 +31,39 @@ def quoted(value: object) -> str:
 
 
 def listed(items: Collection[object]) -> str:
+    """Quotes the first items, and counts the rest."""
     more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
     return ", ".join(quoted(item) for item in islice(items, _MOST_LISTED)) + more
 
 
+def call_sites() -> Iterator[tuple[str, str, str, int]]:
+    """Yields the module, function, file and line of each running call, from the caller outwards.
+
+    It serves only to name the user's line in a message. No result may depend on it.
+    """
+    for frame, line in islice(traceback.walk_stack(inspect.currentframe()), 1, None):
+        code = frame.f_code
+        yield frame.f_globals.get("__name__") or "", code.co_name, code.co_filename, line
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Points at the caller's own line."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ofpipe."):
-        frame, level = frame.f_back, level + 1
+    """Issues a warning that points at the line which called ofpipe."""
+    level = 0
+    for module, *_ in call_sites():
+        level += 1
+        if not module.startswith("ofpipe."):
+            break
     warnings.warn(printable(shortened(message)), category, stacklevel=level)
 
 
 class DataError(Exception):
-    """Bad data. Says where it is, as far as that is known, and what is wrong with it.
+    """Reports bad data. It says what is wrong, and where, as far as that is known.
 
     Attributes:
-        cause: What is wrong.
-        part: The path or URL of the part file, without any login or query.
-        record: The record's number within its part, from 0.
-        filename: The image's file name.
+        cause: It says what is wrong.
+        part: It is the path or URL of the part file, without any login or query.
+        record: It is the record's number within its part, from 0.
+        filename: It is the image's file name.
 
     Example:
         try:
@@ -74,14 +88,12 @@ class DataError(Exception):
 
     def __str__(self) -> str:
         record = None if self.record is None else f"record {self.record}"
-        place = ", ".join(
-            shortened(name, 400) for name in [self.part, record, self.filename] if name
-        )
-        return printable(f"{place}: {self.cause}") if place else printable(self.cause)
+        names = [shortened(name, 400) for name in (self.part, record, self.filename) if name]
+        return printable(f"{', '.join(names)}: {self.cause}" if names else self.cause)
 
 
 class MachineError(DataError):
-    """A fault of the machine, such as a read error, a missing part or a lack of memory.
+    """Reports a fault of the machine, such as a read error, a missing part or a lack of memory.
 
     The sample may well be good, so it is never skipped. A loader that has raised this tries the
     same batch again at the next call. It has DataError's `cause`, `part`, `record` and `filename`.
@@ -96,11 +108,11 @@ class MachineError(DataError):
 
 
 class DoubtError(DataError, ValueError):
-    """The data can be read in several ways. The message names the argument that chooses one."""
+    """Reports data that can be read in several ways, and names the argument that chooses one."""
 
 
 class FailedTries:
-    """Ends a loop that passes over DataErrors, where the same fault would come for ever.
+    """Ends a user's loop that catches each DataError, where the same fault would come for ever.
 
     As a context manager around one try, it counts a MachineError. It starts again after a success
     or bad data, since the next try then gets another batch.
@@ -118,7 +130,7 @@ class FailedTries:
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if isinstance(error, MachineError):
             self.add(error)
         elif error is None or isinstance(error, DataError):

@@ -1,4 +1,4 @@
-"""How much of this machine one process may use."""
+"""Works out how many of this machine's CPUs one process may use."""
 
 import math
 import os
@@ -14,8 +14,8 @@ _PROCESSES = Path("/proc")
 _CGROUPS, _CGROUP_ROOT = _PROCESSES / "self/cgroup", Path("/sys/fs/cgroup")
 
 
-class _Tasks(NamedTuple):
-    """The processes that srun or mpirun has started. Each is a rank, or starts several."""
+class _LaunchedTasks(NamedTuple):
+    """Counts the processes that srun or mpirun has started. Each is a rank, or starts several."""
 
     here: int
     in_all: int
@@ -23,19 +23,19 @@ class _Tasks(NamedTuple):
 
 
 def thread_count(num_threads: int | None) -> int:
-    """A user's `num_threads`, checked, or else the default."""
+    """Returns the user's `num_threads` once it is checked, or else the default."""
     if num_threads is None:
         return min(default_thread_count(), _MOST_THREADS)
     return checks.integer("num_threads", num_threads, 1, _MOST_THREADS)
 
 
 def default_thread_count() -> int:
-    """The CPUs that affinity and cgroups allow, shared among the ranks on this host."""
+    """Divides the CPUs that affinity and cgroups allow among the ranks on this host."""
     machine = os.cpu_count() or 1
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(machine))
     world_size = _world_size()
     tasks = _tasks(world_size)
-    siblings, launcher = _ranks_per_task(tasks, world_size), _launchers_cpus()
+    siblings, launcher = _ranks_per_task(tasks, world_size), _launchers_cpus() or allowed
     ranks = siblings * (tasks.here if tasks else 1)
     hosts = min(machine, cgroup_cpus(_CGROUPS, _CGROUP_ROOT), tasks.cpus if tasks else math.inf)
     # Ranks share the CPUs of their launcher. One that was pinned has its part of them already.
@@ -44,11 +44,9 @@ def default_thread_count() -> int:
 
 
 def _launchers_cpus() -> set[int]:
-    """Where the system does not tell, this process's own."""
+    """Returns the CPUs that the parent process may use, or none if the system does not tell."""
     mask = re.search(r"^Cpus_allowed:\s*(\S+)", _text(_PROCESSES / f"{os.getppid()}/status"), re.M)
-    if not mask:
-        return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
-    bits = int(mask[1].replace(",", ""), 16)
+    bits = int(mask[1].replace(",", ""), 16) if mask else 0
     return {cpu for cpu in range(bits.bit_length()) if bits >> cpu & 1}
 
 
@@ -64,20 +62,20 @@ def _world_size() -> int:
     return _number_in("WORLD_SIZE")
 
 
-def _tasks(world_size: int) -> _Tasks | None:
+def _tasks(world_size: int) -> _LaunchedTasks | None:
     if here := _number_in("OMPI_COMM_WORLD_LOCAL_SIZE"):  # first, since mpirun itself uses srun
-        return _Tasks(here, _number_in("OMPI_COMM_WORLD_SIZE") or max(here, world_size))
+        return _LaunchedTasks(here, _number_in("OMPI_COMM_WORLD_SIZE") or max(here, world_size))
     # Only srun sets the step's variables, as in "8(x2),4". The job's tell what was asked for.
     runs = re.findall(r"([1-9]\d*)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
     nodes = [int(count) for count, repeats in runs for _ in range(int(repeats or 1))]
     is_lone_shell = "SLURM_PTY_PORT" in os.environ and world_size < 2  # the other tasks have ended
     if is_lone_shell or (node := _number_in("SLURM_NODEID")) >= len(nodes):
         return None
-    return _Tasks(nodes[node], sum(nodes), _number_in("SLURM_CPUS_ON_NODE") or math.inf)
+    return _LaunchedTasks(nodes[node], sum(nodes), _number_in("SLURM_CPUS_ON_NODE") or math.inf)
 
 
-def _ranks_per_task(tasks: _Tasks | None, world_size: int) -> int:
-    """Without tasks, these are all ranks of this host."""
+def _ranks_per_task(tasks: _LaunchedTasks | None, world_size: int) -> int:
+    """Counts the ranks that each task has started, or without tasks all ranks of this host."""
     announced = _number_in("LOCAL_WORLD_SIZE")
     if tasks and announced in (0, tasks.here):  # submitit announces the tasks themselves
         return max(1, world_size // tasks.in_all)
@@ -90,7 +88,7 @@ def _ranks_per_task(tasks: _Tasks | None, world_size: int) -> int:
 
 
 def cgroup_cpus(membership: Path, root: Path) -> float:
-    """The tightest CPU quota of this process's cgroups and their parents, in version 1 or 2."""
+    """Returns the tightest CPU quota of the process's cgroups (v1 or v2) and their parents."""
     quotas = [math.inf]
     for line in _text(membership).splitlines():
         _, controllers, group = line.split(":", 2)

@@ -1,14 +1,12 @@
-"""Bounds on what a file may ask of us. Each is well above real data."""
+"""Bounds the memory and work that a file may ask for. Each bound is well above real data."""
 
 import os
 from dataclasses import dataclass, fields
 
-from ofpipe._base.growing import Growing
-
 
 @dataclass(slots=True)
-class Limits(Growing):
-    """Bounds on what a file may ask for. Input past one is refused, with the bound's name.
+class Limits:
+    """Holds the bounds on what a file may ask for. The error for input past one gives its name.
 
     Set an attribute of `ofpipe.limits`, or the variable `OFPIPE_<NAME>` before importing.
 
@@ -26,14 +24,14 @@ class Limits(Growing):
     max_index_bytes: int = 20_000_000_000  # of all the indexes that loading keeps in one folder
 
     def refusal(self, name: str, subject: str) -> str:
-        """The cause to report for `subject`, which passed the limit called `name`."""
+        """Returns an error's cause for `subject`, which has passed the limit called `name`."""
         return (
             f"{subject}, above the limit of {getattr(self, name):,} "
             f"(raise ofpipe.limits.{name} or OFPIPE_{name.upper()} if that is right)"
         )
 
     def refusal_of_size(self, width: int, height: int) -> str:
-        """The cause to report for an image of that size, or nothing if it is within the limit."""
+        """Returns an error's cause for an image of that size, or "" if it is within the limit."""
         if width * height <= self.max_image_pixels:
             return ""
         return self.refusal("max_image_pixels", f"the image has {width:,} x {height:,} pixels")
@@ -54,5 +52,5 @@ limits = _from_environment()
 
 
 def scan_limit() -> int:
-    """`limits.max_jpeg_scans` as a number that the core takes, whatever a user has set."""
+    """Returns `limits.max_jpeg_scans` as a number that the core takes, whatever a user has set."""
     return int(min(max(limits.max_jpeg_scans, 0), 2**31))

@@ -1,11 +1,13 @@
-"""Large buffers, reused once nobody can see them any more."""
+"""Reuses large buffers once nothing refers to them."""
 
 import contextlib
 import math
 import mmap
+import os
 import time
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -13,32 +15,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._base.threads import PerProcess, Task, Workers
+from ofpipe._base.threads import Task, Workers
 
 _HUGE_PAGE = 2 << 20
 GRACE_SECONDS = 1.0  # a shorter pause between epochs frees no memory
 
 
+def when_dropped(array: NDArray[Any], action: Iterator[Any]) -> weakref.ref[NDArray[Any]]:
+    """Advances `action` once when the array has gone, provided that the result is still held.
+
+    The action is a lazy `map` of a built-in, since Python code there would swallow a Ctrl-C.
+    """
+    return weakref.ref(array, partial(next, action))
+
+
 class _Block(mmap.mmap):
-    watch: object  # a weak reference calls back only while it lives itself
-
-
-class _Holder:
-    """Is a thread that keeps spare buffers alive until their pool has been idle for a while."""
-
-    def __init__(self) -> None:
-        self.workers = Workers(1, awaited_at_exit=False)
-        self.task: Task[None] | None = None
+    watch: object  # the result of `when_dropped`
 
 
 class BufferPool:
-    """Writing a batch to fresh memory costs as much in page faults as decoding it."""
+    """Keeps `kept` free buffers, since a batch's page faults cost as much as its decoding."""
 
     def __init__(self, kept: int, smallest: int = 1 << 20) -> None:
         self._free: deque[_Block] = deque(maxlen=kept)
         self._extra = weakref.ref(deque[_Block]())
         self._smallest, self._last_taken = smallest, -math.inf
-        self._holder: PerProcess[_Holder] | None = None
+        # A background task holds the extra buffers until the pool has been idle for a while.
+        self._holder = Workers(1, awaited_at_exit=False)
+        self._holding: tuple[int, Task[None]] | None = None  # with its process
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._free.maxlen, self._smallest)
@@ -51,21 +55,20 @@ class BufferPool:
     def enlarge(self, count: int) -> object:
         """Lets `count` more buffers wait, for as long as the caller holds the result.
 
-        Where one such use follows right on another, they also outlast the next short pause.
+        If the pool was in use just before, they also outlast a short pause after that.
         """
         if (extra := self._extra()) is None or extra.maxlen != count:
             self._extra = weakref.ref(extra := deque[_Block](maxlen=count))
         if self._is_in_use() and not self._is_held():
-            self._holder = self._holder or PerProcess(_Holder)
-            holder = self._holder.get()
-            holder.task = holder.workers.start(partial(self._hold, extra))
+            self._holding = os.getpid(), self._holder.start(partial(self._hold, extra))
         return extra
 
     def _is_in_use(self) -> bool:
         return time.monotonic() < self._last_taken + GRACE_SECONDS
 
     def _is_held(self) -> bool:
-        return bool(self._holder and (task := self._holder.get().task) and not task.is_done)
+        process, task = self._holding or (None, None)
+        return task is not None and process == os.getpid() and not task.is_done
 
     def _hold(self, extra: object) -> None:
         while self._is_in_use():
@@ -79,17 +82,17 @@ class BufferPool:
                 self._free.append(extra.popleft())
 
     def take(self, size: int) -> NDArray[np.uint8]:
-        """`size` bytes of any content. They return to the pool with their last view or tensor."""
+        """Returns `size` uninitialized bytes, which come back with their last view or tensor."""
         if size < self._smallest:
             return np.empty(size, np.uint8)
         self._last_taken = time.monotonic()
         block = _reuse(self._extra(), size) or _reuse(self._free, size) or _new_block(size)
         # Its base is no array, so NumPy makes `lease` itself the base of every view.
         lease = np.frombuffer(block, np.uint8, size)
-        # The callback runs no Python code: a Ctrl-C that landed in it would be swallowed.
-        # It holds the free blocks weakly, or one batch would keep them all after the pool has gone.
-        homes = chain(iter(self._extra, None), iter(weakref.ref(self._free), None))
-        block.watch = weakref.ref(lease, partial(next, map(deque.append, homes, [block])))
+        # The block returns to the first of these queues that is still alive. They are held weakly,
+        # or one batch would keep all free blocks after the pool has gone.
+        queues = chain(iter(self._extra, None), iter(weakref.ref(self._free), None))
+        block.watch = when_dropped(lease, map(deque.append, queues, [block]))
         return lease
 
 

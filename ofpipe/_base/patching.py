@@ -1,6 +1,7 @@
 """Gives a library's function another behaviour in some threads.
 
-A patch tries our version where the thread-local `thread.scope` is set, and else runs the library's.
+A patch tries our version where the thread-local `thread.scope` is set. If it is not, or if ours
+returns NotImplemented, the library's own code runs. This is the only file that rebuilds functions.
 """
 
 from collections.abc import Callable
@@ -10,15 +11,16 @@ from typing import Any
 
 
 def _patched(*args: Any, _ofpipe: Any, **kwargs: Any) -> Any:
-    """Is the body of every patch. It runs with the library's globals, and so uses none."""
+    """Serves as the body of every patch. It may run with a library's globals, and so uses none."""
     thread, ours, original = _ofpipe
     if thread.scope is not None:
         try:
             if (result := ours(*args, **kwargs)) is not NotImplemented:
                 return result
         except TypeError as error:
+            # If ours was not even entered, it only lacks some of the library's parameters.
             if error.__traceback__ and error.__traceback__.tb_next:
-                raise  # else ours only lacks some of these arguments
+                raise
     return original(*args, **kwargs)
 
 
@@ -41,7 +43,10 @@ class Patch:
 
 
 def patch_for(module: Any, path: str, ours: Callable[..., Any], thread: Any) -> Patch | None:
-    """Gives None where the library has something else, or another library has patched it."""
+    """Prepares a patch of the function, method or property at `path`, such as "Image.crop".
+
+    Returns None if the module has no such function of its own, as after another library's patch.
+    """
     *outer, name = path.split(".")
     owner = getattr(module, outer[0], None) if outer else module
     found = vars(owner).get(name) if owner else None
@@ -55,8 +60,8 @@ def patch_for(module: Any, path: str, ours: Callable[..., Any], thread: Any) -> 
         return Patch(owner, {name: patched if function is found else property(patched)})
     if function.__closure__:
         return None
-    # Scripts import functions by name, and v2 has them in a table. So the function stays, and
-    # its body changes.
+    # Scripts import functions by name, and torchvision's v2 keeps them in a table. So the function
+    # object stays and gets another body, and a copy keeps the old one.
     original = FunctionType(function.__code__, vars(module), name, function.__defaults__)
     original.__kwdefaults__ = function.__kwdefaults__
     original.__annotations__ = function.__annotations__

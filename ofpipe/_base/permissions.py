@@ -1,4 +1,4 @@
-"""Who may read the files that we make from a user's data."""
+"""Controls who may read the files that we make from a user's data."""
 
 import os
 from contextlib import suppress
@@ -14,7 +14,7 @@ def privately(path: str, flags: int) -> int:
 
 
 def make_private_folder(folder: Path) -> None:
-    """Leaves one that exists as it is, since it may have other uses."""
+    """Makes a folder for this user alone. One that exists may have other uses, and stays as is."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
 
 

@@ -1,4 +1,4 @@
-"""The version of the installed Pillow, whose pixels ofpipe follows where releases differ."""
+"""Holds the version of the installed Pillow, whose pixels ofpipe follows where releases differ."""
 
 import PIL
 

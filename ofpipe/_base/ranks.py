@@ -1,4 +1,4 @@
-"""Which rank this is, and a seed that all ranks share."""
+"""Finds this process's rank, and shares seeds among the ranks."""
 
 import os
 from typing import Any
@@ -14,7 +14,7 @@ def group_is_up() -> bool:
 
 
 def rank_and_world_size(rank: int | None = None, world_size: int | None = None) -> tuple[int, int]:
-    """As given, else torch.distributed's, else what torchrun has announced for it."""
+    """Returns the given values, else torch.distributed's, else those in torchrun's variables."""
     found = 0, 1
     if group_is_up():
         found = dist.get_rank(), dist.get_world_size()
@@ -33,7 +33,7 @@ def is_place_in_group(rank: int, world_size: int) -> bool:
 
 
 def random_seed() -> int:
-    """From torch's generator, so that torch.manual_seed makes a run repeatable."""
+    """Draws a seed from torch's generator, so that torch.manual_seed makes a run repeatable."""
     return int(torch.randint(2**63 - 1, (), device="cpu"))
 
 
@@ -45,9 +45,9 @@ def first_ranks(seed: int) -> int:
 
 
 def announce_seed(name: str, seed: int) -> list[str]:
-    """Notes a seed of this rank, and gives the next rank's if the two have none in common.
+    """Publishes a seed of this rank, and returns the next rank's seeds if the two share none.
 
-    It never waits, since the other may have no use for that name. torch 2.6 has no way to ask.
+    It never waits, since the other rank may never publish one. torch 2.6 lacks the store for this.
     """
     if not (get_store := getattr(dist.group.WORLD, "get_group_store", None)):
         return []

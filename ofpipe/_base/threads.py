@@ -1,4 +1,4 @@
-"""Background threads that survive a fork and never hold up the interpreter's exit."""
+"""Runs background threads that survive a fork and never hold up the interpreter's exit."""
 
 import atexit
 import ctypes
@@ -16,21 +16,21 @@ from typing import Any, Generic, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
-_Inbox = queue.SimpleQueue[Callable[[], None] | None]
+_TaskQueue = queue.SimpleQueue[Callable[[], None] | None]
 
 _POLL_SECONDS = 0.1
 _exiting = threading.Event()
 exit_flag = bytearray(1)  # the same, for the core's threads
-_inbox_of: dict[threading.Thread, _Inbox] = {}  # of the threads that are awaited at exit
+_inbox_of: dict[threading.Thread, _TaskQueue] = {}  # of the threads that are awaited at exit
 _calls: set[object] = set()  # that are under way, and awaited at exit too
 os.register_at_fork(after_in_child=_inbox_of.clear)
 os.register_at_fork(after_in_child=_calls.clear)
-# Each tells whether threads are stuck at exit, and then sees to it that they never come back.
+# Each function tells whether threads are stuck at exit, and if so keeps them from ever returning.
 reasons_to_stop_waiting: list[Callable[[], bool]] = []
 
 
 class PerProcess(Generic[T]):
-    """A value made on first use, and made anew in a forked child or an unpickled copy."""
+    """Holds a value that is made on first use, and anew in a forked child or an unpickled copy."""
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
@@ -60,7 +60,7 @@ os.register_at_fork(after_in_child=_keep_inherited)
 
 
 class Task(Generic[R]):
-    """Is one call that another thread makes, and then its result or its error.
+    """Holds one call that another thread makes, and then its result or its error.
 
     A Future guards itself in Python code, so a Ctrl-C can leave it locked for good.
     """
@@ -87,7 +87,7 @@ class Task(Generic[R]):
         del self, work  # an error's traceback holds this frame
 
     def cancel(self) -> bool:
-        """Tells whether that was in time, so that the call will never be made."""
+        """Drops the call unless it has begun, and tells whether it was dropped."""
         try:
             self._work.pop()
         except IndexError:
@@ -115,7 +115,7 @@ class Task(Generic[R]):
 
 
 class Workers:
-    """A pool of `count` threads, which end when it is dropped. With none, the caller works.
+    """Runs tasks on `count` threads, which end when it is dropped. With 0, the caller runs them.
 
     ThreadPoolExecutor would finish its whole queue before the interpreter may exit, and hangs
     in a forked child. Threads that only wait for the network need not be `awaited_at_exit`.
@@ -123,7 +123,7 @@ class Workers:
 
     def __init__(self, count: int, awaited_at_exit: bool = True) -> None:
         self.count, self._awaited_at_exit = count, awaited_at_exit
-        self._threads = PerProcess(lambda: _Threads(count, awaited_at_exit))
+        self._threads = PerProcess(lambda: _ThreadPool(count, awaited_at_exit))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.count, self._awaited_at_exit)
@@ -138,7 +138,7 @@ class Workers:
         return task
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """The results in order. The first exception stops the rest and is raised."""
+        """Returns the results in order. The first exception stops the rest and is raised."""
         if self.count == 0:
             return [function(item) for item in items]
         results: list[Any] = [None] * len(items)
@@ -167,7 +167,7 @@ class Workers:
         return results
 
     def time_each(self, function: Callable[[T], object], items: Sequence[T]) -> float:
-        """As `map`, but gives the time that the calls took, in seconds per thread."""
+        """Works as `map` does, but returns the time that the calls took, in seconds per thread."""
 
         def timed(item: T) -> float:
             start = time.perf_counter()
@@ -187,7 +187,7 @@ def stop_if_exiting() -> None:
 
 
 def awaited_at_exit(function: Callable[P, R]) -> Callable[P, R]:
-    """The exit waits for calls of this function, and a thread that makes a later one ends."""
+    """Makes the exit wait for running calls of the function. A later call ends its thread."""
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -203,14 +203,15 @@ def awaited_at_exit(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def pause(seconds: float) -> None:
+    """Sleeps, but ends the thread as soon as the interpreter exits."""
     _exiting.wait(seconds)
     stop_if_exiting()
 
 
-class _Threads:
+class _ThreadPool:
     def __init__(self, count: int, awaited_at_exit: bool) -> None:
-        self.inbox: _Inbox = queue.SimpleQueue()
-        # The threads hold this, so that it lives to call back. `put` ignores its second argument.
+        self.inbox: _TaskQueue = queue.SimpleQueue()
+        # Dropping the pool queues a None, which ends the threads. They keep this reference alive.
         watch = weakref.ref(self, partial(self.inbox.put, None))
         for _ in range(count):
             thread = threading.Thread(
@@ -236,7 +237,7 @@ def _use_one_torch_thread() -> None:
             getattr(library, name)(1)
 
 
-def _serve(inbox: _Inbox, _watch: object) -> None:
+def _serve(inbox: _TaskQueue, _watch: object) -> None:
     _use_one_torch_thread()
     while (task := inbox.get()) is not None:
         task()
@@ -247,7 +248,7 @@ def _serve(inbox: _Inbox, _watch: object) -> None:
 
 @atexit.register
 def finish_background_work() -> None:
-    # A daemon thread that is still in native code when the interpreter goes can abort the process.
+    """Ends our threads, since one that is in native code at the exit can abort the process."""
     _exiting.set()
     exit_flag[0] = 1
     threads = dict(_inbox_of)

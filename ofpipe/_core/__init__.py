@@ -1,4 +1,4 @@
-"""The compiled core, if this installation has one."""
+"""Loads the compiled core, if this installation has one."""
 
 import os
 from functools import cache, partial
@@ -26,34 +26,26 @@ def _load_libdeflate() -> bool:
 
 decodes_png = not missing_reason and _load_libdeflate()
 
-__all__ = [
-    "Engine",
-    "decodes_png",
-    "inline_engine",
-    "kernel_level",
-    "missing_reason",
-    "native",
-    "new_engine",
-]
+__all__ = ["native"]  # so that mypy lets other modules use this import
 
 Engine = PerProcess["native.Engine"]
 
 
 def kernel_level() -> str:
-    """The best kernels for this processor, unless OFPIPE_KERNELS forces others."""
+    """Names the best kernels for this processor, unless OFPIPE_KERNELS forces others."""
     levels = native.kernel_levels()
     return checks.choice("OFPIPE_KERNELS", os.environ.get("OFPIPE_KERNELS") or levels[-1], levels)
 
 
 def new_engine(threads: int) -> Engine | None:
-    """The core with a pool of `threads` (0: the caller's thread), or None without a core."""
+    """Returns an engine with `threads` threads (0 means the caller's), or None without a core."""
     if missing_reason:
         return None
     return PerProcess(partial(native.Engine, threads, kernel_level()))
 
 
 def inline_engine() -> Engine | None:
-    """Gives the engine that works in its caller's thread, which all may share."""
+    """Returns the shared engine that works in its caller's thread, or None without a core."""
     return None if missing_reason else _inline_engine(kernel_level())
 
 
