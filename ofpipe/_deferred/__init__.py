@@ -1,1 +1,1 @@
-"""Images and tensors that note the calls on them, until the core does all that work at once."""
+"""Defers pixel work: images and tensors note the calls on them, and the core does all at once."""

@@ -1,17 +1,19 @@
 """Counts the images of a batch, and finds the call and the line at which some left the fast way."""
 
 import sysconfig
-import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ofpipe._base.errors import call_sites
+
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_PLAIN_NAMES = {"__array_interface__": "numpy.array", "__getstate__": "pickling"}
+_LOADERS = "ofpipe._torch_loader", "torch.utils.data._utils.fetch"
+_FAMILIAR_NAMES = {"__array_interface__": "numpy.array", "__getstate__": "pickling"}
 
 
 class Exit(NamedTuple):
-    """A place where images left the fast way."""
+    """Says where images left the fast way."""
 
     call: str  # such as "Image.paste", or the kind of a file that Pillow decoded
     line: str  # as "train.py:31"; a library's if no line of the user's led there
@@ -19,26 +21,24 @@ class Exit(NamedTuple):
 
 
 @dataclass(slots=True)
-class Tally:
+class ImageCounts:
     images: int = 0
     exits: Counter[Exit] = field(default_factory=Counter)
 
-
-def exit_here(call: str | None = None, is_file: bool = False) -> Exit:
-    """Describes the running call. Unless it is named, that is the outermost of Pillow's."""
-    line = found = ""
-    for frame, number in traceback.walk_stack(None):
-        module, path = frame.f_globals.get("__name__") or "", frame.f_code.co_filename
-        if module.startswith(("ofpipe._torch_loader", "torch.utils.data._utils.fetch")):
-            break
-        if frame.f_code.co_name == "_patched":  # ours, with a library's globals
-            continue
-        if module.startswith("PIL.") and not line:
-            name = frame.f_code.co_name
-            found = _PLAIN_NAMES.get(name) or f"{module.removeprefix('PIL.')}.{name}"
-        elif not module.startswith("ofpipe."):
-            is_users = not path.startswith(_LIBRARIES)
-            line = f"{path}:{number}" if is_users or not line else line
-            if is_users:
+    def add_exit(self, call: str | None = None, is_file: bool = False) -> None:
+        """Counts an exit at the running call, which is Pillow's outermost unless it is named."""
+        pillows_call, line = "Image.im", ""
+        for module, function, path, number in call_sites():
+            if module.startswith(_LOADERS):
                 break
-    return Exit(call or found or "Image.im", line, is_file)
+            if module.startswith("ofpipe.") or function == "_patched":  # it has a library's globals
+                continue
+            if module.startswith("PIL.") and not line:
+                name = f"{module.removeprefix('PIL.')}.{function}"
+                pillows_call = _FAMILIAR_NAMES.get(function, name)
+            elif path.startswith(_LIBRARIES):
+                line = line or f"{path}:{number}"
+            else:
+                line = f"{path}:{number}"
+                break
+        self.exits[Exit(call or pillows_call, line, is_file)] += 1

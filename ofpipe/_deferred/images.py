@@ -1,31 +1,29 @@
-"""Deferred images. Each is of Pillow's own class, and has a note in place of its pixels, `_im`."""
+"""Handles deferred images: Pillow's own, with a `_note` in place of the pixels in `_im`."""
 
 import weakref
 from typing import Any
 
 from PIL import Image
 
-from ofpipe._deferred.notes import CHANNELS, Note, Source, can_note
+from ofpipe._deferred.notes import CHANNELS, Note, PixelSource, RawPngNote, can_note
 from ofpipe._deferred.opened_files import FILE_TYPES, IM, take_file
 from ofpipe._deferred.scope import Scope, current
 
 _BLANK = {name: value for name, value in vars(Image.Image()).items() if name != IM}
 _PIXELS = type(Image.new("L", (1, 1)).im)
-_COLOR_MODES = {"1": "L", "LA": "L", "P": "RGB", "RGBA": "RGB"}
+_COLOR_MODES = {"1": "L", "LA": "L", "P": "RGB", "RGBA": "RGB"}  # as the core reads such a PNG
 Info = dict[Any, Any]
 
 
 class MissingPixels:
-    """The class's `_im`. A plain image has its own, so only deferred ones come here."""
+    """Makes a deferred image's pixels when its `_im` is read. A plain image's own hides this."""
 
     def __get__(self, image: Image.Image | None, _: type | None = None) -> Any:
-        if image is None:
-            return self
-        return make(image)
+        return self if image is None else make(image)
 
 
 def make(image: Image.Image, call: str | None = None) -> Any:
-    """Turns a deferred image into a plain one, and gives its `_im`."""
+    """Turns a deferred image into a plain one, and returns its `_im`."""
     own = vars(image)
     if (note := own.get("_note")) is not None:
         own.setdefault(IM, note.make(call))
@@ -45,7 +43,7 @@ def new_image(note: Note, info: Info) -> Image.Image:
 
 
 def info_of(image: Image.Image) -> Info:
-    """Copies the image's `info`, as Pillow does for an image that it makes of another."""
+    """Copies the image's `info`, as Pillow does when it derives one image from another."""
     info = image.info.copy()
     for key, value in info.items():
         if type(value) is list:
@@ -54,43 +52,35 @@ def info_of(image: Image.Image) -> Info:
 
 
 def note_of(image: Any) -> Note | None:
-    """Gives the note of a deferred image, if calls can be noted on it."""
+    """Returns the note of a deferred image, if calls can be noted on it."""
     is_plain = isinstance(image, Image.Image) and image._mode in CHANNELS
     return any_note_of(image) if is_plain and _has_only_pixels(image) else None
 
 
 def colors_of(image: Image.Image) -> Note | None:
-    """Gives a note of the colours alone, which also a PNG with alpha or a palette has."""
+    """Returns an L or RGB note for `convert`, also of a PNG with alpha or a palette."""
     if not (note := any_note_of(image)) or "transparency" in image.info:
         return None
-    if note.mode in CHANNELS:
+    if not isinstance(note, RawPngNote):
         return note if image.palette is None else None
-    palette, mode = image.palette, _COLOR_MODES.get(note.mode)
-    # The core takes the file's own palette, so the program must not have changed Pillow's.
-    if (palette or note.mode == "P") and not _is_palette_of(note.source.data, palette):
+    if note.mode not in _COLOR_MODES or not note.use_palette(image.palette):
         return None
-    return Note(note.source, (), note.size, mode) if mode else None
-
-
-def _is_palette_of(png: bytes, palette: Any) -> bool:
-    if palette is None or palette.mode != "RGB":
-        return False
-    colors = bytes(palette.palette)
-    return len(colors).to_bytes(4, "big") + b"PLTE" + colors in png
+    return Note(note.source, (), note.size, _COLOR_MODES[note.mode])
 
 
 def any_note_of(image: Image.Image) -> Note | None:
-    """Gives the note in any mode. A file that has just been opened becomes a deferred image."""
+    """Returns the note in any mode. A file that has just been opened becomes a deferred image."""
     own = image.__dict__
     if IM not in own:
-        note: Note | None = None if own.get("tile") else own.get("_note")  # it has sought a frame
+        # With a tile, it has sought another frame than that of its note.
+        note: Note | None = None if own.get("tile") else own.get("_note")
     else:
         note = take_file(image) if own[IM] is None and type(image) in FILE_TYPES else None
     return note if note and note.made is None and note.mode == own["_mode"] else None
 
 
 def _has_only_pixels(image: Image.Image) -> bool:
-    """A palette or a transparent colour makes conversions differ."""
+    """Tells whether it has no palette or transparent colour, which would change conversions."""
     return image.palette is None and "transparency" not in image.info
 
 
@@ -103,7 +93,7 @@ def is_loaded(image: Any) -> bool:
 
 
 def note_or_copy(image: Any) -> Note | None:
-    """Also takes a plain image, for a call on which the core saves more than a copy costs."""
+    """Returns the note, or else one of a copy of the pixels, for calls that repay the copy."""
     if note := note_of(image):
         return note
     if not isinstance(image, Image.Image) or not type(image).__module__.startswith("PIL."):
@@ -112,7 +102,7 @@ def note_or_copy(image: Any) -> Note | None:
         image.load()  # which may still change the mode and the size
     if image.mode not in CHANNELS or not can_note(image.size) or not _has_only_pixels(image):
         return None
-    return Note(Source.of_pixels(image), (), image.size, image.mode)
+    return Note(PixelSource.of_pixels(image), (), image.size, image.mode)
 
 
 def make_survivors(scope: Scope) -> None:

@@ -1,4 +1,4 @@
-"""Opens a JPEG file from Pillow's own reading of an earlier header that says the same.
+"""Opens a JPEG file by reusing what Pillow has parsed from an earlier, equal header.
 
 Pillow parses a header in Python, which takes longer than the core needs for a small photo. The
 headers of a dataset mostly differ only in the size and in the Huffman tables, which Pillow skips.
@@ -17,13 +17,13 @@ from ofpipe._deferred.scope import in_scope
 _MOST_BYTES = 1024
 _HUFFMAN_TABLE, _SCAN = 0xC4, 0xDA
 _FRAMES = 0xC0, 0xC1, 0xC2
-# Reading these gives no warning, and nothing that depends on their place in the file: JFIF's and
+# Reading these gives no warning, and nothing that depends on their offset in the file: JFIF's and
 # Adobe's segments, quantization tables, the restart interval and comments.
 _PLAIN = {0xE0, 0xEE, 0xDB, 0xDD, 0xFE, _SCAN}
 
 
-class _Reading(NamedTuple):
-    """The attributes that Pillow sets, by how deep a copy each needs, and its tile."""
+class _ParsedHeader(NamedTuple):
+    """Holds the attributes that Pillow sets, grouped by how deep a copy each needs."""
 
     constants: dict[str, Any]
     containers: dict[str, Any]
@@ -32,14 +32,14 @@ class _Reading(NamedTuple):
 
 
 def open_jpeg(self: Any) -> Any:
-    """Stands for `JpegImageFile._open`."""
+    """Replaces `JpegImageFile._open`."""
     # Seeking a frame of an MPO file comes here too.
     file, is_new = self.fp, self.__dict__.get(IM, False) is None and not self.info
     if not is_new or type(file) not in (io.BufferedReader, io.BytesIO) or not file.seekable():
         return NotImplemented
     head = file.read(_MOST_BYTES)
     common, size, end = _split(head)
-    if is_past_pixel_limit(size) or not (known := common and _as_pillow_reads(common)):
+    if is_past_pixel_limit(size) or not (known := common and _parsed(common)):
         file.seek(-len(head), io.SEEK_CUR)
         return NotImplemented
     file.seek(end - len(head), io.SEEK_CUR)
@@ -55,9 +55,9 @@ def open_jpeg(self: Any) -> Any:
 
 
 def _split(head: bytes) -> tuple[bytes, tuple[int, int], int]:
-    """Gives the header as for one pixel, the real size, and the header's length.
+    """Returns the header without its size and Huffman tables, that size, and the header's length.
 
-    The first is empty unless the header is plain, and lies in `head` whole.
+    The first is empty unless the header has only plain segments, and all of them lie in `head`.
     """
     kept, size, end, last = [head[:2]], (0, 0), 2, len(head) - 9
     while end <= last and head[end] == 0xFF:
@@ -78,8 +78,8 @@ def _split(head: bytes) -> tuple[bytes, tuple[int, int], int]:
 
 
 @lru_cache(maxsize=512)
-def _as_pillow_reads(header: bytes) -> _Reading | None:
-    """Gives None if Pillow raises, since that is left to the real file."""
+def _parsed(header: bytes) -> _ParsedHeader | None:
+    """Has Pillow parse a header. Returns None if that fails, so that the real file raises."""
     image: Any = Image.Image.__new__(JpegImagePlugin.JpegImageFile)
     vars(image).update({"fp": io.BytesIO(header), "info": {}, IM: None})
     try:
@@ -89,6 +89,6 @@ def _as_pillow_reads(header: bytes) -> _Reading | None:
         containers = {name: own.pop(name) for name in [*own] if type(own[name]) in (list, dict)}
         for each in own, *containers.values():  # raises if a shallow copy would share something
             hash(tuple(each.values() if type(each) is dict else each))
-        return None if rest else _Reading(own, containers, tables, tile)
+        return None if rest else _ParsedHeader(own, containers, tables, tile)
     except Exception:
         return None

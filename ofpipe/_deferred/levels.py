@@ -1,4 +1,4 @@
-"""Levels: the value that each of a channel's 256 samples has become, as torch computes it."""
+"""Turns a tensor's arithmetic into a look-up table, by running it in torch on all 256 levels."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -12,9 +12,9 @@ _ELEMENTS = {getattr(torch, name): name for name in ("uint8", "float32", "float1
 
 
 class Levels:
-    """A small image with each sample once in each channel, which is never changed.
+    """Holds what has become of a 16 x 16 image with each level once in each channel.
 
-    It goes through the same functions as the real image, and so tells that one's layout too.
+    It goes through the same functions as the real image, and so has that one's dtype and layout.
     """
 
     def __init__(self, values: torch.Tensor) -> None:
@@ -23,7 +23,7 @@ class Levels:
 
     @cached_property
     def formats(self) -> tuple["_core.native.PixelFormat", ...]:
-        """The core's, with the channels first and with the channels last."""
+        """Returns the table as the core takes it, with the channels first and with them last."""
         native, is_gray = _core.native, len(self.values) == 1
         color, element = native.Color["GRAY" if is_gray else "RGB"], _ELEMENTS[self.dtype]
         table = self.values.float().expand(3, 16, 16).reshape(3, 256).contiguous().numpy()
@@ -34,7 +34,8 @@ class Levels:
 
 
 @lru_cache
-def samples(channels: int, channels_last: bool) -> Levels:
+def unchanged(channels: int, channels_last: bool) -> Levels:
+    """Returns the levels of a uint8 tensor that has come straight from an image."""
     with torch.inference_mode(False):
         plane = torch.arange(256, dtype=torch.uint8, device="cpu").view(16, 16)
         if channels_last:
@@ -42,40 +43,40 @@ def samples(channels: int, channels_last: bool) -> Levels:
         return Levels(plane.repeat(channels, 1, 1))
 
 
-class _Small(NamedTuple):
-    """A tensor with at most one value for each channel, in a form that can be a key."""
+class _SmallTensor(NamedTuple):
+    """Describes a tensor with at most one value for each channel, in a hashable form."""
 
     values: tuple[Any, ...]
     shape: torch.Size
     dtype: torch.dtype
 
 
-def constant(value: Any) -> Any:
-    """Gives an operand that is the same for all pixels as a key, and None for any other."""
+def as_key(value: Any) -> Any:
+    """Returns an operand in a hashable form if it is the same for all pixels, and else None."""
     if type(value) in (int, float):
         return value
     if type(value) is not torch.Tensor or value.ndim > 3 or value.numel() > 3:
         return None
     if value.requires_grad or not value.is_cpu or value.layout != torch.strided:
         return None
-    return _Small(tuple(value.reshape(-1).tolist()), value.shape, value.dtype)
+    return _SmallTensor(tuple(value.reshape(-1).tolist()), value.shape, value.dtype)
 
 
-def after(levels: Levels, function: Callable[..., Any], *constants: Any) -> Levels | None:
-    """Gives the levels after a function of each value alone, or None if the core cannot write them.
+def apply(levels: Levels, function: Callable[..., Any], *constants: Any) -> Levels | None:
+    """Returns the levels after an elementwise function, or None if the core cannot write them.
 
-    If the function fails, it is left to fail on the image itself.
+    A function that fails gives None too, and so fails again on the image itself.
     """
-    return _after(levels, function, torch.get_default_dtype(), *constants)
+    return _apply(levels, function, torch.get_default_dtype(), *constants)
 
 
 @lru_cache(maxsize=256, typed=True)
-def _after(
+def _apply(
     levels: Levels, function: Callable[..., Any], default_dtype: torch.dtype, *constants: Any
 ) -> Levels | None:
     operands = [
         torch.tensor(each.values, dtype=each.dtype).view(each.shape)
-        if type(each) is _Small
+        if type(each) is _SmallTensor
         else each
         for each in constants
     ]
@@ -89,5 +90,5 @@ def _after(
     if values.stride() not in ((256, 16, 1), (1, 16 * channels, channels)):
         return None
     if values.dtype == torch.uint8:  # the core writes bytes as they are
-        return Levels(values) if values.equal(samples(channels, False).values) else None
+        return Levels(values) if values.equal(unchanged(channels, False).values) else None
     return Levels(values) if values.isfinite().all() else None

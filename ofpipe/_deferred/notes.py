@@ -1,4 +1,4 @@
-"""Notes: where an image's pixels come from and what was called on them, and having them made."""
+"""Keeps a note of an image's source and of the calls on it, and has the core make its pixels."""
 
 import io
 from collections.abc import Sequence
@@ -16,13 +16,12 @@ from ofpipe._backends.pillow.png_chunks import SIGNATURE
 from ofpipe._backends.pillow.resize import HEIGHT_FIRST
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import awaited_at_exit
-from ofpipe._deferred.exits import exit_here
-from ofpipe._deferred.scope import Scope, current, in_scope
+from ofpipe._deferred.scope import PNG_DECODING, Scope, current, in_scope
 from ofpipe._plan.programs import MOST_SIDE, OperationKind
 from ofpipe._sources.interface import SCAN_BYTES_PER_POINT
 
-# A call is a row of a program, or one of these. They are those of `Call` in the core.
-TURN = 32  # EXIF's number
+# A call is a row of a program, or one of these. The numbers are those of `Call` in the core.
+TURN = 32  # followed by an EXIF orientation
 RESIZE = 33  # width, height, the index in INTERPOLATIONS; margins left, right, above and below
 TABLE = 34  # 256 bytes for each of three channels
 
@@ -30,7 +29,7 @@ Call = tuple[Any, ...]
 Calls = tuple[Call, ...]
 Size = tuple[int, int]  # (width, height), as in Pillow
 # A source with its calls and format, and the address and length of the result.
-Job = tuple["Source", Calls, "_core.native.PixelFormat", int, int]
+Job = tuple["PixelSource", Calls, "_core.native.PixelFormat", int, int]
 
 CHANNELS = {"L": 1, "RGB": 3}  # a gray image has three equal channels in the core
 _LEAST_INDEXED = 4096  # a smaller file is walked as quickly as it is looked up
@@ -61,11 +60,12 @@ def is_past_pixel_limit(size: Size) -> bool:
     return most is not None and max(size[0], 1) * max(size[1], 1) > most
 
 
-class Source:
-    """A JPEG or PNG file that is known to be whole, or pixels. It never changes.
+class PixelSource:
+    """Holds a JPEG or PNG file that is known to be whole, or raw pixels. Its bytes never change.
 
-    Attributes:
-        findings: What the check has left: a JPEG's seek points, or a PNG's inflated rows.
+    Args:
+        findings: They are left by the file's check: a JPEG's seek points, or a PNG's inflated rows.
+        pixel_size: It is the number of bytes in a raw pixel, and 0 for a file.
     """
 
     __slots__ = ("_counted", "data", "findings", "is_fast", "origin", "results")
@@ -73,9 +73,10 @@ class Source:
     def __init__(self, data: bytes, findings: bytes, size: Size, pixel_size: int) -> None:
         self.data, self.findings = data, findings
         self.origin = _core.native.Origin(data, findings, *size, pixel_size)
-        # Until a call needs the pixels. The sources that are made from this one share the list.
+        # A file is fast until a call needs its pixels. Sources made from this one share the list.
         self.is_fast = [not pixel_size]
-        self.results: dict[Calls, Source | None] = {}  # None after one call on such an image
+        # These calls have been followed by another. From the second time on, their pixels are kept.
+        self.results: dict[Calls, PixelSource | None] = {}
         self._counted = 0
         if scope := current.scope:
             self.count_in(scope)
@@ -88,9 +89,11 @@ class Source:
 
     @classmethod
     @awaited_at_exit
-    def of_file(cls, scope: Scope, data: bytes, size: Size) -> "Source | None":
-        """Gives None for a file that Pillow must judge."""
+    def of_file(cls, scope: Scope, data: bytes, size: Size) -> "PixelSource | None":
+        """Checks a file unless the index knows it. Returns None if it must be left to Pillow."""
         engine, is_png = _engines().get(), data.startswith(SIGNATURE)
+        if is_png and PNG_DECODING in scope.untrusted:
+            return None
         index = scope.index if len(data) >= _LEAST_INDEXED and not scope.has_saved else None
         scope.has_saved = False
         key = engine.content_key(data) if index else b""
@@ -104,31 +107,31 @@ class Source:
                 return None
             if index:
                 index.add(key, b"" if is_png else findings)
-        scope.tally.images += 1
+        scope.counts.images += 1
         return cls(data, findings, size, 0)
 
     @classmethod
     @awaited_at_exit
     def of_alpha_png(
         cls, scope: Scope, data: bytes, size: Size, has_background: bool
-    ) -> "Source | None":
-        """Gives None unless the file's colours alone are its picture, as the pipeline has it."""
+    ) -> "PixelSource | None":
+        """Checks a PNG for ImageDataset. Returns None if it has 16 bits or alpha that matters."""
         engine = _engines().get()
         inflated = engine.inflate_png(data)
         if inflated is None or not engine.needs_no_conversion(data, inflated, has_background):
             return None
-        scope.tally.images += 1
+        scope.counts.images += 1
         return cls(data, inflated, size, 0)
 
     @classmethod
-    def of_pixels(cls, image: Image.Image) -> "Source":
-        """Copies those of an L or RGB image."""
+    def of_pixels(cls, image: Image.Image) -> "PixelSource":
+        """Copies the pixels of an L or RGB image."""
         return cls(core_pixels(image), b"", image.size, 1 if image.mode == "L" else 4)
 
     def leave_fast_way(self, call: str | None = None) -> None:
         if self.is_fast[0] and (scope := current.scope):
             self.is_fast[0] = False
-            scope.tally.exits[exit_here(call)] += 1
+            scope.counts.add_exit(call)
 
 
 @awaited_at_exit
@@ -141,10 +144,10 @@ def render(jobs: Sequence[Job]) -> None:
 
 
 def _render_from_pillow(job: Job) -> None:
-    """Serves a file for whose key the index has vouched, but with another file in mind."""
+    """Has Pillow decode an unchecked file whose key in the index was another file's."""
     source, *rest = job
     plain = _opened(source.data)
-    pixels = Source.of_pixels(plain if plain.mode in CHANNELS else plain.convert("RGB"))
+    pixels = PixelSource.of_pixels(plain if plain.mode in CHANNELS else plain.convert("RGB"))
     render([(pixels, *rest)])  # type: ignore[list-item]
 
 
@@ -155,16 +158,16 @@ def _opened(data: bytes) -> Image.Image:
 
 
 class Note:
-    """The pixels of one image. Until they are made, it also serves as the result of `load()`."""
+    """Describes the pixels of one image. It is also the pixel access that `load()` returns."""
 
     __slots__ = ("calls", "made", "mode", "size", "source")
 
-    def __init__(self, source: Source, calls: Calls, size: Size, mode: str) -> None:
+    def __init__(self, source: PixelSource, calls: Calls, size: Size, mode: str) -> None:
         self.source, self.calls, self.size, self.mode = source, calls, size, mode
-        self.made: Any = None  # Pillow's own object for them
+        self.made: Any = None  # Pillow's own object for the pixels
 
     def followed_by(self, call: Call, size: Size) -> "Note":
-        """Gives the note with one more call, after which the image has that size.
+        """Returns the note with one more call, after which the image has that size.
 
         Some pixels are made now: those that several images come from, and a small result that
         would keep a large source in memory until the batch is complete.
@@ -181,8 +184,8 @@ class Note:
             return Note(note._as_source(), (), size, self.mode)
         return note
 
-    def _as_source(self) -> Source:
-        source = Source.of_pixels(Image.fromarray(self.array()))
+    def _as_source(self) -> PixelSource:
+        source = PixelSource.of_pixels(Image.fromarray(self.array()))
         source.is_fast = self.source.is_fast
         return source
 
@@ -198,6 +201,7 @@ class Note:
         return pixels
 
     def make(self, call: str | None = None) -> Any:
+        """Returns Pillow's object for the pixels. `call` names what needs them, for `stats`."""
         if self.made is None:
             self.source.leave_fast_way(call)
             self.made = self._pixels()
@@ -207,29 +211,47 @@ class Note:
         pixels: Any = self.array().data
         return Image.frombytes(self.mode, self.size, pixels).im
 
-    def __getitem__(self, place: Any) -> Any:
-        return self.make("Image.load").pixel_access(False)[place]
+    def __getitem__(self, position: Any) -> Any:
+        return self.make("Image.load").pixel_access(False)[position]
 
-    def __setitem__(self, place: Any, color: Any) -> None:
-        self.make("Image.load").pixel_access(False)[place] = color
+    def __setitem__(self, position: Any, color: Any) -> None:
+        self.make("Image.load").pixel_access(False)[position] = color
 
 
-class PackedNote(Note):
-    """The pixels of a PNG file in another mode than L and RGB, on which no call can be noted.
+class RawPngNote(Note):
+    """Describes a PNG file in another mode than L and RGB, on which only `convert` is noted."""
 
-    Args:
-        packing: Pillow's raw mode for the file's rows.
-    """
+    __slots__ = ("_palette", "_raw_mode")
 
-    __slots__ = ("packing",)
-
-    def __init__(self, source: Source, size: Size, mode: str, packing: str) -> None:
+    def __init__(self, source: PixelSource, size: Size, mode: str, raw_mode: str) -> None:
         super().__init__(source, (), size, mode)
-        self.packing = packing
+        self._raw_mode = raw_mode  # Pillow's name for the layout of the file's rows
+        self._palette: Any = None  # that Pillow would have attached to the pixels by now
+
+    def use_palette(self, palette: Any) -> bool:
+        """Takes the image's palette as `load` would, or returns False unless it is the file's.
+
+        Pillow attaches a dirty palette to the pixels, and ignores later edits of its bytes.
+        """
+        if self.mode != "P":
+            return palette is None
+        if palette is None or not palette.dirty:
+            return self._palette is not None
+        colors = bytes(palette.palette)
+        is_rgb = palette.mode == "RGB" and palette.rawmode in (None, "RGB")
+        if not is_rgb or len(colors).to_bytes(4, "big") + b"PLTE" + colors not in self.source.data:
+            return False
+        self._palette = palette.copy()
+        palette.dirty, palette.rawmode = 0, None
+        return True
 
     @awaited_at_exit
     def _pixels(self) -> Any:
         data = self.source.data
         if (rows := _engines().get().png_rows(data, self.source.findings)) is None:
             return in_scope(None, lambda: _opened(data).copy().im)  # the index meant another file
-        return Image.frombytes(self.mode, self.size, rows, "raw", self.packing).im
+        image = Image.frombytes(self.mode, self.size, rows, "raw", self._raw_mode)
+        if self._palette:
+            image.palette = self._palette
+            image.load()
+        return image.im

@@ -10,14 +10,13 @@ from PIL.PngImagePlugin import PngImageFile
 
 from ofpipe import _core
 from ofpipe._base.pillow_version import PILLOW_VERSION
-from ofpipe._deferred.exits import exit_here
-from ofpipe._deferred.notes import CHANNELS, Note, PackedNote, Source, can_note
+from ofpipe._deferred.notes import CHANNELS, Note, PixelSource, RawPngNote, can_note
 from ofpipe._deferred.scope import Scope, current
 
 IM = "_im" if PILLOW_VERSION >= (11, 0) else "im"  # the attribute that holds the pixels
 _JPEG_TYPES = JpegImageFile, MpoImageFile
 FILE_TYPES = *_JPEG_TYPES, PngImageFile
-_CHECKSUM = 4  # bytes, at the end of a PNG's chunk
+_CHECKSUM_BYTES = 4  # at the end of a PNG's chunk
 
 
 def take_file(image: Any) -> Note | None:
@@ -32,7 +31,7 @@ def take_file(image: Any) -> Note | None:
     if not isinstance(file, io.IOBase) or file.closed:
         return None
     if not (note := _png_note(scope, image) if is_png else _jpeg_note(scope, image)):
-        own["_is_doubtful"] = True
+        own["_is_doubtful"] = True  # so that it is not checked again before Pillow loads it
         return None
     own["_note"] = note
     del own[IM]
@@ -48,33 +47,32 @@ def take_file(image: Any) -> Note | None:
 
 def _jpeg_note(scope: Scope, image: Any) -> Note | None:
     (decoder, _, offset, arguments), mode = image.tile[0], image.mode
-    if (decoder, offset, arguments) != ("jpeg", 0, (mode, "")) or CHANNELS.get(
-        mode
-    ) != image.layers:
+    is_usual_tile = (decoder, offset, arguments) == ("jpeg", 0, (mode, ""))
+    if not is_usual_tile or CHANNELS.get(mode) != image.layers:
         return None
-    source = (data := _read(image)) and Source.of_file(scope, data, image.size)
+    source = (data := _read(image)) and PixelSource.of_file(scope, data, image.size)
     return Note(source, (), image.size, mode) if source else None
 
 
 def _png_note(scope: Scope, image: Any) -> Note | None:
-    (decoder, _, offset, packing), size, mode = image.tile[0], image.size, image.mode
+    (decoder, _, offset, raw_mode), size, mode = image.tile[0], image.size, image.mode
     # A text chunk may have any name, and Pillow would act on this one.
     if decoder != "zip" or "interlace" in image.info or not (data := _read(image)):
         return None
     if not hasattr(image, "_PngImageFile__prepare_idat"):  # this Pillow reads in another way
         return None
     start, end = _core.native.place_of_png_data(data)
-    if start + 8 != offset or not (source := Source.of_file(scope, data, size)):
+    if start + 8 != offset or not (source := PixelSource.of_file(scope, data, size)):
         return None
-    image.fp.seek(end - _CHECKSUM)
+    image.fp.seek(end - _CHECKSUM_BYTES)
     image._PngImageFile__idat = 0  # the bytes of that chunk that are left to read
     if mode in CHANNELS:
         return Note(source, (), size, mode)
-    return PackedNote(source, size, mode, packing)
+    return RawPngNote(source, size, mode, raw_mode)
 
 
 def _read(image: Any) -> bytes:
-    """Gives the whole file, or nothing if Pillow would not read it so."""
+    """Returns the whole file, or no bytes if Pillow would not read all of it."""
     length = image.fp.seek(0, io.SEEK_END)  # so that a buffered file is copied only once
     image.fp.seek(0)
     data = image.fp.read(length) if _would_read_all(image, length) else None
@@ -82,7 +80,7 @@ def _read(image: Any) -> bytes:
 
 
 def _would_read_all(image: Any, length: int) -> bool:
-    """Pillow 13.1.0 takes the length from the descriptor, which fails for gzip and tar files."""
+    """Tells whether Pillow sees the file's length, as 13.1.0 does not for gzip and tar files."""
     is_plain = type(file := image.fp) is io.BufferedReader and type(file.raw) is io.FileIO
     if is_plain or type(file) is io.BytesIO or not hasattr(image, "_get_fp_length"):
         return True
@@ -97,18 +95,17 @@ def _is_drafted(image: Any) -> bool:
     return image.decoderconfig not in ((), (1, 0))
 
 
-def count_file_of_pillows(scope: Scope, image: Any) -> None:
+def count_slow_file(scope: Scope, image: Any) -> None:
     """Counts a file that Pillow is about to decode."""
-    if type(image) is PngImageFile:
-        place = exit_here("an unusual or damaged PNG", is_file=True)
-    elif type(image) not in _JPEG_TYPES:
-        place = exit_here(str(image.format), is_file=True)
-    elif _is_drafted(image):
-        place = exit_here("Image.draft")
-    elif not isinstance(image.fp, io.IOBase):
-        place = exit_here(f"reading from {type(image.fp).__name__}")
-    else:
-        place = exit_here("an unusual or damaged JPEG", is_file=True)
     vars(image).pop("_is_doubtful", None)
-    scope.tally.images += 1
-    scope.tally.exits[place] += 1
+    scope.counts.images += 1
+    if type(image) is PngImageFile:
+        scope.counts.add_exit("an unusual or damaged PNG", is_file=True)
+    elif type(image) not in _JPEG_TYPES:
+        scope.counts.add_exit(str(image.format), is_file=True)
+    elif _is_drafted(image):
+        scope.counts.add_exit("Image.draft")
+    elif not isinstance(image.fp, io.IOBase):
+        scope.counts.add_exit(f"reading from {type(image.fp).__name__}")
+    else:
+        scope.counts.add_exit("an unusual or damaged JPEG", is_file=True)

@@ -1,4 +1,4 @@
-"""All patches of Pillow and torchvision. They are in place only while a loader makes a batch."""
+"""Lists all patches of Pillow and torchvision, and applies them while a loader makes a batch."""
 
 import os
 import sys
@@ -17,16 +17,14 @@ from ofpipe._deferred.images import MissingPixels
 from ofpipe._deferred.jpeg_headers import open_jpeg
 from ofpipe._deferred.opened_files import IM
 from ofpipe._deferred.scope import Scope, current, in_scope
-from ofpipe._plan.programs import OperationKind
 
 T = TypeVar("T")
 
 _V1, _V2 = "torchvision.transforms", "torchvision.transforms.v2.functional"
-_ENHANCERS = {"Brightness": "BRIGHTNESS", "Contrast": "CONTRAST", "Color": "SATURATION"}
 _METHODS = "load frombytes save copy convert crop resize transpose transform point filter"
 
-# By module and name.
-REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
+# Our versions, by the module and the name of the function that they replace.
+_REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
     **{("PIL.Image", f"Image.{name}"): getattr(pillow, name) for name in _METHODS.split()},
     ("PIL.Image", "Image.__copy__"): pillow.copy,
     ("PIL.Image", "Image.__array_interface__"): pillow.array_interface,
@@ -37,10 +35,8 @@ REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
     ("PIL.ImageOps", "equalize"): pillow.equalize,
     ("PIL.ImageOps", "expand"): pillow.expand,
     **{
-        ("PIL.ImageEnhance", f"{name}.__init__"): partial(
-            pillow.start_enhancer, OperationKind[kind]
-        )
-        for name, kind in (_ENHANCERS | {"Sharpness": "SHARPNESS"}).items()
+        ("PIL.ImageEnhance", f"{name}.__init__"): partial(pillow.start_enhancer, kind)
+        for name, kind in pillow.ENHANCERS.items()
     },
     ("torchvision.datasets.folder", "pil_loader"): pil_loader,
     (f"{_V1}.functional", "to_tensor"): vision.to_tensor,
@@ -57,7 +53,7 @@ REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
 
 
 class Patches:
-    """The patches are in place from the first `enter` of any thread to the last `leave`.
+    """Keeps the patches in place from the first `enter` of any thread to the last `leave`.
 
     Both may be repeated, which finishes what a Ctrl-C has cut short.
     """
@@ -65,15 +61,15 @@ class Patches:
     def __init__(self) -> None:
         self._lock, self._are_applied = threading.Lock(), False
         self._threads: set[int] = set()
-        self._waiting = dict(REPLACEMENTS)  # for their modules to be imported
+        self._waiting = dict(_REPLACEMENTS)  # for their modules to be imported
         self._patches: dict[str, Patch] = {}
         os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
 
-    def run(self, scope: Scope, work: Callable[[], T], untrusted: Collection[str] = ()) -> T:
+    def run(self, scope: Scope, work: Callable[[], T]) -> T:
         """Does the work in this scope, with the patches in place."""
         is_outermost = threading.get_ident() not in self._threads
         try:
-            self.enter(untrusted)
+            self.enter(scope.untrusted)
             return in_scope(scope, work)
         finally:
             try:
@@ -83,8 +79,8 @@ class Patches:
                 self.leave()
                 raise
 
-    def enter(self, untrusted: Collection[str] = ()) -> None:
-        """Leaves out the patches with the `untrusted` names."""
+    def enter(self, untrusted: Collection[str]) -> None:
+        """Patches the modules that have been imported, except for the `untrusted` names."""
         with self._lock:
             for key in [key for key in self._waiting if key[0] in sys.modules]:
                 self._are_applied = False

@@ -1,6 +1,6 @@
-"""The calls of Pillow that can be noted, with its names for the arguments.
+"""Holds our versions of Pillow's functions, which have its names and note their work.
 
-Each takes only the plain forms of its arguments. For any other it gives NotImplemented, and then
+Each takes only the plain forms of its arguments. For any other it returns NotImplemented, and then
 Pillow's own code runs, and raises what it raises.
 """
 
@@ -34,7 +34,7 @@ from ofpipe._deferred.notes import (
     can_note,
     is_past_pixel_limit,
 )
-from ofpipe._deferred.opened_files import count_file_of_pillows
+from ofpipe._deferred.opened_files import count_slow_file
 from ofpipe._deferred.scope import current
 from ofpipe._plan.programs import (
     MOST_BLUR,
@@ -52,18 +52,18 @@ _NEAREST, _BICUBIC = Image.Resampling.NEAREST, Image.Resampling.BICUBIC
 _RESIZINGS = {Image.Resampling[name.upper()]: n for n, name in enumerate(INTERPOLATIONS)}
 _WARPINGS = {Image.Resampling[name.upper()]: n for n, name in enumerate(WARP_INTERPOLATIONS)}
 _TURNS = {0: 2, 1: 4, 2: 8, 3: 3, 4: 6, 5: 5, 6: 7}  # from Image.Transpose to EXIF's numbers
-_ENHANCERS = (
-    OperationKind.BRIGHTNESS,
-    OperationKind.CONTRAST,
-    OperationKind.SATURATION,
-    OperationKind.SHARPNESS,
-)
+ENHANCERS = {
+    "Brightness": OperationKind.BRIGHTNESS,
+    "Contrast": OperationKind.CONTRAST,
+    "Color": OperationKind.SATURATION,
+    "Sharpness": OperationKind.SHARPNESS,
+}
 _ROW = tuple, list
 _ALL_WHOLE = repeat((int, np.integer))
 _REAL = int, float, np.integer, np.floating
 _FAR = 1e6  # no image reaches so far
 _EXPAND_KEEPS_INFO = PILLOW_VERSION >= (13, 1)
-_TELLS_BOX: Any = SimpleNamespace(crop=tuple)  # in place of pixels, its crop is the box itself
+_TELLS_BOX: Any = SimpleNamespace(crop=tuple)  # passes for pixels, and its crop is the box
 
 
 def are_whole(values: Any, count: int) -> bool:
@@ -78,29 +78,28 @@ def are_real(values: Any, count: int) -> bool:
     return all(isinstance(value, _REAL) and -_FAR < value < _FAR for value in values)
 
 
-def after(note: Note, call: Call, info: Info, size: Size | None = None) -> Image.Image:
-    """Gives the image that has one more call."""
+def with_call(note: Note, call: Call, info: Info, size: Size | None = None) -> Image.Image:
+    """Returns a deferred image that has one more call than the note."""
     return new_image(note.followed_by(call, size or note.size), info)
 
 
 def reframed(image: Any, box: Box, padding: int, fill: int, info: Info | None) -> Any:
-    """Crops or pads to the box. A bad one leaves the file unread, as Pillow's error does.
+    """Notes a crop or padding to the box. A bad box leaves the file unread, as in Pillow.
 
-    Without `info` the result gets the image's, with all that loading adds to it.
+    `padding` is an index in PADDINGS. Without `info` the result gets that of the loaded image.
     """
     left, top, right, bottom = box
     size = right - left, bottom - top
     is_near = abs(left) <= MOST_SIDE and abs(top) <= MOST_SIDE
-    if not (is_near and can_note(size)) or is_past_pixel_limit(size):
-        return NotImplemented
-    if not (note := note_of(image)):
+    is_usual = is_near and can_note(size) and not is_past_pixel_limit(size)
+    if not is_usual or not (note := note_of(image)):
         return NotImplemented
     info = info_of(image) if info is None else info
-    return after(note, (REFRAME, left, top, *size, padding, fill), info, size)
+    return with_call(note, (REFRAME, left, top, *size, padding, fill), info, size)
 
 
 def _fill(color: Any, mode: str) -> int | None:
-    """Gives a colour as a program has it."""
+    """Packs a colour into one number, as programs have it. Returns None for an unusual one."""
     if mode not in CHANNELS:
         return None
     color = ImageColor.getcolor(color, mode) if isinstance(color, str) else color
@@ -115,30 +114,31 @@ def _fill(color: Any, mode: str) -> int | None:
 
 
 def load(self: Any) -> Any:
-    """With a palette it is Pillow's, which applies that to the pixels."""
+    """Returns the note as the pixel access. Pillow loads an image with a tile or a palette."""
     is_pillows = getattr(self, "tile", None) or self.palette is not None
     return NotImplemented if is_pillows else any_note_of(self) or NotImplemented
 
 
 def load_file(self: Any) -> Any:
+    """Takes an opened file over, or else counts it as one that Pillow decodes."""
     any_note_of(self)
     if not self.tile:
         return load(self)
     if scope := current.scope:
-        count_file_of_pillows(scope, self)
+        count_slow_file(scope, self)
     return NotImplemented
 
 
 def frombytes(self: Any, *args: Any, **kwargs: Any) -> Any:
-    """Counts a WebP or AVIF file, which gets its pixels so and never has a tile."""
+    """Counts a WebP or AVIF file, which gets its pixels this way and never has a tile."""
     is_opened = "decoderconfig" in self.__dict__  # which an unpickled file lacks
     if is_opened and (scope := current.scope):
-        count_file_of_pillows(scope, self)
+        count_slow_file(scope, self)
     return NotImplemented
 
 
 def save(self: Any, *args: Any, **kwargs: Any) -> Any:
-    """Keeps the files of an augmentation that compresses out of the index."""
+    """Keeps the next file out of the index, since an augmentation may have just compressed it."""
     if scope := current.scope:
         scope.has_saved = True
     return NotImplemented
@@ -177,7 +177,7 @@ def crop(self: Image.Image, box: Any = None) -> Any:
 
 
 def _rounded(image: Image.Image, box: Any) -> Any:
-    """Has Pillow round a crop's box, or gives None if it raises.
+    """Has Pillow round a crop's box, or returns None if it raises.
 
     Its releases differ in which way a half goes, and 13.1.0 refuses most of NumPy's numbers.
     """
@@ -213,11 +213,11 @@ def resize(
     note = note_of(self) if resample == _NEAREST else note_or_copy(self)
     if not note or note.size != before:
         return NotImplemented
-    return after(note, (RESIZE, *size, _RESIZINGS[resample], *margins), info_of(self), size)
+    return with_call(note, (RESIZE, *size, _RESIZINGS[resample], *margins), info_of(self), size)
 
 
 def _margins(box: Any, size: Size) -> tuple[float, ...] | None:
-    """Gives what a resize's box leaves out. Pillow takes the box, and its sides, as floats."""
+    """Returns what a resize's box leaves out on each side, in the 32-bit floats of Pillow."""
     if type(box) is not tuple or not are_real(box, 4):
         return None
     corners = np.array(box, np.float32)
@@ -234,7 +234,7 @@ def transpose(self: Image.Image, method: Any) -> Any:
     if not isinstance(method, int) or method not in _TURNS or not (note := note_of(self)):
         return NotImplemented
     (width, height), number = note.size, _TURNS[method]
-    return after(note, (TURN, number), info_of(self), (height, width) if number > 4 else None)
+    return with_call(note, (TURN, number), info_of(self), (height, width) if number > 4 else None)
 
 
 def transform(
@@ -256,7 +256,9 @@ def transform(
     note = note_of(self) if resample == _NEAREST else note_or_copy(self)
     if not note or note.size != tuple(size):
         return NotImplemented
-    return after(note, (OperationKind.WARP, *map(float, data), _WARPINGS[resample], color), info)
+    return with_call(
+        note, (OperationKind.WARP, *map(float, data), _WARPINGS[resample], color), info
+    )
 
 
 def point(self: Image.Image, lut: Any, mode: Any = None) -> Any:
@@ -273,7 +275,7 @@ def point(self: Image.Image, lut: Any, mode: Any = None) -> Any:
         if not are_real(lut, len(lut)):
             return NotImplemented
         table = bytes([min(max(round(level), 0), 255) for level in lut])
-    return after(note, (TABLE, table * (3 // channels)), info_of(self))
+    return with_call(note, (TABLE, table * (3 // channels)), info_of(self))
 
 
 def filter(self: Image.Image, filter: Any) -> Any:
@@ -281,7 +283,7 @@ def filter(self: Image.Image, filter: Any) -> Any:
     is_blur = type(radius) in (int, float) and 0 < radius <= MOST_BLUR  # 13.0 refuses NumPy's
     if not is_blur or not (note := note_or_copy(self)):
         return NotImplemented
-    return after(note, (OperationKind.BOX_BLUR, radius), info_of(self))
+    return with_call(note, (OperationKind.BOX_BLUR, radius), info_of(self))
 
 
 def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
@@ -298,16 +300,16 @@ def expand(image: Image.Image, border: Any = 0, fill: Any = 0) -> Any:
 
 def autocontrast(image: Image.Image) -> Any:
     note, call = note_of(image), (OperationKind.AUTOCONTRAST, 0, NEW_ROUNDING)
-    return after(note, call, info_of(image)) if note else NotImplemented
+    return with_call(note, call, info_of(image)) if note else NotImplemented
 
 
 def equalize(image: Image.Image) -> Any:
     note = note_of(image)
-    return after(note, (OperationKind.EQUALIZE,), info_of(image)) if note else NotImplemented
+    return with_call(note, (OperationKind.EQUALIZE,), info_of(image)) if note else NotImplemented
 
 
 def start_enhancer(kind: OperationKind, self: Any, image: Image.Image) -> Any:
-    """An enhancer blends the image with a degenerate one, which is the result of the factor 0."""
+    """Defers an enhancer's degenerate image, which is its result for the factor 0."""
     would_load_early = kind == OperationKind.BRIGHTNESS and not is_loaded(image)
     is_own_degenerate = kind == OperationKind.SATURATION and getattr(image, "mode", None) == "L"
     if would_load_early or is_own_degenerate or not (note := note_or_copy(image)):
@@ -321,6 +323,7 @@ def start_enhancer(kind: OperationKind, self: Any, image: Image.Image) -> Any:
 
 
 def blend(im1: Image.Image, im2: Image.Image, alpha: Any) -> Any:
+    """Notes an enhancer's work, which is a blend of its degenerate image with the original."""
     if not are_real([alpha], 1) or not (base := note_of(im1)):
         return NotImplemented
     if im1 is im2:
@@ -328,9 +331,9 @@ def blend(im1: Image.Image, im2: Image.Image, alpha: Any) -> Any:
     if not base.calls:
         return NotImplemented
     *calls, (kind, *arguments) = base.calls
-    if kind not in _ENHANCERS or arguments != [0] or not (note := note_or_copy(im2)):
+    if kind not in ENHANCERS.values() or arguments != [0] or not (note := note_or_copy(im2)):
         return NotImplemented
     is_same = note.source.data == base.source.data and note.calls == tuple(calls)
     if not is_same or (note.size, note.mode) != (base.size, base.mode):
         return NotImplemented
-    return after(note, (kind, float(alpha), NEW_ROUNDING), info_of(im1))
+    return with_call(note, (kind, float(alpha), NEW_ROUNDING), info_of(im1))

@@ -1,4 +1,4 @@
-"""Deferred tensors: images, or stacks of them, that turn into plain tensors when they are made."""
+"""Defines deferred tensors: images, or stacks of them, that become plain once they are made."""
 
 import contextlib
 import copyreg
@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 
 from ofpipe._deferred.levels import Levels
-from ofpipe._deferred.notes import Calls, Job, Source, render
+from ofpipe._deferred.notes import Calls, Job, PixelSource, render
 from ofpipe._deferred.scope import Allocate, Scope, current
 
 _CPU = torch.device("cpu")
@@ -23,21 +23,23 @@ _NO_MEMORY = (
 )
 
 
-class Item(NamedTuple):
-    """One image of a tensor."""
+class TensorImage(NamedTuple):
+    """Describes one image of a deferred tensor."""
 
-    source: Source
+    source: PixelSource
     calls: Calls
     levels: Levels
     assignments: tuple[tuple[Any, torch.Tensor], ...] = ()  # of values to slices, which come last
 
 
-class Content:
-    """What a tensor holds, and shares with its aliases. The shape ends in (channels, H, W)."""
+class TensorContent:
+    """Describes the values that a tensor shares with its aliases. The shape ends in (C, H, W)."""
 
     __slots__ = ("channels_last", "dtype", "items", "lock", "made", "shape")
 
-    def __init__(self, items: list[Item], shape: tuple[int, ...], channels_last: bool) -> None:
+    def __init__(
+        self, items: list[TensorImage], shape: tuple[int, ...], channels_last: bool
+    ) -> None:
         self.items, self.shape, self.dtype = items, shape, items[0].levels.dtype
         self.channels_last = channels_last  # only ever for a single image
         self.made: torch.Tensor | None = None
@@ -51,8 +53,8 @@ class Content:
             return shape[1] * shape[2], shape[2], 1
         return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
-    def new_tensor(self, allocate: Allocate | None = None) -> torch.Tensor:
-        """Gives memory in this layout."""
+    def empty_tensor(self, allocate: Allocate | None = None) -> torch.Tensor:
+        """Returns an empty tensor in this layout."""
         if allocate is None:
             return torch.empty_strided(self.shape, self.strides(), dtype=self.dtype, device="cpu")
         return tensor_in(allocate, self.dtype, self.shape, self.strides())
@@ -65,7 +67,7 @@ def tensor_in(
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
 
 
-def write(targets: Iterable[tuple[Content, torch.Tensor]]) -> None:
+def write(targets: Iterable[tuple[TensorContent, torch.Tensor]]) -> None:
     """Does the noted work of all contents at once. Each tensor has the layout of its content."""
     jobs: list[Job] = []
     assignments = []
@@ -83,14 +85,15 @@ def write(targets: Iterable[tuple[Content, torch.Tensor]]) -> None:
         image[index] = values
 
 
-def make_contents(targets: Mapping[Content, torch.Tensor]) -> None:
+def make_contents(targets: Mapping[TensorContent, torch.Tensor]) -> None:
+    """Writes each content to its tensor, which holds its values from then on."""
     write(targets.items())
     for content, out in targets.items():
         content.made, content.items = out, []
 
 
-class _AsPlain(type(torch.Tensor)):  # type: ignore[misc]
-    """Passes for the plain class, since torchvision finds a dtype or a fill by a tensor's type."""
+class _LikePlainClass(type(torch.Tensor)):  # type: ignore[misc]
+    """Makes a class equal to the plain one, since torchvision finds dtypes and fills by type."""
 
     plain: type[torch.Tensor]
 
@@ -113,19 +116,19 @@ class _AsPlain(type(torch.Tensor)):  # type: ignore[misc]
         return issubclass(other, cls.plain)
 
 
-copyreg.pickle(_AsPlain, lambda cls: (getitem, ((cls.plain,), 0)))
+copyreg.pickle(_LikePlainClass, lambda cls: (getitem, ((cls.plain,), 0)))
 
 
-class Deferred:
-    """The part that all classes of deferred tensors have in common.
+class DeferredTensor:
+    """Gives a subclass of torch's tensor, or of torchvision's Image, its deferring.
 
-    `handlers` has the functions that are noted. Any other makes the tensors that it is given.
+    `handlers` has the functions that are noted. Any other first makes the tensors that it is given.
     """
 
     __slots__ = ()
     handlers: ClassVar[dict[Any, Callable[..., Any]]] = {}
     plain: ClassVar[type[torch.Tensor]]
-    _content: Content
+    _content: TensorContent
     _reference: list[weakref.ref[Any]]
 
     @classmethod
@@ -133,15 +136,15 @@ class Deferred:
         cls, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if function not in _DESCRIBING:
-            if (handler := cls.handlers.get(function)) and current.scope:
-                result = handler(function, *args, **kwargs)
-                if result is not NotImplemented:
-                    return result
-            args, kwargs = _made((args, kwargs), _name_of(function), in_place=True)
-            return function(*args, **kwargs)
-        with torch._C.DisableTorchFunctionSubclass():
-            return function(*args, **kwargs)
+        if function in _NEED_NO_VALUES:
+            with torch._C.DisableTorchFunctionSubclass():
+                return function(*args, **kwargs)
+        if (handler := cls.handlers.get(function)) and current.scope:
+            result = handler(function, *args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        args, kwargs = _made((args, kwargs), _name_of(function), in_place=True)
+        return function(*args, **kwargs)
 
     @classmethod
     def __torch_dispatch__(
@@ -152,8 +155,8 @@ class Deferred:
         return operator(*args, **kwargs)
 
     def as_subclass(self, cls: Any) -> Any:
-        cls = getattr(cls, "plain", cls) if isinstance(cls, _AsPlain) else cls
-        if current.scope and self._content.made is None and _can_stand_for(cls):
+        cls = getattr(cls, "plain", cls) if isinstance(cls, _LikePlainClass) else cls
+        if current.scope and self._content.made is None and _can_defer(cls):
             return new_tensor(self._content, cls)
         return _made(self, "Tensor.as_subclass", in_place=True).as_subclass(cls)
 
@@ -161,7 +164,7 @@ class Deferred:
 _ATTRIBUTES = "shape ndim dtype device layout requires_grad is_cuda is_cpu is_nested is_sparse"
 _ATTRIBUTES += " is_leaf"  # `swap_tensors` asks for it while the content's lock is held
 _METHODS = "size dim ndimension numel nelement stride element_size is_floating_point is_contiguous"
-_DESCRIBING = {
+_NEED_NO_VALUES = {
     *(getattr(torch.Tensor, name).__get__ for name in _ATTRIBUTES.split()),
     *(getattr(torch.Tensor, name) for name in [*_METHODS.split(), "__len__", "_use_count"]),
     torch.is_floating_point,
@@ -175,8 +178,8 @@ def _name_of(function: Any) -> str:
     return f"{'Tensor' if hasattr(torch.Tensor, name) else 'torch'}.{name}"
 
 
-def _can_stand_for(cls: Any) -> bool:
-    """Besides a plain tensor that is torchvision's Image, where results are wrapped by `wrap`."""
+def _can_defer(cls: Any) -> bool:
+    """Tells whether a class is torch's tensor, or torchvision's Image in a release with `wrap`."""
     is_image = (cls.__module__, cls.__name__) == ("torchvision.tv_tensors._image", "Image")
     return cls is torch.Tensor or (is_image and hasattr(cls, "wrap"))
 
@@ -184,10 +187,10 @@ def _can_stand_for(cls: Any) -> bool:
 @cache
 def _class_for(plain: Any) -> Any:
     members = {"plain": plain} | ({"wrap": plain.wrap} if hasattr(plain, "wrap") else {})
-    return _AsPlain(plain.__name__, (Deferred, plain), members)
+    return _LikePlainClass(plain.__name__, (DeferredTensor, plain), members)
 
 
-def new_tensor(content: Content, plain: type[torch.Tensor] = torch.Tensor) -> Any:
+def new_tensor(content: TensorContent, plain: type[torch.Tensor] = torch.Tensor) -> Any:
     tensor: Any = torch.Tensor._make_wrapper_subclass(
         _class_for(plain), content.shape, content.strides(), dtype=content.dtype, device=_CPU
     )
@@ -198,43 +201,48 @@ def new_tensor(content: Content, plain: type[torch.Tensor] = torch.Tensor) -> An
     return tensor
 
 
-def content_of(tensor: Any) -> Content | None:
-    """Gives the content of a tensor whose values are still to be made."""
-    if isinstance(tensor, Deferred) and tensor._content.made is None:
+def content_of(tensor: Any) -> TensorContent | None:
+    """Returns the content of a tensor whose values are still to be made, and else None."""
+    if isinstance(tensor, DeferredTensor) and tensor._content.made is None:
         return tensor._content
     return None
 
 
-def plain_alias(tensor: Deferred, values: torch.Tensor) -> torch.Tensor:
-    """Gives the tensor that a deferred one stands for, on the memory of `values`."""
+def plain_alias(tensor: DeferredTensor, values: torch.Tensor) -> torch.Tensor:
+    """Returns a plain tensor on the memory of `values`, with the deferred one's attributes."""
     alias = values.detach() if tensor.plain is torch.Tensor else values.as_subclass(tensor.plain)
     own = vars(tensor).items()
-    vars(alias).update({key: value for key, value in own if key not in Deferred.__annotations__})
+    vars(alias).update(
+        {key: value for key, value in own if key not in DeferredTensor.__annotations__}
+    )
     return alias
 
 
 def _made(value: Any, call: str, in_place: bool) -> Any:
-    """Gives the value with plain tensors for the deferred ones in it."""
+    """Returns the value with plain tensors for the deferred ones in it.
+
+    `call` names what needs them, for `stats`. With `in_place`, those objects become plain too.
+    """
     if type(value) in (tuple, list):
         return type(value)([_made(each, call, in_place) for each in value])
     if type(value) is dict:
         return {key: _made(each, call, in_place) for key, each in value.items()}
-    if isinstance(value, tuple | list) and any(isinstance(each, Deferred) for each in value):
+    if isinstance(value, tuple | list) and any(isinstance(each, DeferredTensor) for each in value):
         return _made(tuple(value), call, in_place)
-    if not isinstance(value, Deferred) or not (content := vars(value).get("_content")):
+    if not isinstance(value, DeferredTensor) or not (content := vars(value).get("_content")):
         return value
     with content.lock, torch.inference_mode(False):  # the tensor may outlast that mode
         if content.made is None:
-            if len(content.shape) == 3:  # a stack has come all the way
+            if len(content.shape) == 3:  # a stack is a finished batch, and counts as fast
                 content.items[0].source.leave_fast_way(call)
-            make_contents({content: content.new_tensor()})
+            make_contents({content: content.empty_tensor()})
         if not in_place:
             return content.made
-        return _become_plain(value) if isinstance(value, Deferred) else value
+        return _become_plain(value) if isinstance(value, DeferredTensor) else value
 
 
 def _become_plain(tensor: Any) -> torch.Tensor:
-    """Gives the tensor itself, unless torch holds it elsewhere. Then it gives an alias."""
+    """Turns the tensor into a plain one, or returns an alias if torch holds it elsewhere."""
     plain = plain_alias(tensor, tensor._content.made)
     tensor._reference.clear()
     with contextlib.suppress(RuntimeError):
@@ -247,11 +255,11 @@ def _become_plain(tensor: Any) -> torch.Tensor:
 def make_survivors(scope: Scope, allocate: Allocate | None, batch: Any = None) -> Any:
     """Makes all tensors that are still in use, together, and turns them into plain ones.
 
-    Gives the batch, with aliases for any that torch would not turn.
+    Returns the batch, with aliases for any that torch would not turn.
     """
     alive = [each[0]() for each in scope.tensors if each]
     alive = [tensor for tensor in alive if tensor is not None]
     pending = dict.fromkeys(filter(None, map(content_of, alive)))
-    make_contents({content: content.new_tensor(allocate) for content in pending})
+    make_contents({content: content.empty_tensor(allocate) for content in pending})
     unturned = [tensor for tensor in alive if _become_plain(tensor) is not tensor]
     return _made(batch, "", in_place=True) if unturned else batch

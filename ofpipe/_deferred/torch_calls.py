@@ -1,6 +1,7 @@
-"""The calls of torch that can be noted on a deferred tensor. Each may give NotImplemented."""
+"""Notes torch's calls on a deferred tensor. A handler returns NotImplemented to have it made."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import torch
@@ -9,60 +10,82 @@ from ofpipe._deferred import levels
 from ofpipe._deferred.notes import TURN
 from ofpipe._deferred.scope import Allocate, current
 from ofpipe._deferred.tensors import (
-    Content,
-    Deferred,
-    Item,
+    DeferredTensor,
+    TensorContent,
+    TensorImage,
     content_of,
     new_tensor,
     tensor_in,
     write,
 )
 
+Handler = Callable[..., Any]
+
 _CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16}
-_ARITHMETIC = "add sub mul div true_divide clamp clip"
-_OPERATORS = "add radd sub rsub mul rmul truediv iadd isub imul itruediv idiv"
 _MOST_ASSIGNMENTS = 8  # noting one costs more than doing it
 _FLIPS = {-1: 2, -2: 4}  # from the axis to EXIF's number
 
 
-def _own(tensor: Any) -> Content | None:
-    """torchvision's Image has rules of its own for a result's type, and its kernels unwrap it."""
+def _handles(names: str) -> Callable[[Handler], Handler]:
+    """Registers a handler, which is called with torch's function and then its arguments."""
+
+    def register(handler: Handler) -> Handler:
+        for name, owner in product(names.split(), [torch.Tensor, torch._C.TensorBase, torch]):
+            if callable(function := getattr(owner, name, None)):
+                DeferredTensor.handlers[function] = handler
+        return handler
+
+    return register
+
+
+def _plain_content(tensor: Any) -> TensorContent | None:
+    """Returns the content, except of torchvision's Image, which has its own rules for results."""
     return content_of(tensor) if getattr(tensor, "plain", None) is torch.Tensor else None
 
 
 def _is_plain(tensor: Any) -> bool:
+    """Tells whether it is an ordinary dense tensor on the CPU, without gradients."""
     if type(tensor) is not torch.Tensor or tensor.requires_grad or tensor.is_quantized:
         return False
     return tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
 
 
 def on_levels(tensor: Any, in_place: bool, function: Callable[..., Any], *constants: Any) -> Any:
-    """Notes a function that takes each value by itself."""
-    if not (content := _own(tensor)) or any(each is None for each in constants):
+    """Notes an elementwise function. `constants` are its other operands, from `levels.as_key`."""
+    if not (content := _plain_content(tensor)) or any(each is None for each in constants):
         return NotImplemented
     items = []
     for source, calls, before, assignments in content.items:
-        if assignments or not (found := levels.after(before, function, *constants)):
+        if assignments or not (found := levels.apply(before, function, *constants)):
             return NotImplemented
-        items.append(Item(source, calls, found))
+        items.append(TensorImage(source, calls, found))
     if not in_place:
         is_last = len(content.shape) == 3 and items[0].levels.channels_last
-        return new_tensor(Content(items, content.shape, is_last))
+        return new_tensor(TensorContent(items, content.shape, is_last))
     content.items = items
     return tensor
 
 
+@_handles("add sub mul div true_divide clamp clip add_ sub_ mul_ div_ true_divide_ clamp_ clip_")
+@_handles("__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__")
+@_handles("__iadd__ __isub__ __imul__ __itruediv__ __idiv__")
 def _arithmetic(function: Any, *args: Any, **kwargs: Any) -> Any:
     # In half precision, torch's vector and scalar loops need not round alike.
-    if kwargs or not args or not (content := _own(args[0])) or content.dtype.itemsize == 2:
+    if (
+        kwargs
+        or not args
+        or not (content := _plain_content(args[0]))
+        or content.dtype.itemsize == 2
+    ):
         return NotImplemented
     name = function.__name__
     in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
-    return on_levels(args[0], in_place, function, *map(levels.constant, args[1:]))
+    return on_levels(args[0], in_place, function, *map(levels.as_key, args[1:]))
 
 
+@_handles("to float half bfloat16")
 def _cast(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-    if not (content := _own(tensor)):
+    if not (content := _plain_content(tensor)):
         return NotImplemented
     layout = kwargs.pop("memory_format", torch.preserve_format)
     keeps_layout = layout == torch.preserve_format or (
@@ -77,19 +100,22 @@ def _cast(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     return tensor if dtype == content.dtype else on_levels(tensor, False, torch.Tensor.to, dtype)
 
 
+@_handles("clone contiguous")
 def _clone(function: Any, *args: Any, **kwargs: Any) -> Any:
-    if kwargs or len(args) != 1 or not (content := _own(args[0])):
+    if kwargs or len(args) != 1 or not (content := _plain_content(args[0])):
         return NotImplemented
     if function is torch.Tensor.clone or function is torch.clone:
-        return new_tensor(Content(content.items, content.shape, content.channels_last))
+        return new_tensor(TensorContent(content.items, content.shape, content.channels_last))
     return args[0] if args[0].is_contiguous() else on_levels(args[0], False, function)
 
 
+@_handles("requires_grad_")
 def _without_gradient(function: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     is_off = len(args) == 1 and args[0] is False and not kwargs
     return tensor if is_off and content_of(tensor) else NotImplemented
 
 
+@_handles("flip")
 def _flip(function: Any, *args: Any, **kwargs: Any) -> Any:
     if kwargs or len(args) != 2 or type(args[1]) is not int or args[1] not in _FLIPS:
         return NotImplemented
@@ -101,20 +127,22 @@ def _flip(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _laid_out_as_flipped(values: torch.Tensor, axis: int) -> torch.Tensor:
+    """Returns the same values, in the layout that `flip` would give them."""
     return values.flip(axis).copy_(values)
 
 
+@_handles("__setitem__")
 def _assign(function: Any, tensor: Any, index: Any, value: Any) -> Any:
-    """Notes `image[slices] = value`, which is how patches are erased."""
+    """Notes `image[slices] = value`, which erases a patch, and does `batch[number] = image`."""
     if _is_plain(tensor) and content_of(value) and (type(index) is int or _are_slices(index)):
         return NotImplemented if _copy(function, tensor[index], value) is NotImplemented else None
-    content, is_number = _own(tensor), type(value) in (int, float)
+    content, is_number = _plain_content(tensor), type(value) in (int, float)
     if not content or len(content.shape) != 3 or not _are_slices(index):
         return NotImplemented
     (item,) = content.items
     if not (is_number or _is_plain(value)) or len(item.assignments) == _MOST_ASSIGNMENTS:
         return NotImplemented
-    try:
+    try:  # an assignment that would fail is left to torch
         values = torch.empty(() if is_number else value.shape, dtype=content.dtype, device="cpu")
         values[...] = value
         values.expand(values.new_empty(()).expand(content.shape)[index].shape)
@@ -134,6 +162,7 @@ def _are_slices(index: Any) -> bool:
     return all(map(is_fixed, index if type(index) is tuple else (index,)))
 
 
+@_handles("copy_")
 def _copy(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Does `plain.copy_(deferred)`, straight into the plain tensor where the layouts allow that."""
     if kwargs or len(args) != 2 or not _is_plain(out := args[0]):
@@ -141,9 +170,9 @@ def _copy(function: Any, *args: Any, **kwargs: Any) -> Any:
     if not (content := content_of(args[1])) or out.shape != content.shape:
         return NotImplemented
     if out.dtype != content.dtype or not out.is_contiguous():
-        write([(content, values := content.new_tensor())])
+        write([(content, values := content.empty_tensor())])
         return out.copy_(values)
-    write([(Content(content.items, content.shape, channels_last=False), out)])
+    write([(TensorContent(content.items, content.shape, channels_last=False), out)])
     return out
 
 
@@ -162,7 +191,7 @@ def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
     shape = (len(tensors), *shape)
     if all(contents):
         items = [item for content in contents if content for item in content.items]
-        return new_tensor(Content(items, shape, channels_last=False))
+        return new_tensor(TensorContent(items, shape, channels_last=False))
     if allocate is None or 0 in shape:
         return NotImplemented
     if len(shape) > 4 and not tensors[0].is_contiguous():  # torch may keep the channels last
@@ -173,7 +202,7 @@ def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
     targets = []
     for slot, content, each in zip(out, contents, tensors, strict=True):
         if content:
-            targets.append((Content(content.items, content.shape, channels_last=False), slot))
+            targets.append((TensorContent(content.items, content.shape, channels_last=False), slot))
         else:
             slot.copy_(each)
     write(targets)
@@ -182,10 +211,13 @@ def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
 
 def keeps_wrappers(tensors: Sequence[Any]) -> bool:
     """Tells whether torchvision was told to wrap the results of functions on its Images."""
-    wrapper = next((each.plain for each in tensors if not _own(each) and content_of(each)), None)
+    wrapper = next(
+        (each.plain for each in tensors if not _plain_content(each) and content_of(each)), None
+    )
     return wrapper is not None and type(torch.empty(1).as_subclass(wrapper) + 0) is not torch.Tensor
 
 
+@_handles("stack")
 def _stack(function: Any, *args: Any, **kwargs: Any) -> Any:
     (tensors, *axis), scope = args or ((),), current.scope
     axis += [kwargs.pop("dim")] if "dim" in kwargs else []
@@ -193,21 +225,3 @@ def _stack(function: Any, *args: Any, **kwargs: Any) -> Any:
     if not is_first or kwargs or type(tensors) not in (list, tuple) or keeps_wrappers(tensors):
         return NotImplemented
     return stacked(tensors, scope.allocate if scope else None)
-
-
-def _register(handler: Callable[..., Any], names: str) -> None:
-    for name in names.split():
-        for owner in torch.Tensor, torch._C.TensorBase, torch:
-            if callable(function := getattr(owner, name, None)):
-                Deferred.handlers[function] = handler
-
-
-_register(_arithmetic, " ".join(f"{name} {name}_" for name in _ARITHMETIC.split()))
-_register(_arithmetic, " ".join(f"__{name}__" for name in _OPERATORS.split()))
-_register(_cast, " ".join(["to", *_CASTS]))
-_register(_clone, "clone contiguous")
-_register(_without_gradient, "requires_grad_")
-_register(_flip, "flip")
-_register(_assign, "__setitem__")
-_register(_copy, "copy_")
-_register(_stack, "stack")

@@ -1,6 +1,6 @@
-"""The functions of torchvision that would go through an array, and torch's own for collating.
+"""Holds our versions of torchvision's functions that would go through an array, and of collating.
 
-They have the libraries' names for the arguments, and give NotImplemented as Pillow's calls do.
+They have the libraries' names, and return NotImplemented as those in `pillow_calls` do.
 """
 
 from itertools import repeat
@@ -12,27 +12,27 @@ from PIL import Image
 from ofpipe._deferred import levels, torch_calls
 from ofpipe._deferred.images import new_image, note_of, note_or_copy
 from ofpipe._deferred.notes import CHANNELS, Note
-from ofpipe._deferred.pillow_calls import GRAY, after, are_real, are_whole, expand, reframed
+from ofpipe._deferred.pillow_calls import GRAY, are_real, are_whole, expand, reframed, with_call
 from ofpipe._deferred.scope import current
-from ofpipe._deferred.tensors import Content, Item, content_of, new_tensor
+from ofpipe._deferred.tensors import TensorContent, TensorImage, content_of, new_tensor
 from ofpipe._plan.programs import MOST_BLUR, PADDINGS, OperationKind
 
 _ALL_NUMBERS = repeat((int, float))
 
 
 def tensor_of(note: Note | None, divided: bool, channels_last: bool) -> Any:
-    """Gives the tensor (channels, H, W) of the samples, or what ToTensor makes of that."""
+    """Returns a deferred uint8 tensor (C, H, W), or with `divided` the floats of ToTensor."""
     # With a side of 1 the strides are ambiguous, and torch's choice among them is its own.
     if not note or min(note.size) < 2:
         return NotImplemented
-    found = levels.samples(CHANNELS[note.mode], channels_last)
+    found: Any = levels.unchanged(CHANNELS[note.mode], channels_last)
     if divided:
-        if not (floats := levels.after(found, _as_floats, torch.get_default_dtype())):
-            return NotImplemented
-        found = floats
+        found = levels.apply(found, _as_floats, torch.get_default_dtype())
+    if not found:
+        return NotImplemented
     shape = CHANNELS[note.mode], *note.size[::-1]
-    item = Item(note.source, note.calls, found)
-    return new_tensor(Content([item], shape, found.channels_last))
+    item = TensorImage(note.source, note.calls, found)
+    return new_tensor(TensorContent([item], shape, found.channels_last))
 
 
 def _as_floats(samples: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -56,7 +56,7 @@ def normalize(tensor: Any, mean: Any, std: Any, inplace: bool = False) -> Any:
 def _by_channel(values: Any) -> Any:
     if type(values) in (list, tuple):
         return tuple(values) if all(map(isinstance, values, _ALL_NUMBERS)) else None
-    return levels.constant(values)
+    return levels.as_key(values)
 
 
 def _normalized(values: torch.Tensor, *mean_and_std: Any) -> torch.Tensor:
@@ -69,15 +69,12 @@ def adjust_hue(img: Any, hue_factor: Any) -> Any:
     is_plain = type(hue_factor) in (int, float) and -0.5 <= hue_factor <= 0.5
     if not is_plain or getattr(img, "mode", None) != "RGB" or not (note := note_or_copy(img)):
         return NotImplemented
-    return after(note, (OperationKind.HUE, int(hue_factor * 255) % 256), {})
+    return with_call(note, (OperationKind.HUE, int(hue_factor * 255) % 256), {})
 
 
 def to_grayscale(img: Any, num_output_channels: Any) -> Any:
-    if (
-        type(num_output_channels) is not int
-        or num_output_channels != 3
-        or not (note := note_of(img))
-    ):
+    has_three = type(num_output_channels) is int and num_output_channels == 3
+    if not has_three or not (note := note_of(img)):
         return NotImplemented
     return new_image(Note(note.source, (*note.calls, GRAY), note.size, "RGB"), {})
 
@@ -113,7 +110,7 @@ def gaussian_blur(img: Any, kernel_size: Any, sigma: Any = None) -> Any:
     across, down = [int(side) // 2 for side in sides]
     if not (note := note_or_copy(img)) or across >= note.size[0] or down >= note.size[1]:
         return NotImplemented
-    return after(note, (OperationKind.GAUSSIAN_BLUR, float(sigmas[0]), across, down), {})
+    return with_call(note, (OperationKind.GAUSSIAN_BLUR, float(sigmas[0]), across, down), {})
 
 
 def collate_tensors(batch: Any, *, collate_fn_map: Any = None) -> Any:

@@ -1,1 +1,1 @@
-"""DataLoader: the loader of torch, with deferred images, reused memory and a state_dict."""
+"""Extends torch's DataLoader with deferred images, reused memory and a state_dict."""

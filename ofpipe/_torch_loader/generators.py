@@ -1,4 +1,4 @@
-"""The states of the generators that an epoch's order and crops are drawn from."""
+"""Gets and sets the states of the generators that an epoch's order and crops are drawn from."""
 
 import random
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ import torch
 
 
 class GlobalStates(NamedTuple):
-    """Those of the global generators. Taking them is quick, and only saving converts them."""
+    """Holds the states of the global generators as they come, since each batch takes them."""
 
     of_torch: bytes
     of_numpy: Any
@@ -43,15 +43,15 @@ class GlobalStates(NamedTuple):
         random.setstate(self.of_python)
 
 
-class Snapshot(NamedTuple):
-    """All that an order can depend on, at one moment."""
+class SamplerSnapshot(NamedTuple):
+    """Holds all that an epoch's order can depend on, at one moment."""
 
-    own: dict[str, Any]
+    own: dict[str, Any]  # the states of the loader's samplers and generators
     shared: GlobalStates
-    epochs: list[int | None]
+    epochs: list[int | None]  # of the samplers that have `set_epoch`
 
     @classmethod
-    def read(cls, saved: Mapping[str, Any]) -> "Snapshot":
+    def read(cls, saved: Mapping[str, Any]) -> "SamplerSnapshot":
         return cls(saved["own"], GlobalStates.read(saved["global"]), saved["epochs"])
 
     def saved(self) -> dict[str, Any]:
@@ -63,7 +63,7 @@ class SamplerState:
 
     def __init__(self, loader: Any) -> None:
         found = [loader]
-        for owner in found:  # which grows
+        for owner in found:  # the list grows, so that nested samplers are found too
             for inner in [getattr(owner, name, None) for name in ("batch_sampler", "sampler")]:
                 if inner is not None and not any(inner is each for each in found):
                     found.append(inner)
@@ -82,15 +82,15 @@ class SamplerState:
                 sampler.set_epoch(epoch)
 
     def own_states(self) -> dict[str, Any]:
-        return {
-            "generators": [each.get_state().numpy().tobytes().hex() for each in self._generators],
-            "samplers": [each.state_dict() for each in self._stateful],
-        }
+        generators = self._own_generators()
+        return {"generators": generators, "samplers": [s.state_dict() for s in self._stateful]}
+
+    def _own_generators(self) -> list[str]:
+        return [each.get_state().numpy().tobytes().hex() for each in self._generators]
 
     def generator_states(self) -> list[Any]:
-        """Gives values that change with every draw."""
-        own = [each.get_state().numpy().tobytes() for each in self._generators]
-        return [own, GlobalStates.now().saved()]
+        """Returns values that change with every draw from any of the generators."""
+        return [self._own_generators(), GlobalStates.now().saved()]
 
     def set_own_states(self, generators: list[str], samplers: list[Any]) -> None:
         for generator, text in zip(self._generators, generators, strict=False):
@@ -98,20 +98,16 @@ class SamplerState:
         for sampler, state in zip(self._stateful, samplers, strict=False):
             sampler.load_state_dict(state)
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.own_states(), GlobalStates.now(), self.epochs())
+    def snapshot(self) -> SamplerSnapshot:
+        return SamplerSnapshot(self.own_states(), GlobalStates.now(), self.epochs())
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def restore(self, snapshot: SamplerSnapshot) -> None:
         self.set_own_states(**snapshot.own)
         snapshot.shared.restore()
 
-    def restore_generators(self, snapshot: Snapshot) -> None:
-        self.set_own_states(snapshot.own["generators"], [])
-        snapshot.shared.restore()
-
     @contextmanager
-    def as_at(self, snapshot: Snapshot) -> Iterator[None]:
-        """Afterwards the global generators, which the model draws from too, are as before."""
+    def rewound_to(self, snapshot: SamplerSnapshot) -> Iterator[None]:
+        """Restores the snapshot, and at the end puts the global generators back for the model."""
         present = GlobalStates.now()
         try:
             self.restore(snapshot)
@@ -121,7 +117,7 @@ class SamplerState:
 
 
 def _has_state(sampler: Any) -> bool:
-    """One with `set_epoch` needs none. One that cannot give it must still serve, as in torch."""
+    """Tells whether a sampler's state is needed, which `set_epoch` spares, and can be had."""
     if hasattr(sampler, "load_state_dict") and not hasattr(sampler, "set_epoch"):
         with suppress(Exception):
             sampler.state_dict()
@@ -130,9 +126,9 @@ def _has_state(sampler: Any) -> bool:
 
 
 def drawn_from(start: GlobalStates, batches: Iterator[Any]) -> Iterator[Any]:
-    """Lets a sampler that draws as it goes draw on from `start`, and not from the program's states.
+    """Yields the batches of a sampler that draws as it goes, with global generators of its own.
 
-    At its end, the program takes over those generators that it has drawn from.
+    Those begin at `start`. At the end the program takes over each one that the sampler has used.
     """
     states, found = start, [None]
     while found:
@@ -144,16 +140,13 @@ def drawn_from(start: GlobalStates, batches: Iterator[Any]) -> Iterator[Any]:
         finally:
             program.restore()
         yield from found
-    triples = zip(
-        start.saved().values(), states.saved().values(), states, GlobalStates.now(), strict=True
-    )
-    GlobalStates(
-        *(own if first == last else drawn for first, last, drawn, own in triples)
-    ).restore()
+    unused = start.saved()
+    used = {name: state for name, state in states.saved().items() if state != unused[name]}
+    GlobalStates.read(GlobalStates.now().saved() | used).restore()
 
 
 def seed_of(state: bytes | str) -> int:
-    """Gives the seed that a generator of torch with this state has started from."""
+    """Returns the seed that a generator of torch with this state has started from."""
     state = bytes.fromhex(state) if isinstance(state, str) else state
     return torch.Generator().set_state(_as_tensor(state)).initial_seed()
 

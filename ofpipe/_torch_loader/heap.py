@@ -21,11 +21,11 @@ class _Mallinfo(ctypes.Structure):
     _fields_ = (("_", ctypes.c_uint * 8), ("fordblks", ctypes.c_uint), ("keepcost", ctypes.c_uint))
 
 
-class Heap:
-    """While it is entered, a worker makes a batch. Free pages go back soon after the last."""
+class WorkerHeap:
+    """Keeps freed memory while a worker is busy, which enters this for each batch."""
 
     def __init__(self) -> None:
-        self._turns = 0  # odd within a batch
+        self._turns = 0  # counts entries and exits, and so is odd within a batch
         self._pages = b""  # the size of the process after the last batch
         self._most_free = 0
         self._libc = libc = ctypes.CDLL(None)
@@ -60,6 +60,7 @@ class Heap:
             self._libc.mallopt(_MMAP_MAX, _USUAL_MMAP_MAX if free > self._most_free else 0)
 
     def _watch(self) -> None:
+        """Gives the free pages back whenever the worker has rested for a tick."""
         trimmed = 0
         while True:
             for _ in range(_MOST_TICKS):

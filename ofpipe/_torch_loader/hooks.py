@@ -1,4 +1,4 @@
-"""All patches of torch's loader and of Lightning. They change nothing for other loaders."""
+"""Patches torch's loader and Lightning, in ways that change nothing for other loaders."""
 
 import sys
 from collections.abc import Callable
@@ -8,13 +8,12 @@ from typing import Any
 from torch.utils.data import IterableDataset, dataloader
 
 from ofpipe._base.threads import stop_if_exiting
-from ofpipe._torch_loader.blocks import Inbox
-from ofpipe._torch_loader.fetching import Link
+from ofpipe._torch_loader.fetching import WorkerLink
 from ofpipe._torch_loader.stats import DataLoaderStats
 
 
 class MarkedTimeout(float):
-    """The `timeout` of ofpipe's DataLoader, by which a trainer's plain copy of it is known.
+    """Marks the `timeout` of ofpipe's DataLoader, so that a trainer's plain copy is fast too.
 
     Accelerate copies only a loader's arguments, and the others must stay the user's own objects.
     Lightning, for one, seeds the workers only if `worker_init_fn` is None.
@@ -28,9 +27,9 @@ class MarkedTimeout(float):
 
 
 class LinkedCollate:
-    """Takes the link to where torch makes its fetcher, in the place of `collate_fn`."""
+    """Wraps an iterator's `collate_fn`, to carry the link to where torch makes its fetcher."""
 
-    def __init__(self, function: Callable[[Any], Any], link: Link) -> None:
+    def __init__(self, function: Callable[[Any], Any], link: WorkerLink) -> None:
         self.function, self.link = function, link
 
     def __call__(self, samples: Any) -> Any:
@@ -48,7 +47,7 @@ _stats_of_any_loader.__set_name__(dataloader.DataLoader, "stats")
 def enable() -> None:
     """Makes every torch DataLoader of this program as fast as ofpipe's, with the same batches.
 
-    It is for loaders that a library builds. Each also gets `stats`.
+    Call it before the first epoch, for loaders that a library builds. Each also gets `stats`.
 
     Example:
         ofpipe.enable()
@@ -60,7 +59,7 @@ def enable() -> None:
 
 
 def disable() -> None:
-    """Ends `enable`. An epoch that has begun goes on as it is, and so do persistent workers.
+    """Undoes `enable`. An epoch that has begun goes on as it is, and so do persistent workers.
 
     Example:
         ofpipe.disable()
@@ -74,7 +73,7 @@ def _is_enabled() -> bool:
 
 
 def _stats_of(loader: Any) -> DataLoaderStats | None:
-    """Gives None for a loader that is to stay as it is."""
+    """Returns the statistics that a loader counts in, or None if it is to stay torch's own."""
     if isinstance(loader.timeout, MarkedTimeout):
         vars(loader).setdefault("stats", loader.timeout.stats)
         return loader.timeout.stats
@@ -85,6 +84,7 @@ def _stats_of(loader: Any) -> DataLoaderStats | None:
 
 @cache
 def patch_torch() -> None:
+    """Wraps the four functions by which torch starts an iterator and an epoch, and fetches."""
     iterator_class: Any = dataloader._BaseDataLoaderIter
     kinds: Any = dataloader._DatasetKind
     construct, advance = iterator_class.__init__, iterator_class.__next__
@@ -95,33 +95,31 @@ def patch_torch() -> None:
     def constructed(iterator: Any, loader: Any) -> None:
         construct(iterator, loader)
         if (stats := _stats_of(loader)) is not None:
-            link = Link(stats, has_workers=loader.num_workers > 0)
+            link = WorkerLink(stats, has_workers=loader.num_workers > 0)
             iterator._collate_fn = LinkedCollate(iterator._collate_fn, link)
             if hasattr(loader, "_before_workers_start"):
                 loader._before_workers_start(iterator, link)
 
     @wraps(reset)
     def begun(iterator: Any, *args: Any, **kwargs: Any) -> None:
-        if inbox := _inbox_of(iterator):
-            inbox.begin_epoch()
+        if (link := _link_of(iterator)) and link.inbox:
+            link.inbox.begin_epoch()
         reset(iterator, *args, **kwargs)
 
     @wraps(advance)
     def advanced(iterator: Any) -> Any:
+        if not (link := _link_of(iterator)):
+            return advance(iterator)
         is_over = False
-        if inbox := _inbox_of(iterator):
-            inbox.collect()
         try:
             return advance(iterator)
         except StopIteration:
             is_over = True  # though torch still counts the tasks past a stream's end
             raise
         finally:
-            if _link_of(iterator):  # the exit ends the workers, which torch would report
-                stop_if_exiting()
-            is_over = is_over or getattr(iterator, "_tasks_outstanding", 1) == 0
-            if is_over and inbox:
-                inbox.end_epoch()
+            stop_if_exiting()  # the exit ends the workers, which torch would report
+            if link.inbox and (is_over or getattr(iterator, "_tasks_outstanding", 1) == 0):
+                link.inbox.end_epoch()
 
     @wraps(create_fetcher)
     def created(kind: int, dataset: Any, auto_collation: bool, collate_fn: Any, *rest: Any) -> Any:
@@ -130,23 +128,20 @@ def patch_torch() -> None:
         at_start = collate_fn.link.begin_epoch()
         fetcher = create_fetcher(kind, dataset, auto_collation, collate_fn.function, *rest)
         is_stream = isinstance(dataset, IterableDataset)
-        return _Fetcher(fetcher, collate_fn.link.fetcher(fetcher.fetch, is_stream, at_start))
+        fetch = collate_fn.link.wrap_fetch(fetcher.fetch, is_stream, at_start)
+        return _DeferringFetcher(fetcher, fetch)
 
     iterator_class.__init__, iterator_class.__next__ = constructed, advanced
     iterator_class._reset, kinds.create_fetcher = begun, staticmethod(created)
 
 
-def _link_of(iterator: Any) -> Link | None:
+def _link_of(iterator: Any) -> WorkerLink | None:
     collate = getattr(iterator, "_collate_fn", None)
     return collate.link if type(collate) is LinkedCollate else None
 
 
-def _inbox_of(iterator: Any) -> Inbox | None:
-    return link.inbox if (link := _link_of(iterator)) else None
-
-
-class _Fetcher:
-    """Stands for torch's fetcher, whose attributes torchdata reads and sets."""
+class _DeferringFetcher:
+    """Replaces the `fetch` of torch's fetcher, whose other attributes torchdata reads and sets."""
 
     def __init__(self, inner: Any, fetch: Callable[[Any], Any]) -> None:
         vars(self).update(_inner=inner, fetch=fetch)

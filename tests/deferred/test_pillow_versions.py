@@ -2,19 +2,21 @@
 
 import gzip
 import io
+import re
 import struct
 import tarfile
 import warnings
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from support import encode, jpeg, pillow_image, texture
 from support.loaders import Made, assert_as_torch
+from torchvision.transforms.functional import to_tensor
 
 import ofpipe
 from ofpipe._deferred import pillow_calls
-from ofpipe._deferred.trial import Verdict, verdict
+from ofpipe._deferred.pillow_trial import trial_result
 
 FILE = jpeg(60, 40, comment="a word")
 
@@ -107,33 +109,54 @@ def test_the_info_after_seeking_a_frame():
     assert_same_outcomes([data], second_frame)
 
 
-def new_verdict():
-    return verdict.__wrapped__()
+@pytest.fixture
+def new_trial():
+    trial_result.cache_clear()
+    yield
+    trial_result.cache_clear()
 
 
-@pytest.mark.filterwarnings("error")
+def untrusted_calls():
+    reason = ofpipe.DataLoader([]).backend_reason
+    return set(re.findall(r"this Pillow rounds otherwise in ([\w.]+)", reason))
+
+
 @pytest.mark.parametrize("limit", [Image.MAX_IMAGE_PIXELS, 15_000, 100, None])
-def test_the_trial_trusts_every_call(limit, monkeypatch):
+def test_the_trial_trusts_every_call(limit, monkeypatch, new_trial):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
-    assert new_verdict() == Verdict(None)
+    assert ofpipe.DataLoader([]).backend_reason == "no image has left the fast way"
     assert limit == Image.MAX_IMAGE_PIXELS
 
 
-def test_the_trial_notices_another_rounding(monkeypatch):
+def test_the_trial_notices_another_rounding(monkeypatch, new_trial):
     monkeypatch.setattr(pillow_calls, "NEW_ROUNDING", not pillow_calls.NEW_ROUNDING)
     enhancers = "Brightness", "Contrast", "Color", "Sharpness"
-    assert new_verdict().untrusted == {
+    assert untrusted_calls() == {
         "PIL.Image.blend",
         "PIL.ImageOps.autocontrast",
         *(f"PIL.ImageEnhance.{name}.__init__" for name in enhancers),
     }
 
 
-def test_the_trial_notices_another_crop(monkeypatch):
+def test_the_trial_notices_another_crop(monkeypatch, new_trial):
     monkeypatch.setattr(pillow_calls, "_rounded", lambda _, box: tuple(int(n + 0.49) for n in box))
-    assert new_verdict().untrusted == {"PIL.Image.Image.crop"}
+    assert untrusted_calls() == {"PIL.Image.Image.crop"}
 
 
-def test_the_trial_notices_another_info(monkeypatch):
+def test_the_trial_notices_another_info(monkeypatch, new_trial):
     monkeypatch.setattr(pillow_calls, "_EXPAND_KEEPS_INFO", not pillow_calls._EXPAND_KEEPS_INFO)
-    assert new_verdict().untrusted == {"PIL.ImageOps.expand"}
+    assert untrusted_calls() == {"PIL.ImageOps.expand"}
+
+
+def test_a_pillow_that_decodes_png_otherwise_gets_all_png_files(monkeypatch, new_trial):
+    def unpacking_as_bgr(png, prepare=PngImagePlugin.PngImageFile.load_prepare):
+        if png.mode == "RGB":
+            (tile,) = png.tile  # a named tuple from Pillow 11.0 on
+            png.tile = [tuple.__new__(type(tile), (*tile[:3], "BGR"))]
+        prepare(png)
+
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load_prepare", unpacking_as_bgr)
+    assert untrusted_calls() == {"PIL.PngImagePlugin"}
+    files = [encode(texture(40, 30), "PNG"), FILE]
+    stats = assert_as_torch(Made(files, lambda data: to_tensor(pillow_image(data))), 1).stats
+    assert (stats.images, stats.fast_images) == (2, 1)

@@ -60,6 +60,16 @@ def repainted(image):
     return image.convert("RGB")
 
 
+def repainted_between(image, dirty=False):
+    """Pillow ignores an edit of a palette that it has used, unless that is marked as dirty."""
+    first = image.convert("RGB")
+    if image.mode == "P":
+        image.palette.palette = image.palette.palette[::-1]
+        if dirty:
+            image.palette.dirty = 1
+    return first, image.convert("RGB"), image.getpalette(), image.convert("RGB")
+
+
 USES = {
     "load": loaded,
     "array": np.array,
@@ -69,9 +79,12 @@ USES = {
     "crop": lambda image: image.crop((3, 4, 30, 20)),
     "expand": lambda image: ImageOps.expand(image, 2),
     "repainted": repainted,
+    "repainted between": repainted_between,
+    "repainted between and marked": lambda image: repainted_between(image, dirty=True),
 }
 
 
+@pytest.mark.filterwarnings("ignore:Palette images with Transparency")  # from older Pillows
 @pytest.mark.parametrize("use", USES)
 def test_any_use_of_any_kind(use):
     keyed = any_png((8, RGB), 70, 60, early=[(b"tRNS", bytes(6))])[0]

@@ -1,3 +1,5 @@
+"""Holds the fixtures that the tests of DataLoader and of deferred images share."""
+
 import pytest
 import torch
 from torchvision.datasets import ImageFolder
@@ -8,7 +10,7 @@ from support.loaders import evaluation
 
 @pytest.fixture(autouse=True)
 def one_thread():
-    """With several, it is chance which of torch's threads raises first."""
+    """Gives torch one thread, since it is chance which of several raises first."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     yield
@@ -17,7 +19,7 @@ def one_thread():
 
 @pytest.fixture(scope="session")
 def folder(images, tmp_path_factory):
-    """The first 23 of `images`, in a folder for each of four classes. One is a PNG."""
+    """Writes the first 23 of `images` to a folder for each of four classes. One is a PNG."""
     root = tmp_path_factory.mktemp("folder")
     for number, data in enumerate(images[:23]):
         path = root / f"class {number % 4}" / f"{number}.{'png' if data[1:4] == b'PNG' else 'jpg'}"

@@ -1,7 +1,10 @@
+"""Holds small datasets and transforms, and compares ofpipe's DataLoader with torch's."""
+
 import random
 from collections.abc import Mapping
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from torchvision import transforms as v1
@@ -10,6 +13,8 @@ import ofpipe
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 KINDS = ofpipe.DataLoader, torch.utils.data.DataLoader
+# timm's dataset never closes its files, and the warning names whoever drops one.
+with_timms_dataset = pytest.mark.filterwarnings("ignore:unclosed file:ResourceWarning")
 
 
 def evaluation(size=32):
@@ -23,7 +28,7 @@ def training(size=16):
 
 
 class Made(torch.utils.data.Dataset):
-    """Each sample is what `make` gives for one of `items`."""
+    """Gives as each sample what `make` returns for one of `items`."""
 
     def __init__(self, items, make):
         self.items, self.make = items, make
@@ -35,12 +40,17 @@ class Made(torch.utils.data.Dataset):
         return self.make(self.items[index])
 
 
+def is_plain(image):
+    """Tells whether an image that is no opened file has Pillow's own attributes, and no others."""
+    return vars(image).keys() == vars(Image.Image()).keys()
+
+
 def seed_all(seed):
     torch.manual_seed(seed), np.random.seed(seed), random.seed(seed)
 
 
 def assert_same(ours, theirs, slack=0):
-    """In structure, types, layout and values."""
+    """Compares the structure, types, layout and values."""
     assert type(ours) is type(theirs)
     if isinstance(theirs, list | tuple):
         assert len(ours) == len(theirs)
@@ -67,7 +77,7 @@ def assert_same(ours, theirs, slack=0):
 
 
 def assert_as_torch(dataset, batch_size=5, epochs=1, slack=0, **options):
-    """The batches are the same, and so are the generators afterwards. Gives our loader."""
+    """Compares the batches, and the generators afterwards. Returns our loader."""
     loaders, results = [kind(dataset, batch_size, **options) for kind in KINDS], []
     for loader in loaders:
         seed_all(5)

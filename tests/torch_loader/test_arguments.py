@@ -11,7 +11,15 @@ import timm.data
 import torch
 from PIL import Image, ImageFile
 from support import jpeg
-from support.loaders import KINDS, Made, assert_as_torch, assert_same, evaluation, training
+from support.loaders import (
+    KINDS,
+    Made,
+    assert_as_torch,
+    assert_same,
+    evaluation,
+    training,
+    with_timms_dataset,
+)
 from timm.data.loader import PrefetchLoader
 from torch.utils import data as torchs
 from torchvision import transforms as v1
@@ -78,6 +86,7 @@ def test_batches_that_come_out_of_order(dataset):
     assert_same(list(batches), list(torchs.DataLoader(dataset, 23)) * 4)
 
 
+@with_timms_dataset
 def test_datasets_within_each_other(folder, data, dataset, workers):
     as_tensor = v2.Compose([v2.CenterCrop(32), v2.ToDtype(torch.float32, scale=True)])
     leaves = [
@@ -102,6 +111,7 @@ def test_images_that_follow_many_other_samples(dataset):
     assert assert_as_torch(mixed, 1).stats.fast_images > 30
 
 
+@with_timms_dataset
 @pytest.mark.parametrize("allows_cut_files", [False, True])
 @pytest.mark.parametrize("ending", [b"", b"\xff\xd9"])
 def test_timms_dataset_replaces_only_what_pillow_refuses(

@@ -9,7 +9,7 @@ from support import run_python
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
 
 SCRIPT = """
-import ctypes, mmap, resource, sys, threading, torch, ofpipe
+import ctypes, mmap, resource, threading, torch, ofpipe
 
 def reusing(numbers):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
@@ -24,25 +24,29 @@ def leaving_gaps(_):
     del scratch
     return int(open("/proc/self/statm").read().split()[5]) * mmap.PAGESIZE >> 20
 
-def run():
-    collate = globals()[sys.argv[1]]
-    print(*ofpipe.DataLoader(range(30), num_workers=1, collate_fn=collate))
+def run(collate):
+    print(*ofpipe.DataLoader(range(30), num_workers=1, collate_fn=collate), flush=True)
 
-threading.Thread(target=run).start() if sys.argv[2] == "thread" else run()
+run(reusing)
+run(leaving_gaps)
+threading.Thread(target=run, args=[leaving_gaps]).start()
 """
 
 
-def figures(collate, starter="main"):
-    return [int(word) for word in run_python(SCRIPT, collate, starter).stdout.split()]
+@pytest.fixture(scope="module")
+def figures():
+    """Runs all three loaders in one fresh process, since each worker has a heap of its own."""
+    rows = [list(map(int, line.split())) for line in run_python(SCRIPT).stdout.splitlines()]
+    return dict(zip(["faults", "main", "thread"], rows, strict=True))
 
 
-def test_a_worker_needs_no_fresh_pages_for_its_scratch_memory():
-    first, *later = figures("reusing")
+def test_a_worker_needs_no_fresh_pages_for_its_scratch_memory(figures):
+    first, *later = figures["faults"]
     assert statistics.median(later) < first / 10
 
 
 @pytest.mark.parametrize("starter", ["main", "thread"])
-def test_gaps_in_the_heap_of_a_worker_do_not_pile_up(starter):
-    megabytes = figures("leaving_gaps", starter)
+def test_gaps_in_the_heap_of_a_worker_do_not_pile_up(figures, starter):
+    megabytes = figures[starter]
     assert len(megabytes) == 30
     assert max(megabytes) - megabytes[0] < 400

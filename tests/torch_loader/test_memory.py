@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -25,14 +26,14 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="blocks are Linu
 
 @pytest.fixture
 def large(folder):
-    """A batch of two takes 1.2 MB."""
+    """Returns a dataset of which a batch of two takes 1.2 MB."""
     dataset = ImageFolder(folder, evaluation(224))
     dataset.samples *= 2
     return dataset
 
 
 def blocks():
-    """The ranges of addresses of those that this process has mapped."""
+    """Returns the ranges of addresses of the blocks that this process has mapped."""
     lines = [line for line in Path("/proc/self/maps").read_text().splitlines() if ":ofpipe" in line]
     return [range(*(int(end, 16) for end in line.split()[0].split("-"))) for line in lines]
 
@@ -87,15 +88,16 @@ def test_a_batch_that_a_worker_keeps_is_not_overwritten(large):
     assert_same(ours, theirs)
 
 
-def test_a_forked_child_keeps_its_view_of_a_batch(large):
-    batches = iter(ofpipe.DataLoader(large, 2, num_workers=1))
-    held = [next(batches)[0]]
-    expected, (reading, writing) = held[0].numpy().copy(), os.pipe()
+@pytest.mark.parametrize("taken", [1, 23], ids=["within an epoch", "after it"])
+def test_a_forked_child_keeps_its_view_of_a_batch(large, taken):
+    batches = iter(ofpipe.DataLoader(large, 2, num_workers=1, persistent_workers=True))
+    held = [next(batches)[0] for _ in range(taken)]
+    expected, (reading, writing) = held[-1].numpy().copy(), os.pipe()
     if not (child := os.fork()):
         os.read(reading, 1)
-        os._exit(int((held[0].numpy() != expected).any()))
+        os._exit(int((held[-1].numpy() != expected).any()))
     held.clear()
-    assert sum(1 for _ in batches) == 22
+    assert sum(1 for _ in batches) == 23 - taken
     os.write(writing, b".")
     assert os.waitpid(child, 0)[1] == 0
 
@@ -145,9 +147,24 @@ def test_an_idle_loader_holds_two_batches_and_a_dropped_one_none(large, is_strea
     assert len(blocks()) == others
 
 
-def test_dropping_a_batch_runs_no_code_that_could_swallow_an_interrupt(large):
-    batches = iter(ofpipe.DataLoader(large, 2, num_workers=1))
-    held, events = [next(batches)], []
+def test_an_idle_worker_holds_no_pages_of_the_batches_that_are_dropped(large):
+    def shared_megabytes():
+        status = Path(f"/proc/{worker}/status").read_text()
+        return int(re.search(r"RssShmem:\s*(\d+)", status)[1]) / 1024
+
+    large.target_transform = lambda _: os.getpid()
+    loader = ofpipe.DataLoader(large, 2, num_workers=1, persistent_workers=True)
+    kept = list(loader)
+    worker = int(kept[0][1][0])
+    before = shared_megabytes()
+    del kept
+    assert shared_megabytes() < before - 20
+
+
+@pytest.mark.parametrize("taken", [1, 23], ids=["within an epoch", "after it"])
+def test_dropping_a_batch_runs_no_code_that_could_swallow_an_interrupt(large, taken):
+    batches = iter(ofpipe.DataLoader(large, 2, num_workers=1, persistent_workers=True))
+    held, events = [next(batches) for _ in range(taken)], []
     gc.collect()
     sys.setprofile(lambda frame, event, _: events.append(event))
     held.clear()

@@ -2,7 +2,7 @@
 
 import pytest
 from support import SUBSAMPLINGS, jpeg, tool
-from support.loaders import assert_as_torch
+from support.loaders import assert_as_torch, with_timms_dataset
 
 styles = tool("../benchmarks/styles")
 # The benchmark checks those that need albumentations.
@@ -23,6 +23,7 @@ def photos(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
+@with_timms_dataset
 @pytest.mark.parametrize("name", NAMES)
 def test_a_style(name, photos, tmp_path, workers):
     dataset, extra = styles.STYLES[name](photos, tmp_path)

@@ -1,30 +1,40 @@
-"""Holds the core against the installed Pillow, whose builds and forks do not all round alike."""
+"""Compares the core with the installed Pillow, whose builds and forks do not all round alike."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
-from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from ofpipe import _core
 from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
 from ofpipe._deferred.notes import is_past_pixel_limit
 from ofpipe._deferred.opened_files import IM
 from ofpipe._deferred.patches import patches
-from ofpipe._deferred.scope import Scope, in_scope
+from ofpipe._deferred.pillow_calls import ENHANCERS
+from ofpipe._deferred.scope import PNG_DECODING, Scope, in_scope
 
-_Probe = Callable[[Image.Image], list[Image.Image]]
 _FILTERS = [Image.Resampling[name] for name in ("NEAREST", "BILINEAR", "BICUBIC", "LANCZOS", "BOX")]
 
 
-def _enhancing(enhancer: Callable[[Image.Image], ImageEnhance._Enhance]) -> _Probe:
-    return lambda image: [enhancer(image).enhance(factor) for factor in (0.3, 1.7)]
+def _enhanced(name: str, image: Image.Image) -> list[Image.Image]:
+    return [getattr(ImageEnhance, name)(image).enhance(factor) for factor in (0.3, 1.7)]
 
 
-_PROBES: dict[str, _Probe] = {
+def _through_png(image: Image.Image) -> list[Image.Image]:
+    results: list[Image.Image] = []
+    for mode in "RGB", "L", "RGBA", "P":
+        image.convert(mode).save(file := io.BytesIO(), "PNG", compress_level=1)
+        png = PngImagePlugin.PngImageFile(io.BytesIO(file.getvalue()))
+        results += png.convert("RGB"), png
+    return results
+
+
+# Each probe has the name of the patch that is left out if its results differ.
+_PROBES: dict[str, Callable[[Image.Image], list[Image.Image]]] = {
     "PIL.Image.Image.resize": lambda image: [
         image.resize(size, method, box)
         for method in _FILTERS
@@ -41,55 +51,47 @@ _PROBES: dict[str, _Probe] = {
         ImageOps.autocontrast(each) for each in (image, image.point(lambda n: 3 + n % 51))
     ],
     "PIL.ImageOps.equalize": lambda image: [ImageOps.equalize(image)],
-    **{
-        f"PIL.ImageEnhance.{name}.__init__": _enhancing(getattr(ImageEnhance, name))
-        for name in ("Brightness", "Contrast", "Color", "Sharpness")
-    },
+    **{f"PIL.ImageEnhance.{name}.__init__": partial(_enhanced, name) for name in ENHANCERS},
+    PNG_DECODING: _through_png,
 }
 
 
-class Verdict(NamedTuple):
+class TrialResult(NamedTuple):
     obstacle: str | None  # why no image can be deferred
     untrusted: frozenset[str] = frozenset()  # the calls that are left to Pillow
 
 
 @cache
-def verdict() -> Verdict:
+def trial_result() -> TrialResult:
+    """Runs each probe with plain Pillow and deferred, once in a process."""
     if _core.missing_reason:
-        return Verdict(f"the native core is unavailable, because {_core.missing_reason}")
+        return TrialResult(f"the native core is unavailable, because {_core.missing_reason}")
     if IM not in vars(Image.Image()):
-        return Verdict("ofpipe does not know where this version of Pillow keeps its pixels")
-    with _room_for_trial_image():
+        return TrialResult("ofpipe does not know where this version of Pillow keeps its pixels")
+    with ExitStack() as stack:
+        if is_past_pixel_limit((WIDTH, HEIGHT)):  # the program's limit is below even this image
+            stack.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
+            Image.MAX_IMAGE_PIXELS = WIDTH * HEIGHT
         theirs = in_scope(None, _results)
         ours = patches.run(Scope(None, torch.UntypedStorage), _results)
     different = frozenset(name for name in theirs if ours[name] != theirs[name])
     if "decode" in different:
-        return Verdict("this Pillow's JPEG library gives other pixels than libjpeg-turbo")
-    return Verdict(None, different)
+        return TrialResult("this Pillow's JPEG library gives other pixels than libjpeg-turbo")
+    return TrialResult(None, different)
 
 
-@contextmanager
-def _room_for_trial_image() -> Iterator[None]:
-    """Raises a limit of pixels that is below even this small image, and only that far."""
-    if not is_past_pixel_limit((WIDTH, HEIGHT)):
-        yield
-        return
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, WIDTH * HEIGHT
-    try:
-        yield
-    finally:
-        Image.MAX_IMAGE_PIXELS = limit
-
-
-def _results() -> dict[str, list[Any]]:
+def _results() -> dict[str, Any]:
     photo = JpegImagePlugin.JpegImageFile(io.BytesIO(trial_image()))
     opened = sorted((name, repr(value)) for name, value in vars(photo).items() if name != "fp")
-    results: dict[str, list[Any]] = {"PIL.JpegImagePlugin.JpegImageFile._open": opened}
-    results["decode"] = [photo.copy().tobytes()]
+    results: dict[str, Any] = {"PIL.JpegImagePlugin.JpegImageFile._open": opened}
+    results["decode"] = photo.copy().tobytes()
     part = photo.transform((80, 56), Image.Transform.EXTENT, (40, 30, 120, 86))
     for name, probe in _PROBES.items():
         # The enhancer that changes nothing starts the noting.
         image = ImageEnhance.Brightness(part).enhance(1)
         image.info["kept"] = True
-        results[name] = [(each.size, each.info, each.tobytes()) for each in probe(image)]
+        try:
+            results[name] = [(each.size, each.info, each.tobytes()) for each in probe(image)]
+        except Exception as error:  # as with a Pillow that was built without zlib
+            results[name] = type(error)
     return results

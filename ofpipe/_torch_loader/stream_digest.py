@@ -1,4 +1,4 @@
-"""Seen: a digest of the batches of an iterable dataset, which tells whether they come again."""
+"""Digests the batches of an iterable dataset, to tell whether a resumed run gets them again."""
 
 import math
 import zlib
@@ -18,21 +18,21 @@ _MOST_CLASSES = 1 << 15
 _LABELS = "labels"
 
 
-class Seen(NamedTuple):
-    """Sums of checksums, so that the order in which workers deliver does not count.
+class StreamDigest(NamedTuple):
+    """Sums the batches' checksums, so that the order in which workers deliver does not count.
 
-    There is one for each kind of column, such as the images or the float targets. One that differs
-    from batch to batch tells that the samples are the same, even where the crops are new. Labels
-    must always match. They are strings, and integers of which a sample has one.
+    There is a sum for each kind of column, such as the images or the float targets. If a kind
+    varies from batch to batch and its sum matches, the samples are the same, even with new crops.
+    Labels must always match. They are strings, and integers of which a sample has one.
     """
 
     sums: dict[str, int] = {}  # noqa: RUF012
-    firsts: dict[str, tuple[int, int, int]] = {}  # noqa: RUF012
-    varying: tuple[str, ...] = ()
+    firsts: dict[str, tuple[int, int, int]] = {}  # noqa: RUF012 (the first batch's digests)
+    varying: tuple[str, ...] = ()  # the kinds in which a later batch has differed from that one
     is_one_mixed_batch: bool = False  # its labels differ, and there is no other to compare with
 
-    def with_batch(self, batch: Any) -> "Seen":
-        # The checksum, the number of rows, and the checksum of the first row.
+    def with_batch(self, batch: Any) -> "StreamDigest":
+        # Each kind has its checksum, its number of rows, and the checksum of its first row.
         digests: dict[str, tuple[int, int, int]] = {}
         is_mixed = False
         with suppress(Exception):  # torch takes any batch, even one with a closed image
@@ -49,9 +49,9 @@ class Seen(NamedTuple):
             first = firsts[kind]  # of which a short batch may be just the start
             if head != first[2] or (checksum != first[0] and rows == first[1]):
                 varying.add(kind)
-        return Seen(sums, firsts, (*sorted(varying),), is_mixed and not self.sums)
+        return StreamDigest(sums, firsts, (*sorted(varying),), is_mixed and not self.sums)
 
-    def has_samples_of(self, other: "Seen") -> bool:
+    def has_samples_of(self, other: "StreamDigest") -> bool:
         if self.sums.get(_LABELS) != other.sums.get(_LABELS):
             return False
         matches = (self.sums[kind] == other.sums.get(kind) for kind in self.varying)
@@ -59,7 +59,7 @@ class Seen(NamedTuple):
 
 
 def _columns(value: Any, depth: int = 0) -> Iterator[Any]:
-    """Gives a few elements of each part of a batch as an array."""
+    """Yields a few elements of each part of a batch as an array."""
     if isinstance(value, torch.Tensor):
         if value.is_cpu and value.layout == torch.strided and not value.is_nested:
             few = _few(value.detach())
@@ -84,10 +84,10 @@ def _columns(value: Any, depth: int = 0) -> Iterator[Any]:
 
 
 def _few(array: Any) -> Any:
-    """Takes two places along each axis of a large array but the first, which holds the samples."""
+    """Thins a large array to two positions on each axis but the first, which has the samples."""
     if (size := math.prod(array.shape)) <= _MOST_ELEMENTS:
         return array
-    if array.ndim == 2 and array.shape[1] <= _MOST_CLASSES:  # two places of a one-hot row are 0
+    if array.ndim == 2 and array.shape[1] <= _MOST_CLASSES:  # a one-hot row is nearly all 0
         return array[:: size // _MOST_CLASSES + 1]
     thirds = [slice(side // 3, None, side // 3 + 1) for side in array.shape[1:]]
     return array[(slice(None, None, len(array) // _MOST_ITEMS + 1), *thirds)]
