@@ -1,4 +1,4 @@
-"""Steps for `augment=` and `mix=`, under torchvision's names and with its arguments.
+"""Offers steps for `augment=` and `mix=`, under torchvision's names and with its arguments.
 
 They hold settings, and a loader does their work. Loaders also take torchvision's and timm's own
 objects, so these are for programs that have neither. docs/augmentation.md has the recipes.

@@ -1,1 +1,1 @@
-"""The steps of augmentation: their settings, and how each draws its operations."""
+"""Holds the steps of augmentation, each of which has settings and draws its operations."""

@@ -1,10 +1,11 @@
-"""Steps that hold other steps, and those that run in Python."""
+"""Holds the steps that contain other steps, and those that run in Python."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 
 from ofpipe._augment.step import Step
@@ -15,7 +16,7 @@ from ofpipe._plan.programs import OperationKind
 
 @dataclass(frozen=True)
 class Container(Step):
-    """Its transforms are of any origin until `reading.read` has made steps of them."""
+    """Holds transforms, which may be any library's until `read` has made steps of them."""
 
     transforms: Sequence[Any]
 
@@ -24,30 +25,30 @@ class Container(Step):
             raise TypeError(f"transforms must be a list, not {self.transforms!r:.80}")
         checks.settle(self, transforms=tuple(self.transforms))
 
-    def _draw_chosen(self, draft: ProgramBuilder, choices: Any, name: str) -> None:
-        parts = [draft.where(choices == i) for i in range(len(self.transforms))]
-        for step, part in zip(self.transforms, parts, strict=True):
-            step._draw(part)
-        draft.join(parts or [draft], name)
+    def _draw_chosen(self, builder: ProgramBuilder, choices: Any, name: str) -> None:
+        subsets = [builder.where(choices == i) for i in range(len(self.transforms))]
+        for step, subset in zip(self.transforms, subsets, strict=True):
+            step._draw(subset)
+        builder.join(subsets or [builder], name)
 
 
 @dataclass(frozen=True)
 class Compose(Container):
-    """All of `transforms`, in order.
+    """Applies all of `transforms`, in order.
 
     Example:
         inner = [ofpipe.augment.ColorJitter(0.4), ofpipe.augment.RandomEqualize()]
         loader = ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.Compose(inner)])
     """
 
-    def _draw(self, draft: ProgramBuilder) -> None:
+    def _draw(self, builder: ProgramBuilder) -> None:
         for step in self.transforms:
-            step._draw(draft)
+            step._draw(builder)
 
 
 @dataclass(frozen=True)
 class RandomApply(Container):
-    """With probability `p` all of `transforms`, and else none.
+    """Applies all of `transforms` with probability `p`, and otherwise none.
 
     Example:
         inner = [ofpipe.augment.ColorJitter(0.4), ofpipe.augment.RandomEqualize()]
@@ -60,15 +61,15 @@ class RandomApply(Container):
         super().__post_init__()
         checks.probability("p", self.p)
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        part = draft.where(draft.chance(self.p))
-        Compose(self.transforms)._draw(part)
-        draft.join([part] if self.p == 1 else [draft, part], "RandomApply")
+    def _draw(self, builder: ProgramBuilder) -> None:
+        subset = builder.where(builder.chance(self.p))
+        Compose(self.transforms)._draw(subset)
+        builder.join([subset] if self.p == 1 else [builder, subset], "RandomApply")
 
 
 @dataclass(frozen=True)
 class RandomChoice(Container):
-    """One of `transforms`. `p` has their weights, which are equal by default.
+    """Applies one of `transforms`. `p` has their weights, which are equal by default.
 
     Example:
         inner = [ofpipe.augment.ColorJitter(0.4), ofpipe.augment.RandomEqualize()]
@@ -83,16 +84,15 @@ class RandomChoice(Container):
             raise ValueError("RandomChoice needs at least one transform")
         checks.settle(self, p=_weights(self.p, len(self.transforms), 1))
 
-    def _draw(self, draft: ProgramBuilder) -> None:
+    def _draw(self, builder: ProgramBuilder) -> None:
         sums = np.cumsum(np.asarray(self.p))
-        self._draw_chosen(
-            draft, (sums / sums[-1]).searchsorted(draft.uniform(), "right"), "RandomChoice"
-        )
+        choices = (sums / sums[-1]).searchsorted(builder.uniform(), "right")
+        self._draw_chosen(builder, choices, "RandomChoice")
 
 
 @dataclass(frozen=True)
 class RandomSample(Container):
-    """`count` of the transforms, drawn by weight without replacement."""
+    """Applies `count` of the transforms, which are drawn by weight without replacement."""
 
     count: int
     weights: Sequence[float] | None = None
@@ -101,27 +101,27 @@ class RandomSample(Container):
         super().__post_init__()
         checks.settle(self, weights=_weights(self.weights, len(self.transforms), self.count))
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        # In a race of exponential times, each place goes by weight among those who are left.
+    def _draw(self, builder: ProgramBuilder) -> None:
+        # Sorting by exponential times over the weights is sampling without replacement.
         times = [
-            draft.exponential() / weight if weight else np.full(len(draft), np.inf)
+            builder.exponential() / weight if weight else np.full(len(builder), np.inf)
             for weight in self.weights or ()
         ]
         for choices in np.argsort(times, axis=0, kind="stable")[: self.count]:
-            self._draw_chosen(draft, choices, "RandomOrder")
+            self._draw_chosen(builder, choices, "RandomOrder")
 
 
 @dataclass(frozen=True)
 class RandomOrder(Container):
-    """All of `transforms`, in a random order.
+    """Applies all of `transforms`, in a random order.
 
     Example:
         inner = [ofpipe.augment.ColorJitter(0.4), ofpipe.augment.RandomEqualize()]
         loader = ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.RandomOrder(inner)])
     """
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        RandomSample(self.transforms, len(self.transforms))._draw(draft)
+    def _draw(self, builder: ProgramBuilder) -> None:
+        RandomSample(self.transforms, len(self.transforms))._draw(builder)
 
 
 def _weights(given: Any, count: int, needed: int) -> tuple[float, ...]:
@@ -133,23 +133,22 @@ def _weights(given: Any, count: int, needed: int) -> tuple[float, ...]:
 
 @dataclass(frozen=True, eq=False)
 class InPython(Step):
-    """A callable from a uint8 tensor (3, H, W) to another."""
+    """Calls a function from a uint8 tensor (3, H, W) to another."""
 
     function: Callable[[Any], Any]
     name: str
     reason: str | None = None  # why it has no kernel; None where the user expects none
     advice: str = ""
-    given: Any = None  # the user's own object, which `function` may wrap
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        if self not in draft.callables:
-            draft.callables.append(self)
-        draft.add(OperationKind.PYTHON, draft.callables.index(self), draft.seeds())
+    def _draw(self, builder: ProgramBuilder) -> None:
+        if self not in builder.callables:
+            builder.callables.append(self)
+        builder.add(OperationKind.PYTHON, builder.callables.index(self), builder.seeds())
 
 
 @dataclass(frozen=True)
 class OnPillow:
-    """Lets `function`, of a Pillow image, stand where a function of a uint8 tensor is wanted.
+    """Wraps a `function` of a Pillow image, so that it takes and returns a uint8 tensor.
 
     Example:
         step = ofpipe.augment.OnPillow(lambda image: image.quantize(16))
@@ -159,8 +158,6 @@ class OnPillow:
     function: Callable[[Image.Image], Image.Image]
 
     def __call__(self, tensor: Any) -> Any:
-        import torch
-
         image = self.function(Image.fromarray(tensor.permute(1, 2, 0).numpy()))
         if not isinstance(image, Image.Image):
             raise TypeError(f"{self.function!r:.80} must return a Pillow image, not {type(image)}")

@@ -1,4 +1,4 @@
-"""Random erasing, which follows normalizing."""
+"""Holds random erasing, the one step that follows normalizing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,15 +16,15 @@ _NOISES = {"random": Filling.NOISE, "random color": Filling.ONE_NOISY_COLOR}
 
 @dataclass(frozen=True)
 class RandomErasing(Step):
-    """With probability `p`, overwrites a rectangle of the normalized image.
+    """Overwrites a rectangle of the normalized image, with probability `p`.
 
     Args:
-        scale: Its share of the area, as (low, high).
-        ratio: Its height over its width.
-        value: One number or three, "random" for normal noise, or "random color" for one such
-            pixel all over.
-        inplace: Has no effect.
-        count: How many rectangles share that area, as one number or (least, most).
+        scale: The rectangle takes a share of the area from this range.
+        ratio: Its height over its width lies in this range.
+        value: It is one number or three, "random" for normal noise, or "random color" for one
+            such pixel all over.
+        inplace: It has no effect.
+        count: This many rectangles share that area. It is one number or (least, most).
 
     Example:
         steps = [ofpipe.augment.RandomErasing(p=0.25, value="random")]
@@ -40,11 +40,8 @@ class RandomErasing(Step):
 
     def __post_init__(self) -> None:
         checks.probability("p", self.p)
-        checks.settle(
-            self,
-            scale=interval("scale", self.scale, 0, 1),
-            ratio=interval("ratio", self.ratio, 1e-9),
-        )
+        checks.settle(self, scale=interval("scale", self.scale, 0, 1))
+        checks.settle(self, ratio=interval("ratio", self.ratio, 1e-9))
         interval("count", self.count, 0, 100)
         if isinstance(self.value, str):
             checks.choice("value", self.value, _NOISES)
@@ -52,37 +49,29 @@ class RandomErasing(Step):
             for value in checks.finite_numbers("value", self.value, [1, 3]):
                 interval("value", value)
 
-    def _draw(self, draft: ProgramBuilder) -> None:
+    def _draw(self, builder: ProgramBuilder) -> None:
         least, most = map(int, interval("count", self.count))
-        chosen = draft.where(draft.chance(self.p))
+        chosen = builder.where(builder.chance(self.p))
         counts = least + chosen.integers(most - least + 1)
         for number in range(most):
             self._erase(chosen.where(counts > number), counts[counts > number])
-        draft.may_have_erased = True
+        builder.may_have_erased = True
 
-    def _erase(self, draft: ProgramBuilder, counts: np.ndarray) -> None:
-        full_height, full_width = draft.size
+    def _erase(self, builder: ProgramBuilder, counts: np.ndarray) -> None:
+        full_height, full_width = builder.size
         for _ in range(_ATTEMPTS):
-            area = draft.uniform(*self.scale) * full_height * full_width / counts
-            ratio = np.exp(draft.uniform(*np.log(self.ratio)))
+            area = builder.uniform(*self.scale) * full_height * full_width / counts
+            ratio = np.exp(builder.uniform(*np.log(self.ratio)))
             height, width = np.sqrt(area * ratio).round(), np.sqrt(area / ratio).round()
             fits = (height < full_height) & (width < full_width)
-            self._place(draft.where(fits), width[fits], height[fits])
+            self._add(builder.where(fits), width[fits], height[fits])
             if fits.all():
                 return
-            draft, counts = draft.where(~fits), counts[~fits]
+            builder, counts = builder.where(~fits), counts[~fits]
 
-    def _place(self, draft: ProgramBuilder, width: np.ndarray, height: np.ndarray) -> None:
-        x, y = draft.integers(draft.size[1] - width + 1), draft.integers(draft.size[0] - height + 1)
+    def _add(self, builder: ProgramBuilder, width: np.ndarray, height: np.ndarray) -> None:
+        box = *builder.corner(width, height), width, height
         if isinstance(self.value, str):
-            draft.add(OperationKind.ERASE, x, y, width, height, _NOISES[self.value], draft.seeds())
+            builder.add(OperationKind.ERASE, *box, _NOISES[self.value], builder.seeds())
         else:
-            draft.add(
-                OperationKind.ERASE,
-                x,
-                y,
-                width,
-                height,
-                Filling.VALUE,
-                *np.broadcast_to(self.value, 3),
-            )
+            builder.add(OperationKind.ERASE, *box, Filling.VALUE, *np.broadcast_to(self.value, 3))

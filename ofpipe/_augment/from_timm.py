@@ -1,8 +1,9 @@
-"""Our steps for timm's objects."""
+"""Translates timm's objects into our steps."""
 
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ofpipe._augment.containers import Compose, RandomChoice, RandomSample
@@ -14,13 +15,19 @@ from ofpipe._augment.timm_policies import TimmOperation
 POLICY_MODULE = "timm.data.auto_augment"
 
 
+def _identity(function: Any) -> tuple[Any, ...]:
+    """Returns a partial function's parts, since a copy of one does not equal the original."""
+    if isinstance(function, partial):
+        return function.func, function.args, function.keywords
+    return (function,)
+
+
 def _operation(theirs: Any) -> Step:
     timm, name = sys.modules[POLICY_MODULE], theirs.name
-    functions = theirs.aug_fn, theirs.level_fn
-    usual = timm.NAME_TO_OP.get(name), timm.LEVEL_TO_ARG.get(name)
-    homes = {getattr(each, "func", each).__module__ for each in functions if each}
-    # By their text, since a copy of a partial function does not equal the original.
-    if repr(functions) != repr(usual) or homes != {POLICY_MODULE}:
+    functions = [_identity(theirs.aug_fn), _identity(theirs.level_fn)]
+    usual = [_identity(timm.NAME_TO_OP.get(name)), _identity(timm.LEVEL_TO_ARG.get(name))]
+    homes = {function.__module__ for function, *_ in functions if function}
+    if functions != usual or homes != {POLICY_MODULE}:  # users also edit timm's tables
         raise ValueError(f"its operation {name!r:.80} is not timm's own")
     if theirs.kwargs.keys() != {"fillcolor", "resample"}:
         raise ValueError(f"it passes {', '.join(theirs.kwargs)} to Pillow")
@@ -30,16 +37,9 @@ def _operation(theirs: Any) -> Step:
     reach = None
     if name.startswith("Translate"):
         reach = theirs.hparams.get("translate_pct" if name.endswith("Rel") else "translate_const")
-    return TimmOperation(
-        name,
-        theirs.prob,
-        theirs.magnitude,
-        theirs.magnitude_std,
-        theirs.magnitude_max or 10,
-        resample if isinstance(resample, list | tuple) else [resample],
-        fill,
-        reach,
-    )
+    magnitudes = theirs.magnitude, theirs.magnitude_std, theirs.magnitude_max or 10
+    interpolations = resample if isinstance(resample, list | tuple) else [resample]
+    return TimmOperation(name, theirs.prob, *magnitudes, interpolations, fill, reach)
 
 
 def _rand_augment(theirs: Any) -> Step:

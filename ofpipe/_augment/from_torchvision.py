@@ -1,4 +1,4 @@
-"""Our steps for torchvision's objects, of both its APIs."""
+"""Translates torchvision's objects, of both its APIs, into our steps."""
 
 import copy
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from ofpipe._plan.programs import Size
 
 
 def _same_settings(ours: Any, theirs: Any, **given: Any) -> Step:
-    """Our arguments have the names of their attributes."""
+    """Builds the class `ours` from `given`, and from the attributes that its arguments name."""
     names = [each.name for each in fields(ours) if each.name not in given]
     settings = {name: getattr(theirs, name) for name in names} | given
     if isinstance(fill := settings.get("fill"), dict):
@@ -32,7 +32,9 @@ def _is_v2(theirs: Any) -> bool:
 
 
 def _crop(theirs: Any) -> Step:
-    if not _is_v2(theirs):  # which pads twice, so that the second reflection shows the first
+    if not _is_v2(
+        theirs
+    ):  # the older API pads twice, so that the second reflection shows the first
         pad = _same_settings(frames.Pad, theirs, padding=theirs.padding or 0)
         return containers.Compose([pad, _same_settings(frames.RandomCrop, theirs, padding=None)])
     left, right, top, bottom = theirs.padding or [0] * 4
@@ -61,7 +63,7 @@ def _policy(ours: Any, theirs: Any) -> Step:
         frozen._AUGMENTATION_SPACE = dict(theirs._AUGMENTATION_SPACE)
     space = partial(_space_of, frozen)
     space((224, 224))  # so that a space which cannot be read is known now
-    return policies.InOwnSpace(policy, space)
+    return policies.ForeignPolicy(policy, space)
 
 
 def _space_of(theirs: Any, size: Size) -> policies.Space:

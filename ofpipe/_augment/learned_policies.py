@@ -1,4 +1,4 @@
-"""The policies of Cubuk and others, "AutoAugment" (2019): operation, probability and level."""
+"""Lists the policies of Cubuk and others, "AutoAugment" (2019), as operation:probability:level."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""torchvision's policies: TrivialAugmentWide, RandAugment and AutoAugment. And 3-Augment."""
+"""Holds torchvision's policies TrivialAugmentWide, RandAugment and AutoAugment, and 3-Augment."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -12,13 +12,14 @@ from ofpipe._augment import warps
 from ofpipe._augment.colors import ColorJitter, Grayscale, PillowBlur, RandomSolarize
 from ofpipe._augment.containers import Compose, RandomApply, RandomChoice
 from ofpipe._augment.learned_policies import POLICIES, SubPolicy
-from ofpipe._augment.step import Step, interpolation_number, packed_fill
+from ofpipe._augment.step import Fill, Step, interpolation_number, packed_fill
 from ofpipe._base import checks
 from ofpipe._plan.drafts import ProgramBuilder
 from ofpipe._plan.programs import Floats, OperationKind, Size
 
 # By operation: its strength in each bin, and whether that gets a random sign.
 Space = Mapping[str, tuple[Floats, bool]]
+_NO_STRENGTH = np.zeros(1), False
 
 ENHANCEMENTS = {
     "Brightness": OperationKind.BRIGHTNESS,
@@ -44,35 +45,38 @@ OPERATIONS = ("Identity", *_WARPS, *ENHANCEMENTS, *_OTHERS)
 
 
 @dataclass(frozen=True)
-class _Operation(Step):
+class _PolicyOperation(Step):
     name: str
     strengths: Floats  # one is drawn
     is_signed: bool
     policy: "Policy"
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        strength = self.strengths[draft.integers(len(self.strengths))]
-        strength = strength * draft.signs() if self.is_signed else strength
+    def _draw(self, builder: ProgramBuilder) -> None:
+        strength = self.strengths[builder.integers(len(self.strengths))]
+        strength = strength * builder.signs() if self.is_signed else strength
         if self.name in _WARPS:
             how = interpolation_number(self.policy.interpolation), packed_fill(self.policy.fill)
-            draft.add(OperationKind.WARP, *_WARPS[self.name](strength, draft.size), *how)
+            builder.add(OperationKind.WARP, *_WARPS[self.name](strength, builder.size), *how)
         elif self.name in ENHANCEMENTS:
-            draft.add(ENHANCEMENTS[self.name], 1 + strength)
+            builder.add(ENHANCEMENTS[self.name], 1 + strength)
         elif self.name != "Identity":
-            draft.add(_OTHERS[self.name], strength)
+            builder.add(_OTHERS[self.name], strength)
 
 
 class Policy(Step):
+    """Builds its steps from a space, which has the strengths of each operation."""
+
     interpolation: Any
-    fill: warps.Fill
+    fill: Fill
+    num_magnitude_bins: int = 10
 
     def __post_init__(self) -> None:
         interpolation_number(self.interpolation)
         packed_fill(self.fill)
-        checks.integer("num_magnitude_bins", getattr(self, "num_magnitude_bins", 2), 2, 1 << 16)
+        checks.integer("num_magnitude_bins", self.num_magnitude_bins, 2, 1 << 16)
 
-    @abstractmethod
-    def _space(self, size: Size) -> Space: ...
+    def _space(self, size: Size) -> Space:
+        return _space(self.num_magnitude_bins, 0.3, [150 / 331 * side for side in size], 30, 0.9, 4)
 
     @abstractmethod
     def _steps(self, space: Space) -> Step: ...
@@ -81,56 +85,49 @@ class Policy(Step):
         strengths, is_signed = space[name]
         if level is not None and len(strengths) > 1:
             strengths = strengths[[level]]
-        return _Operation(name, strengths, is_signed, self)
+        return _PolicyOperation(name, strengths, is_signed, self)
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        self._steps(self._space(draft.size))._draw(draft)
+    def _draw(self, builder: ProgramBuilder) -> None:
+        self._steps(self._space(builder.size))._draw(builder)
 
 
 @dataclass(frozen=True)
-class InOwnSpace(Step):
-    """A policy with the strengths of the object that it was read from, which may be edited."""
+class ForeignPolicy(Step):
+    """Runs a policy with the strengths of torchvision's object, which its user may have edited."""
 
     policy: Policy
     space: Callable[[Size], Space]
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        self.policy._steps(self.space(draft.size))._draw(draft)
+    def _draw(self, builder: ProgramBuilder) -> None:
+        self.policy._steps(self.space(builder.size))._draw(builder)
 
 
 def _space(
     bins: int, shear: float, shift: Sequence[float], degrees: float, factor: float, lost_bits: int
-) -> dict[str, tuple[Floats, bool]]:
+) -> Space:
     def ramp(first: float, last: float) -> Floats:
         return torch.linspace(first, last, bins, dtype=torch.float32, device="cpu").double().numpy()
 
     ends = [shear, shear, shift[1], shift[0], degrees, *[factor] * len(ENHANCEMENTS)]
-    signed = {
-        name: (ramp(0, end), True) for name, end in zip([*_WARPS, *ENHANCEMENTS], ends, strict=True)
-    }
+    signed = zip([*_WARPS, *ENHANCEMENTS], ends, strict=True)
     lost = np.arange(bins, dtype=np.float32) / np.float32((bins - 1) / lost_bits)
     return {
-        "Identity": (np.zeros(1), False),
-        **signed,
+        "Identity": _NO_STRENGTH,
+        **{name: (ramp(0, end), True) for name, end in signed},
         "Posterize": ((8 - lost).round().astype(np.float64), False),
         "Solarize": (255 * ramp(1, 0), False),
-        "AutoContrast": (np.zeros(1), False),
-        "Equalize": (np.zeros(1), False),
+        "AutoContrast": _NO_STRENGTH,
+        "Equalize": _NO_STRENGTH,
     }
-
-
-def _usual_space(bins: int, size: Size) -> dict[str, tuple[Floats, bool]]:
-    return _space(bins, 0.3, [150 / 331 * side for side in size], 30, 0.9, 4)
 
 
 @dataclass(frozen=True)
 class TrivialAugmentWide(Policy):
-    """One of 14 operations at a random strength. `interpolation` and `fill` are for its warps.
+    """Applies one of 14 operations, at a random one of `num_magnitude_bins` strengths.
 
     Args:
-        num_magnitude_bins: How many strengths there are.
-        interpolation: Of the warps: "nearest", "bilinear" or "bicubic".
-        fill: What a warp leaves uncovered: one level or three, from 0 to 255.
+        interpolation: The warps use "nearest", "bilinear" or "bicubic".
+        fill: What a warp leaves uncovered gets this level, or these three, from 0 to 255.
 
     Example:
         steps = [ofpipe.augment.TrivialAugmentWide(interpolation="bilinear")]
@@ -139,7 +136,7 @@ class TrivialAugmentWide(Policy):
 
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
-    fill: warps.Fill = None
+    fill: Fill = None
 
     def _space(self, size: Size) -> Space:
         return _space(self.num_magnitude_bins, 0.99, (32, 32), 135, 0.99, 6)
@@ -150,11 +147,11 @@ class TrivialAugmentWide(Policy):
 
 @dataclass(frozen=True)
 class RandAugment(Policy):
-    """`num_ops` of 14 operations, at strength `magnitude` of `num_magnitude_bins`.
+    """Applies `num_ops` of 14 operations, at strength `magnitude` of `num_magnitude_bins`.
 
     Args:
-        interpolation: Of the warps: "nearest", "bilinear" or "bicubic".
-        fill: What a warp leaves uncovered: one level or three, from 0 to 255.
+        interpolation: The warps use "nearest", "bilinear" or "bicubic".
+        fill: What a warp leaves uncovered gets this level, or these three, from 0 to 255.
 
     Example:
         steps = [ofpipe.augment.RandAugment(num_ops=2, magnitude=9)]
@@ -165,15 +162,12 @@ class RandAugment(Policy):
     magnitude: int = 9
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
-    fill: warps.Fill = None
+    fill: Fill = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.integer("num_ops", self.num_ops, 0, 100)
         checks.integer("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1)
-
-    def _space(self, size: Size) -> Space:
-        return _usual_space(self.num_magnitude_bins, size)
 
     def _steps(self, space: Space) -> Step:
         one = RandomChoice([self._operation(space, name, self.magnitude) for name in space])
@@ -182,13 +176,13 @@ class RandAugment(Policy):
 
 @dataclass(frozen=True)
 class AutoAugment(Policy):
-    """One of the 25 pairs of operations that were learned on "imagenet", "cifar10" or "svhn".
-
-    `policy` may also be a list of sub-policies, each a list of (name, probability, level to 9).
+    """Applies a random one of a policy's sub-policies, such as a learned pair of operations.
 
     Args:
-        interpolation: Of the warps: "nearest", "bilinear" or "bicubic".
-        fill: What a warp leaves uncovered: one level or three, from 0 to 255.
+        policy: It is "imagenet", "cifar10" or "svhn". It may also be a list of sub-policies, each
+            a list of (name, probability, level up to 9).
+        interpolation: The warps use "nearest", "bilinear" or "bicubic".
+        fill: What a warp leaves uncovered gets this level, or these three, from 0 to 255.
 
     Example:
         steps = [ofpipe.augment.AutoAugment("imagenet", "bilinear")]
@@ -197,7 +191,7 @@ class AutoAugment(Policy):
 
     policy: Any = "imagenet"
     interpolation: Any = "nearest"
-    fill: warps.Fill = None
+    fill: Fill = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -206,12 +200,11 @@ class AutoAugment(Policy):
     def _sub_policies(self) -> Sequence[SubPolicy]:
         if isinstance(self.policy, list | tuple):
             return self.policy
-        return POLICIES[
-            checks.choice("policy", getattr(self.policy, "value", self.policy), POLICIES)
-        ]
+        name = getattr(self.policy, "value", self.policy)
+        return POLICIES[checks.choice("policy", name, POLICIES)]
 
     def _space(self, size: Size) -> Space:
-        return _usual_space(10, size) | {"Invert": (np.zeros(1), False)}
+        return {**super()._space(size), "Invert": _NO_STRENGTH}
 
     def _steps(self, space: Space) -> Step:
         def step(name: str, probability: float, level: int | None) -> Step:
@@ -219,21 +212,18 @@ class AutoAugment(Policy):
             level = checks.integer("an operation's level", level or 0, 0, 9)
             return RandomApply([self._operation(space, name, level)], probability)
 
-        return RandomChoice(
-            [Compose([step(*row) for row in rows]) for rows in self._sub_policies()]
-        )
+        choices = [Compose([step(*row) for row in rows]) for rows in self._sub_policies()]
+        return RandomChoice(choices)
 
 
 @dataclass(frozen=True)
 class ThreeAugment(Step):
-    """DeiT III's: one of gray, solarizing and Pillow's blur, and then ColorJitter without hue.
+    """Applies DeiT III's 3-Augment: gray, solarizing or Pillow's blur, and then ColorJitter.
 
-    Args:
-        color_jitter: How far brightness, contrast and saturation may change, or 0.
+    `color_jitter` says how far brightness, contrast and saturation may change, and may be 0.
 
     Example:
-        steps = [ofpipe.augment.ThreeAugment(color_jitter=0.3)]
-        loader = ofpipe.ImageLoader("photos/", 8, augment=steps)
+        ofpipe.ImageLoader("photos/", 8, augment=[ofpipe.augment.ThreeAugment(color_jitter=0.3)])
     """
 
     color_jitter: float = 0.3
@@ -241,6 +231,6 @@ class ThreeAugment(Step):
     def __post_init__(self) -> None:
         ColorJitter(self.color_jitter)
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        RandomChoice([Grayscale(), RandomSolarize(128, p=1), PillowBlur()])._draw(draft)
-        ColorJitter(*[self.color_jitter] * 3)._draw(draft)
+    def _draw(self, builder: ProgramBuilder) -> None:
+        RandomChoice([Grayscale(), RandomSolarize(128, p=1), PillowBlur()])._draw(builder)
+        ColorJitter(*[self.color_jitter] * 3)._draw(builder)

@@ -1,4 +1,4 @@
-"""From what a user passes as `augment` to our steps. It imports neither torchvision nor timm."""
+"""Turns what a user passes as `augment` into our steps, without importing torchvision or timm."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,7 +24,7 @@ _LOADERS_OWN = {
 
 
 def read(given: Any) -> Step:
-    """What has no kernel becomes an InPython in its place."""
+    """Returns our step for a transform or a list of them. What has no kernel runs in Python."""
     is_list = isinstance(given, list | tuple) or _library_name(given) == "ModuleList"
     step = Compose(list(given)) if is_list else _read_one(given)
     if isinstance(step, Container):
@@ -42,7 +42,8 @@ def _read_one(given: Any) -> Step:
     is_timms = any(base.__module__ == from_timm.POLICY_MODULE for base in kind.__mro__)
     if reader := _reader_of(kind):
         try:
-            _check_unchanged(given)
+            if change := _change_in(given):
+                raise ValueError(change)
             return reader(given)
         except ChangingSizeError:
             raise
@@ -51,7 +52,7 @@ def _read_one(given: Any) -> Step:
             takes_pillow = name not in _TENSORS_ONLY
     else:
         reason = f"it is a subclass of {parent}" if parent else "ofpipe has no kernel for it"
-        takes_pillow = is_timms  # they take nothing else
+        takes_pillow = is_timms  # timm's policies take nothing else
     if parent == "RandomErasing":
         raise ValueError(
             f"{name} would run in Python, because {reason}, and so before normalizing, where its "
@@ -62,7 +63,7 @@ def _read_one(given: Any) -> Step:
         advice = "The loader itself crops, resizes, converts and normalizes, so leave that step out"
     elif is_timms:
         advice = "It draws from Python's and NumPy's global generators, so a run does not repeat"
-    return InPython(OnPillow(given) if takes_pillow else given, name, reason, advice, given)
+    return InPython(OnPillow(given) if takes_pillow else given, name, reason, advice)
 
 
 def _reader_of(kind: type) -> Callable[[Any], Step] | None:
@@ -73,23 +74,18 @@ def _reader_of(kind: type) -> Callable[[Any], Step] | None:
 
 
 def _library_name(given: Any) -> str:
-    """Its exact type's name, if that is torchvision's, timm's or torch's and it is as made."""
-    kind = type(given)
-    if not kind.__module__.startswith((*_READERS, "torchvision.datasets.", "torch.utils.data.")):
-        return ""
-    try:
-        _check_unchanged(given)
-    except ValueError:
-        return ""
-    return kind.__qualname__
+    """Returns the name of its exact type, if it is an unchanged object of a known library."""
+    is_known = type(given).__module__.startswith(tuple(_READERS))
+    return type(given).__qualname__ if is_known and not _change_in(given) else ""
 
 
-def _check_unchanged(given: Any) -> None:
+def _change_in(given: Any) -> str:
+    """Says how this object has been made to act otherwise than its class, if it has."""
     own = getattr(given, "__dict__", {})
     if own.get("_forward_hooks") or own.get("_forward_pre_hooks"):
-        raise ValueError("it has hooks")
-    if replaced := [name for name in own if callable(getattr(type(given), name, None))]:
-        raise ValueError(f"its method {replaced[0]} has been replaced")
+        return "it has hooks"
+    replaced = [name for name in own if callable(getattr(type(given), name, None))]
+    return f"its method {replaced[0]} has been replaced" if replaced else ""
 
 
 def name_of(function: Any) -> str:

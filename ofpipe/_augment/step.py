@@ -1,20 +1,23 @@
-"""Step, and the checks of the settings that several steps share."""
+"""Defines what a step is, and checks the settings that several steps share."""
 
 import numbers
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ofpipe._base import checks
 from ofpipe._plan.drafts import ProgramBuilder
-from ofpipe._plan.programs import WARP_INTERPOLATIONS
+from ofpipe._plan.programs import WARP_INTERPOLATIONS, OperationKind
+
+Fill = float | Sequence[float] | None
 
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic", "nearest-exact": "nearest"}
 
 
 class ChangingSizeError(ValueError):
-    """A step gives each image a size of its own, so Python could not run it either."""
+    """Says that a step gives each image a size of its own, so Python could not run it either."""
 
 
 class Step(ABC):
@@ -27,12 +30,29 @@ class Step(ABC):
         )
 
     @abstractmethod
-    def _draw(self, draft: ProgramBuilder) -> None:
-        """Adds its operations for the draft's samples."""
+    def _draw(self, builder: ProgramBuilder) -> None:
+        """Adds its operations for the builder's samples."""
+
+
+class Sometimes(Step):
+    """Adds one fixed operation with probability `p`."""
+
+    p: float
+    _kind: OperationKind
+
+    def __post_init__(self) -> None:
+        checks.probability("p", self.p)
+        self._argument()
+
+    def _argument(self) -> float:
+        return 0
+
+    def _draw(self, builder: ProgramBuilder) -> None:
+        builder.where(builder.chance(self.p)).add(self._kind, self._argument())
 
 
 def interpolation_number(value: Any) -> int:
-    """From a name, torchvision's InterpolationMode or Pillow's constant."""
+    """Returns the core's number for a name, an InterpolationMode or a constant of Pillow's."""
     plain = getattr(value, "value", value)
     name = _PILLOW_FILTERS.get(plain, plain)
     return WARP_INTERPOLATIONS.index(checks.choice("interpolation", name, WARP_INTERPOLATIONS))
@@ -44,8 +64,12 @@ def packed_fill(fill: Any, name: str = "fill") -> int:
     return int(red | green << 8 | blue << 16)
 
 
+def number(name: str, value: Any, least: float = -1e9) -> float:
+    return interval(name, checks.finite_numbers(name, value, [1]), least)[0]
+
+
 def interval(name: str, value: Any, least: float = -1e9, most: float = 1e9) -> tuple[float, float]:
-    """From (low, high), or from one number that is both."""
+    """Returns (low, high) from such a pair, or from one number that is both."""
     low, high = (checks.finite_numbers(name, value, [1, 2]) * 2)[:2]
     if not least <= low <= high <= most:
         raise ValueError(
@@ -55,7 +79,7 @@ def interval(name: str, value: Any, least: float = -1e9, most: float = 1e9) -> t
 
 
 def around(centre: float, value: Any, least: float = -np.inf) -> Any:
-    """As in torchvision, one number is the distance to either side."""
+    """Turns one number into the range of that distance to either side, as torchvision does."""
     if not isinstance(value, numbers.Real):
         return value
     return max(centre - float(value), least), centre + float(value)

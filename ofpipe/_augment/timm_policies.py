@@ -1,4 +1,4 @@
-"""timm's operations, whose strength is a magnitude from 0 to 10 with noise."""
+"""Holds timm's operations, whose strength is a magnitude from 0 to 10 with noise."""
 
 import math
 import re
@@ -11,23 +11,20 @@ import numpy as np
 from ofpipe._augment import warps
 from ofpipe._augment.containers import Compose, RandomChoice
 from ofpipe._augment.policies import ENHANCEMENTS
-from ofpipe._augment.step import Step, interpolation_number, interval, packed_fill
+from ofpipe._augment.step import Fill, Step, interpolation_number, interval, packed_fill
 from ofpipe._base import checks
 from ofpipe._plan.drafts import ProgramBuilder
 from ofpipe._plan.programs import Floats, OperationKind
 
-# Each gives an operation from the magnitude's share of 10, and from a draft for further draws.
+# A rule gives an operation from the magnitude over 10. It may draw more from the builder.
 _Rule = Callable[[Floats, ProgramBuilder], tuple[Any, ...]]
 
 
 def _enhancements(name: str, kind: OperationKind) -> dict[str, _Rule]:
-    return {
-        name: lambda share, _: (kind, share * 1.8 + 0.1),
-        f"{name}Increasing": lambda share, draft: (
-            kind,
-            np.maximum(1 + share * 0.9 * draft.signs(), 0.1),
-        ),
-    }
+    def increasing(share: Floats, builder: ProgramBuilder) -> tuple[Any, ...]:
+        return kind, np.maximum(1 + share * 0.9 * builder.signs(), 0.1)
+
+    return {name: lambda share, _: (kind, share * 1.8 + 0.1), f"{name}Increasing": increasing}
 
 
 def _whole(share: Floats, full: int, most: int) -> Floats:
@@ -46,27 +43,29 @@ _COLOR_RULES: dict[str, _Rule] = {
     "SolarizeAdd": lambda share, _: (OperationKind.SOLARIZE_ADD, _whole(share, 110, 128)),
     "Desaturate": lambda share, _: (OperationKind.SATURATION, 1 - np.minimum(0.5 + 0.5 * share, 1)),
     "GaussianBlur": lambda share, _: (OperationKind.BOX_BLUR, np.minimum(0.1 + 1.9 * share, 2)),
-    "GaussianBlurRand": lambda share, draft: (
+    "GaussianBlurRand": lambda share, builder: (
         OperationKind.BOX_BLUR,
-        draft.uniform(0.1, 2 * np.minimum(share, 1)),
+        builder.uniform(0.1, 2 * np.minimum(share, 1)),
     ),
 }
 for _name, _kind in ENHANCEMENTS.items():
     _COLOR_RULES |= _enhancements(_name, _kind)
-# With how far each goes at magnitude 10, unless timm's hparams say otherwise.
+# These are the warps, with how far each goes at magnitude 10, unless timm's hparams say otherwise.
 _REACHES = {"Rotate": 30, "ShearX": 0.3, "ShearY": 0.3, "TranslateX": 250, "TranslateY": 250}
 _REACHES |= {"TranslateXRel": 0.45, "TranslateYRel": 0.45}
 
 
 @dataclass(frozen=True)
 class TimmOperation(Step):
+    """Draws as timm's AugmentOp does."""
+
     name: str
     probability: float
     magnitude: float
     deviation: float  # infinite for a uniform draw from 0 to the magnitude
     most: float
     interpolations: Sequence[Any]  # one is drawn
-    fill: warps.Fill
+    fill: Fill
     reach: float | None = None
 
     def __post_init__(self) -> None:
@@ -78,27 +77,25 @@ class TimmOperation(Step):
         self._warp_settings()
 
     def _warp_settings(self) -> tuple[Any, int]:
-        return np.array(list(map(interpolation_number, self.interpolations))), packed_fill(
-            self.fill
-        )
+        interpolations = np.array(list(map(interpolation_number, self.interpolations)))
+        return interpolations, packed_fill(self.fill)
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        draft = draft.where(draft.chance(self.probability))
-        magnitude = np.full(len(draft), float(self.magnitude))
+    def _draw(self, builder: ProgramBuilder) -> None:
+        builder = builder.where(builder.chance(self.probability))
+        magnitude = np.full(len(builder), float(self.magnitude))
         if math.isinf(self.deviation):
-            magnitude = draft.uniform(0, magnitude)
+            magnitude = builder.uniform(0, magnitude)
         elif self.deviation > 0:
-            magnitude += self.deviation * draft.normal()
+            magnitude += self.deviation * builder.normal()
         share = magnitude.clip(0, self.most) / 10
         if self.name in _COLOR_RULES:
-            draft.add(*_COLOR_RULES[self.name](share, draft))
+            builder.add(*_COLOR_RULES[self.name](share, builder))
             return
         reach = _REACHES[self.name] if self.reach is None else self.reach
-        matrix = self._matrix(share * reach * draft.signs(), *draft.size)
+        matrix = self._matrix(share * reach * builder.signs(), *builder.size)
         interpolations, fill = self._warp_settings()
-        draft.add(
-            OperationKind.WARP, *matrix, interpolations[draft.integers(len(interpolations))], fill
-        )
+        chosen = interpolations[builder.integers(len(interpolations))]
+        builder.add(OperationKind.WARP, *matrix, chosen, fill)
 
     def _matrix(self, by: Floats, height: int, width: int) -> warps.Matrix:
         if self.name == "Rotate":
@@ -115,12 +112,12 @@ _DEFAULTS = {"m": 10.0, "n": 2.0, "mstd": 0.0, "mmax": 10.0, "inc": 0.0, "p": 0.
 
 @dataclass(frozen=True)
 class TimmRandAugment(Step):
-    """timm's `rand_augment_transform` with its 15 usual operations, for those who lack timm.
+    """Acts as timm's `rand_augment_transform` with its 15 usual operations, and needs no timm.
 
     Args:
-        config: "rand", then any of m, n, mstd, mmax, inc and p with their numbers.
-        interpolation: Of the warps. By default each is bilinear or bicubic at random.
-        fill: One level or three, from 0 to 255.
+        config: It is "rand", and then any of m, n, mstd, mmax, inc and p with their numbers.
+        interpolation: The warps use it. By default each is bilinear or bicubic at random.
+        fill: What a warp leaves uncovered gets this level, or these three, from 0 to 255.
 
     Example:
         steps = [ofpipe.augment.TimmRandAugment("rand-m9-mstd0.5-inc1")]
@@ -129,7 +126,7 @@ class TimmRandAugment(Step):
 
     config: str = "rand-m9-mstd0.5-inc1"
     interpolation: Any = None
-    fill: warps.Fill = 128
+    fill: Fill = 128
 
     def __post_init__(self) -> None:
         self._steps()
@@ -156,5 +153,5 @@ class TimmRandAugment(Step):
         layers = checks.integer("n", int(settings["n"]), 0, 100)
         return Compose([RandomChoice([TimmOperation(name, *shared) for name in names])] * layers)
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        self._steps()._draw(draft)
+    def _draw(self, builder: ProgramBuilder) -> None:
+        self._steps()._draw(builder)

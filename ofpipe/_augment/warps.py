@@ -1,4 +1,4 @@
-"""Rotation and affine warps. A matrix leads from the output back to the source, as in Pillow."""
+"""Holds rotation and affine warps. As in Pillow, a matrix leads from the output to the source."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from ofpipe._augment.step import (
     ChangingSizeError,
+    Fill,
     Step,
     around,
     interpolation_number,
@@ -19,7 +20,6 @@ from ofpipe._plan.drafts import ProgramBuilder
 from ofpipe._plan.programs import OperationKind, Size
 
 Matrix = tuple[Any, Any, Any, Any, Any, Any]  # numbers, or arrays with one for each sample
-Fill = float | Sequence[float] | None
 
 
 def centre_of(size: Size) -> tuple[float, float]:
@@ -27,14 +27,14 @@ def centre_of(size: Size) -> tuple[float, float]:
 
 
 def rotation(degrees: Any, centre: Sequence[float]) -> Matrix:
-    """Counter-clockwise. Rounded as by Pillow, so that quarter turns are exact."""
+    """Turns counter-clockwise. It rounds as Pillow does, so that quarter turns are exact."""
     angle = -np.radians(degrees % 360)
     cos, sin = np.cos(angle).round(15), np.sin(angle).round(15)
     return _about(centre, (0, 0), cos, sin, -sin, cos)
 
 
 def affine(degrees: Any, shift: Any, scale: Any, shear: Any, centre: Sequence[float]) -> Matrix:
-    """torchvision's: shear (in degrees), turn clockwise and scale about the centre, then shift."""
+    """Shears by degrees, turns clockwise and scales about the centre, and then shifts."""
     angle, slant_x, slant_y = np.radians(degrees), np.radians(shear[0]), np.radians(shear[1])
     cos, sin = np.cos(angle - slant_y), np.sin(angle - slant_y)
     slope, squeeze = np.tan(slant_x), np.cos(slant_y)
@@ -49,38 +49,41 @@ def _about(centre: Sequence[float], shift: Any, a: Any, b: Any, d: Any, e: Any) 
     return a, b, a * x + b * y + centre[0], d, e, d * x + e * y + centre[1]
 
 
-def _settle_warp(step: Any) -> None:
-    interpolation_number(step.interpolation)
-    packed_fill(step.fill)
-    checks.settle(step, degrees=interval("degrees", around(0, step.degrees)))
-    if step.center is not None:
-        for value in checks.finite_numbers("center", step.center, [2]):
-            interval("center", value)
+class _Warp(Step):
+    degrees: Any
+    interpolation: Any
+    center: Sequence[float] | None
+    fill: Fill
+
+    def __post_init__(self) -> None:
+        interpolation_number(self.interpolation)
+        packed_fill(self.fill)
+        checks.settle(self, degrees=interval("degrees", around(0, self.degrees)))
+        if self.center is not None:
+            for value in checks.finite_numbers("center", self.center, [2]):
+                interval("center", value)
+
+    def _matrix(self, builder: ProgramBuilder, degrees: Any, centre: Sequence[float]) -> Matrix:
+        return rotation(degrees, centre)
+
+    def _draw(self, builder: ProgramBuilder) -> None:
+        centre = centre_of(builder.size) if self.center is None else self.center
+        matrix = self._matrix(builder, _drawn(builder, self.degrees), centre)
+        how = interpolation_number(self.interpolation), packed_fill(self.fill)
+        builder.add(OperationKind.WARP, *matrix, *how)
 
 
-def _drawn(draft: ProgramBuilder, bounds: Sequence[float]) -> Any:
-    """In float32, as torchvision draws: at a fixed angle, the last bits decide ties."""
-    return draft.uniform(*bounds).astype(np.float32).astype(np.float64)
-
-
-def _add_warp(step: Any, draft: ProgramBuilder, matrix: Matrix) -> None:
-    draft.add(
-        OperationKind.WARP,
-        *matrix,
-        interpolation_number(step.interpolation),
-        packed_fill(step.fill),
-    )
+def _drawn(builder: ProgramBuilder, bounds: Sequence[float]) -> Any:
+    """Draws in float32, as torchvision does: at a fixed angle, the last bits decide ties."""
+    return builder.uniform(*bounds).astype(np.float32).astype(np.float64)
 
 
 @dataclass(frozen=True)
-class RandomRotation(Step):
-    """By (low, high) degrees counter-clockwise, or up to one number either way.
+class RandomRotation(_Warp):
+    """Rotates counter-clockwise by a random angle.
 
-    `center` is (x, y) in pixels. `fill` is one level or three, from 0 to 255.
-
-    Args:
-        interpolation: "nearest", "bilinear" or "bicubic".
-        expand: Must be False, since all images of a batch have one size.
+    `degrees`, `interpolation`, `center` and `fill` are as for RandomAffine. `expand` must be
+    False, since all images of a batch have one size.
 
     Example:
         steps = [ofpipe.augment.RandomRotation(15, interpolation="bilinear")]
@@ -94,27 +97,23 @@ class RandomRotation(Step):
     fill: Fill = 0
 
     def __post_init__(self) -> None:
-        _settle_warp(self)
+        super().__post_init__()
         if self.expand:
             raise ChangingSizeError("a rotation with expand gives each image a size of its own")
 
-    def _draw(self, draft: ProgramBuilder) -> None:
-        centre = centre_of(draft.size) if self.center is None else self.center
-        _add_warp(self, draft, rotation(_drawn(draft, self.degrees), centre))
-
 
 @dataclass(frozen=True)
-class RandomAffine(Step):
-    """Rotates, shifts, scales and shears in one warp.
+class RandomAffine(_Warp):
+    """Rotates clockwise, shifts, scales and shears in one warp.
 
     Args:
-        degrees: (low, high) clockwise, or up to one number either way.
-        translate: The largest shifts, as shares of (width, height).
-        scale: (low, high).
-        shear: Degrees along x, given as `degrees` is; two more numbers are for y.
-        interpolation: "nearest", "bilinear" or "bicubic".
-        fill: What the warp leaves uncovered: one level or three, from 0 to 255.
-        center: The fixed point, as (x, y) in pixels. By default the middle.
+        degrees: The angle lies in this (low, high), or up to one number either way.
+        translate: These are the largest shifts, as shares of (width, height).
+        scale: The factor lies in this (low, high).
+        shear: It gives the degrees along x, as `degrees` does. Two more numbers are for y.
+        interpolation: It is "nearest", "bilinear" or "bicubic".
+        fill: What the warp leaves uncovered gets this level, or these three, from 0 to 255.
+        center: This point stays fixed, as (x, y) in pixels. By default it is the centre.
 
     Example:
         steps = [ofpipe.augment.RandomAffine(10, translate=(0.1, 0.1))]
@@ -130,7 +129,7 @@ class RandomAffine(Step):
     center: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        _settle_warp(self)
+        super().__post_init__()
         shares = checks.finite_numbers("translate", self.translate or (0, 0), [2])
         shear = (*checks.finite_numbers("shear", around(0, self.shear or 0), [2, 4]), 0, 0)
         checks.settle(
@@ -140,12 +139,10 @@ class RandomAffine(Step):
             shear=(*interval("shear", shear[:2], -89, 89), *interval("shear", shear[2:4], -89, 89)),
         )
 
-    def _draw(self, draft: ProgramBuilder) -> None:
+    def _matrix(self, builder: ProgramBuilder, degrees: Any, centre: Sequence[float]) -> Matrix:
         assert self.translate is not None and self.scale is not None
-        degrees = _drawn(draft, self.degrees)
-        reaches = np.multiply(self.translate, draft.size[::-1])
-        shift = [draft.uniform(-reach, reach).round() for reach in reaches]
-        scale = _drawn(draft, self.scale)
-        shear = _drawn(draft, self.shear[:2]), _drawn(draft, self.shear[2:])
-        centre = centre_of(draft.size) if self.center is None else self.center
-        _add_warp(self, draft, affine(degrees, shift, scale, shear, centre))
+        reaches = np.multiply(self.translate, builder.size[::-1])
+        shift = [builder.uniform(-reach, reach).round() for reach in reaches]
+        scale = _drawn(builder, self.scale)
+        shear = _drawn(builder, self.shear[:2]), _drawn(builder, self.shear[2:])
+        return affine(degrees, shift, scale, shear, centre)

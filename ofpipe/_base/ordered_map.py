@@ -1,5 +1,6 @@
 """Works ahead in other threads, and keeps the order of the results."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from functools import partial
@@ -21,14 +22,19 @@ class OrderedMap(Generic[T, R]):
     def __init__(self, function: Callable[[T], R], items: Iterable[T], workers: Workers) -> None:
         self._function, self._items, self._workers = function, iter(items), workers
         self.pending: deque[tuple[T, Task[R]]] = deque()
+        self.idle_seconds = 0.0  # how long all workers had been done when `take` was last called
+        self._last_taken = 0.0
 
     def take(self) -> tuple[T, Task[R]] | None:
         """Waits for the next item, and returns it with its finished task, or None at the end."""
+        if self.pending:
+            busy_until = max(self._last_taken, *(task.done_at for _, task in self.pending))
+            self.idle_seconds = max(time.perf_counter() - busy_until, 0)
         self._top_up(max(self._workers.count, 1))
         if not self.pending:
             return None
         self.pending[0][1].wait()
-        taken = self.pending.popleft()
+        taken, self._last_taken = self.pending.popleft(), time.perf_counter()
         self._top_up(self._workers.count)
         return taken
 

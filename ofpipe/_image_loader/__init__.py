@@ -1,1 +1,1 @@
-"""ImageLoader and its parts."""
+"""Runs the epochs of ImageLoader."""

@@ -1,7 +1,6 @@
-"""ImageLoader: its arguments, its epochs and its state."""
+"""Defines ImageLoader, with its arguments and its members."""
 
 import copy
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
@@ -15,20 +14,19 @@ from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count
-from ofpipe._image_loader.advice import NOT_FOR_SKIPPING, with_advice
-from ofpipe._image_loader.batch_settings import BatchSettings
-from ofpipe._image_loader.data_config import framing, with_data_config
+from ofpipe._image_loader.arguments import NoTimeout, framing, with_completed_arguments
 from ofpipe._image_loader.epochs import Epochs
-from ofpipe._image_loader.iteration import Iteration
-from ofpipe._image_loader.layout import Entry, FieldSettings
-from ofpipe._image_loader.progress import Progress, check_same
+from ofpipe._image_loader.iteration import EpochIterator
+from ofpipe._image_loader.layout import BatchLayout, Entry
+from ofpipe._image_loader.progress import EpochProgress, check_same
+from ofpipe._image_loader.recipe import BatchRecipe
 from ofpipe._image_loader.settings import (
     IMAGENET_MEAN,
     IMAGENET_STD,
     EpochSettings,
     ImageSettings,
-    Normalization,
     OrderSettings,
+    pixel_format,
 )
 from ofpipe._image_loader.stats import LoaderStats
 from ofpipe._image_loader.views import Transform, View
@@ -36,70 +34,70 @@ from ofpipe._pipeline.runtime import Runtime
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO
 from ofpipe._records.parts import Location, Locations
 from ofpipe._sources.dataset import OFRecordDataset
-from ofpipe._sources.in_place import InPlaceDataset
+from ofpipe._sources.in_place import LABEL_FIELDS, InPlaceDataset
 from ofpipe._sources.index_folder import IndexDir
+from ofpipe._sources.kinds import Request, open_source
 
 
 class ImageLoader:
-    """Batches of images from a folder, shards or OFRecord files, decoded in the background.
+    """Loads batches of images from a folder, shards or OFRecord files, in the background.
 
-    Iterating gives one epoch of `(images, *fields)`, then the record numbers if `with_index`, then
-    the windows and flips if `with_window`. Images are RGB, in shape (N, 3, H, W). A batch is never
-    overwritten. docs/loader.md describes every argument.
+    Iterating gives one epoch of `(images, *fields)`. The samples' numbers follow if `with_index`,
+    and then their windows and flips if `with_window`. Images have the shape (N, 3, H, W). A batch
+    is never overwritten. docs/loader.md describes every argument in full.
 
     Args:
-        data: A folder of images, a list file, COCO's JSON, image paths, or tar or zip shards, which
-            are read where they lie. Or OFRecord parts: a folder, file, glob or URL, or a list of
-            those. Or an InPlaceDataset or OFRecordDataset.
-        batch_size: The samples in a batch of this rank.
-        size: The output's side, or its (height, width).
-        train: Shuffles, crops at random and flips. False keeps the order and takes the centre.
-        device: Where the batches arrive. "cuda" is the GPU that is current at the first iteration.
-        backend, dali_options: "auto", "native", "cuda", "dali" or "pillow", and DALI's settings.
-        num_threads: The decoding threads. By default this rank's share of the CPUs.
-        prefetch: How many batches, or groups of small ones, are made ahead.
-        seed: Decides the order and all draws. None takes one from torch's generator.
-        dtype, channels_last: The images' type and memory format. uint8 is not normalized.
-        mean, std: For normalizing pixels that run from 0 to 1. ImageNet's by default.
-        data_config: A timm model's, which sets the size, resizing, crop, mean and std.
-        color: "RGB", or "GRAY" for one channel.
-        image_key: The feature that holds the image file.
-        classes: The class names by label, or "sorted" or "numbers", as for InPlaceDataset.
-        fields: What comes beside the images: keys, or Mask, Boxes and Text. A mapping gives dict
+        data: It names a folder of images, a list file, COCO's JSON, image paths, shards or OFRecord
+            parts, by path, glob or URL. It may also be an InPlaceDataset or an OFRecordDataset.
+        batch_size: Each rank gets this many samples in a batch.
+        size: The images come out with this side, or this (height, width).
+        train: True shuffles, crops at random and flips. False keeps the order and takes the centre.
+        device: The batches arrive there. "cuda" is the GPU that is current at the first iteration.
+        backend: It is "auto", "native", "cuda", "pillow", or "dali", which takes `dali_options`.
+        num_threads: This many threads decode. The default is this rank's share of the CPUs.
+        prefetch: This many batches, or groups of small ones, are made ahead.
+        seed: It decides the order and all draws. None takes one from torch's generator.
+        dtype: The images have this type, in the memory format that `channels_last` chooses.
+        mean: With `std` it normalizes pixels from 0 to 1, unless `dtype` is uint8.
+        data_config: A timm model's config sets the size, resizing, crop, mean and std.
+        color: It is "RGB", or "GRAY" for one channel.
+        image_key: It names the feature that holds the image file.
+        classes: It gives the class names by label, or "sorted" or "numbers".
+        fields: These keys, or Mask, Boxes and Text, come beside the images. A mapping gives dict
             batches, and () gives the images alone.
-        ragged: Those fields whose length varies, which then come as lists.
-        with_index, with_window: Add the samples' numbers, and their windows and flips.
-        area, aspect_ratio: The ranges of a random window's share of the image, and of its width
-            over its height.
-        flip: The probability of a left-right flip. By default a half in training, and else 0.
-        crop_fraction, resize: In evaluation, the shorter side becomes `resize`, or else `size` over
+        ragged: It names the fields whose length varies, which then come as lists.
+        area: A random window takes a share of the image from this range.
+        aspect_ratio: The window's width over its height lies in this range.
+        flip: It is the probability of a left-right flip, by default a half in training and else 0.
+        resize: In evaluation, the shorter side gets this length, or else `size` over
             `crop_fraction`, before the centre is taken.
-        fit, pad_color: "squash" or "pad" shows the whole image in place of a "crop".
-        scale_jitter: The range of large-scale jitter, as detectors are trained with.
-        buckets: Sizes as (height, width). Each image takes the one nearest its shape.
-        transform: A function from a uint8 tensor (3, H, W) to another, which runs in Python.
-        augment: A list of steps between resizing and normalizing: torchvision's, timm's or those of
-            `ofpipe.augment`. They run in the core.
-        mix: MixUp, CutMix, a RandomChoice of them, or timm's Mixup. Labels become (N, classes).
-        repeats: How often each sample of an epoch comes, with other augmentation each time.
-        batch_transform: A function of each finished batch, which runs in the background.
-        views: A list of View, for several crops of each image.
-        interpolation, antialias: "bilinear", "bicubic", "nearest", "lanczos" or "box". Without
-            `antialias` it resizes as torch's interpolate does, and not as Pillow.
-        reducing_gap: From 1 on, lets large JPEGs be decoded smaller, which is not exact.
-        apply_exif_orientation: Turns each image upright first.
-        bit_depth, value_range: For files with more than 8 bits: how many of 16 bits are used, or
-            the values that become 0 and 255.
-        background: The colour that shows through transparent pixels. By default alpha is dropped.
-        shuffle, block_size, mixed_blocks: By default as `train`. "block" mixes a few runs of
-            neighbouring records at a time, which suits remote storage.
-        subset, weights, sampler: The numbers of the samples to use, a weight for each, or else one
-            of torch's samplers.
-        drop_last: Leaves out a last batch that is not full.
-        on_error, max_skipped: "raise" at a bad sample, or "skip" up to so many of them.
-        rank, world_size: By default those of torch.distributed.
-        storage_options: For the file system of a URL, such as credentials.
-        index_dir: Where the first epoch stores the index of data that has none, about 3% of its
+        fit: "squash" and "pad" show the whole image, where "crop" and "cover" keep a part.
+        scale_jitter: Large-scale jitter, as for detectors, draws its factor from this range.
+        pad_color: Padding has this level, or these three, from 0 to 255.
+        buckets: Each image takes that (height, width) of these which is nearest to its shape.
+        transform: This function runs in Python on each uint8 tensor (3, H, W), and returns one.
+        augment: These steps run in the core between resizing and normalizing. They may be
+            torchvision's, timm's or those of `ofpipe.augment`.
+        mix: It is a MixUp, a CutMix, a RandomChoice of them, or timm's Mixup.
+        repeats: Each sample of an epoch comes this often, with other augmentation each time.
+        batch_transform: This function runs on each finished batch, in the background.
+        views: Each View of this list gives crops of its own of each image.
+        interpolation: It is "bilinear", "bicubic", "nearest", "lanczos" or "box".
+        antialias: True resizes as Pillow does, and False as torch's interpolate does.
+        reducing_gap: A number from 1 on lets large JPEGs be decoded smaller, which is not exact.
+        apply_exif_orientation: True turns each image upright first.
+        bit_depth: Files with 16 bits use this many. Or `value_range` says what becomes 0 and 255.
+        background: This colour shows through transparent pixels. By default alpha is dropped.
+        shuffle: By default it is as `train`. "block" suits remote storage: it mixes `mixed_blocks`
+            runs of `block_size` neighbouring records at a time.
+        subset: Only the samples with these numbers are used.
+        weights: The samples are drawn with replacement, by these weights.
+        sampler: One of torch's samplers gives this rank's samples.
+        drop_last: True leaves out a last batch that is not full.
+        on_error: "raise" stops at a bad sample, and "skip" passes over up to `max_skipped`.
+        rank: With `world_size` it chooses the share. By default both are torch.distributed's.
+        storage_options: They are passed to the file system of a URL, and may hold credentials.
+        index_dir: The first epoch stores the index of data that has none there, at about 3% of its
             size. None is the user's cache folder, and False stores nothing.
 
     Example:
@@ -109,8 +107,7 @@ class ImageLoader:
 
     batch_sampler = None  # Lightning reads it from whatever has a `sampler`
 
-    @with_advice
-    @with_data_config
+    @with_completed_arguments
     def __init__(
         self,
         data: Locations | OFRecordDataset | InPlaceDataset,
@@ -185,130 +182,125 @@ class ImageLoader:
             scale_jitter=scale_jitter,
             pad_color=pad_color,
         )
-        normalization = Normalization(dtype, channels_last, mean, std, color)
-        resampling = Resampling(interpolation, antialias, reducing_gap)
-        self._data_config = data_config
-        to_rgb = RgbConversion(bit_depth, value_range, background)
-        self._epochs = Epochs(
-            data,
-            storage_options,
-            index_dir,
-            classes,
-            EpochSettings(
-                train,
-                batch_size,
-                drop_last,
-                prefetch,
-                on_error,
-                max_skipped,
-                seed,
-                rank,
-                world_size,
-            ),
-            OrderSettings(shuffle, block_size, mixed_blocks, subset, weights, sampler, repeats),
-            ImageSettings(
-                view, views, normalization, resampling, apply_exif_orientation, buckets, to_rgb
-            ),
-            FieldSettings(image_key, fields, ragged, with_index, with_window),
-            BatchSettings(mix, batch_transform),
-            Runtime(thread_count(num_threads), backend, device, dali_options).checked(),
+        settings = EpochSettings(
+            train, batch_size, drop_last, prefetch, on_error, max_skipped, seed, rank, world_size
         )
+        order = OrderSettings(shuffle, block_size, mixed_blocks, subset, weights, sampler, repeats)
+        images = ImageSettings(
+            settings.train,
+            view,
+            views,
+            pixel_format(dtype, channels_last, mean, std, color),
+            Resampling(interpolation, antialias, reducing_gap),
+            apply_exif_orientation,
+            buckets,
+            RgbConversion(bit_depth, value_range, background),
+        )
+        layout = BatchLayout(image_key, fields, ragged, with_index, with_window, views is not None)
+        self._recipe = BatchRecipe(images, layout, mix, batch_transform)
+        runtime = Runtime(thread_count(num_threads), backend, device, dali_options).checked()
+        if isinstance(data, torch.utils.data.Dataset):
+            kind = type(data).__name__
+            raise TypeError(
+                f"ImageLoader takes paths, not a {kind}: pass that to ofpipe.DataLoader"
+            )
+        needs = not set(layout.keys).isdisjoint(LABEL_FIELDS), "category_id" in layout.keys
+        request = Request(image_key, runtime.engine, storage_options, index_dir, classes, *needs)
+        self._epochs = Epochs(open_source(data, request), settings, order, self._recipe, runtime)
+        self._data_config, self.timeout = data_config, NoTimeout()
 
     @property
     def dataset(self) -> Any:
-        """An OFRecordDataset or an InPlaceDataset. Both have `classes` and `column`."""
+        """Returns the OFRecordDataset or InPlaceDataset. Both have `classes` and `column`."""
         return self._epochs.source.dataset
 
     @property
     def batch_size(self) -> int:
+        """Returns the number of samples in a full batch of this rank."""
         return self._epochs.split.batch_size
 
     @property
     def size(self) -> int | tuple[int, int]:
-        """May be set; the next iteration uses the new size."""
-        return self._epochs.images.view.size
+        """Returns the images' size. You may set it, and the next iteration uses the new one."""
+        return self._recipe.images.view.size
 
     @size.setter
     def size(self, size: int | tuple[int, int]) -> None:
         if self.views is not None:
             raise ValueError("this loader has views, which have their own sizes: set loader.views")
-        images, config = self._epochs.images, self._data_config
+        images, config = self._recipe.images, self._data_config
         view = replace(images.view, size=size)
         if config and images.view == replace(images.view, **framing(config, images.view.size)):
             view = replace(view, **framing(config, size))
-        self._epochs.images = replace(images, view=view)
+        self._recipe.images = replace(images, view=view)
 
     @property
     def views(self) -> tuple[View, ...] | None:
-        """May be set, if the loader was made with views; the next iteration uses the new ones."""
-        views = self._epochs.images.views
+        """Returns the views. If the loader has some, you may set others for the next iteration."""
+        views = self._recipe.images.views
         return None if views is None else tuple(views)
 
     @views.setter
     def views(self, views: Sequence[View]) -> None:
         if self.views is None:
             raise ValueError("this loader was made without views: set loader.size")
-        self._epochs.images = replace(self._epochs.images, views=() if views is None else views)
+        self._recipe.images = replace(self._recipe.images, views=() if views is None else views)
 
     @property
     def backend(self) -> str:
-        """The name of the back end in use."""
+        """Returns the name of the back end in use."""
         return self._epochs.chain().name
 
     @property
     def backend_reason(self) -> str:
-        """Why that back end was taken."""
+        """Says why that back end was taken."""
         return self._epochs.chain().reason
 
     @property
     def device(self) -> torch.device:
-        """Where batches arrive. For "cuda" it is the current GPU until the first iteration."""
+        """Returns where batches arrive. "cuda" follows the current GPU until iteration begins."""
         return torch.device(self._epochs.runtime.device.name)
 
     @property
     def num_threads(self) -> int:
+        """Returns the number of threads that decode."""
         return self._epochs.runtime.workers.count
 
     @property
     def seed(self) -> int:
+        """Returns the seed, whether it was passed, drawn or loaded with a state."""
         return self._epochs.progress.seed
 
     @property
     def epoch(self) -> int:
-        """The epoch in progress, or between epochs the next one."""
+        """Returns the epoch in progress, or between epochs the next one."""
         return self._epochs.progress.epoch
 
     @property
     def sampler(self) -> SimpleNamespace:
-        """Has only `set_epoch`: loops written for a DataLoader, and Lightning, look for it here."""
+        """Offers only `set_epoch`, which Lightning and loops for torch's loader look for here."""
         return SimpleNamespace(set_epoch=self.set_epoch)
 
     @property
-    def prefetch_factor(self) -> None:
-        """There is none. Accelerate reads it when it tries to rebuild the loader as torch's."""
-        if sys._getframe(1).f_globals.get("__name__", "").startswith("accelerate."):
-            raise TypeError(NOT_FOR_SKIPPING)
-
-    @property
     def skipped(self) -> list[DataError]:
-        """One error for each bad sample that this rank has passed over."""
+        """Returns one error for each bad sample that this rank has passed over."""
         return list(self._epochs.skipped.errors.values())
 
     @property
     def stats(self) -> LoaderStats:
-        """The totals so far. Print them to see what limits this loader."""
+        """Returns the totals so far. Print them to see what limits this loader."""
         with self._epochs.lock.get():
             return copy.deepcopy(self._epochs.stats)
 
     def __len__(self) -> int:
-        """The batches of a whole epoch on this rank."""
+        """Counts the batches of a whole epoch on this rank."""
         self._epochs.follow_ranks()
-        return self._epochs.step_count(self._epochs.progress.epoch_seed, self.epoch)
+        return self._epochs.batch_count(self._epochs.progress.epoch_seed, self.epoch)
 
     def __iter__(self) -> Iterator[Any]:
-        self._epochs.runtime.device.settle()
+        """Returns an iterator over the next epoch, or over the rest of a restored one."""
         self._epochs.prepare_iteration()
-        return Iteration(self._epochs)
+        return EpochIterator(self._epochs)
 
     def __repr__(self) -> str:
         runtime = self._epochs.runtime  # printing a loader must not open a GPU
@@ -323,12 +315,12 @@ class ImageLoader:
         """Chooses the next iteration's epoch. A position restored within that epoch stays."""
         progress, epoch = self._epochs.progress, checks.integer("epoch", epoch, 0)
         if epoch != progress.epoch:
-            self._epochs.position.choose(Progress(self.seed, epoch))
+            self._epochs.tracker.choose(EpochProgress(self.seed, epoch))
         elif progress.began_at is not None:
-            self._epochs.position.choose(progress.restarted(looks=0))
+            self._epochs.tracker.choose(progress.restarted(looks=0))
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last delivered batch, in plain ints and strings."""
+        """Returns the position after the last delivered batch, in plain ints and strings."""
         self._epochs.follow_ranks()
         order = self._epochs.sampling.describe(self._epochs.progress.epoch_seed, self.epoch)
         return self._epochs.progress.to_state(self._epochs.source.fingerprint(), order)
@@ -336,14 +328,10 @@ class ImageLoader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from a state, with that state's seed."""
         self._epochs.follow_ranks()
-        progress = Progress.from_state(state, self._epochs.source)
-        if progress.position or not self._epochs.sampling.is_per_rank:
-            check_same(
-                "order",
-                state["order"],
-                self._epochs.sampling.describe_as_saved(
-                    progress.epoch_seed, progress.epoch, state["order"]
-                ),
-            )
-        checks.integer("the state's position", progress.position, 0, len(self._epochs.sampling))
+        progress = EpochProgress.from_state(state, self._epochs.source)
+        sampling = self._epochs.sampling
+        if progress.position or not sampling.is_per_rank:
+            order = sampling.describe_as_saved(progress.epoch_seed, progress.epoch, state["order"])
+            check_same("order", state["order"], order)
+        checks.integer("the state's position", progress.position, 0, len(sampling))
         self._epochs.resume(progress)

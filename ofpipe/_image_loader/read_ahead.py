@@ -11,7 +11,7 @@ from time import perf_counter
 import numpy as np
 
 from ofpipe._base.threads import stop_if_exiting
-from ofpipe._image_loader.reading import Reading
+from ofpipe._image_loader.reading import ReadPolicy
 from ofpipe._plan.order import Integers
 from ofpipe._plan.split import BatchPlan
 from ofpipe._storage.interface import Hold, Storage
@@ -23,8 +23,8 @@ _LEAST_BYTES = 4096  # that a sample counts for, which bounds their number too
 
 
 @dataclass(eq=False)
-class _Chunk:
-    """Samples that are let go of together."""
+class _HeldChunk:
+    """Holds samples that are released together."""
 
     rows: slice  # in its group
     hold: Hold | None
@@ -33,16 +33,18 @@ class _Chunk:
 
 
 @dataclass(eq=False)
-class Group:
-    steps: list[BatchPlan]
+class BatchGroup:
+    """Names the batches that go through the pipeline together."""
+
+    plans: list[BatchPlan]
     numbers: Integers
-    chunks: list[_Chunk]  # none if the storage was fast when it was planned
+    chunks: list[_HeldChunk]  # none if the storage was fast when it was planned
     waited: float = 0.0  # seconds, for storage
 
 
 @dataclass
-class _Unit:
-    """Samples that are fetched together."""
+class _FetchUnit:
+    """Lists samples that are fetched together."""
 
     complete_at: int  # once this many samples have been planned
     numbers: list[Integers]
@@ -50,34 +52,34 @@ class _Unit:
 
 
 class ReadAhead:
-    """One iteration's. Dropping it frees all that it has fetched, and calls off the rest."""
+    """Fetches for one iteration. Dropping it frees all that it has, and calls off the rest."""
 
     def __init__(
         self,
-        reading: Reading,
+        policy: ReadPolicy,
         groups: Iterator[list[BatchPlan]],
         chunks_of: Callable[[Integers], Iterable[slice]],
     ) -> None:
-        self._reading, self._groups, self._chunks_of = reading, groups, chunks_of
+        self._policy, self._groups, self._chunks_of = policy, groups, chunks_of
         self._lock = threading.Lock()
-        self._coming: deque[Group] = deque()
-        self._units: dict[int, _Unit] = {}  # not yet fetched, in the order of need
+        self._coming: deque[BatchGroup] = deque()
+        self._units: dict[int, _FetchUnit] = {}  # not yet fetched, in the order of need
         self._planned = self._planned_bytes = self._fetched_bytes = 0
-        self._depth = _FIRST_DEPTH if reading.bounds is None else reading.most_bytes
+        self._depth = _FIRST_DEPTH if policy.bounds is None else policy.most_bytes
 
-    def next_group(self) -> Group | None:
+    def next_group(self) -> BatchGroup | None:
         with self._lock:
             return self._coming.popleft() if self._coming or self._plan_group() else None
 
     @contextmanager
     def chunks(
-        self, group: Group, is_cancelled: Callable[[], bool]
+        self, group: BatchGroup, is_cancelled: Callable[[], bool]
     ) -> Iterator[Iterable[slice] | None]:
         """Gives runs of the group's rows, each once it has arrived. The last stays until the end.
 
         It gives None for a group that is not read ahead.
         """
-        storage = self._reading.source.storage
+        storage = self._policy.source.storage
         if storage is None or not group.chunks:
             yield None
             return
@@ -91,7 +93,7 @@ class ReadAhead:
             self._top_up(storage)
 
     def _arrivals(
-        self, storage: Storage, group: Group, is_cancelled: Callable[[], bool]
+        self, storage: Storage, group: BatchGroup, is_cancelled: Callable[[], bool]
     ) -> Iterator[slice]:
         previous = None
         for chunk in group.chunks:
@@ -102,23 +104,23 @@ class ReadAhead:
                     self._fetch(storage, unit)
                 self._top_up(storage)
             # A request that failed long before its turn is made again.
-            storage.fetch(self._reading.source.spans(group.numbers[chunk.rows]))
+            storage.fetch(self._policy.source.spans(group.numbers[chunk.rows]))
             group.waited += self._wait(chunk, is_cancelled)
             yield chunk.rows
             previous = chunk
 
-    def _wait(self, chunk: _Chunk, is_cancelled: Callable[[], bool]) -> float:
+    def _wait(self, chunk: _HeldChunk, is_cancelled: Callable[[], bool]) -> float:
         assert chunk.hold
         if chunk.hold.wait(0):
             return 0.0
-        began, self._depth = perf_counter(), min(2 * self._depth, self._reading.most_bytes)
+        began, self._depth = perf_counter(), min(2 * self._depth, self._policy.most_bytes)
         while not chunk.hold.wait(0.1):
             stop_if_exiting()
             if is_cancelled():
                 raise CancelledError
         return perf_counter() - began
 
-    def _release(self, chunk: _Chunk | None) -> None:
+    def _release(self, chunk: _HeldChunk | None) -> None:
         if chunk and chunk.hold:
             chunk.hold = None
             self._fetched_bytes -= chunk.size
@@ -140,14 +142,14 @@ class ReadAhead:
     def _fetch(self, storage: Storage, key: int) -> None:
         if unit := self._units.pop(key, None):
             self._fetched_bytes += unit.size
-            storage.fetch(self._reading.source.spans(np.concatenate(unit.numbers)))
+            storage.fetch(self._policy.source.spans(np.concatenate(unit.numbers)))
 
     def _plan_group(self) -> bool:
-        """False at the epoch's end."""
-        if (steps := next(self._groups, None)) is None:
+        """Plans one more group, and tells whether the epoch still had one."""
+        if (plans := next(self._groups, None)) is None:
             return False
-        group = Group(steps, np.concatenate([step.records for step in steps]), [])
-        storage = self._reading.source.storage
+        group = BatchGroup(plans, np.concatenate([plan.records for plan in plans]), [])
+        storage = self._policy.source.storage
         self._planned += len(group.numbers)
         if storage is not None and storage.is_slow:
             runs = self._chunks_of(group.numbers)
@@ -155,8 +157,8 @@ class ReadAhead:
         self._coming.append(group)
         return True
 
-    def _plan_chunk(self, storage: Storage, all_numbers: Integers, rows: slice) -> _Chunk:
-        source, _, bounds, reach = self._reading
+    def _plan_chunk(self, storage: Storage, all_numbers: Integers, rows: slice) -> _HeldChunk:
+        source, _, bounds, reach = self._policy
         numbers = all_numbers[rows]
         sizes = np.maximum(source.lengths(numbers), _LEAST_BYTES)
         if bounds is None:
@@ -169,7 +171,7 @@ class ReadAhead:
         for i, key in enumerate(keys.tolist()):
             members[key].append(i)
         for key, chosen in members.items():
-            unit = self._units.setdefault(key, _Unit(self._planned + reach, []))
+            unit = self._units.setdefault(key, _FetchUnit(self._planned + reach, []))
             unit.numbers.append(numbers[chosen])
             unit.size += int(sizes[chosen].sum())
-        return _Chunk(rows, storage.hold(source.spans(numbers)), [*members], int(sizes.sum()))
+        return _HeldChunk(rows, storage.hold(source.spans(numbers)), [*members], int(sizes.sum()))

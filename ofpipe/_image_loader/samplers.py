@@ -1,13 +1,13 @@
-"""The order of an epoch from a torch sampler."""
+"""Takes the order of an epoch from a torch sampler."""
 
-import copy
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils import data
 
-from ofpipe._image_loader.sampling import digest, record_numbers
+from ofpipe._base import ranks
+from ofpipe._image_loader.sampling import Sampling, digest, record_numbers
 from ofpipe._plan import order
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.order import Integers, Order
@@ -22,19 +22,16 @@ _INDEPENDENT = (
 )
 
 
-class SamplerSampling:
-    """As with a DataLoader, the sampler gives this rank's samples."""
+class SamplerSampling(Sampling):
+    """Lets a sampler give this rank's samples, as it does in torch's loader."""
 
     is_per_rank = True
-    is_random = True
-    needs_one_seed = False
 
     def __init__(self, record_count: int, sampler: Any, rank: int, world_size: int) -> None:
         self._record_count, self._sampler = record_count, sampler
         self._rank, self._world_size = rank, world_size
         self._epoch_we_set = None if getattr(sampler, "epoch", None) is None else 0
-        self._drawn: tuple[tuple[int, int], str] | None = None
-        self._seeded_by_rank: tuple[int, int] | None = None  # the seed and epoch of an old state
+        self._described: dict[Any, str] = {}  # the last order, by all that it follows from
 
     def __len__(self) -> int:
         return len(self._sampler)
@@ -50,20 +47,16 @@ class SamplerSampling:
                 "them later, as in Lightning's train_dataloader, or pass subset or weights in "
                 "place of the sampler. If each rank is to get all, pass world_size=1"
             )
-        self._rank, self._world_size, self._drawn = rank, world_size, None
+        self._rank, self._world_size, self._described = rank, world_size, {}
 
     def describe(self, seed: int, epoch: int) -> str:
-        if self._drawn is None or self._drawn[0] != (seed, epoch):
+        if (seed, epoch, self._old_epoch) not in self._described:
             self.order(seed, epoch)
-        assert self._drawn is not None
-        return self._drawn[1]
+        return self._described[seed, epoch, self._old_epoch]
 
     def describe_as_saved(self, seed: int, epoch: int, saved: str) -> str:
-        """An earlier release seeded every sampler by rank, and its states end their epoch so."""
-        self._seeded_by_rank, self._drawn = (seed, epoch), None
-        if self.describe(seed, epoch) != saved:
-            self._seeded_by_rank = self._drawn = None
-        return self.describe(seed, epoch)
+        self._described = {}  # the user may have changed the sampler to fit the state
+        return super().describe_as_saved(seed, epoch, saved)
 
     def order(self, seed: int, epoch: int, streams: int = 1) -> Order:
         sampler, key = self._sampler, derive_key(seed, "sampler", epoch)
@@ -73,30 +66,35 @@ class SamplerSampling:
             self._epoch_we_set = getattr(sampler, "epoch", None)
         if isinstance(own := getattr(sampler, "generator", None), torch.Generator):
             # Ranks whose own generators agree must still agree: they may share out one order.
-            records, _ = self._draw(sampler, own, derive_key(key, own.initial_seed()))
+            records, _ = self._draw(own, derive_key(key, own.initial_seed()))
         else:
-            records, has_drawn = self._draw(
-                sampler, torch.default_generator, derive_key(key, self._rank)
-            )
-            if has_drawn and self._world_size > 1 and self._seeded_by_rank != (seed, epoch):
+            records, has_drawn = self._draw(torch.default_generator, derive_key(key, self._rank))
+            # An earlier release left every such sampler on the seed of its rank.
+            if has_drawn and self._world_size > 1 and self._old_epoch != (seed, epoch):
                 records = self._agreed_among_ranks(records, key)
-        self._drawn = (seed, epoch), f"a sampler's {len(records)} ({digest(records)})"
+        description = f"a sampler's {len(records)} ({digest(records)})"
+        self._described = {(seed, epoch, self._old_epoch): description}
         return order.in_sequence(len(records)).within(records)
 
     def _agreed_among_ranks(self, records: Integers, key: int) -> Integers:
-        """A sampler that takes its share of one random order needs the same seed on all ranks."""
+        """Gives rank 0's seed to a sampler that takes its share of one random order."""
         sampler = self._sampler
-        names = [name for name in _RANK_ATTRIBUTES if hasattr(sampler, name)]
-        if type(sampler).__iter__ in _INDEPENDENT or (names and not self._rank):
+        if type(sampler).__iter__ in _INDEPENDENT:
             return records
-        other_key = derive_key(key, 0 if self._rank else 1)
-        other, _ = self._draw(sampler, torch.default_generator, other_key)
-        # Neither a fixed share that is only shuffled nor draws with replacement need one seed.
-        distinct = np.unique(other)
-        if len(distinct) < len(other) or np.array_equal(np.sort(records), distinct):
-            return records
-        if names and not self._ignores(names, other, other_key):
-            return other
+        told = [getattr(sampler, name) for name in _RANK_ATTRIBUTES if hasattr(sampler, name)]
+        if told and self._rank == 0:
+            if not self._is_another_ranks(records, key):
+                return records
+        else:
+            other_seed = derive_key(key, 0 if self._rank else 1)
+            other, _ = self._draw(torch.default_generator, other_seed)
+            # Neither a fixed share that is only shuffled nor draws with replacement need one seed.
+            distinct = np.unique(other)
+            if len(distinct) < len(other) or np.array_equal(np.sort(records), distinct):
+                return records
+            is_own_share = any(told) and not self._starts_permutation(other, other_seed)
+            if is_own_share and not self._is_another_ranks(other, key):
+                return other
         raise ValueError(
             f"the sampler {type(sampler).__name__} draws from torch's global generator, and ofpipe "
             "cannot tell whether the ranks share out one order or each draw their own. Let it "
@@ -104,22 +102,24 @@ class SamplerSampling:
             "and otherwise with another seed on each"
         )
 
-    def _ignores(self, names: list[str], shared: Integers, seed: int) -> bool:
-        """Whether rank 0 would get the same samples from that seed."""
-        first = copy.copy(self._sampler)
-        stored = [name for name in names if name in getattr(first, "__dict__", ())]
-        for name in stored:
-            vars(first)[name] = 0
-        return bool(stored) and np.array_equal(
-            self._draw(first, torch.default_generator, seed)[0], shared
-        )
+    def _starts_permutation(self, records: Integers, seed: int) -> bool:
+        """Tells whether the records are the first of `torch.randperm`, which are rank 0's."""
+        generator = torch.Generator().manual_seed(seed)
+        whole = torch.randperm(self._record_count, generator=generator, device="cpu")
+        return np.array_equal(whole[: len(records)].numpy(), records)
 
-    def _draw(self, sampler: Any, generator: torch.Generator, seed: int) -> tuple[Integers, bool]:
-        """As a function of the seed, so that it resumes. Also tells if the generator was used."""
+    def _is_another_ranks(self, records: Integers, key: int) -> bool:
+        """Tells whether the next rank has drawn these records. The last rank to ask finds out."""
+        if not ranks.is_place_in_group(self._rank, self._world_size):
+            return False
+        return bool(ranks.announce_seed(f"sampler {key} {digest(records)}", self._rank))
+
+    def _draw(self, generator: torch.Generator, seed: int) -> tuple[Integers, bool]:
+        """Returns the sampler's records for a seed, and whether it has used the generator."""
         before = generator.get_state()
         try:
             seeded = generator.manual_seed(seed).get_state()
-            records = record_numbers("sampler", list(sampler), self._record_count)
+            records = record_numbers("sampler", list(self._sampler), self._record_count)
             return records, not generator.get_state().equal(seeded)
         except StopIteration as error:  # it would end the epoch in silence
             raise RuntimeError("the sampler raised StopIteration") from error

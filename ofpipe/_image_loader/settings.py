@@ -1,4 +1,4 @@
-"""ImageLoader's arguments, in frozen groups that check themselves."""
+"""Holds ImageLoader's arguments in frozen groups, each of which checks itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,63 +11,49 @@ from ofpipe._augment.schedule import PositionRange, ProgramCache
 from ofpipe._backends.formats import STORED_AS, PixelFormat, Resampling
 from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base import checks
-from ofpipe._image_loader.views import Geometry, View, geometry_of, step_of
+from ofpipe._base.ranks import rank_and_world_size
+from ofpipe._image_loader.views import View, geometry_of, step_of
 from ofpipe._pipeline.spec import OutputSpec
 from ofpipe._plan.draws import derive_key
-from ofpipe._plan.geometry import RandomCrops
 
 _DTYPE_NAMES = {getattr(torch, name): name for name in STORED_AS}
 _MOST_BUCKETS = 1000
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-@dataclass(frozen=True)
-class Normalization:
-    dtype: torch.dtype
-    channels_last: bool
-    mean: Any
-    std: Any
-    color: str
-
-    def __post_init__(self) -> None:
-        checks.settle(
-            self,
-            dtype=checks.choice("dtype", self.dtype, _DTYPE_NAMES),
-            channels_last=checks.flag("channels_last", self.channels_last),
-            mean=checks.finite_numbers("mean", self.mean, [1, 3]),
-            std=checks.finite_numbers("std", self.std, [1, 3]),
+def pixel_format(dtype: Any, channels_last: Any, mean: Any, std: Any, color: str) -> PixelFormat:
+    dtype_name = _DTYPE_NAMES[checks.choice("dtype", dtype, _DTYPE_NAMES)]
+    is_gray = checks.choice("color", color, ["RGB", "GRAY"]) == "GRAY"
+    mean = _per_channel("mean", mean, IMAGENET_MEAN, is_gray)
+    std = _per_channel("std", std, IMAGENET_STD, is_gray)
+    wrong = [f"mean={mean}"] if max(mean) > 1 else []
+    wrong += [f"std={std}"] if min(std) > 10 else []
+    if wrong and dtype_name != "uint8":
+        raise ValueError(
+            "ImageLoader normalizes pixels from 0 to 1, not from 0 to 255: "
+            f"divide {' and '.join(wrong)} by 255"
         )
-        if checks.choice("color", self.color, ["RGB", "GRAY"]) == "GRAY":
-            for name, usual in ("mean", IMAGENET_MEAN), ("std", IMAGENET_STD):
-                values = getattr(self, name)
-                if values != usual and len(set(values)) > 1:
-                    raise ValueError(f"color='GRAY' has one channel, so {name} is one number")
-                checks.settle(
-                    self, **{name: (round(sum(usual) / 3, 3),) if values == usual else values}
-                )
-        is_wrong = {"mean": max(self.mean) > 1, "std": min(self.std) > 10}
-        wrong = " and ".join(f"{name}={getattr(self, name)}" for name in is_wrong if is_wrong[name])
-        if self.pixel_format().dtype != "uint8" and wrong:
-            raise ValueError(
-                "ImageLoader normalizes pixels from 0 to 1, not from 0 to 255: "
-                f"divide {wrong} by 255"
-            )
+    is_last = checks.flag("channels_last", channels_last)
+    return PixelFormat(color, dtype_name, is_last, gray_from_rgb=is_gray).normalized(mean, std)
 
-    def pixel_format(self) -> PixelFormat:
-        plain = PixelFormat(
-            self.color,
-            _DTYPE_NAMES[self.dtype],
-            self.channels_last,
-            gray_from_rgb=self.color == "GRAY",
-        )
-        return plain.normalized(self.mean, self.std)
+
+def _per_channel(name: str, given: Any, usual: Sequence[float], is_gray: bool) -> Sequence[float]:
+    values = checks.finite_numbers(name, given, [1, 3])
+    if is_gray and values == usual:
+        return (round(sum(usual) / 3, 3),)
+    if is_gray and len(set(values)) > 1:
+        raise ValueError(f"color='GRAY' has one channel, so {name} is one number")
+    return values
 
 
 @dataclass(frozen=True)
 class ImageSettings:
+    """Says which images are made of each sample."""
+
+    train: bool
     view: View  # from the loader's own arguments
     views: Sequence[View] | None
-    normalization: Normalization
+    format: PixelFormat
     resampling: Resampling
     apply_exif_orientation: bool
     buckets: Sequence[tuple[int, int]] | None
@@ -106,50 +92,37 @@ class ImageSettings:
 
     @property
     def all_views(self) -> Sequence[View]:
-        """With buckets, one for each."""
+        """Returns the views in use, which with buckets are one for each bucket."""
         if self.buckets:
             return [replace(self.view, size=size) for size in self.buckets]
         return self.views or [self.view]
 
-    def _geometry(self, view: View, train: bool, key: int = 0) -> Geometry:
-        return geometry_of(view, train, key, bool(self.buckets))
-
-    def is_random(self, train: bool) -> bool:
-        return train or any(
-            self._geometry(view, train).flip_chance or view.augment is not None
-            for view in self.views or [self.view]
-        )
-
-    def has_whole_windows(self, train: bool) -> bool:
+    @property
+    def is_random(self) -> bool:
         views = self.views or [self.view]
-        return all(isinstance(self._geometry(view, train), RandomCrops) for view in views)
+        return self.train or any(view.flip or view.augment is not None for view in views)
 
     def outputs(
-        self, train: bool, epoch_key: int, course: PositionRange, mixes: bool, bucket: int | None
+        self, bucket: int, epoch_key: int, ahead: PositionRange, is_mixed: bool
     ) -> tuple[OutputSpec, ...]:
         def output(number: int, view: View) -> OutputSpec:
-            key = derive_key(epoch_key, number)
-            geometry, count = self._geometry(view, train, key), int(view.count)
-            step = step_of(view, bool(geometry.padding)) or (Compose([]) if mixes else None)
+            key, count = derive_key(epoch_key, number), int(view.count)
+            crops = geometry_of(view, self.train, key, bool(self.buckets))
+            step = step_of(view, bool(crops.padding)) or (Compose([]) if is_mixed else None)
             size, draws = checks.height_and_width("size", view.size), derive_key(key, "augment")
+            cache = ProgramCache(step, size, draws, count, ahead) if step else None
             return OutputSpec(
-                geometry,
-                size,
-                count,
-                self.normalization.pixel_format(),
-                self.resampling,
-                ProgramCache(step, size, draws, count, course) if step else None,
-                geometry.padding,
+                crops, size, count, self.format, self.resampling, cache, crops.padding
             )
 
-        if bucket is not None and self.buckets:
+        if self.buckets:
             return (output(0, replace(self.view, size=self.buckets[bucket])),)
-        return tuple(output(*numbered) for numbered in enumerate(self.all_views))
+        return tuple(output(number, view) for number, view in enumerate(self.all_views))
 
 
 @dataclass(frozen=True)
 class OrderSettings:
-    """`subset` and `weights` are checked against the dataset, once that is open."""
+    """Says how samples are ordered. `subset` and `weights` are checked once the data is open."""
 
     shuffle: bool | str | None
     block_size: int
@@ -180,6 +153,8 @@ class OrderSettings:
 
 @dataclass(frozen=True)
 class EpochSettings:
+    """Says how an epoch is cut into batches, and run."""
+
     train: bool
     batch_size: int
     drop_last: bool
@@ -191,6 +166,7 @@ class EpochSettings:
     world_size: int | None
 
     def __post_init__(self) -> None:
+        rank_and_world_size(self.rank, self.world_size)
         checks.choice("on_error", self.on_error, ["raise", "skip"])
         checks.settle(
             self,

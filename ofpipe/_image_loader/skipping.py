@@ -1,4 +1,4 @@
-"""The list of bad samples that on_error="skip" has passed over."""
+"""Lists the bad samples that on_error="skip" has passed over."""
 
 import logging
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What a loader has done so far, and what limits it."""
+"""Counts what a loader has done so far, and says what limits it."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ _PILLOW_COST = 10  # how many images without an index add as much time as one in
 
 @dataclass
 class LoaderStats:
-    """Totals over all delivered batches, on this rank. Print it to see what limits the loader.
+    """Holds totals over the batches that this rank got. Print it to see what limits the loader.
 
     The time of a stage is that of its threads together, divided by their number.
     """
@@ -52,7 +52,7 @@ def since(before: LoaderStats, now: LoaderStats) -> LoaderStats:
 
 
 def explanation(stats: LoaderStats) -> list[str]:
-    """The stages, the slow paths, and last a sentence on the limit."""
+    """Returns lines on the stages and the slow paths, and last a sentence on the limit."""
     lines = [
         f"Time by stage: reading {stats.read_seconds:.2f} s, "
         f"decoding {stats.decode_seconds:.2f} s, "
@@ -62,9 +62,8 @@ def explanation(stats: LoaderStats) -> list[str]:
     ]
     if stats.python_steps:
         times = sorted(stats.python_steps.items(), key=lambda item: -item[1])
-        lines.append(
-            printable(f"In Python: {', '.join(f'{name} {s:.2f} s' for name, s in times)}.")
-        )
+        steps = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in times)
+        lines.append(printable(f"In Python: {steps}."))
     if stats.slow_images:
         counts = sorted(stats.slow_images.items(), key=lambda item: -item[1])
         lines.append(f"Off the fast path: {', '.join(f'{n:,} ({why})' for why, n in counts)}.")

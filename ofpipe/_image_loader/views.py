@@ -1,12 +1,12 @@
-"""View: one kind of output image."""
+"""Defines View, and derives the crops and the steps of augmentation from one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import torch
 
-from ofpipe._augment.containers import Compose, InPython, OnPillow
+from ofpipe._augment.containers import Compose, InPython
 from ofpipe._augment.frames import Margins
 from ofpipe._augment.reading import read
 from ofpipe._augment.schedule import dry_run
@@ -15,28 +15,23 @@ from ofpipe._base import checks
 from ofpipe._pipeline.typed_fields import Boxes, Mask
 from ofpipe._plan.drafts import ProgramBuilder
 from ofpipe._plan.draws import derive_key
-from ofpipe._plan.geometry import FittedCrops, JitteredCrops, RandomCrops
+from ofpipe._plan.geometry import FittedCrops, RandomCrops
 from ofpipe._plan.programs import OperationKind, Size
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 
 Transform = Callable[[torch.Tensor], Any]
-Geometry = RandomCrops | FittedCrops | JitteredCrops
+Geometry = RandomCrops | FittedCrops
 
 _USUAL_FRACTION = 224 / 256
 
 
 @dataclass(frozen=True)
 class View:
-    """One kind of crop, for `ImageLoader(views=...)`.
+    """Describes one kind of crop, for `ImageLoader(views=...)`.
 
-    Args:
-        size: The output's side, or its (height, width).
-        count: How many crops of this kind each image gives.
-        area, aspect_ratio: The ranges of a random window's share of the image, and of its shape.
-        flip: The probability of a left-right flip. By default a half in training, and else 0.
-        augment, transform: Steps that run in the core, and then a function that runs in Python.
-        crop_fraction, resize, fit, scale_jitter, pad_color: How a whole image is fitted to `size`,
-            as for ImageLoader.
+    Each image gives `count` crops of this kind. The other arguments are those of ImageLoader, and
+    hold for this view alone: `size`, `area`, `aspect_ratio`, `flip`, `crop_fraction`, `transform`,
+    `augment`, `fit`, `resize`, `scale_jitter` and `pad_color`.
 
     Example:
         views = [ofpipe.View(224, count=2), ofpipe.View(96, count=6, area=(0.05, 0.4))]
@@ -65,56 +60,44 @@ class View:
             raise TypeError(f"transform must be callable, not {self.transform!r:.80}")
         if isinstance(self.augment, list | tuple):
             checks.settle(self, augment=tuple(self.augment) or None)
-        step = step_of(self, pads=False)
-        if (
-            step
-            and OperationKind.MIX in dry_run(step, checks.height_and_width("size", self.size)).kinds
-        ):
+        step, size = step_of(self, pads=False), checks.height_and_width("size", self.size)
+        if step and OperationKind.MIX in dry_run(step, size).kinds:
             raise ValueError(
                 "MixUp and CutMix work on whole batches: pass them as mix, not augment"
             )
 
 
 def step_of(view: View, pads: bool) -> Step | None:
-    """The padding, `augment` as its objects are set now, and then `transform`."""
+    """Joins the padding, `augment` as its objects are set now, and `transform` into one step."""
     steps: list[Step] = [Margins(view.pad_color)] if pads else []
     steps += [] if view.augment is None else [read(view.augment)]
     steps += [InPython(view.transform, "transform")] if view.transform else []
     return Compose(steps) if steps else None
 
 
-def outline_of(view: View) -> ProgramBuilder:
-    return dry_run(
-        read([] if view.augment is None else view.augment),
-        checks.height_and_width("size", view.size),
-    )
+def augment_dry_run(view: View) -> ProgramBuilder:
+    step = read([] if view.augment is None else view.augment)
+    return dry_run(step, checks.height_and_width("size", view.size))
+
+
+def python_steps(view: View) -> list[str]:
+    """Returns the names of the view's steps that run in Python."""
+    names = [step.name for step in augment_dry_run(view).callables]
+    return [*names, "transform"] if view.transform else names
 
 
 def check_followable(view: View, target: Mask | Boxes) -> None:
-    draft, name = outline_of(view), f"{type(target).__name__}({target.key!r:.80})"
-    if unknown := [step.name for step in draft.callables] or (
-        ["transform"] if view.transform else []
-    ):
+    name = f"{type(target).__name__}({target.key!r:.80})"
+    if unknown := python_steps(view):
         raise ValueError(
             f"{name} cannot follow {unknown[0]}, which runs in Python and might move pixels: take "
             "steps that have kernels, or do it in batch_transform"
         )
-    if isinstance(target, Boxes) and (modes := draft.paddings & {"reflect", "symmetric"}):
+    modes = augment_dry_run(view).paddings & {"reflect", "symmetric"}
+    if modes and isinstance(target, Boxes):
         raise ValueError(
             f"{name} cannot follow padding_mode={min(modes)!r}, which shows objects a second time"
         )
-
-
-def doubts_about(view: View) -> Iterator[str]:
-    """Gives a warning for each step that is slow."""
-    for step in outline_of(view).callables:
-        gets = (
-            "a Pillow image" if isinstance(step.function, OnPillow) else "a uint8 tensor (3, H, W)"
-        )
-        yield (
-            f"augment runs {step.name} in Python, which is slow, because {step.reason}. It gets "
-            f"{gets}, and loader.stats shows its cost. {step.advice}"
-        ).rstrip(". ")
 
 
 def geometry_of(view: View, train: bool, key: int = 0, is_bucket: bool = False) -> Geometry:
@@ -134,11 +117,11 @@ def geometry_of(view: View, train: bool, key: int = 0, is_bucket: bool = False) 
     if is_bucket:
         return FittedCrops(size, size, fit, derive_key(key, "offset") if train else None, *flips)
     if view.scale_jitter is not None:
-        if windows != RandomWindows(DEFAULT_AREA, DEFAULT_ASPECT_RATIO):
+        if windows != RandomWindows():
             raise ValueError("scale_jitter keeps each image's shape: drop area and aspect_ratio")
         scales = checks.positive_range("scale_jitter", view.scale_jitter)
         if train:
-            return JitteredCrops(size, scales, derive_key(key, "scale"), *flips)
+            return FittedCrops(size, size, "jitter", derive_key(key, "scale"), *flips, scales)
     if train and fit == "crop":
         return RandomCrops(windows, size, derive_key(key, "window"), *flips)
     return FittedCrops(size, frame, fit, None, *flips)

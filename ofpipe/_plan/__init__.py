@@ -1,1 +1,1 @@
-"""Which samples, which windows, which flips: pure functions of seed, epoch and position."""
+"""Computes order, crops and programs as pure functions of seed, epoch and position."""

@@ -1,4 +1,4 @@
-"""The block shuffle: random enough for training, and local enough for slow storage."""
+"""Shuffles in blocks, which is random enough for training and local enough for slow storage."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,26 +31,27 @@ def block_shuffled(bounds: Integers, key: int, mixed_blocks: int, streams: int) 
     stream_starts = numbers * (length // streams) + np.minimum(numbers, length % streams)
     groups = np.unique(np.concatenate([line[::mixed_blocks], stream_starts, [length]]))
 
-    def places_of(positions: Integers) -> Integers:
+    def offsets_of(positions: Integers) -> Integers:
+        """Returns the offsets in the line, before the groups are shuffled."""
         return np.asarray(stream_starts[positions % streams] + positions // streams)
 
-    def records_in(places: Integers) -> Integers:
-        group_of = groups.searchsorted(places, "right") - 1
+    def records_in(offsets: Integers) -> Integers:
+        group_of = groups.searchsorted(offsets, "right") - 1
         for group in np.unique(group_of).tolist():
             start, end = groups[group : group + 2].tolist()
             chosen = group_of == group
-            places[chosen] = start + permute(
-                derive_key(key, group), end - start, places[chosen] - start
+            offsets[chosen] = start + permute(
+                derive_key(key, group), end - start, offsets[chosen] - start
             )
-        in_line = line.searchsorted(places, "right") - 1
-        return np.asarray(bounds[blocks[in_line]] + places - line[in_line], np.int64)
+        in_line = line.searchsorted(offsets, "right") - 1
+        return np.asarray(bounds[blocks[in_line]] + offsets - line[in_line], np.int64)
 
     def records_near(positions: Integers, draws: NDArray[np.uint64]) -> Integers:
-        """Later ones of the same group, if there are any: the earlier ones have been freed."""
-        places = places_of(positions)
-        group_of = groups.searchsorted(places, "right") - 1
+        """Picks later records of the same group if it can, since earlier ones have been freed."""
+        offsets = offsets_of(positions)
+        group_of = groups.searchsorted(offsets, "right") - 1
         ends = groups[group_of + 1]
-        starts = np.where(places + 1 < ends, places + 1, groups[group_of])
+        starts = np.where(offsets + 1 < ends, offsets + 1, groups[group_of])
         return records_in(starts + (draws % (ends - starts).astype(np.uint64)).astype(np.int64))
 
-    return Order(length, lambda positions: records_in(places_of(positions)), records_near)
+    return Order(length, lambda positions: records_in(offsets_of(positions)), records_near)

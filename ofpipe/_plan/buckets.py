@@ -1,4 +1,4 @@
-"""Aspect buckets: an order in which each batch has images of about one shape."""
+"""Sorts images into aspect buckets, so that each batch has images of about one shape."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ _BY_AREA = 1e-7  # so small that it only decides between buckets of one shape
 
 
 def nearest_buckets(sizes: Sizes, buckets: tuple[Size, ...]) -> NDArray[np.int16]:
-    """By the logarithm of the aspect ratio, so that tall and wide count alike."""
+    """Returns each image's bucket. It compares logarithms, so that tall and wide count alike."""
     width, height = np.log(sizes.T.clip(min=1)[:, :, None])
     down, across = np.log(np.transpose(buckets))
     distances = abs(width - height - across + down) + _BY_AREA * abs(width + height - across - down)
@@ -32,9 +32,9 @@ def filled_buckets(
 def in_batches(
     order: Order, bucket_of: NDArray[np.int16], batch_size: int, drop_last: bool
 ) -> Order:
-    """Each sample joins its bucket's open batch, and batches come in the order of their first.
+    """Rearranges an order into batches of one bucket, in the same way for any number of ranks.
 
-    So the result does not depend on the number of ranks.
+    Each sample joins its bucket's open batch. Batches come in the order of their first samples.
     """
     records = order.records_at(np.arange(order.length))
     buckets = bucket_of[records]
@@ -52,7 +52,7 @@ def in_batches(
 
     def of_same_bucket(positions: Integers, draws: NDArray[np.uint64]) -> Integers:
         bucket = bucket_of[arranged[positions]]
-        places = (draws % counts[bucket].astype(np.uint64)).astype(np.int64)
-        return np.asarray(members[ends[bucket] - 1 - places])
+        offsets = (draws % counts[bucket].astype(np.uint64)).astype(np.int64)
+        return np.asarray(members[ends[bucket] - 1 - offsets])
 
     return Order(len(arranged), arranged.__getitem__, of_same_bucket, Batches(bounds, of_batch))

@@ -1,7 +1,7 @@
-"""What a back end does to each image, as one row of integers.
+"""Describes what a back end does to each image, as one row of integers.
 
-Turn the image upright, take the window, resize that, keep the part at OFFSET that fills the
-output, and flip it. The columns are those of `Crop` in ofpipe/_core/geometry.h.
+It turns the image upright, takes the window, resizes that, keeps the part at OFFSET that fills the
+output, and flips it. The columns are those of `Crop` in ofpipe/_core/geometry.h.
 """
 
 from typing import Any
@@ -26,7 +26,7 @@ ORIENTATIONS = {n: (n >= 5, n in (2, 3, 6, 7), n in (3, 4, 7, 8)) for n in range
 
 
 def window_crops(windows: NDArray[np.int32], size: tuple[int, int] | None = None) -> Crops:
-    """Each window resized to `size` (height, width), or as it is."""
+    """Returns crops that resize each window to `size` (height, width), or leave it as it is."""
     crops = np.zeros((len(windows), COLUMNS), np.int32)
     crops[:, WINDOW] = windows
     crops[:, RESIZED] = crops[:, OUTPUT] = windows[:, 2:] if size is None else size[::-1]
@@ -42,39 +42,16 @@ def upright_sizes(stored_sizes: Sizes, orientations: NDArray[np.integer]) -> Siz
     return np.where(orientations[:, None] >= 5, stored_sizes[:, ::-1], stored_sizes)
 
 
-def covering_sizes(sizes: Sizes, cover: tuple[int, int]) -> NDArray[np.int64]:
-    """In proportion, just covering (height, width). For a square, as torchvision's Resize."""
-    width, height = sizes.T.astype(np.int64)
-    by_height = cover[0] * width >= cover[1] * height
-    return np.where(
-        by_height,
-        [cover[0] * width // height, np.full_like(height, cover[0])],
-        [np.full_like(width, cover[1]), cover[1] * height // width],
-    ).T
+def centre_offsets(spare: Any) -> Any:
+    """Returns where torchvision's CenterCrop starts, on sides that have `spare` pixels too many.
 
-
-def fitting_scales(sizes: Sizes, size: tuple[int, int]) -> NDArray[np.float64]:
-    """The largest that keep each image within (height, width), as a column."""
-    return np.asarray((size[::-1] / sizes).min(axis=1, keepdims=True))
-
-
-def resized_crops(
-    sizes: Sizes, resized: NDArray[Any], size: tuple[int, int], shares: Any = None
-) -> Crops:
-    """Each whole image resized, and then as much of `size` (height, width) as it has.
-
-    That is the centre, as by torchvision's CenterCrop, or else lies at those `shares` of the way.
+    A side that is too short gets a negative offset, which stands for padding.
     """
-    crops = window_crops(whole_windows(sizes))
-    crops[:, RESIZED] = resized.clip(1, 2**31 - 1)
-    crops[:, OUTPUT] = np.minimum(crops[:, RESIZED], size[::-1])
-    spare = crops[:, RESIZED] - crops[:, OUTPUT]
-    crops[:, OFFSET] = np.round(spare / 2) if shares is None else shares * (spare + 1.0)
-    return crops
+    return np.where(spare >= 0, np.round(spare / 2), -(-spare // 2))
 
 
 def visible_windows(crops: Crops) -> NDArray[np.float64]:
-    """(x, y, width, height) of the part of each upright image that its output shows."""
+    """Returns (x, y, width, height) of the part of each upright image that its output shows."""
     shown = crops[:, OFFSET.start : OUTPUT.stop].astype(np.int64)
     # Multiplied first, so that whole numbers stay whole.
     windows = shown * np.tile(crops[:, WINDOW_SIZE], 2) / np.tile(crops[:, RESIZED], 2)
@@ -83,7 +60,7 @@ def visible_windows(crops: Crops) -> NDArray[np.float64]:
 
 
 def as_stored(crops: Crops, stored_sizes: Sizes, orientation: int) -> Crops:
-    """The crops of the stored images that give the same outputs once those are turned upright."""
+    """Returns crops of the stored images whose outputs, once turned upright, are the same."""
     transposed, *mirrored = ORIENTATIONS[orientation]
     sizes = stored_sizes[:, ::-1] if transposed else stored_sizes
     stored = crops.copy()

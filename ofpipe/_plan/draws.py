@@ -1,4 +1,4 @@
-"""Random numbers as a hash of a key and a counter.
+"""Makes random numbers as a hash of a key and a counter.
 
 Checkpoints rest on these exact values, so they must never change. NumPy's generators promise no
 such thing, and cannot jump to a position.
@@ -20,23 +20,23 @@ LAST_SHIFT = np.uint64(31)
 
 
 def derive_key(*parts: int | str) -> int:
-    """64 bits from a seed, a purpose, an epoch and so on."""
+    """Returns 64 bits that follow from a seed, a purpose, an epoch and so on."""
     text = "/".join(map(str, parts))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
 
 
 def words(key: int, counters: NDArray[np.integer]) -> Words:
-    """One 64-bit word per counter: that output of SplitMix64 seeded with `key`."""
+    """Returns the outputs of SplitMix64 at those counters, with `key` as its seed."""
     return _mix(counters.astype(np.uint64) * STEP + np.uint64(key))
 
 
 def uniforms(key: int, counters: NDArray[np.integer], count: int) -> NDArray[np.float64]:
-    """Shape (count, counters), in [0, 1). A row does not depend on `count`."""
+    """Returns `count` rows with a number in [0, 1) for each counter. No row depends on `count`."""
     return nth_uniforms(words(key, counters), np.arange(1, count + 1, dtype=np.uint64)[:, None])
 
 
 def nth_uniforms(streams: Words, counts: Words) -> NDArray[np.float64]:
-    """From `words`: row count - 1 of `uniforms`, with a count of its own for each."""
+    """Returns the n-th uniform number of each stream from `words`, where `counts` has each n."""
     return (_mix(streams + counts * STEP) >> np.uint64(11)) * 2.0**-53
 
 

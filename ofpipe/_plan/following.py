@@ -17,7 +17,7 @@ _TURNS = np.array([(False,) * 3, *plan.ORIENTATIONS.values()])  # by orientation
 
 
 def without_turns(stored_sizes: NDArray[Any], crops: plan.Crops) -> tuple[NDArray[Any], plan.Crops]:
-    """The sizes and crops for targets that are upright already."""
+    """Returns the sizes and crops for targets that are upright already."""
     sizes, crops = plan.upright_sizes(stored_sizes, crops[:, plan.ORIENTATION]), crops.copy()
     crops[:, plan.ORIENTATION] = 1
     return sizes, crops
@@ -34,9 +34,9 @@ def cropped_mask(mask: NDArray[Any], crop: list[int], is_exact: bool) -> Labels:
 
 
 def _nearest(length: int, resized: int, first: int, count: int, is_exact: bool) -> Integers:
-    """In the floats of torch's interpolate, so that ties fall the same way."""
-    places = np.arange(first, first + count, dtype=np.float32) + np.float32(0.5 if is_exact else 0)
-    sources = places * (np.float32(length) / np.float32(resized))
+    """Returns each output's source pixel, in torch's own floats so that ties fall the same way."""
+    outputs = np.arange(first, first + count, dtype=np.float32) + np.float32(is_exact / 2)
+    sources = outputs * (np.float32(length) / np.float32(resized))
     return np.minimum(sources.astype(np.int64), length - 1)
 
 
@@ -56,9 +56,7 @@ def moved_mask(mask: Labels, operations: Floats, fill: int) -> Labels:
 
 def adds_pixels(shape: tuple[int, ...], operations: Floats) -> bool:
     """Tells whether a mask of that shape would get its fill anywhere."""
-    if not any(
-        kind in (OperationKind.WARP, OperationKind.REFRAME) for kind, *_ in operations.tolist()
-    ):
+    if {OperationKind.WARP, OperationKind.REFRAME}.isdisjoint(operations[:, 0].tolist()):
         return False
     empty: Any = np.zeros(shape, np.uint8)
     return bool(moved_mask(empty, operations, 1).any())
@@ -75,11 +73,11 @@ def _reframed(mask: Labels, arguments: list[float], fill: int) -> Labels:
 
 
 class MovingBoxes:
-    """Many samples' boxes. Like torchvision, it clips them after each step.
+    """Moves the boxes of many samples. Like torchvision, it clips them after each step.
 
     Args:
-        corners: (boxes, 2, 2): the first corner and then the last, each as x and y.
-        owners: The sample of each box.
+        corners: It has the shape (boxes, 2, 2): the first corner and the last, each as x and y.
+        owners: It gives the sample of each box.
     """
 
     def __init__(self, corners: Floats, owners: Integers) -> None:
@@ -88,7 +86,7 @@ class MovingBoxes:
         self._sizes = np.zeros((len(owners), 2))
 
     def crop(self, stored_sizes: NDArray[Any], crops: plan.Crops) -> None:
-        """Both have a row for each sample."""
+        """Takes each box through the crop of its sample."""
         crops, self._sizes[:] = crops[self._owners], stored_sizes[self._owners]
         turns = _TURNS[crops[:, plan.ORIENTATION]]
         self.corners[turns[:, 0]] = self.corners[turns[:, 0], :, ::-1]
@@ -96,15 +94,14 @@ class MovingBoxes:
         self._mirror(turns[:, 1], 0)
         self._mirror(turns[:, 2], 1)
         each = crops[:, None]
-        resized = (
-            (self.corners - each[..., :2]) * each[..., plan.RESIZED] / each[..., plan.WINDOW_SIZE]
-        )
+        in_window = self.corners - each[..., :2]
+        resized = in_window * each[..., plan.RESIZED] / each[..., plan.WINDOW_SIZE]
         self.corners, self._sizes[:] = resized - each[..., plan.OFFSET], crops[:, plan.OUTPUT]
         self._clip()
         self._mirror(crops[:, plan.FLIP] != 0, 0)
 
     def run(self, programs: Programs) -> None:
-        """They have a row for each sample. All take their next operation together."""
+        """Takes each box through the program of its sample, one operation of all at a time."""
         at, end = programs.bounds[self._owners, :2].T.copy()
         while len(boxes := np.flatnonzero(at < end)):
             operations = programs.operations[at[boxes]]
@@ -129,9 +126,8 @@ class MovingBoxes:
             self.corners[boxes] = np.stack([centres - halves, centres + halves], axis=1)
 
     def _mirror(self, boxes: NDArray[Any], axis: int) -> None:
-        self.corners[boxes, :, axis] = (
-            self._sizes[boxes, axis, None] - self.corners[boxes, ::-1, axis]
-        )
+        lengths = self._sizes[boxes, axis, None]
+        self.corners[boxes, :, axis] = lengths - self.corners[boxes, ::-1, axis]
 
     def _clip(self) -> None:
         self.corners = self.corners.clip(0, self._sizes[:, None])

@@ -1,10 +1,9 @@
-"""The crops of one view, in training and in evaluation: a function of counters and image sizes."""
+"""Chooses the crop of each image, from its size and a counter for its draws."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ofpipe import _core
 from ofpipe._plan import crops as plan
@@ -18,6 +17,8 @@ Padding = Literal["around", "after"] | None
 
 @dataclass(frozen=True)
 class RandomCrops:
+    """Takes a random window of each image, and resizes it."""
+
     windows: RandomWindows
     size: tuple[int, int] | None  # (height, width); None keeps each window's own
     window_key: int
@@ -36,57 +37,56 @@ class RandomCrops:
         return crops
 
     def in_numpy(self, counters: Integers, sizes: plan.Sizes) -> plan.Crops:
-        """The reference."""
+        """Returns the same crops without the core."""
         crops = plan.window_crops(self.windows.draw(self.window_key, counters, sizes), self.size)
         return _flipped(crops, self.flip_chance, self.flip_key, counters)
 
 
 @dataclass(frozen=True)
 class FittedCrops:
-    """Each whole image is resized to a frame: to just cover it, to fill it, or to lie within it."""
+    """Resizes each whole image to `frame`, and keeps as much of `size` as it then has."""
 
-    size: tuple[int, int]
+    size: tuple[int, int]  # (height, width), as is the frame
     frame: tuple[int, int]
-    fit: str  # "crop", "cover" (which rounds the longer side, and not down), "squash" or "pad"
-    offset_key: int | None  # None keeps the centre
+    fit: str  # as ImageLoader's argument, or "jitter" for torchvision's ScaleJitter
+    key: int | None  # for a random part; None keeps the centre
     flip_chance: float
     flip_key: int
+    scales: tuple[float, float] = (1, 1)  # the range of the jitter
 
     def __call__(self, counters: Integers, sizes: plan.Sizes) -> plan.Crops:
-        resized: NDArray[Any] = np.broadcast_to(self.frame[::-1], sizes.shape)
-        if self.fit == "crop":
-            resized = plan.covering_sizes(sizes, self.frame)
-        elif self.fit == "cover":
-            resized = (sizes / (sizes / self.frame[::-1]).min(axis=1, keepdims=True)).round()
-        elif self.fit == "pad":
-            resized = (sizes * plan.fitting_scales(sizes, self.frame)).round()
-        shares = None if self.offset_key is None else uniforms(self.offset_key, counters, 2).T
-        crops = plan.resized_crops(sizes, resized, self.size, shares)
+        draws = None
+        if self.key is not None:  # the jitter's scale if there is one, and then x and y
+            draws = uniforms(self.key, counters, 3 if self.fit == "jitter" else 2).T
+        crops = plan.window_crops(plan.whole_windows(sizes))
+        crops[:, plan.RESIZED] = self._resized(sizes, draws).clip(1, 2**31 - 1)
+        crops[:, plan.OUTPUT] = np.minimum(crops[:, plan.RESIZED], self.size[::-1])
+        spare = crops[:, plan.RESIZED] - crops[:, plan.OUTPUT]
+        offsets = plan.centre_offsets(spare) if draws is None else draws[:, -2:] * (spare + 1.0)
+        crops[:, plan.OFFSET] = offsets
         return _flipped(crops, self.flip_chance, self.flip_key, counters)
+
+    def _resized(self, sizes: plan.Sizes, draws: Any) -> Any:
+        frame = np.array(self.frame[::-1], np.int64)
+        if self.fit == "squash":
+            return frame
+        if self.fit == "crop":  # rounds the longer side down, as torchvision's Resize does
+            return np.maximum(frame[::-1] * sizes.astype(np.int64) // sizes[:, ::-1], frame)
+        if self.fit == "cover":
+            return (sizes / (sizes / frame).min(axis=1, keepdims=True)).round()
+        scales = (frame / sizes).min(axis=1, keepdims=True)
+        if self.fit == "pad":
+            return (sizes * scales).round()
+        least, most = self.scales
+        scales *= least + (most - least) * draws[:, :1]
+        return sizes * scales + 1e-9  # a side that fits exactly must not lose a pixel to rounding
 
     @property
     def padding(self) -> Padding:
+        if self.fit == "jitter":
+            return "after"
         is_small = self.frame[0] < self.size[0] or self.frame[1] < self.size[1]
         return "around" if self.fit == "pad" or is_small else None
-
-
-@dataclass(frozen=True)
-class JitteredCrops:
-    """Large-scale jitter: torchvision's ScaleJitter, and then a random crop or padding."""
-
-    size: tuple[int, int]
-    scales: tuple[float, float]
-    key: int
-    flip_chance: float
-    flip_key: int
-    padding: Padding = "after"
-
-    def __call__(self, counters: Integers, sizes: plan.Sizes) -> plan.Crops:
-        draws, (least, most) = uniforms(self.key, counters, 3).T, self.scales
-        scales = plan.fitting_scales(sizes, self.size) * (least + (most - least) * draws[:, :1])
-        # A side that fits exactly must not lose a pixel to rounding.
-        crops = plan.resized_crops(sizes, sizes * scales + 1e-9, self.size, draws[:, 1:])
-        return _flipped(crops, self.flip_chance, self.flip_key, counters)
 
 
 def _flipped(crops: plan.Crops, chance: float, key: int, counters: Integers) -> plan.Crops:

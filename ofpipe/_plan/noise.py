@@ -1,4 +1,4 @@
-"""The noise of erasing: 13 bits of a pixel's word pick each channel's value from a table."""
+"""Holds the table of erasing's noise. 13 bits of a pixel's word pick each channel's value."""
 
 from functools import cache
 from statistics import NormalDist

@@ -1,4 +1,4 @@
-"""The order of an epoch: which record stands at each position, before any split over ranks."""
+"""Says which record stands at each position of an epoch, before any split over ranks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ Integers = NDArray[np.int64]
 
 
 class Batches(NamedTuple):
-    """Of an order that comes in whole batches."""
+    """Describes the batches of an order that comes in whole batches."""
 
     bounds: Integers  # the first position of each, then the end
     buckets: NDArray[np.int16]
@@ -22,15 +22,17 @@ class Batches(NamedTuple):
 
 @dataclass(frozen=True)
 class Order:
+    """Maps the positions of an epoch to records."""
+
     length: int
     records_at: Callable[[Integers], Integers]
-    # From positions and a draw for each, to records that can best stand in for those: they are in
-    # memory at the same time, or of the same bucket.
+    # Picks a replacement sample for each position by a random word: one that is in memory at the
+    # same time, or of the same bucket.
     records_near: Callable[[Integers, NDArray[np.uint64]], Integers] | None = None
     batches: Batches | None = None
 
     def within(self, subset: Integers | None) -> "Order":
-        """The same order over the records of `subset`."""
+        """Returns the same order over the records of `subset`."""
         if subset is None:
             return self
         near = self.records_near
@@ -41,7 +43,7 @@ class Order:
         )
 
     def repeated(self, times: int, streams: int = 1) -> "Order":
-        """Each record `times` in a row of its stream, for as long as this order is.
+        """Returns an order of this length that has each record `times` in a row of its stream.
 
         Stream s has the positions that leave s when divided by `streams`.
         """
@@ -57,12 +59,10 @@ class Order:
         )
 
 
-def in_sequence(length: int) -> Order:
-    return Order(length, lambda positions: positions)
-
-
-def in_sequence_less(length: int, spare: int, epoch: int) -> Order:
-    """In sequence, but with `spare` records, other ones each epoch, moved to the end."""
+def in_sequence(length: int, spare: int = 0, epoch: int = 0) -> Order:
+    """Returns the stored order, with `spare` records, other ones each epoch, moved to the end."""
+    if not spare:
+        return Order(length, lambda positions: positions)
     kept = length - spare
     gap = epoch * spare % (kept + 1)
 
@@ -79,7 +79,7 @@ def shuffled(length: int, key: int) -> Order:
 
 
 def weighted(length: int, key: int, cumulative_weights: NDArray[np.float64]) -> Order:
-    """Drawn with replacement. The weights sum to exactly 1."""
+    """Returns an order that is drawn with replacement. The weights must sum to exactly 1."""
     return Order(
         length,
         lambda positions: cumulative_weights.searchsorted(uniforms(key, positions, 1)[0], "right"),

@@ -1,4 +1,4 @@
-"""A random permutation that is computed where it is needed, in no memory."""
+"""Computes single values of a random permutation, without storing it."""
 
 import math
 
@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from ofpipe._plan.draws import derive_key, words
 
 _LARGEST_SORTED = 1 << 14
-_ROUNDS = 4
+_ROUNDS = 8
 
 
 def permute(key: int, size: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The values at `positions` of the permutation of range(size) that `key` stands for."""
+    """Returns the values at `positions` of the permutation of range(size) that `key` stands for."""
     if size <= _LARGEST_SORTED:  # a Feistel network mixes small ranges poorly
         return np.argsort(words(key, np.arange(size)), kind="stable")[positions]
     values = _feistel(key, size, positions)
@@ -25,7 +25,7 @@ def permute(key: int, size: int, positions: NDArray[np.int64]) -> NDArray[np.int
 def _feistel(key: int, size: int, values: NDArray[np.int64]) -> NDArray[np.int64]:
     side = np.uint64(math.isqrt(size - 1) + 1)
     high, low = np.divmod(values.astype(np.uint64), side)
-    for round_number in range(2 * _ROUNDS):
+    for round_number in range(_ROUNDS):
         # The same as two remainders, which NumPy finds several times more slowly than a quotient.
         drawn = words(derive_key(key, round_number), low)
         sums = high + (drawn - drawn // side * side)

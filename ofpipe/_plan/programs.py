@@ -1,4 +1,4 @@
-"""Programs: what augmentation does to each sample, with every draw made."""
+"""Defines programs, which say what augmentation does to each sample once every draw is made."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -22,9 +22,9 @@ NEW_ROUNDING = PILLOW_VERSION >= (13, 1)
 
 
 class OperationKind(IntEnum):
-    """With its arguments. Up to ERASE these are Operation::OperationKind in the core.
+    """Names an operation. Up to ERASE, the numbers are those of Operation::Kind in the core.
 
-    A fill is one number, with red in its lowest byte.
+    The comments list each one's arguments. A fill is one number, with red in its lowest byte.
     """
 
     BRIGHTNESS = 0  # a factor and NEW_ROUNDING, as in the next three
@@ -50,9 +50,8 @@ class OperationKind(IntEnum):
 def set_rounding(operations: Floats) -> Floats:
     """Fills in NEW_ROUNDING for the kinds that take it, and returns the same array."""
     kinds = operations[:, 0]
-    operations[(kinds <= OperationKind.SHARPNESS) | (kinds == OperationKind.AUTOCONTRAST), 2] = (
-        NEW_ROUNDING
-    )
+    is_rounded = (kinds <= OperationKind.SHARPNESS) | (kinds == OperationKind.AUTOCONTRAST)
+    operations[is_rounded, 2] = NEW_ROUNDING
     return operations
 
 
@@ -63,9 +62,9 @@ class Filling(IntEnum):
 
 
 class Programs(NamedTuple):
-    """A program is a run of operations, of which the erasures come last."""
+    """Holds a program for each sample: a run of operations, of which the erasures come last."""
 
-    operations: Floats  # rows of a OperationKind and its arguments
+    operations: Floats  # rows of an OperationKind and its arguments
     bounds: Integers  # for each sample: its first operation, its first erasure, and its end
 
     def take(self, rows: Integers | slice) -> "Programs":

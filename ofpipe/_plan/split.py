@@ -1,4 +1,4 @@
-"""One rank's batches out of the positions of an epoch.
+"""Deals the positions of an epoch to the ranks, in batches.
 
 Rank r takes the positions that leave r when divided by the number of ranks. So after any step the
 ranks together have used up a prefix, and one integer resumes them, however many they are then.
@@ -18,21 +18,25 @@ _PLANNED_AT_ONCE = 8192
 
 
 class BatchPlan(NamedTuple):
+    """Names the samples of one batch."""
+
     positions: Integers
     records: Integers
     end: int  # the positions before it are used up once every rank has taken this step
-    bucket: int | None = None
+    bucket: int = 0
 
 
 @dataclass(frozen=True)
 class Split:
+    """Plans the batches of one rank."""
+
     batch_size: int
     rank: int
     world_size: int
     even: bool  # all ranks get equally many samples; the rest is left out
     drop_last: bool
 
-    def sample_count(self, length: int, start: int = 0) -> int:
+    def _sample_count(self, length: int, start: int = 0) -> int:
         if self.even or self.drop_last:
             count = (length - start) // self.world_size
             return count - count % self.batch_size if self.drop_last else count
@@ -41,7 +45,7 @@ class Split:
     def step_count(self, length: int, start: int = 0) -> int:
         if (shortened := self._shortened_step(length, start)) is not None:
             return shortened + 2
-        return -(-self.sample_count(length, start) // self.batch_size)
+        return -(-self._sample_count(length, start) // self.batch_size)
 
     def _shortened_step(self, length: int, start: int) -> int | None:
         """Finds the step after which only some ranks would go on, if it has a sample to spare.
@@ -53,7 +57,7 @@ class Split:
         return steps - 1 if is_uneven and steps and self.batch_size > 1 else None
 
     def own_batches(self, batches: Batches, start: int = 0) -> tuple[Integers, range]:
-        """Gives the bounds of all ranks' batches from `start` on, and which are this rank's."""
+        """Returns the bounds of all ranks' batches from `start` on, and which are this rank's."""
         bounds = np.concatenate([[start], batches.bounds[batches.bounds > start]])
         count = len(bounds) - 1
         if self.even or self.drop_last:
@@ -64,7 +68,7 @@ class Split:
                 bounds, count = np.union1d(bounds, cuts), count + missing
         return bounds, range(self.rank, count, self.world_size)
 
-    def steps(self, order: Order, start: int) -> Iterator[BatchPlan]:
+    def plans(self, order: Order, start: int) -> Iterator[BatchPlan]:
         if order.batches is None:
             return self._dealt_samples(order, start)
         return self._dealt_batches(order, order.batches, start)
@@ -78,7 +82,7 @@ class Split:
             yield BatchPlan(positions, order.records_at(positions), int(end), int(bucket))
 
     def _dealt_samples(self, order: Order, start: int) -> Iterator[BatchPlan]:
-        count, size = self.sample_count(order.length, start), self.batch_size
+        count, size = self._sample_count(order.length, start), self.batch_size
         steps, at_once = self.step_count(order.length, start), max(1, _PLANNED_AT_ONCE // size)
         shortened = self._shortened_step(order.length, start)
         for first in range(0, steps, at_once):

@@ -1,6 +1,6 @@
-"""Random windows by OneFlow's rules, in its float32 arithmetic. docs/loader.md lists the steps.
+"""Draws random windows by OneFlow's rules, in its float32 arithmetic.
 
-The core has a twin of this, in plan/windows.cpp.
+docs/loader.md lists the steps. The core has a twin of this, in plan/windows.cpp.
 """
 
 import math
@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ofpipe._plan.crops import Sizes
 from ofpipe._plan.draws import uniforms
+from ofpipe._plan.order import Integers
 
 Floats = NDArray[np.float32]
 
@@ -23,10 +25,8 @@ class RandomWindows:
     aspect_ratio: tuple[float, float] = DEFAULT_ASPECT_RATIO
     attempts: int = 10
 
-    def draw(
-        self, key: int, counters: NDArray[np.int64], sizes: NDArray[np.int32]
-    ) -> NDArray[np.int32]:
-        """Rows of (x, y, width, height) for `sizes`, which are rows of (width, height)."""
+    def draw(self, key: int, counters: Integers, sizes: Sizes) -> NDArray[np.int32]:
+        """Returns rows of (x, y, width, height) for `sizes`, which are rows of (width, height)."""
         draws = uniforms(key, counters, 2 + 2 * self.attempts)
         full = sizes.T.astype(np.float32)
         sides, found = self._try(draws[2:], *full)
@@ -43,7 +43,7 @@ class RandomWindows:
     def _try(
         self, draws: NDArray[np.float64], width: Floats, height: Floats
     ) -> tuple[Floats, NDArray[np.bool_]]:
-        """The sides of the first attempt that fits, and whether one did."""
+        """Returns the sides of the first attempt that fits, and whether one did."""
         least_area, most_area = np.float32(self.area[0]), np.float32(self.area[1])
         least_ratio, most_ratio = np.float32(self.aspect_ratio[0]), np.float32(self.aspect_ratio[1])
         fraction = (least_area + draws[::2] * (most_area - least_area)).astype(np.float32)
@@ -70,9 +70,8 @@ class RandomWindows:
         shape, full = width / height, np.stack([width, height])
         sides = np.where(shape > most_ratio, wide, np.where(shape < least_ratio, tall, full))
         most = np.float32(self.area[1]) * (width * height)
-        return _at_least_one(
-            sides * np.sqrt(np.minimum(most / (sides[0] * sides[1]), np.float32(1)))
-        )
+        share = np.minimum(most / (sides[0] * sides[1]), np.float32(1))
+        return _at_least_one(sides * np.sqrt(share))
 
 
 def _at_least_one(values: Floats) -> Floats:

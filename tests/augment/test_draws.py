@@ -26,9 +26,9 @@ THEIR_DRAWS = 2000
 
 def drawn(step, count=40_000, size=SIZE):
     """Each sample's operations."""
-    read(step)._draw(draft := ProgramBuilder(7, np.arange(count), size))
-    assert not draft.callables
-    operations, bounds = draft.programs()
+    read(step)._draw(builder := ProgramBuilder(7, np.arange(count), size))
+    assert not builder.callables
+    operations, bounds = builder.programs()
     return [operations[start:end] for start, _, end in bounds.tolist()]
 
 

@@ -121,13 +121,13 @@ def test_the_core_and_torch_finish_alike(classified, dtype, channels_last, monke
             assert actual[0][0].stride() == expected[0][0].stride()
 
 
-@pytest.mark.parametrize("device", ["stand-in", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", ["simulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("mix", [None, v2.MixUp(num_classes=10), v2.CutMix(num_classes=10)])
 @pytest.mark.parametrize("erasing", [[], [v2.RandomErasing(value="random")]])
 def test_on_a_device(classified, device, mix, erasing, monkeypatch):
     options = {"augment": [v2.RandAugment(), *erasing], "mix": mix, "backend": "native"}
     expected = batches(classified, **options)
-    if device == "stand-in":  # the code for a GPU, with its tensors on the CPU
+    if device == "simulated":  # the code for a GPU, with its tensors on the CPU
         monkeypatch.setattr(
             Runtime, "output", lambda self, *given: DeviceOutput("cpu", *given, self.buffers)
         )

@@ -14,9 +14,6 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from ofpipe import ImageLoader, View, augment
-from ofpipe._augment.reading import read
-from ofpipe._augment.schedule import dry_run
-from ofpipe._plan.programs import OperationKind
 
 
 def loader_of(data, steps, **options):
@@ -188,14 +185,17 @@ def test_changed_settings_and_sizes_take_effect_in_the_next_epoch(classified):
     assert len(images.unique()) == 4 and images.shape == (16, 3, 32, 32)
 
 
-def test_a_policy_changed_within_an_epoch_waits_for_the_next():
+def test_a_policy_changed_within_an_epoch_waits_for_the_next(classified):
     step = v2.TrivialAugmentWide()
     step._AUGMENTATION_SPACE = {"Invert": (lambda *_: None, False)}
-    ours = read(step)
-    step._AUGMENTATION_SPACE["Equalize"] = lambda *_: None, False
-    assert (
-        dry_run(ours, (9, 9)).kinds == {OperationKind.SOLARIZE} != dry_run(read(step), (9, 9)).kinds
-    )
+    # These are more samples than the loader has drawn for by its first batch.
+    options = {"size": 2, "train": False, "subset": [0] * 2000}
+    negative = 255 - images_of(classified, None, **options | {"subset": [0]})
+    loader = loader_of(classified, step, **options)
+    next(batches := iter(loader))
+    step._AUGMENTATION_SPACE["Identity"] = lambda *_: None, False
+    assert all((images == negative).all() for images, _ in batches)
+    assert not (next(iter(loader))[0] == negative).all()
 
 
 def test_erasing_that_would_run_before_normalizing_is_refused(classified):

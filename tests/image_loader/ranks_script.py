@@ -40,7 +40,29 @@ def epoch(loader):
     return numbers
 
 
+class Share:
+    """Takes a third of one random order, which starts at `first` whatever its rank is."""
+
+    def __init__(self, first):
+        self.first, self.rank = first, dist.get_rank()
+
+    def __len__(self):
+        return 14
+
+    def __iter__(self):
+        return iter(torch.randperm(42)[self.first :: 3].tolist())
+
+
+def sampled(first):
+    try:
+        loader = ofpipe.ImageLoader(data, 14, 8, with_index=True, sampler=Share(first))
+        return next(iter(loader))[-1].tolist()
+    except ValueError as error:
+        return str(error)
+
+
 results = {"early": [epoch(loader) for loader in early]}
+results["own share"], results["same share"] = sampled(dist.get_rank()), sampled(1)
 try:
     epoch(ofpipe.ImageLoader(data, 1, 8, with_index=True, seed=7 + dist.get_rank()))
 except ValueError as error:

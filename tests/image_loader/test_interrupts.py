@@ -7,11 +7,7 @@ from support import ROOT
 
 
 def test_a_thousand_interrupts_stay_interrupts_and_lose_no_batch(data):
-    command = [
-        sys.executable,
-        ROOT / "tests/image_loader/interrupts_script.py",
-        data,
-        "170",
-    ]  # six ways
+    script = ROOT / "tests/image_loader/interrupts_script.py"
+    command = [sys.executable, script, data, "170"]  # for each of six ways
     result = subprocess.run(command, capture_output=True, text=True, timeout=170)
     assert (result.returncode, result.stderr) == (0, "")

@@ -1,5 +1,6 @@
 """Epochs, batches, arguments and errors of ImageLoader."""
 
+import inspect
 from functools import partial
 
 import pytest
@@ -170,6 +171,12 @@ def test_a_missing_key_shows_those_that_exist(data, options):
 def test_a_wrong_argument_is_named_at_construction(data, options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         ImageLoader(data, **{"batch_size": 4} | options)
+
+
+def test_every_member_can_be_read_but_none_rebuilds_it_as_torchs_loader(data):
+    members = dict(inspect.getmembers(ImageLoader(data, 4)))
+    with pytest.raises(TypeError, match="cannot be rebuilt.*load_state_dict"):
+        torch.utils.data.DataLoader(members["dataset"], timeout=members["timeout"])
 
 
 def test_without_the_core_pillow_takes_over_and_says_so_once(data, tmp_path):

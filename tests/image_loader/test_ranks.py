@@ -29,10 +29,13 @@ def test_real_ranks_share_one_part(tmp_path, images, dali):
         3, ROOT / "tests/image_loader/ranks_script.py", data, damaged, tmp_path, *backends
     )
     subprocess.run(command, check=True, env=os.environ | LOOPBACK_ONLY, timeout=150)
+    results = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(3)]
     for rank in range(3):
-        refusal = json.loads((tmp_path / f"{rank}.json").read_text())["seed + rank"]
+        refusal = results[rank]["seed + rank"]
         assert f"has the seed {7 + rank}, and another has {7 + (rank + 1) % 3}" in refusal
-    early = [json.loads((tmp_path / f"{r}.json").read_text())["early"] for r in range(3)]
+    assert sorted(flat(result["own share"] for result in results)) == list(range(42))
+    assert any("Share draws from torch's global" in result["same share"] for result in results)
+    early = [result["early"] for result in results]
     first, looked_at, reseeded, subset, evaluated, announced = (
         flat(flat(ranks)) for ranks in zip(*early, strict=True)
     )
@@ -40,7 +43,7 @@ def test_real_ranks_share_one_part(tmp_path, images, dali):
     assert first == looked_at == announced != reseeded
     assert (sorted(subset), sorted(evaluated)) == (list(range(30)), list(range(44)))
     for backend in backends:
-        ranks = [json.loads((tmp_path / f"{r}.json").read_text())[backend] for r in range(3)]
+        ranks = [result[backend] for result in results]
         left_out = set()
         for epoch in range(4):
             numbers = [number for rank in ranks for number in flat(rank["train"][epoch])]

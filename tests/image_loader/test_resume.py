@@ -66,7 +66,7 @@ def test_with_any_order(data, make_options):
     assert not torch.equal(batches[0][2], batches[len(batches) // 3][2])
 
 
-def test_with_substitutes_for_bad_samples(tmp_path, images):
+def test_with_replacements_for_bad_samples(tmp_path, images):
     write_images(tmp_path, [b"junk" if i % 5 == 2 else data for i, data in enumerate(images[:20])])
     assert_resumes_everywhere(
         lambda **options: ImageLoader(tmp_path, 8, on_error="skip", **DETAILS | options)
@@ -240,6 +240,18 @@ def test_looks_from_within_the_loop_change_neither_its_batches_nor_its_state(
                 assert loader.state_dict() == plain.state_dict()
         assert loader.epoch == plain.epoch
     assert world_size > 1 or len(seen) >= len(loader)
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_reading_the_state_after_a_look_changes_nothing(data, is_read):
+    loader = ImageLoader(data, 8, 8)
+    for step, _ in enumerate(loader):
+        if step == 2:
+            next(iter(loader))
+            if is_read:
+                loader.state_dict()
+            break
+    assert (loader.epoch, loader.state_dict()["position"]) == (0, 24)
 
 
 def test_set_epoch_begins_an_epoch_again_after_any_break(data):

@@ -52,7 +52,7 @@ def test_training_keeps_batches_full_and_logs_each_once(damaged, images, any_bac
         assert f"photo{number}.jpg" in caplog.text
 
 
-def test_evaluation_has_no_substitutes(damaged, data, images, any_backend):
+def test_evaluation_has_no_replacements(damaged, data, images, any_backend):
     good = sorted(set(range(21)) - BAD.keys())
     options = OPTIONS | {"train": False, "backend": any_backend, "channels_last": True}
     batches = list(ImageLoader(damaged, 2, **options))

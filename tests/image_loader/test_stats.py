@@ -1,6 +1,7 @@
 """`loader.stats`. Sleeps give each stage a least time, so that no test depends on the speed."""
 
 import re
+import threading
 import time
 from types import SimpleNamespace
 
@@ -9,21 +10,21 @@ import pytest
 from support import encode, jpeg, texture, write_images
 
 from ofpipe import ImageLoader, _core
-from ofpipe._image_loader import iteration, prefetch
+from ofpipe._image_loader import iteration, read_ahead
 from ofpipe._image_loader.stats import LoaderStats
 from ofpipe._storage.stores import File
 
 
 def test_waiting_is_told_from_the_loops_own_time(data, monkeypatch):
     """On a clock that only this test moves."""
-    now, take = [0], prefetch.Prefetcher.next
+    now, take = [0], iteration.EpochIterator._next_outcome
 
-    def slow_take(self):
+    def slow_take(*arguments):
         now[0] += 2
-        return take(self)
+        return take(*arguments)
 
     monkeypatch.setattr(iteration, "time", SimpleNamespace(perf_counter=lambda: now[0]))
-    monkeypatch.setattr(prefetch.Prefetcher, "next", slow_take)
+    monkeypatch.setattr(iteration.EpochIterator, "_next_outcome", slow_take)
     loader = ImageLoader(data, 15, 8)
     for _ in loader:
         now[0] += 5
@@ -45,9 +46,22 @@ def test_time_in_a_transform_is_counted_per_thread(data):
 def test_time_that_storage_takes_is_reading(data, monkeypatch):
     fsspec.filesystem("memory").put(f"{data}/", "/stats", recursive=True)
     loader, read = ImageLoader("memory://stats", 45, 8, shuffle="block"), File.stream
-    monkeypatch.setattr(File, "stream", lambda *args: time.sleep(0.4) or read(*args))
+    is_waiting = threading.Event()
+
+    def clock():
+        now = time.perf_counter()
+        is_waiting.set()
+        return now
+
+    def slow_read(*arguments):
+        assert is_waiting.wait(20)
+        time.sleep(0.1)
+        return read(*arguments)
+
+    monkeypatch.setattr(read_ahead, "perf_counter", clock)
+    monkeypatch.setattr(File, "stream", slow_read)
     list(loader)
-    assert loader.stats.read_seconds > 0.2
+    assert loader.stats.read_seconds >= 0.1
     assert loader.stats.transform_seconds == 0
 
 
@@ -57,7 +71,7 @@ def test_the_loader_waits_for_a_slow_consumer_only(data):
         batches = iter(loader)
         next(batches)
         assert loader.stats.idle_seconds == 0
-        for _, task in batches._prefetcher._pending:
+        for _, task in batches._work[0].pending:
             task.wait()
         time.sleep(0.1)
         next(batches)
