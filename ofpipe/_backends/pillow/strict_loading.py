@@ -44,7 +44,7 @@ def load_strictly(image: ImageFile.ImageFile, data: Buffer) -> ImageFile.ImageFi
             load_strictly(inner, data)
         return image
     unfinished: set[object] = set()
-    for i, (name, arguments) in enumerate(map(decoder_of, image.tile)):
+    for i, (name, arguments) in enumerate(map(decoder_of, image.tile or [])):
         if name != "libtiff" and _decoder_class(name):  # libtiff's errors are always raised
             image.tile[i] = with_decoder(image.tile[i], "ofpipe", (unfinished, name, *arguments))
     image.load()
