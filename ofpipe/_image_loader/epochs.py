@@ -24,7 +24,7 @@ from ofpipe._sources.interface import StoredSource
 
 
 class Epochs:
-    """Is shared by a loader and its iterators. It knows this rank, its seed and its position."""
+    """Holds the rank, the seed and the position, which a loader shares with its iterators."""
 
     def __init__(
         self,
@@ -162,4 +162,4 @@ class Epochs:
 
 
 def _new_lock() -> threading.Lock:
-    return threading.Lock()  # which itself cannot be pickled by name
+    return threading.Lock()  # `threading.Lock` itself cannot be pickled by name

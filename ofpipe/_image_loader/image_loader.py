@@ -16,7 +16,7 @@ from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count
 from ofpipe._image_loader.arguments import NoTimeout, framing, with_completed_arguments
 from ofpipe._image_loader.epochs import Epochs
-from ofpipe._image_loader.iteration import EpochIterator
+from ofpipe._image_loader.iteration import BatchIterator
 from ofpipe._image_loader.layout import BatchLayout, Entry
 from ofpipe._image_loader.progress import EpochProgress, check_same
 from ofpipe._image_loader.recipe import BatchRecipe
@@ -300,7 +300,7 @@ class ImageLoader:
     def __iter__(self) -> Iterator[Any]:
         """Returns an iterator over the next epoch, or over the rest of a restored one."""
         self._epochs.prepare_iteration()
-        return EpochIterator(self._epochs)
+        return BatchIterator(self._epochs)
 
     def __repr__(self) -> str:
         runtime = self._epochs.runtime  # printing a loader must not open a GPU

@@ -23,7 +23,7 @@ _SEED_CHECKS = (1, 3)  # after so many batches, so that a look does not count
 _Outcomes = deque[tuple[BatchPlan, ReadyBatch | BaseException]]
 
 
-class EpochIterator:
+class BatchIterator:
     """Gives an epoch's batches. It begins at the first `next`, so an unused one costs nothing.
 
     After an error of a batch's own, the next call goes on with the next batch. After a fault of
@@ -39,7 +39,7 @@ class EpochIterator:
         self._position, self._process, self._last_return = 0, 0, 0.0
         self._tries = FailedTries()
 
-    def __iter__(self) -> "EpochIterator":
+    def __iter__(self) -> "BatchIterator":
         return self
 
     def __next__(self) -> Any:
@@ -132,6 +132,3 @@ class EpochIterator:
             stats.fallback_images += batch.fallback_count
             for cause, count in batch.slow_images:
                 stats.slow_images[cause] = stats.slow_images.get(cause, 0) + count
-
-
-Iteration = EpochIterator  # the name that the test of `ofpipe bench` imports

@@ -30,6 +30,7 @@ class SamplerSampling(Sampling):
     def __init__(self, record_count: int, sampler: Any, rank: int, world_size: int) -> None:
         self._record_count, self._sampler = record_count, sampler
         self._rank, self._world_size = rank, world_size
+        # The sampler's `epoch` as we left it. Any other value is the user's.
         self._epoch_we_set = None if getattr(sampler, "epoch", None) is None else 0
         self._described: dict[Any, str] = {}  # the last order, by all that it follows from
 
@@ -81,8 +82,8 @@ class SamplerSampling(Sampling):
         sampler = self._sampler
         if type(sampler).__iter__ in _INDEPENDENT:
             return records
-        told = [getattr(sampler, name) for name in _RANK_ATTRIBUTES if hasattr(sampler, name)]
-        if told and self._rank == 0:
+        own_ranks = [getattr(sampler, name) for name in _RANK_ATTRIBUTES if hasattr(sampler, name)]
+        if own_ranks and self._rank == 0:
             if not self._is_another_ranks(records, key):
                 return records
         else:
@@ -92,8 +93,8 @@ class SamplerSampling(Sampling):
             distinct = np.unique(other)
             if len(distinct) < len(other) or np.array_equal(np.sort(records), distinct):
                 return records
-            is_own_share = any(told) and not self._starts_permutation(other, other_seed)
-            if is_own_share and not self._is_another_ranks(other, key):
+            is_share = any(own_ranks) and not self._starts_permutation(other, other_seed)
+            if is_share and not self._is_another_ranks(other, key):
                 return other
         raise ValueError(
             f"the sampler {type(sampler).__name__} draws from torch's global generator, and ofpipe "

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Words = NDArray[np.uint64]
 
+# These are SplitMix64's constants.
 STEP = np.uint64(0x9E3779B97F4A7C15)
 ROUNDS = [
     (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)),

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -55,7 +56,20 @@ def is_alike(actual, expected, exact):
 def check(data, ours, theirs, engine, exact=True, sizes=SIZES):
     for size in sizes:
         expected = np.stack([applied(theirs, each) for each in load(data, size, None, engine)])
-        assert is_alike(load(data, size, [ours], engine), expected, exact), (theirs, size)
+        assert is_alike(load(data, size, [ours], engine), expected, exact), (ours, size)
+
+
+@cache
+def blurred(api, taps, sigma, size, pixels):
+    """Makes torchvision's slow reference once for all engines."""
+    return api.GaussianBlur(taps, sigma)(Image.frombytes("RGB", size, pixels))
+
+
+def check_blur(data, api, taps, sigma, engine, sizes):
+    def theirs(image):
+        return blurred(api, taps, sigma, image.size, image.tobytes())
+
+    check(data, api.GaussianBlur(taps, sigma), theirs, engine, exact=False, sizes=sizes)
 
 
 def exact_steps(api):
@@ -89,10 +103,8 @@ def test_hue_and_gaussian_blur(photos, engine, api):
         step = api.ColorJitter(hue=(turn, turn))
         check(photos, step, step, engine)
     for taps, sigma in (9, 0.1), (9, 0.45), (9, 2), (23, 1.3), ((3, 15), 4), (1, 1), (71, 300):
-        step = api.GaussianBlur(taps, sigma)
-        check(photos, step, step, engine, exact=False, sizes=SIZES[:2])
-    step = api.GaussianBlur(5, 1.0)
-    check(photos, step, step, engine, exact=False, sizes=[(5, 3)])
+        check_blur(photos, api, taps, sigma, engine, SIZES[:2])
+    check_blur(photos, api, 5, 1.0, engine, [(5, 3)])
 
 
 def test_the_hue_of_every_colour(kernels):

@@ -176,12 +176,18 @@ def test_kernel_levels_give_the_same_bytes(data, kernels, monkeypatch, interpola
     assert_same_batches(actual, load()[1])
 
 
+@pytest.fixture(scope="module")
+def real_photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    assert run_cli("convert", SAMPLE_PHOTOS, folder).returncode == 0
+    return folder
+
+
 @pytest.mark.skipif(not SAMPLE_PHOTOS.is_dir(), reason="OFPIPE_PHOTOS names no folder of photos")
-def test_real_photos(tmp_path, kernels):
-    assert run_cli("convert", SAMPLE_PHOTOS, tmp_path).returncode == 0
-    dataset = ofpipe.OFRecordDataset(tmp_path)
-    index_size = sum(path.stat().st_size for path in tmp_path.glob("ofpipe-index/*"))
-    assert index_size <= 0.04 * sum(path.stat().st_size for path in tmp_path.glob("part-*"))
+def test_real_photos(real_photos, kernels):
+    dataset = ofpipe.OFRecordDataset(real_photos)
+    index_size = sum(path.stat().st_size for path in real_photos.glob("ofpipe-index/*"))
+    assert index_size <= 0.04 * sum(path.stat().st_size for path in real_photos.glob("part-*"))
     for pixels, _, number, window, flip in samples(ofpipe.ImageLoader(dataset, 50, **DETAILS)):
         (data,) = dataset[number]["encoded"]
         assert_close_levels(pixels, expected_crop(data, window, flip, (224, 224)))

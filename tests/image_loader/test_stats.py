@@ -17,14 +17,14 @@ from ofpipe._storage.stores import File
 
 def test_waiting_is_told_from_the_loops_own_time(data, monkeypatch):
     """On a clock that only this test moves."""
-    now, take = [0], iteration.EpochIterator._next_outcome
+    now, take = [0], iteration.BatchIterator._next_outcome
 
     def slow_take(*arguments):
         now[0] += 2
         return take(*arguments)
 
     monkeypatch.setattr(iteration, "time", SimpleNamespace(perf_counter=lambda: now[0]))
-    monkeypatch.setattr(iteration.EpochIterator, "_next_outcome", slow_take)
+    monkeypatch.setattr(iteration.BatchIterator, "_next_outcome", slow_take)
     loader = ImageLoader(data, 15, 8)
     for _ in loader:
         now[0] += 5
