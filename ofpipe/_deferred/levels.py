@@ -51,13 +51,18 @@ class _SmallTensor(NamedTuple):
     dtype: torch.dtype
 
 
+def is_ordinary(tensor: Any) -> bool:
+    """Tells whether it is a plain, dense tensor on the CPU, without gradients."""
+    if type(tensor) is not torch.Tensor or tensor.requires_grad or tensor.is_quantized:
+        return False
+    return tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
+
+
 def as_key(value: Any) -> Any:
     """Returns an operand in a hashable form if it is the same for all pixels, and else None."""
     if type(value) in (int, float):
         return value
-    if type(value) is not torch.Tensor or value.ndim > 3 or value.numel() > 3:
-        return None
-    if value.requires_grad or not value.is_cpu or value.layout != torch.strided:
+    if not is_ordinary(value) or value.ndim > 3 or value.numel() > 3:
         return None
     return _SmallTensor(tuple(value.reshape(-1).tolist()), value.shape, value.dtype)
 

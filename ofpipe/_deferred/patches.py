@@ -17,6 +17,7 @@ from ofpipe._deferred.images import MissingPixels
 from ofpipe._deferred.jpeg_headers import open_jpeg
 from ofpipe._deferred.opened_files import IM
 from ofpipe._deferred.scope import Scope, current, in_scope
+from ofpipe._deferred.torch_calls import stacked
 
 T = TypeVar("T")
 
@@ -48,7 +49,7 @@ _REPLACEMENTS: dict[tuple[str, str], Callable[..., Any]] = {
     (f"{_V1}._functional_pil", "pad"): vision.pad,
     (f"{_V2}._misc", "normalize_image"): vision.normalize,
     (f"{_V2}._misc", "_gaussian_blur_image_pil"): vision.gaussian_blur,
-    ("torch.utils.data._utils.collate", "collate_tensor_fn"): vision.collate_tensors,
+    ("torch.utils.data._utils.collate", "collate_tensor_fn"): stacked,
 }
 
 

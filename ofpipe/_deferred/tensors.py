@@ -120,7 +120,7 @@ copyreg.pickle(_LikePlainClass, lambda cls: (getitem, ((cls.plain,), 0)))
 
 
 class DeferredTensor:
-    """Gives a subclass of torch's tensor, or of torchvision's Image, its deferring.
+    """Defers a subclass of torch's tensor or of torchvision's Image, as its first base.
 
     `handlers` has the functions that are noted. Any other first makes the tensors that it is given.
     """
@@ -211,10 +211,8 @@ def content_of(tensor: Any) -> TensorContent | None:
 def plain_alias(tensor: DeferredTensor, values: torch.Tensor) -> torch.Tensor:
     """Returns a plain tensor on the memory of `values`, with the deferred one's attributes."""
     alias = values.detach() if tensor.plain is torch.Tensor else values.as_subclass(tensor.plain)
-    own = vars(tensor).items()
-    vars(alias).update(
-        {key: value for key, value in own if key not in DeferredTensor.__annotations__}
-    )
+    attributes, ours = vars(tensor).items(), DeferredTensor.__annotations__
+    vars(alias).update({key: value for key, value in attributes if key not in ours})
     return alias
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from ofpipe._deferred import levels
+from ofpipe._deferred.levels import is_ordinary
 from ofpipe._deferred.notes import TURN
-from ofpipe._deferred.scope import Allocate, current
+from ofpipe._deferred.scope import current
 from ofpipe._deferred.tensors import (
     DeferredTensor,
     TensorContent,
@@ -43,13 +44,6 @@ def _plain_content(tensor: Any) -> TensorContent | None:
     return content_of(tensor) if getattr(tensor, "plain", None) is torch.Tensor else None
 
 
-def _is_plain(tensor: Any) -> bool:
-    """Tells whether it is an ordinary dense tensor on the CPU, without gradients."""
-    if type(tensor) is not torch.Tensor or tensor.requires_grad or tensor.is_quantized:
-        return False
-    return tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
-
-
 def on_levels(tensor: Any, in_place: bool, function: Callable[..., Any], *constants: Any) -> Any:
     """Notes an elementwise function. `constants` are its other operands, from `levels.as_key`."""
     if not (content := _plain_content(tensor)) or any(each is None for each in constants):
@@ -70,13 +64,9 @@ def on_levels(tensor: Any, in_place: bool, function: Callable[..., Any], *consta
 @_handles("__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__")
 @_handles("__iadd__ __isub__ __imul__ __itruediv__ __idiv__")
 def _arithmetic(function: Any, *args: Any, **kwargs: Any) -> Any:
+    content = _plain_content(args[0]) if args and not kwargs else None
     # In half precision, torch's vector and scalar loops need not round alike.
-    if (
-        kwargs
-        or not args
-        or not (content := _plain_content(args[0]))
-        or content.dtype.itemsize == 2
-    ):
+    if not content or content.dtype.itemsize == 2:
         return NotImplemented
     name = function.__name__
     in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
@@ -134,13 +124,13 @@ def _laid_out_as_flipped(values: torch.Tensor, axis: int) -> torch.Tensor:
 @_handles("__setitem__")
 def _assign(function: Any, tensor: Any, index: Any, value: Any) -> Any:
     """Notes `image[slices] = value`, which erases a patch, and does `batch[number] = image`."""
-    if _is_plain(tensor) and content_of(value) and (type(index) is int or _are_slices(index)):
+    if is_ordinary(tensor) and content_of(value) and _are_slices(index):
         return NotImplemented if _copy(function, tensor[index], value) is NotImplemented else None
     content, is_number = _plain_content(tensor), type(value) in (int, float)
     if not content or len(content.shape) != 3 or not _are_slices(index):
         return NotImplemented
     (item,) = content.items
-    if not (is_number or _is_plain(value)) or len(item.assignments) == _MOST_ASSIGNMENTS:
+    if not (is_number or is_ordinary(value)) or len(item.assignments) == _MOST_ASSIGNMENTS:
         return NotImplemented
     try:  # an assignment that would fail is left to torch
         values = torch.empty(() if is_number else value.shape, dtype=content.dtype, device="cpu")
@@ -153,19 +143,18 @@ def _assign(function: Any, tensor: Any, index: Any, value: Any) -> Any:
 
 
 def _are_slices(index: Any) -> bool:
-    def is_fixed(part: Any) -> bool:
-        bounds = (part.start, part.stop, part.step) if type(part) is slice else (part,)
-        return part is ... or (
-            part is not None and all(n is None or type(n) is int for n in bounds)
-        )
-
-    return all(map(is_fixed, index if type(index) is tuple else (index,)))
+    """Tells whether an index has only integers, slices of integers, and ellipses."""
+    if type(index) is tuple:
+        return all(type(part) is not tuple and _are_slices(part) for part in index)
+    if type(index) is slice:
+        return all(n is None or type(n) is int for n in (index.start, index.stop, index.step))
+    return index is ... or type(index) is int
 
 
 @_handles("copy_")
 def _copy(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Does `plain.copy_(deferred)`, straight into the plain tensor where the layouts allow that."""
-    if kwargs or len(args) != 2 or not _is_plain(out := args[0]):
+    if kwargs or len(args) != 2 or not is_ordinary(out := args[0]):
         return NotImplemented
     if not (content := content_of(args[1])) or out.shape != content.shape:
         return NotImplemented
@@ -176,15 +165,19 @@ def _copy(function: Any, *args: Any, **kwargs: Any) -> Any:
     return out
 
 
-def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
-    """Notes torch.stack along a new first axis, or does it at once if some tensors are made."""
-    contents = [content_of(each) for each in tensors]
-    if not all(content or _is_plain(each) for content, each in zip(contents, tensors, strict=True)):
+def stacked(tensors: Any, *, collate_fn_map: Any = None) -> Any:
+    """Notes torch.stack along a new first axis, or does it at once if some tensors are made.
+
+    It also replaces torch's function for collating, which would take fresh shared memory.
+    """
+    if type(tensors) not in (list, tuple) or _keeps_wrappers(tensors):
         return NotImplemented
-    kinds = {
-        (content.shape, content.dtype) if content else (tuple(each.shape), each.dtype)
-        for content, each in zip(contents, tensors, strict=True)
-    }
+    contents = [content_of(each) for each in tensors]
+    pairs = list(zip(contents, tensors, strict=True))
+    if not all(content or is_ordinary(each) for content, each in pairs):
+        return NotImplemented
+    described = (content or each for content, each in pairs)
+    kinds = {(tuple(each.shape), each.dtype) for each in described}
     if len(kinds) != 1:
         return NotImplemented
     ((shape, dtype),) = kinds
@@ -192,15 +185,15 @@ def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
     if all(contents):
         items = [item for content in contents if content for item in content.items]
         return new_tensor(TensorContent(items, shape, channels_last=False))
-    if allocate is None or 0 in shape:
+    if not (scope := current.scope) or 0 in shape:
         return NotImplemented
     if len(shape) > 4 and not tensors[0].is_contiguous():  # torch may keep the channels last
         return NotImplemented
-    out = tensor_in(allocate, dtype, shape)
+    out = tensor_in(scope.allocate, dtype, shape)
     if not any(contents):
         return torch.stack(list(tensors), out=out)
     targets = []
-    for slot, content, each in zip(out, contents, tensors, strict=True):
+    for slot, (content, each) in zip(out, pairs, strict=True):
         if content:
             targets.append((TensorContent(content.items, content.shape, channels_last=False), slot))
         else:
@@ -209,19 +202,16 @@ def stacked(tensors: Sequence[Any], allocate: Allocate | None = None) -> Any:
     return out
 
 
-def keeps_wrappers(tensors: Sequence[Any]) -> bool:
+def _keeps_wrappers(tensors: Sequence[Any]) -> bool:
     """Tells whether torchvision was told to wrap the results of functions on its Images."""
-    wrapper = next(
-        (each.plain for each in tensors if not _plain_content(each) and content_of(each)), None
-    )
+    wrappers = (each.plain for each in tensors if not _plain_content(each) and content_of(each))
+    wrapper = next(wrappers, None)
     return wrapper is not None and type(torch.empty(1).as_subclass(wrapper) + 0) is not torch.Tensor
 
 
 @_handles("stack")
 def _stack(function: Any, *args: Any, **kwargs: Any) -> Any:
-    (tensors, *axis), scope = args or ((),), current.scope
+    tensors, *axis = args or ((),)
     axis += [kwargs.pop("dim")] if "dim" in kwargs else []
     is_first = not axis or (len(axis) == 1 and type(axis[0]) is int and axis[0] == 0)
-    if not is_first or kwargs or type(tensors) not in (list, tuple) or keeps_wrappers(tensors):
-        return NotImplemented
-    return stacked(tensors, scope.allocate if scope else None)
+    return stacked(tensors) if is_first and not kwargs else NotImplemented

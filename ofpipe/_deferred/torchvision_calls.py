@@ -1,4 +1,4 @@
-"""Holds our versions of torchvision's functions that would go through an array, and of collating.
+"""Holds our versions of torchvision's functions that would go through an array.
 
 They have the libraries' names, and return NotImplemented as those in `pillow_calls` do.
 """
@@ -13,7 +13,6 @@ from ofpipe._deferred import levels, torch_calls
 from ofpipe._deferred.images import new_image, note_of, note_or_copy
 from ofpipe._deferred.notes import CHANNELS, Note
 from ofpipe._deferred.pillow_calls import GRAY, are_real, are_whole, expand, reframed, with_call
-from ofpipe._deferred.scope import current
 from ofpipe._deferred.tensors import TensorContent, TensorImage, content_of, new_tensor
 from ofpipe._plan.programs import MOST_BLUR, PADDINGS, OperationKind
 
@@ -111,11 +110,3 @@ def gaussian_blur(img: Any, kernel_size: Any, sigma: Any = None) -> Any:
     if not (note := note_or_copy(img)) or across >= note.size[0] or down >= note.size[1]:
         return NotImplemented
     return with_call(note, (OperationKind.GAUSSIAN_BLUR, float(sigmas[0]), across, down), {})
-
-
-def collate_tensors(batch: Any, *, collate_fn_map: Any = None) -> Any:
-    """Stacks into the loader's own memory, where torch would take fresh shared memory."""
-    scope = current.scope
-    if scope is None or type(batch) not in (list, tuple) or torch_calls.keeps_wrappers(batch):
-        return NotImplemented
-    return torch_calls.stacked(batch, scope.allocate)

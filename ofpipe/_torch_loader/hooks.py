@@ -156,7 +156,7 @@ class _DeferringFetcher:
 def patch_lightning() -> None:
     """Has Lightning tell a loader how many batches its epochs have, before it loads a state.
 
-    Lightning takes an epoch for over with its last batch, and never asks for the end of it.
+    Lightning counts an epoch as over with its last batch, and never asks the loader for more.
     """
     for package in "lightning.pytorch", "pytorch_lightning":
         if module := sys.modules.get(f"{package}.utilities.combined_loader"):

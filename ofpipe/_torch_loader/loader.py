@@ -29,9 +29,9 @@ class _ResumeProgress:
     def __init__(self) -> None:
         self.loaded: ResumeState | None = None  # until an epoch has gone past it
         self.epoch: SamplerEpoch | None = None  # the latest
-        self.is_over = False
+        self.is_over = False  # the loop has asked that epoch for a batch past its last
         self.is_beginning = False  # while torch sets up that epoch
-        self.rewind: SamplerSnapshot | None = None  # for a run that goes on with new workers
+        self.rewind: SamplerSnapshot | None = None  # undoes the draw of a seed for new workers
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (), {"loaded": self.loaded}
@@ -73,7 +73,7 @@ class DataLoader(data.DataLoader[T_co]):
         return _ResumeProgress()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "timeout":
+        if name == "timeout":  # by which the patches of torch know this loader
             value = hooks.MarkedTimeout(value)
             value.stats = self.stats
         super().__setattr__(name, value)
@@ -178,6 +178,7 @@ class DataLoader(data.DataLoader[T_co]):
         link.generators = epoch.latest_generators()
 
     def _between_epochs(self) -> ResumeState:
+        """Returns the present state without a position. Only persistent workers count in it."""
         state = ResumeState(None, None, rank_and_world_size()[0], **SamplerState(self).own_states())
         if self._iterator is None or (epoch := self._progress.epoch) is None:
             return state
