@@ -37,7 +37,7 @@ def default_thread_count() -> int:
     tasks = _tasks(world_size)
     siblings, launcher = _ranks_per_task(tasks, world_size), _launchers_cpus() or allowed
     ranks = siblings * (tasks.here if tasks else 1)
-    hosts = min(machine, cgroup_cpus(_CGROUPS, _CGROUP_ROOT), tasks.cpus if tasks else math.inf)
+    hosts = min(machine, _cgroup_cpus(), tasks.cpus if tasks else math.inf)
     # Ranks share the CPUs of their launcher. One that was pinned has its part of them already.
     launchers = len(launcher) / siblings if allowed <= launcher else math.inf
     return max(1, math.floor(min(len(allowed), hosts / ranks, launchers)))
@@ -87,15 +87,15 @@ def _ranks_per_task(tasks: _LaunchedTasks | None, world_size: int) -> int:
     return max(1, min(world_size, gpus or world_size))
 
 
-def cgroup_cpus(membership: Path, root: Path) -> float:
+def _cgroup_cpus() -> float:
     """Returns the tightest CPU quota of the process's cgroups (v1 or v2) and their parents."""
     quotas = [math.inf]
-    for line in _text(membership).splitlines():
+    for line in _text(_CGROUPS).splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
         relative = Path(group.lstrip("/"))
-        for folder in (root / controllers / path for path in (relative, *relative.parents)):
+        for folder in (_CGROUP_ROOT / controllers / path for path in (relative, *relative.parents)):
             names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
             words = " ".join(_text(folder / name) for name in names).split()
             if len(words) == 2 and all(word.isdecimal() for word in words):

@@ -176,8 +176,10 @@ def stacked(tensors: Any, *, collate_fn_map: Any = None) -> Any:
     pairs = list(zip(contents, tensors, strict=True))
     if not all(content or is_ordinary(each) for content, each in pairs):
         return NotImplemented
-    described = (content or each for content, each in pairs)
-    kinds = {(tuple(each.shape), each.dtype) for each in described}
+    kinds = {
+        (content.shape, content.dtype) if content else (tuple(each.shape), each.dtype)
+        for content, each in pairs
+    }
     if len(kinds) != 1:
         return NotImplemented
     ((shape, dtype),) = kinds

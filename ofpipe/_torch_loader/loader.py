@@ -96,7 +96,7 @@ class DataLoader(data.DataLoader[T_co]):
         return super().__len__()
 
     def __iter__(self) -> Any:
-        return _EpochIterator(self)
+        return _DataLoaderIterator(self)
 
     @property
     def _index_sampler(self) -> Any:
@@ -225,7 +225,7 @@ class DataLoader(data.DataLoader[T_co]):
         self._progress.loaded, self._progress.epoch = state, None
 
 
-class _EpochIterator:
+class _DataLoaderIterator:
     """Wraps torch's own iterator for one epoch, and takes each batch out of its reply."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
@@ -233,7 +233,7 @@ class _EpochIterator:
         # A trainer may call set_epoch after iter(), and that decides whether a state still holds.
         self._begun = None if self._progress.loaded else loader._begin()
 
-    def __iter__(self) -> "_EpochIterator":
+    def __iter__(self) -> "_DataLoaderIterator":
         return self
 
     def __len__(self) -> int:

@@ -26,7 +26,7 @@ def _digest(indices: Any) -> int | None:
 
 
 def _is_digest_of(digest: int, indices: Any) -> bool:
-    """Also accepts a digest of version 1, which made a list of the indices first."""
+    """Tells whether the digest fits the indices, or their list, which version 1 digested."""
     return digest == _digest(indices) or (
         isinstance(indices, Iterable) and digest == _digest(list(indices))
     )
