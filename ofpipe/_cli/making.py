@@ -98,7 +98,8 @@ def _print_report(report: "ConversionReport", dest: str) -> None:
     if report.reencoded:
         say(f"  re-encoded: {report.reencoded:,}")
     if report.slow:
-        say(f"  on the slow path, as no baseline JPEG: {report.slow:,}; --baseline rewrites them")
+        kinds = "neither baseline JPEG nor plain PNG"
+        say(f"  on the slow path, as {kinds}: {report.slow:,}; --baseline rewrites them")
     if report.rotated:
         say(f"  with an EXIF rotation: {report.rotated:,}; apply_exif_orientation=True turns them")
     if report.skipped:

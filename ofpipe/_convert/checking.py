@@ -1,6 +1,7 @@
 """Checks images whole, and finds what the index and the records store about them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class ImageKind(NamedTuple):
     color_space: str
     channels: int
     is_baseline: bool  # it is a JPEG that can have seek points
+    is_slow: bool = False  # it is neither that nor a PNG that the core decodes
     is_deep: bool = False  # it has more than 8 bits
     has_alpha: bool = False
 
@@ -39,6 +41,7 @@ class CheckResult(NamedTuple):
     images: dict[int, EncodedImage]  # the good ones, with size, orientation and seek points
     errors: dict[int, DataError]
     blank: dict[int, str]  # why a good image cannot be loaded without an argument
+    core_pngs: set[int]  # the PNG files that the core decodes
 
 
 class ImageChecker:
@@ -64,17 +67,18 @@ class ImageChecker:
         self, files: Mapping[int, Buffer], name: Callable[[int, str], DataError], whole: bool = True
     ) -> CheckResult:
         """Checks files in memory. `name` makes the error for a file's key and a cause."""
-        keys, result = list(files), CheckResult({}, {}, {})
+        keys = list(files)
         source = list_of([*map(EncodedImage, files.values())], lambda i, why: name(keys[i], why))
         batch = self.check_samples(source, np.arange(len(keys)), whole)
-        for i, key in enumerate(keys):
-            if i in batch.errors:
-                result.errors[key] = batch.errors[i]
-            elif samples := batch.samples:
-                result.images[key] = samples.encoded_image(i)._replace(data=files[key])
-                if i in samples.blank:
-                    result.blank[key] = samples.blank[i]
-        return result
+        if not (samples := batch.samples):
+            return CheckResult({}, {}, {}, set())
+        good = {i: key for i, key in enumerate(keys) if i not in batch.errors}
+        return CheckResult(
+            {key: samples.encoded_image(i)._replace(data=files[key]) for i, key in good.items()},
+            {keys[i]: error for i, error in batch.errors.items()},
+            {good[i]: cause for i, cause in sorted(samples.blank.items()) if i in good},
+            set(compress(keys, samples.is_png.tolist())),
+        )
 
     def check_records(
         self, records: Sequence[Any], files: Mapping[int, Buffer], whole: bool = True
@@ -82,7 +86,7 @@ class ImageChecker:
         """Checks files whose keys are the positions of their records in `records`."""
         return self.check(files, lambda i, cause: records[i].error(cause), whole)
 
-    def kind_of(self, image: EncodedImage) -> ImageKind:
+    def kind_of(self, image: EncodedImage, is_core_png: bool) -> ImageKind:
         """Describes an image that has passed the check."""
         if channels := image.components:
             return ImageKind("JPEG", "GRAY" if channels == 1 else "RGB", channels, True)
@@ -93,8 +97,9 @@ class ImageChecker:
             is_plain = name == "JPEG" and mode != "CMYK" and not opened.info.get("progressive")
             is_baseline = is_plain and self.engine is None
             color_space, channels = _COLOR_SPACES.get(mode, mode), len(opened.getbands())
+            is_slow = not (is_baseline or is_core_png)
             odd = is_deep(opened, image.data), opened.has_transparency_data
-            return ImageKind(name, color_space, channels, is_baseline, *odd)
+            return ImageKind(name, color_space, channels, is_baseline, is_slow, *odd)
 
 
 def index_entry(framed: bytes, offsets: tuple[int, int, int], image: EncodedImage | None) -> bytes:

@@ -42,7 +42,7 @@ class ConversionReport:
     classes: list[str] | None = None
     has_labels: bool = False
     reencoded: int = 0
-    slow: int = 0  # images that the native core leaves to Pillow
+    slow: int = 0  # images that are neither baseline JPEG nor a PNG that the core decodes
     rotated: int = 0  # images whose EXIF orientation turns or mirrors them
     skipped: list[DataError] = field(default_factory=list)
     passed_over: dict[str, int] = field(default_factory=dict)  # by reason

@@ -213,7 +213,7 @@ class _PartIndexer:
                     raise records[i].error(NOT_PROTOBUF) from error
                 if file is not None:
                     files[i] = file
-            images, errors, _ = self.checker.check_records(records, files)
+            images, errors, *_ = self.checker.check_records(records, files)
             entries += [index_entry(frames[i], offsets[i], images.get(i)) for i in offsets]
             sizes += map(len, frames)
             self.report.images += len(images)

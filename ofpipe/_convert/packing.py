@@ -49,7 +49,7 @@ class PartWriter:
     skip_bad: bool
 
     def write(self, parts: Sequence[PlannedPart], progress: Progress | None) -> int:
-        """Writes the parts that no earlier run has finished, and returns the number of the rest."""
+        """Writes the unfinished parts, and returns how many an earlier run had finished."""
         self._stop_at_bad(self.reader.faults)
         left = self.staging.discard_unfinished(parts, self.skip_bad)
         advance = progress_counter(progress, sum(len(part.rows) for part in left))
@@ -120,11 +120,12 @@ class PartWriter:
             return error
 
         def check(files: dict[int, Buffer]) -> dict[int, tuple[EncodedImage, ImageKind]]:
-            good, errors, blank = self.checker.check(files, error_for)
+            good, errors, blank, pngs = self.checker.check(files, error_for)
             if blank:
                 raise error_for(*min(blank.items()))
             receipt.skipped |= errors
-            return {row: (image, self.checker.kind_of(image)) for row, image in good.items()}
+            kind_of = self.checker.kind_of
+            return {row: (image, kind_of(image, row in pngs)) for row, image in good.items()}
 
         def recode(row: int) -> None:
             sample, (image, kind) = samples[row], images[row]
@@ -156,7 +157,7 @@ class PartWriter:
                     sample.features = fitted(sample.features, size, image.orientation)
                 except DataError as error:
                     receipt.skipped[row] = error_for(row, error.cause)
-        if self.recoding != Recoding():
+        if self.recoding != Recoding():  # some option may change the images
             self.checker.workers.map(recode, [row for row in images if row not in receipt.skipped])
             images |= check(recoded)
         packed = _PackedChunk([], [], receipt)
@@ -174,7 +175,7 @@ class PartWriter:
             receipt.images += 1
             receipt.size += len(framed)
             receipt.reencoded += row in recoded
-            receipt.slow += not kind.is_baseline
+            receipt.slow += kind.is_slow
             receipt.rotated += image.orientation > 1
             receipt.labels.add(label)
             receipt.fields.update(samples[row].features)

@@ -101,7 +101,7 @@ def advice(
     if summary["index"]["state"] != "ok" and "source" not in summary:
         yield "Run `ofpipe index`: with an index, only the window of each JPEG is decoded."
     if images := summary["images"]:
-        if (share := images["slow"] / images["count"]) > 0.01:
+        if (share := (images["count"] - images["baseline"]) / images["count"]) > 0.01:
             yield (
                 f"Convert with --baseline: {share:.0%} of the images are no baseline JPEG, which "
                 "is several times as fast for photos. For PNG that loses detail."

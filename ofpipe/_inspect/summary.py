@@ -105,6 +105,7 @@ class _RecordStatistics:
     doubtful: int = 0  # images that may be blank
     decoded: int = 0  # of those
     blank: dict[str, dict[str, Any]] = field(default_factory=dict)  # by cause
+    baseline: int = 0
     slow: int = 0
     rotated: int = 0
     shapes: Counter[tuple[str, str, int]] = field(default_factory=Counter)  # key, kind, length
@@ -124,10 +125,11 @@ class _RecordStatistics:
                 self.bad += 1
         headers = self.checker.check_records(chunk, files, whole=False)
         for i, image in headers.images.items():
-            kind = self.checker.kind_of(image)
+            kind = self.checker.kind_of(image, i in headers.core_pngs)
             self.formats[kind.format] += 1
             self.color_spaces[kind.color_space] += 1
-            self.slow += not kind.is_baseline
+            self.baseline += kind.is_baseline
+            self.slow += kind.is_slow
             self.rotated += image.orientation > 1
             self.measures.extend([image.width, image.height, len(image.data)])
             if kind.is_deep or kind.has_alpha:
@@ -187,6 +189,7 @@ class _RecordStatistics:
             **spreads,
             "formats": dict(self.formats.most_common()),
             "color_spaces": dict(self.color_spaces.most_common()),
+            "baseline": self.baseline,
             "slow": self.slow,
             "rotated": self.rotated,
             "blank": [self.blank[cause] for cause in sorted(self.blank)],

@@ -36,7 +36,7 @@ def test_info(run, converted):
     assert found["classes"][2] == {"label": 2, "name": "C", "records": 4}
     assert found["features"]["class/label"]["kinds"] == ["int32"]
     images = found["images"]
-    assert (images["formats"], images["slow"]) == ({"JPEG": 23, "PNG": 1}, 3)
+    assert (images["formats"], images["slow"]) == ({"JPEG": 23, "PNG": 1}, 2)
     assert (images["width"]["min"], images["width"]["max"]) == (min(widths), max(widths))
     text = run("info", converted).out
     assert re.search(r"records +24\n.*23 JPEG, 1 PNG.*\n +5 +4  é\n", text, re.DOTALL)
