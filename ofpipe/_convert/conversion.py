@@ -18,8 +18,7 @@ from ofpipe._convert.planning import PlannedPart, make_plan
 from ofpipe._convert.recoding import Recoding
 from ofpipe._convert.source_reader import SampleReader, list_rows, open_manifest
 from ofpipe._convert.staging import SKIPPED_FILE, PartReceipt, StagingFolder
-from ofpipe._listing.classes import classes_of
-from ofpipe._listing.labels import NO_LABEL
+from ofpipe._listing.labels import NO_LABEL, classes_of
 from ofpipe._listing.manifest import OWN_KEYS
 from ofpipe._listing.opening import listing_options
 from ofpipe._listing.tables.spreadsheets import csv_line

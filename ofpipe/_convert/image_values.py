@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from ofpipe._base.errors import DataError
-from ofpipe._listing.files.loose import file_status, read_file
-from ofpipe._listing.files.unreadable import is_machine_fault, machine_error
+from ofpipe._listing.file_sets import file_status, read_file
 from ofpipe._listing.names import is_image_name
 from ofpipe._listing.tables.roots import Root
+from ofpipe._listing.unreadable import is_machine_fault, machine_error
 
 IMAGE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S)
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")

@@ -14,7 +14,7 @@ from ofpipe._base.errors import DataError, MachineError, printable, warn
 from ofpipe._base.ordered_map import OrderedMap
 from ofpipe._base.permissions import PRIVATE, share_like
 from ofpipe._convert.checking import ImageChecker, index_entry
-from ofpipe._listing.files.unreadable import moved
+from ofpipe._listing.unreadable import moved
 from ofpipe._records import index
 from ofpipe._records.catalog import Catalog, read_index_table
 from ofpipe._records.parts import INDEX_SUFFIX, Location, Locations, Part, find_parts

@@ -13,7 +13,7 @@ from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError, MachineError, listed
 from ofpipe._convert.image_values import file_of, is_image, is_picture, may_be_image
 from ofpipe._convert.rows import RawSample, RowFile, Rows, image_key, label_key
-from ofpipe._listing.files.loose import Status
+from ofpipe._listing.file_sets import FileStatus
 from ofpipe._listing.labels import IMAGE_KEYS, Labels, headed, parsed
 from ofpipe._listing.manifest import OWN_KEYS, Manifest, feature_key
 from ofpipe._listing.options import ListingOptions
@@ -31,7 +31,7 @@ class MappingRows(Rows):
     def __init__(self, classes: dict[str, list[str]], options: ListingOptions) -> None:
         options.refuse("mappings, which hold their own", "labels", "masks", "boxes")
         super().__init__(options)
-        self._files.append(RowFile("the source", 0, Status(), is_streamed=False))
+        self._files.append(RowFile("the source", 0, FileStatus(), is_streamed=False))
         self._classes, self._root = classes, Root(options.root or Path())
         self._ends, self._checksums = array("q", [0]), array("q")
         self._label_key: str | None = None
@@ -101,8 +101,8 @@ class MappingRows(Rows):
         self._float_keys.update(key for key, value in flat.items() if values.has_floats(value))
         return str(given or name or row), data, flat
 
-    def status(self, member: int) -> Status:
-        return Status(self._ends[member + 1] - self._ends[member], self._checksums[member])
+    def status(self, member: int) -> FileStatus:
+        return FileStatus(self._ends[member + 1] - self._ends[member], self._checksums[member])
 
     def read(self, member: int) -> bytes:
         return os.pread(self._scratch.fileno(), self.status(member).size, self._ends[member])

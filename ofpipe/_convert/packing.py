@@ -21,8 +21,8 @@ from ofpipe._convert.shrinking import UnscalableError, shrink_annotations
 from ofpipe._convert.source_reader import SampleReader
 from ofpipe._convert.staging import PartReceipt, StagingFolder
 from ofpipe._listing.annotations.boxes import FRAME, fitted
-from ofpipe._listing.files.unreadable import cause_by_content
 from ofpipe._listing.labels import Label
+from ofpipe._listing.unreadable import cause_by_content
 from ofpipe._records import features, framing, index
 from ofpipe._records.schema import OFRecord
 

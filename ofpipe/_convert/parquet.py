@@ -18,14 +18,14 @@ except ImportError as error:
 from ofpipe._base.errors import DataError
 from ofpipe._base.limits import limits
 from ofpipe._convert.rows import RowFile, Rows, image_key, label_key
-from ofpipe._listing.files.loose import Status, file_status, read_file
-from ofpipe._listing.files.unreadable import is_machine_fault, machine_error
+from ofpipe._listing.file_sets import FileStatus, file_status, read_file
 from ofpipe._listing.labels import PATH_KEYS, Labels, headed, parsed
 from ofpipe._listing.manifest import Manifest, feature_key
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables.roots import Root, choose_root
 from ofpipe._listing.tables.values import flattened, storable
 from ofpipe._listing.texts import Texts
+from ofpipe._listing.unreadable import is_machine_fault, machine_error
 
 _BATCH_BYTES = 8 << 20
 _BYTES, _TEXT = (pa.binary(), pa.large_binary()), (pa.string(), pa.large_string())
@@ -51,7 +51,7 @@ class ParquetRows(Rows):
                     raise DataError(limits.refusal("max_record_bytes", f"a row has {size:,} bytes"))
                 if count > limits.max_archive_members:
                     raise DataError(limits.refusal("max_archive_members", "it has too many rows"))
-                status = Status(size, path.stat().st_mtime_ns)
+                status = FileStatus(size, path.stat().st_mtime_ns)
                 self._files.append(RowFile(str(path), len(names), status, is_streamed=True))
                 names += (f"{path.stem}-{number}" for number in range(count))
         self.names = Texts.of(names)

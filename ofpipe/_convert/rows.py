@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ofpipe._base.errors import DataError, DoubtError, listed
-from ofpipe._listing.files.loose import Files, Status
+from ofpipe._listing.file_sets import FileSet, FileStatus
 from ofpipe._listing.labels import IMAGE_KEYS, NO_LABEL, Label, headed, label_keys
 from ofpipe._listing.options import ListingOptions
 
@@ -28,11 +28,11 @@ class RawSample:
 class RowFile(NamedTuple):
     path: str
     first_row: int
-    row_status: Status  # stands for each of its rows
+    row_status: FileStatus  # stands for each of its rows
     is_streamed: bool
 
 
-class Rows(Files):
+class Rows(FileSet):
     """Numbers the rows of several files, and makes each row one member."""
 
     origin = "the records' features"  # of labels that are known only once a row is read
@@ -43,7 +43,7 @@ class Rows(Files):
     def _file_of(self, row: int) -> RowFile:
         return self._files[bisect_right(self._files, row, key=_FIRST_ROW) - 1]
 
-    def status(self, member: int) -> Status:
+    def status(self, member: int) -> FileStatus:
         return self._file_of(member).row_status
 
     def is_streamed(self, member: int | None) -> bool:

@@ -16,14 +16,13 @@ from ofpipe._convert.mappings import MappingRows, undecoded
 from ofpipe._convert.rows import RawSample, Rows
 from ofpipe._convert.tfrecord import TFRecords
 from ofpipe._listing import kinds
-from ofpipe._listing.classes import ClassList
-from ofpipe._listing.files.loose import Files
-from ofpipe._listing.files.unreadable import moved
-from ofpipe._listing.labels import Label
+from ofpipe._listing.file_sets import FileSet
+from ofpipe._listing.labels import ClassList, Label
 from ofpipe._listing.listing import settled
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.opening import read_manifest
 from ofpipe._listing.options import ListingOptions
+from ofpipe._listing.unreadable import moved
 from ofpipe._sources.samples import Integers
 
 
@@ -41,7 +40,7 @@ def open_manifest(source: Any, options: ListingOptions) -> Iterator[Manifest]:
         yield settled(mappings.take(chain(first, rest)), options, None)
 
 
-def list_rows(source: kinds.Source, options: ListingOptions) -> Manifest:
+def list_rows(source: kinds.FoundSource, options: ListingOptions) -> Manifest:
     """Lists TFRecord or Parquet files, which only a conversion reads."""
     if source.kind == kinds.TFRECORD:
         records = TFRecords(source.paths, options)
@@ -131,7 +130,7 @@ class SampleReader:
             raise self.manifest.error(row, f"the label {label.name!r:.80} is a name: {remedy}")
         return label
 
-    def _members(self, row: int) -> dict[str, tuple[Files, int]]:
+    def _members(self, row: int) -> dict[str, tuple[FileSet, int]]:
         """Returns the image under the key "", and then the files that are the row's fields."""
         return {"": (self.manifest.files, self.manifest.image(row))} | self.manifest.files_at(row)
 

@@ -14,14 +14,14 @@ from google.protobuf.message import DecodeError
 
 from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._convert.rows import RawSample, RowFile, Rows, image_key, label_key
+from ofpipe._listing.file_sets import FileStatus
 from ofpipe._listing.files import tfrecord_framing as framing
 from ofpipe._listing.files.entries import start_of
-from ofpipe._listing.files.loose import Status
-from ofpipe._listing.files.unreadable import moved, translate_errors
 from ofpipe._listing.labels import IMAGE_KEYS, NO_LABEL, OTHER_LABELS, Label, headed
 from ofpipe._listing.manifest import feature_key
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.texts import Texts
+from ofpipe._listing.unreadable import moved, translate_errors
 from ofpipe._records import features
 from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.schema import MESSAGES
@@ -39,7 +39,7 @@ class TFRecords(Rows):
         self._frames, names = array("q"), list[str]()  # each record's offset and size
         for path in paths:
             with _opened(str(path)) as (stream, is_compressed):
-                status = Status(0, path.stat().st_mtime_ns)
+                status = FileStatus(0, path.stat().st_mtime_ns)
                 self._files.append(RowFile(str(path), len(names), status, is_compressed))
                 for number, frame in enumerate(framing.scan(stream, str(path))):
                     names.append(f"{path.name}-{number}")
@@ -54,7 +54,7 @@ class TFRecords(Rows):
                 if isinstance(error, DoubtError):  # damage is reported when its turn comes
                     raise moved(error, self.error(0, "")) from error
 
-    def status(self, member: int) -> Status:
+    def status(self, member: int) -> FileStatus:
         return super().status(member)._replace(size=self._frames[2 * member + 1])
 
     def read(self, member: int) -> bytes:

@@ -53,9 +53,6 @@ class FoundSource(NamedTuple):
     folder: Manifest | None = None  # the listing of the folder that the user gave, if any
 
 
-Source = FoundSource  # the former name, until its importers have switched
-
-
 def kind_of(path: Path) -> str | None:
     """Tells the kind of a path by its suffix or its first bytes, or returns None."""
     if path.is_dir():

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from ofpipe import _core
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
-from ofpipe._listing.classes import numbered
-from ofpipe._listing.labels import Label, Labels
+from ofpipe._listing.labels import Label, Labels, numbered
+from ofpipe._listing.opening import load_classes
 from ofpipe._listing.options import ListingOptions
-from ofpipe._listing.other_sets import load_classes
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.description import classes_by_folder, read_classes
 from ofpipe._records.features import FeatureValue

@@ -15,11 +15,11 @@ from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import DataError, listed, printable
 from ofpipe._listing.annotations.boxes import FITTED_KEYS, FRAME, fitted, read_header
 from ofpipe._listing.files.archives import Archives
-from ofpipe._listing.files.unreadable import moved
 from ofpipe._listing.kinds import NotAtRandomError
 from ofpipe._listing.labels import NO_LABEL
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.opening import listing_options, read_manifest
+from ofpipe._listing.unreadable import moved
 from ofpipe._records import features
 from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.parts import Location, Locations

@@ -10,7 +10,7 @@ from ofpipe import _core
 from ofpipe._base.credentials import redacted
 from ofpipe._base.errors import DataError, DoubtError
 from ofpipe._listing import kinds, names
-from ofpipe._listing.other_sets import check_converted
+from ofpipe._listing.opening import check_converted
 from ofpipe._records import parts
 from ofpipe._records.description import DESCRIPTION_FILE
 from ofpipe._sources import dataset

@@ -18,11 +18,11 @@ from ofpipe import _core
 from ofpipe._base.encoded import Buffer
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
+from ofpipe._listing.file_sets import DiskFiles, FileSet
 from ofpipe._listing.files.archives import ARCHIVE, METHOD, OFFSET, PACKED_SIZE, Archives
 from ofpipe._listing.files.entries import IN_TAR, unzipping
-from ofpipe._listing.files.loose import Files, LooseFiles
-from ofpipe._listing.files.unreadable import translate_errors
 from ofpipe._listing.texts import Texts
+from ofpipe._listing.unreadable import translate_errors
 from ofpipe._sources.cached_index import Keys, keys_of
 from ofpipe._sources.samples import Integers, indices_of
 from ofpipe._storage.interface import FILE_ENDS
@@ -37,8 +37,8 @@ _ZIP_HEADER = np.dtype([("signature", "S4"), ("", "V22"), ("name", "<u2"), ("ext
 _HEADERS_AT_ONCE = 1 << 14
 
 
-def reader_of(files: Files) -> "MemberReader":
-    assert isinstance(files, Archives | LooseFiles)
+def reader_of(files: FileSet) -> "MemberReader":
+    assert isinstance(files, Archives | DiskFiles)
     return _ArchiveReader(files) if isinstance(files, Archives) else _LooseReader(files)
 
 
@@ -48,7 +48,7 @@ class MemberReader(ABC):
     storage: LocalStorage
     is_packed = False  # the bytes of a span must go through `unpack`
 
-    def __init__(self, on_disk: LooseFiles) -> None:
+    def __init__(self, on_disk: DiskFiles) -> None:
         self.folder, self._paths = on_disk.folder, on_disk.names
         if not self._paths.content.isascii():  # the file system may have another encoding
             self._paths = Texts(os.fsencode(self._paths.content.decode(errors="surrogateescape")))
@@ -110,7 +110,7 @@ class MemberReader(ABC):
 class _LooseReader(MemberReader):
     """Asks for a file's size only when it is wanted, since that is slow on a network disk."""
 
-    def __init__(self, files: LooseFiles) -> None:
+    def __init__(self, files: DiskFiles) -> None:
         super().__init__(files)
         self._files, self._sizes = files, np.zeros(len(files.names), np.uint32)  # 0 until known
         self.storage = LocalStorage(self._paths.content, folder=os.fsencode(self.folder))
@@ -149,7 +149,7 @@ class _LooseReader(MemberReader):
 
 class _ArchiveReader(MemberReader):
     def __init__(self, archives: Archives) -> None:
-        on_disk = LooseFiles.of([*map(str, archives.paths)])
+        on_disk = DiskFiles.of([*map(str, archives.paths)])
         super().__init__(on_disk)
         self.storage = LocalStorage(self.folder + name for name in on_disk.names)
         self._archives, table = archives, archives.table

@@ -11,7 +11,7 @@ import numpy as np
 from ofpipe import _core
 from ofpipe._base.checksums import checksum
 from ofpipe._base.errors import DataError, MachineError
-from ofpipe._listing.files.loose import LooseFiles
+from ofpipe._listing.file_sets import DiskFiles
 from ofpipe._records.catalog import Catalog
 from ofpipe._records.record import Record
 from ofpipe._sources.cached_index import CachedIndex, Keys, keys_of, open_index
@@ -65,7 +65,7 @@ class OFRecordSource(StoredSource):
 
     def store_index_in(self, folder: Path) -> None:
         if self._engine and self.is_local and len(self) and not self._has_own_index:
-            paths = LooseFiles.of([part.path for part in self.catalog.parts])
+            paths = DiskFiles.of([part.path for part in self.catalog.parts])
             keys = partial(_keys, self.catalog, paths, encoded_key(self._image_key or ""))
             self._index = open_index(self._engine, folder, paths.folder, self.size, keys)
 
@@ -200,7 +200,7 @@ class OFRecordSource(StoredSource):
         return records
 
 
-def _keys(catalog: Catalog, paths: LooseFiles, image_key: bytes) -> Keys:
+def _keys(catalog: Catalog, paths: DiskFiles, image_key: bytes) -> Keys:
     names = paths.names.content.replace(b"\0", b"/%b\0" % image_key.replace(b"\0", b""))
     parts = np.arange(len(paths.names)).repeat(np.diff(catalog.first_records))
     return keys_of(names, parts, np.arange(len(catalog)) - catalog.first_records[parts])
