@@ -35,7 +35,7 @@ _NO_WORK = {
     "DataLoader.backend_reason",
     *(f"ImageLoader.{name}" for name in ("batch_sampler", "dataset", "batch_size", "size")),
     *(f"ImageLoader.{name}" for name in ("views", "backend", "backend_reason", "device", "seed")),
-    *(f"ImageLoader.{name}" for name in ("num_threads", "epoch", "sampler", "prefetch_factor")),
+    *(f"ImageLoader.{name}" for name in ("num_threads", "epoch", "sampler")),
     *(f"ImageLoader.{name}" for name in ("skipped", "stats", "set_epoch")),
 }
 

@@ -11,7 +11,7 @@ import torch
 
 import ofpipe
 from ofpipe._backends.cuda.backend import ON_HOST
-from ofpipe._backends.pillow.jpeg_markers import is_whole_baseline
+from ofpipe._backends.image_files.jpeg_markers import is_whole_baseline
 
 
 class NotItsOwnWorkError(Exception):

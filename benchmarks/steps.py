@@ -16,8 +16,8 @@ from PIL import Image, ImageFilter
 from torchvision.transforms import InterpolationMode, v2
 
 from ofpipe import _core, augment
-from ofpipe._augment.reading import read
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._augment.translation import read
+from ofpipe._plan.program_builder import ProgramBuilder
 
 SIDE = 224
 TABLE = np.arange(256, dtype=np.uint8)[::-1].copy()
@@ -106,8 +106,8 @@ def print_steps(files: list[str], rounds: int) -> None:
     out, engine = np.empty_like(planes[0]), _core.native.Engine(0, _core.kernel_level())
     print(f"| Microseconds | ofpipe, {_core.kernel_level()} | Pillow | OpenCV |\n|---|---|---|---|")
     for name, (step, opencv) in steps().items():
-        read(step)._draw(draft := ProgramBuilder(0, np.arange(1), (SIDE, SIDE)))
-        ours = partial(engine.apply, operations=draft.programs().operations, out=out)
+        read(step)._draw(builder := ProgramBuilder(0, np.arange(1), (SIDE, SIDE)))
+        ours = partial(engine.apply, operations=builder.programs().operations, out=out)
         pillow = _pillow_blur if isinstance(step, augment.PillowBlur) else step
         work = (ours, planes), (pillow, images), (opencv, arrays)
         times = [[_microseconds(*each) for each in work] for _ in range(rounds)]

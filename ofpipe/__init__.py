@@ -11,7 +11,7 @@ from ofpipe._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from ofpipe import augment, nn, ops
-    from ofpipe._backends.dali.options import DaliOptions
+    from ofpipe._backends.dali_options import DaliOptions
     from ofpipe._base.errors import DataError, MachineError
     from ofpipe._base.limits import limits
     from ofpipe._convert.conversion import convert
@@ -56,7 +56,7 @@ __all__ = [
 
 _HOMES = {
     "Boxes": "_pipeline.typed_fields",
-    "DaliOptions": "_backends.dali.options",
+    "DaliOptions": "_backends.dali_options",
     "DataError": "_base.errors",
     "DataLoader": "_torch_loader.loader",
     "ImageDataset": "_image_dataset",

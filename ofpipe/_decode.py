@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ofpipe._backends.pillow.rgb_conversion import AS_STORED, Background, RgbConversion
+from ofpipe._backends.image_files.rgb_conversion import AS_STORED, Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.encoded import EncodedImage, to_buffer
 from ofpipe._pipeline.batches import load_batch

@@ -11,7 +11,7 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from ofpipe._backends.formats import PixelFormat
-from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
+from ofpipe._backends.image_files.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._deferred.files import deferred_file

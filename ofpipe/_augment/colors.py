@@ -8,7 +8,7 @@ import numpy as np
 from ofpipe._augment.containers import RandomOrder
 from ofpipe._augment.step import Sometimes, Step, around, interval, number
 from ofpipe._base import checks
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import MOST_BLUR, OperationKind
 
 Range = float | Sequence[float]

@@ -10,7 +10,7 @@ from PIL import Image
 
 from ofpipe._augment.step import Step
 from ofpipe._base import checks
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import OperationKind
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ofpipe._augment.step import Step, interval
 from ofpipe._base import checks
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import Filling, OperationKind
 
 _ATTEMPTS = 10

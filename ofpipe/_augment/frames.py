@@ -9,7 +9,7 @@ import numpy as np
 from ofpipe._augment.step import Fill, Sometimes, Step, packed_fill
 from ofpipe._base import checks
 from ofpipe._plan.crops import centre_offsets
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import MOST_SIDE, PADDINGS, OperationKind, Size
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ofpipe._augment.step import Step, interval, number
 from ofpipe._base import checks
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import OperationKind
 
 _Box = list[tuple[Any, Any]]  # the starts and lengths of each sample's box, down and then across

@@ -14,7 +14,7 @@ from ofpipe._augment.containers import Compose, RandomApply, RandomChoice
 from ofpipe._augment.learned_policies import POLICIES, SubPolicy
 from ofpipe._augment.step import Fill, Step, interpolation_number, packed_fill
 from ofpipe._base import checks
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import Floats, OperationKind, Size
 
 # By operation: its strength in each bin, and whether that gets a random sign.

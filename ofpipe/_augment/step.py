@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ofpipe._base import checks
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import WARP_INTERPOLATIONS, OperationKind
 
 Fill = float | Sequence[float] | None

@@ -13,7 +13,7 @@ from ofpipe._augment.containers import Compose, RandomChoice
 from ofpipe._augment.policies import ENHANCEMENTS
 from ofpipe._augment.step import Fill, Step, interpolation_number, interval, packed_fill
 from ofpipe._base import checks
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import Floats, OperationKind
 
 # A rule gives an operation from the magnitude over 10. It may draw more from the builder.

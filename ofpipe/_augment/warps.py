@@ -16,7 +16,7 @@ from ofpipe._augment.step import (
     packed_fill,
 )
 from ofpipe._base import checks
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import OperationKind, Size
 
 Matrix = tuple[Any, Any, Any, Any, Any, Any]  # numbers, or arrays with one for each sample

@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from ofpipe import _core
-from ofpipe._backends.dali.options import DaliOptions
+from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._backends.image_files.rgb_conversion import RgbConversion
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.errors import MachineError
 from ofpipe._base.threads import Workers
 from ofpipe._sources.samples import SampleTable

@@ -6,11 +6,11 @@ from PIL import Image
 
 from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._backends.image_files.rgb_conversion import RgbConversion
 from ofpipe._backends.interface import Backend, Resources, UnavailableError
 from ofpipe._backends.output import Output
 from ofpipe._backends.pillow.backend import decoded_image, failure_noted
 from ofpipe._backends.pillow.resize import HEIGHT_FIRST
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import exit_flag
 from ofpipe._plan.noise import normal_quantiles

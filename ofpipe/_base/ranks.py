@@ -27,7 +27,7 @@ def rank_and_world_size(rank: int | None = None, world_size: int | None = None) 
     return checks.integer(f"rank (of world_size={world_size})", rank, 0, world_size - 1), world_size
 
 
-def is_place_in_group(rank: int, world_size: int) -> bool:
+def is_in_group(rank: int, world_size: int) -> bool:
     """Tells whether these are torch.distributed's own, so that the other ranks can be asked."""
     return group_is_up() and (rank, world_size) == rank_and_world_size()
 
@@ -44,10 +44,15 @@ def first_ranks(seed: int) -> int:
     return seeds[0]
 
 
+def can_announce(rank: int, world_size: int) -> bool:
+    """Tells whether `announce_seed` reaches the other ranks. torch 2.6 lacks the store for it."""
+    return is_in_group(rank, world_size) and hasattr(dist.group.WORLD, "get_group_store")
+
+
 def announce_seed(name: str, seed: int) -> list[str]:
     """Publishes a seed of this rank, and returns the next rank's seeds if the two share none.
 
-    It never waits, since the other rank may never publish one. torch 2.6 lacks the store for this.
+    It never waits, since the other rank may never publish one.
     """
     if not (get_store := getattr(dist.group.WORLD, "get_group_store", None)):
         return []

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ofpipe._backends.pillow import pillow_files
-from ofpipe._backends.pillow.deep_images import is_deep
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
+from ofpipe._backends.image_files import pillow_files
+from ofpipe._backends.image_files.deep_images import is_deep
+from ofpipe._backends.image_files.rgb_conversion import RgbConversion
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.host import thread_count

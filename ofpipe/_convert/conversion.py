@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from ofpipe._backends.pillow.rgb_conversion import Background
+from ofpipe._backends.image_files.rgb_conversion import Background
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError, DoubtError, printable
 from ofpipe._convert.checking import ImageChecker

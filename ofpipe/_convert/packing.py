@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from ofpipe._backends.pillow.pillow_files import BadImageError
+from ofpipe._backends.image_files.pillow_files import BadImageError
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits

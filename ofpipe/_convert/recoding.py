@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from PIL import ExifTags, Image
 
 from ofpipe import _core
-from ofpipe._backends.pillow.pillow_files import BadImageError
-from ofpipe._backends.pillow.rgb_conversion import AS_STORED, RgbConversion
+from ofpipe._backends.image_files.pillow_files import BadImageError
+from ofpipe._backends.image_files.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.limits import scan_limit
 from ofpipe._convert.checking import ImageKind

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ofpipe._backends.pillow import pillow_files
-from ofpipe._backends.pillow.mask_files import check_tiff, unstretched
+from ofpipe._backends.image_files import pillow_files
+from ofpipe._backends.image_files.mask_files import check_tiff, unstretched
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._convert.image_values import IMAGE_START
 from ofpipe._listing.labels import heading

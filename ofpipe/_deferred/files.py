@@ -7,8 +7,8 @@ from typing import Any
 from PIL import Image, PngImagePlugin
 
 from ofpipe import _core
-from ofpipe._backends.pillow import pillow_files, png_chunks
-from ofpipe._backends.pillow.jpeg_markers import START_OF_IMAGE
+from ofpipe._backends.image_files import pillow_files, png_chunks
+from ofpipe._backends.image_files.jpeg_markers import START_OF_IMAGE
 from ofpipe._base.limits import limits
 from ofpipe._deferred.images import new_image
 from ofpipe._deferred.notes import TURN, Note, PixelSource, can_note, is_past_pixel_limit

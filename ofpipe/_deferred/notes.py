@@ -11,8 +11,8 @@ from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from ofpipe import _core
 from ofpipe._backends.formats import PixelFormat
+from ofpipe._backends.image_files.png_chunks import SIGNATURE
 from ofpipe._backends.native import core_format, core_pixels
-from ofpipe._backends.pillow.png_chunks import SIGNATURE
 from ofpipe._backends.pillow.resize import HEIGHT_FIRST
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import awaited_at_exit

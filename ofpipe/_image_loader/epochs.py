@@ -2,14 +2,14 @@
 
 import threading
 
-from ofpipe._augment.schedule import PositionRange
+from ofpipe._augment.program_cache import PositionRange
 from ofpipe._backends.table import Chain
 from ofpipe._base import ranks
 from ofpipe._base.errors import DataError
 from ofpipe._base.threads import PerProcess, Workers
 from ofpipe._image_loader.groups import GroupLoader
 from ofpipe._image_loader.progress import EpochProgress, EpochTracker
-from ofpipe._image_loader.reading import read_policy
+from ofpipe._image_loader.read_policy import read_policy
 from ofpipe._image_loader.recipe import BatchRecipe
 from ofpipe._image_loader.samplers import SamplerSampling
 from ofpipe._image_loader.sampling import BucketSampling, Sampling, SeededSampling
@@ -113,7 +113,7 @@ class Epochs:
         """Raises if another rank shuffles the same samples otherwise, as with `seed + rank`."""
         if self.settings.seed is None or self.world_size == 1 or not self.sampling.needs_one_seed:
             return
-        if not ranks.is_place_in_group(self._rank, self.world_size):
+        if not ranks.is_in_group(self._rank, self.world_size):
             return
         name = f"{len(self.source)} {self.sampling.describe(progress.epoch_seed, progress.epoch)}"
         others, is_early = ranks.announce_seed(name, progress.seed), not self._has_announced_seed

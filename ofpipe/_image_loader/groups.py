@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ofpipe._augment.schedule import PositionRange
+from ofpipe._augment.program_cache import PositionRange
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.ordered_map import OrderedMap
 from ofpipe._base.threads import Workers
 from ofpipe._image_loader.last_results import LastResults
 from ofpipe._image_loader.read_ahead import BatchGroup, ReadAhead
-from ofpipe._image_loader.reading import ReadPolicy
+from ofpipe._image_loader.read_policy import ReadPolicy
 from ofpipe._image_loader.recipe import BatchRecipe
 from ofpipe._image_loader.settings import EpochSettings
 from ofpipe._pipeline.batches import Batch, chunks_of, load_batch
@@ -85,7 +85,9 @@ class GroupLoader:
         """Keeps the buffers of all groups in flight while the result lives, then two batches'."""
         spec, buffers = self._spec_of(0), self._runtime.buffers
         copies = sum(output.count for output in spec.outputs)
-        stages = len(spec.targets) + (3 if any(output.schedule for output in spec.outputs) else 1)
+        stages = len(spec.targets) + (
+            3 if any(output.program_cache for output in spec.outputs) else 1
+        )
         batches = (self._settings.prefetch + 2) * self._batches_per_group()
         buffers.keep(2 * copies)
         return buffers.enlarge(4 + batches * copies * stages)
@@ -100,7 +102,9 @@ class GroupLoader:
     def _batches_per_group(self) -> int:
         spec, source = self._spec_of(0), self._reading.source
         first = self._runtime.chain.backends[0]
-        runs_python = any(out.schedule and out.schedule.dry_run.callables for out in spec.outputs)
+        runs_python = any(
+            out.program_cache and out.program_cache.dry_run.callables for out in spec.outputs
+        )
         if not first.reads_files or runs_python or self.order.batches:
             return 1
         pixels = sum(out.count * out.size[0] * out.size[1] for out in spec.outputs if out.size)
@@ -130,7 +134,7 @@ class GroupLoader:
                 positions,
                 bounds=bounds,
                 chunks=chunks,
-                stand_ins=self._replacements if replaces else None,
+                replacements=self._replacements if replaces else None,
                 is_cancelled=is_cancelled,
             )
             batch.seconds["read"] += group.waited

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from ofpipe._backends.dali.options import DaliOptions
+from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.formats import Resampling
-from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
+from ofpipe._backends.image_files.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError
 from ofpipe._base.host import thread_count

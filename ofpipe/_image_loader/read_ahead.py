@@ -11,7 +11,7 @@ from time import perf_counter
 import numpy as np
 
 from ofpipe._base.threads import stop_if_exiting
-from ofpipe._image_loader.reading import ReadPolicy
+from ofpipe._image_loader.read_policy import ReadPolicy
 from ofpipe._plan.order import Integers
 from ofpipe._plan.split import BatchPlan
 from ofpipe._storage.interface import Hold, Storage

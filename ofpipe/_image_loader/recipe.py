@@ -7,9 +7,9 @@ from typing import Any
 
 from ofpipe._augment.containers import Compose, OnPillow, RandomApply, RandomChoice
 from ofpipe._augment.mixes import Mix, MixRules
-from ofpipe._augment.reading import name_of, read
-from ofpipe._augment.schedule import PositionRange, ProgramCache
+from ofpipe._augment.program_cache import PositionRange, ProgramCache
 from ofpipe._augment.step import Step
+from ofpipe._augment.translation import name_of, read
 from ofpipe._base.errors import warn
 from ofpipe._image_loader.layout import BatchLayout
 from ofpipe._image_loader.settings import ImageSettings

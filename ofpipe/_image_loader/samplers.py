@@ -93,8 +93,7 @@ class SamplerSampling(Sampling):
             distinct = np.unique(other)
             if len(distinct) < len(other) or np.array_equal(np.sort(records), distinct):
                 return records
-            is_share = any(own_ranks) and not self._starts_permutation(other, other_seed)
-            if is_share and not self._is_another_ranks(other, key):
+            if any(own_ranks) and self._is_own_share(other, other_seed, key):
                 return other
         raise ValueError(
             f"the sampler {type(sampler).__name__} draws from torch's global generator, and ofpipe "
@@ -103,15 +102,23 @@ class SamplerSampling(Sampling):
             "and otherwise with another seed on each"
         )
 
-    def _starts_permutation(self, records: Integers, seed: int) -> bool:
-        """Tells whether the records are the first of `torch.randperm`, which are rank 0's."""
-        generator = torch.Generator().manual_seed(seed)
-        whole = torch.randperm(self._record_count, generator=generator, device="cpu")
-        return np.array_equal(whole[: len(records)].numpy(), records)
+    def _is_own_share(self, records: Integers, seed: int, key: int) -> bool:
+        """Tells whether rank 0's seed surely gives this rank other records than it gives rank 0."""
+        for count in self._record_count, len(records) * self._world_size:
+            generator = torch.Generator().manual_seed(seed)
+            whole = torch.randperm(count, generator=generator, device="cpu").numpy()
+            if len(records) and records.max() < count:
+                positions = whole.argsort()[records]
+                steps = np.diff(positions[:-1])  # the last may be padding
+                if (steps == steps[:1]).all():  # it is a slice of `torch.randperm`
+                    # Rank 0 still needs to hear of it, in case it has the same.
+                    return bool(positions[0]) and not self._is_another_ranks(records, key)
+        can_ask = ranks.can_announce(self._rank, self._world_size)
+        return can_ask and not self._is_another_ranks(records, key)
 
     def _is_another_ranks(self, records: Integers, key: int) -> bool:
         """Tells whether the next rank has drawn these records. The last rank to ask finds out."""
-        if not ranks.is_place_in_group(self._rank, self._world_size):
+        if not ranks.can_announce(self._rank, self._world_size):
             return False
         return bool(ranks.announce_seed(f"sampler {key} {digest(records)}", self._rank))
 

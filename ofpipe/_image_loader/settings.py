@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from ofpipe._augment.containers import Compose
-from ofpipe._augment.schedule import PositionRange, ProgramCache
+from ofpipe._augment.program_cache import PositionRange, ProgramCache
 from ofpipe._backends.formats import STORED_AS, PixelFormat, Resampling
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
+from ofpipe._backends.image_files.rgb_conversion import RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.ranks import rank_and_world_size
 from ofpipe._image_loader.views import View, geometry_of, step_of

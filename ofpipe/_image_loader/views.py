@@ -8,14 +8,14 @@ import torch
 
 from ofpipe._augment.containers import Compose, InPython
 from ofpipe._augment.frames import Margins
-from ofpipe._augment.reading import read
-from ofpipe._augment.schedule import dry_run
+from ofpipe._augment.program_cache import dry_run
 from ofpipe._augment.step import Step, packed_fill
+from ofpipe._augment.translation import read
 from ofpipe._base import checks
 from ofpipe._pipeline.typed_fields import Boxes, Mask
-from ofpipe._plan.drafts import ProgramBuilder
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.geometry import FittedCrops, RandomCrops
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import OperationKind, Size
 from ofpipe._plan.windows import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 

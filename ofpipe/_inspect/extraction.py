@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ofpipe import _core
-from ofpipe._backends.pillow import pillow_files
+from ofpipe._backends.image_files import pillow_files
 from ofpipe._base.encoded import Buffer
 from ofpipe._base.errors import DataError, printable
 from ofpipe._convert.indexing import Progress

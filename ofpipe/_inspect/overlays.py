@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ofpipe._backends.pillow.mask_files import decode_mask
-from ofpipe._backends.pillow.pillow_files import BadImageError
+from ofpipe._backends.image_files.mask_files import decode_mask
+from ofpipe._backends.image_files.pillow_files import BadImageError
 from ofpipe._inspect.records import AnyRecord, first_text, values_under
 from ofpipe._pipeline.typed_fields import Boxes, Mask
 

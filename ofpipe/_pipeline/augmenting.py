@@ -42,10 +42,10 @@ class Augmenter:
         programs: Programs,
         mixes: bool,
     ) -> None:
-        assert wanted.schedule
+        assert wanted.program_cache
         self._runtime, self._wanted, self._bounds = runtime, wanted, bounds
         self.programs, self._engine = programs, runtime.pixel_engine
-        self._callables = wanted.schedule.dry_run.callables
+        self._callables = wanted.program_cache.dry_run.callables
         self._unsafe = {step for step in self._callables if not is_thread_safe(step.function)}
         self._planar = PixelFormat(channels_last=False, gray_from_rgb=wanted.format.gray_from_rgb)
         self._finishes_in_core = self._engine is not None and not runtime.delivers_on_device
@@ -53,7 +53,7 @@ class Augmenter:
             self._finishes_later = mixes or bool(self._callables)
             unfinished = self._planar
         else:
-            self._finishes_later = mixes or wanted.schedule.dry_run.may_have_erased
+            self._finishes_later = mixes or wanted.program_cache.dry_run.may_have_erased
             unfinished = replace(wanted.format, dtype="uint8")
         self.augmented = self._new_output(unfinished if self._finishes_later else wanted.format)
         self.augmented.programs = programs.before_erasures() if self._finishes_later else programs

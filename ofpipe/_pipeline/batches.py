@@ -77,7 +77,7 @@ def load_batch(
     *,
     bounds: tuple[int, ...] | None = None,
     chunks: Iterable[slice] | None = None,
-    stand_ins: Replacements | None = None,
+    replacements: Replacements | None = None,
     is_cancelled: Callable[[], bool] | None = None,
 ) -> Batch:
     """Reads, plans and decodes the samples, and gathers their fields.
@@ -86,15 +86,15 @@ def load_batch(
         positions: The plan draws by these positions in the epoch, by default the numbers.
         bounds: The rows between two of them get memory of their own.
         chunks: It yields those of `chunks_of`, for a caller who must know when each has its turn.
-        stand_ins: It finds replacements for bad samples.
+        replacements: It finds replacements for bad samples.
         is_cancelled: Once it returns True, CancelledError is raised soon.
     """
     positions = numbers if positions is None else positions
     bounds = bounds or (0, len(numbers))
     builder = _BatchBuilder(runtime, spec, source, numbers, positions, bounds, is_cancelled)
     builder.fill(chunks=chunks)
-    if stand_ins and builder.batch.errors:
-        builder.replace_bad_samples(stand_ins)
+    if replacements and builder.batch.errors:
+        builder.replace_bad_samples(replacements)
     if builder.batch.augmenters:
         builder.augment()
     return builder.batch
@@ -127,11 +127,11 @@ class _BatchBuilder:
         # For each of the batch's outputs: its OutputSpec, and which copy of that it is.
         self._copies = [(wanted, copy) for wanted in spec.outputs for copy in range(wanted.count)]
         for wanted in spec.outputs:
-            if wanted.schedule is None:
+            if wanted.program_cache is None:
                 settings = bounds, wanted.size, wanted.format, wanted.resampling
                 batch.outputs += [runtime.output(*settings) for _ in range(wanted.count)]
                 continue
-            for programs in wanted.schedule.programs(self.positions):
+            for programs in wanted.program_cache.programs(self.positions):
                 augmenter = Augmenter(runtime, wanted, bounds, programs, bool(spec.mixing))
                 batch.augmenters[len(batch.outputs)] = augmenter
                 batch.outputs.append(augmenter.augmented)

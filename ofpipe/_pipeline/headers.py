@@ -5,10 +5,10 @@ import time
 import numpy as np
 
 from ofpipe import _core
-from ofpipe._backends.pillow import pillow_files
+from ofpipe._backends.image_files import pillow_files
+from ofpipe._backends.image_files.jpeg_markers import is_whole_baseline
+from ofpipe._backends.image_files.rgb_conversion import AS_STORED
 from ofpipe._backends.pillow.backend import failure_noted
-from ofpipe._backends.pillow.jpeg_markers import is_whole_baseline
-from ofpipe._backends.pillow.rgb_conversion import AS_STORED
 from ofpipe._base.errors import MachineError
 from ofpipe._base.limits import limits
 from ofpipe._plan import crops

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._backends.pillow.mask_files import decode_mask
-from ofpipe._backends.pillow.pillow_files import BadImageError
+from ofpipe._backends.image_files.mask_files import decode_mask
+from ofpipe._backends.image_files.pillow_files import BadImageError
 from ofpipe._pipeline.fields import Field
 from ofpipe._sources.interface import Needs, Source, StoredSource
 from ofpipe._sources.samples import indices_of

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ofpipe._backends.image_files.mask_files import decode_mask
+from ofpipe._backends.image_files.pillow_files import UnclearImageError
 from ofpipe._backends.pillow.backend import failure_noted
-from ofpipe._backends.pillow.mask_files import decode_mask
-from ofpipe._backends.pillow.pillow_files import UnclearImageError
 from ofpipe._pipeline import mask_fill
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.runtime import Runtime

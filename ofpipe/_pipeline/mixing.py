@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ofpipe._augment.mixes import MixRules
-from ofpipe._augment.schedule import ProgramCache
+from ofpipe._augment.program_cache import ProgramCache
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import Floats
 from ofpipe._sources.samples import SampleTable, indices_of
@@ -22,7 +22,7 @@ _UNMIXED = np.array([0, 1, 0, 0, 0, 0, 1], np.float64)
 class Mixing:
     """Says how to mix. The labels are the first field: class numbers, or a value for each class."""
 
-    schedule: ProgramCache
+    program_cache: ProgramCache
     rules: MixRules
     classes: int
 
@@ -35,7 +35,7 @@ class Mixing:
 
     def mixtures(self, positions: Integers, bounds: tuple[int, ...], good: Integers) -> Floats:
         """Returns each row's mixture. Only `good` rows take part, each within its own batch."""
-        (programs,) = self.schedule.programs(positions)
+        (programs,) = self.program_cache.programs(positions)
         mixtures = _UNMIXED[None].repeat(len(positions), axis=0)
         for low, high in pairwise(good.searchsorted(bounds).tolist()):
             rows = good[low:high]

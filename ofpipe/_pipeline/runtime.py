@@ -5,7 +5,7 @@ from typing import Any
 
 from ofpipe import _core
 from ofpipe._backends import table
-from ofpipe._backends.dali.options import DaliOptions
+from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.interface import Backend, Resources
 from ofpipe._backends.output import Output
 from ofpipe._base import checks

@@ -6,10 +6,10 @@ from contextlib import suppress
 from PIL import Image
 
 from ofpipe import _core
+from ofpipe._backends.image_files.jpeg_markers import START_OF_IMAGE
+from ofpipe._backends.image_files.pillow_files import BadImageError
+from ofpipe._backends.image_files.rgb_conversion import RgbConversion
 from ofpipe._backends.output import Pixels
-from ofpipe._backends.pillow.jpeg_markers import START_OF_IMAGE
-from ofpipe._backends.pillow.pillow_files import BadImageError
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.limits import scan_limit
 from ofpipe._base.threads import awaited_at_exit

@@ -1,6 +1,6 @@
 """Says why an image leaves the fast path, in the words of `loader.stats` and `ofpipe bench`."""
 
-from ofpipe._backends.pillow import jpeg_markers
+from ofpipe._backends.image_files import jpeg_markers
 from ofpipe._sources.samples import SampleTable
 
 NO_INDEX = "no index"

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ofpipe._augment.schedule import ProgramCache
+from ofpipe._augment.program_cache import ProgramCache
 from ofpipe._backends.formats import PixelFormat, Resampling
-from ofpipe._backends.pillow.rgb_conversion import AS_STORED, RgbConversion
+from ofpipe._backends.image_files.rgb_conversion import AS_STORED, RgbConversion
 from ofpipe._base import checks
 from ofpipe._pipeline.fields import Field
 from ofpipe._pipeline.mixing import Mixing
@@ -36,14 +36,14 @@ class OutputSpec:
     count: int = 1
     format: PixelFormat = field(default_factory=PixelFormat)
     resampling: Resampling = field(default_factory=Resampling)
-    schedule: ProgramCache | None = None  # of the augmentation that follows the plan
+    program_cache: ProgramCache | None = None  # of the augmentation that follows the plan
     padding: Padding = None  # with it, each program starts by padding the image
 
     @property
     def final_size(self) -> Size:
         """Returns the images' (height, width) after augmentation."""
         assert self.size
-        return self.schedule.dry_run.size if self.schedule else self.size
+        return self.program_cache.dry_run.size if self.program_cache else self.size
 
     def margins(self, crops: Crops) -> Sizes:
         """Returns the padding to the left of each image and above it."""
@@ -84,7 +84,7 @@ class Spec:
     apply_exif_orientation: bool = False
     headers_only: bool = False  # the images are only measured
     needs_whole_samples: bool = False  # since a field is the image file itself
-    mixing: Mixing | None = None  # for one output, which has a schedule
+    mixing: Mixing | None = None  # for one output, which has programs
     targets: tuple[Mask | Boxes, ...] = ()
     to_rgb: RgbConversion = AS_STORED
 

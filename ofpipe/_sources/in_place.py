@@ -188,7 +188,7 @@ class ListedRecord:
     def absence(self, key: str) -> DataError:
         if key in LABEL_FIELDS and self._manifest.doubt:
             return self._manifest.doubt
-        advice = "; for data without labels, name other fields, or pass fields=()"
+        advice = "; for data without labels, give ImageLoader other fields, or fields=()"
         cause = f"no feature {key!r:.80}; it has {listed(self.keys())}"
         return self.error(cause + advice * (key == LABEL_KEY))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 
 from ofpipe._backends import table
 from ofpipe._backends.formats import COLORS, PixelFormat, Resampling
-from ofpipe._backends.pillow.rgb_conversion import Background, RgbConversion
+from ofpipe._backends.image_files.rgb_conversion import Background, RgbConversion
 from ofpipe._base import checks
 from ofpipe._pipeline.spec import OutputSpec, Spec
 from ofpipe._plan.crops import WINDOW
@@ -33,11 +32,11 @@ class _ImageDecoder(ThreadedModule, SourceModule):
     def _set_keywords(self, backend: str, num_threads: int | None, *rgb_arguments: Any) -> None:
         self._backend_name = checks.choice("backend", backend, table.names())
         self._set_num_threads(num_threads)
-        self._decoding = SimpleNamespace(_colors=astuple(RgbConversion(*rgb_arguments)))
+        self._rgb_arguments = astuple(RgbConversion(*rgb_arguments))
 
     def _job_for(self, output: OutputSpec, upright: bool = False) -> DecodeJob:
         device = str(self._device) if self._device.type == "cuda" else "cpu"
-        to_rgb = RgbConversion(*getattr(self._decoding, "_colors", ()))
+        to_rgb = RgbConversion(*self._rgb_arguments)
         spec = Spec((output,), apply_exif_orientation=upright, to_rgb=to_rgb)
         return DecodeJob(self._shared_runtime(self._backend_name, device), spec)
 

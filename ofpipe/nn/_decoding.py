@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ofpipe._backends.pillow import pillow_files
+from ofpipe._backends.image_files import pillow_files
 from ofpipe._base.encoded import Buffer, EncodedImage
 from ofpipe._base.limits import limits
 from ofpipe._pipeline.batches import load_batch

@@ -6,13 +6,12 @@ pickles as its public class and plain values, so nothing needs to be added here 
 
 import importlib
 import sys
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 # Files that held public classes, and the packages that export those.
 _MOVED_FILES = {
     "ofpipe.nn._coin_flip": "ofpipe.nn",
-    "ofpipe._backends.dali_options": "ofpipe",
     "ofpipe._errors": "ofpipe",
     "ofpipe._loader.views": "ofpipe",
 }
@@ -53,7 +52,7 @@ def without_helpers(state: dict[str, Any]) -> dict[str, Any]:
             plain["_num_threads"] = getattr(helper, "_threads", helper)._wanted
         if name == "_decoding":
             plain["_backend_name"] = helper._name
-            plain["_decoding"] = SimpleNamespace(_colors=getattr(helper, "_colors", ()))
+            plain["_rgb_arguments"] = getattr(helper, "_colors", ())
         if name == "_opened":  # only a reader has that
             plain.setdefault("_index_dir", None)
     return plain

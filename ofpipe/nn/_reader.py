@@ -188,7 +188,7 @@ class OFRecordReader(RandomModule, ThreadedModule):
         self._read_with = readers, self._read_with[1]
 
     def _can_ask_ranks(self) -> bool:
-        return not get_worker_info() and ranks.is_place_in_group(*self._rank_among_readers())
+        return not get_worker_info() and ranks.is_in_group(*self._rank_among_readers())
 
     def _had_one_key(self, readers: int) -> bool:
         """Tells whether the earlier ranks had this key too, which only their states can show."""

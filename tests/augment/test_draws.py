@@ -15,9 +15,9 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from ofpipe import ImageLoader, View, augment
-from ofpipe._augment import schedule
-from ofpipe._augment.reading import read
-from ofpipe._plan.drafts import ProgramBuilder
+from ofpipe._augment import program_cache
+from ofpipe._augment.translation import read
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import NEW_ROUNDING, OperationKind
 
 SIZE = (12, 16)
@@ -257,7 +257,7 @@ RECIPE = [
     "steps", [RECIPE, [v2.RandomApply([noisy]), *RECIPE]], ids=["core", "python"]
 )
 def test_the_same_on_any_threads_and_after_a_resume_on_any_ranks(classified, steps, monkeypatch):
-    monkeypatch.setattr(schedule, "_DRAWN_AT_ONCE", 16)
+    monkeypatch.setattr(program_cache, "_DRAWN_AT_ONCE", 16)
 
     def loader(batch_size, **options):
         views = [View(12, count=2, augment=steps), View(9, augment=steps)]

@@ -26,8 +26,8 @@ from ofpipe import DaliOptions, ImageLoader, nn
 from ofpipe._backends import table
 from ofpipe._backends.dali.trial import crash_of
 from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._backends.image_files import pillow_files
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow import pillow_files
 from ofpipe._backends.trial_image import trial_image
 from ofpipe._pipeline import runtime as runtime_module
 from ofpipe._pipeline.runtime import Runtime

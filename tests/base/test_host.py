@@ -5,6 +5,7 @@ import os
 import pytest
 import torch
 
+from ofpipe import ImageLoader
 from ofpipe._base import host
 
 # Slurm gives these to a job's script too, where it has started only one process.
@@ -66,3 +67,65 @@ def test_ranks_divide_a_host_of_128_cpus(tmp_path, monkeypatch, variables, own, 
     for variable in variables.split():
         monkeypatch.setenv(*variable.split("="))
     assert host.thread_count(None) == threads
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity here")
+def test_threads_respect_affinity_and_the_hosts_ranks(monkeypatch):
+    alone, allowed = host.default_thread_count(), os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, [min(allowed)])
+        assert host.default_thread_count() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+    for name in "LOCAL_WORLD_SIZE", *["WORLD_SIZE"] * (torch.cuda.device_count() != 1):
+        with monkeypatch.context() as patch:
+            patch.setenv(name, "2")
+            assert host.default_thread_count() == max(alone // 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cpus"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2.5),
+        ("0::/", {"cpu.max": "max 100000"}, float("inf")),
+        (
+            "3:memory:/x\n2:cpu,cpuacct:/docker/1",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            4,
+        ),
+        (
+            "2:cpu:/",
+            {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"},
+            float("inf"),
+        ),
+    ],
+)
+def test_cgroup_quotas(tmp_path, monkeypatch, large_host, data, membership, files, cpus):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    large_host(128, 128)
+    monkeypatch.setattr(host, "_CGROUPS", tmp_path / "membership")
+    monkeypatch.setattr(host, "_CGROUP_ROOT", tmp_path)
+    assert ImageLoader(data, 1).num_threads == int(min(cpus, 128))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert host.default_thread_count() == int(min(cpus, 128) / 2)
+
+
+@pytest.fixture
+def large_host(tmp_path, monkeypatch):
+    """Makes this a host of 128 CPUs, of which this process and its launcher may use the first."""
+
+    def allow(own, launchers):
+        status = tmp_path / f"proc/{os.getppid()}/status"
+        status.parent.mkdir(parents=True)
+        mask = f"{2**launchers - 1:032x}"
+        status.write_text(
+            f"Name:\tx\nCpus_allowed:\t{mask[:24]},{mask[24:]}\nCpus_allowed_list:\t\n"
+        )
+        monkeypatch.setattr(host, "_PROCESSES", tmp_path / "proc")
+        monkeypatch.setattr(host, "_CGROUPS", tmp_path / "no cgroups")
+        monkeypatch.setattr(os, "cpu_count", lambda: 128)
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(own)), raising=False)
+
+    return allow

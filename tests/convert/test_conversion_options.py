@@ -59,7 +59,7 @@ def test_odd_files_are_counted_and_baseline_reencodes_them(tmp_path, dest):
     loader = ofpipe.ImageLoader(dest, len(good), 8, train=False)
     list(loader)
     slow = sum(loader.stats.slow_images.values())
-    assert report.slow == slow + sum(data.startswith(b"\x89PNG") for data in before.values())
+    assert report.slow == slow
     assert slow > loader.stats.fallback_images > 0
 
     again = ofpipe.convert(source, dest, skip_bad=True, baseline=True, overwrite=True)

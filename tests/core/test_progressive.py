@@ -20,7 +20,7 @@ from support import (
 
 import ofpipe
 from ofpipe import DataError, ImageLoader, View, _core, decode_image
-from ofpipe._backends.pillow import pillow_files
+from ofpipe._backends.image_files import pillow_files
 
 SUBSAMPLINGS = ["gray", "4:4:4", "4:2:2", "4:2:0"]
 SCRIPTED = ["bands", "bits", "sequential", "wide_chroma"]

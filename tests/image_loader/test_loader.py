@@ -18,7 +18,6 @@ from support import (
 
 import ofpipe
 from ofpipe import DataError, ImageLoader
-from ofpipe._base.memory import BufferPool
 
 
 def order(loader):
@@ -99,14 +98,6 @@ def test_no_batch_or_view_of_one_is_overwritten(data, any_backend):
     views = [images[1:, :, 5].numpy()[0] for images, _ in load() if len(images) > 1]
     for view, images in zip(views, expected, strict=False):
         assert (view == images[1, :, 5].numpy()).all()
-
-
-def test_a_buffer_comes_back_with_its_last_tensor():
-    pool, size = BufferPool(kept=2), 2 << 20
-    corner = torch.from_numpy(pool.take(size).reshape(2, -1)[1])[-5:].fill_(7)
-    assert pool.take(size)[-1] == 0
-    del corner
-    assert pool.take(size)[-1] == 7
 
 
 def test_fallbacks_are_counted(tmp_path):

@@ -18,7 +18,6 @@ from support import assert_same_batches, jpeg, run_python, write_images
 
 from ofpipe import ImageLoader
 from ofpipe._base import memory
-from ofpipe._base.memory import BufferPool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
 
@@ -177,17 +176,6 @@ def test_two_iterations_at_once_are_two_epochs(data):
     ((first, second),) = zip(loader, loader, strict=True)
     assert not torch.equal(first[1], second[1])
     assert loader.epoch == 2
-
-
-def test_dropping_a_batch_runs_no_python_that_could_swallow_ctrl_c():
-    pool, calls = BufferPool(kept=1), []
-    buffer = pool.take(1 << 20)
-    address = buffer.ctypes.data
-    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
-    del buffer
-    sys.setprofile(None)
-    assert calls == []
-    assert [len(pool._free), pool.take(1 << 20).ctypes.data] == [1, address]
 
 
 def test_background_threads_use_one_of_torchs_threads_and_leave_the_programs_alone(data):

@@ -10,8 +10,6 @@ from support import LOOPBACK_ONLY, ROOT, torchrun_command, write_images
 from torch.utils.data import DistributedSampler
 
 from ofpipe import ImageLoader
-from ofpipe._base import host
-from ofpipe._base.host import default_thread_count
 
 
 def flat(batches):
@@ -150,65 +148,3 @@ def test_torchruns_variables_count_before_the_group_is_up(data, monkeypatch):
     ((*_, numbers),) = ImageLoader(data, 45, 2, train=False, with_index=True)
     assert numbers.tolist() == list(range(1, 45, 3))
     assert len(ImageLoader(data, 15, 2, world_size=1)) == 3
-
-
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity here")
-def test_threads_respect_affinity_and_the_hosts_ranks(monkeypatch):
-    alone, allowed = default_thread_count(), os.sched_getaffinity(0)
-    try:
-        os.sched_setaffinity(0, [min(allowed)])
-        assert default_thread_count() == 1
-    finally:
-        os.sched_setaffinity(0, allowed)
-    for name in "LOCAL_WORLD_SIZE", *["WORLD_SIZE"] * (torch.cuda.device_count() != 1):
-        with monkeypatch.context() as patch:
-            patch.setenv(name, "2")
-            assert default_thread_count() == max(alone // 2, 1)
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "cpus"),
-    [
-        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2.5),
-        ("0::/", {"cpu.max": "max 100000"}, float("inf")),
-        (
-            "3:memory:/x\n2:cpu,cpuacct:/docker/1",
-            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
-            4,
-        ),
-        (
-            "2:cpu:/",
-            {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"},
-            float("inf"),
-        ),
-    ],
-)
-def test_cgroup_quotas(tmp_path, monkeypatch, large_host, data, membership, files, cpus):
-    for name, text in (files | {"membership": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    large_host(128, 128)
-    monkeypatch.setattr(host, "_CGROUPS", tmp_path / "membership")
-    monkeypatch.setattr(host, "_CGROUP_ROOT", tmp_path)
-    assert ImageLoader(data, 1).num_threads == int(min(cpus, 128))
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
-    assert default_thread_count() == int(min(cpus, 128) / 2)
-
-
-@pytest.fixture
-def large_host(tmp_path, monkeypatch):
-    """Makes this a host of 128 CPUs, of which this process and its launcher may use the first."""
-
-    def allow(own, launchers):
-        status = tmp_path / f"proc/{os.getppid()}/status"
-        status.parent.mkdir(parents=True)
-        mask = f"{2**launchers - 1:032x}"
-        status.write_text(
-            f"Name:\tx\nCpus_allowed:\t{mask[:24]},{mask[24:]}\nCpus_allowed_list:\t\n"
-        )
-        monkeypatch.setattr(host, "_PROCESSES", tmp_path / "proc")
-        monkeypatch.setattr(host, "_CGROUPS", tmp_path / "no cgroups")
-        monkeypatch.setattr(os, "cpu_count", lambda: 128)
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(own)), raising=False)
-
-    return allow

@@ -236,6 +236,21 @@ def test_ranks_that_draw_by_themselves_keep_their_own_seeds(data):
         numbers(data, sampler=AnyFifteen(1, rank=1), rank=1, world_size=2)
 
 
+def test_a_sampler_that_ignores_its_rank_never_repeats_another_ranks_samples(data):
+    class Weighted(Shard):
+        def __iter__(self):
+            return iter(torch.multinomial(torch.ones(45), 15).tolist())
+
+    class Chunk(Shard):
+        def __iter__(self):
+            return iter(torch.randperm(45).chunk(3)[self.rank].tolist())
+
+    with pytest.raises(ValueError, match="Weighted.*`generator`"):
+        numbers(data, sampler=Weighted(1, rank=1), rank=1, world_size=3)
+    found = [numbers(data, sampler=Chunk(r, rank=r), rank=r, world_size=3) for r in range(3)]
+    assert sorted(number for rank in found for number in rank) == list(range(45))
+
+
 def test_a_sampler_that_shuffles_a_fixed_share_keeps_its_ranks_seed(data):
     class Share(samplers.SubsetRandomSampler):
         rank = 1

@@ -12,7 +12,7 @@ from support import assert_same_batches, encode, jpeg, run_python, texture, writ
 
 import ofpipe
 from ofpipe import ImageLoader, MachineError, _core
-from ofpipe._inspect import reading
+from ofpipe._inspect import records
 from ofpipe._inspect.extraction import extract
 
 OPTIONS = {"size": 8, "seed": 1, "on_error": "skip", "max_skipped": 0, "with_index": True}
@@ -176,7 +176,7 @@ def test_extract_does_not_skip_a_part_that_it_cannot_read(many, tmp_path):
 
     skipped = []
     with pytest.MonkeyPatch.context() as patch, pytest.raises(MachineError, match="part-00005"):
-        patch.setattr(reading, "CHUNK_BYTES", 1)
+        patch.setattr(records, "CHUNK_BYTES", 1)
         extract(many, tmp_path / "out", "encoded", skipped.append, take_a_part_away)
     assert skipped == []
 

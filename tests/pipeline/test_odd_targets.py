@@ -71,7 +71,7 @@ def test_targets_that_were_drawn_on_the_upright_image(tmp_path, orientation):
             column(tmp_path, Mask("mask"), apply_exif_orientation=True)
 
 
-def test_a_stand_in_is_of_its_batchs_bucket(tmp_path):
+def test_a_replacement_is_of_its_batchs_bucket(tmp_path):
     sizes = [(40, 20) if i % 4 == 0 else (20, 40) for i in range(40)]
 
     def mask(i):

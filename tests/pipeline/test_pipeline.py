@@ -224,14 +224,6 @@ def test_a_changed_byte_fails_the_checksum(tmp_path, monkeypatch, has_core):
         ofpipe.OFRecordDataset(tmp_path)[0]
 
 
-def test_a_kept_buffer_does_not_hold_the_free_ones_of_a_pool_that_has_gone():
-    pool = BufferPool(kept=4)
-    kept, early, late = (pool.take(1 << 20) for _ in range(3))
-    blocks = [weakref.ref(buffer.base.obj) for buffer in (kept, early, late)]
-    del early, pool, late
-    assert [block() is not None for block in blocks] == [True, False, False]
-
-
 def test_the_bindings_refuse_spans_outside_their_memory(baseline):
     engine, search = _core.new_engine(0).get(), _core.native.SeekPointSearch(256, 10**6)
     for span in (1, 0, 1), (0, -1, 5), (0, 1, len(baseline[0])), (0, 2**62, 2**62):

@@ -19,7 +19,7 @@ from support.sources import tar_of, write_files
 from support.web_server import FILES, dataset, labels, serving
 
 from ofpipe import ImageLoader, MachineError, OFRecordDataset
-from ofpipe._image_loader import reading
+from ofpipe._image_loader import read_policy
 from ofpipe._storage import remote, retry, web
 
 server = pytest.fixture(serving)
@@ -144,7 +144,7 @@ def test_parts_and_indexes_are_opened_side_by_side(server):
 def test_a_sparse_subset_holds_only_its_own_records(server, monkeypatch):
     dataset(4000)
     spans, make = [], remote._RangeRequest
-    monkeypatch.setattr(reading, "_FITS_IN_MEMORY", 0)
+    monkeypatch.setattr(read_policy, "_FITS_IN_MEMORY", 0)
     options = {"shuffle": "block", "subset": range(0, 4000, 100), "seed": 0}
     loader = ImageLoader(f"{server.url}/d", 40, 8, **options)
     monkeypatch.setattr(remote, "_RangeRequest", lambda run: spans.extend(run) or make(run))

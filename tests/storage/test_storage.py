@@ -18,7 +18,7 @@ from werkzeug.utils import send_from_directory
 from werkzeug.wsgi import ClosingIterator
 
 from ofpipe import DataError, ImageLoader, OFRecordDataset
-from ofpipe._image_loader import reading
+from ofpipe._image_loader import read_policy
 from ofpipe._plan.blocks import block_bounds, block_shuffled
 from ofpipe._storage import retry
 
@@ -102,7 +102,7 @@ def web(local):
 @pytest.fixture
 def large(monkeypatch):
     """Treats the data as too large to keep in memory."""
-    monkeypatch.setattr(reading, "_FITS_IN_MEMORY", 0)
+    monkeypatch.setattr(read_policy, "_FITS_IN_MEMORY", 0)
 
 
 def remote(s3, path="data", **options):

@@ -18,7 +18,7 @@ import numpy as np
 
 import ofpipe
 from ofpipe import _core
-from ofpipe._backends.pillow import jpeg_markers
+from ofpipe._backends.image_files import jpeg_markers
 from ofpipe._base.checksums import checksum
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._convert import tfrecord

@@ -20,6 +20,7 @@ from ofpipe._backends.cuda.pinned_buffer import PinnedBuffer
 from ofpipe._backends.cuda.trial import agrees_with_native
 from ofpipe._backends.device_output import DeviceOutput
 from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._backends.image_files.rgb_conversion import RgbConversion
 from ofpipe._backends.interface import (
     Backend,
     BackendError,
@@ -29,7 +30,6 @@ from ofpipe._backends.interface import (
 )
 from ofpipe._backends.native import NativeBackend, core_format, core_programs, core_resampling
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._base import checks
 from ofpipe._base.errors import shortened
 from ofpipe._base.threads import PerProcess, exit_flag

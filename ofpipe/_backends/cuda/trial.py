@@ -6,10 +6,10 @@ import torch
 from ofpipe import _core
 from ofpipe._backends.device_output import DeviceOutput
 from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._backends.image_files.rgb_conversion import AS_STORED
 from ofpipe._backends.interface import Backend, Resources
 from ofpipe._backends.native import NativeBackend
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow.rgb_conversion import AS_STORED
 from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.memory import BufferPool

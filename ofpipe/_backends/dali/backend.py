@@ -14,6 +14,8 @@ import torch
 
 from ofpipe._backends.dali.trial import TRIAL_SIZE, crash_of, mismatch_of, trial_inputs
 from ofpipe._backends.formats import PixelFormat, Resampling
+from ofpipe._backends.image_files.jpeg_markers import END_OF_IMAGE, is_whole_baseline
+from ofpipe._backends.image_files.rgb_conversion import RgbConversion
 from ofpipe._backends.interface import (
     Backend,
     BackendError,
@@ -22,8 +24,6 @@ from ofpipe._backends.interface import (
     UnavailableError,
 )
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow.jpeg_markers import END_OF_IMAGE, is_whole_baseline
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._backends.transfer import sleep_until_done
 from ofpipe._base.encoded import EncodedImage
 from ofpipe._base.errors import shortened, warn

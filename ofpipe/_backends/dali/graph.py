@@ -12,7 +12,7 @@ import numpy as np
 import nvidia.dali
 from nvidia.dali import Pipeline, fn, math, types
 
-from ofpipe._backends.dali.options import DaliOptions
+from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.formats import PixelFormat, Resampling
 from ofpipe._base.encoded import Buffer
 from ofpipe._base.threads import finish_background_work

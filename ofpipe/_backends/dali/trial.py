@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ofpipe._backends.dali.options import DaliOptions
+from ofpipe._backends.dali_options import DaliOptions
 from ofpipe._backends.formats import PixelFormat
 from ofpipe._backends.trial_image import HEIGHT, WIDTH, trial_image
 from ofpipe._plan.crops import window_crops

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 from PIL import Image
 
+from ofpipe._backends.image_files.pillow_files import BadImageError, UnclearImageError, require_size
+from ofpipe._backends.image_files.rgb_conversion import RgbConversion
 from ofpipe._backends.interface import Backend, Resources
 from ofpipe._backends.output import Output
-from ofpipe._backends.pillow.pillow_files import BadImageError, UnclearImageError, require_size
 from ofpipe._backends.pillow.resize import apply_crop
-from ofpipe._backends.pillow.rgb_conversion import RgbConversion
 from ofpipe._sources.samples import SampleTable, Status, indices_of
 
 

@@ -5,7 +5,7 @@
 namespace ofpipe {
 namespace {
 
-// The twin of `_has_contrast` in ofpipe/_backends/pillow/drawings.py.
+// The twin of `_has_contrast` in ofpipe/_backends/image_files/drawings.py.
 bool has_contrast(const Kernels& kernels, PngDecoder& png) {
   constexpr int kNear = 48;
   constexpr int kGlances[][2] = {{2, 2}, {5, 2}, {4, 3}, {3, 4}, {4, 4}, {2, 5}, {5, 5}, {6, 6}};

@@ -1,4 +1,4 @@
-// Clears most files with alpha at a glance. ofpipe/_backends/pillow/rgb_conversion.py judges the
+// Clears most files with alpha at a glance. ofpipe/_backends/image_files/rgb_conversion.py judges the
 // others.
 #pragma once
 

@@ -9,9 +9,9 @@ from typing import Any
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from ofpipe import _core
-from ofpipe._backends.pillow import jpeg_markers, png_chunks
-from ofpipe._backends.pillow.jpeg_markers import END_OF_IMAGE
-from ofpipe._backends.pillow.strict_loading import load_strictly
+from ofpipe._backends.image_files import jpeg_markers, png_chunks
+from ofpipe._backends.image_files.jpeg_markers import END_OF_IMAGE
+from ofpipe._backends.image_files.strict_loading import load_strictly
 from ofpipe._base.encoded import Buffer
 from ofpipe._base.errors import printable
 from ofpipe._base.limits import limits, scan_limit

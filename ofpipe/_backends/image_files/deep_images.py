@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base
 
-from ofpipe._backends.pillow import pillow_files, png_chunks
-from ofpipe._backends.pillow.pillow_files import BadImageError, UnclearImageError
-from ofpipe._backends.pillow.strict_loading import decoder_of, load_strictly, with_decoder
+from ofpipe._backends.image_files import pillow_files, png_chunks
+from ofpipe._backends.image_files.pillow_files import BadImageError, UnclearImageError
+from ofpipe._backends.image_files.strict_loading import decoder_of, load_strictly, with_decoder
 from ofpipe._base.encoded import Buffer
 
 Values = NDArray[Any]

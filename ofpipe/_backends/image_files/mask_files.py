@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base
 
-from ofpipe._backends.pillow import png_chunks
-from ofpipe._backends.pillow.deep_images import is_deep
-from ofpipe._backends.pillow.pillow_files import (
+from ofpipe._backends.image_files import png_chunks
+from ofpipe._backends.image_files.deep_images import is_deep
+from ofpipe._backends.image_files.pillow_files import (
     BadImageError,
     load_whole,
     open_image,

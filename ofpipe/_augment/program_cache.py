@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ofpipe._augment.step import Step
-from ofpipe._plan.drafts import ProgramBuilder
 from ofpipe._plan.order import Integers
+from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import Programs, Size
 
 # A policy takes hundreds of NumPy calls however few it draws for, so it draws for many batches.

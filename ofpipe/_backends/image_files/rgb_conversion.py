@@ -6,8 +6,8 @@ from typing import Any
 
 from PIL import Image, ImageColor
 
-from ofpipe._backends.pillow import deep_images, drawings, pillow_files
-from ofpipe._backends.pillow.pillow_files import BadImageError, UnclearImageError
+from ofpipe._backends.image_files import deep_images, drawings, pillow_files
+from ofpipe._backends.image_files.pillow_files import BadImageError, UnclearImageError
 from ofpipe._base import checks
 from ofpipe._base.encoded import Buffer
 

@@ -1,0 +1,1 @@
+"""Checks image files and opens them with Pillow, by rules that all back ends share."""
