@@ -40,7 +40,8 @@ def decode_image(
         background: Gives the colour that shows through alpha, as a name, a level or three levels.
 
     Raises:
-        DataError: The bytes are not a whole image, or it is blank without one of the last three.
+        DataError: The bytes are not a whole image, or the image would be blank without
+            `bit_depth`, `value_range` or `background`.
 
     Example:
         encoded = ofpipe.OFRecordDataset("data/")[0]["encoded"][0]

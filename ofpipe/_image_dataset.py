@@ -95,7 +95,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     @cached_property
     def targets(self) -> list[int]:
-        """Lists the labels. Of indexed parts, those under `class/label` need no image read."""
+        """Lists the labels. With indexed parts and the default `label_key`, it reads no image."""
         if self._listed:
             if self._label_key == LABEL_KEY and self._listed._manifest.labels:
                 return list(self._listed.column(LABEL_KEY).tolist())
@@ -120,7 +120,7 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     @property
     def imgs(self) -> list[tuple[str, int]]:
-        """Is another name for `samples`."""
+        """Returns `samples`, for which torchvision also has this name."""
         return self.samples
 
     def __len__(self) -> int:

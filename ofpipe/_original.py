@@ -10,14 +10,14 @@ from ofpipe._base import checks
 def boxes_in_original(
     boxes: torch.Tensor, window: Any, size: int | tuple[int, int], flipped: Any = False
 ) -> torch.Tensor:
-    """Takes one image's boxes from output pixels to the original's, to score detections there.
+    """Maps one image's boxes from the loader's output back to the original, to score them there.
 
     The result is not clipped. With `apply_exif_orientation` it refers to the upright image.
 
     Args:
         boxes: Is (k, 4), as x1, y1, x2, y2.
         window: Is that image's row of the windows that `with_window=True` adds to a batch.
-        size: Is the loader's: one side, or (height, width).
+        size: Is the loader's `size`: one side, or (height, width).
         flipped: Is that image's row of the flips.
 
     Example:

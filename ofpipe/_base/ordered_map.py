@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 class OrderedMap(Generic[T, R]):
-    """Calls `function` on the coming items, on one for each worker at a time.
+    """Maps `function` over the items in order, and keeps one call under way for each worker.
 
     It is no generator, since a Ctrl-C that landed in one would end it for good.
     """

@@ -1,4 +1,4 @@
-"""Words a dataset's summary as the lines that `ofpipe info` prints."""
+"""Turns a dataset's summary into the lines that `ofpipe info` prints."""
 
 from collections.abc import Iterator
 from typing import Any

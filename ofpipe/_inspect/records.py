@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ofpipe import _core
 from ofpipe._base.errors import DataError, MachineError
-from ofpipe._records import index
+from ofpipe._records import framing, index
 from ofpipe._records.catalog import Catalog, read_index_table
-from ofpipe._records.framing import LENGTH
 from ofpipe._records.index import LABEL_KEY
 from ofpipe._records.parts import Part
 from ofpipe._records.record import FILENAME_KEYS, Record
@@ -55,19 +55,12 @@ def salvaged_chunks(state: IndexState, engine: _core.Engine | None) -> Iterator[
             return
         # Nothing can be found after a break in the framing, but what lies before it can.
         broken = error
-        source = OFRecordSource(Catalog([_first_records(part, error.record)]), engine)
+        with stream_of(part.files[0]) as file:
+            size = sum(islice(framing.scan(file, part.size, part.name), error.record))
+        source = OFRecordSource(Catalog([replace(part, size=size)]), engine)
     yield from source.read_chunks(chunk_bytes=CHUNK_BYTES)
     if broken:
         yield broken
-
-
-def _first_records(part: Part, count: int) -> Part:
-    size = 0
-    with stream_of(part.files[0]) as file:
-        for _ in range(count):
-            file.seek(size)
-            size += LENGTH.size + LENGTH.unpack(file.read(LENGTH.size))[0]
-    return replace(part, size=size)
 
 
 def values_under(record: AnyRecord, *keys: str) -> Iterator[tuple[str | None, list[Any]]]:

@@ -47,7 +47,7 @@ def verify(
     on_fault: Callable[[DataError], None],
     progress: Progress,
 ) -> VerificationReport:
-    """Gives each fault to `on_fault`. A record without an image is one if others have images."""
+    """Gives each fault to `on_fault`. A missing image is a fault if other records have images."""
     report = VerificationReport()
 
     def fault(error: DataError) -> None:
@@ -99,6 +99,7 @@ def _find_parts(data: Locations, fault: Callable[[DataError], None]) -> list[Par
 
 
 def _gone_beside(gone: str, parts: list[Part]) -> list[str]:
+    """Returns all parts in the folder of `gone` of which only the index is left."""
     folder = posixpath.dirname(gone)
     present = [part for part in parts if posixpath.dirname(part.name) == folder]
     if not present:

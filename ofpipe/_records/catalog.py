@@ -17,7 +17,7 @@ from ofpipe._storage.streams import stream_of
 
 
 class Catalog:
-    """Numbers the records of some parts, and their files: part p is 2p, and its index 2p + 1."""
+    """Locates the records of some parts. In a span, part p is file 2p, and its index is 2p + 1."""
 
     # With `classes=`, it maps each part's labels to new numbers, or to None for those left out.
     new_labels: Sequence[dict[int, int | None]] = ()
@@ -115,7 +115,7 @@ def _table_of(part: Part, use_index: bool) -> index.IndexTable:
         except index.DamagedIndexError as damage:
             warn(f"the index of {part.name} is damaged and not used ({damage}); {index.REBUILD}")
         with stream_of(part.files[0]) as file:
-            sizes = framing.scan(file, part.size, part.name)
+            sizes = np.fromiter(framing.scan(file, part.size, part.name), np.int64)
     except OSError as error:
         raise MachineError(f"cannot be read: {error.strerror or error}", part=part.name) from error
-    return index.IndexTable(None, sizes, np.zeros_like(sizes))
+    return index.IndexTable(None, sizes.astype(np.uint32), np.zeros(len(sizes), np.uint32))

@@ -79,8 +79,8 @@ def classify(key: str, value: Any) -> tuple[str, list[Any]]:
         leaves = np.asarray(items, object).ravel().tolist()
         if all(isinstance(leaf, int) for leaf in leaves):
             return _integers(key, leaves, "int32_list")
-        are_numbers = all(isinstance(leaf, numbers.Real | np.bool_) for leaf in leaves)
-        items = items if are_numbers else None  # which is refused below
+        if not all(isinstance(leaf, numbers.Real | np.bool_) for leaf in leaves):
+            items = None  # it is refused below, where NumPy might fail with an error of its own
     array = np.asarray(items).ravel()
     if array.dtype.kind in "bui":
         narrow = np.can_cast(array.dtype, np.int32)

@@ -1,11 +1,8 @@
 """Frames the records of a part: each is a 64-bit length and then that many bytes."""
 
 import struct
-from array import array
+from collections.abc import Iterator
 from typing import BinaryIO
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ofpipe._base.errors import DataError
 from ofpipe._base.limits import limits
@@ -24,10 +21,9 @@ def too_long(length: int) -> str:
     return limits.refusal("max_record_bytes", f"the record has {length:,} bytes")
 
 
-def scan(file: BinaryIO, size: int, name: str) -> NDArray[np.uint32]:
-    """Returns the size of each record with its length field, from a part of `size` bytes."""
-    sizes = array("q")
-    offset = 0
+def scan(file: BinaryIO, size: int, name: str) -> Iterator[int]:
+    """Yields the size of each record with its length field, from a part of `size` bytes."""
+    offset = record = 0
     while offset < size:
         file.seek(offset)
         field = file.read(LENGTH.size)
@@ -41,10 +37,9 @@ def scan(file: BinaryIO, size: int, name: str) -> NDArray[np.uint32]:
         elif length > limits.max_record_bytes:
             cause = too_long(length)
         else:
-            sizes.append(LENGTH.size + length)
-            offset += sizes[-1]
+            yield LENGTH.size + length
+            offset, record = offset + LENGTH.size + length, record + 1
             continue
-        if not sizes:
+        if record == 0:
             cause += " (is this an OFRecord file?)"
-        raise DataError(cause, part=name, record=len(sizes))
-    return np.array(sizes, np.int64).astype(np.uint32)
+        raise DataError(cause, part=name, record=record)

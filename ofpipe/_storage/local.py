@@ -20,7 +20,7 @@ if not _core.missing_reason:
 
 
 class LocalStorage(Storage):
-    """Reads through the core, which also reads ahead when reads wait, or else span by span.
+    """Reads through the core, which reads ahead on a slow disk. Without it, Python reads.
 
     Args:
         paths: As bytes, each path ends in a zero byte.

@@ -23,7 +23,7 @@ class WebStore(Store):
         super().__init__(HTTPFileSystem(**options), retries, query)
 
     def _stream(self, path: str, start: int, end: int, sink: Sink) -> int:
-        """Avoids `cat_file`, which would gather the answer even if that is all of a huge file."""
+        """Streams the answer. `cat_file` would gather it, even if it is all of a huge file."""
         filesystem = self.filesystem
         wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
         headers = {**filesystem.kwargs.get("headers", {}), **wanted}

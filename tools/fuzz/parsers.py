@@ -92,7 +92,7 @@ def _source() -> OFRecordSource:
 def records(data: bytes) -> None:
     catalog = _source().catalog
     with contextlib.suppress(ofpipe.DataError):
-        sizes = framing.scan(io.BytesIO(data), len(data), "part").tolist()
+        sizes = list(framing.scan(io.BytesIO(data), len(data), "part"))
         assert sum(sizes) == len(data)
         for end, size in zip(np.cumsum(sizes).tolist(), sizes, strict=True):
             framed = data[end - size : end]
