@@ -90,7 +90,7 @@ plugins:
             docstring_options:
               warn_missing_types: false
               warn_unknown_params: false # one entry may describe several arguments
-            filters: ["!^_"]
+            filters: ["!^_", "!_extra_state$"]
             heading_level: 3
             line_length: 80
             members_order: source
@@ -98,6 +98,5 @@ plugins:
             separate_signature: true
             show_bases: false
             show_root_heading: true
-            show_signature_annotations: true
+            show_signature_annotations: false # they name private aliases
             show_source: false
-            signature_crossrefs: true

@@ -40,7 +40,7 @@ def section_as_markdown(section: re.Match[str]) -> str:
 def link_to_guide(path: re.Match[str]) -> str:
     """Returns a link with the guide's title, for a path such as docs/loader.md."""
     heading = (DOCS / path[1]).read_text(encoding="utf-8").partition("\n")[0]
-    return f"[{heading.removeprefix('# ')}](../{path[1]})"
+    return f"[{heading.removeprefix('# ')} (guide)](../{path[1]})"
 
 
 def walk(parent: griffe.Object) -> Iterator[griffe.Object]:
@@ -50,23 +50,30 @@ def walk(parent: griffe.Object) -> Iterator[griffe.Object]:
             yield from walk(member)
 
 
-def spell_out_defaults(function: griffe.Function) -> None:
-    """Replaces each default that names a private constant by the constant's value."""
-    for parameter in function.parameters:
-        if isinstance(parameter.default, griffe.ExprName):
-            with suppress(KeyError):  # the name is another library's, or has no value of its own
-                constant = function.modules_collection[parameter.default.canonical_path]
-                if constant.is_attribute:
-                    parameter.default = constant.value
+def spelled_out(default: Any, package: griffe.Module) -> Any:
+    """Returns the value of the private constant that a default names, or else the default."""
+    if isinstance(default, griffe.ExprName):
+        with suppress(KeyError):  # the name is another library's, or has no value of its own
+            constant = package.modules_collection[default.canonical_path]
+            if constant.is_attribute:
+                return constant.value
+    return default
 
 
 class Reference(griffe.Extension):
     def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
         for item in list(walk(pkg)):
+            is_unexported = item.is_class and item.name in UNEXPORTED
+            if is_unexported:
+                pkg.set_member(item.name, griffe.Alias(item.name, item))
             if item.docstring:
-                text = SECTION.sub(section_as_markdown, item.docstring.value + "\n")
+                text = item.docstring.value + "\n"
+                if is_unexported:  # users never call its constructor
+                    text = SECTION.sub(lambda part: "" if part[1] == "Args" else part[0], text)
+                text = SECTION.sub(section_as_markdown, text)
                 item.docstring.value = GUIDE.sub(link_to_guide, text)
             if isinstance(item, griffe.Function):
-                spell_out_defaults(item)
-            if item.is_class and item.name in UNEXPORTED:
-                pkg.set_member(item.name, griffe.Alias(item.name, item))
+                for parameter in item.parameters:
+                    parameter.default = spelled_out(parameter.default, pkg)
+            elif isinstance(item, griffe.Attribute):  # such as a field of a dataclass
+                item.value = spelled_out(item.value, pkg)
