@@ -1,5 +1,5 @@
-// Clears most files with alpha at a glance. ofpipe/_backends/image_files/rgb_conversion.py judges the
-// others.
+// Clears most files with alpha at a glance. ofpipe/_backends/image_files/rgb_conversion.py judges
+// the others.
 #pragma once
 
 #include "png/png_decoder.h"
