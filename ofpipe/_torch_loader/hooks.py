@@ -114,7 +114,9 @@ def patch_torch() -> None:
         try:
             return advance(iterator)
         except StopIteration:
-            is_over = True  # though torch still counts the tasks past a stream's end
+            # torch still counts the tasks past a stream's end. Any other dataset may have raised
+            # this itself, while workers are still writing to their blocks.
+            is_over = isinstance(iterator._dataset, IterableDataset)
             raise
         finally:
             stop_if_exiting()  # the exit ends the workers, which torch would report

@@ -230,3 +230,19 @@ def test_a_batch_does_not_hold_all_its_large_files(kind, monkeypatch):
     finally:
         tracemalloc.stop()
     assert held[0] < 2 << 20 < 10 * len(file)
+
+
+def test_a_datasets_own_stop_iteration_frees_no_block_that_a_worker_may_be_writing(large):
+    def image(number):
+        if number == 12:
+            raise StopIteration  # as a `next` in `__getitem__` may
+        return large[number][0]
+
+    options = {"num_workers": 1, "persistent_workers": True}
+    batches = iter(ofpipe.DataLoader(Made(range(20), image), **options))
+    held = [next(batches) for _ in range(12)]
+    used = [batch.data_ptr() for batch in held]
+    held.clear()
+    assert next(batches, None) is None
+    assert all(any(address in block for block in blocks()) for address in used)
+    assert_same(list(batches), list(torchs.DataLoader(Made(range(13, 20), image))))
