@@ -120,7 +120,7 @@ copyreg.pickle(_LikePlainClass, lambda cls: (getitem, ((cls.plain,), 0)))
 
 
 class DeferredTensor:
-    """Defers a subclass of torch's tensor or of torchvision's Image, as its first base.
+    """Makes a tensor class deferred, when it is mixed into torch's tensor or torchvision's Image.
 
     `handlers` has the functions that are noted. Any other first makes the tensors that it is given.
     """

@@ -36,7 +36,7 @@ _USED = slice(8, 16)  # the end of what it has written
 _FREE, _SENT, _RETIRED = 0, 1, 2  # the states; a retired block is never used again
 _NOTICE = struct.Struct("<qqqq")  # of a new block: its name and size
 _MOST_AT_ONCE = 64  # descriptors in one message
-_GRACE_SECONDS = 0.1  # after a shorter pause between two epochs, a third is expected as soon
+_GRACE_SECONDS = 0.1  # spare blocks outlast a pause between epochs that is shorter than this
 
 _inboxes: "weakref.WeakValueDictionary[int, Inbox]" = weakref.WeakValueDictionary()
 

@@ -1,7 +1,7 @@
 """Opens the modules that the releases before 0.2.0 have pickled.
 
-Those pickles name private paths, and keep some arguments in private helper objects. A module now
-pickles as its public class and plain values, so nothing needs to be added here as files move.
+Those pickles keep some arguments in private helper objects, and name each class by the private
+file that held it. If a public class of `nn` leaves its file, the old path must still offer it.
 """
 
 import importlib
