@@ -55,8 +55,8 @@ check-aarch64: dev
 check-wheel: dev
 	.venv/bin/python tools/check_install.py wheel --torch torch==2.13.0
 
-LOWEST_TESTS ?= $(addprefix tests/,cli convert deferred inspect listing nn ops records sources storage \
-	torch_loader augment/test_pixels.py project/test_formats.py \
+LOWEST_TESTS ?= $(addprefix tests/,base cli convert deferred inspect listing nn ops records sources \
+	storage top_level torch_loader augment/test_pixels.py project/test_formats.py \
 	$(patsubst %,backends/test_%.py,broken_images depth_and_alpha) \
 	$(patsubst %,core/test_%.py,core_masks decode like_pillow) \
 	$(patsubst %,image_loader/test_%.py,buckets_and_pixels loader loader_pixels resume) \
@@ -64,7 +64,7 @@ LOWEST_TESTS ?= $(addprefix tests/,cli convert deferred inspect listing nn ops r
 # These tests need more libraries, or a newer torchvision to compare with.
 LEFT_OUT := test_styles test_trainers hugging_face_dataset compiled_schema exact_masks
 # These need newer releases, as docs/trust.md says under "Versions".
-LEFT_OUT += ragged_batch_compiles Last-Modified pickled_datasets
+LEFT_OUT += ragged_batch_compiles Last-Modified
 
 # Builds and tests with each dependency at its lower bound.
 check-lowest: export PATH := $(CURDIR)/build/lowest/bin:$(PATH)

@@ -119,7 +119,7 @@ def compare(args: argparse.Namespace, photos: harness.Photos, new: Any, old: Any
         rows = {name: both("python", each, 256) for name, each in data.items()}
         title = f"Python's microseconds an image, batch 256 | This tree | {args.commit}"
         harness.print_rows(title, rows, args.rounds, ".1f")
-    if "cuda" in args.only:
+    if "cuda" in args.only:  # this reaches into private modules, so the commit must have the same
         from cuda_host import LEAST_EPOCH, baseline_numbers
 
         times = -(-LEAST_EPOCH // len(photos.files))

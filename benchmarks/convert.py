@@ -186,17 +186,23 @@ def rates_by_source(
     args: argparse.Namespace, images: list[bytes], count: int, scratch: Path
 ) -> None:
     compileall.compile_dir(against_commit.ROOT / "ofpipe", quiet=1)  # as pip would have done
-    packages = [""] + ([against_commit.installed(args.commit)] if args.commit else [])
-    commands = {}
-    for kind in args.sources or _TIMED:
-        convert = converter(write_source(kind, images, count, scratch / kind), args.threads)
-        for package in packages:
-            commands[f"{kind}, with {args.commit}" if package else kind] = partial(convert, package)
-    rounds = [{name: run() for name, run in commands.items()} for _ in range(args.rounds)]
+    converters = {
+        kind: converter(write_source(kind, images, count, scratch / kind), args.threads)
+        for kind in args.sources or _TIMED
+    }
+
+    def rate(kind: str, package: Path | str = "") -> float:
+        return count / converters[kind](package).seconds
+
+    if args.commit:
+        old = against_commit.installed(args.commit)
+        rows = {kind: (partial(rate, kind), partial(rate, kind, old)) for kind in converters}
+        harness.print_rows(f"img/s | This tree | {args.commit}", rows, args.rounds, ",.0f")
+        return
+    rounds = [{kind: rate(kind) for kind in converters} for _ in range(args.rounds)]
     print(f"| Source of {count:,} photos | img/s |\n|---|---|")
-    for name in commands:
-        rates = [count / costs[name].seconds for costs in rounds]
-        print(f"| {name} | {harness.spread(rates, ',.0f')} |", flush=True)
+    for kind in converters:
+        print(f"| {kind} | {harness.spread([rates[kind] for rates in rounds], ',.0f')} |")
 
 
 def memory_by_source(
@@ -219,7 +225,7 @@ def main() -> None:
     parser, tables = harness.arguments(__doc__), ["dali", "rates", "memory"]
     kinds = list(dict.fromkeys(_TIMED + _WEIGHED))
     parser.add_argument("--images", type=int, nargs=2, default=[10_000, 100_000])
-    parser.add_argument("--commit", help="an earlier one, whose rates are measured too")
+    parser.add_argument("--commit", help="an earlier one, to compare the rates with")
     parser.add_argument("--only", nargs="+", choices=tables, default=["rates", "memory"])
     parser.add_argument("--sources", nargs="+", choices=kinds, help="by default, a few of them")
     parser.add_argument("--timed-images", type=int, default=5000, help="for the rates")

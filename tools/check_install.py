@@ -45,7 +45,6 @@ def check(way: str, args: argparse.Namespace, scratch: Path) -> None:
     programs = scratch / "env/bin"
     source = source_for(way, programs, scratch)
     environment = {k: v for k, v in os.environ.items() if k != "OFPIPE_REQUIRE_CORE"}
-    environment["XDG_CACHE_HOME"] = str(scratch / "cache")
     if way in ("wheel", "repaired"):
         environment["PATH"] = str(programs)
     if way in ("wheel", "repaired", "no-compiler"):
@@ -60,6 +59,7 @@ def check(way: str, args: argparse.Namespace, scratch: Path) -> None:
         inside("pip", "uninstall", "--quiet", "--yes", "pillow")
         inside(*install, "--no-deps", "pillow-simd", env=environment | {"CC": "cc -mavx2"})
 
+    environment["XDG_CACHE_HOME"] = str(scratch / "cache")  # for the indexes, but not for pip
     inside("python", ROOT / "examples/make_photos.py", "photos", 4)
     for arguments in ["convert", "photos", "data"], ["verify", "data"]:
         inside("ofpipe", *arguments, stdout=subprocess.DEVNULL)

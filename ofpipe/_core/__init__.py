@@ -10,7 +10,10 @@ missing_reason: str | None = None
 try:
     import ofpipe._core._native as native
 except ModuleNotFoundError:
-    missing_reason = "it was not built: reinstall ofpipe with a C++17 compiler on the PATH"
+    missing_reason = (
+        "it was not built: reinstall ofpipe with a C++17 compiler on the PATH, "
+        "and run Python outside ofpipe's clone"
+    )
 except ImportError as error:
     missing_reason = f"it does not load: {error}"
 
