@@ -13,7 +13,7 @@ from ofpipe._base.errors import DataError
 from ofpipe._listing.file_sets import file_status, read_file
 from ofpipe._listing.names import is_image_name
 from ofpipe._listing.tables.roots import Root
-from ofpipe._listing.unreadable import is_machine_fault, machine_error
+from ofpipe._listing.unreadable import raise_if_machine_fault
 
 IMAGE_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S)
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
@@ -80,7 +80,6 @@ def _encoded(image: Image.Image) -> bytes:
         else:
             image.save(file, "TIFF", compression="tiff_adobe_deflate")
     except (OSError, ValueError) as error:
-        if isinstance(error, OSError) and is_machine_fault(error):
-            raise machine_error(error, str(getattr(image, "filename", ""))) from error
+        raise_if_machine_fault(error, getattr(image, "filename", ""))
         raise DataError(f"Pillow cannot read or save the image: {error}") from error
     return file.getvalue()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ofpipe._backends.image_files.pillow_files import BadImageError
 from ofpipe._base.encoded import Buffer, EncodedImage
@@ -22,11 +22,11 @@ from ofpipe._convert.source_reader import SampleReader
 from ofpipe._convert.staging import PartReceipt, StagingFolder
 from ofpipe._listing.annotations.boxes import FRAME, fitted
 from ofpipe._listing.labels import Label
-from ofpipe._listing.unreadable import cause_by_content
+from ofpipe._listing.manifest import IMAGE_KEY, sample_fields
+from ofpipe._listing.unreadable import cause_by_content, moved
 from ofpipe._records import features, framing, index
 from ofpipe._records.schema import OFRecord
 
-IMAGE_KEY = "encoded"
 _CHUNK_IMAGES = 64
 _CHUNK_BYTES = 8 << 20
 _INT32 = range(-(2**31), 2**31)
@@ -94,8 +94,7 @@ class PartWriter:
     def _stop_at_bad(self, errors: dict[int, DataError]) -> None:
         if errors and not self.skip_bad:
             first = errors[min(errors)]
-            cause = f"{first.cause} (`skip_bad=True` goes on without it)"
-            raise DataError(cause, part=first.part, record=first.record, filename=first.filename)
+            raise moved(DataError(f"{first.cause} (`skip_bad=True` goes on without it)"), first)
 
     def _chunks(self, parts: Sequence[PlannedPart]) -> Iterator[list[int]]:
         for part in parts:
@@ -187,24 +186,14 @@ def _record(
     row: int, sample: RawSample, label: Label, image: EncodedImage, kind: ImageKind
 ) -> tuple[bytes, tuple[int, int, int]]:
     """Returns a framed record with the keys of OneFlow's converter, and its image's offsets."""
-    known: dict[str, Any] = {
-        "channels": kind.channels,
-        "colorspace": kind.color_space,
-        "data_id": str(row),
-        "filename": sample.filename,
-        "format": kind.format,
-        "height": image.height,
-        "width": image.width,
-    }
-    if label.number is not None:
-        known["class/label"] = label.number
-    if label.name is not None:
-        known |= {k: label.name for k in ("class/synset", "class/text") if k not in sample.features}
-    others = {k: v for k, v in sample.features.items() if k not in known and k != IMAGE_KEY}
-    known |= {k: others.pop(k) for k in list(others) if type(others[k]) in (int, float, str)}
+    fields = sample_fields(row, sample.filename, label, sample.features)
+    fields |= {"channels": kind.channels, "colorspace": kind.color_space, "format": kind.format}
+    fields |= {"height": image.height, "width": image.width}
+    scalars = {k: v for k, v in fields.items() if type(v) in (int, float, str) and k != IMAGE_KEY}
+    others = {k: v for k, v in fields.items() if k not in scalars and k != IMAGE_KEY}
     # Protobuf messages that are laid end to end parse as one message.
     before = _before_image(len(image.data))
-    rest = _serialize_scalars(known) + (features.serialize(others) if others else b"")
+    rest = _serialize_scalars(scalars) + (features.serialize(others) if others else b"")
     if (length := len(before) + len(image.data) + len(rest)) > limits.max_record_bytes:
         raise ValueError(framing.too_long(length))
     start = framing.LENGTH.size + len(before)

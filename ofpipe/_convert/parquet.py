@@ -25,7 +25,7 @@ from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables.roots import Root, choose_root
 from ofpipe._listing.tables.values import flattened, storable
 from ofpipe._listing.texts import Texts
-from ofpipe._listing.unreadable import is_machine_fault, machine_error
+from ofpipe._listing.unreadable import raise_if_machine_fault
 
 _BATCH_BYTES = 8 << 20
 _BYTES, _TEXT = (pa.binary(), pa.large_binary()), (pa.string(), pa.large_string())
@@ -190,6 +190,5 @@ def _opened(path: Path | str) -> Iterator[Any]:
     except MemoryError:
         raise
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        if isinstance(error, OSError) and is_machine_fault(error):
-            raise machine_error(error, str(path)) from error
+        raise_if_machine_fault(error, path)
         raise DataError(f"cannot be read as Parquet: {error}", part=str(path)) from error

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ofpipe._convert.source_reader import SampleReader
-from ofpipe._listing.labels import NO_LABEL, Label
 from ofpipe._plan.draws import derive_key
 from ofpipe._plan.permutation import permute
 from ofpipe._sources.samples import Integers
@@ -35,7 +34,7 @@ def make_plan(
 
     Without a seed the order is the source's. `settings` has all else that the records depend on.
     """
-    count = len(reader.manifest)
+    manifest, count = reader.manifest, len(reader.manifest)
     order = np.arange(count, dtype=np.int64)
     if seed is not None:
         order = permute(derive_key(seed, "convert"), count, order).astype(np.int64)
@@ -46,11 +45,11 @@ def make_plan(
         raise ValueError(f"{count:,} images cannot fill {part_count:,} parts")
     else:
         groups = np.array_split(order, part_count or _usual_count(count, int(sizes.sum())))
-    whole, parts = hashlib.sha256(settings.encode() + pickle.dumps(reader.manifest.fields)), []
+    whole, parts = hashlib.sha256(settings.encode() + pickle.dumps(manifest.fields)), []
     start = whole.copy()
     for number, rows in enumerate(groups):
         digest = start.copy()
-        listed = [(row, *_name_and_label(reader, row)) for row in rows.tolist()]
+        listed = [(row, manifest.names[row], manifest.label(row)) for row in rows.tolist()]
         digest.update(repr(listed).encode() + sizes[rows].tobytes())
         whole.update(digest.digest())
         # The files' times may differ between machines, so only the stems depend on them.
@@ -72,7 +71,7 @@ def _usual_count(images: int, size: int) -> int:
 def _by_size(reader: SampleReader, order: Integers, most: int) -> list[Integers]:
     starts, filled = [], 0
     for position, row in enumerate(order.tolist()):
-        name, label = _name_and_label(reader, row)
+        name, label = reader.manifest.names[row], reader.manifest.label(row)
         names = (name + 2 * (label.name or "")).encode(errors="backslashreplace")
         size = reader.sizes[row] + _RECORD_OVERHEAD + len(names)
         if filled and filled + size > most:
@@ -80,8 +79,3 @@ def _by_size(reader: SampleReader, order: Integers, most: int) -> list[Integers]
             filled = 0
         filled += size
     return np.split(order, starts)
-
-
-def _name_and_label(reader: SampleReader, row: int) -> tuple[str, Label]:
-    labels = reader.manifest.labels
-    return reader.manifest.names[row], labels[row] if labels else NO_LABEL

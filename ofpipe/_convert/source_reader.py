@@ -16,10 +16,9 @@ from ofpipe._convert.mappings import MappingRows, undecoded
 from ofpipe._convert.rows import RawSample, Rows
 from ofpipe._convert.tfrecord import TFRecords
 from ofpipe._listing import kinds
-from ofpipe._listing.file_sets import FileSet
 from ofpipe._listing.labels import ClassList, Label
 from ofpipe._listing.listing import settled
-from ofpipe._listing.manifest import Manifest
+from ofpipe._listing.manifest import IMAGE_KEY, Manifest
 from ofpipe._listing.opening import read_manifest
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.unreadable import moved
@@ -34,7 +33,7 @@ def open_manifest(source: Any, options: ListingOptions) -> Iterator[Manifest]:
     if not (first := list(islice(rest, 1))):
         raise ValueError("the source is empty: it must name a path, or give mappings")
     if isinstance(first[0], str | os.PathLike):
-        yield read_manifest([*map(os.fspath, chain(first, rest))], options, list_rows)
+        yield read_manifest([*map(os.fspath, chain(first, rest))], options)
         return
     with closing(MappingRows(classes, options)) as mappings:
         yield settled(mappings.take(chain(first, rest)), options, None)
@@ -83,7 +82,7 @@ class SampleReader:
             self._spool_paths[wanted] = path
         rows, members = self._spooled = array("q"), array("q")  # sorted by row
         for row in map(int, np.flatnonzero(self._spool_paths)):
-            for files, member in self._members(row).values():
+            for files, member in self.manifest.files_at(row).values():
                 if files.is_streamed(member) and row not in self.faults:
                     rows.append(row)
                     members.append(member)
@@ -103,16 +102,16 @@ class SampleReader:
             raise self.faults[row]
         manifest, found = self.manifest, {}
         try:
-            for key, (files, member) in self._members(row).items():
+            for key, (files, member) in manifest.files_at(row).items():
                 is_spooled = files.is_streamed(member)
                 found[key] = self._read_spooled(row, member) if is_spooled else files.read(member)
-            data = found.pop("")
+            data = found.pop(IMAGE_KEY)
             if isinstance(files, Rows):
                 sample = files.sample(row, data)
             else:
                 sample = RawSample(manifest.names[row], data, manifest.fields_at(row) | found)
         except DataError as error:
-            where = files.error(member, "") if key else manifest.error(row, "")
+            where = manifest.error(row, "") if key == IMAGE_KEY else files.error(member, "")
             raise moved(error, where) from error
         if manifest.labels:
             sample.label = manifest.labels[row]
@@ -129,10 +128,6 @@ class SampleReader:
             remedy = "a list in `classes=` must give its number"
             raise self.manifest.error(row, f"the label {label.name!r:.80} is a name: {remedy}")
         return label
-
-    def _members(self, row: int) -> dict[str, tuple[FileSet, int]]:
-        """Returns the image under the key "", and then the files that are the row's fields."""
-        return {"": (self.manifest.files, self.manifest.image(row))} | self.manifest.files_at(row)
 
     def _read_spooled(self, row: int, member: int) -> bytes:
         rows, members = self._spooled

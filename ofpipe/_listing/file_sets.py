@@ -9,16 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._base.limits import limits
 from ofpipe._listing.texts import Texts
 from ofpipe._listing.unreadable import machine_error
 
 T = TypeVar("T")
-Integers = NDArray[np.int64]
 
 _WRONG_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _DETOUR = re.compile(r"/\.{0,2}/")

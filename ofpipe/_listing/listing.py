@@ -1,8 +1,9 @@
 """Makes the Manifest of a source: its samples, then their annotations, then their labels."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -18,13 +19,8 @@ from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.tables import lists, table_labels
 from ofpipe._listing.unreadable import raise_true_cause
 
-# Lists Parquet or TFRecord. Only a conversion has one, and can read a source from start to end.
-Lister = Callable[[FoundSource, ListingOptions], Manifest]
 
-
-def list_source(
-    locations: Sequence[str], options: ListingOptions, lister: Lister | None = None
-) -> Manifest:
+def list_source(locations: Sequence[str], options: ListingOptions) -> Manifest:
     """Makes the Manifest of the source that these paths and patterns name."""
     source = FoundSource(kinds.IMAGES, [])
     if not kinds.are_plain_images(locations):
@@ -36,7 +32,7 @@ def list_source(
         source = kinds.find_source(paths, options)
         locations = [*map(str, source.paths)]
     try:
-        manifest = _list_samples(source, locations, options, lister)
+        manifest = _list_samples(source, locations, options)
     except DataError as error:
         raise_true_cause(path for path in source.paths if str(path) == error.part)
         raise
@@ -65,18 +61,18 @@ def list_source(
 
 
 def _list_samples(
-    source: FoundSource, locations: Sequence[str], options: ListingOptions, lister: Lister | None
+    source: FoundSource, locations: Sequence[str], options: ListingOptions
 ) -> Manifest:
     kind, paths, folder = source
     if kind in (kinds.PARQUET, kinds.TFRECORD):
-        if lister is None:
+        if options.lister is None:
             raise kinds.NotAtRandomError(f"{paths[0]} is a {kind} file")
         options.refuse(f"{kind} files, which hold their own", "labels", "masks", "boxes")
-        return lister(source, options)
+        return cast(Manifest, options.lister(source, options))
     if kind == kinds.ARCHIVES:
         # The last volume of a split zip has the whole directory, and so passes for a damaged zip.
         raise_true_cause(p for p in paths if p.suffix == ".zip" and p.with_suffix(".z01").exists())
-        if not (lister or options.only_classes):
+        if not (options.lister or options.only_classes):
             for path in paths:
                 with open(path, "rb") as file:
                     if entries.unpacker_for(entries.start_of(file)):

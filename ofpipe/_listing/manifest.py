@@ -11,25 +11,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError, MachineError, warn
-from ofpipe._listing.file_sets import DiskFiles, FileSet, Integers
-from ofpipe._listing.labels import Labels, RowError
+from ofpipe._listing.file_sets import DiskFiles, FileSet
+from ofpipe._listing.labels import NO_LABEL, Label, Labels, RowError
 from ofpipe._listing.names import FolderRuns, folder_runs, split_of_folder
 from ofpipe._listing.texts import Texts
 from ofpipe._listing.unreadable import moved
 from ofpipe._records.index import LABEL_KEY
+from ofpipe._storage.interface import Integers
 
+IMAGE_KEY = "encoded"
 # Every record gets these keys from the conversion itself.
-OWN_KEYS = ("encoded", "channels", "colorspace", "data_id", "filename", "format", "height", "width")
+OWN_KEYS = (IMAGE_KEY, "channels", "colorspace", "data_id", "filename", "format", "height", "width")
 NONE = -1  # stands for a missing row, member or position
 NOT_IMAGES = "not images"  # as a reason to pass files over
 
-Fields = Callable[[int], dict[str, Any]]  # returns a row's values by key, and can be pickled
+# Returns a row's values by key. The ranks of a conversion compare its pickle, so it holds no path.
+Fields = Callable[[int], dict[str, Any]]
 
 
 def feature_key(name: str) -> str:
     """Returns the key under which a source's own column or member is stored."""
     name = name.encode(errors="backslashreplace").decode()
     return f"source/{name}" if name in OWN_KEYS or name == LABEL_KEY else name
+
+
+def sample_fields(row: int, filename: str, label: Label, own: dict[str, Any]) -> dict[str, Any]:
+    """Returns a sample's `own` fields, with its name and label under OneFlow's keys."""
+    found = {} if label.name is None else {"class/synset": label.name, "class/text": label.name}
+    numbered = {} if label.number is None else {LABEL_KEY: label.number}
+    return found | own | {"data_id": str(row), "filename": filename} | numbered
 
 
 class AttachedFiles(NamedTuple):
@@ -102,8 +112,12 @@ class Manifest:
         return rows if self.images is None else self.images.take(rows)
 
     def files_at(self, row: int) -> dict[str, tuple[FileSet, int]]:
-        """Returns the set and the member of each file that is attached to the row."""
-        return {key: (each.files, member) for each in self.attached for key, member in each.at(row)}
+        """Returns the set and the member of the row's attached files, and last of its image."""
+        found = {key: (each.files, m) for each in self.attached for key, m in each.at(row)}
+        return found | {IMAGE_KEY: (self.files, self.image(row))}
+
+    def label(self, row: int) -> Label:
+        return self.labels[row] if self.labels else NO_LABEL
 
     def fields_at(self, row: int) -> dict[str, Any]:
         """Returns the row's fields, without the columns that have become the labels."""

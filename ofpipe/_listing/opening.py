@@ -16,7 +16,7 @@ from ofpipe._base.errors import DataError, printable, shortened
 from ofpipe._listing import doubts, kinds, names
 from ofpipe._listing.annotations import box_files
 from ofpipe._listing.file_sets import names_in
-from ofpipe._listing.listing import Lister, list_source
+from ofpipe._listing.listing import list_source
 from ofpipe._listing.manifest import Manifest
 from ofpipe._listing.options import NUMBERS, PAIRED, SORTED, ListingOptions
 from ofpipe._listing.tables import lists, rows, table_labels
@@ -30,9 +30,7 @@ _TRAINING = re.compile(r"train(ing|val)?([\W_]?(set|images|data))?", re.IGNORECA
 _SHARD_NUMBER = re.compile(r"(?<![a-z0-9])[0-9]+(-of-[0-9]+[^.]*)?(?=(\.[a-z]\w*)+$)")
 
 
-def listing_options(
-    needs_labels: bool = True, lister: Lister | None = None, **given: Any
-) -> ListingOptions:
+def listing_options(needs_labels: bool = True, **given: Any) -> ListingOptions:
     """Checks the keywords of InPlaceDataset. A keyword about labels means that they are needed."""
     for name in "root", "labels", "masks", "boxes":
         if isinstance(value := given.get(name), str | os.PathLike):
@@ -45,22 +43,20 @@ def listing_options(
         given |= {"masks": None, "only_paired": True}
     classes = given.pop("classes", None)
     options = ListingOptions(**given)
-    classes = load_classes(classes, options, lister)
+    classes = load_classes(classes, options)
     names_labels = options.labels or options.label_key or (classes and options.labels is None)
     needs_labels = bool(names_labels) or (needs_labels and not options.masks)
     return replace(options, classes=classes, needs_labels=needs_labels)
 
 
-def read_manifest(
-    locations: Sequence[str], options: ListingOptions, lister: Lister | None = None
-) -> Manifest:
-    """Lists paths and patterns. Without `lister`, it refuses what cannot be read at random."""
+def read_manifest(locations: Sequence[str], options: ListingOptions) -> Manifest:
+    """Lists paths and patterns. Only a conversion may have what cannot be read at random."""
     _refuse_urls(locations)
-    manifest = list_source(locations, options, lister)
+    manifest = list_source(locations, options)
     is_needed = manifest.labels or options.needs_categories
     if is_needed and manifest.classes_path and manifest.classes and not options.classes:
         with manifest.labelling() if manifest.labels else nullcontext():
-            _check_training_set(manifest.classes_path, manifest.classes, options, lister)
+            _check_training_set(manifest.classes_path, manifest.classes, options)
     if manifest.doubt and options.needs_labels:
         raise manifest.doubt
     return manifest
@@ -74,9 +70,7 @@ def _refuse_urls(locations: Sequence[str]) -> None:
         )
 
 
-def load_classes(
-    given: Any, options: ListingOptions, lister: Lister | None = None
-) -> list[str] | str | None:
+def load_classes(given: Any, options: ListingOptions) -> list[str] | str | None:
     """Reads `classes=`: names, a way to number them, a file with a name a line, or a dataset."""
     if given is None or (isinstance(given, str) and given in (SORTED, NUMBERS)):
         return given
@@ -96,7 +90,7 @@ def load_classes(
         except FileNotFoundError:
             if not (glob.glob(str(path)) or path.exists()):
                 raise
-    if classes := classes or _classes_of_source(path, options, lister):
+    if classes := classes or _classes_of_source(path, options):
         return classes
     advice = "a .txt file with one name a line can give them"
     raise ValueError(f"{printable(os.fspath(given))} has no class names; {advice}")
@@ -120,9 +114,10 @@ def _given_names(given: Any) -> list[str]:
     return found
 
 
-def _classes_of_source(path: Path, like: ListingOptions, lister: Lister | None) -> list[str] | None:
+def _classes_of_source(path: Path, like: ListingOptions) -> list[str] | None:
     """Returns the classes of another source. It is read with the keys of `like`, if they fit."""
-    options = ListingOptions(image_key=like.image_key, label_key=like.label_key, only_classes=True)
+    keyless = ListingOptions(only_classes=True, lister=like.lister)
+    options = replace(keyless, image_key=like.image_key, label_key=like.label_key)
     with suppress(DataError, ValueError, OSError):
         if like.boxes and not like.label_key and (found := box_files.voc_classes(path)):
             return found
@@ -130,9 +125,9 @@ def _classes_of_source(path: Path, like: ListingOptions, lister: Lister | None) 
             return found
         if like.labels and path.suffix == ".txt" and (found := table_labels.line_classes(path)):
             return found
-        return list_source([str(path)], options, lister).classes
+        return list_source([str(path)], options).classes
     has_keys = like.image_key or like.label_key  # those of a list do not fit class folders
-    return _classes_of_source(path, ListingOptions(), lister) if has_keys else None
+    return _classes_of_source(path, keyless) if has_keys else None
 
 
 def _class_folders(path: Path) -> list[str]:
@@ -145,9 +140,7 @@ def _class_folders(path: Path) -> list[str]:
     return [] if has_shards else tops
 
 
-def _check_training_set(
-    path: Path, own: list[str], options: ListingOptions, lister: Lister | None
-) -> None:
+def _check_training_set(path: Path, own: list[str], options: ListingOptions) -> None:
     """Compares the classes of a validation set with those of the training set beside it."""
     kind = kinds.kind_of(path)
     for training, is_alike in _training_sets(path, kind in kinds.SHARDS):
@@ -155,7 +148,7 @@ def _check_training_set(
         with suppress(DataError, OSError):
             size = sum(file.stat().st_size for file in kinds.expand(str(training)))
             if size <= _LARGEST_COMPARED.get(kind or "", size):
-                theirs = _classes_of_source(training, options, lister)
+                theirs = _classes_of_source(training, options)
         if theirs and (is_alike or {*theirs} & {*own}):
             # A .txt file is no good advice, since `classes=` may take it for the names themselves.
             advised = None if training.suffix.lower() == ".txt" else training

@@ -1,5 +1,6 @@
 """Holds the user's arguments for listing a source."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -30,6 +31,8 @@ class ListingOptions:
     skip_bad: bool = field(default=False, repr=False)
     dest: Path | None = field(default=None, repr=False)  # where a conversion writes
     scratch: Path | None = field(default=None, repr=False)
+    # Only a conversion has this. It lists Parquet and TFRecord, and allows compressed archives.
+    lister: Callable[..., Any] | None = field(default=None, repr=False)
     cache: Any = field(default=None, repr=False)  # has `get` and `put` for a listing of archives
 
     def __post_init__(self) -> None:

@@ -30,9 +30,10 @@ _VOLUME = re.compile(
 _ZIP_VOLUME = re.compile(r"\.z[0-9]{2,}", re.IGNORECASE)
 
 
-def is_machine_fault(error: BaseException) -> bool:
+def raise_if_machine_fault(error: BaseException, part: str | Path) -> None:
     # Decompressors raise OSError without a number, and a corrupt offset makes a seek invalid.
-    return isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        raise machine_error(error, str(part)) from error
 
 
 def machine_error(error: OSError, part: str) -> MachineError:
@@ -51,8 +52,7 @@ def translate_errors(name: str | Path, member: str | None = None) -> Iterator[No
     try:
         yield
     except _STREAM_ERRORS as error:
-        if isinstance(error, OSError) and is_machine_fault(error):
-            raise machine_error(error, str(name)) from error
+        raise_if_machine_fault(error, name)
         kind = "truncated" if isinstance(error, _CUT) else "corrupt"
         cause = f"{kind}: {str(error) or 'it ends too early'}"
         raise DataError(cause, part=str(name), filename=member) from error

@@ -17,7 +17,8 @@ from ofpipe._listing.annotations.boxes import FITTED_KEYS, FRAME, fitted, read_h
 from ofpipe._listing.files.archives import Archives
 from ofpipe._listing.kinds import NotAtRandomError
 from ofpipe._listing.labels import NO_LABEL
-from ofpipe._listing.manifest import Manifest
+from ofpipe._listing.manifest import IMAGE_KEY as IMAGE_KEY
+from ofpipe._listing.manifest import Manifest, sample_fields
 from ofpipe._listing.opening import listing_options, read_manifest
 from ofpipe._listing.unreadable import moved
 from ofpipe._records import features
@@ -27,7 +28,6 @@ from ofpipe._sources.index_folder import IndexDir, KeptListing, chosen_folder
 from ofpipe._sources.members import reader_of
 from ofpipe._sources.whole_column import RowValues, column_of
 
-IMAGE_KEY = "encoded"
 LABEL_FIELDS = (LABEL_KEY, "class/synset", "class/text")
 
 
@@ -132,7 +132,7 @@ def _check_members(manifest: Manifest, archives: Archives) -> None:
     """Refuses the members of a compressed archive, and notes those that cannot be read."""
     if archives.is_streamed(None) or archives.has_faults:
         for row in range(len(manifest)):
-            for files, member in (archives, manifest.image(row)), *manifest.files_at(row).values():
+            for files, member in manifest.files_at(row).values():
                 if files.is_streamed(member):
                     raise NotAtRandomError(f"{files.error(member, '').part} is compressed")
                 if files is archives and (fault := files.status(member).fault):
@@ -149,17 +149,12 @@ class ListedRecord:
     def __init__(self, dataset: InPlaceDataset, index: int, header: Sequence[int] = ()) -> None:
         self._dataset, self.index, self._header = dataset, index, header
         self._manifest, self._contents = dataset._manifest, dict[str, bytes]()
-        image = self._manifest.files, self._manifest.image(index)
-        self._files = self._manifest.files_at(index) | {IMAGE_KEY: image}
+        self._files = self._manifest.files_at(index)
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
         manifest, row = self._manifest, self.index
-        number, name = manifest.labels[row] if manifest.labels else NO_LABEL
-        found = {} if name is None else {"class/synset": name, "class/text": name}
-        own = {"data_id": str(row), "filename": manifest.names[row]}
-        found |= manifest.fields_at(row) | own
-        return found if number is None else found | {LABEL_KEY: number}
+        return sample_fields(row, manifest.names[row], manifest.label(row), manifest.fields_at(row))
 
     def fit_boxes(self) -> None:
         """Fits the boxes to the image, whose size may differ from the one they were drawn on."""

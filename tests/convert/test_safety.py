@@ -185,6 +185,29 @@ def test_ranks_that_disagree_make_no_dataset(photos, dest):
     assert_does_not_open(dest)
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", b"path,label,note\n0.jpg,0,x\n1.jpg,1,y\n"),
+        ("a.jsonl", b'{"path": "0.jpg", "label": 0}\n{"path": "1.jpg", "label": 1, "note": "y"}'),
+    ],
+    ids=["csv", "jsonl"],
+)
+def test_ranks_may_see_a_list_under_other_paths(name, content, tmp_path, dest):
+    files = {name: content, "0.jpg": jpeg(8, 8), "1.jpg": jpeg(9, 9)}
+    for rank in 0, 1:
+        source = write_files(tmp_path / f"mount{rank}", files) / name
+        report = ofpipe.convert(source, dest, parts=2, rank=rank, world_size=2)
+    assert report.waiting_for == []
+    assert len(ofpipe.OFRecordDataset(dest)) == 2
+
+
+def test_a_file_that_ends_in_a_dot_does_not_replace_its_image(tmp_path, dest):
+    source = write_files(tmp_path / "source", {"a.jpg": jpeg(8, 8), "a.": jpeg(9, 9)})
+    ofpipe.convert(source, dest)
+    assert images_in(dest) == {"a.jpg": jpeg(8, 8)}
+
+
 def test_torchrun(photos, converted, dest):
     shutil.copytree(converted, dest)
     shutil.copy(dest / "part-00000", dest / "part-00004")

@@ -93,11 +93,8 @@ def likely_masks(manifest: Manifest, classes: Set[str]) -> Iterator[str]:
 def _beside_their_images(manifest: Manifest) -> Iterator[str]:
     """Looks for 1_mask.png beside 1.jpg, and for a 1.png there that is like a mask."""
     some = {stem_of(name): name for name in islice(manifest.names, _SAMPLED_NAMES)}
-    found = [
-        name
-        for s, name in some.items()
-        if _MASK_ENDING.sub("", s) in some and _MASK_ENDING.search(s)
-    ]
+    marked = filter(_MASK_ENDING.search, some)
+    found = [some[stem] for stem in marked if _MASK_ENDING.sub("", stem) in some]
     if 4 * len(found) > len(some):
         yield from found
     alike: dict[str, list[int]] = {}  # as 1.jpg, 1.png and 1_sat.jpg are

@@ -15,7 +15,7 @@ import numpy as np
 
 from ofpipe._base.errors import DataError, DoubtError, MachineError
 from ofpipe._base.limits import limits
-from ofpipe._listing.file_sets import FileSet, FileStatus, Integers
+from ofpipe._listing.file_sets import FileSet, FileStatus
 from ofpipe._listing.files import entries
 from ofpipe._listing.files.entries import IN_TAR, STREAMED, Archive, ArchiveEntry
 from ofpipe._listing.files.side_files import SAMPLED_TEXTS, SideLabel, read_side_label
@@ -23,6 +23,7 @@ from ofpipe._listing.names import ARCHIVE_SUFFIX, clean_path, is_hidden, is_imag
 from ofpipe._listing.options import ListingOptions
 from ofpipe._listing.texts import Texts, packed
 from ofpipe._listing.unreadable import translate_errors
+from ofpipe._storage.interface import Integers
 
 # These are the columns of the table. STEP is the member's position in the walk through its file.
 FILE, OFFSET, SIZE, METHOD, PACKED_SIZE, CHECKSUM, ARCHIVE, STEP, NOTE, COLUMNS = range(10)

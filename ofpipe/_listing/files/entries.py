@@ -174,17 +174,14 @@ def _open_tar_member(tar: tarfile.TarFile, offset: int, size: int) -> Any:
 def _tar_entry(tar: tarfile.TarFile, info: tarfile.TarInfo) -> ArchiveEntry:
     name = clean_path(info.name)
     if info.isreg() and not info.issparse():
-        return ArchiveEntry(
-            name, MemberExtent(info.offset_data, info.size), partial(tar.extractfile, info)
-        )
+        extent = MemberExtent(info.offset_data, info.size)
+        return ArchiveEntry(name, extent, partial(tar.extractfile, info))
     if info.islnk() or info.issym():
         folder = posixpath.dirname(name) if info.issym() else ""
         return ArchiveEntry(name, link=clean_path(posixpath.join(folder, info.linkname)))
-    return (
-        ArchiveEntry(f"{name}/")
-        if info.isdir()
-        else ArchiveEntry(name, fault="it is no regular file")
-    )
+    if info.isdir():
+        return ArchiveEntry(f"{name}/")
+    return ArchiveEntry(name, fault="it is no regular file")
 
 
 def _zip_entries(stream: BinaryIO, archive: str) -> Iterator[ArchiveEntry]:

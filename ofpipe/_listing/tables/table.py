@@ -158,20 +158,24 @@ class JsonTable(ListTable):
         return Texts.of(_as_text(_json_fields(line).get(title)) for line in self._rows)
 
     def fields(self, left_out: Collection[str]) -> Fields:
-        return partial(self._features, [*left_out])
+        return partial(_json_features, self._rows, [*self.examples], self._blanks, [*left_out])
 
-    def _features(self, left_out: list[str], row: int) -> dict[str, Any]:
-        found = dict.fromkeys(self.examples) | _json_fields(self._rows[row])
-        return {feature_key(k): self._typed(k, v) for k, v in found.items() if k not in left_out}
 
-    def _typed(self, key: str, value: Any) -> Any:
-        """Converts a value to the type of its column, so that all rows agree."""
-        is_blank = value is None or value == ""
-        if key not in self._blanks:
-            return np.empty(0, np.int32) if is_blank else storable(value)
-        if self._blanks[key] == "":
-            return storable(value) if isinstance(value, list) else _as_text(value)
-        return values.as_floats(self._blanks[key] if is_blank else storable(value))
+def _json_features(
+    rows: Texts, titles: list[str], blanks: dict[str, Any], left_out: list[str], row: int
+) -> dict[str, Any]:
+    found = dict.fromkeys(titles) | _json_fields(rows[row])
+    return {feature_key(k): _typed(k, v, blanks) for k, v in found.items() if k not in left_out}
+
+
+def _typed(key: str, value: Any, blanks: dict[str, Any]) -> Any:
+    """Converts a value to the type of its column, so that all rows agree."""
+    is_blank = value is None or value == ""
+    if key not in blanks:
+        return np.empty(0, np.int32) if is_blank else storable(value)
+    if blanks[key] == "":
+        return storable(value) if isinstance(value, list) else _as_text(value)
+    return values.as_floats(blanks[key] if is_blank else storable(value))
 
 
 def _json_fields(line: str) -> dict[str, Any]:
