@@ -3,9 +3,11 @@
 python tools/fuzz/parsers.py TARGET CORPUS [libFuzzer options]    # needs atheris
 """
 
+import atexit
 import contextlib
 import io
 import logging
+import shutil
 import struct
 import sys
 import tempfile
@@ -38,14 +40,15 @@ _PHOTOS = ["baseline_420_a.jpg", "restart_odd_a.jpg", "gif_a.gif"]
 
 
 @cache
-def _dataset() -> tuple[tempfile.TemporaryDirectory[str], Path, bytes]:
-    folder = tempfile.TemporaryDirectory()
-    with ofpipe.OFRecordWriter(folder.name) as writer:
+def _dataset() -> tuple[str, Path, bytes]:
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    with ofpipe.OFRecordWriter(folder) as writer:
         for label, name in enumerate(_PHOTOS):
             image = (ROOT / "tests/data/odd" / name).read_bytes()
             writer.write({"encoded": image, "class/label": label, "filename": name})
-    ofpipe.build_index(folder.name)
-    path = Path(folder.name, "ofpipe-index/part-00000.idx")
+    ofpipe.build_index(folder)
+    path = Path(folder, "ofpipe-index/part-00000.idx")
     return folder, path, path.read_bytes()
 
 
@@ -73,7 +76,7 @@ def index_file(data: bytes) -> None:
         warnings.simplefilter("ignore")
         logging.getLogger("ofpipe").addFilter(_never)
         try:
-            loader = ofpipe.ImageLoader(folder.name, 3, 8, False, num_threads=1, **options)
+            loader = ofpipe.ImageLoader(folder, 3, 8, False, num_threads=1, **options)
             list(loader)
             list(loader.dataset)
         finally:
