@@ -5,9 +5,11 @@ torch is imported only for a GPU, since conversion runs without it.
 
 import contextlib
 import ctypes
+import gc
+import inspect
 import threading
 from collections import deque
-from collections.abc import ItemsView, Iterator, KeysView, ValuesView
+from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from itertools import islice
 from types import FrameType, FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
@@ -24,10 +26,10 @@ if TYPE_CHECKING:
     import torch
 
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
-# Plain values hold no tensor, and code leads to the whole program.
-_CODE = type, ModuleType, FunctionType, FrameType
-_NOT_SEARCHED = str, bytes, int, float, type(None), np.ndarray, np.generic, *_CODE
-_COLLECTIONS = list, tuple, set, frozenset, deque, KeysView, ValuesView, ItemsView
+_CODE = type, ModuleType, FunctionType, FrameType  # these lead to the whole program
+_DICT_VIEWS: tuple[Any, ...] = type({}.keys()), type({}.values()), type({}.items())
+_COLLECTIONS = list, tuple, set, frozenset, deque, dict, *_DICT_VIEWS
+_ITERATORS: tuple[Any, ...] = zip, map, enumerate, type(iter([])), type(iter(()))
 _MOST_OBJECTS = 100_000  # a batch may point to something as large as its dataset
 _MOST_STREAMS = 4  # for each device; further threads share them
 
@@ -141,18 +143,28 @@ def tensors_in(items: Any) -> Iterator["torch.Tensor"]:
                 yield item
             elif item.is_sparse:
                 yield from (item._indices(), item._values())
-        for held in [] if isinstance(item, _CODE) else _contents(item):
-            if not isinstance(held, _NOT_SEARCHED) and id(held) not in seen:
+        # Numbers, strings and tuples of those are not tracked, and a dataset has millions.
+        for held in filter(gc.is_tracked, _contents(item)):
+            if id(held) not in seen:
                 seen.add(id(held))
                 found.append(held)
 
 
 def _contents(item: Any) -> list[Any]:
-    """Returns an object's elements, the values of its slots, and its `__dict__`."""
-    contents = list(item) if isinstance(item, _COLLECTIONS) else []
-    if isinstance(item, dict | MappingProxyType):
-        contents = [*item.keys(), *item.values()]
-    kind: type = type(item)
+    """Returns an object's elements, slots and `__dict__`, without calling a subclass's methods."""
+    kind: Any = type(item)
+    if issubclass(kind, _CODE):
+        return []
+    if kind is MappingProxyType:
+        return list(item.items())
+    if kind in _ITERATORS:
+        return list(item.__reduce__())  # which holds what it iterates over
+    if inspect.isgenerator(item):
+        return list(inspect.getgeneratorlocals(item).values())
+    contents = list(dict.values(item)) if issubclass(kind, dict) else []
+    for base in _COLLECTIONS:
+        if issubclass(kind, base):
+            contents += base.__iter__(item)
     for slot in _slots_of(kind):
         with contextlib.suppress(AttributeError):  # it has not been set
             contents.append(slot.__get__(item))
@@ -160,7 +172,7 @@ def _contents(item: Any) -> list[Any]:
 
 
 @lru_cache(maxsize=256)
-def _slots_of(kind: type) -> list[Any]:
+def _slots_of(kind: Any) -> list[Any]:
     """Returns the descriptors of `__slots__` and `__dict__`, which run none of a class's code."""
     return [
         member

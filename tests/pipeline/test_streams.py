@@ -1,5 +1,6 @@
 """Which tensors are claimed for the training loop's stream. test_gpu.py has the effect."""
 
+import gc
 from collections import deque
 from dataclasses import dataclass
 from functools import partial
@@ -58,6 +59,34 @@ def test_slots_and_partials_are_searched_without_running_the_objects_code():
     items = [Child(tensors[0]), partial(max, tensors[1]), {1: tensors[2]}.values(), {tensors[3]: 1}]
     assert sorted(tensor.item() for tensor in tensors_in(items)) == list(range(4))
     assert not list(tensors_in(lambda: ELSEWHERE))
+
+
+def test_a_containers_own_methods_are_not_called():
+    class Attributes(dict):
+        def __init__(self, **items):
+            super().__init__(items)
+            self.__dict__ = self  # so the items hide the methods of the same names
+
+    class Lazy(list):
+        def __iter__(self):
+            raise AssertionError("this would load a dataset")
+
+    tensors = list(torch.arange(3.0))
+    items = [Attributes(keys=tensors[0], values=tensors[1]), Lazy([tensors[2]])]
+    assert sorted(tensor.item() for tensor in tensors_in(items)) == list(range(3))
+
+
+def test_iterators_are_searched_without_being_used_up():
+    first, second, third = torch.arange(3.0)
+    items = [zip([first], (1,), strict=True), enumerate([second]), (each for each in [third])]
+    assert sorted(tensor.item() for tensor in tensors_in(items)) == list(range(3))
+    assert [len(list(each)) for each in items] == [1, 1, 1]
+
+
+def test_a_long_list_of_plain_samples_does_not_use_up_the_search():
+    samples = [(str(number), number) for number in range(150_000)]
+    gc.collect()  # as has long since happened to a dataset's list
+    assert len(list(tensors_in([samples, [[torch.zeros(1)]]]))) == 1
 
 
 def test_what_goes_into_a_batch_transform_is_claimed_with_what_comes_out(data, monkeypatch):
