@@ -77,6 +77,22 @@ def test_a_png_whose_decoder_fails_in_the_last_row(backend, pillow_setting):
     assert_refused(png_around(zlib.compress(b"".join(rows)), (32, 24), 8, 2), backend)
 
 
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_damaged_picture_in_an_icns_file(backend, is_cut, pillow_setting):
+    def icns(picture):
+        entry = b"ic07" + (8 + len(picture)).to_bytes(4, "big") + picture  # 128 x 128
+        return b"icns" + (8 + len(entry)).to_bytes(4, "big") + entry
+
+    image = texture(128, 128).convert("RGBA")
+    picture = encode(image, "PNG")
+    np.testing.assert_array_equal(
+        decode_image(icns(picture), backend=backend), pillow_image(picture)
+    )
+    rows = b"".join(b"\x09" + row.tobytes() for row in np.asarray(image))  # no such filter
+    damaged = picture[:-500] if is_cut else png_around(zlib.compress(rows), image.size, 8, 6)
+    assert_refused(icns(damaged), backend)
+
+
 def test_a_cut_heic_file_is_told_from_a_black_one(tmp_path):
     pytest.importorskip("pillow_heif")
     texture(64, 48).save(tmp_path / "photo.png")

@@ -7,7 +7,7 @@ own loading. Instead a decoder of ours wraps Pillow's, and sees the faults that 
 import sys
 from typing import Any
 
-from PIL import IcoImagePlugin, Image, ImageFile
+from PIL import Image, ImageFile
 
 from ofpipe._base.encoded import Buffer
 
@@ -39,10 +39,8 @@ def load_strictly(image: ImageFile.ImageFile, data: Buffer) -> ImageFile.ImageFi
     if not ImageFile.LOAD_TRUNCATED_IMAGES:
         image.load()
         return image
-    if isinstance(image, IcoImagePlugin.IcoImageFile):  # it was decoded as it was opened
-        if isinstance(inner := image.ico.getimage(image.size), ImageFile.ImageFile):
-            load_strictly(inner, data)
-        return image
+    if isinstance(inner := _picture_in_icon(image), ImageFile.ImageFile):
+        load_strictly(inner, data)
     unfinished: set[object] = set()
     for i, (name, arguments) in enumerate(map(decoder_of, image.tile or [])):
         if name != "libtiff" and _decoder_class(name):  # libtiff's errors are always raised
@@ -55,6 +53,13 @@ def load_strictly(image: ImageFile.ImageFile, data: Buffer) -> ImageFile.ImageFi
     if heif and image.format == "HEIF" and not image.getbbox(alpha_only=False):
         _ = heif.open_heif(bytes(data)).data
     return image
+
+
+def _picture_in_icon(image: Any) -> Any:
+    """Opens the file inside an icon anew, since the icon's plugin decodes that out of our sight."""
+    if image.format == "ICO":
+        return image.ico.getimage(image.size)
+    return image.icns.getimage(image.best_size) if image.format == "ICNS" else None
 
 
 def decoder_of(tile: Any) -> tuple[str, tuple[Any, ...]]:
