@@ -1,5 +1,6 @@
 """Takes the order of an epoch from a torch sampler."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -104,15 +105,14 @@ class SamplerSampling(Sampling):
 
     def _is_own_share(self, records: Integers, seed: int, key: int) -> bool:
         """Tells whether rank 0's seed surely gives this rank other records than it gives rank 0."""
-        for count in self._record_count, len(records) * self._world_size:
-            generator = torch.Generator().manual_seed(seed)
-            whole = torch.randperm(count, generator=generator, device="cpu").numpy()
-            if len(records) and records.max() < count:
-                positions = whole.argsort()[records]
-                steps = np.diff(positions[:-1])  # the last may be padding
-                if (steps == steps[:1]).all():  # it is a slice of `torch.randperm`
-                    # Rank 0 still needs to hear of it, in case it has the same.
-                    return bool(positions[0]) and not self._is_another_ranks(records, key)
+        counts = self._record_count, len(records) * self._world_size
+        fitting = [count for count in counts if len(records) and records.max() < count]
+        for whole in (each for count in fitting for each in _usual_shuffles(count, seed)):
+            positions = whole.numpy().argsort()[records]
+            steps = np.diff(positions[:-1])  # the last may be padding
+            if (steps == steps[:1]).all():  # it is a slice of that order
+                # Rank 0 still needs to hear of it, in case it has the same.
+                return bool(positions[0]) and not self._is_another_ranks(records, key)
         can_ask = ranks.can_announce(self._rank, self._world_size)
         return can_ask and not self._is_another_ranks(records, key)
 
@@ -133,3 +133,12 @@ class SamplerSampling(Sampling):
             raise RuntimeError("the sampler raised StopIteration") from error
         finally:
             generator.set_state(before)
+
+
+def _usual_shuffles(count: int, seed: int) -> Iterator[torch.Tensor]:
+    """Yields the orders that `randperm`, `rand().argsort()` and RandomSampler draw from a seed."""
+    seeded = torch.Generator().manual_seed
+    yield torch.randperm(count, generator=seeded(seed), device="cpu")
+    yield torch.rand(count, generator=seeded(seed), device="cpu").argsort()
+    own_seed = torch.empty((), dtype=torch.int64, device="cpu").random_(generator=seeded(seed))
+    yield torch.randperm(count, generator=seeded(int(own_seed)), device="cpu")

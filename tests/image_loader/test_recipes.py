@@ -219,6 +219,22 @@ def test_ranks_that_share_out_one_order_of_the_global_generator_cover_the_data(d
             numbers(data, sampler=Shard(rank), rank=rank, world_size=3)
 
 
+@pytest.mark.parametrize(
+    "whole",
+    [lambda: torch.rand(45).argsort().tolist(), lambda: list(samplers.RandomSampler(range(45)))],
+    ids=["argsort", "RandomSampler"],
+)
+def test_the_order_that_ranks_share_out_may_be_drawn_in_other_usual_ways(data, whole):
+    class Slice(Shard):
+        def __iter__(self):
+            return iter(whole()[self.number :: 3])
+
+    found = [numbers(data, sampler=Slice(r, rank=r), rank=r, world_size=3) for r in range(3)]
+    assert sorted(number for rank in found for number in rank) == list(range(45))
+    with pytest.raises(ValueError, match="Slice.*`generator`"):
+        numbers(data, sampler=Slice(0, rank=1), rank=1, world_size=3)
+
+
 def test_ranks_that_draw_by_themselves_keep_their_own_seeds(data):
     class WithReplacement(Shard):
         def __iter__(self):
