@@ -32,9 +32,7 @@ def _is_v2(theirs: Any) -> bool:
 
 
 def _crop(theirs: Any) -> Step:
-    if not _is_v2(
-        theirs
-    ):  # the older API pads twice, so that the second reflection shows the first
+    if not _is_v2(theirs):  # it pads twice, so that the second reflection shows the first
         pad = _same_settings(frames.Pad, theirs, padding=theirs.padding or 0)
         return containers.Compose([pad, _same_settings(frames.RandomCrop, theirs, padding=None)])
     left, right, top, bottom = theirs.padding or [0] * 4

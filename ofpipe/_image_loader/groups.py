@@ -85,9 +85,8 @@ class GroupLoader:
         """Keeps the buffers of all groups in flight while the result lives, then two batches'."""
         spec, buffers = self._spec_of(0), self._runtime.buffers
         copies = sum(output.count for output in spec.outputs)
-        stages = len(spec.targets) + (
-            3 if any(output.program_cache for output in spec.outputs) else 1
-        )
+        augments = any(output.program_cache for output in spec.outputs)
+        stages = len(spec.targets) + (3 if augments else 1)
         batches = (self._settings.prefetch + 2) * self._batches_per_group()
         buffers.keep(2 * copies)
         return buffers.enlarge(4 + batches * copies * stages)

@@ -94,9 +94,7 @@ class EpochTracker:
     def choose(self, progress: EpochProgress) -> None:
         """Makes the next iteration begin there, whatever the earlier ones still do."""
         self._latest = progress
-        self._others: list[
-            EpochProgress
-        ] = []  # of iterators that may still go on, the oldest first
+        self._others: list[EpochProgress] = []  # of iterators that may go on, the oldest first
         self._looks_in_a_row = 0
         self._looks_beside = 0  # how many were made while another iteration was under way
 

@@ -9,6 +9,8 @@ _log = logging.getLogger("ofpipe")
 
 
 class SkipList:
+    """Holds one error for each bad record, and raises once there are too many."""
+
     def __init__(self, limit: int | None, record_count: int) -> None:
         self._limit = max(100, record_count // 100) if limit is None else limit
         self._record_count = record_count
