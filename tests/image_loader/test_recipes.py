@@ -193,6 +193,19 @@ def test_the_size_can_change_between_epochs(data, any_backend):
         loader.size = 0
 
 
+def test_the_views_can_change_between_epochs(data):
+    loader = ImageLoader(data, 20, seed=1, views=[View(8)])
+    loader.views = views = (View(6, count=2), View(4))
+    assert loader.views == views
+    assert_same_batches(list(loader), list(ImageLoader(data, 20, seed=1, views=views)))
+    with pytest.raises(ValueError, match="set loader.views"):
+        loader.size = 8
+    with pytest.raises(ValueError, match="views is empty"):
+        loader.views = None
+    with pytest.raises(ValueError, match="set loader.size"):
+        ImageLoader(data, 20).views = views
+
+
 class Shard:
     """Its share of one order, from torch's global generator."""
 

@@ -31,7 +31,8 @@ def values_in(data, fill=None, **options):
 
 
 @pytest.mark.parametrize("options", PADDINGS)
-def test_masks_of_0_and_255_need_a_fill(tmp_path, options):
+def test_masks_of_0_and_255_need_a_fill(tmp_path, options, backend):
+    options = options | {"backend": backend}
     dataset(tmp_path, [0], [0, 255])
     with pytest.raises(DataError, match="photo0.jpg: 255 is an object.*fill=0"):
         values_in(tmp_path, on_error="skip", **options)
