@@ -11,7 +11,7 @@ from ofpipe._base import checks
 from ofpipe._plan.program_builder import ProgramBuilder
 from ofpipe._plan.programs import OperationKind
 
-_Box = list[tuple[Any, Any]]  # the starts and lengths of each sample's box, down and then across
+_MixBox = list[tuple[Any, Any]]  # the starts and lengths of each sample's box, down and then across
 
 
 class MixRules(NamedTuple):
@@ -130,7 +130,7 @@ def _add_blend(builder: ProgramBuilder, alpha: float) -> None:
     builder.add(OperationKind.MIX, share, 0, 0, 0, 0, share)
 
 
-def _around_a_point(builder: ProgramBuilder, before: list[Any], after: list[Any]) -> _Box:
+def _around_a_point(builder: ProgramBuilder, before: list[Any], after: list[Any]) -> _MixBox:
     """Returns a box around a random point, clipped to the image."""
     box = []
     for length, back, ahead in zip(builder.size, before, after, strict=True):
@@ -140,7 +140,7 @@ def _around_a_point(builder: ProgramBuilder, before: list[Any], after: list[Any]
     return box
 
 
-def _add_cut(builder: ProgramBuilder, box: _Box, label_share: Any = None) -> None:
+def _add_cut(builder: ProgramBuilder, box: _MixBox, label_share: Any = None) -> None:
     (y, height), (x, width) = box
     if label_share is None:
         label_share = 1 - height * width / (builder.size[0] * builder.size[1])

@@ -19,7 +19,7 @@ from ofpipe._listing.labels import heading
 from ofpipe._listing.names import in_words
 from ofpipe._listing.tables.values import flattened
 
-Size = tuple[int, int]
+ImageSize = tuple[int, int]
 
 # These match a key's `_word`: what follows its last slash, in lower case and without separators.
 _BOXES = re.compile(r"\w*(box|boxes)(xyxy|xywh|cxcywh)?|rects?|xyxy|xywh")
@@ -46,7 +46,7 @@ class UnscalableError(Exception):
 
 
 def shrink_annotations(
-    features: Mapping[str, Any], image: EncodedImage, size: Size
+    features: Mapping[str, Any], image: EncodedImage, size: ImageSize
 ) -> dict[str, Any]:
     """Returns the features that change when `image` shrinks to `size`."""
     changed: dict[str, Any] = {}
@@ -148,7 +148,7 @@ def _holds_coordinates(key: str, file: bytes, image: EncodedImage) -> bool:
     return 2 * plain > len(words) and not is_yolo and _are_coordinates(key, numbers, (), image)
 
 
-def _shrunk_picture(file: bytes, image: EncodedImage, size: Size) -> bytes | None:
+def _shrunk_picture(file: bytes, image: EncodedImage, size: ImageSize) -> bytes | None:
     """Shrinks a picture of the image's size, or returns None. A mask keeps its values."""
     with pillow_files.translate_errors(file):
         picture: Image.Image = pillow_files.open_image(file)

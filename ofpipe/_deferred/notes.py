@@ -27,7 +27,7 @@ TABLE = 34  # 256 bytes for each of three channels
 
 Call = tuple[Any, ...]
 Calls = tuple[Call, ...]
-Size = tuple[int, int]  # (width, height), as in Pillow
+PillowSize = tuple[int, int]  # (width, height), as in Pillow
 # A source with its calls and format, and the address and length of the result.
 Job = tuple["PixelSource", Calls, "_core.native.PixelFormat", int, int]
 
@@ -50,11 +50,11 @@ def _array_format(is_gray: bool) -> "_core.native.PixelFormat":
     return core_format(PixelFormat("GRAY" if is_gray else "RGB"))
 
 
-def can_note(size: Size) -> bool:
+def can_note(size: PillowSize) -> bool:
     return 0 < size[0] <= MOST_SIDE and 0 < size[1] <= MOST_SIDE
 
 
-def is_past_pixel_limit(size: Size) -> bool:
+def is_past_pixel_limit(size: PillowSize) -> bool:
     """Tells whether Pillow would warn of a decompression bomb, or refuse one."""
     most = Image.MAX_IMAGE_PIXELS
     return most is not None and max(size[0], 1) * max(size[1], 1) > most
@@ -70,7 +70,7 @@ class PixelSource:
 
     __slots__ = ("_counted", "data", "findings", "is_fast", "origin", "results")
 
-    def __init__(self, data: bytes, findings: bytes, size: Size, pixel_size: int) -> None:
+    def __init__(self, data: bytes, findings: bytes, size: PillowSize, pixel_size: int) -> None:
         self.data, self.findings = data, findings
         self.origin = _core.native.Origin(data, findings, *size, pixel_size)
         # A file is fast until a call needs its pixels. Sources made from this one share the list.
@@ -89,7 +89,7 @@ class PixelSource:
 
     @classmethod
     @awaited_at_exit
-    def of_file(cls, scope: Scope, data: bytes, size: Size) -> "PixelSource | None":
+    def of_file(cls, scope: Scope, data: bytes, size: PillowSize) -> "PixelSource | None":
         """Checks a file unless the index knows it. Returns None if it must be left to Pillow."""
         engine, is_png = _engines().get(), data.startswith(SIGNATURE)
         if is_png and PNG_DECODING in scope.untrusted:
@@ -113,7 +113,7 @@ class PixelSource:
     @classmethod
     @awaited_at_exit
     def of_alpha_png(
-        cls, scope: Scope, data: bytes, size: Size, has_background: bool
+        cls, scope: Scope, data: bytes, size: PillowSize, has_background: bool
     ) -> "PixelSource | None":
         """Checks a PNG for ImageDataset. Returns None if it has 16 bits or alpha that matters."""
         engine = _engines().get()
@@ -162,11 +162,11 @@ class Note:
 
     __slots__ = ("calls", "made", "mode", "size", "source")
 
-    def __init__(self, source: PixelSource, calls: Calls, size: Size, mode: str) -> None:
+    def __init__(self, source: PixelSource, calls: Calls, size: PillowSize, mode: str) -> None:
         self.source, self.calls, self.size, self.mode = source, calls, size, mode
         self.made: Any = None  # Pillow's own object for the pixels
 
-    def followed_by(self, call: Call, size: Size) -> "Note":
+    def followed_by(self, call: Call, size: PillowSize) -> "Note":
         """Returns the note with one more call, after which the image has that size.
 
         Some pixels are made now: those that several images come from, and a small result that
@@ -223,7 +223,7 @@ class RawPngNote(Note):
 
     __slots__ = ("_palette", "_raw_mode")
 
-    def __init__(self, source: PixelSource, size: Size, mode: str, raw_mode: str) -> None:
+    def __init__(self, source: PixelSource, size: PillowSize, mode: str, raw_mode: str) -> None:
         super().__init__(source, (), size, mode)
         self._raw_mode = raw_mode  # Pillow's name for the layout of the file's rows
         self._palette: Any = None  # that Pillow would have attached to the pixels by now

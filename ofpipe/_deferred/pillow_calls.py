@@ -30,7 +30,7 @@ from ofpipe._deferred.notes import (
     TURN,
     Call,
     Note,
-    Size,
+    PillowSize,
     can_note,
     is_past_pixel_limit,
 )
@@ -78,7 +78,7 @@ def are_real(values: Any, count: int) -> bool:
     return all(isinstance(value, _REAL) and -_FAR < value < _FAR for value in values)
 
 
-def with_call(note: Note, call: Call, info: Info, size: Size | None = None) -> Image.Image:
+def with_call(note: Note, call: Call, info: Info, size: PillowSize | None = None) -> Image.Image:
     """Returns a deferred image that has one more call than the note."""
     return new_image(note.followed_by(call, size or note.size), info)
 
@@ -216,7 +216,7 @@ def resize(
     return with_call(note, (RESIZE, *size, _RESIZINGS[resample], *margins), info_of(self), size)
 
 
-def _margins(box: Any, size: Size) -> tuple[float, ...] | None:
+def _margins(box: Any, size: PillowSize) -> tuple[float, ...] | None:
     """Returns what a resize's box leaves out on each side, in the 32-bit floats of Pillow."""
     if type(box) is not tuple or not are_real(box, 4):
         return None

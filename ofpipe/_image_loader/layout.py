@@ -10,7 +10,7 @@ import torch
 from ofpipe._base import checks
 from ofpipe._base.errors import DataError, MachineError
 from ofpipe._pipeline.batches import Batch
-from ofpipe._pipeline.fields import SAMPLED_RECORDS, Field, Rows, TextField, find_fields
+from ofpipe._pipeline.fields import SAMPLED_RECORDS, Field, FieldValues, TextField, find_fields
 from ofpipe._pipeline.spec import Spec
 from ofpipe._pipeline.streams import Streams
 from ofpipe._pipeline.typed_fields import Boxes, Mask, Text
@@ -165,7 +165,7 @@ def _with_stated_format(target: Mask | Boxes, source: StoredSource) -> Mask | Bo
     return replace(target, format=forms.pop() if forms else "xyxy")
 
 
-def _collated(values: Rows, rows: Integers | slice) -> Any:
+def _collated(values: FieldValues, rows: Integers | slice) -> Any:
     """Copies those rows, so that a batch that is kept holds nothing of its group."""
     if not isinstance(values, list):
         return torch.from_numpy(values[rows].copy())

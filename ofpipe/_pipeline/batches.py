@@ -14,7 +14,7 @@ from ofpipe._base.errors import DataError, DoubtError, MachineError
 from ofpipe._base.threads import stop_if_exiting
 from ofpipe._pipeline.augmenting import Augmenter
 from ofpipe._pipeline.box_targets import BoxTargets
-from ofpipe._pipeline.fields import Rows, put_rows
+from ofpipe._pipeline.fields import FieldValues, put_rows
 from ofpipe._pipeline.headers import read_headers
 from ofpipe._pipeline.mask_targets import MaskTargets
 from ofpipe._pipeline.runtime import Runtime
@@ -39,7 +39,7 @@ class Batch:
 
     numbers: Integers
     outputs: list[Output]  # for each copy of each OutputSpec
-    fields: list[Rows]
+    fields: list[FieldValues]
     is_walked: Integers  # 1 for a scan that had no index
     is_progressive: Integers
     fallbacks: dict[int, str] = field(default_factory=dict)  # why a later back end had to take it

@@ -16,7 +16,7 @@ from ofpipe._records.index import LABEL_KEY
 from ofpipe._sources.interface import ABSENT, Column, Needs, StoredSource
 from ofpipe._sources.samples import OPEN, Integers, SampleTable, indices_of
 
-Rows = NDArray[Any] | list[Any]  # a row of numbers for each sample, or else one object
+FieldValues = NDArray[Any] | list[Any]  # a row of numbers for each sample, or else one object
 _Shapes = list[tuple[int, int]]  # the kind and the count of a feature's values in some records
 
 _BYTES, _FLOAT, _DOUBLE, _INT32, _INT64 = range(1, 6)
@@ -50,13 +50,13 @@ class Field:
     def has_integers(self) -> bool:
         return self.kind in (_INT32, _INT64)
 
-    def blank(self, count: int) -> Rows:
+    def blank(self, count: int) -> FieldValues:
         """Returns room for the values of that many samples."""
         if self.kind not in _DTYPES or self.length is None:
             return [None] * count
         return np.empty((count,) if self.length == 1 else (count, self.length), _DTYPES[self.kind])
 
-    def rows(self, column: Column, samples: SampleTable) -> Rows:
+    def rows(self, column: Column, samples: SampleTable) -> FieldValues:
         """Returns the column's values laid out as by `blank`, and fails samples that do not fit."""
         kind = _INT64 if self.kind == _INT32 else self.kind
         if column.common_kind in (kind, 0) and self.length in (None, column.common_count):
@@ -76,7 +76,7 @@ class Field:
         put_rows(rows, fits.nonzero()[0], self._laid_out(values, counts[fits]))
         return rows
 
-    def _laid_out(self, values: Any, counts: Integers) -> Rows:
+    def _laid_out(self, values: Any, counts: Integers) -> FieldValues:
         if self.kind == _BYTES:
             return list(values) if self.length == 1 else _split(values, counts)
         numbers = np.asarray(values, _DTYPES[self.kind or _DOUBLE])
@@ -99,7 +99,7 @@ class TextField(Field):
         """Returns the text field for a field of bytes that `find_fields` has found."""
         return cls(found.key, _BYTES, 1 if found.length == 1 else None)
 
-    def rows(self, column: Column, samples: SampleTable) -> Rows:
+    def rows(self, column: Column, samples: SampleTable) -> FieldValues:
         rows = super().rows(column, samples)
         for i, stored in enumerate(rows):
             try:
@@ -125,7 +125,7 @@ def numbers_in(key: str, column: Column, samples: SampleTable) -> tuple[NDArray[
     return np.concatenate(values)[order], np.concatenate(owners)[order]
 
 
-def put_rows(rows: Rows, chosen: Integers | slice, values: Rows) -> None:
+def put_rows(rows: FieldValues, chosen: Integers | slice, values: FieldValues) -> None:
     """Does `rows[chosen] = values`, also for a list and an array of indices."""
     if isinstance(rows, list) and not isinstance(chosen, slice):
         for i, value in zip(chosen.tolist(), values, strict=True):

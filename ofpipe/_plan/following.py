@@ -10,7 +10,7 @@ from ofpipe._plan import crops as plan
 from ofpipe._plan.order import Integers
 from ofpipe._plan.programs import PADDINGS, Floats, OperationKind, Programs
 
-Labels = NDArray[np.int32]  # (height, width)
+MaskValues = NDArray[np.int32]  # (height, width)
 
 _GEOMETRIC = [int(OperationKind.FLIP), int(OperationKind.WARP), int(OperationKind.REFRAME)]
 _TURNS = np.array([(False,) * 3, *plan.ORIENTATIONS.values()])  # by orientation
@@ -23,7 +23,7 @@ def without_turns(stored_sizes: NDArray[Any], crops: plan.Crops) -> tuple[NDArra
     return sizes, crops
 
 
-def cropped_mask(mask: NDArray[Any], crop: list[int], is_exact: bool) -> Labels:
+def cropped_mask(mask: NDArray[Any], crop: list[int], is_exact: bool) -> MaskValues:
     x, y, width, height, across, down, left, top, out_width, out_height, flip, orientation = crop
     transposed, mirror_x, mirror_y = plan.ORIENTATIONS[orientation]
     upright = (mask.T if transposed else mask)[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
@@ -40,7 +40,7 @@ def _nearest(length: int, resized: int, first: int, count: int, is_exact: bool) 
     return np.minimum(sources.astype(np.int64), length - 1)
 
 
-def moved_mask(mask: Labels, operations: Floats, fill: int) -> Labels:
+def moved_mask(mask: MaskValues, operations: Floats, fill: int) -> MaskValues:
     for kind, *arguments in operations.tolist():
         if kind == OperationKind.FLIP:
             mask = mask[::-1] if arguments[0] else mask[:, ::-1]
@@ -62,7 +62,7 @@ def adds_pixels(shape: tuple[int, ...], operations: Floats) -> bool:
     return bool(moved_mask(empty, operations, 1).any())
 
 
-def _reframed(mask: Labels, arguments: list[float], fill: int) -> Labels:
+def _reframed(mask: MaskValues, arguments: list[float], fill: int) -> MaskValues:
     left, top, width, height, mode = map(int, arguments[:5])
     below, right = top + height - mask.shape[0], left + width - mask.shape[1]
     widths = np.maximum([(-top, below), (-left, right)], 0)

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from ofpipe._plan.draws import uniforms
 from ofpipe._plan.permutation import permute
-
-Integers = NDArray[np.int64]
+from ofpipe._storage.interface import Integers as Integers
 
 
 class Batches(NamedTuple):

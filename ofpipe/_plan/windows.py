@@ -13,7 +13,7 @@ from ofpipe._plan.crops import Sizes
 from ofpipe._plan.draws import uniforms
 from ofpipe._plan.order import Integers
 
-Floats = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 DEFAULT_AREA = (0.08, 1.0)
 DEFAULT_ASPECT_RATIO = (0.75, 1.333333)
@@ -41,8 +41,8 @@ class RandomWindows:
         return np.concatenate([corner, chosen]).T
 
     def _try(
-        self, draws: NDArray[np.float64], width: Floats, height: Floats
-    ) -> tuple[Floats, NDArray[np.bool_]]:
+        self, draws: NDArray[np.float64], width: Singles, height: Singles
+    ) -> tuple[Singles, NDArray[np.bool_]]:
         """Returns the sides of the first attempt that fits, and whether one did."""
         least_area, most_area = np.float32(self.area[0]), np.float32(self.area[1])
         least_ratio, most_ratio = np.float32(self.aspect_ratio[0]), np.float32(self.aspect_ratio[1])
@@ -57,14 +57,14 @@ class RandomWindows:
         fits &= (rounded_ratio >= least_ratio) & (rounded_ratio <= most_ratio)
         return tried[:, fits.argmax(axis=0), np.arange(len(width))], fits.any(axis=0)
 
-    def _tall_and_wide(self, width: Floats, height: Floats) -> tuple[Floats, Floats]:
+    def _tall_and_wide(self, width: Singles, height: Singles) -> tuple[Singles, Singles]:
         least_ratio, most_ratio = np.float32(self.aspect_ratio[0]), np.float32(self.aspect_ratio[1])
         return (
             np.stack([width, _at_least_one(width * (1 / least_ratio))]),
             np.stack([_at_least_one(height * most_ratio), height]),
         )
 
-    def _fallback(self, width: Floats, height: Floats) -> Floats:
+    def _fallback(self, width: Singles, height: Singles) -> Singles:
         least_ratio, most_ratio = np.float32(self.aspect_ratio[0]), np.float32(self.aspect_ratio[1])
         tall, wide = self._tall_and_wide(width, height)
         shape, full = width / height, np.stack([width, height])
@@ -74,5 +74,5 @@ class RandomWindows:
         return _at_least_one(sides * np.sqrt(share))
 
 
-def _at_least_one(values: Floats) -> Floats:
+def _at_least_one(values: Singles) -> Singles:
     return np.maximum(np.floor(values), np.float32(1))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ofpipe._base.errors import DataError, DoubtError, printable, quoted, shortened
 from ofpipe._storage.file_systems import LOCAL, open_url
 from ofpipe._storage.retry import DEFAULT_RETRIES
-from ofpipe._storage.stores import Entry, File, Store, file_of, side_by_side
+from ofpipe._storage.stores import File, FileInfo, Store, file_of, side_by_side
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]
@@ -147,7 +147,7 @@ class _PartFolder:
         self.path, self.name, self.entries = path, store.name(path), store.listing(path)
         if INCOMPLETE_MARKER in self.entries:
             raise _incomplete(self.name)
-        self.indexes: dict[str, Entry] | None = {}  # None if they cannot be listed
+        self.indexes: dict[str, FileInfo] | None = {}  # None if they cannot be listed
         if INDEX_FOLDER in self.entries:
             try:
                 self.indexes = store.listing(posixpath.join(path, INDEX_FOLDER))
@@ -283,7 +283,7 @@ class _PartFinder:
                 raise _incomplete(store.name(folder))
 
 
-def _entry_of(store: Store, path: str) -> Entry | None:
+def _entry_of(store: Store, path: str) -> FileInfo | None:
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
         entry = store.info(path)
         if entry.get("mimetype") != "text/html":  # some servers have a page for any name

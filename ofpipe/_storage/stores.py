@@ -24,7 +24,7 @@ from ofpipe._storage.versions import origin_of, tag_of, unsigned, version_of
 
 T = TypeVar("T")
 R = TypeVar("R")
-Entry = dict[str, Any]  # what fsspec knows of a file or folder
+FileInfo = dict[str, Any]  # what fsspec knows of a file or folder
 Sink = Callable[[int, memoryview], None]  # takes bytes, with their offset in the file
 
 CONCURRENT_REQUESTS = 32
@@ -98,10 +98,10 @@ class Store:
     def read_whole(self, path: str) -> bytes:
         return bytes(self._retried("cat_file", path))
 
-    def info(self, path: str) -> Entry:
+    def info(self, path: str) -> FileInfo:
         return dict(self._retried("info", path))
 
-    def listing(self, path: str) -> dict[str, Entry]:
+    def listing(self, path: str) -> dict[str, FileInfo]:
         """Returns a folder's entries by name, and none for a file."""
         entries = {e["name"].rstrip("/"): e for e in self._retried("ls", path, detail=True)}
         return {posixpath.basename(name): e for name, e in entries.items() if name != path}
@@ -135,7 +135,7 @@ class Store:
                 elif not rest:
                     yield path
 
-    def _children(self, path: str) -> dict[str, Entry]:
+    def _children(self, path: str) -> dict[str, FileInfo]:
         try:
             return self.listing(path)
         except (FileNotFoundError, NotADirectoryError, NotImplementedError):
@@ -247,7 +247,7 @@ class File(NamedTuple):
         return bool(now["size"] != self.size or (tag and self.version and tag != self.version))
 
 
-def file_of(store: Store, path: str, listed: Entry | None = None) -> File:
+def file_of(store: Store, path: str, listed: FileInfo | None = None) -> File:
     """Finds a file's size and version. It asks the store, unless the `listed` entry has them."""
     if listed is None or listed.get("islink") or listed["size"] is None:
         listed = store.info(path)

@@ -7,7 +7,7 @@ import aiohttp
 from fsspec.asyn import sync
 from fsspec.implementations.http import HTTPFileSystem
 
-from ofpipe._storage.stores import Entry, Sink, Store, time_limit
+from ofpipe._storage.stores import FileInfo, Sink, Store, time_limit
 
 _SILENCE = 15  # seconds without a byte, as in s3fs
 _RECEIVED_AT_ONCE = 1 << 20
@@ -55,7 +55,7 @@ class WebStore(Store):
         except FileNotFoundError as error:  # fsspec's `info` turns any failure into this
             raise error.__cause__ or error from None
 
-    def _links(self, path: str, **options: Any) -> list[Entry]:
+    def _links(self, path: str, **options: Any) -> list[FileInfo]:
         """Lists a folder. fsspec joins its links to the URL, so the query must go apart."""
         settings = self.filesystem.storage_options | {"use_listings_cache": False}
         if self._query:

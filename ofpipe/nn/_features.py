@@ -15,7 +15,7 @@ from ofpipe._sources.interface import Column
 from ofpipe.nn import _arguments
 from ofpipe.nn._module import DataModule, SourceModule, never_compiled
 from ofpipe.nn._ragged import RaggedBatch
-from ofpipe.nn._record_batch import AnyRecord, BytesBatch, column_of, records_of
+from ofpipe.nn._record_batch import BatchRecord, BytesBatch, column_of, records_of
 
 _INTEGERS = KINDS.index("int64_list")
 _GATHERED_AS = {
@@ -80,7 +80,7 @@ class OFRecordRawDecoder(SourceModule):
         count = math.prod(self.shape)
         return column.values[_INTEGERS].reshape(-1, count) if column.common_count == count else None
 
-    def _from_records(self, records: Sequence[AnyRecord]) -> NDArray[Any]:
+    def _from_records(self, records: Sequence[BatchRecord]) -> NDArray[Any]:
         count = math.prod(self.shape)
         table: NDArray[Any] = np.zeros((len(records), count), _GATHERED_AS[self.dtype])
         with np.errstate(over="ignore"):  # a double beyond float32 becomes infinite
@@ -89,7 +89,7 @@ class OFRecordRawDecoder(SourceModule):
                 table[row, : len(values)] = values
         return table
 
-    def _values(self, record: AnyRecord, count: int) -> Any:
+    def _values(self, record: BatchRecord, count: int) -> Any:
         kind, values = record.values(self.blob_name)
         may_be_longer = self.truncate
         if kind is None:

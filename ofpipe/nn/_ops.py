@@ -14,8 +14,8 @@ from ofpipe.nn._module import DataModule
 from ofpipe.nn._ragged import images_of
 from ofpipe.nn._random import RandomModule, local_key
 from ofpipe.ops import _arguments, _layout
-from ofpipe.ops._arguments import Integers
-from ofpipe.ops._crop_and_resize import Boxes, checked_fill, checked_method
+from ofpipe.ops._arguments import IntegersLike
+from ofpipe.ops._crop_and_resize import BoxesLike, checked_fill, checked_method
 from ofpipe.ops._operators import define
 from ofpipe.ops._patches import pads_to_same
 from ofpipe.ops._random_crop import DRAW_LIMIT, crop_each
@@ -49,7 +49,7 @@ class RandomCrop(RandomModule, _OpModule):
     _setting_names = ("size", "seed", "seed2", "data_format")
 
     def __init__(
-        self, size: Integers | int, seed: int = 0, seed2: int = 0, *, data_format: str = "NHWC"
+        self, size: IntegersLike | int, seed: int = 0, seed2: int = 0, *, data_format: str = "NHWC"
     ) -> None:
         sides = _arguments.height_and_width("size", size, 0)
         seeds = checks.integer("seed", seed), checks.integer("seed2", seed2)
@@ -127,7 +127,7 @@ class CropAndResize(_OpModule):
 
     def __init__(
         self,
-        crop_size: Integers | int,
+        crop_size: IntegersLike | int,
         method: str = "bilinear",
         extrapolation_value: float = 0.0,
         *,
@@ -140,7 +140,7 @@ class CropAndResize(_OpModule):
         self.extrapolation_value = checked_fill(extrapolation_value)
         self.data_format = data_format
 
-    def forward(self, image: Tensor, boxes: Boxes, box_indices: Integers) -> Tensor:
+    def forward(self, image: Tensor, boxes: BoxesLike, box_indices: IntegersLike) -> Tensor:
         """Returns one crop for each box, from the image that `box_indices` names."""
         return ops.crop_and_resize(image, boxes, box_indices, **self._op_settings())
 
@@ -158,9 +158,9 @@ class ExtractImagePatches(_OpModule):
 
     def __init__(
         self,
-        ksizes: Integers | int,
-        strides: Integers | int,
-        rates: Integers | int,
+        ksizes: IntegersLike | int,
+        strides: IntegersLike | int,
+        rates: IntegersLike | int,
         padding: str | bool,
         *,
         data_format: str = "NHWC",

@@ -64,7 +64,7 @@ class RecordBatch(Sequence[Mapping[str, features.FeatureValue]]):
 class MappingRecord:
     """Gives the methods of a Record to features that a user may have made or changed."""
 
-    def __init__(self, mapping: Mapping[str, Any], row: int, origin: "AnyRecord | None") -> None:
+    def __init__(self, mapping: Mapping[str, Any], row: int, origin: "BatchRecord | None") -> None:
         self._mapping, self._row, self._origin = mapping, row, origin
 
     def values(self, key: str) -> tuple[str | None, Any]:
@@ -109,13 +109,13 @@ class MappingRecord:
         return DataError(f"item {self._row} of the batch: {cause}", filename=filename)
 
 
-AnyRecord = Record | MappingRecord
+BatchRecord = Record | MappingRecord
 
 
 class BytesBatch(RaggedBatch):
     """Holds one bytes feature, and its records, whose names and seek points decoders can use."""
 
-    def __init__(self, records: Sequence[AnyRecord], key: str) -> None:
+    def __init__(self, records: Sequence[BatchRecord], key: str) -> None:
         files = (np.frombuffer(record.image(key).data, np.uint8) for record in records)
         super().__init__(torch.from_numpy(file.copy()) for file in files)
         self._key = key
@@ -125,7 +125,7 @@ class BytesBatch(RaggedBatch):
         }
 
 
-def records_of(batch: Any, caller: str) -> Sequence[AnyRecord]:
+def records_of(batch: Any, caller: str) -> Sequence[BatchRecord]:
     """Returns the records of a reader's batch, or of the list that a collate_fn gets."""
     _check_batch(batch, caller, "records from a reader, or a list of them as a collate_fn gets it")
     if isinstance(batch, RecordBatch):

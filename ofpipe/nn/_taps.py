@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Doubles = NDArray[np.float64]
-Floats = NDArray[np.float32]
+TapWeights = NDArray[np.float32]
 # A rule takes the source's length, the outputs' numbers, and the new over the old length.
 # It returns each output's first source pixel and its weights.
-Rule = Callable[[int, Doubles, float], tuple[Doubles, Doubles | Floats]]
+TapRule = Callable[[int, Doubles, float], tuple[Doubles, Doubles | TapWeights]]
 
 _FIXED_ONE = 2048
 _LEAST_SHARE = 1e-3  # of a pixel, for "area" to count it
@@ -24,7 +24,7 @@ class ResizeTaps:
 
     length: int  # of the source
     first: NDArray[np.int32]
-    weights: Floats
+    weights: TapWeights
 
     @property
     def outputs(self) -> int:
@@ -71,7 +71,7 @@ def resize_steps(
     if method == "auto":
         method = "bilinear" if new_width * new_height >= width * height else "area"
     is_half = (width, height) == (2 * new_width, 2 * new_height)
-    rule: Rule
+    rule: TapRule
     rounding = _PLAIN
     if old == new or method == "nearest":
         rule = _nearest
@@ -95,7 +95,7 @@ def resize_steps(
 
 
 @lru_cache(maxsize=2048)  # a dataset's windows have some hundreds of lengths
-def _taps(rule: Rule, old: int, new: int, fixed_point: bool, merge_edges: bool) -> ResizeTaps:
+def _taps(rule: TapRule, old: int, new: int, fixed_point: bool, merge_edges: bool) -> ResizeTaps:
     first, exact = rule(old, np.arange(new, dtype=np.float64), new / old)
     weights = exact.astype(np.float32, order="C")
     if merge_edges:  # two weights for one pixel can round to another sum than a single one
@@ -114,13 +114,13 @@ def _box(length: int, outputs: Doubles, growth: float) -> tuple[Doubles, Doubles
     return outputs * side, np.ones((len(outputs), side))
 
 
-def _left_of_centres(outputs: Doubles, growth: float) -> tuple[Doubles, Floats]:
+def _left_of_centres(outputs: Doubles, growth: float) -> tuple[Doubles, TapWeights]:
     """Returns the source pixel at or before each output's centre, and how far before it is."""
     centres = ((outputs + 0.5) * (1 / growth) - 0.5).astype(np.float32)
     return np.floor(centres).astype(np.float64), centres - np.floor(centres)
 
 
-def _linear(length: int, outputs: Doubles, growth: float) -> tuple[Doubles, Floats]:
+def _linear(length: int, outputs: Doubles, growth: float) -> tuple[Doubles, TapWeights]:
     left, past = _left_of_centres(outputs, growth)
     return left, np.column_stack([1 - past, past])
 
@@ -133,7 +133,7 @@ def _cubic(length: int, outputs: Doubles, growth: float) -> tuple[Doubles, Doubl
     return left - 1, np.where(distance < 1, near, far)
 
 
-def _growing_area(length: int, outputs: Doubles, growth: float) -> tuple[Doubles, Floats]:
+def _growing_area(length: int, outputs: Doubles, growth: float) -> tuple[Doubles, TapWeights]:
     left = np.floor(outputs * (1 / growth))
     past = np.maximum(outputs + 1 - (left + 1) * growth, 0).astype(np.float32) % np.float32(1)
     return left, np.column_stack([1 - past, past])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ofpipe._base import checks
 
-Integers = Sequence[int] | Tensor | NDArray[np.integer]
+IntegersLike = Sequence[int] | Tensor | NDArray[np.integer]
 Pair = tuple[int, int]
 
 

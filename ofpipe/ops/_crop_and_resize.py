@@ -11,16 +11,16 @@ from torch import Tensor
 
 from ofpipe._base import checks
 from ofpipe.ops import _arguments, _layout, _operators
-from ofpipe.ops._arguments import Integers
+from ofpipe.ops._arguments import IntegersLike
 
-Boxes = Tensor | NDArray[Any] | Sequence[Sequence[float]]
+BoxesLike = Tensor | NDArray[Any] | Sequence[Sequence[float]]
 
 
 def crop_and_resize(
     image: Tensor,
-    boxes: Boxes,
-    box_indices: Integers,
-    crop_size: Integers | int,
+    boxes: BoxesLike,
+    box_indices: IntegersLike,
+    crop_size: IntegersLike | int,
     method: str = "bilinear",
     extrapolation_value: float = 0.0,
     *,

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from ofpipe.ops import _arguments, _layout
-from ofpipe.ops._arguments import Integers
+from ofpipe.ops._arguments import IntegersLike
 
 
 def extract_image_patches(
     images: Tensor,
-    ksizes: Integers | int,
-    strides: Integers | int,
-    rates: Integers | int,
+    ksizes: IntegersLike | int,
+    strides: IntegersLike | int,
+    rates: IntegersLike | int,
     padding: str | bool,
     *,
     data_format: str = "NHWC",

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ofpipe.ops import _arguments, _layout
-from ofpipe.ops._arguments import Integers, Pair
+from ofpipe.ops._arguments import IntegersLike, Pair
 
 # Draws range so far above any side that their remainder by it is uniform.
 DRAW_LIMIT = 1 << 62
@@ -14,7 +14,7 @@ DRAW_LIMIT = 1 << 62
 
 def random_crop(
     input: Tensor,
-    size: Integers,
+    size: IntegersLike,
     *,
     generator: torch.Generator | None = None,
     data_format: str = "NHWC",

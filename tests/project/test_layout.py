@@ -13,9 +13,11 @@ import ofpipe
 def test_no_two_types_share_a_name():
     files = defaultdict(list)
     for path in sorted(ROOT.glob("ofpipe/**/*.py")):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ClassDef):
-                files[node.name.lstrip("_")].append(path.relative_to(ROOT))
+        source = path.read_text()
+        classes = [n.name for n in ast.walk(ast.parse(source)) if isinstance(n, ast.ClassDef)]
+        aliases = re.findall(r"^(_?[A-Z][a-z]\w*) = ", source, re.MULTILINE)
+        for name in classes + aliases:
+            files[name.lstrip("_")].append(path.relative_to(ROOT))
     assert len(files.pop("RandomCrop")) == 2  # torchvision's and TensorFlow's name, both public
     assert {name: paths for name, paths in files.items() if len(paths) > 1} == {}
 

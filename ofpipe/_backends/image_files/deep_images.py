@@ -15,7 +15,7 @@ from ofpipe._backends.image_files.strict_loading import decoder_of, load_strictl
 from ofpipe._base.encoded import Buffer
 
 Values = NDArray[Any]
-Range = tuple[float, float]
+ValueRange = tuple[float, float]
 
 _FAINT = 16  # levels of 255, which 12 bits in 16 stay below
 _MISSING = 65535  # marks dead pixels and missing data, whatever the sensor's depth
@@ -52,7 +52,7 @@ def is_deep(image: Image.Image, data: Buffer) -> bool:
 
 
 def scaled(
-    image: Image.Image, data: Buffer, bit_depth: int | None, value_range: Range | None
+    image: Image.Image, data: Buffer, bit_depth: int | None, value_range: ValueRange | None
 ) -> Image.Image:
     """Returns a deep image in 8 bits, with its alpha. `image` has been loaded from `data`."""
     key = image.info.get("transparency")  # the one colour that is transparent
@@ -80,7 +80,7 @@ def scaled(
     return result
 
 
-def _levels(values: Values, bit_depth: int | None, value_range: Range | None) -> Values:
+def _levels(values: Values, bit_depth: int | None, value_range: ValueRange | None) -> Values:
     is_float = values.dtype.kind == "f"
     if bit_depth and not is_float:
         most = (1 << bit_depth) - 1

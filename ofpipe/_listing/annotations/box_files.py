@@ -21,7 +21,7 @@ from ofpipe._listing.tables.rows import line_error, read_class_names, read_lines
 
 _NAMES_FILE = "classes.txt"  # as LabelImg writes it
 # A file gives the frame, and for each object its class, its corners, and 1 if it is difficult.
-_Boxes = tuple[tuple[float, float], list[tuple[Label, list[float]]]]
+_FileBoxes = tuple[tuple[float, float], list[tuple[Label, list[float]]]]
 
 
 def attach_box_files(manifest: Manifest, path: Path, options: ListingOptions) -> None:
@@ -111,7 +111,7 @@ def voc_classes(path: Path) -> list[str]:
     return sorted({label.name or "" for objects in found for label, _ in objects})
 
 
-def _read_yolo(path: Path) -> _Boxes:
+def _read_yolo(path: Path) -> _FileBoxes:
     objects = []
     for line, text in enumerate(read_lines(path), 1):
         if not text:
@@ -130,7 +130,7 @@ def _read_yolo(path: Path) -> _Boxes:
     return FRACTIONS, objects
 
 
-def _read_voc(path: Path) -> _Boxes:
+def _read_voc(path: Path) -> _FileBoxes:
     """Reads Pascal VOC's XML, whose pixels count from 1, and whose boxes include their last."""
     objects, sides = [], ("xmin", "ymin", "xmax", "ymax")
     try:
