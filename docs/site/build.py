@@ -87,6 +87,7 @@ def main() -> None:
     if faults := find_faults():
         sys.exit("\n".join(faults))
     print(f"The manual starts at {SITE / 'index.html'}")
+    print("Its search needs a web server: python -m http.server -b 127.0.0.1 -d build/site")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from ofpipe._base import checks
 
 @dataclass(frozen=True, kw_only=True)
 class DaliOptions:
-    """Holds settings of DALI's decoder under DALI's own names, for `ImageLoader(dali_options=...)`.
+    """Holds the `dali_options` of an ImageLoader with `backend="dali"`, under DALI's own names.
 
     Args:
         hw_decoder_load: This share of a batch goes to the GPU's hardware decoder.
@@ -21,7 +21,6 @@ class DaliOptions:
 
     Example:
         options = ofpipe.DaliOptions(hw_decoder_load=0.75)
-        loader = ofpipe.ImageLoader("data/", 8, dali_options=options)
     """
 
     hw_decoder_load: float = 0.65

@@ -124,7 +124,8 @@ def preview(
     from ofpipe._inspect.recipes import recipe_options
 
     if boxes and (Path(boxes).exists() or "*" in boxes):
-        listing, boxes = listing | {"boxes": boxes}, "bbox"
+        # Naming their key would keep the preview from looking for masks too.
+        listing, boxes = listing | {"boxes": boxes}, "bbox" if mask else None
     found = open_data(data, image_key, listing)
     given: Keywords = {"batch_size": count, "train": not evaluation, "seed": seed}
     given |= {"fit": fit, "scale_jitter": scale_jitter}

@@ -48,7 +48,8 @@ class ImageLoader:
 
     Args:
         data: It names a folder of images, a list file, COCO's JSON, image paths, shards or OFRecord
-            parts, by path, glob or URL. It may also be an InPlaceDataset or an OFRecordDataset.
+            parts, by path or glob. Parts may have a URL. It may also be an InPlaceDataset or an
+            OFRecordDataset.
         batch_size: Each rank gets this many samples in a batch.
         size: The images come out with this side, or this (height, width).
         train: True shuffles, crops at random and flips. False keeps the order and takes the centre.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import encode, jpeg, write_images
+from support.sources import write_files
 
 WHOLE = "--size", 160, "--eval", "--fit", "squash", "--count", 1
 
@@ -40,6 +41,13 @@ def test_targets_are_drawn_where_the_loader_puts_them(run, tmp_path, features, o
     bare = crop_on_sheet()
     assert said in run("preview", "marked", *WHOLE, *options).out
     assert extent(crop_on_sheet() != bare) == [100, 60, 150, 120]
+
+
+def test_files_of_masks_and_of_boxes_are_both_drawn(run, tmp_path):
+    files = {"images/a.jpg": jpeg(320, 80), "masks/a.png": mask_file()}
+    write_files(tmp_path, files | {"yolo/a.txt": b"0 0.5 0.5 0.2 0.2\n"})
+    said = run("preview", "images", *WHOLE, "--masks", "masks", "--boxes", "yolo").out
+    assert "'mask' as masks" in said and "'bbox' as boxes" in said
 
 
 @pytest.mark.parametrize("options", [["--recipe", "dino"], ["--scale-jitter", 0.2, 0.5]], ids=str)
