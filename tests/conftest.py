@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import secrets
@@ -44,6 +45,14 @@ def cache_folder(no_user_cache, monkeypatch):
     home = Path(os.environ["XDG_CACHE_HOME"], secrets.token_hex(8))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home))
     return home / "ofpipe"
+
+
+@pytest.fixture(autouse=True)
+def no_garbage_left():
+    """Makes a finalizer's warning fail the test that caused it, and not a later one by chance."""
+    yield
+    gc.collect()
+    gc.freeze()  # or each collection would walk all of torch again
 
 
 def pytest_collection_modifyitems(items):

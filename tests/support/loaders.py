@@ -1,7 +1,9 @@
 """Holds small datasets and transforms, and compares ofpipe's DataLoader with torch's."""
 
 import random
+import traceback
 from collections.abc import Mapping
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -85,3 +87,14 @@ def assert_as_torch(dataset, batch_size=5, epochs=1, slack=0, **options):
         results.append([batches, torch.rand(()), np.random.rand(), random.random()])
     assert_same(*results, slack)
     return loaders[0]
+
+
+@contextmanager
+def raises_from_workers(kind, match=None):
+    """Works as pytest.raises, and then frees the iterator, which the traceback holds in a cycle.
+
+    The garbage collector would close torch's queues twice, and wait 5 seconds for each worker.
+    """
+    with pytest.raises(kind, match=match) as caught:
+        yield
+    traceback.clear_frames(caught.tb)

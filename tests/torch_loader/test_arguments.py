@@ -17,6 +17,7 @@ from support.loaders import (
     assert_as_torch,
     assert_same,
     evaluation,
+    raises_from_workers,
     training,
     with_timms_dataset,
 )
@@ -209,7 +210,7 @@ def test_an_error_comes_with_its_batch_and_the_epoch_goes_on(dataset, workers):
 
 
 def test_a_batch_that_cannot_be_pickled_raises():
-    with pytest.raises(AttributeError, match="local object"):
+    with raises_from_workers(AttributeError, match="local object"):
         list(ofpipe.DataLoader(Made([0], lambda _: lambda: 0), num_workers=1, collate_fn=list))
 
 
@@ -223,7 +224,7 @@ def test_timeout():
 
 def test_pillows_limit_of_pixels_holds(dataset, workers, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    with pytest.raises(Image.DecompressionBombError):
+    with raises_from_workers(Image.DecompressionBombError):
         list(ofpipe.DataLoader(dataset, num_workers=workers))
 
 

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 from support import jpeg, pillow_image
-from support.loaders import Made, assert_as_torch
+from support.loaders import Made, assert_as_torch, raises_from_workers
 from torchvision.transforms import functional as f
 
 import ofpipe
@@ -37,7 +37,7 @@ def key_end(data):
 
 def test_a_file_that_is_cut_later_still_raises(workers):
     list(ofpipe.DataLoader(Made(FILES, corner)))
-    with pytest.raises(OSError, match="truncated"):
+    with raises_from_workers(OSError, match="truncated"):
         list(ofpipe.DataLoader(Made([FILES[0][:-900]], corner), num_workers=workers))
 
 
