@@ -37,6 +37,7 @@ def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--backends", nargs="+", default=["native", "pillow", "dali"])
     args = parser.parse_args()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with harness.prepared(args.photos) as photos:
         bare = [sys.executable, "-c", "import torch; print(flush=True)"]
         times = [seconds_to_end(bare, False) for _ in range(args.rounds)]
