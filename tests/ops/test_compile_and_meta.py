@@ -67,6 +67,7 @@ def test_dynamic_shapes(photos):
 
 
 @pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
+@pytest.mark.filterwarnings("ignore:Skipping serialization")  # torch 2.6, about its own settings
 def test_the_default_compiler_keeps_numbers_and_errors(photos, data_format):
     resize = nn.CropAndResize((22, 3), extrapolation_value=-1, data_format=data_format)
     compiled, images = torch.compile(resize, fullgraph=True), batch(photos, data_format, 2, 12, 9)
