@@ -15,7 +15,6 @@ from typing import Any
 import harness
 import peers
 import timm.data
-from steps import print_steps
 from torchvision import transforms
 from torchvision.transforms import v2
 
@@ -114,10 +113,16 @@ def print_python_time(photos: harness.Photos, args: argparse.Namespace) -> None:
         print(f"| {name} | {statistics.median(times):.1f} |", flush=True)
 
 
+def print_single_steps(photos: harness.Photos, args: argparse.Namespace) -> None:
+    from steps import print_steps  # not above: other commits lack the private modules that it uses
+
+    print_steps(sorted(set(photos.files))[:40], args.rounds)
+
+
 SECTIONS = {
     "rates": print_rates,
     "python": print_python_time,
-    "steps": lambda photos, args: print_steps(sorted(set(photos.files))[:40], args.rounds),
+    "steps": print_single_steps,
 }
 
 
